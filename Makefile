@@ -1,0 +1,76 @@
+# Builds every tool into build/bin. `make help` lists the targets.
+
+VERSION := 0.1.0
+
+PREFIX  ?= /usr/local
+CFLAGS  ?= -O2 -g
+# Looked up when a recipe needs them, because `make deps all` installs them on the way.
+CLANG   ?= $(shell command -v clang-19 || echo clang)
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpftool)
+
+B := build
+
+WARNINGS  := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+C_DIALECT := -std=gnu11 -D_GNU_SOURCE -DWHOLESTACK_VERSION='"$(VERSION)"' -Ilibcommon -I. -isystem $(B)/skeletons
+LIBS      := -lbpf -ldw -lelf -lZydis -pthread
+
+# The BPF target has no system headers of its own, so it borrows the host's <asm/types.h>.
+BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -I. \
+              -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_WARNINGS := -Wall -Wextra -Wconversion -Wshadow
+
+TOOLS       := $(basename $(notdir $(wildcard tools/*.c)))
+LIB_SOURCES := $(wildcard libcommon/*/*.c)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+PROGRAMS    := $(TOOLS:%=$(B)/bin/%)
+SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(B)/skeletons/%.skel.h)
+MAN_PAGES   := $(wildcard man/*.[1-8])
+
+# `make V=1` shows the commands.
+say = $(if $(V),,@printf '  %-7s %s\n' $(1) $@;) mkdir -p $(@D);
+
+# With `deps` among the goals, nothing is built before it is done, even under -j.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+
+.PHONY: all install clean help
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS) ## build the tools into build/bin
+
+$(B)/bin/%: $(B)/obj/tools/%.o $(B)/libcommon.a
+	$(call say,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LIBS) $(LDLIBS)
+
+$(B)/libcommon.a: $(LIB_SOURCES:%.c=$(B)/obj/%.o)
+	$(call say,AR) rm -f $@ && $(AR) rcs $@ $^
+
+$(B)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
+	$(call say,CC) $(CC) $(C_DIALECT) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BPF_SOURCES:bpf/%.bpf.c=$(B)/obj/tools/%.o): $(B)/obj/tools/%.o: $(B)/skeletons/%.skel.h
+
+$(B)/obj/bpf/%.debug.o: bpf/%.bpf.c Makefile | $(AFTER_DEPS)
+	$(call say,BPF) $(CLANG) $(BPF_DIALECT) $(BPF_WARNINGS) -O2 -g -MMD -MP -c -o $@ $<
+
+# Linking drops the DWARF and keeps the BTF.
+$(B)/obj/bpf/%.bpf.o: $(B)/obj/bpf/%.debug.o
+	$(call say,BPFLINK) $(BPFTOOL) gen object $@ $<
+
+$(B)/skeletons/%.skel.h: $(B)/obj/bpf/%.bpf.o
+	$(call say,SKEL) $(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+install: all ## install the tools and the manual under DESTDIR and PREFIX
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
+	for page in $(MAN_PAGES); do \
+	    install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}" "$$page" || exit; \
+	done
+
+clean: ## remove everything that was built
+	rm -rf $(B) compile_commands.json
+
+help: ## list the targets
+	@sed -n 's/^\([a-z_.-]*\):.*## \(.*\)/\1|\2/p' $(filter-out $(B)/%,$(MAKEFILE_LIST)) | \
+	    awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
+
+include $(wildcard .ci/*.mk tests/*.mk tests/*/*.mk)
+-include $(wildcard $(B)/obj/*/*.d $(B)/obj/*/*/*.d)
