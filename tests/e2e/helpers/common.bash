@@ -1,0 +1,60 @@
+# Loaded by every test file: where things are, and what happens around each test.
+#
+# Tests write only in their own temporary folder, which is also their working directory.
+#   WHOLESTACK_BUILD  the folder that holds bin/ and fixtures/ (default: build/ in the repository)
+#   TIME_SCALE        multiplies every time-out, for emulated machines
+# Tags: `host` tests assert on rates or lifetimes, or are heavy, so they do not run under emulation.
+# `guest` tests trace the whole system, so they run nowhere else.
+
+HELPERS=$(dirname "${BASH_SOURCE[0]}")
+BUILD=$(realpath -m "${WHOLESTACK_BUILD:-$HELPERS/../../../build}")
+export BIN=$BUILD/bin FIXTURES=$BUILD/fixtures
+export PATH=$BIN:$PATH:/usr/sbin:/sbin LC_ALL=C
+
+# shellcheck source-path=SCRIPTDIR
+{
+    source "$HELPERS/processes.bash"
+    source "$HELPERS/tool.bash"
+    source "$HELPERS/stacks.bash"
+    source "$HELPERS/containers.bash"
+}
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+teardown() {
+    kill_started_processes
+    remove_cgroups
+    [[ -n ${BATS_TEST_COMPLETED-} ]] || show_tool_output
+}
+
+fail() {
+    printf '%s\n' "$@" >&2
+    return 1
+}
+
+# expect_between LOW HIGH VALUE
+expect_between() {
+    (($1 <= $3 && $3 <= $2)) || fail "expected $1 to $2, got $3"
+}
+
+# expect_equal EXPECTED ACTUAL
+expect_equal() {
+    [[ $1 == "$2" ]] || fail "expected: $1" "     got: $2"
+}
+
+# expect_line FILE REGEX: some line matches the extended regular expression.
+expect_line() {
+    grep -Eq -- "$2" "$1" || fail "no line of $1 matches: $2"
+}
+
+# expect_no_line FILE REGEX
+expect_no_line() {
+    [[ -e $1 ]] || fail "there is no $1" || return
+    ! grep -E -- "$2" "$1" || fail "no line of $1 should match: $2"
+}
+
+expect_empty() {
+    [[ -e $1 && ! -s $1 ]] || fail "$1 should be empty"
+}

@@ -1,0 +1,60 @@
+#!/usr/bin/env bats
+# profile with no target. These sample every process, so they run only in a guest.
+
+load helpers/common
+load helpers/profile
+
+# bats file_tags=guest
+
+@test "with no target, old and new processes are sampled" {
+    fixture_as old chain
+    fixture_as new chain
+    start_gated old ./old
+    local old=$!
+    start_tool profile -f -F 299
+    open_gate old
+    ./new
+    wait_for $old
+    finish_tool INT
+    expect_chain_in old
+    expect_chain_in new
+}
+
+@test "the header says all threads" {
+    run_tool profile 1
+    expect_status 0
+    expect_line report '^Sampling at 49 Hertz of all threads by user \+ kernel stack for 1 secs\.$'
+}
+
+@test "idle time is left out" {
+    run_tool profile -f 1
+    expect_status 0
+    expect_no_stack '^swapper/\d+'
+}
+
+@test "-I includes idle time, whose stacks have no user part to truncate" {
+    run_tool profile -f -I 1
+    expect_status 0
+    expect_stack '^swapper/\d+;...;do_idle'
+    expect_no_stack '^swapper/\d+' "$TRUNCATED"
+}
+
+@test "frames in a kernel module have its symbols and its name" {
+    # The guest reaches the repository through the module 9p.
+    run_tool profile -F 999 -- "$FIXTURES/reader" "$BATS_TEST_FILENAME"
+    expect_status 0
+    expect_line report '^    v9fs_\w+\+0x[0-9a-f]+ \[9p\]$'
+}
+
+sample_everything_by_pid() {
+    start_tool profile -f -F 299 --labels pid
+    start "$FIXTURES/chain"
+    local pid=$!
+    wait_for $pid
+    finish_tool INT
+    expect_every burn "^pid=$pid;_start;...;main;$CHAIN"
+}
+
+@test "inside a pid namespace, its own processes have their own pids" {
+    in_pid_namespace sample_everything_by_pid
+}
