@@ -1,0 +1,15 @@
+.PHONY: test test-unit test-e2e test-kernels
+
+run_tests := WHOLESTACK_BUILD='$(abspath $(B))' tests/run
+
+test: unit-programs all fixtures ## run the unit and end-to-end tests (needs root)
+	@$(run_tests) unit e2e
+
+test-unit: unit-programs ## run the unit tests, under ASan and UBSan
+	@$(run_tests) unit
+
+test-e2e: all fixtures ## run the end-to-end tests on this kernel (needs root)
+	@$(run_tests) e2e
+
+test-kernels: all fixtures ## run the end-to-end tests on Debian's 6.1 and 6.12, under QEMU
+	@$(run_tests) 6.1 6.12
