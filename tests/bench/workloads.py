@@ -1,0 +1,41 @@
+"""Busy programs to aim the tools at. Each is a context manager that gives the pid to trace."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import BenchmarkError
+
+
+@contextmanager
+def running(*command: str, stdin: int = subprocess.DEVNULL) -> Iterator[int]:
+    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process.pid
+            if process.poll() is not None:
+                raise BenchmarkError(f"{command[0]} ended before the benchmark did")
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def xz() -> Iterator[int]:
+    """One thread compressing endless input."""
+    with open("/dev/urandom", "rb") as noise, running("xz", "-T1", stdin=noise.fileno()) as pid:
+        yield pid
+
+
+@contextmanager
+def redis() -> Iterator[int]:
+    """redis-server under redis-benchmark, on a Unix socket."""
+    socket = "redis.sock"
+    with running("redis-server", "--port", "0", "--unixsocket", socket, "--save", "") as pid:
+        deadline = time.monotonic() + 10
+        while not Path(socket).exists():
+            if time.monotonic() > deadline:
+                raise BenchmarkError("redis-server did not start")
+            time.sleep(0.01)
+        with running("redis-benchmark", "-s", socket, "-t", "set", "-r", "10000", "-P", "16", "-n", "2000000000"):
+            yield pid
