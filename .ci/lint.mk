@@ -1,0 +1,84 @@
+# Each check of each file leaves a stamp under build/lint, so a second run looks only at what changed.
+
+CLANG_FORMAT ?= clang-format-19
+CLANG_TIDY   ?= clang-tidy-19
+
+PRODUCT_SOURCES := $(LIB_SOURCES) $(wildcard tools/*.c)
+TEST_SOURCES    := $(wildcard tests/*/*.c)
+HEADERS         := $(wildcard libcommon/*/*.h tools/*.h bpf/*.h vmlinux/*.h tests/*/*.h)
+C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
+SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*.bash))
+PYTHON_SOURCES  := $(wildcard tests/bench/*.py)
+
+LINT := $(B)/lint
+LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(HEADERS)) \
+               $(patsubst %,$(LINT)/%.types,$(PRODUCT_SOURCES) $(BPF_SOURCES)) \
+               $(patsubst %,$(LINT)/%.tidy,$(C_SOURCES)) \
+               $(patsubst %,$(LINT)/%.shellcheck,$(SHELL_SOURCES)) \
+               $(patsubst %,$(LINT)/%.mandoc,$(MAN_PAGES)) \
+               $(LINT)/mypy
+
+# $(call flags_for,SOURCE): how a C file is compiled, as far as a checker or an editor needs to know.
+flags_for = $(if $(filter bpf/%,$(1)),$(BPF_DIALECT) $(BPF_WARNINGS), \
+            $(if $(filter tests/fixtures/%,$(1)),$(FIXTURE_LINT_FLAGS), \
+            $(C_DIALECT) $(WARNINGS) $(if $(filter tests/unit/%,$(1)),$(UNIT_DEFINES))))
+FIXTURE_LINT_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unknown-attributes \
+                      -DPLUGIN_FUNCTION=plugin -DPLUGIN_FRAME_SIZE=200
+
+# Makes the stamp depend on the headers that its source includes.
+track_headers = $(CLANG) $(call flags_for,$<) -MM -MP -MT $@ -MF $@.d $<
+
+.PHONY: lint lint-packages lint-stamps format compile_commands.json
+
+lint: lint-packages $(SKELETONS) ## check formatting, types, C, shell, Python and the manual
+	@$(MAKE) --no-print-directory --keep-going --output-sync \
+	    $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) lint-stamps
+
+lint-packages: | $(AFTER_DEPS)
+	@.ci/install-packages build test lint
+
+lint-stamps: $(LINT_STAMPS)
+	@echo 'lint: no findings'
+
+$(LINT)/%.format: % .clang-format
+	$(call say,FORMAT) $(CLANG_FORMAT) --dry-run --Werror $< && touch $@
+
+# gcc finds some of its warnings only while it optimizes.
+$(LINT)/%.c.types: %.c Makefile .ci/lint.mk
+	$(call say,TYPES) $(track_headers) && \
+	    $(if $(filter bpf/%,$<),,gcc $(call flags_for,$<) -Werror -O2 -S -o /dev/null $< &&) \
+	    $(CLANG) $(call flags_for,$<) -Werror -fsyntax-only $< && touch $@
+
+# -fno-caret-diagnostics drops only the count of warnings that were ignored in system headers.
+$(LINT)/%.c.tidy: %.c .clang-tidy Makefile .ci/lint.mk
+	$(call say,TIDY) $(track_headers) && \
+	    $(CLANG_TIDY) --quiet $(TIDY_EXCEPTIONS) $< -- $(call flags_for,$<) -fno-caret-diagnostics && touch $@
+
+# Fixtures misbehave on purpose, and get their arguments only from the tests.
+$(LINT)/tests/fixtures/%.tidy: TIDY_EXCEPTIONS := --checks='-cert-*,-*security*,-*unsafe-functions,-*Vfork'
+
+# -MM leaves out the skeletons, because they are included as system headers.
+$(foreach check,types tidy,$(TOOLS:%=$(LINT)/tools/%.c.$(check))): $(SKELETONS)
+
+$(LINT)/%.shellcheck: % $(filter %.bash,$(SHELL_SOURCES))
+	$(call say,SHELL) shellcheck --external-sources --source-path=SCRIPTDIR $< && touch $@
+
+$(LINT)/%.mandoc: %
+	$(call say,MANDOC) mandoc -Tlint -Wwarning $< && touch $@
+
+$(LINT)/mypy: $(PYTHON_SOURCES)
+	$(call say,MYPY) mypy --strict --no-error-summary --cache-dir $@-cache $^ && touch $@
+
+format: lint-packages ## reformat all C in place
+	@$(CLANG_FORMAT) -i $(C_SOURCES) $(HEADERS)
+
+# $(call compile_command,SOURCE)
+compile_command = {"directory": "$(CURDIR)", "file": "$(1)", \
+                   "command": "clang $(subst ",\",$(strip $(call flags_for,$(1)))) -c $(1)"}
+comma := ,
+
+compile_commands.json: $(SKELETONS) ## tell editors how each file is compiled
+	$(file >$@,[$(subst } {,}$(comma) {,$(foreach source,$(C_SOURCES),$(call compile_command,$(source))))])
+	@echo 'Wrote $@'
+
+-include $(wildcard $(LINT_STAMPS:=.d))
