@@ -12,7 +12,7 @@ B := build
 
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE -DWHOLESTACK_VERSION='"$(VERSION)"' -Ilibcommon -I. -isystem $(B)/skeletons
-LIBS      := -lbpf -ldw -lelf -lZydis -pthread
+LIBS      := -lbpf -ldw -lelf -lcapstone -pthread
 
 # The BPF target has no system headers of its own, so it borrows the host's <asm/types.h>.
 BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -I. \
@@ -49,14 +49,14 @@ $(B)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
 
 $(BPF_SOURCES:bpf/%.bpf.c=$(B)/obj/tools/%.o): $(B)/obj/tools/%.o: $(B)/skeletons/%.skel.h
 
-$(B)/obj/bpf/%.debug.o: bpf/%.bpf.c Makefile | $(AFTER_DEPS)
+$(B)/bpf/%.debug.o: bpf/%.bpf.c Makefile | $(AFTER_DEPS)
 	$(call say,BPF) $(CLANG) $(BPF_DIALECT) $(BPF_WARNINGS) -O2 -g -MMD -MP -c -o $@ $<
 
 # Linking drops the DWARF and keeps the BTF.
-$(B)/obj/bpf/%.bpf.o: $(B)/obj/bpf/%.debug.o
+$(B)/bpf/%.bpf.o: $(B)/bpf/%.debug.o
 	$(call say,BPFLINK) $(BPFTOOL) gen object $@ $<
 
-$(B)/skeletons/%.skel.h: $(B)/obj/bpf/%.bpf.o
+$(B)/skeletons/%.skel.h: $(B)/bpf/%.bpf.o
 	$(call say,SKEL) $(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
 install: all ## install the tools and the manual under DESTDIR and PREFIX
@@ -73,4 +73,4 @@ help: ## list the targets
 	    awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
 include $(wildcard .ci/*.mk tests/*.mk tests/*/*.mk)
--include $(wildcard $(B)/obj/*/*.d $(B)/obj/*/*/*.d)
+-include $(wildcard $(B)/bpf/*.d $(B)/obj/*/*.d $(B)/obj/*/*/*.d)

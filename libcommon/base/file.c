@@ -1,0 +1,85 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* Turns an O_PATH descriptor, which it consumes, into a readable one for the very same file. */
+static int reopen_if_regular(int fd)
+{
+    AUTO_CLOSE int handle = fd;
+    struct stat status;
+    char link[64];
+
+    if (handle < 0 || fstat(handle, &status))
+        return -1;
+    if (!S_ISREG(status.st_mode)) {
+        errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+        return -1;
+    }
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+    /* O_NONBLOCK: do not wait for the holder of a lease. */
+    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+int file_open_regular(int at, const char *path)
+{
+    return reopen_if_regular(openat(at, path, O_PATH | O_CLOEXEC));
+}
+
+int file_open_regular_in_root(int root, const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    long fd;
+    int tries = 8;
+
+    /* EAGAIN: a rename or a mount somewhere raced with a ".." in the path. */
+    do
+        fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+    while (fd < 0 && errno == EAGAIN && --tries);
+    return reopen_if_regular((int)fd);
+}
+
+FILE *file_open_stream(int at, const char *path)
+{
+    const int fd = openat(at, path, O_RDONLY | O_CLOEXEC);
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+
+    if (fd >= 0 && !stream)
+        close(fd);
+    return stream;
+}
+
+DIR *file_open_directory(int at, const char *path)
+{
+    const int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+
+    if (fd >= 0 && !directory)
+        close(fd);
+    return directory;
+}
+
+bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+const char *path_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}

@@ -1,0 +1,40 @@
+/* Opening and reading files whose names or contents someone else controls. */
+#pragma once
+
+#include <dirent.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+static inline void stream_release(FILE **stream)
+{
+    if (*stream)
+        fclose(*stream);
+}
+
+static inline void directory_release(DIR **directory)
+{
+    if (*directory)
+        closedir(*directory);
+}
+
+/*
+ * Opens `path`, relative to the folder `at`, for reading. Anything but a regular file is refused before it is
+ * really opened, so a FIFO cannot block us and a device does not see us. Returns -1 and sets errno on
+ * failure: EISDIR for a folder, EINVAL for another kind of file.
+ */
+int file_open_regular(int at, const char *path);
+
+/* The same, as if the folder `root` were the root: neither a link nor ".." leads out of it. */
+int file_open_regular_in_root(int root, const char *path);
+
+/* Open a stream or a folder relative to `at`, for AUTO(stream) and AUTO(directory). NULL and errno on
+ * failure. */
+FILE *file_open_stream(int at, const char *path);
+DIR *file_open_directory(int at, const char *path);
+
+/* Reads exactly `size` bytes at `offset`. */
+MUST_USE bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset);
+
+/* Returns what follows the last slash. */
+const char *path_base_name(const char *path);

@@ -1,0 +1,119 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void text_deinit(struct text *text)
+{
+    free(text->chars.items);
+    *text = (struct text){0};
+}
+
+void text_clear(struct text *text)
+{
+    text->chars.count = 0;
+}
+
+const char *text_string(const struct text *text)
+{
+    return text->chars.count ? text->chars.items : "";
+}
+
+/* Lengthens the text by `size` bytes and returns where they go, or NULL. */
+static char *extend(struct text *text, size_t size)
+{
+    text->failed = text->failed || !VECTOR_RESERVE(&text->chars, text->chars.count + size + 1);
+    if (text->failed)
+        return NULL;
+    text->chars.count += size;
+    text->chars.items[text->chars.count] = '\0';
+    return text->chars.items + text->chars.count - size;
+}
+
+void text_append_bytes(struct text *text, const void *bytes, size_t size)
+{
+    char *end = extend(text, size);
+
+    if (end && size)
+        memcpy(end, bytes, size);
+}
+
+void text_append(struct text *text, const char *string)
+{
+    text_append_bytes(text, string, strlen(string));
+}
+
+void text_printf(struct text *text, const char *format, ...)
+{
+    char short_text[256];
+    va_list arguments;
+
+    va_start(arguments, format);
+    const int length = vsnprintf(short_text, sizeof(short_text), format, arguments);
+    va_end(arguments);
+
+    text->failed |= length < 0;
+    char *end = extend(text, (size_t)length);
+    if (end && (size_t)length < sizeof(short_text)) {
+        memcpy(end, short_text, (size_t)length);
+    } else if (end) {
+        va_start(arguments, format);
+        vsnprintf(end, (size_t)length + 1, format, arguments);
+        va_end(arguments);
+    }
+}
+
+size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point)
+{
+    static const uint32_t smallest_of_length[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    const size_t length = (size_t)__builtin_clz(~((uint32_t)bytes[0] << 24)); /* the leading one bits */
+
+    *code_point = bytes[0] & (0x7fU >> length);
+    if (length == 0)
+        return 1;
+    if (length == 1 || length > 4 || length > size)
+        return 0;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *code_point = *code_point << 6 | (bytes[i] & 0x3fU);
+    }
+
+    const bool surrogate = *code_point >= 0xd800 && *code_point <= 0xdfff;
+    return *code_point < smallest_of_length[length] || *code_point > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool is_harmless(uint32_t c)
+{
+    const bool control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
+    const bool breaks_or_reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+
+    return !control && !breaks_or_reorders;
+}
+
+void text_append_escaped_bytes(struct text *text, const void *bytes, size_t size)
+{
+    const uint8_t *input = bytes;
+    size_t appended = 0;
+
+    for (size_t i = 0; i < size;) {
+        uint32_t code_point;
+        const size_t length = utf8_decode(input + i, size - i, &code_point);
+
+        if (length && is_harmless(code_point)) {
+            i += length;
+            continue;
+        }
+        text_append_bytes(text, input + appended, i - appended);
+        text_printf(text, "\\x%02x", input[i]);
+        appended = ++i;
+    }
+    if (appended < size)
+        text_append_bytes(text, input + appended, size - appended);
+}
+
+void text_append_escaped(struct text *text, const char *string)
+{
+    text_append_escaped_bytes(text, string, strlen(string));
+}

@@ -1,0 +1,35 @@
+/*
+ * A string that grows. All zeros is an empty one.
+ *
+ * Running out of memory sticks in `failed`, so a caller appends freely and checks once.
+ */
+#pragma once
+
+#include "base/vector.h"
+
+struct text {
+    VECTOR(char) chars;
+    bool failed;
+};
+
+void text_deinit(struct text *text);
+
+/* Empties the text and keeps its storage. */
+void text_clear(struct text *text);
+
+/* Returns the text so far. Valid until the next append. */
+const char *text_string(const struct text *text);
+
+void text_append_bytes(struct text *text, const void *bytes, size_t size);
+void text_append(struct text *text, const char *string);
+void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
+
+/*
+ * Appends bytes that another program chose, in a form that cannot act on a terminal or break a line.
+ * Control characters, text-direction overrides and whatever is not UTF-8 become \xNN.
+ */
+void text_append_escaped_bytes(struct text *text, const void *bytes, size_t size);
+void text_append_escaped(struct text *text, const char *string);
+
+/* Returns the length of the UTF-8 character that starts `bytes`, or 0 if none does. */
+size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point);

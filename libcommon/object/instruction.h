@@ -1,0 +1,43 @@
+/* Decodes machine code, far enough to tell where control goes and what happens to the stack. */
+#pragma once
+
+#include "base/error.h"
+#include "base/reader.h"
+
+enum {
+    INSTRUCTION_MAX_SIZE = 15,
+};
+
+enum instruction_kind {
+    INSTRUCTION_PLAIN,      /* leaves the stack and frame pointers alone */
+    INSTRUCTION_PUSH,       /* `reg` is pushed */
+    INSTRUCTION_POP,        /* `reg` is popped */
+    INSTRUCTION_ADD_TO_SP,  /* sp += operand */
+    INSTRUCTION_SP_FROM_FP, /* sp = fp + operand */
+    INSTRUCTION_FP_FROM_SP, /* fp = sp + operand */
+    INSTRUCTION_LEAVE,      /* sp = fp, then fp is popped */
+    INSTRUCTION_CLOBBER_SP, /* any other write to the stack pointer */
+    INSTRUCTION_CLOBBER_FP, /* any other write to the frame pointer */
+    INSTRUCTION_CALL,
+    INSTRUCTION_RETURN,
+    INSTRUCTION_JUMP,          /* to the address `operand` */
+    INSTRUCTION_BRANCH,        /* to the address `operand`, or on to the next instruction */
+    INSTRUCTION_JUMP_VIA_SLOT, /* through a pointer at a fixed place: a PLT stub, or a tail call */
+    INSTRUCTION_DEAD_END,      /* a trap, or a jump to a computed place */
+};
+
+struct instruction {
+    enum instruction_kind kind;
+    uint32_t size;
+    int32_t reg; /* a DWARF register number, or -1 */
+    int64_t operand;
+};
+
+struct decoder;
+
+struct error *decoder_new(struct decoder **result);
+void decoder_free(struct decoder *decoder);
+DEFINE_AUTO(decoder)
+
+/* Decodes the instruction at the start of `code`, which lies at `address`. False if there is none. */
+bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address, struct instruction *result);

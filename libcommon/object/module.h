@@ -1,0 +1,43 @@
+/*
+ * A file that some process ran code from, and the frames that point into it.
+ *
+ * A module is whatever is known of the file: at best an open object, at worst a name or a build id.
+ * It never changes once made, so threads may share it. Higher layers keep what they learn about a module
+ * in tables of their own, under its address.
+ */
+#pragma once
+
+#include "object/object.h"
+
+struct module {
+    const char *path; /* as its process saw it; "" if unknown */
+    const char *name; /* what a report calls it */
+    struct build_id build_id;
+    struct object *object; /* NULL if the file could not be opened */
+    int root;              /* its process's root folder, if that is not ours; else -1 */
+};
+
+enum frame_kind {
+    FRAME_FILE,      /* `offset` is a file offset in `module` */
+    FRAME_ANONYMOUS, /* code that no known file holds; `offset` is its address */
+    FRAME_KERNEL,    /* `offset` is its address */
+};
+
+/* Has no padding, so that its bytes can serve as a key. */
+struct frame {
+    const struct module *module;
+    uint64_t offset;
+    uint64_t address; /* in the process; 0 if unknown or not wanted */
+    enum frame_kind kind;
+    /* 1 for a return address, which may lie past the end of the function that called; else 0. */
+    uint32_t after_call;
+};
+
+/* The frames of one stack, innermost first. */
+NAMED_VECTOR(frames, struct frame);
+
+/* Returns the offset of a byte inside the instruction that the frame was executing. */
+static inline uint64_t frame_lookup_offset(const struct frame *frame)
+{
+    return frame->offset - frame->after_call;
+}

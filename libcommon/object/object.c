@@ -1,0 +1,277 @@
+#include "object/object.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+
+enum {
+    MAX_SEGMENTS = 4096,
+    MAX_NOTES_SIZE = 1 << 20,
+};
+
+static struct error *read_headers(struct object *object)
+{
+    size_t count;
+
+    elf_version(EV_CURRENT);
+    object->elf = elf_begin(object->fd, ELF_C_READ, NULL);
+    if (!object->elf || elf_kind(object->elf) != ELF_K_ELF || !gelf_getehdr(object->elf, &object->header))
+        return error_new("not an ELF file");
+    if (object->header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return error_new("a big-endian ELF file, which is not supported");
+    if (elf_getphdrnum(object->elf, &count) || count > MAX_SEGMENTS)
+        return error_new("damaged ELF program headers");
+    for (int i = 0; i < (int)count; i++) {
+        GElf_Phdr segment;
+
+        if (!gelf_getphdr(object->elf, i, &segment))
+            return error_new("damaged ELF program headers");
+        TRY_ALLOC(VECTOR_PUSH(&object->segments, segment));
+    }
+    return NULL;
+}
+
+struct error *object_from_fd(int fd, struct object **result)
+{
+    AUTO_CLOSE int owned = fd;
+    AUTO(object) struct object *object = calloc(1, sizeof(*object));
+
+    TRY_ALLOC(object);
+    object->fd = take_fd(&owned);
+    if (fstat(object->fd, &object->status))
+        return error_errno(errno, "fstat");
+    TRY(read_headers(object));
+    object->build_id = build_id_from_bytes(object_note(object, "GNU", NT_GNU_BUILD_ID));
+    *result = TAKE(object);
+    return NULL;
+}
+
+struct error *object_from_bytes(struct bytes image, struct object **result)
+{
+    AUTO_CLOSE int fd = memfd_create("object", MFD_CLOEXEC);
+
+    if (fd < 0 || write(fd, image.data, image.size) != (ssize_t)image.size)
+        return error_errno(errno, "cannot copy an ELF image");
+    return object_from_fd(take_fd(&fd), result);
+}
+
+struct error *object_open(const char *path, struct object **result)
+{
+    const int fd = file_open_regular(AT_FDCWD, path);
+    if (fd < 0)
+        return errno == EINVAL ? error_new("%s: not a regular file", path) : error_errno(errno, "%s", path);
+
+    struct error *error = object_from_fd(fd, result);
+    return error ? error_context(error, "%s", path) : NULL;
+}
+
+void object_free(struct object *object)
+{
+    if (!object)
+        return;
+    dwarf_end(object->dwarf);
+    elf_end(object->elf);
+    close(object->fd);
+    free(object->segments.items);
+    free(object);
+}
+
+bool object_is_intact(const struct object *object)
+{
+    struct stat now;
+
+    return !fstat(object->fd, &now) && now.st_size == object->status.st_size &&
+           now.st_mtim.tv_sec == object->status.st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == object->status.st_mtim.tv_nsec;
+}
+
+const GElf_Phdr *object_segment(const struct object *object, uint32_t type)
+{
+    VECTOR_FOR_EACH (segment, &object->segments)
+        if (segment->p_type == type)
+            return segment;
+    return NULL;
+}
+
+bool object_elf_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address)
+{
+    VECTOR_FOR_EACH (segment, &object->segments) {
+        if (segment->p_type == PT_LOAD && file_offset - segment->p_offset < segment->p_filesz) {
+            *elf_address = file_offset - segment->p_offset + segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Finds the file offset of `elf_address`. Returns how many bytes of its segment start there. */
+static uint64_t locate(const struct object *object, uint64_t elf_address, uint64_t *file_offset)
+{
+    VECTOR_FOR_EACH (segment, &object->segments) {
+        const uint64_t within = elf_address - segment->p_vaddr;
+
+        if (segment->p_type == PT_LOAD && within < segment->p_filesz) {
+            *file_offset = segment->p_offset + within;
+            return segment->p_filesz - within;
+        }
+    }
+    *file_offset = 0;
+    return 0;
+}
+
+bool object_file_offset(const struct object *object, uint64_t elf_address, uint64_t *file_offset)
+{
+    return locate(object, elf_address, file_offset) > 0;
+}
+
+size_t object_read(const struct object *object, uint64_t elf_address, void *buffer, size_t size)
+{
+    uint64_t file_offset;
+    const uint64_t available = locate(object, elf_address, &file_offset);
+
+    size = MIN(size, available);
+    return file_read_at(object->fd, buffer, size, file_offset) && object_is_intact(object) ? size : 0;
+}
+
+static struct bytes checked_bytes(const struct object *object, const Elf_Data *data)
+{
+    if (!data || !data->d_buf || !object_is_intact(object))
+        return (struct bytes){0};
+    return (struct bytes){.data = data->d_buf, .size = data->d_size};
+}
+
+struct bytes object_range(const struct object *object, uint64_t file_offset, uint64_t size)
+{
+    if (!size || size > OBJECT_MAX_PART_SIZE || file_offset > INT64_MAX)
+        return (struct bytes){0};
+    return checked_bytes(object, elf_getdata_rawchunk(object->elf, (int64_t)file_offset, size, ELF_T_BYTE));
+}
+
+struct bytes object_loaded_range(const struct object *object, uint64_t elf_address, uint64_t size)
+{
+    uint64_t file_offset;
+    const uint64_t available = locate(object, elf_address, &file_offset);
+
+    return object_range(object, file_offset, MIN(size, available));
+}
+
+struct bytes object_section_bytes(const struct object *object, Elf_Scn *section)
+{
+    GElf_Shdr header;
+    GElf_Chdr compression;
+
+    if (!section || !gelf_getshdr(section, &header) || header.sh_size > OBJECT_MAX_PART_SIZE)
+        return (struct bytes){0};
+    if ((header.sh_flags & SHF_COMPRESSED) &&
+        (!gelf_getchdr(section, &compression) || compression.ch_size > OBJECT_MAX_PART_SIZE ||
+         elf_compress(section, 0, 0) < 0))
+        return (struct bytes){0};
+    return checked_bytes(object, elf_getdata(section, NULL));
+}
+
+/* Finds a section by `name`, or by `type` if that is NULL. */
+static Elf_Scn *find_section(const struct object *object, const char *name, uint32_t type, GElf_Shdr *result)
+{
+    size_t names;
+
+    if (elf_getshdrstrndx(object->elf, &names))
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
+            continue;
+
+        const char *its_name = name ? elf_strptr(object->elf, names, header.sh_name) : NULL;
+        if (name ? its_name && !strcmp(its_name, name) : header.sh_type == type) {
+            if (result)
+                *result = header;
+            return section;
+        }
+    }
+    return NULL;
+}
+
+Elf_Scn *object_section_named(const struct object *object, const char *name, GElf_Shdr *header)
+{
+    return find_section(object, name, SHT_NULL, header);
+}
+
+Elf_Scn *object_section_of_type(const struct object *object, uint32_t type, GElf_Shdr *header)
+{
+    return find_section(object, NULL, type, header);
+}
+
+static struct bytes find_note(struct bytes notes, uint64_t alignment, const char *owner, uint32_t type)
+{
+    struct reader reader = reader_at(notes, 0);
+
+    alignment = alignment == 8 ? 8 : 4;
+    while (reader_left(&reader)) {
+        const uint32_t name_size = reader_u32(&reader);
+        const uint32_t size = reader_u32(&reader);
+        const uint32_t its_type = reader_u32(&reader);
+        const struct bytes name = reader_take(&reader, name_size);
+        reader_align(&reader, alignment);
+        const struct bytes contents = reader_take(&reader, size);
+        reader_align(&reader, alignment);
+
+        if (its_type == type && !strcmp(bytes_string_at(name, 0), owner))
+            return contents;
+    }
+    return (struct bytes){0};
+}
+
+struct bytes object_note(const struct object *object, const char *owner, uint32_t type)
+{
+    struct bytes note = {0};
+
+    VECTOR_FOR_EACH (segment, &object->segments)
+        if (!note.size && segment->p_type == PT_NOTE && segment->p_filesz <= MAX_NOTES_SIZE)
+            note = find_note(object_range(object, segment->p_offset, segment->p_filesz), segment->p_align,
+                             owner, type);
+
+    /* A debug file's segments may not lead to its notes, and Go's linker puts only one note in a segment. */
+    for (Elf_Scn *section = NULL; !note.size && (section = elf_nextscn(object->elf, section));) {
+        GElf_Shdr header;
+
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE && header.sh_size <= MAX_NOTES_SIZE)
+            note = find_note(object_section_bytes(object, section), header.sh_addralign, owner, type);
+    }
+    return note;
+}
+
+bool object_dynamic_entry(const struct object *object, int64_t tag, uint64_t *value)
+{
+    const GElf_Phdr *dynamic = object_segment(object, PT_DYNAMIC);
+    const size_t word_size = gelf_fsize(object->elf, ELF_T_ADDR, 1, EV_CURRENT);
+    uint8_t entries[4096];
+
+    if (!dynamic)
+        return false;
+
+    const size_t size =
+        object_read(object, dynamic->p_vaddr, entries, MIN(sizeof(entries), dynamic->p_filesz));
+    for (struct reader reader = reader_at((struct bytes){entries, size}, 0);;) {
+        const int64_t its_tag = reader_signed(&reader, word_size);
+
+        *value = reader_unsigned(&reader, word_size);
+        if (reader.failed || its_tag == DT_NULL)
+            return false;
+        if (its_tag == tag)
+            return true;
+    }
+}
+
+Dwarf *object_dwarf(struct object *object)
+{
+    if (!object->tried_dwarf) {
+        object->tried_dwarf = true;
+        object->dwarf = dwarf_begin_elf(object->elf, DWARF_C_READ, NULL);
+        if (!object_is_intact(object))
+            dwarf_end(TAKE(object->dwarf));
+    }
+    return object->dwarf;
+}

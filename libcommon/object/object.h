@@ -1,0 +1,80 @@
+/*
+ * One ELF file, held open. The descriptor outlives the file's deletion and the end of its container.
+ *
+ * Opening reads only the headers and notes; the rest is read when asked for. The file is read and never
+ * mapped, so its owner cannot kill us by truncating it. One that has been rewritten in place yields nothing
+ * more, since its new bytes would give wrong names.
+ *
+ * Three kinds of number locate a byte: an `address` in some process, a `file_offset`, and the
+ * `elf_address` that symbols and unwind data use.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "object/build_id.h"
+
+/* No part of a file is read if it is larger than this, before or after decompression. */
+#define OBJECT_MAX_PART_SIZE (UINT64_C(2) << 30)
+
+struct object {
+    int fd;
+    struct stat status; /* when it was opened */
+    Elf *elf;
+    GElf_Ehdr header;
+    VECTOR(GElf_Phdr) segments;
+    struct build_id build_id;
+    Dwarf *dwarf; /* see object_dwarf() */
+    bool tried_dwarf;
+};
+
+/* Takes over `fd`, whether it succeeds or not. */
+struct error *object_from_fd(int fd, struct object **result);
+
+/* Makes an object of a copy of an image in memory. */
+struct error *object_from_bytes(struct bytes image, struct object **result);
+
+/* Opens a file by name. An error names the file. */
+struct error *object_open(const char *path, struct object **result);
+
+void object_free(struct object *object);
+DEFINE_AUTO(object)
+
+/* False once the file has been written to. */
+bool object_is_intact(const struct object *object);
+
+/* Returns the first segment of a type, or NULL. */
+const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
+
+/* Convert through the loaded segment that holds the byte. False if none does. */
+bool object_elf_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address);
+bool object_file_offset(const struct object *object, uint64_t elf_address, uint64_t *file_offset);
+
+/* Copies up to `size` bytes from `elf_address`, stopping at the end of the segment. Returns how many. */
+size_t object_read(const struct object *object, uint64_t elf_address, void *buffer, size_t size);
+
+/* These return bytes that live as long as the object, or none: a range of the file, ... */
+struct bytes object_range(const struct object *object, uint64_t file_offset, uint64_t size);
+
+/* ... up to `size` bytes from `elf_address`, stopping at the end of the segment, ... */
+struct bytes object_loaded_range(const struct object *object, uint64_t elf_address, uint64_t size);
+
+/* ... and a section's contents, decompressed. `section` may be NULL. */
+struct bytes object_section_bytes(const struct object *object, Elf_Scn *section);
+
+/* Return the first section with that name or type that has contents, or NULL. `header` may be NULL. */
+Elf_Scn *object_section_named(const struct object *object, const char *name, GElf_Shdr *header);
+Elf_Scn *object_section_of_type(const struct object *object, uint32_t type, GElf_Shdr *header);
+
+/* Returns the contents of a note, or none. */
+struct bytes object_note(const struct object *object, const char *owner, uint32_t type);
+
+/* Finds an entry of the dynamic segment. */
+bool object_dynamic_entry(const struct object *object, int64_t tag, uint64_t *value);
+
+/* Returns the file's DWARF, or NULL. The first call reads and decompresses all of it. */
+Dwarf *object_dwarf(struct object *object);
