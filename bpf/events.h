@@ -1,0 +1,73 @@
+/* Getting a record to user space, or counting why it did not get there. */
+#pragma once
+
+#include "bpf/targets.h"
+
+/* User space sizes this and the scratch slots by CPU count, rate and stack reach. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, ARCH_PAGE_SIZE);
+} events SEC(".maps");
+
+/* A plain array, because a per-CPU value holds at most 32 KiB. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct scratch_slot));
+} scratch SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, COUNTER_COUNT);
+    __type(key, __u32);
+    __type(value, __u64);
+} counters SEC(".maps");
+
+static __always_inline void count(enum counter counter, __u64 amount)
+{
+    __u64 *value = bpf_map_lookup_elem(&counters, &counter);
+
+    /* Atomic though per CPU: an interrupt or a preemption can start another of our programs. */
+    if (value)
+        __sync_fetch_and_add(value, amount);
+}
+
+/* Takes one of this CPU's slots, which a program that was preempted may still hold. NULL if all are taken. */
+static __always_inline struct scratch_slot *slot_claim(void)
+{
+    const __u32 first = bpf_get_smp_processor_id() * settings.stack.slots_per_cpu;
+
+    for (__u32 i = 0; i < settings.stack.slots_per_cpu; i++) {
+        struct scratch_slot *slot = bpf_map_lookup_elem(&scratch, &(__u32){first + i});
+
+        if (slot && __sync_val_compare_and_swap(&slot->busy, 0, 1) == 0)
+            return slot;
+    }
+    return NULL;
+}
+
+static __always_inline void slot_release(struct scratch_slot *slot)
+{
+    __sync_lock_test_and_set(&slot->busy, 0);
+}
+
+static __always_inline void describe_event(struct event_header *header, const struct task_struct *task)
+{
+    header->time = bpf_ktime_get_ns();
+    header->pid = task_pid(task);
+    header->tid = task_tid(task);
+    header->cpu = bpf_get_smp_processor_id();
+    bpf_probe_read_kernel_str(header->comm, NAME_SIZE, task->group_leader->comm);
+    bpf_probe_read_kernel_str(header->thread_name, NAME_SIZE, task->comm);
+}
+
+/* User space reads on a timer, so a wake-up is spent only when the buffer starts to fill. */
+static __always_inline bool send(void *record, __u64 size)
+{
+    const __u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+    const __u64 threshold = settings.stack.wake_threshold;
+
+    return !bpf_ringbuf_output(&events, record, size,
+                               waiting + size >= threshold ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}

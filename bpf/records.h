@@ -1,0 +1,110 @@
+/* What BPF and user space say to each other: settings one way, records and counters the other. */
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include "bpf/arch.h"
+
+enum {
+    NAME_SIZE = 16,          /* the kernel's TASK_COMM_LEN */
+    MAX_PID = 4 << 20,       /* the kernel's PID_MAX_LIMIT */
+    MAX_KERNEL_FRAMES = 127, /* the kernel's default for perf_event_max_stack */
+    MAX_STACK_SPANS = 24,
+    KERNEL_NAME_SIZE = 640, /* KSYM_NAME_LEN, an offset, a size and a module */
+};
+
+enum target_kind {
+    TARGET_EVERYTHING,
+    TARGET_PROCESSES,
+    TARGET_THREADS,
+    TARGET_CGROUP,
+};
+
+/* Settings live in read-only data, so the verifier drops the branches that they rule out. */
+struct target_settings {
+    enum target_kind kind;
+    __u32 pid_namespace; /* the inode of ours; 0 if it is the first one */
+    __u32 command_pid;   /* our own child, which is no target until it has called exec */
+    bool follow_children;
+    bool include_idle;
+    bool filter_by_cgroup_map;
+    bool filter_by_mount_namespace_map;
+    __u64 cgroup_id;
+};
+
+struct stack_settings {
+    bool kernel;
+    bool user;
+    __u32 max_bytes; /* of user stack to copy */
+    __u32 slots_per_cpu;
+    __u64 wake_threshold; /* user space is woken early when this many bytes are waiting */
+};
+
+struct capture_settings {
+    struct target_settings target;
+    struct stack_settings stack;
+};
+
+/* Memory that both sides read and write. */
+struct target_state {
+    __u64 active; /* starts and stops the run on all CPUs at once */
+    /* A bit for each pid in our namespace, set if the process is a target or may become one. */
+    __u64 followed[MAX_PID / 64];
+};
+
+/* Kept per CPU. Each event seen is either sent or counted under one cause of loss. */
+enum counter {
+    COUNTER_SEEN,
+    COUNTER_BUFFER_FULL,
+    COUNTER_NO_SLOT,
+    COUNTER_COUNT,
+};
+
+/* Who an event happened to. Ids are as our pid namespace sees them. */
+struct event_header {
+    __u64 time; /* CLOCK_MONOTONIC */
+    __u32 pid;
+    __u32 tid;
+    __u32 cpu;
+    __u32 unused;
+    char comm[NAME_SIZE];
+    char thread_name[NAME_SIZE];
+};
+
+enum user_stack_kind {
+    USER_STACK_NONE, /* not wanted; or a kernel thread, inside exec, or past the end of the address space */
+    USER_STACK_COPY,
+    USER_STACK_32_BIT, /* only the registers are sent */
+};
+
+/* A run of readable stack. */
+struct stack_span {
+    __u64 address;
+    __u64 size;
+};
+
+/* Followed by the bytes of its spans, back to back. */
+struct stack_copy {
+    struct registers registers;
+    __u64 top;   /* the root of the stack lies just below this; 0 if that is not known */
+    __u64 limit; /* where the copy stopped for lack of room; 0 if it did not */
+    __u32 size;  /* of all spans together */
+    __u32 span_count;
+    struct stack_span spans[MAX_STACK_SPANS];
+};
+
+struct stack_record {
+    struct event_header header;
+    __s32 kernel_size; /* in bytes, or a negative errno */
+    enum user_stack_kind user_kind;
+    __u64 kernel[MAX_KERNEL_FRAMES];
+    struct stack_copy user;
+};
+
+/* A record is built in one of these, because it is far too large for BPF's own stack. */
+struct scratch_slot {
+    __u64 busy;
+    struct stack_record record;
+    __u8 stack_bytes[];
+};

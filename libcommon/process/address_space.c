@@ -1,0 +1,195 @@
+/*
+ * A search tree of disjoint ranges, each with the list of what has occupied it, newest first.
+ * The lists are immutable, so the two halves of a split range share theirs.
+ */
+#include "process/address_space.h"
+
+#include <search.h>
+
+#include "base/arena.h"
+
+struct occupant {
+    uint64_t since;
+    const struct module *module;
+    uint64_t bias; /* address minus file offset */
+    const struct occupant *previous;
+};
+
+struct range {
+    uint64_t start;
+    uint64_t end;
+    const struct occupant *occupant;
+};
+
+struct address_space {
+    void *tree;
+    struct arena arena;
+    struct address_space *parent; /* answers, as of `fork_time`, for what this one has not mapped itself */
+    uint64_t fork_time;
+    size_t references;
+};
+
+struct address_space *address_space_new(void)
+{
+    struct address_space *space = calloc(1, sizeof(*space));
+
+    if (space)
+        space->references = 1;
+    return space;
+}
+
+struct address_space *address_space_fork(struct address_space *parent, uint64_t time)
+{
+    struct address_space *space = address_space_new();
+
+    if (space) {
+        space->parent = parent;
+        space->fork_time = time;
+        parent->references++;
+    }
+    return space;
+}
+
+static void leave_to_arena(void *range)
+{
+    (void)range;
+}
+
+void address_space_free(struct address_space *space)
+{
+    while (space && --space->references == 0) {
+        struct address_space *parent = space->parent;
+
+        tdestroy(space->tree, leave_to_arena);
+        arena_deinit(&space->arena);
+        free(space);
+        space = parent;
+    }
+}
+
+/* Ranges that overlap compare equal. */
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+
+    return (a->start >= b->end) - (a->end <= b->start);
+}
+
+static struct range *any_overlap(const struct address_space *space, uint64_t start, uint64_t end)
+{
+    const struct range key = {.start = start, .end = end};
+    struct range *const *found =
+        start < end ? (struct range **)tfind(&key, &space->tree, compare_ranges) : NULL;
+
+    return found ? *found : NULL;
+}
+
+static struct range *lowest_overlap(const struct address_space *space, uint64_t start, uint64_t end)
+{
+    struct range *lowest = NULL;
+
+    for (struct range *range; (range = any_overlap(space, start, end)); end = range->start)
+        lowest = range;
+    return lowest;
+}
+
+static struct range *insert(struct address_space *space, struct range value)
+{
+    struct range *range = arena_alloc(&space->arena, sizeof(*range));
+
+    if (!range)
+        return NULL;
+    *range = value;
+    return tsearch(range, &space->tree, compare_ranges) ? range : NULL;
+}
+
+/* Makes sure that no range straddles `address`. */
+static struct error *split_at(struct address_space *space, uint64_t address)
+{
+    struct range *lower = any_overlap(space, address, address + 1);
+
+    if (lower && lower->start < address) {
+        const struct range upper = {.start = address, .end = lower->end, .occupant = lower->occupant};
+
+        lower->end = address;
+        TRY_ALLOC(insert(space, upper));
+    }
+    return NULL;
+}
+
+static struct error *occupy(struct address_space *space, struct range *range, const struct mapping *mapping,
+                            uint64_t time)
+{
+    const struct occupant *previous = range->occupant;
+    const uint64_t bias = mapping->module ? mapping->start - mapping->file_offset : 0;
+
+    /* A JIT compiler reports the same memory each time that it changes the protection. */
+    if (previous && previous->module == mapping->module && previous->bias == bias)
+        return NULL;
+
+    struct occupant *occupant = arena_alloc(&space->arena, sizeof(*occupant));
+    TRY_ALLOC(occupant);
+    *occupant =
+        (struct occupant){.since = time, .module = mapping->module, .bias = bias, .previous = previous};
+    range->occupant = occupant;
+    return NULL;
+}
+
+/* Puts `mapping` in the gaps that it covers and, if `replace`, in the ranges too. */
+static struct error *cover(struct address_space *space, const struct mapping *mapping, uint64_t time,
+                           bool replace)
+{
+    for (uint64_t next = mapping->start; next < mapping->end;) {
+        struct range *range = lowest_overlap(space, next, mapping->end);
+        const bool gap = !range || range->start > next;
+
+        if (gap) {
+            range = insert(space, (struct range){.start = next, .end = range ? range->start : mapping->end});
+            TRY_ALLOC(range);
+        }
+        if (gap || replace)
+            TRY(occupy(space, range, mapping, time));
+        next = range->end;
+    }
+    return NULL;
+}
+
+struct error *address_space_map(struct address_space *space, const struct mapping *mapping, uint64_t time)
+{
+    TRY(split_at(space, mapping->start));
+    TRY(split_at(space, mapping->end));
+    return cover(space, mapping, time, true);
+}
+
+struct error *address_space_fill(struct address_space *space, const struct mapping *mapping)
+{
+    return cover(space, mapping, 0, false);
+}
+
+static const struct occupant *find_occupant(const struct address_space *space, uint64_t address,
+                                            uint64_t time)
+{
+    for (; space; time = space->fork_time, space = space->parent) {
+        const struct range *range = any_overlap(space, address, address + 1);
+
+        for (const struct occupant *it = range ? range->occupant : NULL; it; it = it->previous)
+            if (it->since <= time)
+                return it;
+    }
+    return NULL;
+}
+
+bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
+                          struct frame *frame)
+{
+    const struct occupant *occupant = find_occupant(space, address - after_call, time);
+
+    *frame = (struct frame){
+        .kind = FRAME_ANONYMOUS, .offset = address, .address = address, .after_call = after_call};
+    if (occupant && occupant->module) {
+        frame->kind = FRAME_FILE;
+        frame->module = occupant->module;
+        frame->offset = address - occupant->bias;
+    }
+    return occupant;
+}

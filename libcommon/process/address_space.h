@@ -1,0 +1,35 @@
+/* The code mapped into one address space, as it changed over time. */
+#pragma once
+
+#include "object/module.h"
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;        /* of `start` */
+    const struct module *module; /* NULL for anonymous memory */
+};
+
+struct address_space;
+
+/* Returns an empty address space, or NULL. */
+struct address_space *address_space_new(void);
+
+/* Returns what fork() made of `parent` at `time`, or NULL. Copies nothing, and keeps `parent` alive. */
+struct address_space *address_space_fork(struct address_space *parent, uint64_t time);
+
+void address_space_free(struct address_space *space);
+DEFINE_AUTO(address_space)
+
+/* Records a mapping made at `time`, no earlier than the last. It hides whatever it overlaps from then on. */
+struct error *address_space_map(struct address_space *space, const struct mapping *mapping, uint64_t time);
+
+/*
+ * Records a mapping that a snapshot found, as having always been there. Where address_space_map() has been,
+ * the snapshot says nothing about earlier times, so those parts are left alone.
+ */
+struct error *address_space_fill(struct address_space *space, const struct mapping *mapping);
+
+/* Returns the frame for `address` at `time`. False, and an anonymous frame, if no code is known there. */
+bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
+                          struct frame *frame);

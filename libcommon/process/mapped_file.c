@@ -1,0 +1,98 @@
+#include "process/mapped_file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+bool mapped_file_exists(const char *path)
+{
+    return path[0] == '/' && path[1] != '/' && strcmp(path, "/dev/zero (deleted)") != 0 &&
+           strcmp(path, "/anon_hugepage (deleted)") != 0;
+}
+
+size_t mapped_file_path_length(const char *path)
+{
+    static const char suffix[] = " (deleted)";
+    const size_t length = strlen(path), suffix_length = strlen(suffix);
+
+    return length > suffix_length && !strcmp(path + length - suffix_length, suffix) ? length - suffix_length
+                                                                                    : length;
+}
+
+/* Only the last component is compared, because a link in /proc shows the path from our root. */
+static bool link_has_name(int proc, const char *link, const char *path)
+{
+    char target[PATH_MAX];
+    const ssize_t length = readlinkat(proc, link, target, sizeof(target) - 1);
+
+    if (length < 0)
+        return false;
+    target[length] = '\0';
+    target[mapped_file_path_length(target)] = '\0';
+    return !strcmp(path_base_name(target), path_base_name(path));
+}
+
+static __int128_t nanoseconds(struct timespec time)
+{
+    return (__int128_t)time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* Both stamps must say so: a deletion moves only the one, and anyone can set the other. */
+static bool written_after(const struct stat *status, uint64_t time)
+{
+    struct timespec wall;
+
+    clock_gettime(CLOCK_REALTIME, &wall);
+    const __int128_t now = nanoseconds(wall), then = now - (clock_now() - time);
+    const __int128_t written = MIN(nanoseconds(status->st_mtim), nanoseconds(status->st_ctim));
+    return written > then && written <= now;
+}
+
+static int open_in_root(int proc, const struct mapping_record *record)
+{
+    char link[32];
+
+    snprintf(link, sizeof(link), "%u/root", record->tid);
+    AUTO_CLOSE int root = openat(proc, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return root < 0 ? -1 : file_open_regular_in_root(root, record->path);
+}
+
+static int open_candidate(int proc, const struct mapping_record *record, enum file_route route)
+{
+    char link[80];
+
+    if (route == FILE_IN_OUR_ROOT)
+        return file_open_regular(AT_FDCWD, record->path);
+    if (route == FILE_IN_ITS_ROOT)
+        return open_in_root(proc, record);
+    if (route == FILE_BY_MAPPING)
+        snprintf(link, sizeof(link), "%u/map_files/%" PRIx64 "-%" PRIx64, record->tid, record->start,
+                 record->end);
+    else
+        snprintf(link, sizeof(link), "%u/exe", record->tid);
+
+    /* The name is read second, so that a file that was mapped there meanwhile is noticed. */
+    AUTO_CLOSE int fd = file_open_regular(proc, link);
+    return fd >= 0 && link_has_name(proc, link, record->path) ? take_fd(&fd) : -1;
+}
+
+int mapped_file_open(int proc, const struct mapping_record *record, enum file_route route)
+{
+    AUTO_CLOSE int fd = open_candidate(proc, record, route);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) || written_after(&status, record->time))
+        return -1;
+    if (record->build_id.size || route == FILE_BY_MAPPING)
+        return take_fd(&fd);
+
+    /* On overlayfs and btrfs stat() gives another device than the mapping has, so that is a last resort. */
+    const bool same =
+        status.st_ino == record->inode && (route != FILE_IN_OUR_ROOT || status.st_dev == record->device);
+    return same ? take_fd(&fd) : -1;
+}

@@ -1,0 +1,22 @@
+/* The ways to reach the file behind a mapping, each with its test of whether it is still that file. */
+#pragma once
+
+#include "process/procfs.h"
+
+/* Surest first. */
+enum file_route {
+    FILE_BY_MAPPING,    /* /proc/TID/map_files: works after deletion, but needs the exact range */
+    FILE_BY_EXECUTABLE, /* /proc/TID/exe */
+    FILE_IN_ITS_ROOT,
+    FILE_IN_OUR_ROOT, /* all that is left once the process is gone */
+    FILE_ROUTE_COUNT,
+};
+
+/* False for the names that the kernel gives to memory with no file, such as "[heap]" and "//anon". */
+bool mapped_file_exists(const char *path);
+
+/* Returns the length of `path` without the " (deleted)" that the kernel may have added. */
+size_t mapped_file_path_length(const char *path);
+
+/* Returns a descriptor, or -1. If the record has a build id, comparing that is left to the caller. */
+int mapped_file_open(int proc, const struct mapping_record *record, enum file_route route);

@@ -1,0 +1,24 @@
+/*
+ * Turns the kernel's description of a mapping into a module, opening the file while that can still be done.
+ *
+ * A path is only a hint: by now it may lead to another file, or to none. So each candidate is checked against
+ * the description, and modules are told apart by the fstat() of the held descriptor, because unrelated files
+ * can share a build id. Threads may share a cache.
+ */
+#pragma once
+
+#include "process/address_space.h"
+#include "process/procfs.h"
+
+struct module_cache;
+
+/* `proc` must outlive the cache. */
+struct error *module_cache_new(int proc, struct module_cache **result);
+
+/* Frees the modules too. */
+void module_cache_free(struct module_cache *cache);
+DEFINE_AUTO(module_cache)
+
+/* A file that cannot be opened is no error: its module has no object. */
+struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
+                                   struct mapping *mapping);

@@ -1,0 +1,133 @@
+#include "process/procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/mount.h"
+
+/* Returns the numbers on the line of a status file that starts with `key`, which the caller frees; or NULL.
+ */
+static char *status_field(int proc, const char *path, const char *key)
+{
+    AUTO(stream) FILE *status = file_open_stream(proc, path);
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+
+    while (status && getline(&line, &capacity, status) > 0)
+        if (!strncmp(line, key, strlen(key)))
+            return strdup(line + strlen(key));
+    return NULL;
+}
+
+/* NSpid lists our pid in each namespace from the mount's down to ours. */
+static bool is_our_namespace(int proc)
+{
+    AUTO_FREE char *pids = status_field(proc, "self/status", "NSpid:\t");
+
+    return pids ? !strchr(pids, '\t') : !faccessat(proc, "self/status", R_OK, 0);
+}
+
+struct error *procfs_open(int *proc)
+{
+    AUTO_CLOSE int mounted = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (faccessat(mounted, "self/fd", X_OK, 0))
+        return error_new("/proc is missing or does not show this process; run: mount -t proc proc /proc");
+    *proc = is_our_namespace(mounted) ? take_fd(&mounted) : mount_detached("proc");
+    if (*proc < 0)
+        return error_new("/proc belongs to another pid namespace; run: mount -t proc proc /proc");
+    return NULL;
+}
+
+struct error *procfs_list(int proc, const char *folder, struct pid_list *ids)
+{
+    AUTO(directory) DIR *directory = file_open_directory(proc, folder);
+
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        const uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);
+
+        if (id)
+            TRY_ALLOC(VECTOR_PUSH(ids, id));
+    }
+    return NULL;
+}
+
+bool procfs_process_of(int proc, uint32_t tid, uint32_t *pid)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "%u/status", tid);
+    AUTO_FREE char *number = status_field(proc, path, "Tgid:\t");
+    *pid = number ? (uint32_t)strtoul(number, NULL, 10) : 0;
+    return *pid;
+}
+
+/* Reads a number and steps over the separator after it. */
+static uint64_t next_number(char **cursor, int base)
+{
+    const uint64_t number = strtoull(*cursor, cursor, base);
+
+    *cursor += **cursor != '\0';
+    return number;
+}
+
+/* A line is "start-end rwxp offset major:minor inode   path". False unless it is executable. */
+static bool parse_executable_mapping(char *line, struct mapping_record *record)
+{
+    line[strcspn(line, "\n")] = '\0';
+    record->start = next_number(&line, 16);
+    record->end = next_number(&line, 16);
+    if (strnlen(line, 4) < 4 || line[2] != 'x')
+        return false;
+    line += 4;
+    record->file_offset = next_number(&line, 16);
+
+    const uint32_t major = (uint32_t)next_number(&line, 16);
+    record->device = makedev(major, (uint32_t)next_number(&line, 16));
+    record->inode = next_number(&line, 10);
+    record->path = line + strspn(line, " ");
+    return true;
+}
+
+static struct error *visit_through_thread(int proc, uint32_t tid, mapping_visitor *visit, void *context,
+                                          bool *found)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "%u/maps", tid);
+    AUTO(stream) FILE *maps = file_open_stream(proc, path);
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+
+    while (maps && getline(&line, &capacity, maps) > 0) {
+        struct mapping_record record = {.tid = tid, .time = clock_now()};
+
+        *found = true;
+        if (parse_executable_mapping(line, &record))
+            TRY(visit(context, &record));
+    }
+    return NULL;
+}
+
+struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context)
+{
+    bool found = false;
+
+    TRY(visit_through_thread(proc, pid, visit, context, &found));
+    if (found)
+        return NULL;
+
+    /* A main thread that has exited shows nothing, though the others run on. */
+    AUTO_VECTOR struct pid_list threads = {0};
+    char folder[32];
+    snprintf(folder, sizeof(folder), "%u/task", pid);
+    TRY(procfs_list(proc, folder, &threads));
+    for (size_t i = 0; i < threads.count && !found; i++)
+        if (threads.items[i] != pid)
+            TRY(visit_through_thread(proc, threads.items[i], visit, context, &found));
+    return NULL;
+}

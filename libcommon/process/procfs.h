@@ -1,0 +1,37 @@
+/* What /proc says about running processes. `proc` is a descriptor from procfs_open(). */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "object/build_id.h"
+
+/* An executable mapping as the kernel describes it, in /proc or in a perf record. */
+struct mapping_record {
+    uint32_t tid;  /* a thread through which the address space can be reached */
+    uint64_t time; /* when the description was true */
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    const char *path;
+    struct build_id build_id; /* there is either this, ... */
+    dev_t device;             /* ... or these two */
+    uint64_t inode;
+};
+
+NAMED_VECTOR(pid_list, uint32_t);
+
+/* Opens a /proc that numbers processes as our pid namespace does, mounting a private one if need be. */
+struct error *procfs_open(int *proc);
+
+/* Appends the numbers among the names in `folder`: processes for ".", threads for "PID/task". */
+struct error *procfs_list(int proc, const char *folder, struct pid_list *ids);
+
+/* Finds the process that a thread belongs to. False if there is no such thread. */
+bool procfs_process_of(int proc, uint32_t tid, uint32_t *pid);
+
+typedef struct error *mapping_visitor(void *context, const struct mapping_record *record);
+
+/* Visits the executable mappings of a process. One that is gone has none. */
+struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context);

@@ -1,0 +1,134 @@
+#include "symbols/symbol_table.h"
+
+#include <string.h>
+
+#include "base/arena.h"
+
+struct entry {
+    uint64_t start;
+    uint64_t end;
+    uint64_t reach; /* the largest `end` up to here, which bounds the search for an enclosing symbol */
+    const char *name;
+    bool is_public;
+    bool is_old_version;
+};
+
+struct symbol_table {
+    VECTOR(struct entry) entries;
+    struct arena unversioned_names;
+};
+
+/*
+ * A symbol with no size names nothing, since what follows it may be a function that was stripped. These stubs
+ * of the C library are the exception: they are written in assembly, and end up in a great many stacks.
+ */
+static uint64_t size_of_known_stub(const char *name)
+{
+    static const struct {
+        const char *name;
+        uint64_t at_most;
+    } stubs[] = {{"_start", 24}, {"_dl_start_user", 72}, {"__restore_rt", 10}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(stubs); i++)
+        if (!strcmp(name, stubs[i].name))
+            return stubs[i].at_most;
+    return 0;
+}
+
+static int by_start(const void *a, const void *b)
+{
+    return COMPARE(((const struct entry *)a)->start, ((const struct entry *)b)->start);
+}
+
+struct symbol_table *symbol_table_new(const struct object *object, enum elf_table which)
+{
+    AUTO(symbol_table) struct symbol_table *table = object ? calloc(1, sizeof(*table)) : NULL;
+    if (!table)
+        return NULL;
+
+    struct elf_symbol symbol;
+    for (struct elf_symbol_iterator symbols = elf_symbols(object, which);
+         elf_symbols_next(&symbols, &symbol);) {
+        const uint64_t size = symbol.size ?: size_of_known_stub(symbol.name);
+        const bool is_code =
+            symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC || symbol.type == STT_NOTYPE;
+        const struct entry entry = {symbol.value, symbol.value + size, 0,
+                                    symbol.name,  symbol.is_public,    symbol.is_old_version};
+
+        if (is_code && size && !VECTOR_PUSH(&table->entries, entry))
+            return NULL;
+    }
+    VECTOR_SORT(&table->entries, by_start);
+
+    uint64_t reach = 0;
+    VECTOR_FOR_EACH (entry, &table->entries)
+        entry->reach = reach = MAX(reach, entry->end);
+    return table->entries.count ? TAKE(table) : NULL;
+}
+
+void symbol_table_free(struct symbol_table *table)
+{
+    if (!table)
+        return;
+    free(table->entries.items);
+    arena_deinit(&table->unversioned_names);
+    free(table);
+}
+
+/* Orders two names for the same code, the one that a programmer would have typed first. */
+static int by_familiarity(const struct entry *a, const struct entry *b)
+{
+    return COMPARE(b->is_public, a->is_public)
+               ?: COMPARE(a->is_old_version, b->is_old_version)
+               ?: COMPARE(!strncmp(a->name, "__GI_", 5), !strncmp(b->name, "__GI_", 5))
+               ?: COMPARE(strspn(a->name, "_"), strspn(b->name, "_"))
+               ?: COMPARE(elf_symbol_name_length(a->name), elf_symbol_name_length(b->name))
+                      ?: strcmp(a->name, b->name);
+}
+
+bool symbol_table_find(struct symbol_table *table, uint64_t elf_address, struct function *function)
+{
+    struct entry *best = NULL;
+
+    for (size_t i = VECTOR_UPPER_BOUND(&table->entries, start, elf_address); i-- > 0;) {
+        struct entry *entry = &table->entries.items[i];
+
+        if (entry->reach <= elf_address || (best && entry->start < best->start))
+            break;
+        if (elf_address < entry->end && (!best || by_familiarity(entry, best) < 0))
+            best = entry;
+    }
+    if (!best)
+        return false;
+
+    const size_t length = elf_symbol_name_length(best->name);
+    function->name =
+        best->name[length] ? arena_copy(&table->unversioned_names, best->name, length) : best->name;
+    function->start = best->start;
+    return function->name;
+}
+
+static void *open_symtab(struct locator *locator, const struct module *module)
+{
+    /* The debug file first: a program's own table may have been thinned out. */
+    return symbol_table_new(locator_debug_file(locator, module), ELF_SYMTAB)
+               ?: symbol_table_new(locator_program(locator, module), ELF_SYMTAB);
+}
+
+static void *open_dynsym(struct locator *locator, const struct module *module)
+{
+    return symbol_table_new(locator_program(locator, module), ELF_DYNSYM);
+}
+
+static void close_table(void *table)
+{
+    symbol_table_free(table);
+}
+
+static bool find_in_table(void *table, uint64_t elf_address, struct function *function)
+{
+    return symbol_table_find(table, elf_address, function);
+}
+
+const struct symbol_source symtab_source = {open_symtab, close_table, find_in_table};
+const struct symbol_source dynsym_source = {open_dynsym, close_table, find_in_table};

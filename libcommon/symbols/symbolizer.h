@@ -1,0 +1,41 @@
+/*
+ * Names frames, each distinct one once.
+ *
+ * A frame is first given a number, which is all that counting needs. Its names are looked up when a report
+ * asks for them. A frame with no certain name gets its file and offset for one, as in "[xz+0x1a2b0]".
+ */
+#pragma once
+
+#include "symbols/locator.h"
+
+struct symbol {
+    const char *name; /* never NULL; as the file has it, so not yet safe to print */
+    bool is_named;
+    bool has_offset;
+    uint64_t offset; /* from the start of the function */
+};
+
+struct named_frame {
+    struct frame frame;
+    const char *module_name; /* "kernel", a kernel module's name, a file's name; or NULL */
+    struct symbol symbol;
+};
+
+/* Gives what the kernel's %pS prints for `address`. The text need only last until the next call. */
+struct kernel_namer {
+    const char *(*name)(void *context, uint64_t address);
+    void *context;
+};
+
+struct symbolizer;
+
+/* `locator` must outlive the symbolizer. */
+struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel, struct symbolizer **result);
+void symbolizer_free(struct symbolizer *symbolizer);
+DEFINE_AUTO(symbolizer)
+
+/* Numbers a frame. A kernel frame is named at once, while its module is sure to be loaded. */
+struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id);
+
+/* The result lives as long as the symbolizer. */
+struct error *symbolizer_name(struct symbolizer *symbolizer, uint32_t id, const struct named_frame **result);

@@ -1,0 +1,219 @@
+#include "unwind/code_walk.h"
+
+#include "base/map.h"
+
+enum {
+    MAX_INSTRUCTIONS = 4096,
+    MAX_WAITING_PATHS = 128,
+    WORD = 8,
+};
+
+static const struct formula unknown = {.base = BASE_UNKNOWN};
+
+/* One way through the code. Values are in terms of the registers where the walk began. */
+struct path {
+    uint64_t elf_address;
+    uint32_t calls;
+    struct formula sp_at_call; /* at the latest call */
+    struct formula values[REGISTER_PC];
+    struct {
+        struct formula slot;
+        struct formula value;
+    } pushed[REGISTER_PC];
+};
+
+struct walk {
+    struct decoder *decoder;
+    const struct object *program;
+    struct map visited;
+    VECTOR(struct path) waiting;
+    uint64_t window_address;
+    size_t window_size;
+    uint8_t window[1024];
+};
+
+static void walk_deinit(struct walk *walk)
+{
+    map_deinit(&walk->visited);
+    free(walk->waiting.items);
+}
+
+static bool fetch(struct walk *walk, uint64_t elf_address, struct instruction *instruction)
+{
+    uint64_t position = elf_address - walk->window_address;
+
+    if (position >= walk->window_size || walk->window_size - position < INSTRUCTION_MAX_SIZE) {
+        walk->window_address = elf_address;
+        walk->window_size = object_read(walk->program, elf_address, walk->window, sizeof(walk->window));
+        position = 0;
+    }
+    return decoder_decode(walk->decoder,
+                          (struct bytes){walk->window + position, walk->window_size - position}, elf_address,
+                          instruction);
+}
+
+static struct formula plus(struct formula value, int64_t offset)
+{
+    value.offset += offset;
+    return value.load || value.base == BASE_UNKNOWN ? unknown : value;
+}
+
+static struct formula word_at(struct formula address)
+{
+    address = plus(address, 0);
+    address.load = true;
+    return address;
+}
+
+static void push(struct path *path, int32_t reg)
+{
+    path->values[REGISTER_SP] = plus(path->values[REGISTER_SP], -WORD);
+    if (reg >= 0 && path->pushed[reg].slot.base == BASE_UNKNOWN) {
+        path->pushed[reg].slot = path->values[REGISTER_SP];
+        path->pushed[reg].value = path->values[reg];
+    }
+}
+
+static void pop(struct path *path, int32_t reg)
+{
+    const struct formula slot = path->values[REGISTER_SP];
+
+    path->values[REGISTER_SP] = plus(slot, WORD);
+    if (reg < 0)
+        return;
+    /* What the walk itself pushed is not on the real stack yet. */
+    if (path->pushed[reg].slot.base == slot.base && path->pushed[reg].slot.offset == slot.offset) {
+        path->values[reg] = path->pushed[reg].value;
+        path->pushed[reg].slot = unknown;
+    } else {
+        path->values[reg] = word_at(slot);
+    }
+}
+
+static void put_aside(struct walk *walk, const struct path *path, uint64_t elf_address)
+{
+    if (walk->waiting.count < MAX_WAITING_PATHS && !map_get(&walk->visited, elf_address) &&
+        VECTOR_PUSH(&walk->waiting, *path))
+        walk->waiting.items[walk->waiting.count - 1].elf_address = elf_address;
+}
+
+/*
+ * After a call that never returns, the walk runs into the next function and finds that one's return.
+ * That shows: the stack is aligned at every call, and is one word off at a function's entry.
+ */
+static bool is_true_return(const struct path *path)
+{
+    const struct formula cfa = plus(path->values[REGISTER_SP], WORD);
+
+    if (cfa.base == REGISTER_SP && cfa.offset <= 0)
+        return false;
+    if (cfa.base == path->sp_at_call.base && (cfa.offset - path->sp_at_call.offset) % ARCH_STACK_ALIGNMENT)
+        return false;
+    return cfa.base != BASE_UNKNOWN;
+}
+
+/* Follows one path until it returns (true), or ends or is put aside (false). */
+static bool follow(struct walk *walk, struct path *path)
+{
+    struct formula *sp = &path->values[REGISTER_SP], *fp = &path->values[REGISTER_FP];
+    struct instruction instruction;
+
+    while (walk->visited.count < MAX_INSTRUCTIONS && !map_get(&walk->visited, path->elf_address) &&
+           map_put(&walk->visited, path->elf_address, walk) && fetch(walk, path->elf_address, &instruction)) {
+        path->elf_address += instruction.size;
+        switch (instruction.kind) {
+        case INSTRUCTION_PLAIN:
+            break;
+        case INSTRUCTION_PUSH:
+            push(path, instruction.reg);
+            break;
+        case INSTRUCTION_POP:
+            pop(path, instruction.reg);
+            break;
+        case INSTRUCTION_ADD_TO_SP:
+            *sp = plus(*sp, instruction.operand);
+            break;
+        case INSTRUCTION_SP_FROM_FP:
+            *sp = plus(*fp, instruction.operand);
+            break;
+        case INSTRUCTION_FP_FROM_SP:
+            *fp = plus(*sp, instruction.operand);
+            break;
+        case INSTRUCTION_LEAVE:
+            *sp = plus(*fp, 0);
+            pop(path, REGISTER_FP);
+            break;
+        case INSTRUCTION_CLOBBER_SP:
+            *sp = unknown;
+            break;
+        case INSTRUCTION_CLOBBER_FP:
+            *fp = unknown;
+            break;
+        case INSTRUCTION_JUMP:
+            path->elf_address = (uint64_t)instruction.operand;
+            break;
+        case INSTRUCTION_BRANCH:
+            put_aside(walk, path, (uint64_t)instruction.operand);
+            break;
+        case INSTRUCTION_CALL:
+            path->calls++;
+            path->sp_at_call = *sp;
+            put_aside(walk, path, path->elf_address);
+            return false;
+        case INSTRUCTION_RETURN:
+        case INSTRUCTION_JUMP_VIA_SLOT:
+            return is_true_return(path);
+        case INSTRUCTION_DEAD_END:
+            return false;
+        }
+    }
+    return false;
+}
+
+/* The fewer calls a path has passed, the less it can have been misled. */
+static struct path take_surest(struct walk *walk)
+{
+    struct path *best = walk->waiting.items;
+
+    VECTOR_FOR_EACH (path, &walk->waiting)
+        if (path->calls < best->calls)
+            best = path;
+
+    const struct path taken = *best;
+    *best = walk->waiting.items[--walk->waiting.count];
+    return taken;
+}
+
+static const struct rule *to_rule(const struct path *path, struct arena *arena)
+{
+    struct restore restores[REGISTER_COUNT];
+    struct rule rule = {.cfa = plus(path->values[REGISTER_SP], WORD), .restores = restores};
+
+    for (uint32_t reg = 0; reg < REGISTER_PC; reg++) {
+        const struct formula value = path->values[reg];
+
+        if (reg != REGISTER_SP && (value.base != reg || value.load || value.offset))
+            restores[rule.restore_count++] = (struct restore){reg, value};
+    }
+    restores[rule.restore_count++] = (struct restore){REGISTER_PC, word_at(path->values[REGISTER_SP])};
+    return rule_copy(&rule, arena);
+}
+
+const struct rule *code_walk_rule(struct decoder *decoder, const struct object *program, uint64_t elf_address,
+                                  bool after_call, struct arena *arena)
+{
+    SCOPED(walk) struct walk walk = {.decoder = decoder, .program = program};
+    struct path path = {.elf_address = elf_address,
+                        .sp_at_call.base = after_call ? REGISTER_SP : BASE_UNKNOWN};
+
+    for (size_t reg = 0; reg < REGISTER_PC; reg++) {
+        path.values[reg].base = (uint8_t)reg;
+        path.pushed[reg].slot = unknown;
+    }
+    while (!follow(&walk, &path)) {
+        if (!walk.waiting.count)
+            return NULL;
+        path = take_surest(&walk);
+    }
+    return to_rule(&path, arena);
+}

@@ -1,0 +1,19 @@
+/*
+ * Rules for code that has no unwind data and need not have a frame pointer: all of musl, the gap that glibc
+ * leaves around its clone system call, the compiler's start-up files.
+ *
+ * Whatever a function has put on the stack, it takes off before it returns. So we follow the code from the
+ * program counter to a return, and add up what it does to the stack on the way.
+ */
+#pragma once
+
+#include "object/instruction.h"
+#include "object/object.h"
+#include "unwind/rule.h"
+
+/*
+ * Returns the rule for the instruction at `elf_address`, in `arena`; NULL if no return can be reached.
+ * A call that never returns can mislead the walk, so check the caller that the rule gives.
+ */
+const struct rule *code_walk_rule(struct decoder *decoder, const struct object *program, uint64_t elf_address,
+                                  bool after_call, struct arena *arena);

@@ -1,0 +1,17 @@
+/* What this architecture's calling convention says about stacks, for code that has no unwind data. */
+#pragma once
+
+#include "object/object.h"
+#include "unwind/rule.h"
+
+/* For a function that has set up a frame pointer. */
+extern const struct rule frame_pointer_rule;
+
+/* For the stub that a signal handler returns to. */
+extern const struct rule signal_return_rule;
+
+/* Whether that stub starts at `elf_address`. */
+bool is_signal_return(const struct object *program, uint64_t elf_address);
+
+/* Whether a call instruction may end at `elf_address`. If not, it is no return address. */
+bool follows_call(const struct object *program, uint64_t elf_address);

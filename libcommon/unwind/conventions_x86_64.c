@@ -1,0 +1,85 @@
+#include "unwind/conventions.h"
+
+#include <string.h>
+
+static const struct restore frame_record[] = {
+    {REGISTER_FP, {.base = BASE_CFA, .load = true, .offset = -16}},
+    {REGISTER_PC, {.base = BASE_CFA, .load = true, .offset = -8}},
+};
+
+const struct rule frame_pointer_rule = {
+    .cfa = {.base = REGISTER_FP, .offset = 16},
+    .restore_count = ARRAY_SIZE(frame_record),
+    .restores = frame_record,
+};
+
+/* The stack pointer is at a ucontext, whose general registers start 40 bytes in. */
+#define SAVED(reg, index)                                              \
+    {                                                                  \
+        reg,                                                           \
+        {                                                              \
+            .base = BASE_CFA, .load = true, .offset = 40 + 8 * (index) \
+        }                                                              \
+    }
+
+static const struct restore signal_context[] = {
+    SAVED(REGISTER_R8, 0),  SAVED(REGISTER_R9, 1),  SAVED(REGISTER_R10, 2), SAVED(REGISTER_R11, 3),
+    SAVED(REGISTER_R12, 4), SAVED(REGISTER_R13, 5), SAVED(REGISTER_R14, 6), SAVED(REGISTER_R15, 7),
+    SAVED(REGISTER_DI, 8),  SAVED(REGISTER_SI, 9),  SAVED(REGISTER_FP, 10), SAVED(REGISTER_BX, 11),
+    SAVED(REGISTER_DX, 12), SAVED(REGISTER_AX, 13), SAVED(REGISTER_CX, 14), SAVED(REGISTER_SP, 15),
+    SAVED(REGISTER_PC, 16),
+};
+
+const struct rule signal_return_rule = {
+    .is_signal = true,
+    .cfa = {.base = REGISTER_SP},
+    .restore_count = ARRAY_SIZE(signal_context),
+    .restores = signal_context,
+};
+
+bool is_signal_return(const struct object *program, uint64_t elf_address)
+{
+    /* mov $SYS_rt_sigreturn, %rax; syscall */
+    static const uint8_t stub[] = {0x48, 0xc7, 0xc0, 0x0f, 0x00, 0x00, 0x00, 0x0f, 0x05};
+    static const uint8_t boundaries[] = {0, 7, 9}; /* where a thread can be in it */
+    uint8_t code[sizeof(stub)];
+
+    for (size_t i = 0; i < ARRAY_SIZE(boundaries); i++)
+        if (object_read(program, elf_address - boundaries[i], code, sizeof(code)) == sizeof(code) &&
+            !memcmp(code, stub, sizeof(code)))
+            return true;
+    return false;
+}
+
+/* Returns the length of the indirect call (opcode ff /2) with this ModRM and SIB, or 0 if it is none. */
+static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
+{
+    const unsigned int mode = modrm >> 6, base = modrm & 7;
+    const bool has_sib = mode != 3 && base == 4;
+    const bool absolute = mode == 0 && (has_sib ? sib & 7U : base) == 5;
+
+    if ((modrm >> 3 & 7) != 2)
+        return 0;
+    return 2U + has_sib + (mode == 2 || absolute ? 4U : mode == 1);
+}
+
+bool follows_call(const struct object *program, uint64_t elf_address)
+{
+    enum {
+        LONGEST = 7,
+        DIRECT_CALL = 0xe8,
+        DIRECT_LENGTH = 5,
+        INDIRECT = 0xff
+    };
+    uint8_t code[LONGEST + 1] = {0};
+
+    if (object_read(program, elf_address - LONGEST, code, LONGEST) != LONGEST)
+        return false;
+    for (size_t length = 2; length <= LONGEST; length++) {
+        const uint8_t *start = code + LONGEST - length;
+
+        if (start[0] == INDIRECT && indirect_call_length(start[1], start[2]) == length)
+            return true;
+    }
+    return code[LONGEST - DIRECT_LENGTH] == DIRECT_CALL;
+}

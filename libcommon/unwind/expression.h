@@ -1,0 +1,16 @@
+/* The DWARF expressions of call-frame data: PLT stubs, realigned stacks, hand-written assembly, signal
+ * frames. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "unwind/rule.h"
+
+struct expression {
+    size_t count;
+    const Dwarf_Op *operations;
+};
+
+/* False on an unknown register, an unreadable word, a jump or a malformed expression. */
+bool expression_evaluate(const struct expression *expression, const struct machine_state *state, uint64_t cfa,
+                         struct stack_memory *memory, uint64_t *result);

@@ -1,0 +1,59 @@
+/* How to get from one frame's registers to its caller's. Every way of unwinding comes down to a rule. */
+#pragma once
+
+#include "base/arena.h"
+#include "unwind/stack_memory.h"
+
+/* Bases of a formula, besides the registers. */
+enum {
+    BASE_CFA = REGISTER_COUNT, /* DWARF's canonical frame address: the stack pointer before the call */
+    BASE_EXPRESSION,
+    BASE_UNKNOWN,
+};
+
+struct expression;
+
+/* A value: base plus offset or, if `load`, the word stored there. */
+struct formula {
+    uint8_t base;
+    bool load;
+    union {
+        int64_t offset;
+        const struct expression *expression;
+    };
+};
+
+struct restore {
+    uint32_t reg;
+    struct formula value;
+};
+
+struct rule {
+    bool is_root;   /* there is no caller */
+    bool is_signal; /* the "caller" was interrupted, and may be on another stack */
+    struct formula cfa;
+    uint32_t
+        restore_count; /* other registers keep their values, but for the stack pointer: it becomes the CFA */
+    const struct restore *restores;
+};
+
+/* Registers part way up a stack. */
+struct machine_state {
+    struct registers registers;
+    uint64_t unknown; /* a bit for each register whose saved value could not be read */
+};
+
+static inline bool machine_state_get(const struct machine_state *state, uint64_t reg, uint64_t *value)
+{
+    if (reg >= REGISTER_COUNT || (state->unknown >> reg & 1))
+        return false;
+    *value = state->registers.value[reg];
+    return true;
+}
+
+/* Returns a copy of `rule` and its restores in `arena`, or NULL. */
+const struct rule *rule_copy(const struct rule *rule, struct arena *arena);
+
+/* False if the caller's stack pointer or program counter cannot be had. */
+bool rule_apply(const struct rule *rule, const struct machine_state *callee, struct stack_memory *memory,
+                struct machine_state *caller);

@@ -1,0 +1,26 @@
+/* The stacks of one event, as frames. */
+#pragma once
+
+#include "object/module.h"
+
+/* Why a stack ends where it does. */
+enum stack_end {
+    STACK_WHOLE,
+    STACK_DEPTH_LIMIT,
+    STACK_SIZE_LIMIT,
+    STACK_UNREADABLE,
+    STACK_NO_UNWIND_DATA,
+    STACK_FILE_GONE,
+    STACK_NO_MAPPING,
+    STACK_32_BIT,
+    STACK_KERNEL_DEPTH_LIMIT,
+    STACK_KERNEL_MISSED,
+    STACK_END_COUNT,
+};
+
+struct stack {
+    struct frames frames; /* the kernel's, then the user's */
+    size_t kernel_count;
+    enum stack_end kernel_end;
+    enum stack_end user_end;
+};

@@ -1,0 +1,162 @@
+#include "unwind/unwinder.h"
+
+#include "unwind/conventions.h"
+
+enum {
+    /* How much may lie between a thread's outermost frames and the top of its stack: thread-local data,
+     * mostly. */
+    MAX_ROOT_DISTANCE = 16 * 1024,
+};
+
+struct cursor {
+    struct rule_book *book;
+    const struct unwind_request *request;
+    struct stack_memory memory;
+    struct machine_state state;
+    struct frame frame;
+    bool is_mapped;
+};
+
+enum step {
+    STEP_FAILED,
+    STEP_TAKEN,
+    STEP_AT_ROOT,
+};
+
+static uint64_t stack_pointer(const struct machine_state *state)
+{
+    return state->registers.value[REGISTER_SP];
+}
+
+static bool locate(const struct cursor *cursor, uint64_t address, bool after_call, struct frame *frame)
+{
+    return address_space_locate(cursor->request->space, address, after_call, cursor->request->time, frame);
+}
+
+static void move_to(struct cursor *cursor, const struct machine_state *state, bool after_call)
+{
+    cursor->state = *state;
+    cursor->is_mapped = locate(cursor, state->registers.value[REGISTER_PC], after_call, &cursor->frame);
+}
+
+static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
+{
+    struct machine_state caller;
+
+    if (rule->is_root)
+        return STEP_AT_ROOT;
+    if (!rule_apply(rule, &cursor->state, &cursor->memory, &caller))
+        return STEP_FAILED;
+    if (caller.registers.value[REGISTER_PC] == 0 && !rule->is_signal)
+        return STEP_AT_ROOT;
+    move_to(cursor, &caller, !rule->is_signal);
+    return STEP_TAKEN;
+}
+
+enum verdict {
+    NOT_A_RETURN_ADDRESS,
+    MAYBE_A_RETURN_ADDRESS, /* in code that we cannot read */
+    A_RETURN_ADDRESS,
+};
+
+static enum verdict judge(const struct cursor *cursor, uint64_t address)
+{
+    struct frame frame;
+
+    if (!locate(cursor, address, true, &frame))
+        return NOT_A_RETURN_ADDRESS;
+
+    const struct site *site = rule_book_site(cursor->book, &frame);
+    if (!site->has_code)
+        return MAYBE_A_RETURN_ADDRESS;
+    return site->is_return_address ? A_RETURN_ADDRESS : NOT_A_RETURN_ADDRESS;
+}
+
+static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
+{
+    struct machine_state caller;
+
+    if (!rule || !rule_apply(rule, &cursor->state, &cursor->memory, &caller) ||
+        stack_pointer(&caller) <= stack_pointer(&cursor->state) ||
+        judge(cursor, caller.registers.value[REGISTER_PC]) == NOT_A_RETURN_ADDRESS)
+        return STEP_FAILED;
+    move_to(cursor, &caller, true);
+    return STEP_TAKEN;
+}
+
+/*
+ * A thread's first functions never return, so their code does not tell where their frames end; but they are
+ * close to the top of the stack. If no return address is left up there, this is the root. If just one is, it
+ * is the caller. That also ends the stack at the loader's entry point, which has no unwind data.
+ */
+static enum step step_by_elimination(struct cursor *cursor)
+{
+    const uint64_t top = cursor->request->copy->top, sp = stack_pointer(&cursor->state);
+    struct machine_state caller = {.unknown = ~(1ULL << REGISTER_SP | 1ULL << REGISTER_PC)};
+
+    if (!cursor->is_mapped || top - sp > MAX_ROOT_DISTANCE)
+        return STEP_FAILED;
+    for (uint64_t slot = sp, word; slot + sizeof(word) <= top; slot += sizeof(word)) {
+        const enum verdict verdict =
+            stack_memory_read(&cursor->memory, slot, &word) ? judge(cursor, word) : NOT_A_RETURN_ADDRESS;
+
+        if (verdict == NOT_A_RETURN_ADDRESS)
+            continue;
+        if (verdict == MAYBE_A_RETURN_ADDRESS || stack_pointer(&caller) ||
+            (slot + sizeof(word)) % ARCH_STACK_ALIGNMENT)
+            return STEP_FAILED;
+        caller.registers.value[REGISTER_SP] = slot + sizeof(word);
+        caller.registers.value[REGISTER_PC] = word;
+    }
+    if (!stack_pointer(&caller))
+        return STEP_AT_ROOT;
+    move_to(cursor, &caller, true);
+    return STEP_TAKEN;
+}
+
+static enum step step(struct cursor *cursor, const struct site *site)
+{
+    cursor->memory.read_past_limit = false;
+    if (site->rule && !site->is_inferred)
+        return step_by_rule(cursor, site->rule);
+    if (step_by_guess(cursor, site->rule) || step_by_guess(cursor, &frame_pointer_rule))
+        return STEP_TAKEN;
+    return step_by_elimination(cursor);
+}
+
+static enum stack_end explain_failure(const struct cursor *cursor, const struct site *site)
+{
+    if (!cursor->is_mapped)
+        return STACK_NO_MAPPING;
+    if (cursor->memory.read_past_limit)
+        return STACK_SIZE_LIMIT;
+    if (site->rule && !site->is_inferred)
+        return STACK_UNREADABLE;
+    return cursor->frame.kind == FRAME_FILE && !site->has_code ? STACK_FILE_GONE : STACK_NO_UNWIND_DATA;
+}
+
+struct error *unwind(struct rule_book *book, const struct unwind_request *request, struct frames *frames,
+                     enum stack_end *end)
+{
+    struct cursor cursor = {
+        .book = book, .request = request, .memory = {request->copy, request->stack_bytes}};
+
+    move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
+    for (uint32_t depth = 0; depth < request->max_frames; depth++) {
+        const struct site *site = rule_book_site(book, &cursor.frame);
+
+        /* Nothing called the stub that a signal handler returns to: the kernel put its first byte on the
+         * stack. */
+        if (site->rule && site->rule->is_signal)
+            cursor.frame.after_call = 0;
+        TRY_ALLOC(VECTOR_PUSH(frames, cursor.frame));
+
+        const enum step outcome = step(&cursor, site);
+        if (outcome != STEP_TAKEN) {
+            *end = outcome == STEP_AT_ROOT ? STACK_WHOLE : explain_failure(&cursor, site);
+            return NULL;
+        }
+    }
+    *end = STACK_DEPTH_LIMIT;
+    return NULL;
+}
