@@ -1,0 +1,109 @@
+#include "capture/capture.h"
+
+#include "base/clock.h"
+#include "capture/kernel_namer.h"
+#include "capture/loader.h"
+#include "capture/stack_decoder.h"
+
+/* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
+#define LONGEST_DELAY (2 * SECOND)
+
+struct capture {
+    struct bpf_object *bpf;
+    struct target *target;
+    struct tracker *tracker;
+    struct stack_decoder *decoder;
+    struct channel *channel;
+    struct kernel_name_service kernel_names;
+    uint64_t emptied_at;
+};
+
+static struct error *load(const struct capture_request *request, struct target *target)
+{
+    struct bpf_object *bpf = *request->skeleton->obj;
+    struct capture_settings *settings = request->settings;
+
+    settings->stack = (struct stack_settings){
+        .kernel = request->stacks.kernel,
+        .user = request->stacks.user,
+        .max_bytes = request->stacks.user ? request->stacks.max_bytes : 0,
+        .slots_per_cpu = 1,
+    };
+    TRY(loader_check_host());
+    TRY(target_configure(target, bpf, &settings->target));
+    TRY(channel_configure(bpf, request->events_per_second, &settings->stack));
+    TRY(loader_load(request->skeleton));
+    return target_attach(target, bpf);
+}
+
+struct error *capture_open(const struct capture_request *request, struct target *target,
+                           struct locator *locator, struct capture **result)
+{
+    AUTO(capture) struct capture *capture = malloc(sizeof(*capture));
+
+    TRY_ALLOC(capture);
+    *capture = (struct capture){.bpf = *request->skeleton->obj, .target = target};
+    TRY(load(request, target));
+    if (request->stacks.user)
+        TRY(tracker_start(target, &capture->tracker));
+    TRY(stack_decoder_new(capture->tracker, locator, request->stacks.max_frames, &capture->decoder));
+    TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
+    *result = TAKE(capture);
+    return NULL;
+}
+
+void capture_free(struct capture *capture)
+{
+    if (!capture)
+        return;
+    channel_free(capture->channel);
+    stack_decoder_free(capture->decoder);
+    tracker_free(capture->tracker);
+    free(capture);
+}
+
+void capture_start(struct capture *capture)
+{
+    target_set_active(capture->target, true);
+}
+
+int capture_fd(const struct capture *capture)
+{
+    return channel_fd(capture->channel);
+}
+
+struct error *capture_poll(struct capture *capture, bool *busy)
+{
+    const uint64_t now = clock_now();
+    bool emptied;
+
+    TRY(channel_read(capture->channel, &emptied));
+    if (emptied)
+        capture->emptied_at = now;
+    if (capture->tracker)
+        TRY(tracker_tend(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
+    *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker));
+    return NULL;
+}
+
+struct error *capture_stop(struct capture *capture)
+{
+    target_set_active(capture->target, false);
+    return channel_finish(capture->channel);
+}
+
+struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
+                             const struct stack **stack)
+{
+    return stack_decoder_decode(capture->decoder, record, rest, stack);
+}
+
+struct error *capture_counters(const struct capture *capture, uint64_t counters[COUNTER_COUNT])
+{
+    return channel_counters(capture->channel, counters);
+}
+
+struct kernel_namer capture_kernel_namer(struct capture *capture)
+{
+    return kernel_namer_for(capture->bpf, &capture->kernel_names);
+}

@@ -1,0 +1,63 @@
+/* A tool's BPF object at work: loaded, aimed at its targets, and giving records whose stacks can be decoded.
+ */
+#pragma once
+
+#include "capture/channel.h"
+#include "capture/target.h"
+#include "symbols/symbolizer.h"
+#include "unwind/stack.h"
+
+struct stack_options {
+    bool kernel;
+    bool user;
+    uint32_t max_frames;
+    uint32_t max_bytes;
+};
+
+struct capture_request {
+    struct bpf_object_skeleton *skeleton; /* opened, and not yet loaded */
+    struct capture_settings *settings;    /* in its read-only data */
+    uint64_t events_per_second;           /* expected at most, to size the buffer by */
+    struct stack_options stacks;
+    record_handler *handler;
+    void *context;
+};
+
+/* Starts a request for the opened skeleton `bpf`. */
+#define CAPTURE_REQUEST(bpf, rate) \
+    ((struct capture_request){     \
+        .skeleton = (bpf)->skeleton, .settings = &(bpf)->rodata->settings, .events_per_second = (rate)})
+
+/* Lets a pointer to the skeleton `struct type` be declared AUTO(type). */
+#define DEFINE_AUTO_SKELETON(type)                       \
+    static inline void type##_release(struct type **bpf) \
+    {                                                    \
+        type##__destroy(*bpf);                           \
+    }
+
+struct capture;
+
+/* Takes no events until capture_start(). `target` and `locator` must outlive the result. */
+struct error *capture_open(const struct capture_request *request, struct target *target,
+                           struct locator *locator, struct capture **result);
+void capture_free(struct capture *capture);
+DEFINE_AUTO(capture)
+
+void capture_start(struct capture *capture);
+
+/* Returns a descriptor that becomes readable when capture_poll() should not wait for its next turn. */
+int capture_fd(const struct capture *capture);
+
+/* Hands waiting records to the handler. Sets `busy` if there is more to do at once. */
+struct error *capture_poll(struct capture *capture, bool *busy);
+
+/* Takes no more events, and hands over the last records. */
+struct error *capture_stop(struct capture *capture);
+
+/* For the handler: `rest` is what follows the record. The result is valid until the next call. */
+struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
+                             const struct stack **stack);
+
+struct error *capture_counters(const struct capture *capture, uint64_t counters[COUNTER_COUNT]);
+
+struct kernel_namer capture_kernel_namer(struct capture *capture);

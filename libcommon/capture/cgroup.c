@@ -1,0 +1,79 @@
+#include "capture/cgroup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+struct cgroup {
+    int folder;
+    uint64_t id;
+    uint64_t last_populated; /* 0 if never */
+};
+
+struct error *cgroup_open(const char *path, struct cgroup **result)
+{
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct statfs file_system;
+    struct stat status;
+
+    if (folder < 0 || fstatfs(folder, &file_system) || fstat(folder, &status))
+        return error_advise(error_errno(errno, "cannot open the cgroup %s", path),
+                            "give its whole path, which starts with /sys/fs/cgroup");
+    if (file_system.f_type != CGROUP2_SUPER_MAGIC)
+        return error_new("%s is not a cgroup v2 folder; `findmnt -t cgroup2` shows where those are", path);
+    TRY_ALLOC(*result = malloc(sizeof(**result)));
+    **result = (struct cgroup){.folder = take_fd(&folder), .id = status.st_ino};
+    cgroup_has_ended(*result); /* notes whether it has processes now */
+    return NULL;
+}
+
+void cgroup_free(struct cgroup *cgroup)
+{
+    if (cgroup)
+        close(cgroup->folder);
+    free(cgroup);
+}
+
+uint64_t cgroup_id(const struct cgroup *cgroup)
+{
+    return cgroup->id;
+}
+
+static struct error *list_below(int at, const char *name, struct pid_list *pids)
+{
+    AUTO(directory) DIR *folder = file_open_directory(at, name);
+    AUTO(stream) FILE *members = folder ? file_open_stream(dirfd(folder), "cgroup.procs") : NULL;
+
+    for (char line[32]; members && fgets(line, sizeof(line), members);) {
+        const uint32_t pid = (uint32_t)strtoul(line, NULL, 10);
+
+        if (pid) /* 0 stands for one outside our pid namespace */
+            TRY_ALLOC(VECTOR_PUSH(pids, pid));
+    }
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            TRY(list_below(dirfd(folder), entry->d_name, pids));
+    return NULL;
+}
+
+struct error *cgroup_list_processes(const struct cgroup *cgroup, struct pid_list *pids)
+{
+    return list_below(cgroup->folder, ".", pids);
+}
+
+bool cgroup_has_ended(struct cgroup *cgroup)
+{
+    AUTO(stream) FILE *events = file_open_stream(cgroup->folder, "cgroup.events");
+    char line[32];
+
+    if (!events) /* the root has no such file either */
+        return faccessat(cgroup->folder, "cgroup.procs", F_OK, 0) && errno == ENOENT;
+    if (fgets(line, sizeof(line), events) && !strcmp(line, "populated 1\n"))
+        cgroup->last_populated = clock_now();
+    return cgroup->last_populated && clock_now() - cgroup->last_populated > SECOND;
+}

@@ -1,0 +1,124 @@
+#include "capture/channel.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "base/clock.h"
+#include "capture/perf_event.h"
+
+enum {
+    RECORDS_PER_READ = 1024,
+    /* The buffer holds a tenth of a second of these: far more than the usual 3 KiB. */
+    GENEROUS_RECORD_SIZE = 16 * 1024,
+    SMALLEST_RING = 1 << 20,
+    LARGEST_RING = 128 << 20,
+};
+
+struct channel {
+    struct ring_buffer *ring;
+    int counters;
+    record_handler *handler;
+    void *context;
+    struct error *error;
+    uint64_t received;
+};
+
+struct error *channel_configure(struct bpf_object *bpf, uint64_t events_per_second,
+                                struct stack_settings *settings)
+{
+    struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
+    const uint64_t slot_size =
+        align_up(sizeof(struct scratch_slot) + settings->max_bytes + ARCH_RED_ZONE + ARCH_PAGE_SIZE, 8);
+    const uint64_t wanted = MAX(events_per_second / 10 * GENEROUS_RECORD_SIZE, 4 * slot_size);
+    uint32_t ring_size = SMALLEST_RING;
+
+    while (ring_size < wanted && ring_size < LARGEST_RING)
+        ring_size *= 2;
+    settings->wake_threshold = ring_size / 8;
+    if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "events"), ring_size) ||
+        bpf_map__set_max_entries(scratch, possible_cpu_count() * settings->slots_per_cpu) ||
+        bpf_map__set_value_size(scratch, (uint32_t)slot_size))
+        return error_errno(errno, "cannot size the BPF buffers");
+    return NULL;
+}
+
+/* A negative result makes libbpf stop after this record. */
+static int on_record(void *context, void *data, size_t size)
+{
+    struct channel *channel = context;
+
+    channel->error = channel->handler(channel->context, (struct bytes){data, size});
+    return ++channel->received % RECORDS_PER_READ == 0 || channel->error ? -EINTR : 0;
+}
+
+struct error *channel_open(const struct bpf_object *bpf, record_handler *handler, void *context,
+                           struct channel **result)
+{
+    AUTO(channel) struct channel *channel = malloc(sizeof(*channel));
+
+    TRY_ALLOC(channel);
+    *channel = (struct channel){
+        .counters = bpf_object__find_map_fd_by_name(bpf, "counters"),
+        .handler = handler,
+        .context = context,
+        .ring = ring_buffer__new(bpf_object__find_map_fd_by_name(bpf, "events"), on_record, channel, NULL),
+    };
+    if (!channel->ring)
+        return error_errno(errno, "cannot map the event buffer");
+    *result = TAKE(channel);
+    return NULL;
+}
+
+void channel_free(struct channel *channel)
+{
+    if (channel)
+        ring_buffer__free(channel->ring);
+    free(channel);
+}
+
+int channel_fd(const struct channel *channel)
+{
+    return ring_buffer__epoll_fd(channel->ring);
+}
+
+struct error *channel_read(struct channel *channel, bool *emptied)
+{
+    *emptied = ring_buffer__consume(channel->ring) >= 0;
+    return TAKE(channel->error);
+}
+
+struct error *channel_finish(struct channel *channel)
+{
+    /* A program may be in mid-event on another CPU, or preempted there. */
+    for (int naps = 0; naps < 1000;) {
+        uint64_t counters[COUNTER_COUNT];
+        bool emptied;
+
+        TRY(channel_read(channel, &emptied));
+        if (!emptied)
+            continue;
+        TRY(channel_counters(channel, counters));
+        if (counters[COUNTER_SEEN] ==
+            channel->received + counters[COUNTER_BUFFER_FULL] + counters[COUNTER_NO_SLOT])
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        naps++;
+    }
+    return NULL;
+}
+
+struct error *channel_counters(const struct channel *channel, uint64_t counters[COUNTER_COUNT])
+{
+    const uint32_t cpu_count = possible_cpu_count();
+    AUTO_FREE uint64_t *per_cpu = calloc(cpu_count, sizeof(*per_cpu));
+
+    TRY_ALLOC(per_cpu);
+    for (uint32_t counter = 0; counter < COUNTER_COUNT; counter++) {
+        if (bpf_map_lookup_elem(channel->counters, &counter, per_cpu))
+            return error_errno(errno, "cannot read the BPF counters");
+        counters[counter] = 0;
+        for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
+            counters[counter] += per_cpu[cpu];
+    }
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* The user-space half of bpf/events.h: the ring buffer, the scratch slots and the counters. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "base/error.h"
+#include "base/reader.h"
+#include "bpf/records.h"
+
+/* Before `bpf` is loaded: sizes the buffers for `events_per_second`, and finishes `settings` to match. */
+struct error *channel_configure(struct bpf_object *bpf, uint64_t events_per_second,
+                                struct stack_settings *settings);
+
+typedef struct error *record_handler(void *context, struct bytes record);
+
+struct channel;
+
+struct error *channel_open(const struct bpf_object *bpf, record_handler *handler, void *context,
+                           struct channel **result);
+void channel_free(struct channel *channel);
+DEFINE_AUTO(channel)
+
+/* Returns a descriptor that becomes readable when the buffer starts to fill. */
+int channel_fd(const struct channel *channel);
+
+/* Hands waiting records to the handler. It stops early, with `emptied` false, rather than run on under a
+ * flood. */
+struct error *channel_read(struct channel *channel, bool *emptied);
+
+/* Once BPF takes no new events: reads until each one that it has counted is accounted for. */
+struct error *channel_finish(struct channel *channel);
+
+/* Sums BPF's counters over the CPUs. */
+struct error *channel_counters(const struct channel *channel, uint64_t counters[COUNTER_COUNT]);

@@ -1,0 +1,91 @@
+#include "capture/command.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+struct command {
+    const char *name;
+    pid_t pid; /* 0 once waited for */
+    int gate;  /* a byte through it says go, and an errno comes back if exec fails; -1 once used */
+};
+
+static _Noreturn void run_child(char *const argv[], int gate, bool stdout_to_stderr)
+{
+    char go;
+
+    if (read(gate, &go, 1) == 1) {
+        if (stdout_to_stderr)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
+        execvp(argv[0], argv);
+        send(gate, &errno, sizeof(errno), MSG_NOSIGNAL);
+    }
+    _exit(127);
+}
+
+struct error *command_prepare(char *const argv[], bool stdout_to_stderr, struct command **result)
+{
+    AUTO_FREE struct command *command = malloc(sizeof(*command));
+    int ends[2];
+
+    TRY_ALLOC(command);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return error_errno(errno, "cannot prepare the command");
+
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    const pid_t pid = fork();
+    if (pid < 0)
+        return error_errno(errno, "cannot fork the command");
+    if (pid == 0) {
+        close(ours);
+        run_child(argv, theirs, stdout_to_stderr);
+    }
+    signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, the exit status would be thrown away */
+    *command = (struct command){.name = argv[0], .pid = pid, .gate = take_fd(&ours)};
+    *result = TAKE(command);
+    return NULL;
+}
+
+void command_free(struct command *command)
+{
+    if (command && command->gate >= 0) {
+        close(command->gate);
+        command_wait(command);
+    }
+    free(command);
+}
+
+uint32_t command_pid(const struct command *command)
+{
+    return (uint32_t)command->pid;
+}
+
+struct error *command_start(struct command *command)
+{
+    AUTO_CLOSE int gate = take_fd(&command->gate);
+    int code;
+
+    /* If a signal has killed it meanwhile, that is its exit status. */
+    if (send(gate, "", 1, MSG_NOSIGNAL) != 1 || recv(gate, &code, sizeof(code), 0) != sizeof(code))
+        return NULL;
+    command_wait(command);
+    return error_advise(error_errno(code, "cannot run %s", command->name),
+                        code == ENOENT ? "check its spelling and PATH"
+                                       : "check that it is an executable file");
+}
+
+bool command_is_running(const struct command *command)
+{
+    return command->pid && command->gate < 0;
+}
+
+int command_wait(struct command *command)
+{
+    int status = 0;
+
+    while (waitpid(command->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    command->pid = 0;
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}

@@ -1,0 +1,16 @@
+/* The user-space half of bpf/kernel_names.h. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "bpf/records.h"
+#include "symbols/symbolizer.h"
+
+struct kernel_name_service {
+    int program;
+    int map;
+    char text[KERNEL_NAME_SIZE];
+};
+
+/* `service` and the loaded `bpf` must outlive the result. */
+struct kernel_namer kernel_namer_for(const struct bpf_object *bpf, struct kernel_name_service *service);

@@ -1,0 +1,68 @@
+#include "capture/loader.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+static bool has_capability(unsigned int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+    return !syscall(SYS_capget, &header, sets) &&
+           (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+struct error *loader_check_host(void)
+{
+    if (!has_capability(CAP_SYS_ADMIN) && !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+        return error_new("not permitted to trace without CAP_BPF and CAP_PERFMON; run it as root, with sudo");
+    if (access("/sys/kernel/btf/vmlinux", R_OK))
+        return error_new("the kernel's type information (BTF) is not at /sys/kernel/btf/vmlinux; "
+                         "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");
+    return NULL;
+}
+
+/* Distributions backport features, so they are tried, and the version is only for the message. */
+static const char *missing_feature(void)
+{
+    if (libbpf_probe_bpf_map_type(BPF_MAP_TYPE_RINGBUF, NULL) != 1)
+        return "BPF ring buffers";
+    if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_task_pt_regs, NULL) != 1)
+        return "bpf_task_pt_regs";
+    if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) != 1)
+        return "bpf_loop";
+    return NULL;
+}
+
+struct error *loader_load(struct bpf_object_skeleton *skeleton)
+{
+    const int code = -bpf_object__load_skeleton(skeleton);
+    if (!code)
+        return NULL;
+
+    if (code == EPERM)
+        return error_new("not permitted to load BPF, even with the capabilities; "
+                         "run it on the host or in a privileged container, and with kernel lockdown off");
+    if (code == ENOMEM)
+        return error_new(
+            "no memory for the BPF maps; lower --max-stack-size, or raise the cgroup's memory limit");
+
+    const char *missing = missing_feature();
+    struct utsname host;
+    uname(&host);
+    if (missing)
+        return error_new("this kernel (%s) is too old: it lacks %s; use Linux 6.1 or later", host.release,
+                         missing);
+    return error_advise(error_errno(code, "this kernel (%s) refused the BPF programs", host.release),
+                        "Linux 6.1 or later is needed, and -v shows the reason");
+}
+
+struct error *loader_attach(const struct bpf_program *program, struct bpf_link **link)
+{
+    if (!bpf_program__autoload(program))
+        return NULL;
+    *link = bpf_program__attach(program);
+    return *link ? NULL : error_errno(errno, "cannot attach to %s", bpf_program__section_name(program));
+}

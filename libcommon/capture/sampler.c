@@ -1,0 +1,60 @@
+#include "capture/sampler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+uint64_t sampling_rate(const struct sampling *sampling)
+{
+    const uint64_t per_cpu = sampling->period ? SECOND / sampling->period + 1 : sampling->frequency;
+
+    return per_cpu * (uint64_t)(sampling->cpu < 0 ? sysconf(_SC_NPROCESSORS_ONLN) : 1);
+}
+
+static struct error *check_frequency(uint64_t frequency)
+{
+    AUTO(stream) FILE *setting = file_open_stream(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate");
+    char text[32];
+    const uint64_t limit =
+        setting && fgets(text, sizeof(text), setting) ? strtoull(text, NULL, 10) : UINT64_MAX;
+
+    if (frequency <= limit)
+        return NULL;
+    return error_new("%" PRIu64 " Hz is above this kernel's limit of %" PRIu64
+                     " Hz; lower -F, or raise kernel.perf_event_max_sample_rate",
+                     frequency, limit);
+}
+
+static struct perf_event_attr choose_event(const struct sampling *sampling)
+{
+    const struct perf_event_attr cycles = {
+        .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES, .sample_period = sampling->period};
+    struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+
+    if (!sampling->period) {
+        clock.freq = true;
+        clock.sample_freq = sampling->frequency;
+        return clock;
+    }
+    AUTO_CLOSE int trial = perf_event_open(&cycles, 0, -1);
+    clock.sample_period = sampling->period;
+    return trial >= 0 ? cycles : clock;
+}
+
+struct error *sampler_attach(const struct sampling *sampling, const struct bpf_program *program,
+                             struct perf_events *events)
+{
+    const struct perf_event_attr attributes = choose_event(sampling);
+
+    if (!sampling->period)
+        TRY(check_frequency(sampling->frequency));
+    TRY(perf_events_open(&attributes, sampling->cpu, "take samples", events));
+    VECTOR_FOR_EACH (fd, events)
+        if (ioctl(*fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)))
+            return error_errno(errno, "cannot attach BPF to the sampling event");
+    return NULL;
+}

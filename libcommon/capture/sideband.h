@@ -1,0 +1,29 @@
+/* The kernel's running account of forks, execs and executable mappings, merged from all CPUs into time order.
+ */
+#pragma once
+
+#include "capture/perf_event.h"
+#include "process/perf_record.h"
+
+struct sideband;
+
+struct error *sideband_open(struct sideband **result);
+void sideband_free(struct sideband *sideband);
+DEFINE_AUTO(sideband)
+
+/* Each of these becomes readable when a record arrives. */
+const struct perf_events *sideband_events(const struct sideband *sideband);
+
+struct sideband_visitor {
+    struct error *(*record)(void *context, const struct perf_record *record);
+    /* A buffer filled up, so records between these two times may be missing. */
+    struct error *(*loss)(void *context, uint64_t from, uint64_t until);
+    void *context;
+};
+
+/* Visits every record up to the present, which it returns in `horizon`. One thread at a time. */
+struct error *sideband_drain(struct sideband *sideband, const struct sideband_visitor *visitor,
+                             uint64_t *horizon);
+
+/* Whether records arrived during the last drain. No descriptor will announce those again. */
+bool sideband_has_waiting(const struct sideband *sideband);

@@ -1,0 +1,18 @@
+/* Turns the stacks in a BPF record into frames. */
+#pragma once
+
+#include "capture/tracker.h"
+#include "symbols/locator.h"
+#include "unwind/stack.h"
+
+struct stack_decoder;
+
+/* `tracker` and `locator` must outlive the decoder. */
+struct error *stack_decoder_new(struct tracker *tracker, struct locator *locator, uint32_t max_frames,
+                                struct stack_decoder **result);
+void stack_decoder_free(struct stack_decoder *decoder);
+DEFINE_AUTO(stack_decoder)
+
+/* `rest` is what follows the record. The result is valid until the next call. */
+struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct stack_record *record,
+                                   struct bytes rest, const struct stack **result);

@@ -1,0 +1,51 @@
+/* Who is traced. This is the user-space half of bpf/targets.h. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "bpf/records.h"
+#include "process/procfs.h"
+
+/* What the user asked for: at most one of the first four. None is the whole system. */
+struct target_spec {
+    struct pid_list pids;
+    struct pid_list tids;
+    const char *cgroup;
+    char *const *command;
+    bool follow;
+    bool include_idle;
+    const char *cgroup_map; /* pinned maps that narrow any of those */
+    const char *mount_namespace_map;
+};
+
+struct target;
+
+/* Checks that the targets exist. `command_pid` is the prepared command's, or 0. `spec` must outlive the
+ * result. */
+struct error *target_open(const struct target_spec *spec, uint32_t command_pid, struct target **result);
+void target_free(struct target *target);
+DEFINE_AUTO(target)
+
+/* Before `bpf` is loaded. */
+struct error *target_configure(const struct target *target, struct bpf_object *bpf,
+                               struct target_settings *settings);
+
+/* After it is loaded: attaches the programs that follow forks, and marks the targets. */
+struct error *target_attach(struct target *target, struct bpf_object *bpf);
+
+/* BPF takes events only while this is set. */
+void target_set_active(struct target *target, bool active);
+
+/* Whether we keep track of a process, and of a child that it forks. Any thread may ask. */
+bool target_follows(const struct target *target, uint32_t pid);
+bool target_follows_child_of(const struct target *target, uint32_t parent);
+
+/* Appends the processes that are targets already, and so have mappings that no event will tell of. */
+struct error *target_list_running(const struct target *target, struct pid_list *pids);
+
+/* Returns a descriptor for /proc, which the target owns. */
+int target_proc(const struct target *target);
+
+/* Returns a descriptor that becomes readable when it is worth asking target_has_ended(); or -1. */
+int target_exit_fd(const struct target *target);
+bool target_has_ended(struct target *target);

@@ -1,0 +1,121 @@
+#include "capture/tracker.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "capture/watcher.h"
+
+#define SNAPSHOT_BUDGET (20 * MILLISECOND)
+#define PRUNE_INTERVAL SECOND
+
+struct tracker {
+    int proc;
+    struct module_cache *modules;
+    struct watcher *watcher;
+    struct process_table table;
+    struct process_events events;
+    uint64_t horizon; /* the table has every event up to here */
+    uint64_t pruned_at;
+    struct pid_list to_snapshot;
+    VECTOR(struct mapping) snapshot;
+};
+
+struct error *tracker_start(const struct target *target, struct tracker **result)
+{
+    AUTO(tracker) struct tracker *tracker = calloc(1, sizeof(*tracker));
+
+    TRY_ALLOC(tracker);
+    tracker->proc = target_proc(target);
+    TRY(module_cache_new(tracker->proc, &tracker->modules));
+    /* Events first, snapshots second: then nothing falls between them. */
+    TRY(watcher_start(target, tracker->modules, &tracker->watcher));
+    TRY(target_list_running(target, &tracker->to_snapshot));
+    TRY(tracker_tend(tracker, 0));
+    *result = TAKE(tracker);
+    return NULL;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    watcher_free(tracker->watcher);
+    process_table_deinit(&tracker->table);
+    module_cache_free(tracker->modules);
+    free(tracker->events.items);
+    free(tracker->to_snapshot.items);
+    free(tracker->snapshot.items);
+    free(tracker);
+}
+
+static struct error *catch_up(struct tracker *tracker)
+{
+    TRY(watcher_collect(tracker->watcher, &tracker->events, &tracker->horizon));
+    VECTOR_FOR_EACH (event, &tracker->events)
+        TRY(process_table_apply(&tracker->table, event));
+    return NULL;
+}
+
+static struct error *add_to_snapshot(void *context, const struct mapping_record *record)
+{
+    struct tracker *tracker = context;
+    struct mapping mapping;
+
+    TRY(module_cache_resolve(tracker->modules, record, &mapping));
+    TRY_ALLOC(VECTOR_PUSH(&tracker->snapshot, mapping));
+    return NULL;
+}
+
+static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
+{
+    const uint64_t begun = clock_now();
+
+    tracker->snapshot.count = 0;
+    TRY(procfs_visit_mappings(tracker->proc, pid, add_to_snapshot, tracker));
+    TRY(catch_up(tracker));
+    return process_table_fill(&tracker->table, pid, begun, tracker->snapshot.items, tracker->snapshot.count);
+}
+
+struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
+                           const struct address_space **space)
+{
+    if (time > tracker->horizon)
+        TRY(catch_up(tracker));
+
+    /* An ancestor's snapshot, and if that fails the process's own. */
+    for (int tries = 0; tries < 2; tries++) {
+        const uint32_t wanted = process_table_snapshot_wanted(&tracker->table, pid, time);
+
+        if (!wanted)
+            break;
+        TRY(take_snapshot(tracker, wanted));
+    }
+    *space = process_table_find(&tracker->table, pid, time);
+    return NULL;
+}
+
+static bool process_exists(uint32_t pid)
+{
+    return !kill((pid_t)pid, 0) || errno != ESRCH;
+}
+
+struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed)
+{
+    const uint64_t now = clock_now();
+    const struct address_space *space;
+
+    while (tracker_has_work(tracker) && clock_now() - now < SNAPSHOT_BUDGET)
+        TRY(tracker_find(tracker, tracker->to_snapshot.items[--tracker->to_snapshot.count], clock_now(),
+                         &space));
+    if (now - tracker->pruned_at < PRUNE_INTERVAL)
+        return NULL;
+    tracker->pruned_at = now;
+    TRY(catch_up(tracker));
+    return process_table_prune(&tracker->table, process_exists, now, oldest_needed);
+}
+
+bool tracker_has_work(const struct tracker *tracker)
+{
+    return tracker->to_snapshot.count;
+}

@@ -1,0 +1,26 @@
+/* Keeps a process table up to date: from the watcher's events, and from /proc for what was already running.
+ */
+#pragma once
+
+#include "capture/target.h"
+#include "process/address_space.h"
+
+struct tracker;
+
+/* `target` must outlive the tracker, and the tracker every frame that is found through it. */
+struct error *tracker_start(const struct target *target, struct tracker **result);
+void tracker_free(struct tracker *tracker);
+DEFINE_AUTO(tracker)
+
+/* Finds the address space that `pid` had at `time`; NULL if that is not known. Valid until tracker_tend(). */
+struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
+                           const struct address_space **space);
+
+/*
+ * Does the work that no event waits for: snapshots targets before they can exit, and forgets dead processes.
+ * No event older than `oldest_needed` may be looked up afterwards.
+ */
+struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed);
+
+/* Whether tracker_tend() stopped early, so as not to hold up events. */
+bool tracker_has_work(const struct tracker *tracker);

@@ -1,0 +1,152 @@
+#include "capture/watcher.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "capture/sideband.h"
+
+struct watcher {
+    const struct target *target;
+    struct module_cache *modules;
+    int epoll;
+    int doorbell; /* an eventfd */
+    pthread_t thread;
+    bool has_thread;
+
+    pthread_mutex_t lock; /* over the rest */
+    struct sideband *sideband;
+    struct process_events events;
+    struct error *error;
+    bool stopping;
+};
+
+static struct error *on_record(void *context, const struct perf_record *record)
+{
+    struct watcher *watcher = context;
+    struct process_event event = {.pid = record->pid, .time = record->time};
+
+    if (record->kind == RECORD_FORK) {
+        event.kind =
+            target_follows_child_of(watcher->target, record->parent) ? PROCESS_FORKED : PROCESS_REPLACED;
+        event.parent = record->parent;
+    } else if (!target_follows(watcher->target, record->pid)) {
+        return NULL;
+    } else if (record->kind == RECORD_EXEC) {
+        event.kind = PROCESS_EXECED;
+    } else {
+        event.kind = PROCESS_MAPPED;
+        TRY(module_cache_resolve(watcher->modules, &record->mapping, &event.mapping));
+    }
+    TRY_ALLOC(VECTOR_PUSH(&watcher->events, event));
+    return NULL;
+}
+
+static struct error *on_loss(void *context, uint64_t from, uint64_t until)
+{
+    struct watcher *watcher = context;
+    const struct process_event event = {.kind = PROCESS_EVENTS_LOST, .time = from, .lost_until = until};
+
+    TRY_ALLOC(VECTOR_PUSH(&watcher->events, event));
+    return NULL;
+}
+
+/* With the lock held. */
+static void drain(struct watcher *watcher, uint64_t *horizon)
+{
+    const struct sideband_visitor visitor = {.record = on_record, .loss = on_loss, .context = watcher};
+
+    if (!watcher->error)
+        watcher->error = sideband_drain(watcher->sideband, &visitor, horizon);
+    watcher->stopping |= watcher->error != NULL;
+    if (sideband_has_waiting(watcher->sideband))
+        eventfd_write(watcher->doorbell, 1);
+}
+
+static void *watch(void *context)
+{
+    struct watcher *watcher = context;
+
+    /* It needs little time, but needs it at once, also when the targets keep every CPU busy. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), -15);
+    for (bool stopping = false; !stopping;) {
+        struct epoll_event ready[16];
+        uint64_t horizon;
+
+        epoll_wait(watcher->epoll, ready, ARRAY_SIZE(ready), -1);
+        pthread_mutex_lock(&watcher->lock);
+        if (!watcher->stopping)
+            drain(watcher, &horizon);
+        stopping = watcher->stopping;
+        pthread_mutex_unlock(&watcher->lock);
+    }
+    return NULL;
+}
+
+static struct error *wake_on(const struct watcher *watcher, int fd)
+{
+    if (fd < 0 ||
+        epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
+        return error_errno(errno, "cannot wait for mapping records");
+    return NULL;
+}
+
+struct error *watcher_start(const struct target *target, struct module_cache *modules,
+                            struct watcher **result)
+{
+    AUTO(watcher) struct watcher *watcher = malloc(sizeof(*watcher));
+
+    TRY_ALLOC(watcher);
+    *watcher = (struct watcher){
+        .target = target,
+        .modules = modules,
+        .epoll = epoll_create1(EPOLL_CLOEXEC),
+        .doorbell = eventfd(0, EFD_CLOEXEC),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    TRY(sideband_open(&watcher->sideband));
+    TRY(wake_on(watcher, watcher->doorbell));
+    VECTOR_FOR_EACH (fd, sideband_events(watcher->sideband))
+        TRY(wake_on(watcher, *fd));
+
+    const int code = pthread_create(&watcher->thread, NULL, watch, watcher);
+    if (code)
+        return error_errno(code, "cannot start a thread");
+    watcher->has_thread = true;
+    *result = TAKE(watcher);
+    return NULL;
+}
+
+void watcher_free(struct watcher *watcher)
+{
+    if (!watcher)
+        return;
+    if (watcher->has_thread) {
+        pthread_mutex_lock(&watcher->lock);
+        watcher->stopping = true;
+        pthread_mutex_unlock(&watcher->lock);
+        eventfd_write(watcher->doorbell, 1);
+        pthread_join(watcher->thread, NULL);
+    }
+    close_if_open(&watcher->epoll);
+    close_if_open(&watcher->doorbell);
+    sideband_free(watcher->sideband);
+    free(watcher->events.items);
+    error_free(watcher->error);
+    free(watcher);
+}
+
+struct error *watcher_collect(struct watcher *watcher, struct process_events *events, uint64_t *horizon)
+{
+    const struct process_events emptied = {.items = events->items, .capacity = events->capacity};
+
+    pthread_mutex_lock(&watcher->lock);
+    drain(watcher, horizon);
+    *events = watcher->events;
+    watcher->events = emptied;
+    struct error *error = TAKE(watcher->error);
+    pthread_mutex_unlock(&watcher->lock);
+    return error;
+}

@@ -1,0 +1,23 @@
+/*
+ * A thread that does nothing but read the side-band, so that it opens each mapped file within microseconds,
+ * before a short-lived process can exit. Records of processes that are not followed are dropped unread.
+ */
+#pragma once
+
+#include "capture/target.h"
+#include "process/module_cache.h"
+#include "process/process_table.h"
+
+NAMED_VECTOR(process_events, struct process_event);
+
+struct watcher;
+
+/* `target` and `modules` must outlive the watcher. */
+struct error *watcher_start(const struct target *target, struct module_cache *modules,
+                            struct watcher **result);
+void watcher_free(struct watcher *watcher);
+DEFINE_AUTO(watcher)
+
+/* Replaces `events` with all that happened since the last call, up to the time that it returns in `horizon`.
+ */
+struct error *watcher_collect(struct watcher *watcher, struct process_events *events, uint64_t *horizon);

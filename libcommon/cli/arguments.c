@@ -1,0 +1,199 @@
+#include "cli/arguments.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+enum {
+    MAX_GROUPS = 16,
+    EXIT_USAGE = 2,
+};
+
+struct parsing {
+    const struct command_line *line;
+    void *input;
+    bool answered;
+};
+
+static error_t parse_basics(int key, char *argument, struct argp_state *state)
+{
+    struct parsing *parsing = state->input;
+
+    (void)argument;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        for (size_t i = 0; parsing->line->groups[i]; i++)
+            state->child_inputs[i] = parsing->input;
+        return 0;
+    case 'h':
+        argp_state_help(state, stdout, ARGP_HELP_SHORT_USAGE | ARGP_HELP_LONG | ARGP_HELP_DOC);
+        break;
+    case 'V':
+        printf("%s (wholestack) %s\n", parsing->line->tool, WHOLESTACK_VERSION);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    parsing->answered = true;
+    return ECANCELED;
+}
+
+/* The last group: gets the operands that no other wanted. */
+static error_t refuse_operand(int key, char *argument, struct argp_state *state)
+{
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    return arguments_check(state, error_usage("unexpected argument '%s'", argument));
+}
+
+static error_t run_argp(struct parsing *parsing, int argc, char **argv)
+{
+    static const struct argp_option basics[] = {
+        {"help", 'h', NULL, 0, "Show this help", -1},
+        {"version", 'V', NULL, 0, "Show the version", -1},
+        {0},
+    };
+    static const struct argp leftovers = {.parser = refuse_operand};
+    struct argp_child children[MAX_GROUPS + 2] = {0};
+    size_t count = 0;
+
+    for (; count < MAX_GROUPS && parsing->line->groups[count]; count++)
+        children[count].argp = parsing->line->groups[count];
+    children[count].argp = &leftovers;
+
+    const struct argp root = {.options = basics,
+                              .parser = parse_basics,
+                              .args_doc = parsing->line->operands,
+                              .doc = parsing->line->help,
+                              .children = children};
+    return argp_parse(&root, argc, argv, ARGP_NO_EXIT | ARGP_NO_HELP, NULL, parsing);
+}
+
+/* Returns how many arguments come before "--". */
+static int count_ours(int argc, char **argv)
+{
+    int count = 1;
+
+    while (count < argc && strcmp(argv[count], "--") != 0)
+        count++;
+    return count;
+}
+
+struct error *arguments_parse(const struct command_line *line, int argc, char **argv, void *input,
+                              char *const **command, bool *answered)
+{
+    struct parsing parsing = {.line = line, .input = input};
+    const int ours = command ? count_ours(argc, argv) : argc;
+
+    if (ours == argc - 1)
+        return error_usage("no command after --; name one, or leave the -- out");
+    if (ours < argc)
+        *command = argv + ours + 1;
+    argv[0] = (char *)line->tool;
+
+    /* getopt writes its complaints to stderr, and has no other way to tell of them. */
+    AUTO_FREE char *complaint = NULL;
+    size_t size;
+    FILE *real_stderr = stderr, *captured = open_memstream(&complaint, &size);
+    TRY_ALLOC(captured);
+    stderr = captured;
+    const error_t code = run_argp(&parsing, ours, argv);
+    stderr = real_stderr;
+    TRY_ALLOC(!fclose(captured));
+
+    *answered = parsing.answered;
+    if (!code || parsing.answered)
+        return NULL;
+
+    char *second_line = strstr(complaint, "\nTry ");
+    const int length = (int)(second_line ? (size_t)(second_line - complaint) : size);
+    const int prefix = MIN(length, (int)strlen(line->tool) + 2);
+    if (second_line || !memchr(complaint, ';', size))
+        return error_usage("%.*s; see %s --help", length - prefix, complaint + prefix, line->tool);
+    return error_usage("%s", complaint + prefix);
+}
+
+error_t arguments_check(const struct argp_state *state, struct error *error)
+{
+    if (!error)
+        return 0;
+    fprintf(state->err_stream, "%s: %s", state->name, error->message);
+    error_free(error);
+    return EINVAL;
+}
+
+/* Returns where the digits end, or NULL if there are none or too many. */
+static const char *scan_number(const char *text, uint64_t *number)
+{
+    char *end;
+
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && !errno ? end : NULL;
+}
+
+struct error *parse_number(const char *what, const char *text, uint64_t least, uint64_t most,
+                           uint64_t *number)
+{
+    const char *end = scan_number(text, number);
+
+    if (end && !*end && *number >= least && *number <= most)
+        return NULL;
+    return error_usage("bad %s '%s'; give a whole number from %" PRIu64 " to %" PRIu64, what, text, least,
+                       most);
+}
+
+struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size)
+{
+    const char *end = scan_number(text, size);
+    const int suffix = end ? toupper((unsigned char)*end) : 0;
+    const unsigned int shift = suffix == 'K' ? 10 : suffix == 'M' ? 20 : 0;
+
+    if (end && !end[shift != 0] && *size <= most >> shift && (*size <<= shift) >= least)
+        return NULL;
+    return error_usage("bad %s '%s'; give a number of bytes from %" PRIu64 "K to %" PRIu64 "M", what, text,
+                       least >> 10, most >> 20);
+}
+
+char *next_list_item(char **list)
+{
+    for (char *item; (item = strsep(list, ","));) {
+        item += strspn(item, " \t\r\n");
+        for (size_t length = strlen(item); length && isspace((unsigned char)item[length - 1]); length--)
+            item[length - 1] = '\0';
+        if (*item)
+            return item;
+    }
+    return NULL;
+}
+
+struct error *parse_ids(const char *what, char *list, struct pid_list *ids)
+{
+    const size_t before = ids->count;
+
+    /* Spaces and newlines separate too, for -p "$(pidof nginx)". */
+    for (char *item; (item = strsep(&list, ", \t\r\n"));) {
+        uint64_t id;
+
+        if (!*item)
+            continue;
+        TRY(parse_number(what, item, 1, INT32_MAX, &id));
+        TRY_ALLOC(VECTOR_PUSH(ids, (uint32_t)id));
+    }
+    return ids->count > before ? NULL : error_usage("no %s given; name at least one", what);
+}
+
+int conclude(const char *tool, struct error *error)
+{
+    AUTO(error) struct error *owned = error;
+    SCOPED(text) struct text line = {0};
+
+    /* Whoever closed the pipe has had all that they wanted. */
+    if (!owned || owned->code == EPIPE)
+        return EXIT_SUCCESS;
+    text_append_escaped(&line, owned->message);
+    fprintf(stderr, "%s: %s\n", tool, line.failed ? "out of memory" : text_string(&line));
+    return owned->usage ? EXIT_USAGE : EXIT_FAILURE;
+}

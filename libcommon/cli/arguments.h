@@ -1,0 +1,41 @@
+/* Runs argp so that every mistake is one line, and parses the values that options take. */
+#pragma once
+
+#include <argp.h>
+
+#include "base/error.h"
+#include "process/procfs.h"
+
+struct command_line {
+    const char *tool;
+    const char *operands;             /* for the usage line */
+    const char *help;                 /* what goes before the options, "\v", and what goes after */
+    const struct argp *const *groups; /* ends with NULL; each gets the same input */
+};
+
+/*
+ * Whatever follows "--" is left in `command`, unless that is NULL. Sets `answered` if --help or --version
+ * was all that was asked for.
+ */
+struct error *arguments_parse(const struct command_line *line, int argc, char **argv, void *input,
+                              char *const **command, bool *answered);
+
+/* For a group's parser: passes on `error`, which may be NULL. */
+error_t arguments_check(const struct argp_state *state, struct error *error);
+
+/* A whole decimal number from `least` to `most`. `what` names it in the error. */
+struct error *parse_number(const char *what, const char *text, uint64_t least, uint64_t most,
+                           uint64_t *number);
+
+/* The same, with an optional K or M. */
+struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size);
+
+/* Takes the next item off a comma-separated list, which it cuts up. Skips spaces and empty items; NULL at the
+ * end. */
+char *next_list_item(char **list);
+
+/* Appends a list of process or thread ids. */
+struct error *parse_ids(const char *what, char *list, struct pid_list *ids);
+
+/* Says what went wrong, if anything did, on stderr. Consumes `error`, and returns the exit status for it. */
+int conclude(const char *tool, struct error *error);

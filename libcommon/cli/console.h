@@ -1,0 +1,21 @@
+/* What a tool says on stderr while it runs. */
+#pragma once
+
+#include "base/macros.h"
+
+struct console {
+    const char *tool;
+    bool quiet;
+    bool is_terminal;
+    bool status_shown;
+};
+
+/* Also decides where libbpf's log goes: to stderr if `verbose`, else nowhere. */
+struct console console_open(const char *tool, bool quiet, bool verbose);
+
+/* Prints "TOOL: " and a line, which may hold text from a traced program. */
+void console_say(struct console *console, const char *format, ...) PRINTF_LIKE(2);
+
+/* On a terminal, shows a line that the next one replaces. */
+void console_status(struct console *console, const char *format, ...) PRINTF_LIKE(2);
+void console_clear_status(struct console *console);

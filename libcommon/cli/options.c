@@ -1,0 +1,19 @@
+#include "cli/options.h"
+
+struct options options_for(const char *tool)
+{
+    return (struct options){
+        .tool = tool,
+        .sampling.cpu = -1,
+        .stacks = {.kernel = true, .user = true, .max_frames = 1024, .max_bytes = 128 * 1024},
+        .max_rows = 500000,
+    };
+}
+
+void options_deinit(struct options *options)
+{
+    free(options->target.pids.items);
+    free(options->target.tids.items);
+    free((void *)options->label_keys.items);
+    free(options->conditions.items);
+}

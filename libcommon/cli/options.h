@@ -1,0 +1,60 @@
+/*
+ * The options that the tracing tools share, in groups. A tool lists the groups that it wants as argp
+ * children. Each group's input is the tool's `struct options`.
+ */
+#pragma once
+
+#include <argp.h>
+
+#include "base/text.h"
+#include "capture/capture.h"
+#include "capture/sampler.h"
+#include "report/writer.h"
+
+struct options {
+    const char *tool;
+    struct target_spec target;
+    uint64_t duration; /* in seconds; 0 for no limit */
+    struct sampling sampling;
+    struct stack_options stacks;
+
+    bool has_label_keys;
+    struct key_list label_keys;
+    struct label_list conditions;
+    size_t max_rows;
+
+    const char *output_path;
+    const struct writer *writer;
+    struct report_style style;
+    bool quiet;
+    bool verbose;
+};
+
+/* Returns the defaults. */
+struct options options_for(const char *tool);
+void options_deinit(struct options *options);
+
+/* The order of the sections of --help. */
+enum option_section {
+    SECTION_TARGETS = 1,
+    SECTION_EVENTS,
+    SECTION_STACKS,
+    SECTION_NAMES,
+    SECTION_OUTPUT,
+};
+
+extern const struct argp target_options;   /* -p, --follow, --cgroup, --where, ... */
+extern const struct argp thread_options;   /* -L */
+extern const struct argp sampling_options; /* -F, -c, -C, -I, and the duration */
+extern const struct argp reach_options;    /* --max-depth, --max-stack-size */
+extern const struct argp counting_options; /* -f, -d, -U, -K, --labels, ... */
+extern const struct argp output_options;   /* -o, --format, -q, -v */
+
+/* Appends bcc's header for a sampling tool. */
+void describe_sampling(const struct options *options, struct text *header);
+
+/* Appends who is traced, as in "PID [1, 2]". */
+void describe_target(const struct target_spec *target, struct text *text);
+
+/* Sets the format, unless another has been asked for. */
+struct error *choose_writer(struct options *options, const struct writer *writer);

@@ -1,0 +1,55 @@
+#include "cli/arguments.h"
+#include "cli/options.h"
+
+enum {
+    OPTION_FORMAT = 0x100,
+};
+
+struct error *choose_writer(struct options *options, const struct writer *writer)
+{
+    if (options->writer && options->writer != writer)
+        return error_usage("the formats %s and %s were both asked for; keep one", options->writer->name,
+                           writer->name);
+    options->writer = writer;
+    return NULL;
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+
+    switch (key) {
+    case 'o':
+        options->output_path = argument;
+        return 0;
+    case OPTION_FORMAT:
+        if (!writer_named(argument))
+            return arguments_check(state, error_usage("unknown format '%s'; use %s", argument, writer_names));
+        return arguments_check(state, choose_writer(options, writer_named(argument)));
+    case 'q':
+        options->quiet = true;
+        return 0;
+    case 'v':
+        options->verbose = true;
+        return 0;
+    case ARGP_KEY_END:
+        if (options->quiet && options->verbose)
+            return arguments_check(state, error_usage("-q and -v exclude each other; keep one"));
+        options->writer =
+            (options->output_path ? writer_for_path(options->output_path) : NULL) ?: options->writer ?: &text_writer;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option table[] = {
+    {NULL, 0, NULL, 0, "Output:", SECTION_OUTPUT},
+    {"output", 'o', "FILE", 0, "Write the report here; its ending can choose the format", 0},
+    {"format", OPTION_FORMAT, "FORMAT", 0, "text (default) or folded", 0},
+    {"quiet", 'q', NULL, 0, "Nothing but errors on stderr", 0},
+    {"verbose", 'v', NULL, 0, "Each cause of loss, and libbpf's log", 0},
+    {0},
+};
+
+const struct argp output_options = {.options = table, .parser = parse};

@@ -1,0 +1,36 @@
+#include "cli/arguments.h"
+#include "cli/options.h"
+
+enum {
+    OPTION_MAX_DEPTH = 0x100,
+    OPTION_MAX_STACK_SIZE,
+};
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct stack_options *stacks = &((struct options *)state->input)->stacks;
+    struct error *error;
+    uint64_t number;
+
+    switch (key) {
+    case OPTION_MAX_DEPTH:
+        error = parse_number("depth", argument, 1, 1000000, &number);
+        stacks->max_frames = (uint32_t)number;
+        return arguments_check(state, error);
+    case OPTION_MAX_STACK_SIZE:
+        error = parse_size("stack size", argument, 1 << 10, 8 << 20, &number);
+        stacks->max_bytes = (uint32_t)number;
+        return arguments_check(state, error);
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option table[] = {
+    {"max-depth", OPTION_MAX_DEPTH, "N", 0, "Unwind at most N user frames (default 1024)", SECTION_STACKS},
+    {"perf-max-stack-depth", 0, NULL, OPTION_ALIAS, NULL, 0},
+    {"max-stack-size", OPTION_MAX_STACK_SIZE, "SIZE", 0, "Copy at most this much stack (default 128K)", 0},
+    {0},
+};
+
+const struct argp reach_options = {.options = table, .parser = parse};

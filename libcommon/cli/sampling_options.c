@@ -1,0 +1,99 @@
+#include <inttypes.h>
+
+#include "cli/arguments.h"
+#include "cli/options.h"
+
+#define DEFAULT_FREQUENCY 49 /* not 50, so that it does not keep step with periodic work */
+
+static struct error *parse_cpu(const char *text, int *cpu)
+{
+    uint64_t number;
+
+    *cpu = -1;
+    if (!strcmp(text, "-1")) /* bcc's way to say all */
+        return NULL;
+    TRY(parse_number("CPU", text, 0, INT32_MAX, &number));
+    *cpu = (int)number;
+    return NULL;
+}
+
+static struct error *settle_rate(struct sampling *sampling)
+{
+    if (sampling->frequency && sampling->period)
+        return error_usage("-F and -c both set the rate; give only one");
+    if (!sampling->frequency)
+        sampling->frequency = DEFAULT_FREQUENCY;
+    return NULL;
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    struct sampling *sampling = &options->sampling;
+
+    switch (key) {
+    case 'F':
+        return arguments_check(state,
+                               parse_number("frequency", argument, 0, INT32_MAX, &sampling->frequency));
+    case 'c':
+        return arguments_check(state, parse_number("count", argument, 1, INT64_MAX, &sampling->period));
+    case 'C':
+        return arguments_check(state, parse_cpu(argument, &sampling->cpu));
+    case 'I':
+        options->target.include_idle = true;
+        return 0;
+    case 'a':
+        options->style.annotations = true;
+        return 0;
+    case 'A':
+        options->style.addresses = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (options->duration)
+            return ARGP_ERR_UNKNOWN;
+        if (!strpbrk(argument, "0123456789"))
+            return arguments_check(
+                state,
+                error_usage("bad duration '%s'; give whole seconds, or put -- before a command", argument));
+        return arguments_check(state, parse_number("duration", argument, 1, INT32_MAX, &options->duration));
+    case ARGP_KEY_END:
+        return arguments_check(state, settle_rate(sampling));
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option table[] = {
+    {"include-idle", 'I', NULL, 0, "Idle CPUs too", SECTION_TARGETS},
+    {NULL, 0, NULL, 0, "Sampling:", SECTION_EVENTS},
+    {"frequency", 'F', "HZ", 0, "Samples a second on each CPU (default 49)", 0},
+    {"count", 'c', "N", 0, "One sample per N cycles; per N ns with no PMU", 0},
+    {"cpu", 'C', "N", 0, "Only this CPU", 0},
+    {"annotations", 'a', NULL, 0, "Folded: mark kernel frames with _[k]", SECTION_OUTPUT},
+    {"address", 'A', NULL, 0, "Text: show each frame's address", SECTION_OUTPUT},
+    {0},
+};
+
+const struct argp sampling_options = {.options = table, .parser = parse};
+
+void describe_sampling(const struct options *options, struct text *header)
+{
+    const struct sampling *sampling = &options->sampling;
+    const struct stack_options *stacks = &options->stacks;
+
+    if (sampling->period)
+        text_printf(header, "Sampling at every %" PRIu64 " events of ", sampling->period);
+    else
+        text_printf(header, "Sampling at %" PRIu64 " Hertz of ", sampling->frequency);
+    describe_target(&options->target, header);
+    text_printf(header, " by %s stack",
+                !stacks->kernel ? "user"
+                : !stacks->user ? "kernel"
+                                : "user + kernel");
+    if (sampling->cpu >= 0)
+        text_printf(header, " on CPU#%d", sampling->cpu);
+    if (options->duration)
+        text_printf(header, " for %" PRIu64 " secs.\n", options->duration);
+    else
+        text_append(header, "... Hit Ctrl-C to end.\n");
+}

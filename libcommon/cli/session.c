@@ -1,0 +1,177 @@
+#include "cli/session.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "cli/arguments.h"
+#include "cli/signals.h"
+
+#define TICK (100 * MILLISECOND)
+
+/* A descriptor is held for each file that a target has mapped. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+struct error *session_open(struct session *session, const struct options *options, const char *unit)
+{
+    const bool report_is_piped = output_path_is_stdout(options->output_path) && !isatty(STDOUT_FILENO);
+
+    *session = (struct session){
+        .options = options,
+        .console = console_open(options->tool, options->quiet, options->verbose),
+        .signals = -1,
+        .summary.unit = unit,
+    };
+    if (options->target.command)
+        TRY(command_prepare(options->target.command, report_is_piped, &session->command));
+    TRY(output_open(options->output_path, &session->output));
+    TRY(signals_open(&session->signals));
+    raise_descriptor_limit();
+    TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
+                    &session->target));
+    return locator_new(&session->locator);
+}
+
+struct error *session_load(struct session *session, struct capture_request request)
+{
+    request.stacks = session->options->stacks;
+    TRY(capture_open(&request, session->target, session->locator, &session->capture));
+    return symbolizer_new(session->locator, capture_kernel_namer(session->capture), &session->symbolizer);
+}
+
+static struct error *read_counters(struct session *session)
+{
+    uint64_t counters[COUNTER_COUNT];
+
+    TRY(capture_counters(session->capture, counters));
+    session->summary.seen = counters[COUNTER_SEEN];
+    session->summary.lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];
+    session->summary.lost[LOSS_NO_SLOT] = counters[COUNTER_NO_SLOT];
+    return NULL;
+}
+
+/* Sleeps until there is something to do. Fails only if nobody is left to read the report. */
+static struct error *await(const struct session *session, uint64_t timeout)
+{
+    struct pollfd fds[] = {
+        {.fd = fileno(output_stream(session->output))},
+        {.fd = session->signals, .events = POLLIN},
+        {.fd = capture_fd(session->capture), .events = POLLIN},
+        {.fd = target_exit_fd(session->target), .events = POLLIN},
+    };
+
+    ppoll(fds, ARRAY_SIZE(fds), &(struct timespec){.tv_nsec = (long)timeout}, NULL);
+    return fds[0].revents & (POLLERR | POLLHUP) ? error_errno(EPIPE, "cannot write the report") : NULL;
+}
+
+static struct error *collect(struct session *session, uint64_t began)
+{
+    const uint64_t deadline =
+        session->options->duration ? began + session->options->duration * SECOND : UINT64_MAX;
+    uint64_t seconds_shown = 0;
+    bool busy = false;
+
+    for (uint64_t now; (now = clock_now()) < deadline;) {
+        if (session->console.is_terminal && (now - began) / SECOND > seconds_shown) {
+            seconds_shown = (now - began) / SECOND;
+            TRY(read_counters(session));
+            console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s", session->summary.seen,
+                           session->summary.unit, seconds_shown);
+        }
+        TRY(await(session, busy ? 0 : MIN(TICK, deadline - now)));
+        if (signals_take(session->signals, session->command) || target_has_ended(session->target))
+            break;
+        TRY(capture_poll(session->capture, &busy));
+    }
+    return NULL;
+}
+
+struct error *session_run(struct session *session, const char *header)
+{
+    SCOPED(text) struct text who = {0};
+
+    capture_start(session->capture);
+    const uint64_t began = clock_now();
+    if (session->command)
+        TRY(command_start(session->command));
+    describe_target(&session->options->target, &who);
+    console_say(&session->console, "ready: tracing %s", text_string(&who));
+    if (session->options->writer->takes_header) {
+        fputs(header, output_stream(session->output));
+        TRY(output_flush(session->output));
+    }
+    TRY(collect(session, began));
+    console_clear_status(&session->console);
+    TRY(capture_stop(session->capture));
+    return read_counters(session);
+}
+
+static void mention_unknown_key(const char *key, struct text *line)
+{
+    if (!label_key_exists(key))
+        text_printf(line, "; no event had the label '%s' (there are: %s)", key, builtin_label_keys);
+}
+
+struct error *session_finish(struct session *session)
+{
+    const struct options *options = session->options;
+    SCOPED(text) struct text details = {0};
+    SCOPED(text) struct text line = {0};
+
+    TRY(output_commit(session->output));
+    if (options->verbose)
+        summary_itemize(&session->summary, options->tool, &details);
+    fputs(text_string(&details), stderr);
+
+    summary_describe(&session->summary, &line);
+    VECTOR_FOR_EACH (key, &options->label_keys)
+        mention_unknown_key(*key, &line);
+    VECTOR_FOR_EACH (condition, &options->conditions)
+        mention_unknown_key(condition->key, &line);
+    console_say(&session->console, "%s", text_string(&line));
+    return NULL;
+}
+
+/* The command is never killed for us: if it outlasts the run, we stay to pass on signals and its exit status.
+ */
+static int await_command(struct session *session)
+{
+    while (!target_has_ended(session->target)) {
+        struct pollfd fds[] = {
+            {.fd = session->signals, .events = POLLIN},
+            {.fd = target_exit_fd(session->target), .events = POLLIN},
+        };
+
+        poll(fds, ARRAY_SIZE(fds), -1);
+        signals_take(session->signals, session->command);
+    }
+    return command_wait(session->command);
+}
+
+int session_close(struct session *session, struct error *error)
+{
+    console_clear_status(&session->console);
+    int status = conclude(session->options->tool, error);
+
+    summary_deinit(&session->summary);
+    symbolizer_free(session->symbolizer);
+    capture_free(session->capture);
+    locator_free(session->locator);
+    output_free(session->output);
+    if (session->command && command_is_running(session->command)) {
+        const int its_status = await_command(session);
+
+        status = status ?: its_status;
+    }
+    command_free(session->command);
+    target_free(session->target);
+    close_if_open(&session->signals);
+    return status;
+}

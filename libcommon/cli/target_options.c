@@ -1,0 +1,114 @@
+#include "cli/arguments.h"
+#include "cli/options.h"
+
+enum {
+    OPTION_FOLLOW = 0x100,
+    OPTION_CGROUP,
+    OPTION_CGROUP_MAP,
+    OPTION_MOUNT_NAMESPACE_MAP,
+    OPTION_WHERE,
+};
+
+static struct error *add_condition(char *text, struct label_list *conditions)
+{
+    char *equals = strchr(text, '=');
+
+    if (!equals || equals == text)
+        return error_usage("bad --where '%s'; write KEY=VALUE, as in thread_name=worker", text);
+    *equals = '\0';
+    TRY_ALLOC(VECTOR_PUSH(conditions, (struct label){.key = text, .value = equals + 1}));
+    return NULL;
+}
+
+static struct error *check_target(const struct target_spec *target)
+{
+    const char *given[4];
+    size_t count = 0;
+
+    if (target->pids.count)
+        given[count++] = "-p";
+    if (target->tids.count)
+        given[count++] = "-L";
+    if (target->cgroup)
+        given[count++] = "--cgroup";
+    if (target->command)
+        given[count++] = "a command";
+    if (count > 1)
+        return error_usage("only one of %s and %s may be specified; drop the other", given[0], given[1]);
+    if (target->follow && !target->pids.count && !target->command)
+        return error_usage("--follow adds the children of processes; name those with -p");
+    return NULL;
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    struct target_spec *target = &options->target;
+
+    switch (key) {
+    case 'p':
+        return arguments_check(state, parse_ids("pid", argument, &target->pids));
+    case OPTION_FOLLOW:
+        target->follow = true;
+        return 0;
+    case OPTION_CGROUP:
+        target->cgroup = argument;
+        return 0;
+    case OPTION_CGROUP_MAP:
+        target->cgroup_map = argument;
+        return 0;
+    case OPTION_MOUNT_NAMESPACE_MAP:
+        target->mount_namespace_map = argument;
+        return 0;
+    case OPTION_WHERE:
+        return arguments_check(state, add_condition(argument, &options->conditions));
+    case ARGP_KEY_END:
+        return arguments_check(state, check_target(target));
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option table[] = {
+    {NULL, 0, NULL, 0, "Targets (default: the whole system):", SECTION_TARGETS},
+    {"pid", 'p', "PID,...", 0, "These processes", 0},
+    {"follow", OPTION_FOLLOW, NULL, 0, "With -p: their future children too", 0},
+    {"cgroup", OPTION_CGROUP, "PATH", 0, "This cgroup (v2) and those below it", 0},
+    {"cgroupmap", OPTION_CGROUP_MAP, "PATH", 0, "Only the cgroup ids in this pinned BPF map", 0},
+    {"mntnsmap", OPTION_MOUNT_NAMESPACE_MAP, "PATH", 0, "Only the mount namespaces in this pinned BPF map",
+     0},
+    {"where", OPTION_WHERE, "KEY=VALUE", 0, "Only events with this label; repeatable", 0},
+    {0},
+};
+
+const struct argp target_options = {.options = table, .parser = parse};
+
+static error_t parse_threads(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+
+    return key == 'L' ? arguments_check(state, parse_ids("tid", argument, &options->target.tids))
+                      : ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp_option thread_table[] = {
+    {"tid", 'L', "TID,...", 0, "These threads", SECTION_TARGETS}, {0}};
+
+const struct argp thread_options = {.options = thread_table, .parser = parse_threads};
+
+void describe_target(const struct target_spec *target, struct text *text)
+{
+    const struct pid_list *ids = target->pids.count ? &target->pids : &target->tids;
+
+    if (ids->count) {
+        text_append(text, target->pids.count ? "PID [" : "TID [");
+        VECTOR_FOR_EACH (id, ids)
+            text_printf(text, "%s%u", id == ids->items ? "" : ", ", *id);
+        text_append(text, "]");
+    } else if (target->command || target->cgroup) {
+        text_append(text, target->command ? "command " : "cgroup ");
+        text_append_escaped(text, target->command ? target->command[0] : target->cgroup);
+    } else {
+        text_append(text, "all threads");
+    }
+}

@@ -1,0 +1,31 @@
+/* The key=value pairs that an event carries, and the user's choice among them. */
+#pragma once
+
+#include "base/vector.h"
+#include "bpf/records.h"
+
+struct label {
+    const char *key;
+    const char *value; /* as the traced program had it, so not yet safe to print */
+};
+
+NAMED_VECTOR(label_list, struct label);
+NAMED_VECTOR(key_list, const char *);
+
+/* The labels of one event. */
+struct event_labels {
+    const struct event_header *header;
+    char number[16];
+};
+
+/* The keys that every event has, for messages. */
+extern const char builtin_label_keys[];
+
+/* Returns the value under `key`, valid until the next call; or NULL. */
+const char *event_label(struct event_labels *labels, const char *key);
+
+/* Whether any event can have this key. */
+bool label_key_exists(const char *key);
+
+/* Whether the event has, for each key among `conditions`, one of the values given for that key. */
+bool event_labels_match(struct event_labels *labels, const struct label_list *conditions);

@@ -1,0 +1,99 @@
+/* "root;outermost;...;leaf COUNT": the input of flamegraph.pl. */
+#include <inttypes.h>
+
+#include "report/paragraphs.h"
+
+/* Returns where the new frame starts. */
+static size_t begin_frame(struct text *line)
+{
+    if (line->chars.count)
+        text_append(line, ";");
+    return line->chars.count;
+}
+
+/* Makes harmless what a reader would take for the end of the frame, or for the first of two counts. */
+static void end_frame(struct text *line, size_t start)
+{
+    if (line->failed)
+        return;
+    if (line->chars.count == start)
+        text_append(line, "[unnamed]");
+
+    char *frame = line->chars.items + start, *last_space = strrchr(frame, ' ');
+    for (char *semicolon = frame; (semicolon = strchr(semicolon, ';'));)
+        *semicolon = ':';
+    if (last_space && !last_space[1 + strspn(last_space + 1, "0123456789.")])
+        *last_space = '_';
+}
+
+static void add_frame(struct text *line, const char *name, const char *suffix)
+{
+    const size_t start = begin_frame(line);
+
+    text_append_escaped(line, name);
+    text_append(line, suffix);
+    end_frame(line, start);
+}
+
+static void add_root(const struct report *report, const struct tally_row *row, struct text *line)
+{
+    if (report->style.default_root) {
+        add_frame(line, row->label_values[0], "");
+        return;
+    }
+    for (size_t i = 0; i < report->keys->count; i++) {
+        const size_t start = begin_frame(line);
+
+        text_append_escaped(line, report->keys->items[i]);
+        text_append(line, "=");
+        text_append_escaped(line, row->label_values[i] ?: "(none)");
+        end_frame(line, start);
+    }
+}
+
+static struct error *add_frames(const struct report *report, const uint32_t *ids, size_t count,
+                                enum stack_end end, struct text *line)
+{
+    if (end != STACK_WHOLE)
+        add_frame(line, end == STACK_KERNEL_MISSED ? "[Missed Kernel Stack]" : "[truncated]", "");
+    while (count-- > 0) {
+        const struct named_frame *named;
+
+        TRY(symbolizer_name(report->symbolizer, ids[count], &named));
+        add_frame(line, named->symbol.name,
+                  report->style.annotations && named->frame.kind == FRAME_KERNEL ? "_[k]" : "");
+    }
+    return NULL;
+}
+
+static struct error *render_row(const struct report *report, const struct tally_row *row, struct text *line)
+{
+    const size_t user_count = row->frame_count - row->kernel_count;
+
+    add_root(report, row, line);
+    TRY(add_frames(report, row->frames + row->kernel_count, user_count, row->user_end, line));
+    if (report->style.delimited && user_count && row->kernel_count)
+        add_frame(line, "-", "");
+    TRY(add_frames(report, row->frames, row->kernel_count, row->kernel_end, line));
+    if (!line->chars.count)
+        add_frame(line, "[no frames]", "");
+    return NULL;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(((const struct paragraph *)a)->text, ((const struct paragraph *)b)->text);
+}
+
+static struct error *write_folded(const struct report *report, FILE *stream)
+{
+    SCOPED(paragraphs) struct paragraphs lines = {0};
+
+    TRY(paragraphs_render(&lines, report, render_row));
+    VECTOR_SORT(&lines.list, by_text);
+    VECTOR_FOR_EACH (line, &lines.list)
+        fprintf(stream, "%s %" PRIu64 "\n", line->text, line->value);
+    return NULL;
+}
+
+const struct writer folded_writer = {.name = "folded", .extension = ".folded", .write = write_folded};

@@ -1,0 +1,26 @@
+/* Where a report goes: stdout, or a file that appears whole or not at all. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct output;
+
+/* `path` is NULL or "-" for stdout. It fails now, rather than after the run, if the file cannot be written.
+ */
+struct error *output_open(const char *path, struct output **result);
+
+/* Without output_commit(), an earlier file of that name stays as it was. */
+void output_free(struct output *output);
+DEFINE_AUTO(output)
+
+FILE *output_stream(const struct output *output);
+
+/* Flushes. A closed pipe is an error whose code is EPIPE. */
+struct error *output_flush(struct output *output);
+
+/* Flushes, puts the file in place, and closes it, so that a reader sees the end even if we stay. */
+struct error *output_commit(struct output *output);
+
+bool output_path_is_stdout(const char *path);

@@ -1,0 +1,28 @@
+#include "report/paragraphs.h"
+
+void paragraphs_deinit(struct paragraphs *paragraphs)
+{
+    interner_deinit(&paragraphs->texts);
+    free(paragraphs->list.items);
+}
+
+struct error *paragraphs_render(struct paragraphs *paragraphs, const struct report *report,
+                                row_renderer *render)
+{
+    SCOPED(text) struct text text = {0};
+
+    for (size_t i = 0; i < tally_row_count(report->tally); i++) {
+        const struct tally_row row = tally_row(report->tally, i);
+        uint32_t id;
+
+        text_clear(&text);
+        TRY(render(report, &row, &text));
+        TRY_ALLOC(!text.failed &&
+                  interner_add(&paragraphs->texts, text_string(&text), text.chars.count, &id));
+        if (id == paragraphs->list.count)
+            TRY_ALLOC(VECTOR_PUSH(&paragraphs->list,
+                                  (struct paragraph){paragraphs->texts.entries.items[id].bytes, 0}));
+        paragraphs->list.items[id].value += row.value;
+    }
+    return NULL;
+}

@@ -1,0 +1,26 @@
+/* A report's rows as text, with those that read the same merged into one. */
+#pragma once
+
+#include "base/interner.h"
+#include "base/text.h"
+#include "report/writer.h"
+
+struct paragraph {
+    const char *text;
+    uint64_t value;
+};
+
+/* All zeros is an empty set. */
+struct paragraphs {
+    struct interner texts;
+    VECTOR(struct paragraph) list;
+};
+
+void paragraphs_deinit(struct paragraphs *paragraphs);
+
+/* Appends a row, without its value, to `text`. */
+typedef struct error *row_renderer(const struct report *report, const struct tally_row *row,
+                                   struct text *text);
+
+struct error *paragraphs_render(struct paragraphs *paragraphs, const struct report *report,
+                                row_renderer *render);

@@ -1,0 +1,167 @@
+#include "report/summary.h"
+
+#include <inttypes.h>
+
+struct cause {
+    const char *name;
+    const char *cure;
+};
+
+static const struct cause losses[LOSS_COUNT] = {
+    [LOSS_BUFFER_FULL] = {"buffer full", "lower the rate, or narrow the target"},
+    [LOSS_NO_SLOT] = {"no scratch slot", "narrow the target"},
+    [LOSS_TABLE_FULL] = {"table full", "raise --hash-storage-size"},
+};
+
+static const struct cause truncations[STACK_END_COUNT] = {
+    [STACK_DEPTH_LIMIT] = {"depth limit", "raise --max-depth"},
+    [STACK_SIZE_LIMIT] = {"stack size limit", "raise --max-stack-size"},
+    [STACK_UNREADABLE] = {"unreadable memory", "the stack was swapped out, or is a coroutine's"},
+    [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables or frame pointers"},
+    [STACK_FILE_GONE] = {"file not opened", "run as root, and keep the file until it has been mapped"},
+    [STACK_NO_MAPPING] = {"unknown mapping", "the code was unmapped, or mapping records were lost"},
+    [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
+    [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
+    [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
+};
+
+struct nameless {
+    const struct module *module;
+    uint64_t stacks;
+    uint64_t last_row; /* so that a stack counts once however many such frames it has */
+};
+
+void summary_deinit(struct summary *summary)
+{
+    map_deinit_with_values(&summary->nameless);
+}
+
+static struct error *blame(struct summary *summary, const struct module *module, uint64_t value)
+{
+    struct nameless *entry = map_get(&summary->nameless, (uintptr_t)module);
+
+    if (!entry) {
+        AUTO_FREE struct nameless *fresh = calloc(1, sizeof(*fresh));
+
+        TRY_ALLOC(fresh && map_put(&summary->nameless, (uintptr_t)module, fresh));
+        entry = TAKE(fresh);
+        entry->module = module;
+    }
+    if (entry->last_row != summary->rows)
+        entry->stacks += value;
+    entry->last_row = summary->rows;
+    return NULL;
+}
+
+struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer, const struct tally_row *row)
+{
+    summary->rows++;
+    summary->reported += row->value;
+    summary->ends[row->user_end ?: row->kernel_end] += row->value;
+    for (size_t i = 0; i < row->frame_count; i++) {
+        const struct named_frame *named;
+
+        TRY(symbolizer_name(symbolizer, row->frames[i], &named));
+        summary->frames += row->value;
+        if (named->symbol.is_named)
+            summary->named_frames += row->value;
+        else if (named->frame.module)
+            TRY(blame(summary, named->frame.module, row->value));
+    }
+    return NULL;
+}
+
+/* Rounds so that 100% means all and 0% means none. */
+static void append_share(struct text *text, uint64_t part, uint64_t whole)
+{
+    const double percent = whole ? 100.0 * (double)part / (double)whole : 100.0;
+
+    text_printf(text, "%.1f%%", part == 0 || part >= whole ? percent : MIN(MAX(percent, 0.1), 99.9));
+}
+
+static size_t largest(const uint64_t *values, size_t first, size_t count)
+{
+    size_t best = first;
+
+    for (size_t i = first; i < count; i++)
+        if (values[i] > values[best])
+            best = i;
+    return best;
+}
+
+static void describe_missing_stacks(const struct summary *summary, struct text *line)
+{
+    const size_t loss = largest(summary->lost, 0, LOSS_COUNT);
+    const size_t end = largest(summary->ends, STACK_WHOLE + 1, STACK_END_COUNT);
+    const bool is_loss = summary->lost[loss] >= summary->ends[end];
+    const struct cause *cause = is_loss ? &losses[loss] : &truncations[end];
+
+    if (!summary->lost[loss] && !summary->ends[end])
+        return;
+    text_append(line, "; ");
+    append_share(line, is_loss ? summary->lost[loss] : summary->ends[end],
+                 is_loss ? summary->seen : summary->reported);
+    text_printf(line, " %s (%s): %s", is_loss ? "lost" : "truncated", cause->name, cause->cure);
+}
+
+static void describe_missing_names(const struct summary *summary, struct text *line)
+{
+    const struct nameless *worst = NULL;
+
+    MAP_FOR_EACH (slot, &summary->nameless)
+        if (!worst || ((const struct nameless *)slot->value)->stacks > worst->stacks)
+            worst = slot->value;
+    if (!worst)
+        return;
+    text_append(line, "; most nameless frames are in ");
+    text_append_escaped(line, worst->module->name);
+    if (worst->module->build_id.size)
+        text_printf(line, " (build id %s)", build_id_format(&worst->module->build_id).hex);
+    text_append(line, ": install its debug symbols");
+}
+
+void summary_describe(const struct summary *summary, struct text *line)
+{
+    uint64_t lost = 0;
+
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        lost += summary->lost[i];
+    text_printf(line, "%" PRIu64 " %s, ", summary->reported, summary->unit);
+    if (summary->reported) {
+        append_share(line, summary->ends[STACK_WHOLE], summary->reported);
+        text_append(line, " whole stacks, ");
+        append_share(line, summary->named_frames, summary->frames);
+        text_append(line, " of frames named, ");
+    }
+    text_printf(line, "%" PRIu64 " lost", lost);
+    if (lost) {
+        text_append(line, " (");
+        append_share(line, lost, summary->seen);
+        text_append(line, ")");
+    }
+    if (summary->filtered)
+        text_printf(line, "; %" PRIu64 " filtered out", summary->filtered);
+    describe_missing_stacks(summary, line);
+    describe_missing_names(summary, line);
+}
+
+static void itemize_cause(struct text *lines, const char *prefix, const char *outcome,
+                          const struct cause *cause, uint64_t value, uint64_t whole)
+{
+    if (!value)
+        return;
+    text_printf(lines, "%s: %s, %s: %" PRIu64 " (", prefix, outcome, cause->name, value);
+    append_share(lines, value, whole);
+    text_append(lines, ")\n");
+}
+
+void summary_itemize(const struct summary *summary, const char *prefix, struct text *lines)
+{
+    text_printf(lines, "%s: seen: %" PRIu64 "\n", prefix, summary->seen);
+    text_printf(lines, "%s: reported: %" PRIu64 "\n", prefix, summary->reported);
+    text_printf(lines, "%s: filtered out: %" PRIu64 "\n", prefix, summary->filtered);
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        itemize_cause(lines, prefix, "lost", &losses[i], summary->lost[i], summary->seen);
+    for (size_t i = STACK_WHOLE + 1; i < STACK_END_COUNT; i++)
+        itemize_cause(lines, prefix, "truncated", &truncations[i], summary->ends[i], summary->reported);
+}

@@ -1,0 +1,39 @@
+/* The accounts of a run: events seen = events reported + events filtered out + losses, each by its cause. */
+#pragma once
+
+#include "base/map.h"
+#include "base/text.h"
+#include "report/tally.h"
+
+enum loss {
+    LOSS_BUFFER_FULL,
+    LOSS_NO_SLOT,
+    LOSS_TABLE_FULL,
+    LOSS_COUNT,
+};
+
+/* All zeros but `unit` is an empty one. */
+struct summary {
+    const char *unit; /* what is counted, in the plural */
+    uint64_t seen;
+    uint64_t reported;
+    uint64_t filtered;
+    uint64_t lost[LOSS_COUNT];
+    uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */
+    uint64_t frames;                /* each counted as often as its stack */
+    uint64_t named_frames;
+    struct map nameless; /* by module: how many stacks have a nameless frame in it */
+    uint64_t rows;
+};
+
+void summary_deinit(struct summary *summary);
+
+/* Enters a stack as reported, `row->value` times. */
+struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer,
+                          const struct tally_row *row);
+
+/* Appends the closing line: the totals, and what would mend the largest gap. */
+void summary_describe(const struct summary *summary, struct text *line);
+
+/* Appends a line for each total and each cause, each starting with `prefix`. */
+void summary_itemize(const struct summary *summary, const char *prefix, struct text *lines);

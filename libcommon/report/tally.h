@@ -1,0 +1,37 @@
+/* Counts stacks: one row for each distinct combination of label values and frames. */
+#pragma once
+
+#include "labels/labels.h"
+#include "symbols/symbolizer.h"
+#include "unwind/stack.h"
+
+struct tally_options {
+    const struct key_list *keys; /* the labels that tell rows apart */
+    bool by_address;             /* whether the same code at two addresses does too */
+    size_t max_rows;
+};
+
+struct tally_row {
+    const char *const *label_values; /* one for each key; NULL where the event had none */
+    const uint32_t *frames; /* the symbolizer's ids, innermost first: the kernel's, then the user's */
+    size_t frame_count;
+    size_t kernel_count;
+    enum stack_end kernel_end;
+    enum stack_end user_end;
+    uint64_t value;
+};
+
+struct tally;
+
+/* `symbolizer` and the keys must outlive the tally. */
+struct error *tally_new(const struct tally_options *options, struct symbolizer *symbolizer,
+                        struct tally **result);
+void tally_free(struct tally *tally);
+DEFINE_AUTO(tally)
+
+/* Adds `value` to the event's row. Leaves `added` false if that needs a new row and the tally is full. */
+struct error *tally_add(struct tally *tally, struct event_labels *labels, const struct stack *stack,
+                        uint64_t value, bool *added);
+
+size_t tally_row_count(const struct tally *tally);
+struct tally_row tally_row(const struct tally *tally, size_t index);

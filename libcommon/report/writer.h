@@ -1,0 +1,42 @@
+/* The report formats. A new one is a file that defines a `struct writer`, and a row in writer.c. */
+#pragma once
+
+#include <stdio.h>
+
+#include "report/tally.h"
+
+struct report_style {
+    /*
+     * With no --labels, the tally's keys are the thread's name and an id. They are shown in bcc's way, and
+     * not as key=value.
+     */
+    bool default_root;
+    bool delimited;   /* a line between kernel and user frames */
+    bool annotations; /* "_[k]" after kernel frames */
+    bool addresses;
+};
+
+struct report {
+    const struct tally *tally;
+    struct symbolizer *symbolizer;
+    const struct key_list *keys;
+    struct report_style style;
+};
+
+struct writer {
+    const char *name;
+    const char *extension; /* that chooses it in -o FILE; or NULL */
+    bool takes_header;     /* whether a tool's own lines may stand before the report */
+    /* Failed writes are left in the stream's error flag. */
+    struct error *(*write)(const struct report *report, FILE *stream);
+};
+
+extern const struct writer text_writer;
+extern const struct writer folded_writer;
+
+/* The writers' names, for messages. */
+extern const char writer_names[];
+
+/* These return NULL if there is none. */
+const struct writer *writer_named(const char *name);
+const struct writer *writer_for_path(const char *path);
