@@ -68,8 +68,8 @@ run_without_btf() {
     local list
     start_gated target "$FIXTURES/chain"
     for list in "$!,abc" "$!,,$!" "$!x" "$!,-1" "$!,0" "$!,99999999999999999999"; do
-        run_tool profile -p "$list"
-        expect_error 2 '-p|--pid'
+        run_tool profile -p "$list" 1
+        expect_error 2 'pid|-p'
     done
 }
 
@@ -79,9 +79,9 @@ run_without_btf() {
     refuses 2 -5 -F -5
     refuses 2 99999999999999999999 -c 99999999999999999999
     refuses 2 one -C one
-    refuses 2 max-depth --max-depth 0
+    refuses 2 depth --max-depth 0
     refuses 2 12Q --max-stack-size 12Q
-    refuses 2 hash-storage-size --hash-storage-size 0
+    refuses 2 size --hash-storage-size 0
     refuses 2 lots --stack-storage-size lots
 }
 
@@ -103,6 +103,9 @@ run_without_btf() {
 @test "flags that conflict are named" {
     refuses 2 '-U.*-K|-K.*-U' -U -K
     refuses 2 '-F.*-c|-c.*-F' -F 99 -c 1000000
+}
+
+@test "--follow needs -p" {
     refuses 2 '--follow.*-p' --follow
 }
 
@@ -118,10 +121,9 @@ run_without_btf() {
     expect_error 2 -p --cgroup
 }
 
-@test "an unknown option, format or label is named" {
+@test "an unknown option or format, or a malformed condition, is named" {
     refuses 2 --no-such-option --no-such-option
     refuses 2 'yaml.*folded' --format yaml
-    refuses 2 colour --labels comm,colour
     refuses 2 KEY=VALUE --where comm
 }
 
@@ -138,7 +140,7 @@ run_without_btf() {
 }
 
 @test "a report that cannot be written is a failure" {
-    start_gated target "$FIXTURES/chain" 50
+    start_gated target "$FIXTURES/chain"
     start_tool sh -c "exec profile -f -F 999 -p $! >/dev/full"
     open_gate target
     wait_for_tool

@@ -36,6 +36,12 @@ load helpers/profile
     expect_every burn "^_start;...;main;$CHAIN"
 }
 
+@test "a label that a thread does not have is (none)" {
+    sample --labels comm,colour -- "$FIXTURES/chain"
+    expect_every burn '^comm=chain;colour=\(none\);_start'
+    expect_line log "; .*'colour'"
+}
+
 @test "a new name for a thread or its process shows at once" {
     sample --labels comm,thread_name -- "$FIXTURES/renames"
     expect_every before_renaming '^comm=renames;thread_name=renames'

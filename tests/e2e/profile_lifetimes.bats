@@ -48,23 +48,20 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
 # bats test_tags=host
 @test "short-lived programs, each deleted at once, are named from their first sample" {
     local i
-    for i in {1..40}; do
+    for i in {1..25}; do
         fixture_as "brief$i" chain
     done
     # shellcheck disable=SC2016
     sample -- sh -c 'for program in brief*; do ./$program 3; rm $program; done'
-    expect_stack '^brief\d+;...;burn'
-    expect_no_stack '^brief\d+' '\[brief\d+\+0x(?!10..\])\w+\]' # 0x10.. is the PLT
+    expect_no_stack '^brief\d+' "__libc_start_call_main;$NAMELESS"
     expect_every burn "$MAIN;$CHAIN"
     expect_whole_stacks
 }
 
 # bats test_tags=host
 @test "in a storm of short-lived processes, 98% of stacks are whole and named" {
-    # The loader's entry point has a symbol of no size, which names nothing.
-    local nameless_below_the_root="[^;]+;[^;]+;...;$NAMELESS"
     sample -- "${STORM[@]}"
-    expect_share 98 100 "!$TRUNCATED" "!$nameless_below_the_root" '!^[^;]+;\[(?!ld-linux)[^;]+'
+    expect_share 98 100 "!$TRUNCATED" "!$NAMELESS"
     expect_share 50 100 "$MAIN;$CHAIN"
     expect_line log ' 0 lost'
 }

@@ -66,7 +66,7 @@ load helpers/profile
 
 # bats test_tags=host
 @test "samples that overflow the buffer are counted as lost" {
-    # While the tool is stopped, the target produces 120 MB of stack copies.
+    # While the tool is stopped, the target produces 70 MB of stack copies.
     start_gated target "$FIXTURES/recurse" 30 4096
     local target=$!
     start_tool profile -f -v -F 9999 -p $target

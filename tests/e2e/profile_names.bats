@@ -2,7 +2,6 @@
 # Where profile's names come from, and what a frame is called when it has none.
 
 load helpers/common
-load helpers/elf
 load helpers/profile
 
 # nameless NAME FILE FUNCTION...: the pattern for those functions of FILE, stripped and run as NAME.

@@ -2,7 +2,6 @@
 # profile's two layouts, its messages, and where they go.
 
 load helpers/common
-load helpers/elf
 load helpers/profile
 
 OFFSET='\+0x[0-9a-f]+'
@@ -73,7 +72,7 @@ expect_header() {
     expect_equal $((address)) $((BASH_REMATCH[1] - BASH_REMATCH[2]))
 }
 
-@test "text: labels replace the line that names the process" {
+@test "text: labels, in the order given, replace the line that names the process" {
     text --labels comm,thread_name -- "$FIXTURES/threads" red
     expect_lines '    .* \[libc\.so\.6\]' \
         '    -                comm=threads' \
@@ -151,7 +150,7 @@ expect_header() {
 }
 
 @test "--format chooses the layout" {
-    run_tool profile -F 999 --format folded -- "$FIXTURES/chain" 50
+    run_tool profile -F 999 --format folded -- "$FIXTURES/chain"
     expect_chain_in chain
     run_tool profile --format text -- true
     expect_line report '^Sampling at '
@@ -183,7 +182,7 @@ expect_header() {
 }
 
 @test "-q leaves stderr empty" {
-    sample -q -- "$FIXTURES/chain" 50
+    sample -q -- "$FIXTURES/chain"
     expect_chain_in chain
     expect_empty log
 }
@@ -209,7 +208,7 @@ expect_header() {
 }
 
 @test "-o takes the format from the file's name, and leaves stdout to the command" {
-    run_tool profile -F 999 -o out.folded -- sh -c "'$FIXTURES/chain' 50; echo hello"
+    run_tool profile -F 999 -o out.folded -- sh -c "'$FIXTURES/chain'; echo hello"
     expect_status 0
     expect_equal hello "$(<report)"
     mv out.folded report
@@ -217,9 +216,9 @@ expect_header() {
 }
 
 @test "-o with another name takes the format from the flags" {
-    text -o out.txt -- "$FIXTURES/chain" 50
+    text -o out.txt -- "$FIXTURES/chain"
     expect_line out.txt "^    burn$OFFSET \[chain\]$"
-    sample -o out.txt -- "$FIXTURES/chain" 50
+    sample -o out.txt -- "$FIXTURES/chain"
     mv out.txt report
     expect_chain_in chain
 }

@@ -8,7 +8,7 @@ load helpers/profile
 expect_report_after() {
     start_gated idle "$FIXTURES/chain"
     local idle=$!
-    start_gated busy "$FIXTURES/chain" 50
+    start_gated busy "$FIXTURES/chain"
     local busy=$!
     start_sampling -p $idle,$busy
     open_gate busy
@@ -21,7 +21,7 @@ expect_report_after() {
 
 # expect_passed_on SIGNAL: the command gets it, and the tool ends with the command's answer.
 expect_passed_on() {
-    start_sampling -- sh -c "trap 'exit 7' $1; '$FIXTURES/chain' 50; echo waiting; sleep 600 & wait"
+    start_sampling -- sh -c "trap 'exit 7' $1; '$FIXTURES/chain'; echo waiting; sleep 600 & wait"
     wait_until grep -qx waiting log
     kill "-$1" "$TOOL_PID"
     wait_for_tool

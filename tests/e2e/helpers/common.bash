@@ -17,6 +17,7 @@ export PATH=$BIN:$PATH:/usr/sbin:/sbin LC_ALL=C
     source "$HELPERS/tool.bash"
     source "$HELPERS/stacks.bash"
     source "$HELPERS/containers.bash"
+    source "$HELPERS/elf.bash"
 }
 
 setup() {

@@ -15,7 +15,7 @@ export CHAIN='outer;middle;inner;burn'
 export TRUNCATED='\[truncated\]'
 export NAMELESS='\[(?!truncated)[^;]+\]'
 
-# Fewer samples than this prove nothing. The shortest piece of work in a fixture is due about 50.
+# Fewer samples than this prove nothing. The shortest piece of work in a fixture is due about 30.
 ENOUGH=10
 
 # stacks PATTERN...: prints the lines that match every PATTERN, where !PATTERN means that it must not match.
