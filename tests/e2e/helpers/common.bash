@@ -2,7 +2,7 @@
 #
 # Tests write only in their own temporary folder, which is also their working directory.
 #   WHOLESTACK_BUILD  the folder that holds bin/ and fixtures/ (default: build/ in the repository)
-#   TIME_SCALE        multiplies every time-out, for emulated machines
+#   TIME_SCALE        multiplies every time-out and the fixtures' work, for emulated machines
 # Tags: `host` tests assert on rates or lifetimes, or are heavy, so they do not run under emulation.
 # `guest` tests trace the whole system, so they run nowhere else.
 
