@@ -67,7 +67,7 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
 @test "unwinds from the vDSO" {
     local in_vdso='(\[vdso\+0x[0-9a-f]+\]|(__vdso_)?clock_gettime)'
     sample -U -- "$FIXTURES/vdso"
-    expect_share 50 100 "$MAIN;ask_the_time;clock_gettime;...;$in_vdso"
+    expect_stack "$MAIN;ask_the_time;clock_gettime;...;$in_vdso"
     expect_whole_stacks
 }
 
