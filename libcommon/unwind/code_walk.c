@@ -101,15 +101,18 @@ static void put_aside(struct walk *walk, const struct path *path, uint64_t elf_a
  * After a call that never returns, the walk runs into the next function and finds that one's return.
  * That shows: the stack is aligned at every call, and is one word off at a function's entry.
  */
+static bool is_aligned_like_last_call(const struct path *path, struct formula sp)
+{
+    return sp.base != path->sp_at_call.base || sp.base == BASE_UNKNOWN ||
+           (sp.offset - path->sp_at_call.offset) % ARCH_STACK_ALIGNMENT == 0;
+}
+
 static bool is_true_return(const struct path *path)
 {
     const struct formula cfa = plus(path->values[REGISTER_SP], WORD);
 
-    if (cfa.base == REGISTER_SP && cfa.offset <= 0)
-        return false;
-    if (cfa.base == path->sp_at_call.base && (cfa.offset - path->sp_at_call.offset) % ARCH_STACK_ALIGNMENT)
-        return false;
-    return cfa.base != BASE_UNKNOWN;
+    return cfa.base != BASE_UNKNOWN && (cfa.base != REGISTER_SP || cfa.offset > 0) &&
+           is_aligned_like_last_call(path, cfa);
 }
 
 /* Follows one path until it returns (true), or ends or is put aside (false). */
@@ -156,6 +159,8 @@ static bool follow(struct walk *walk, struct path *path)
             put_aside(walk, path, (uint64_t)instruction.operand);
             break;
         case INSTRUCTION_CALL:
+            if (!is_aligned_like_last_call(path, *sp))
+                return false;
             path->calls++;
             path->sp_at_call = *sp;
             put_aside(walk, path, path->elf_address);

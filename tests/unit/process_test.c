@@ -1,0 +1,164 @@
+#include "support.h"
+
+#include "process/process_table.h"
+
+static const struct module modules[8];
+static const struct module *const first = &modules[0], *const second = &modules[1];
+
+TEST(an_address_space_agrees_with_a_log_of_its_mappings)
+{
+    AUTO(address_space) struct address_space *space = address_space_new();
+    struct mapping log[300];
+    uint64_t seed = 2;
+
+    for (uint64_t time = 0; time < ARRAY_SIZE(log); time++) {
+        const uint64_t start = next_random(&seed) % 1000;
+
+        log[time] = (struct mapping){start, start + 1 + next_random(&seed) % 60, next_random(&seed) % 50,
+                                     &modules[next_random(&seed) % ARRAY_SIZE(modules)]};
+        assert_ok(address_space_map(space, &log[time], time));
+    }
+    for (int i = 0; i < 20000; i++) {
+        const uint64_t address = next_random(&seed) % 1100, time = next_random(&seed) % ARRAY_SIZE(log);
+        const struct mapping *expected = NULL;
+        struct frame frame;
+
+        for (uint64_t t = 0; t <= time; t++)
+            if (address >= log[t].start && address < log[t].end)
+                expected = &log[t];
+        assert_int_equal(address_space_locate(space, address, false, time, &frame), expected != NULL);
+        if (expected) {
+            assert_ptr_equal(frame.module, expected->module);
+            assert_int_equal(frame.offset, address - expected->start + expected->file_offset);
+        }
+    }
+}
+
+static struct mapping page_of(const struct module *module)
+{
+    return (struct mapping){.start = 0x1000, .end = 0x2000, .module = module};
+}
+
+static const struct module *mapped(const struct process_table *table, uint32_t pid, uint64_t time)
+{
+    struct frame frame;
+
+    address_space_locate(process_table_find(table, pid, time), 0x1800, false, time, &frame);
+    return frame.module;
+}
+
+#define APPLY(table, ...) assert_ok(process_table_apply(table, &(struct process_event){__VA_ARGS__}))
+
+static void start_program(struct process_table *table, uint32_t pid, uint64_t time,
+                          const struct module *module)
+{
+    APPLY(table, PROCESS_EXECED, pid, time, {0});
+    APPLY(table, PROCESS_MAPPED, pid, time + 1, .mapping = page_of(module));
+}
+
+static void snapshot(struct process_table *table, uint32_t pid, uint64_t time, const struct module *module)
+{
+    const struct mapping mapping = page_of(module);
+
+    assert_ok(process_table_fill(table, pid, time, &mapping, module != NULL));
+}
+
+TEST(a_child_has_what_its_parent_had_at_the_fork)
+{
+    SCOPED(process_table) struct process_table table = {0};
+
+    start_program(&table, 7, 10, first);
+    APPLY(&table, PROCESS_FORKED, 8, 20, .parent = 7);
+    APPLY(&table, PROCESS_MAPPED, 7, 30, .mapping = page_of(second));
+    APPLY(&table, PROCESS_EXECED, 8, 50, {0});
+    assert_ptr_equal(mapped(&table, 8, 40), first);
+    assert_ptr_equal(mapped(&table, 7, 40), second);
+    assert_null(mapped(&table, 8, 60));
+    assert_int_equal(process_table_snapshot_wanted(&table, 8, 40), 0);
+}
+
+TEST(a_reused_pid_inherits_nothing)
+{
+    SCOPED(process_table) struct process_table table = {0};
+
+    start_program(&table, 7, 10, first);
+    APPLY(&table, PROCESS_REPLACED, 7, 20, {0});
+    assert_null(mapped(&table, 7, 30));
+    snapshot(&table, 7, 40, second);
+    assert_ptr_equal(mapped(&table, 7, 15), first);
+    assert_ptr_equal(mapped(&table, 7, 30), second);
+}
+
+TEST(a_snapshot_says_nothing_of_the_time_before_a_newer_mapping)
+{
+    SCOPED(process_table) struct process_table table = {0};
+
+    APPLY(&table, PROCESS_MAPPED, 7, 20, .mapping = page_of(second));
+    snapshot(&table, 7, 30, second);
+    assert_null(mapped(&table, 7, 10));
+}
+
+TEST(a_snapshot_that_an_exec_overtook_is_dropped)
+{
+    SCOPED(process_table) struct process_table table = {0};
+
+    APPLY(&table, PROCESS_EXECED, 7, 20, {0});
+    snapshot(&table, 7, 15, first);
+    assert_null(mapped(&table, 7, 10));
+    assert_null(mapped(&table, 7, 30));
+}
+
+TEST(the_child_of_an_unknown_parent_is_completed_by_the_parent_or_else_by_itself)
+{
+    SCOPED(process_table) struct process_table table = {0};
+
+    APPLY(&table, PROCESS_FORKED, 8, 20, .parent = 7);
+    APPLY(&table, PROCESS_FORKED, 6, 20, .parent = 5);
+    assert_int_equal(process_table_snapshot_wanted(&table, 8, 25), 7);
+    snapshot(&table, 7, 30, first);
+    assert_ptr_equal(mapped(&table, 8, 25), first);
+    assert_int_equal(process_table_snapshot_wanted(&table, 8, 25), 0);
+
+    snapshot(&table, 5, 30, NULL);
+    assert_int_equal(process_table_snapshot_wanted(&table, 6, 25), 6);
+}
+
+TEST(after_lost_events_nothing_is_trusted_until_a_fresh_snapshot)
+{
+    SCOPED(process_table) struct process_table table = {0};
+
+    start_program(&table, 7, 10, first);
+    APPLY(&table, PROCESS_EVENTS_LOST, 0, 20, .lost_until = 30);
+    start_program(&table, 7, 24, first);
+    assert_int_equal(process_table_snapshot_wanted(&table, 7, 27), 0);
+    assert_int_equal(process_table_snapshot_wanted(&table, 7, 35), 7);
+    snapshot(&table, 7, 40, second);
+    assert_ptr_equal(mapped(&table, 7, 15), first);
+    assert_null(mapped(&table, 7, 27));
+    assert_ptr_equal(mapped(&table, 7, 35), second);
+}
+
+static bool only_8_exists(uint32_t pid)
+{
+    return pid == 8;
+}
+
+TEST(pruning_forgets_a_dead_parent_but_not_what_its_child_inherited)
+{
+    SCOPED(process_table) struct process_table table = {0};
+
+    start_program(&table, 7, 10, first);
+    APPLY(&table, PROCESS_FORKED, 8, 20, .parent = 7);
+    for (uint64_t now = 100; now <= 400; now += 100)
+        assert_ok(process_table_prune(&table, only_8_exists, now, now - 50));
+    assert_int_equal(table.newest_by_pid.count, 1);
+    assert_ptr_equal(mapped(&table, 8, 400), first);
+}
+
+RUN_TESTS(T(an_address_space_agrees_with_a_log_of_its_mappings),
+          T(a_child_has_what_its_parent_had_at_the_fork), T(a_reused_pid_inherits_nothing),
+          T(a_snapshot_says_nothing_of_the_time_before_a_newer_mapping),
+          T(a_snapshot_that_an_exec_overtook_is_dropped),
+          T(the_child_of_an_unknown_parent_is_completed_by_the_parent_or_else_by_itself),
+          T(after_lost_events_nothing_is_trusted_until_a_fresh_snapshot),
+          T(pruning_forgets_a_dead_parent_but_not_what_its_child_inherited))

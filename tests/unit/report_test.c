@@ -1,0 +1,122 @@
+#include "support.h"
+
+#include "report/summary.h"
+#include "report/writer.h"
+
+/* A tally over made-up kernel frames, whose names the test chooses. */
+struct rig {
+    struct key_list keys;
+    struct symbolizer *symbolizer;
+    struct tally *tally;
+};
+
+static const char *kernel_name(void *context, uint64_t address)
+{
+    static const char *const names[] = {"leaf+0x4/0x10", "caller+0x8/0x20 [kvm]", "leaf+0x9/0x10", "0x3"};
+
+    (void)context;
+    return names[address];
+}
+
+static void rig_init(struct rig *rig, size_t max_rows)
+{
+    static const char *keys[] = {"thread_name", "pid"};
+
+    *rig = (struct rig){.keys = {.items = keys, .count = ARRAY_SIZE(keys)}};
+    assert_ok(symbolizer_new(NULL, (struct kernel_namer){.name = kernel_name}, &rig->symbolizer));
+    assert_ok(tally_new(&(struct tally_options){.keys = &rig->keys, .max_rows = max_rows}, rig->symbolizer,
+                        &rig->tally));
+}
+
+static void rig_deinit(struct rig *rig)
+{
+    tally_free(rig->tally);
+    symbolizer_free(rig->symbolizer);
+}
+
+/* Adds a stack of two frames: `leaf`, under "caller". */
+static bool add(struct rig *rig, const char *thread, uint64_t leaf, uint64_t value)
+{
+    struct frame frames[] = {{.kind = FRAME_KERNEL, .offset = leaf}, {.kind = FRAME_KERNEL, .offset = 1}};
+    const struct stack stack = {.frames = {.items = frames, .count = 2}, .kernel_count = 2};
+    struct event_header header = {.pid = 42};
+    bool added;
+
+    snprintf(header.thread_name, sizeof(header.thread_name), "%s", thread);
+    assert_ok(tally_add(rig->tally, &(struct event_labels){.header = &header}, &stack, value, &added));
+    return added;
+}
+
+static void expect_report(const struct rig *rig, const struct writer *writer, const char *expected)
+{
+    const struct report report = {rig->tally, rig->symbolizer, &rig->keys, {.default_root = true}};
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+
+    assert_ok(writer->write(&report, stream));
+    fclose(stream);
+    assert_string_equal(text, expected);
+}
+
+TEST(folded_lines_are_merged_sorted_and_harmless)
+{
+    SCOPED(rig) struct rig rig;
+
+    rig_init(&rig, 10);
+    add(&rig, "z\n", 0, 1);
+    add(&rig, "a;b 7", 0, 2);
+    add(&rig, "a;b 7", 2, 3);
+    add(&rig, "", 3, 4);
+    expect_report(&rig, &folded_writer,
+                  "[unnamed];caller;[kernel+0x3] 4\n"
+                  "a:b_7;caller;leaf 5\n"
+                  "z\\x0a;caller;leaf 1\n");
+}
+
+TEST(text_has_offsets_and_modules_and_the_largest_count_last)
+{
+    SCOPED(rig) struct rig rig;
+
+    rig_init(&rig, 10);
+    add(&rig, "a", 0, 9);
+    add(&rig, "b", 2, 1);
+    expect_report(
+        &rig, &text_writer,
+        "\n    leaf+0x9 [kernel]\n    caller+0x8 [kvm]\n    -                b (42)\n        1\n"
+        "\n    leaf+0x4 [kernel]\n    caller+0x8 [kvm]\n    -                a (42)\n        9\n\n");
+}
+
+TEST(a_full_tally_refuses_new_rows_and_goes_on_counting_old_ones)
+{
+    SCOPED(rig) struct rig rig;
+
+    rig_init(&rig, 1);
+    assert_true(add(&rig, "a", 0, 1));
+    assert_false(add(&rig, "b", 0, 1));
+    assert_false(add(&rig, "a", 2, 1));
+    assert_true(add(&rig, "a", 0, 1));
+    expect_report(&rig, &folded_writer, "a;caller;leaf 2\n");
+}
+
+TEST(the_closing_line_never_rounds_a_gap_away)
+{
+    const struct summary summary = {.unit = "samples",
+                                    .seen = 100001,
+                                    .reported = 100000,
+                                    .frames = 5,
+                                    .named_frames = 5,
+                                    .lost[LOSS_TABLE_FULL] = 1,
+                                    .ends = {[STACK_WHOLE] = 99998, [STACK_DEPTH_LIMIT] = 2}};
+    SCOPED(text) struct text line = {0};
+
+    summary_describe(&summary, &line);
+    assert_string_equal(text_string(&line),
+                        "100000 samples, 99.9% whole stacks, 100.0% of frames named, 1 lost (0.1%); "
+                        "0.1% truncated (depth limit): raise --max-depth");
+}
+
+RUN_TESTS(T(folded_lines_are_merged_sorted_and_harmless),
+          T(text_has_offsets_and_modules_and_the_largest_count_last),
+          T(a_full_tally_refuses_new_rows_and_goes_on_counting_old_ones),
+          T(the_closing_line_never_rounds_a_gap_away))
