@@ -69,7 +69,7 @@ clean: ## remove everything that was built
 	rm -rf $(B) compile_commands.json
 
 help: ## list the targets
-	@sed -n 's/^\([a-z_.-]*\):.*## \(.*\)/\1|\2/p' $(filter-out $(B)/%,$(MAKEFILE_LIST)) | \
+	@sed -n 's/^\([a-z0-9_.-]*\):.*## \(.*\)/\1|\2/p' $(filter-out $(B)/%,$(MAKEFILE_LIST)) | \
 	    awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
 include $(wildcard .ci/*.mk tests/*.mk tests/*/*.mk)

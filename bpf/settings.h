@@ -10,5 +10,5 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct capture_settings settings;
 
-/* Keeps the compiler from moving or merging a bounds check that the verifier needs to see. */
+/* Keeps the compiler from moving or merging a check that the verifier needs to see. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))

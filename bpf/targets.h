@@ -73,7 +73,10 @@ static __always_inline __u64 *followed_word(__u32 pid)
 {
     struct target_state *state = shared_state();
 
-    return state ? &state->followed[pid % MAX_PID / 64] : NULL;
+    if (!state)
+        return NULL;
+    OPAQUE(state);
+    return &state->followed[pid % MAX_PID / 64];
 }
 
 static __always_inline bool is_followed(__u32 pid)

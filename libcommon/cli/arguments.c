@@ -141,8 +141,8 @@ struct error *parse_number(const char *what, const char *text, uint64_t least, u
 
     if (end && !*end && *number >= least && *number <= most)
         return NULL;
-    return error_usage("bad %s '%s'; give a whole number from %" PRIu64 " to %" PRIu64, what, text, least,
-                       most);
+    return error_usage("'%s' is no good as the %s; give a whole number from %" PRIu64 " to %" PRIu64, text,
+                       what, least, most);
 }
 
 struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size)
@@ -153,8 +153,8 @@ struct error *parse_size(const char *what, const char *text, uint64_t least, uin
 
     if (end && !end[shift != 0] && *size <= most >> shift && (*size <<= shift) >= least)
         return NULL;
-    return error_usage("bad %s '%s'; give a number of bytes from %" PRIu64 "K to %" PRIu64 "M", what, text,
-                       least >> 10, most >> 20);
+    return error_usage("'%s' is no good as the %s; give a number of bytes from %" PRIu64 "K to %" PRIu64 "M",
+                       text, what, least >> 10, most >> 20);
 }
 
 char *next_list_item(char **list)
@@ -182,7 +182,7 @@ struct error *parse_ids(const char *what, char *list, struct pid_list *ids)
         TRY(parse_number(what, item, 1, INT32_MAX, &id));
         TRY_ALLOC(VECTOR_PUSH(ids, (uint32_t)id));
     }
-    return ids->count > before ? NULL : error_usage("no %s given; name at least one", what);
+    return ids->count > before ? NULL : error_usage("no %s; name at least one", what);
 }
 
 int conclude(const char *tool, struct error *error)

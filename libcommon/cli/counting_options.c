@@ -41,9 +41,11 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_LABELS:
         return arguments_check(state, parse_keys(argument, options));
     case OPTION_HASH_STORAGE_SIZE:
-        return arguments_check(state, parse_number("table size", argument, 1, INT32_MAX, &options->max_rows));
+        return arguments_check(
+            state, parse_number("size for --hash-storage-size", argument, 1, INT32_MAX, &options->max_rows));
     case OPTION_STACK_STORAGE_SIZE:
-        return arguments_check(state, parse_number("table size", argument, 1, INT32_MAX, &unused));
+        return arguments_check(
+            state, parse_number("size for --stack-storage-size", argument, 1, INT32_MAX, &unused));
     case ARGP_KEY_END:
         if (!options->stacks.kernel && !options->stacks.user)
             return arguments_check(state,

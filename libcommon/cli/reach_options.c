@@ -14,11 +14,11 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 
     switch (key) {
     case OPTION_MAX_DEPTH:
-        error = parse_number("depth", argument, 1, 1000000, &number);
+        error = parse_number("depth for --max-depth", argument, 1, 1000000, &number);
         stacks->max_frames = (uint32_t)number;
         return arguments_check(state, error);
     case OPTION_MAX_STACK_SIZE:
-        error = parse_size("stack size", argument, 1 << 10, 8 << 20, &number);
+        error = parse_size("size for --max-stack-size", argument, 1 << 10, 8 << 20, &number);
         stacks->max_bytes = (uint32_t)number;
         return arguments_check(state, error);
     default:

@@ -12,7 +12,7 @@ static struct error *parse_cpu(const char *text, int *cpu)
     *cpu = -1;
     if (!strcmp(text, "-1")) /* bcc's way to say all */
         return NULL;
-    TRY(parse_number("CPU", text, 0, INT32_MAX, &number));
+    TRY(parse_number("CPU for -C", text, 0, INT32_MAX, &number));
     *cpu = (int)number;
     return NULL;
 }
@@ -33,10 +33,11 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 
     switch (key) {
     case 'F':
-        return arguments_check(state,
-                               parse_number("frequency", argument, 0, INT32_MAX, &sampling->frequency));
+        return arguments_check(
+            state, parse_number("frequency for -F", argument, 0, INT32_MAX, &sampling->frequency));
     case 'c':
-        return arguments_check(state, parse_number("count", argument, 1, INT64_MAX, &sampling->period));
+        return arguments_check(state,
+                               parse_number("count for -c", argument, 1, INT64_MAX, &sampling->period));
     case 'C':
         return arguments_check(state, parse_cpu(argument, &sampling->cpu));
     case 'I':
@@ -54,7 +55,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         if (!strpbrk(argument, "0123456789"))
             return arguments_check(
                 state,
-                error_usage("bad duration '%s'; give whole seconds, or put -- before a command", argument));
+                error_usage("'%s' is no good as the duration; give whole seconds, or put -- before a command",
+                            argument));
         return arguments_check(state, parse_number("duration", argument, 1, INT32_MAX, &options->duration));
     case ARGP_KEY_END:
         return arguments_check(state, settle_rate(sampling));

@@ -47,7 +47,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 
     switch (key) {
     case 'p':
-        return arguments_check(state, parse_ids("pid", argument, &target->pids));
+        return arguments_check(state, parse_ids("pid for -p", argument, &target->pids));
     case OPTION_FOLLOW:
         target->follow = true;
         return 0;
@@ -87,7 +87,7 @@ static error_t parse_threads(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;
 
-    return key == 'L' ? arguments_check(state, parse_ids("tid", argument, &options->target.tids))
+    return key == 'L' ? arguments_check(state, parse_ids("tid for -L", argument, &options->target.tids))
                       : ARGP_ERR_UNKNOWN;
 }
 

@@ -35,7 +35,7 @@ struct error *procfs_open(int *proc)
 {
     AUTO_CLOSE int mounted = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    if (faccessat(mounted, "self/fd", X_OK, 0))
+    if (mounted < 0 || faccessat(mounted, "self/fd", X_OK, 0))
         return error_new("/proc is missing or does not show this process; run: mount -t proc proc /proc");
     *proc = is_our_namespace(mounted) ? take_fd(&mounted) : mount_detached("proc");
     if (*proc < 0)

@@ -43,7 +43,7 @@ static void add_root(const struct report *report, const struct tally_row *row, s
         text_printf(text, " (%s)\n", row->label_values[1]);
         return;
     }
-    for (size_t i = report->keys->count; i-- > 0;) {
+    for (size_t i = 0; i < report->keys->count; i++) {
         text_printf(text, "    %-16s ", "-");
         text_append_escaped(text, report->keys->items[i]);
         text_append(text, "=");

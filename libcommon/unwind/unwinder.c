@@ -139,7 +139,7 @@ struct error *unwind(struct rule_book *book, const struct unwind_request *reques
                      enum stack_end *end)
 {
     struct cursor cursor = {
-        .book = book, .request = request, .memory = {request->copy, request->stack_bytes}};
+        .book = book, .request = request, .memory = {.copy = request->copy, .bytes = request->stack_bytes}};
 
     move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
     for (uint32_t depth = 0; depth < request->max_frames; depth++) {
