@@ -4,14 +4,13 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-#include "bpf/arch.h"
+#include "bpf/stack_image.h"
 
 enum {
     NAME_SIZE = 16,          /* the kernel's TASK_COMM_LEN */
     MAX_PID = 4 << 20,       /* the kernel's PID_MAX_LIMIT */
     MAX_KERNEL_FRAMES = 127, /* the kernel's default for perf_event_max_stack */
-    MAX_STACK_SPANS = 24,
-    KERNEL_NAME_SIZE = 640, /* KSYM_NAME_LEN, an offset, a size and a module */
+    KERNEL_NAME_SIZE = 640,  /* KSYM_NAME_LEN, an offset, a size and a module */
 };
 
 enum target_kind {
@@ -76,22 +75,6 @@ enum user_stack_kind {
     USER_STACK_NONE, /* not wanted; or a kernel thread, inside exec, or past the end of the address space */
     USER_STACK_COPY,
     USER_STACK_32_BIT, /* only the registers are sent */
-};
-
-/* A run of readable stack. */
-struct stack_span {
-    __u64 address;
-    __u64 size;
-};
-
-/* Followed by the bytes of its spans, back to back. */
-struct stack_copy {
-    struct registers registers;
-    __u64 top;   /* the root of the stack lies just below this; 0 if that is not known */
-    __u64 limit; /* where the copy stopped for lack of room; 0 if it did not */
-    __u32 size;  /* of all spans together */
-    __u32 span_count;
-    struct stack_span spans[MAX_STACK_SPANS];
 };
 
 struct stack_record {

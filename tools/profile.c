@@ -17,7 +17,8 @@ static const struct command_line command_line = {
         "  profile -f 30 | flamegraph.pl > cpu.svg\n"
         "  profile -f --labels comm,tid --where thread_name=worker -p 185 10",
     .groups = (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
-                                           &counting_options, &reach_options, &output_options, NULL},
+                                           &counting_options, &reach_options, &short_symbols_option,
+                                           &naming_options, &download_options, &output_options, NULL},
 };
 
 DEFINE_AUTO_SKELETON(profile_bpf)

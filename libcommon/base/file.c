@@ -37,6 +37,8 @@ int file_open_regular_in_root(int root, const char *path)
     long fd;
     int tries = 8;
 
+    if (root < 0)
+        return file_open_regular(AT_FDCWD, path);
     /* EAGAIN: a rename or a mount somewhere raced with a ".." in the path. */
     do
         fd = syscall(SYS_openat2, root, path, &how, sizeof(how));

@@ -25,7 +25,7 @@ static inline void directory_release(DIR **directory)
  */
 int file_open_regular(int at, const char *path);
 
-/* The same, as if the folder `root` were the root: neither a link nor ".." leads out of it. */
+/* The same, as if the folder `root` were the root: neither a link nor ".." leads out of it. -1 is ours. */
 int file_open_regular_in_root(int root, const char *path);
 
 /* Open a stream or a folder relative to `at`, for AUTO(stream) and AUTO(directory). NULL and errno on

@@ -46,6 +46,13 @@ void console_say(struct console *console, const char *format, ...)
     va_end(arguments);
 }
 
+void console_warn(struct console *console, const char *lines)
+{
+    console_clear_status(console);
+    for (size_t length; (length = strcspn(lines, "\n")); lines += length + (lines[length] != '\0'))
+        fprintf(stderr, "%s: warning: %.*s\n", console->tool, (int)length, lines);
+}
+
 void console_status(struct console *console, const char *format, ...)
 {
     va_list arguments;

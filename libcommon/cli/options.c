@@ -6,6 +6,8 @@ struct options options_for(const char *tool)
         .tool = tool,
         .sampling.cpu = -1,
         .stacks = {.kernel = true, .user = true, .max_frames = 1024, .max_bytes = 128 * 1024},
+        .files.debuginfod = true,
+        .naming = {.inlines = true, .demangle = true},
         .max_rows = 500000,
     };
 }
@@ -15,5 +17,6 @@ void options_deinit(struct options *options)
     free(options->target.pids.items);
     free(options->target.tids.items);
     free((void *)options->label_keys.items);
+    free((void *)options->files.supplied.items);
     free(options->conditions.items);
 }

@@ -18,6 +18,9 @@ struct options {
     struct sampling sampling;
     struct stack_options stacks;
 
+    struct locator_options files;
+    struct naming_options naming;
+
     bool has_label_keys;
     struct key_list label_keys;
     struct label_list conditions;
@@ -43,12 +46,15 @@ enum option_section {
     SECTION_OUTPUT,
 };
 
-extern const struct argp target_options;   /* -p, --follow, --cgroup, --where, ... */
-extern const struct argp thread_options;   /* -L */
-extern const struct argp sampling_options; /* -F, -c, -C, -I, and the duration */
-extern const struct argp reach_options;    /* --max-depth, --max-stack-size */
-extern const struct argp counting_options; /* -f, -d, -U, -K, --labels, ... */
-extern const struct argp output_options;   /* -o, --format, -q, -v */
+extern const struct argp target_options;       /* -p, --follow, --cgroup, --where, ... */
+extern const struct argp thread_options;       /* -L */
+extern const struct argp sampling_options;     /* -F, -c, -C, -I, and the duration */
+extern const struct argp reach_options;        /* --max-depth, --max-stack-size */
+extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, --no-demangle */
+extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
+extern const struct argp download_options;     /* --no-debuginfod */
+extern const struct argp counting_options;     /* -f, -d, -U, -K, --labels, ... */
+extern const struct argp output_options;       /* -o, --format, -q, -v */
 
 /* Appends bcc's header for a sampling tool. */
 void describe_sampling(const struct options *options, struct text *header);

@@ -47,7 +47,7 @@ static const struct argp_option table[] = {
     {NULL, 0, NULL, 0, "Output:", SECTION_OUTPUT},
     {"output", 'o', "FILE", 0, "Write the report here; its ending can choose the format", 0},
     {"format", OPTION_FORMAT, "FORMAT", 0, "text (default) or folded", 0},
-    {"quiet", 'q', NULL, 0, "Nothing but errors on stderr", 0},
+    {"quiet", 'q', NULL, 0, "Only errors and warnings on stderr", 0},
     {"verbose", 'v', NULL, 0, "Each cause of loss, and libbpf's log", 0},
     {0},
 };

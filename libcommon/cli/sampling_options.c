@@ -71,7 +71,7 @@ static const struct argp_option table[] = {
     {"frequency", 'F', "HZ", 0, "Samples a second on each CPU (default 49)", 0},
     {"count", 'c', "N", 0, "One sample per N cycles; per N ns with no PMU", 0},
     {"cpu", 'C', "N", 0, "Only this CPU", 0},
-    {"annotations", 'a', NULL, 0, "Folded: mark kernel frames with _[k]", SECTION_OUTPUT},
+    {"annotations", 'a', NULL, 0, "Folded: mark kernel frames _[k], inlined ones _[i]", SECTION_OUTPUT},
     {"address", 'A', NULL, 0, "Text: show each frame's address", SECTION_OUTPUT},
     {0},
 };

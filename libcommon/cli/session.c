@@ -19,6 +19,30 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+static void show_download(void *console, const char *name, uint64_t done, uint64_t total)
+{
+    console_status(console, "downloading symbols for %s: %" PRIu64 " of %" PRIu64 " KiB", name, done >> 10,
+                   total >> 10);
+}
+
+static void warn_about_files(struct session *session, bool after_run)
+{
+    SCOPED(text) struct text lines = {0};
+
+    locator_warnings(session->locator, after_run, &lines);
+    console_warn(&session->console, text_string(&lines));
+}
+
+static struct error *open_locator(struct session *session)
+{
+    struct locator_options files = session->options->files;
+
+    files.progress = (struct download_progress){.show = show_download, .context = &session->console};
+    TRY(locator_new(&files, &session->locator));
+    warn_about_files(session, false);
+    return NULL;
+}
+
 struct error *session_open(struct session *session, const struct options *options, const char *unit)
 {
     const bool report_is_piped = output_path_is_stdout(options->output_path) && !isatty(STDOUT_FILENO);
@@ -36,14 +60,15 @@ struct error *session_open(struct session *session, const struct options *option
     raise_descriptor_limit();
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
-    return locator_new(&session->locator);
+    return open_locator(session);
 }
 
 struct error *session_load(struct session *session, struct capture_request request)
 {
     request.stacks = session->options->stacks;
     TRY(capture_open(&request, session->target, session->locator, &session->capture));
-    return symbolizer_new(session->locator, capture_kernel_namer(session->capture), &session->symbolizer);
+    return symbolizer_new(session->locator, capture_kernel_namer(session->capture), session->options->naming,
+                          &session->symbolizer);
 }
 
 static struct error *read_counters(struct session *session)
@@ -125,7 +150,9 @@ struct error *session_finish(struct session *session)
     SCOPED(text) struct text details = {0};
     SCOPED(text) struct text line = {0};
 
+    console_clear_status(&session->console);
     TRY(output_commit(session->output));
+    warn_about_files(session, true);
     if (options->verbose)
         summary_itemize(&session->summary, options->tool, &details);
     fputs(text_string(&details), stderr);

@@ -19,7 +19,8 @@ struct module {
 
 enum frame_kind {
     FRAME_FILE,      /* `offset` is a file offset in `module` */
-    FRAME_ANONYMOUS, /* code that no known file holds; `offset` is its address */
+    FRAME_ANONYMOUS, /* code that is in no file; `offset` is its address */
+    FRAME_UNKNOWN,   /* in no mapping that we know of; `offset` is its address */
     FRAME_KERNEL,    /* `offset` is its address */
 };
 

@@ -58,14 +58,34 @@ struct error *object_from_bytes(struct bytes image, struct object **result)
     return object_from_fd(take_fd(&fd), result);
 }
 
+static struct error *from_named_fd(int fd, const char *path, struct object **result)
+{
+    AUTO(object) struct object *object = NULL;
+
+    TRY(object_from_fd(fd, &object));
+    TRY_ALLOC(object->path = strdup(path));
+    *result = TAKE(object);
+    return NULL;
+}
+
 struct error *object_open(const char *path, struct object **result)
 {
     const int fd = file_open_regular(AT_FDCWD, path);
     if (fd < 0)
         return errno == EINVAL ? error_new("%s: not a regular file", path) : error_errno(errno, "%s", path);
 
-    struct error *error = object_from_fd(fd, result);
+    struct error *error = from_named_fd(fd, path, result);
     return error ? error_context(error, "%s", path) : NULL;
+}
+
+struct object *object_try_open(int root, const char *path)
+{
+    const int fd = file_open_regular_in_root(root, path);
+    struct object *object = NULL;
+
+    if (fd >= 0)
+        error_free(from_named_fd(fd, path, &object));
+    return object;
 }
 
 void object_free(struct object *object)
@@ -75,6 +95,7 @@ void object_free(struct object *object)
     dwarf_end(object->dwarf);
     elf_end(object->elf);
     close(object->fd);
+    free(object->path);
     free(object->segments.items);
     free(object);
 }
@@ -263,15 +284,4 @@ bool object_dynamic_entry(const struct object *object, int64_t tag, uint64_t *va
         if (its_tag == tag)
             return true;
     }
-}
-
-Dwarf *object_dwarf(struct object *object)
-{
-    if (!object->tried_dwarf) {
-        object->tried_dwarf = true;
-        object->dwarf = dwarf_begin_elf(object->elf, DWARF_C_READ, NULL);
-        if (!object_is_intact(object))
-            dwarf_end(TAKE(object->dwarf));
-    }
-    return object->dwarf;
 }

@@ -25,6 +25,7 @@ struct object {
     int fd;
     struct stat status; /* when it was opened */
     Elf *elf;
+    char *path; /* that it was opened by; NULL if that was a descriptor */
     GElf_Ehdr header;
     VECTOR(GElf_Phdr) segments;
     struct build_id build_id;
@@ -40,6 +41,9 @@ struct error *object_from_bytes(struct bytes image, struct object **result);
 
 /* Opens a file by name. An error names the file. */
 struct error *object_open(const char *path, struct object **result);
+
+/* Returns the ELF file at `path` inside the folder `root`, or in our own root if that is -1; or NULL. */
+struct object *object_try_open(int root, const char *path);
 
 void object_free(struct object *object);
 DEFINE_AUTO(object)

@@ -184,8 +184,10 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
 {
     const struct occupant *occupant = find_occupant(space, address - after_call, time);
 
-    *frame = (struct frame){
-        .kind = FRAME_ANONYMOUS, .offset = address, .address = address, .after_call = after_call};
+    *frame = (struct frame){.kind = occupant ? FRAME_ANONYMOUS : FRAME_UNKNOWN,
+                            .offset = address,
+                            .address = address,
+                            .after_call = after_call};
     if (occupant && occupant->module) {
         frame->kind = FRAME_FILE;
         frame->module = occupant->module;

@@ -30,6 +30,6 @@ struct error *address_space_map(struct address_space *space, const struct mappin
  */
 struct error *address_space_fill(struct address_space *space, const struct mapping *mapping);
 
-/* Returns the frame for `address` at `time`. False, and an anonymous frame, if no code is known there. */
+/* Returns the frame for `address` at `time`. False, and an unknown frame, if no code is known there. */
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
                           struct frame *frame);

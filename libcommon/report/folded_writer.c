@@ -1,6 +1,7 @@
 /* "root;outermost;...;leaf COUNT": the input of flamegraph.pl. */
 #include <inttypes.h>
 
+#include "base/file.h"
 #include "report/paragraphs.h"
 
 /* Returns where the new frame starts. */
@@ -26,19 +27,29 @@ static void end_frame(struct text *line, size_t start)
         *last_space = '_';
 }
 
-static void add_frame(struct text *line, const char *name, const char *suffix)
+static void add_symbol(struct text *line, const struct symbol *symbol, const char *annotation)
 {
     const size_t start = begin_frame(line);
 
-    text_append_escaped(line, name);
-    text_append(line, suffix);
+    text_append_escaped(line, symbol->name);
+    if (symbol->file) {
+        text_append(line, " [");
+        text_append_escaped(line, path_base_name(symbol->file));
+        text_printf(line, ":%u]", symbol->line);
+    }
+    text_append(line, annotation);
     end_frame(line, start);
+}
+
+static void add_frame(struct text *line, const char *name)
+{
+    add_symbol(line, &(struct symbol){.name = name}, "");
 }
 
 static void add_root(const struct report *report, const struct tally_row *row, struct text *line)
 {
     if (report->style.default_root) {
-        add_frame(line, row->label_values[0], "");
+        add_frame(line, row->label_values[0]);
         return;
     }
     for (size_t i = 0; i < report->keys->count; i++) {
@@ -54,14 +65,17 @@ static void add_root(const struct report *report, const struct tally_row *row, s
 static struct error *add_frames(const struct report *report, const uint32_t *ids, size_t count,
                                 enum stack_end end, struct text *line)
 {
+    const bool annotate = report->style.annotations;
+
     if (end != STACK_WHOLE)
-        add_frame(line, end == STACK_KERNEL_MISSED ? "[Missed Kernel Stack]" : "[truncated]", "");
+        add_frame(line, end == STACK_KERNEL_MISSED ? "[Missed Kernel Stack]" : "[truncated]");
     while (count-- > 0) {
         const struct named_frame *named;
 
         TRY(symbolizer_name(report->symbolizer, ids[count], &named));
-        add_frame(line, named->symbol.name,
-                  report->style.annotations && named->frame.kind == FRAME_KERNEL ? "_[k]" : "");
+        add_symbol(line, &named->physical, annotate && named->frame.kind == FRAME_KERNEL ? "_[k]" : "");
+        for (size_t i = named->inlined_count; i-- > 0;)
+            add_symbol(line, &named->inlined[i], annotate ? "_[i]" : "");
     }
     return NULL;
 }
@@ -73,10 +87,10 @@ static struct error *render_row(const struct report *report, const struct tally_
     add_root(report, row, line);
     TRY(add_frames(report, row->frames + row->kernel_count, user_count, row->user_end, line));
     if (report->style.delimited && user_count && row->kernel_count)
-        add_frame(line, "-", "");
+        add_frame(line, "-");
     TRY(add_frames(report, row->frames, row->kernel_count, row->kernel_end, line));
     if (!line->chars.count)
-        add_frame(line, "[no frames]", "");
+        add_frame(line, "[no frames]");
     return NULL;
 }
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "object/identity.h"
+
 struct cause {
     const char *name;
     const char *cure;
@@ -27,6 +29,7 @@ static const struct cause truncations[STACK_END_COUNT] = {
 
 struct nameless {
     const struct module *module;
+    const char *name;
     uint64_t stacks;
     uint64_t last_row; /* so that a stack counts once however many such frames it has */
 };
@@ -36,8 +39,9 @@ void summary_deinit(struct summary *summary)
     map_deinit_with_values(&summary->nameless);
 }
 
-static struct error *blame(struct summary *summary, const struct module *module, uint64_t value)
+static struct error *blame(struct summary *summary, const struct named_frame *named, uint64_t value)
 {
+    const struct module *module = named->frame.module;
     struct nameless *entry = map_get(&summary->nameless, (uintptr_t)module);
 
     if (!entry) {
@@ -45,7 +49,7 @@ static struct error *blame(struct summary *summary, const struct module *module,
 
         TRY_ALLOC(fresh && map_put(&summary->nameless, (uintptr_t)module, fresh));
         entry = TAKE(fresh);
-        entry->module = module;
+        *entry = (struct nameless){.module = module, .name = named->module_name};
     }
     if (entry->last_row != summary->rows)
         entry->stacks += value;
@@ -63,10 +67,10 @@ struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer
 
         TRY(symbolizer_name(symbolizer, row->frames[i], &named));
         summary->frames += row->value;
-        if (named->symbol.is_named)
+        if (named->is_named)
             summary->named_frames += row->value;
         else if (named->frame.module)
-            TRY(blame(summary, named->frame.module, row->value));
+            TRY(blame(summary, named, row->value));
     }
     return NULL;
 }
@@ -113,11 +117,13 @@ static void describe_missing_names(const struct summary *summary, struct text *l
             worst = slot->value;
     if (!worst)
         return;
+
+    const struct identity identity = module_identity(worst->module);
     text_append(line, "; most nameless frames are in ");
-    text_append_escaped(line, worst->module->name);
-    if (worst->module->build_id.size)
-        text_printf(line, " (build id %s)", build_id_format(&worst->module->build_id).hex);
-    text_append(line, ": install its debug symbols");
+    text_append_escaped(line, worst->name);
+    if (strcmp(worst->name, build_id_format(&identity.gnu).hex) != 0)
+        text_printf(line, " (%s)", identity_format(&identity).text);
+    text_append(line, ": give its symbols with --symbols");
 }
 
 void summary_describe(const struct summary *summary, struct text *line)

@@ -1,34 +1,24 @@
 /* bcc's multi-line layout: each stack leaf first, then whose it was and its count; the largest last. */
 #include <inttypes.h>
 
+#include "report/frame_text.h"
 #include "report/paragraphs.h"
-
-static void add_frame(const struct report_style *style, const struct named_frame *named, struct text *text)
-{
-    const bool in_kernel = named->frame.kind == FRAME_KERNEL;
-
-    text_append(text, "    ");
-    if (style->addresses)
-        text_printf(text, in_kernel ? "0x%-16" PRIx64 " " : "0x%016" PRIx64 " ", named->frame.address);
-    text_append_escaped(text, named->symbol.name);
-    if (named->symbol.has_offset)
-        text_printf(text, "+0x%" PRIx64, named->symbol.offset);
-    if (named->module_name) {
-        text_append(text, " [");
-        text_append_escaped(text, named->module_name);
-        text_append(text, "]");
-    }
-    text_append(text, "\n");
-}
 
 static struct error *add_frames(const struct report *report, const uint32_t *ids, size_t count,
                                 enum stack_end end, struct text *text)
 {
+    const struct frame_style style = {
+        .indent = "    ",
+        .address = report->style.addresses ? ADDRESS_PREFIXED : ADDRESS_NONE,
+        .offset = true,
+        .module = true,
+    };
+
     for (size_t i = 0; i < count; i++) {
         const struct named_frame *named;
 
         TRY(symbolizer_name(report->symbolizer, ids[i], &named));
-        add_frame(&report->style, named, text);
+        frame_text_append(text, named, &style);
     }
     if (end != STACK_WHOLE)
         text_append(text, end == STACK_KERNEL_MISSED ? "    [Missed Kernel Stack]\n" : "    [truncated]\n");

@@ -1,20 +1,44 @@
 #include "symbols/locator.h"
 
-#include <stdio.h>
+#include <limits.h>
 
+#include "base/file.h"
 #include "base/map.h"
+#include "object/layout.h"
+#include "symbols/debug_folder.h"
+#include "symbols/debug_link.h"
+#include "symbols/downloader.h"
+#include "symbols/supplied.h"
 
-struct located {
-    struct object *debug_file;
+/* How far the search for a module's files has gone. */
+enum stage {
+    STAGE_AT_HAND, /* supplied, or its own */
+    STAGE_INSTALLED,
+    STAGE_DOWNLOADED,
+};
+
+struct search {
+    enum stage stage;
+    struct object_list files;
+    size_t supplied_count; /* the first so many */
+    struct object *program;
 };
 
 struct locator {
-    struct map by_module;
+    struct supplied *supplied;
+    struct downloader *downloader; /* NULL if there is to be none */
+    struct map searches;           /* by module */
+    struct object_list opened;
 };
 
-struct error *locator_new(struct locator **result)
+struct error *locator_new(const struct locator_options *options, struct locator **result)
 {
-    TRY_ALLOC(*result = calloc(1, sizeof(**result)));
+    AUTO(locator) struct locator *locator = calloc(1, sizeof(*locator));
+
+    TRY_ALLOC(locator);
+    TRY(supplied_open(&options->supplied, &locator->supplied));
+    locator->downloader = options->debuginfod ? downloader_new(options->progress) : NULL;
+    *result = TAKE(locator);
     return NULL;
 }
 
@@ -22,39 +46,190 @@ void locator_free(struct locator *locator)
 {
     if (!locator)
         return;
-    MAP_FOR_EACH (slot, &locator->by_module)
-        object_free(((struct located *)slot->value)->debug_file);
-    map_deinit_with_values(&locator->by_module);
+    MAP_FOR_EACH (slot, &locator->searches)
+        free((void *)((struct search *)slot->value)->files.items);
+    map_deinit_with_values(&locator->searches);
+    /* In order, so that a file's DWARF ends before that of the alternate that it uses. */
+    VECTOR_FOR_EACH (object, &locator->opened)
+        object_free(*object);
+    free((void *)locator->opened.items);
+    supplied_free(locator->supplied);
+    downloader_free(locator->downloader);
     free(locator);
+}
+
+/* Where memory runs out here, a module simply has fewer files. */
+static struct search *search_for(struct locator *locator, const struct module *module)
+{
+    struct search *search = map_get(&locator->searches, (uintptr_t)module);
+    if (search)
+        return search;
+
+    search = calloc(1, sizeof(*search));
+    if (!search || !map_put(&locator->searches, (uintptr_t)module, search)) {
+        free(search);
+        return NULL;
+    }
+    error_free(supplied_match(locator->supplied, module, &search->files));
+    search->supplied_count = search->files.count;
+    if (module->object && object_is_intact(module->object) && VECTOR_PUSH(&search->files, module->object))
+        search->program = module->object;
+    VECTOR_FOR_EACH (file, &search->files)
+        if (!search->program && layout_has_code(*file))
+            search->program = *file;
+    return search;
+}
+
+/* Takes over `object`, which may be NULL, and returns it or NULL. */
+static struct object *keep(struct locator *locator, struct object *object)
+{
+    AUTO(object) struct object *owned = object;
+
+    return owned && VECTOR_PUSH(&locator->opened, owned) ? TAKE(owned) : NULL;
+}
+
+/* Takes over `object`, which may be NULL. True if it is one of the module's files now. */
+static bool adopt(struct locator *locator, struct search *search, struct object *object)
+{
+    AUTO(object) struct object *owned = object;
+
+    if (!owned || (search->program && !layout_is_same_program(search->program, owned)))
+        return false;
+    return keep(locator, TAKE(owned)) && VECTOR_PUSH(&search->files, object);
+}
+
+static struct object *installed_by_id(int root, const struct build_id *id)
+{
+    return debug_folder_find(root, SYSTEM_DEBUG_FOLDER, id, FILE_DEBUG_INFO);
+}
+
+static bool adopt_by_link(struct locator *locator, struct search *search, int root,
+                          const struct object *program, const char *path)
+{
+    char whole_path[PATH_MAX];
+
+    if (path[0] != '/' && realpath(path, whole_path))
+        path = whole_path;
+    return adopt(locator, search, debug_link_follow(root, program, path));
+}
+
+static bool find_installed(struct locator *locator, const struct module *module, struct search *search)
+{
+    const int roots[] = {module->root, -1};
+    const size_t first_root = module->root < 0;
+
+    for (size_t i = first_root; i < ARRAY_SIZE(roots); i++)
+        if (adopt(locator, search, installed_by_id(roots[i], &module->build_id)))
+            return true;
+    for (size_t i = first_root; i < ARRAY_SIZE(roots) && module->object; i++)
+        if (adopt_by_link(locator, search, roots[i], module->object, module->path))
+            return true;
+    for (size_t i = 0; i < search->supplied_count; i++)
+        if (adopt_by_link(locator, search, -1, search->files.items[i], search->files.items[i]->path))
+            return true;
+    return false;
+}
+
+static bool has_dwarf(const struct search *search)
+{
+    VECTOR_FOR_EACH (file, &search->files)
+        if (object_section_named(*file, ".debug_info", NULL) ||
+            object_section_named(*file, ".zdebug_info", NULL))
+            return true;
+    return false;
+}
+
+static struct object *file_at(struct locator *locator, const struct module *module, size_t index,
+                              enum stage furthest)
+{
+    struct search *search = search_for(locator, module);
+
+    while (search && index >= search->files.count && search->stage < furthest) {
+        if (++search->stage == STAGE_INSTALLED)
+            find_installed(locator, module, search);
+        else if (locator->downloader && !has_dwarf(search) &&
+                 module->path[0] == '/') /* the vDSO is on no server */
+            adopt(locator, search, downloader_fetch(locator->downloader, &module->build_id, module->name));
+    }
+    return search && index < search->files.count ? search->files.items[index] : NULL;
+}
+
+struct object *locator_file(struct locator *locator, const struct module *module, size_t index)
+{
+    return file_at(locator, module, index, STAGE_DOWNLOADED);
+}
+
+struct object *locator_local_file(struct locator *locator, const struct module *module, size_t index)
+{
+    return file_at(locator, module, index, STAGE_INSTALLED);
 }
 
 struct object *locator_program(struct locator *locator, const struct module *module)
 {
-    (void)locator;
-    return module->object;
+    const struct search *search = search_for(locator, module);
+
+    return search ? search->program : NULL;
 }
 
-static struct object *open_by_build_id(const struct build_id *id)
+/* A relative path starts from the folder in which the referring file really lies. */
+static struct object *alternate_by_path(int root, const char *referrer, const char *path,
+                                        const struct build_id *id)
 {
-    const struct build_id_text text = build_id_format(id);
-    AUTO(object) struct object *object = NULL;
-    char path[128];
+    char resolved[PATH_MAX], joined[2 * PATH_MAX];
 
-    snprintf(path, sizeof(path), "/usr/lib/debug/.build-id/%.2s/%s.debug", text.hex, text.hex + 2);
-    error_free(object_open(path, &object));
+    if (root < 0 && realpath(referrer, resolved))
+        referrer = resolved;
+    snprintf(joined, sizeof(joined), "%.*s%s",
+             path[0] == '/' ? 0 : (int)(path_base_name(referrer) - referrer), referrer, path);
+
+    AUTO(object) struct object *object = object_try_open(root, joined);
     return object && build_id_matches(&object->build_id, id) ? TAKE(object) : NULL;
 }
 
-struct object *locator_debug_file(struct locator *locator, const struct module *module)
+struct object *locator_alternate(struct locator *locator, const struct module *module,
+                                 const struct object *referrer, const char *path, const struct build_id *id)
 {
-    struct located *located = map_get(&locator->by_module, (uintptr_t)module);
-    if (located)
-        return located->debug_file;
+    const int roots[] = {module->root, -1};
+    struct object *found = supplied_find(locator->supplied, id);
 
-    located = malloc(sizeof(*located));
-    if (!located || !map_put(&locator->by_module, (uintptr_t)module, located)) {
-        free(located);
-        return NULL;
-    }
-    return located->debug_file = module->build_id.size ? open_by_build_id(&module->build_id) : NULL;
+    VECTOR_FOR_EACH (object, &locator->opened)
+        if (!found && build_id_matches(&(*object)->build_id, id))
+            found = *object;
+    for (size_t i = module->root < 0; i < ARRAY_SIZE(roots) && !found; i++)
+        found = keep(locator, installed_by_id(roots[i], id)
+                                  ?: alternate_by_path(roots[i], referrer->path ?: module->path, path, id));
+    if (!found && locator->downloader)
+        found = keep(locator, downloader_fetch(locator->downloader, id, module->name));
+    return found;
+}
+
+bool locator_elf_address(struct locator *locator, const struct module *module, uint64_t file_offset,
+                         uint64_t *elf_address)
+{
+    /* A program's own segments were read when it was opened, so they hold even if it has been rewritten
+     * since. */
+    const struct object *program = module->object ?: locator_program(locator, module);
+    if (program)
+        return object_elf_address(program, file_offset, elf_address);
+
+    const struct object *debug_file = locator_file(locator, module, 0);
+    return debug_file && layout_code_address(debug_file, file_offset, elf_address);
+}
+
+const char *locator_module_name(struct locator *locator, const struct module *module)
+{
+    const struct search *search = search_for(locator, module);
+    if (module->path[0] || !search || !search->supplied_count)
+        return module->name;
+
+    /* In a folder laid out by build id, the file's name says less than the id. */
+    const char *path = (search->program ?: search->files.items[0])->path;
+    return strstr(path, build_id_format(&module->build_id).hex + 2) ? module->name : path_base_name(path);
+}
+
+void locator_warnings(const struct locator *locator, bool after_run, struct text *lines)
+{
+    supplied_warnings(locator->supplied, after_run, lines);
+    if (locator->downloader && downloader_trouble(locator->downloader))
+        text_printf(lines, "gave up on debuginfod: %s\n", downloader_trouble(locator->downloader));
 }

@@ -1,16 +1,60 @@
-/* Finds the files that hold a module's code and its symbols. They are matched by build id, never by name. */
+/*
+ * Finds the files that hold a module's code and its symbols. They are matched by build id, never by name.
+ *
+ * In order: those that the user supplied, the module's own, a debug file by build id and then by
+ * .gnu_debuglink (in the module's root, then in ours), and debuginfod. Each step waits until it is needed.
+ * The locator owns the objects that it opens.
+ */
 #pragma once
 
+#include "base/text.h"
 #include "object/module.h"
+
+NAMED_VECTOR(path_list, const char *);
+
+/* Told of a download as it goes on; `total` is 0 while unknown. */
+struct download_progress {
+    void (*show)(void *context, const char *name, uint64_t done, uint64_t total);
+    void *context;
+};
+
+struct locator_options {
+    struct path_list supplied; /* files, folders and bare names */
+    bool debuginfod;           /* ask the servers in DEBUGINFOD_URLS, if it is set */
+    struct download_progress progress;
+};
 
 struct locator;
 
-struct error *locator_new(struct locator **result);
+/* Fails if something supplied is missing, unreadable or not ELF. */
+struct error *locator_new(const struct locator_options *options, struct locator **result);
 void locator_free(struct locator *locator);
 DEFINE_AUTO(locator)
 
-/* Returns the file with the module's code, or NULL. */
+/* Returns a file with the module's code, or NULL. */
 struct object *locator_program(struct locator *locator, const struct module *module);
 
-/* Returns the module's separate debug file, or NULL. */
-struct object *locator_debug_file(struct locator *locator, const struct module *module);
+/* Returns the `index`th file that may have the module's symbols, best first; NULL after the last. */
+struct object *locator_file(struct locator *locator, const struct module *module, size_t index);
+
+/* The same, but never waits for a download. */
+struct object *locator_local_file(struct locator *locator, const struct module *module, size_t index);
+
+/*
+ * Returns the file that `referrer`, one of the module's, shares its DWARF with (dwz); or NULL. `path` and
+ * `id` are from its .gnu_debugaltlink.
+ */
+struct object *locator_alternate(struct locator *locator, const struct module *module,
+                                 const struct object *referrer, const char *path, const struct build_id *id);
+
+/* Converts through the module's segments, which a debug file alone is enough for. False if they are not
+ * known. */
+bool locator_elf_address(struct locator *locator, const struct module *module, uint64_t file_offset,
+                         uint64_t *elf_address);
+
+/* Returns what to call the module: for one known only by its build id, the name of the file that matched. */
+const char *locator_module_name(struct locator *locator, const struct module *module);
+
+/* Appends a line for each supplied file that cannot match anything; and, `after_run`, for each that did not.
+ */
+void locator_warnings(const struct locator *locator, bool after_run, struct text *lines);

@@ -1,21 +1,41 @@
-/* One place where names can come from. A new source is a file that defines one of these, and a row in
- * symbolizer.c. */
+/* One place where names can come from. A new source is a file that defines one, and a row in
+ * module_symbols.c. */
 #pragma once
 
 #include "symbols/locator.h"
 
-/* The function that an address lies in. */
+/* Strings are as the source spells them, not demangled, and live as long as it is open. */
+
+/* The function whose machine code an address lies in. */
 struct function {
-    const char *name; /* as the source spells it; lives as long as the source is open */
-    uint64_t start;   /* an ELF address */
+    const char *name;
+    uint64_t start;  /* an ELF address */
+    bool is_private; /* another source may have a better-known name for the same code */
 };
+
+/* A place in the source code. */
+struct source_line {
+    const char *function; /* NULL if unknown */
+    const char *file;     /* NULL if unknown */
+    uint32_t line;        /* 0 if unknown */
+};
+
+NAMED_VECTOR(source_lines, struct source_line);
 
 struct symbol_source {
     /* Returns NULL if the module has no such data, or it is damaged. */
     void *(*open)(struct locator *locator, const struct module *module);
     void (*close)(void *source);
     bool (*find_function)(void *source, uint64_t elf_address, struct function *function);
+    /*
+     * Appends the place in each function that is active at the address: the innermost inlined one first, the
+     * physical one last. Files and lines may be left out unless `with_lines`. NULL in a source that has none.
+     */
+    bool (*find_lines)(void *source, uint64_t elf_address, bool with_lines, struct source_lines *lines);
 };
 
+extern const struct symbol_source dwarf_source;
+extern const struct symbol_source go_source;
 extern const struct symbol_source symtab_source;
+extern const struct symbol_source minidebug_source;
 extern const struct symbol_source dynsym_source;

@@ -105,30 +105,6 @@ bool symbol_table_find(struct symbol_table *table, uint64_t elf_address, struct 
     function->name =
         best->name[length] ? arena_copy(&table->unversioned_names, best->name, length) : best->name;
     function->start = best->start;
+    function->is_private = !best->is_public;
     return function->name;
 }
-
-static void *open_symtab(struct locator *locator, const struct module *module)
-{
-    /* The debug file first: a program's own table may have been thinned out. */
-    return symbol_table_new(locator_debug_file(locator, module), ELF_SYMTAB)
-               ?: symbol_table_new(locator_program(locator, module), ELF_SYMTAB);
-}
-
-static void *open_dynsym(struct locator *locator, const struct module *module)
-{
-    return symbol_table_new(locator_program(locator, module), ELF_DYNSYM);
-}
-
-static void close_table(void *table)
-{
-    symbol_table_free(table);
-}
-
-static bool find_in_table(void *table, uint64_t elf_address, struct function *function)
-{
-    return symbol_table_find(table, elf_address, function);
-}
-
-const struct symbol_source symtab_source = {open_symtab, close_table, find_in_table};
-const struct symbol_source dynsym_source = {open_dynsym, close_table, find_in_table};

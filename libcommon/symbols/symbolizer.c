@@ -5,35 +5,26 @@
 
 #include "base/interner.h"
 #include "base/map.h"
-#include "object/function_ranges.h"
-#include "symbols/source.h"
-
-/* For each address, the first that knows it wins. */
-static const struct symbol_source *const sources[] = {&symtab_source, &dynsym_source};
-
-/* What has been loaded for one module. Each part waits until an address needs it. */
-struct module_symbols {
-    struct {
-        bool tried;
-        void *data;
-    } sources[ARRAY_SIZE(sources)];
-    bool has_ranges;
-    struct function_ranges ranges;
-};
+#include "symbols/demangle.h"
+#include "symbols/module_symbols.h"
 
 struct symbolizer {
     struct locator *locator;
     struct kernel_namer kernel;
-    struct map modules;
+    struct naming_options options;
+    struct map modules;   /* to their module_symbols */
+    struct map demangled; /* by the address of the mangled name */
     struct interner frames;
     VECTOR(const struct named_frame *) names; /* by frame id; NULL until asked for */
+    struct source_lines lines;
     struct arena arena;
 };
 
-struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel, struct symbolizer **result)
+struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel,
+                             struct naming_options options, struct symbolizer **result)
 {
     TRY_ALLOC(*result = malloc(sizeof(**result)));
-    **result = (struct symbolizer){.locator = locator, .kernel = kernel};
+    **result = (struct symbolizer){.locator = locator, .kernel = kernel, .options = options};
     return NULL;
 }
 
@@ -41,19 +32,24 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
-    MAP_FOR_EACH (slot, &symbolizer->modules) {
-        const struct module_symbols *symbols = slot->value;
-
-        for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-            if (symbols->sources[i].data)
-                sources[i]->close(symbols->sources[i].data);
-        free(symbols->ranges.items);
-    }
+    MAP_FOR_EACH (slot, &symbolizer->modules)
+        module_symbols_free(slot->value);
     map_deinit(&symbolizer->modules);
+    map_deinit(&symbolizer->demangled);
     interner_deinit(&symbolizer->frames);
     free((void *)symbolizer->names.items);
+    free(symbolizer->lines.items);
     arena_deinit(&symbolizer->arena);
     free(symbolizer);
+}
+
+static struct error *leave_nameless(struct symbolizer *symbolizer, struct named_frame *named,
+                                    const char *place)
+{
+    named->physical.name = arena_printf(&symbolizer->arena, "[%s%s0x%" PRIx64 "]", place, *place ? "+" : "",
+                                        named->frame.offset - named->offset);
+    TRY_ALLOC(named->physical.name);
+    return NULL;
 }
 
 /* The kernel says "name+0x1f/0x80" or "name+0x1f/0x80 [module]"; or "0x..." if it has no name. */
@@ -64,80 +60,93 @@ static struct error *name_kernel_frame(struct symbolizer *symbolizer, struct nam
     const char *plus = strchr(text, '+');
 
     named->module_name = "kernel";
-    if (!plus) {
-        TRY_ALLOC(named->symbol.name =
-                      arena_printf(&symbolizer->arena, "[kernel+0x%" PRIx64 "]", named->frame.offset));
-        return NULL;
-    }
+    if (!plus)
+        return leave_nameless(symbolizer, named, "kernel");
 
     const char *module = strchr(plus, '[');
     if (module)
         named->module_name = arena_copy(&symbolizer->arena, module + 1, strcspn(module + 1, " ]"));
-    named->symbol = (struct symbol){
-        .name = arena_copy(&symbolizer->arena, text, (size_t)(plus - text)),
-        .is_named = true,
-        .has_offset = true,
-        .offset = strtoull(plus + 1, NULL, 16) + named->frame.after_call,
-    };
-    TRY_ALLOC(named->symbol.name && named->module_name);
+    named->physical.name = arena_copy(&symbolizer->arena, text, (size_t)(plus - text));
+    named->is_named = named->has_offset = true;
+    named->offset = strtoull(plus + 1, NULL, 16) + named->frame.after_call;
+    TRY_ALLOC(named->physical.name && named->module_name);
     return NULL;
 }
 
 static struct module_symbols *symbols_of(struct symbolizer *symbolizer, const struct module *module)
 {
-    struct module_symbols *symbols = map_get(&symbolizer->modules, (uintptr_t)module);
-    if (symbols)
-        return symbols;
+    struct module_symbols *known = map_get(&symbolizer->modules, (uintptr_t)module);
+    if (known)
+        return known;
 
-    symbols = arena_alloc(&symbolizer->arena, sizeof(*symbols));
-    return symbols && map_put(&symbolizer->modules, (uintptr_t)module, symbols) ? symbols : NULL;
+    AUTO(module_symbols) struct module_symbols *symbols = module_symbols_new(symbolizer->locator, module);
+    return symbols && map_put(&symbolizer->modules, (uintptr_t)module, symbols) ? TAKE(symbols) : NULL;
 }
 
-static bool find_function(struct symbolizer *symbolizer, const struct module *module,
-                          struct module_symbols *symbols, uint64_t elf_address, struct function *function)
+static const char *readable(struct symbolizer *symbolizer, const char *name)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
-        if (!symbols->sources[i].tried)
-            symbols->sources[i].data = sources[i]->open(symbolizer->locator, module);
-        symbols->sources[i].tried = true;
-        if (symbols->sources[i].data &&
-            sources[i]->find_function(symbols->sources[i].data, elf_address, function))
-            return true;
-    }
-    return false;
+    const char *known =
+        symbolizer->options.demangle ? map_get(&symbolizer->demangled, (uintptr_t)name) : name;
+    if (known)
+        return known;
+
+    const char *demangled = demangle(name, &symbolizer->arena);
+    return map_put(&symbolizer->demangled, (uintptr_t)name, (void *)demangled) ? demangled : name;
+}
+
+static struct symbol symbol_at(const struct symbolizer *symbolizer, const char *name,
+                               const struct source_line *place)
+{
+    const bool has_line = symbolizer->options.lines && place->file && place->line;
+
+    return (struct symbol){
+        .name = name, .file = has_line ? place->file : NULL, .line = has_line ? place->line : 0};
+}
+
+static struct error *add_lines(struct symbolizer *symbolizer, struct module_symbols *symbols,
+                               uint64_t elf_address, struct named_frame *named)
+{
+    struct source_lines *lines = &symbolizer->lines;
+
+    module_symbols_lines(symbols, elf_address, symbolizer->options.lines, lines);
+    if (!lines->count)
+        return NULL;
+    named->physical = symbol_at(symbolizer, named->physical.name, &lines->items[--lines->count]);
+    if (!symbolizer->options.inlines || !lines->count)
+        return NULL;
+
+    struct symbol *inlined = arena_alloc(&symbolizer->arena, lines->count * sizeof(*inlined));
+    TRY_ALLOC(inlined);
+    named->inlined = inlined;
+    VECTOR_FOR_EACH (line, lines)
+        if (line->function)
+            inlined[named->inlined_count++] =
+                symbol_at(symbolizer, readable(symbolizer, line->function), line);
+    return NULL;
 }
 
 static struct error *name_file_frame(struct symbolizer *symbolizer, struct named_frame *named)
 {
     const struct frame *frame = &named->frame;
-    const struct object *program = locator_program(symbolizer->locator, frame->module);
+    const bool wants_source = symbolizer->options.inlines || symbolizer->options.lines;
     struct module_symbols *symbols = symbols_of(symbolizer, frame->module);
-    struct symbol *symbol = &named->symbol;
     struct function function = {0};
-    uint64_t elf_address = 0;
+    uint64_t elf_address;
 
     TRY_ALLOC(symbols);
-    named->module_name = frame->module->name;
-    if (program && object_elf_address(program, frame_lookup_offset(frame), &elf_address)) {
-        symbol->has_offset = symbol->is_named =
-            find_function(symbolizer, frame->module, symbols, elf_address, &function);
-        if (!symbol->is_named) {
-            if (!symbols->has_ranges)
-                TRY(function_ranges_read(program, &symbols->ranges));
-            symbols->has_ranges = true;
+    named->module_name = locator_module_name(symbolizer->locator, frame->module);
+    if (!locator_elf_address(symbolizer->locator, frame->module, frame_lookup_offset(frame), &elf_address))
+        return leave_nameless(symbolizer, named, named->module_name);
 
-            const struct function_range *range = function_ranges_find(&symbols->ranges, elf_address);
-            symbol->has_offset = range;
-            function.start = range ? range->start : 0;
-        }
-    }
-    if (symbol->has_offset)
-        symbol->offset = elf_address + frame->after_call - function.start;
-    symbol->name = symbol->is_named ? function.name
-                                    : arena_printf(&symbolizer->arena, "[%s+0x%" PRIx64 "]",
-                                                   named->module_name, frame->offset - symbol->offset);
-    TRY_ALLOC(symbol->name);
-    return NULL;
+    named->is_named = module_symbols_function(symbols, elf_address, wants_source, &function);
+    named->has_offset =
+        named->is_named || module_symbols_function_start(symbols, elf_address, &function.start);
+    if (named->has_offset)
+        named->offset = elf_address + frame->after_call - function.start;
+    if (!named->is_named)
+        return leave_nameless(symbolizer, named, named->module_name);
+    named->physical.name = readable(symbolizer, function.name);
+    return wants_source ? add_lines(symbolizer, symbols, elf_address, named) : NULL;
 }
 
 static struct error *name_frame(struct symbolizer *symbolizer, struct named_frame *named)
@@ -146,9 +155,7 @@ static struct error *name_frame(struct symbolizer *symbolizer, struct named_fram
         return name_kernel_frame(symbolizer, named);
     if (named->frame.kind == FRAME_FILE)
         return name_file_frame(symbolizer, named);
-    TRY_ALLOC(named->symbol.name =
-                  arena_printf(&symbolizer->arena, "[anon+0x%" PRIx64 "]", named->frame.offset));
-    return NULL;
+    return leave_nameless(symbolizer, named, named->frame.kind == FRAME_ANONYMOUS ? "anon" : "");
 }
 
 struct error *symbolizer_name(struct symbolizer *symbolizer, uint32_t id, const struct named_frame **result)

@@ -8,17 +8,22 @@
 
 #include "symbols/locator.h"
 
+/* Strings are as the traced program's files have them, so not yet safe to print. */
 struct symbol {
-    const char *name; /* never NULL; as the file has it, so not yet safe to print */
-    bool is_named;
-    bool has_offset;
-    uint64_t offset; /* from the start of the function */
+    const char *name; /* never NULL */
+    const char *file; /* NULL unless lines were asked for and are known */
+    uint32_t line;
 };
 
 struct named_frame {
     struct frame frame;
     const char *module_name; /* "kernel", a kernel module's name, a file's name; or NULL */
-    struct symbol symbol;
+    bool is_named;
+    bool has_offset;
+    uint64_t offset;        /* from the start of the physical function */
+    struct symbol physical; /* its line is that of the outermost inlined call, if there is one */
+    size_t inlined_count;
+    const struct symbol *inlined; /* innermost first */
 };
 
 /* Gives what the kernel's %pS prints for `address`. The text need only last until the next call. */
@@ -27,10 +32,17 @@ struct kernel_namer {
     void *context;
 };
 
+struct naming_options {
+    bool inlines;
+    bool lines;
+    bool demangle;
+};
+
 struct symbolizer;
 
 /* `locator` must outlive the symbolizer. */
-struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel, struct symbolizer **result);
+struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel,
+                             struct naming_options options, struct symbolizer **result);
 void symbolizer_free(struct symbolizer *symbolizer);
 DEFINE_AUTO(symbolizer)
 

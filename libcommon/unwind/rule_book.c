@@ -77,11 +77,10 @@ static const struct rule *recorded_rule(struct rule_book *book, struct chapter *
                                         const struct module *module, uint64_t elf_address)
 {
     const struct rule *rule = cfi_rule(chapter->eh_frame, elf_address, &book->arena);
+    struct object *file;
 
-    if (!rule)
-        rule = cfi_rule(debug_frame_of(chapter->program), elf_address, &book->arena);
-    if (!rule)
-        rule = cfi_rule(debug_frame_of(locator_debug_file(book->locator, module)), elf_address, &book->arena);
+    for (size_t i = 0; !rule && (file = locator_local_file(book->locator, module, i)); i++)
+        rule = cfi_rule(debug_frame_of(file), elf_address, &book->arena);
     return rule;
 }
 

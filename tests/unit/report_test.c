@@ -23,7 +23,8 @@ static void rig_init(struct rig *rig, size_t max_rows)
     static const char *keys[] = {"thread_name", "pid"};
 
     *rig = (struct rig){.keys = {.items = keys, .count = ARRAY_SIZE(keys)}};
-    assert_ok(symbolizer_new(NULL, (struct kernel_namer){.name = kernel_name}, &rig->symbolizer));
+    assert_ok(symbolizer_new(NULL, (struct kernel_namer){.name = kernel_name}, (struct naming_options){0},
+                             &rig->symbolizer));
     assert_ok(tally_new(&(struct tally_options){.keys = &rig->keys, .max_rows = max_rows}, rig->symbolizer,
                         &rig->tally));
 }

@@ -1,0 +1,66 @@
+#include "cli/arguments.h"
+#include "cli/options.h"
+
+enum {
+    OPTION_SYMBOLS = 0x100,
+    OPTION_LINES,
+    OPTION_NO_INLINE,
+    OPTION_NO_DEMANGLE,
+    OPTION_NO_DEBUGINFOD,
+};
+
+static struct error *parse_paths(char *list, struct path_list *paths)
+{
+    const size_t before = paths->count;
+
+    for (const char *path; (path = next_list_item(&list));)
+        TRY_ALLOC(VECTOR_PUSH(paths, path));
+    return paths->count > before ? NULL : error_usage("--symbols is empty; name a file or a folder");
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+
+    switch (key) {
+    case 's':
+    case OPTION_SYMBOLS:
+        return arguments_check(state, parse_paths(argument, &options->files.supplied));
+    case OPTION_LINES:
+        options->naming.lines = true;
+        return 0;
+    case OPTION_NO_INLINE:
+        options->naming.inlines = false;
+        return 0;
+    case OPTION_NO_DEMANGLE:
+        options->naming.demangle = false;
+        return 0;
+    case OPTION_NO_DEBUGINFOD:
+        options->files.debuginfod = false;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option table[] = {
+    {NULL, 0, NULL, 0, "Names:", SECTION_NAMES},
+    {"symbols", OPTION_SYMBOLS, "PATH,...", 0, "Programs, debug files and folders, matched by build id", 0},
+    {"lines", OPTION_LINES, NULL, 0, "Add each frame's source file and line", 0},
+    {"no-inline", OPTION_NO_INLINE, NULL, 0, "No frames for inlined functions", 0},
+    {"no-demangle", OPTION_NO_DEMANGLE, NULL, 0, "Leave C++ and Rust names mangled", 0},
+    {0},
+};
+
+static const struct argp_option short_table[] = {
+    {NULL, 's', "PATH,...", 0, "The same as --symbols", SECTION_NAMES}, {0}};
+
+static const struct argp_option download_table[] = {
+    {"no-debuginfod", OPTION_NO_DEBUGINFOD, NULL, 0, "Do not ask the servers in DEBUGINFOD_URLS",
+     SECTION_NAMES},
+    {0},
+};
+
+const struct argp naming_options = {.options = table, .parser = parse};
+const struct argp short_symbols_option = {.options = short_table, .parser = parse};
+const struct argp download_options = {.options = download_table, .parser = parse};

@@ -1,0 +1,75 @@
+#include "object/search_path.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/reader.h"
+#include "bpf/arch.h"
+
+/* The layout of /etc/ld.so.cache. Strings are at offsets from the magic, which an older table may precede. */
+static const char cache_magic[] = "glibc-ld.so.cache1.1";
+enum {
+    CACHE_COUNT_OFFSET = 20,
+    CACHE_ENTRIES_OFFSET = 48,
+    CACHE_MAX_SIZE = 16 << 20,
+};
+
+struct cache_entry {
+    uint32_t flags;
+    uint32_t name;
+    uint32_t path;
+    uint32_t unused;
+    uint64_t hardware; /* not 0 for a variant that needs a newer processor */
+};
+
+static char *search_cache(struct bytes cache, const char *name, bool as_prefix)
+{
+    struct reader count = reader_at(cache, CACHE_COUNT_OFFSET),
+                  entries = reader_at(cache, CACHE_ENTRIES_OFFSET);
+
+    for (uint32_t left = reader_u32(&count); left > 0 && !entries.failed; left--) {
+        struct cache_entry entry;
+
+        reader_copy(&entries, &entry, sizeof(entry));
+        if (entry.flags == ARCH_LOADER_CACHE_FLAGS && !entry.hardware &&
+            !strncmp(bytes_string_at(cache, entry.name), name, strlen(name) + !as_prefix))
+            return strdup(bytes_string_at(cache, entry.path));
+    }
+    return NULL;
+}
+
+char *search_loader_cache(int root, const char *name, bool as_prefix)
+{
+    AUTO_CLOSE int fd = file_open_regular_in_root(root, "/etc/ld.so.cache");
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) || status.st_size > CACHE_MAX_SIZE)
+        return NULL;
+
+    const size_t size = (size_t)status.st_size;
+    AUTO_FREE uint8_t *file = malloc(size + 1);
+    if (!file || !file_read_at(fd, file, size, 0))
+        return NULL;
+
+    const uint8_t *start = memmem(file, size, cache_magic, strlen(cache_magic));
+    return start ? search_cache((struct bytes){start, size - (size_t)(start - file)}, name, as_prefix) : NULL;
+}
+
+char *search_folders(int root, const char *folders, const char *name)
+{
+    for (size_t length; folders && *folders; folders += length + (folders[length] == ':')) {
+        char *path;
+
+        length = strcspn(folders, ":");
+        if (!length || asprintf(&path, "%.*s/%s", (int)length, folders, name) < 0)
+            continue;
+
+        AUTO_CLOSE int fd = file_open_regular_in_root(root, path);
+        if (fd >= 0)
+            return path;
+        free(path);
+    }
+    return NULL;
+}

@@ -1,0 +1,108 @@
+#include "symbols/module_symbols.h"
+
+#include "object/function_ranges.h"
+
+/*
+ * For each address, the first that has lines gives them. Names go in the same order, but with DWARF last:
+ * it has a function's private name (__GI_getaddrinfo) where a symbol table has the one that callers wrote.
+ */
+static const struct symbol_source *const sources[] = {
+    &dwarf_source, &go_source, &symtab_source, &minidebug_source, &dynsym_source,
+};
+
+enum {
+    DWARF
+};
+
+struct module_symbols {
+    struct locator *locator;
+    const struct module *module;
+    bool tried[ARRAY_SIZE(sources)];
+    void *opened[ARRAY_SIZE(sources)];
+    bool tried_ranges;
+    struct function_ranges ranges;
+};
+
+struct module_symbols *module_symbols_new(struct locator *locator, const struct module *module)
+{
+    struct module_symbols *symbols = malloc(sizeof(*symbols));
+
+    if (symbols)
+        *symbols = (struct module_symbols){.locator = locator, .module = module};
+    return symbols;
+}
+
+void module_symbols_free(struct module_symbols *symbols)
+{
+    if (!symbols)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+        if (symbols->opened[i])
+            sources[i]->close(symbols->opened[i]);
+    free(symbols->ranges.items);
+    free(symbols);
+}
+
+static void *source_data(struct module_symbols *symbols, size_t index)
+{
+    if (!symbols->tried[index])
+        symbols->opened[index] = sources[index]->open(symbols->locator, symbols->module);
+    symbols->tried[index] = true;
+    return symbols->opened[index];
+}
+
+static bool ask(struct module_symbols *symbols, size_t index, uint64_t elf_address, struct function *function)
+{
+    void *data = source_data(symbols, index);
+
+    *function = (struct function){0};
+    return data && sources[index]->find_function(data, elf_address, function);
+}
+
+bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_address, bool with_dwarf,
+                             struct function *function)
+{
+    bool found = false;
+
+    for (size_t i = DWARF + 1; i < ARRAY_SIZE(sources) && (!found || function->is_private); i++) {
+        struct function candidate;
+
+        if (ask(symbols, i, elf_address, &candidate) &&
+            (!found || (candidate.start == function->start && !candidate.is_private))) {
+            *function = candidate;
+            found = true;
+        }
+    }
+    return found || (with_dwarf && ask(symbols, DWARF, elf_address, function));
+}
+
+void module_symbols_lines(struct module_symbols *symbols, uint64_t elf_address, bool with_lines,
+                          struct source_lines *lines)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+        void *data = sources[i]->find_lines ? source_data(symbols, i) : NULL;
+
+        lines->count = 0;
+        if (data && sources[i]->find_lines(data, elf_address, with_lines, lines))
+            return;
+    }
+    lines->count = 0;
+}
+
+bool module_symbols_function_start(struct module_symbols *symbols, uint64_t elf_address, uint64_t *start)
+{
+    const struct object *program = locator_program(symbols->locator, symbols->module);
+
+    if (program && !symbols->tried_ranges) {
+        AUTO(error) struct error *error = function_ranges_read(program, &symbols->ranges);
+
+        if (error)
+            symbols->ranges.count = 0;
+    }
+    symbols->tried_ranges = true;
+
+    const struct function_range *range = function_ranges_find(&symbols->ranges, elf_address);
+    if (range)
+        *start = range->start;
+    return range;
+}

@@ -1,0 +1,23 @@
+/* All the sources of one module, asked in order. Each is opened when an address first needs it. */
+#pragma once
+
+#include "symbols/source.h"
+
+struct module_symbols;
+
+/* Returns NULL if memory ran out. */
+struct module_symbols *module_symbols_new(struct locator *locator, const struct module *module);
+void module_symbols_free(struct module_symbols *symbols);
+DEFINE_AUTO(module_symbols)
+
+/* Finds the physical function, under its public name. DWARF is costly to open, and is asked only
+ * `with_dwarf`. */
+bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_address, bool with_dwarf,
+                             struct function *function);
+
+/* Replaces `lines` as a source's find_lines() would fill it. Leaves it empty if no source knows. */
+void module_symbols_lines(struct module_symbols *symbols, uint64_t elf_address, bool with_lines,
+                          struct source_lines *lines);
+
+/* Finds where the function around a nameless address starts, by the unwind data. */
+bool module_symbols_function_start(struct module_symbols *symbols, uint64_t elf_address, uint64_t *start);

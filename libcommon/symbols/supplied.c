@@ -1,0 +1,255 @@
+#include "symbols/supplied.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "object/layout.h"
+#include "object/search_path.h"
+#include "symbols/debug_folder.h"
+
+enum {
+    MAX_FOLDER_DEPTH = 8,
+};
+
+enum outcome {
+    UNMATCHED,
+    MATCHED,
+    OTHER_CODE, /* has a module's build id, and is another program */
+    AMBIGUOUS,  /* the same, between supplied files, with no program to judge by */
+};
+
+struct file {
+    const char *path;
+    struct identity identity;
+    struct object *object; /* NULL, for a file found in a folder, until it is needed */
+    bool was_named;        /* on the command line */
+    enum outcome outcome;
+    const struct module *namesake; /* seen in the run, with the same name and another id */
+};
+
+struct supplied {
+    VECTOR(struct file) files;
+    struct path_list folders;
+    struct arena arena;
+};
+
+/* Takes over `object`. Only a file that the user named stays open, since a folder may hold thousands. */
+static struct error *add_file(struct supplied *supplied, struct object *object, bool was_named)
+{
+    AUTO(object) struct object *owned = object;
+    const struct file file = {
+        .path = arena_string(&supplied->arena, object->path),
+        .identity = object_identity(object),
+        .object = was_named ? object : NULL,
+        .was_named = was_named,
+    };
+
+    TRY_ALLOC(file.path && VECTOR_PUSH(&supplied->files, file));
+    if (was_named)
+        owned = NULL;
+    return NULL;
+}
+
+/* Those need no search, and may be huge. */
+static bool is_laid_out_by_id(const char *name)
+{
+    return !strcmp(name, ".build-id") || !strcmp(name, "buildid");
+}
+
+static struct error *scan_folder(struct supplied *supplied, const char *path, int depth)
+{
+    AUTO(directory) DIR *folder = file_open_directory(AT_FDCWD, path);
+
+    if (!folder)
+        return depth ? NULL : error_errno(errno, "%s", path);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        char child[PATH_MAX];
+        struct stat status;
+
+        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") || is_laid_out_by_id(entry->d_name) ||
+            snprintf(child, sizeof(child), "%s/%s", path, entry->d_name) >= PATH_MAX || lstat(child, &status))
+            continue;
+        if (S_ISDIR(status.st_mode) && depth < MAX_FOLDER_DEPTH)
+            TRY(scan_folder(supplied, child, depth + 1));
+
+        struct object *object = S_ISDIR(status.st_mode) ? NULL : object_try_open(-1, child);
+        if (object)
+            TRY(add_file(supplied, object, false));
+    }
+    return NULL;
+}
+
+static struct error *add_path(struct supplied *supplied, const char *path)
+{
+    AUTO_FREE char *found = NULL;
+    struct object *object;
+    struct stat status;
+    const bool exists = !stat(path, &status);
+
+    if (exists && S_ISDIR(status.st_mode)) {
+        TRY_ALLOC(VECTOR_PUSH(&supplied->folders, path));
+        return is_laid_out_by_id(path_base_name(path)) ? NULL : scan_folder(supplied, path, 0);
+    }
+    if (!exists && !strchr(path, '/')) {
+        found = search_loader_cache(-1, path, false) ?: search_folders(-1, getenv("PATH"), path);
+        if (!found)
+            return error_new("%s: not in this folder, in the loader's cache or on PATH", path);
+    }
+    TRY(object_open(found ?: path, &object));
+    return add_file(supplied, object, true);
+}
+
+struct error *supplied_open(const struct path_list *paths, struct supplied **result)
+{
+    AUTO(supplied) struct supplied *supplied = calloc(1, sizeof(*supplied));
+
+    TRY_ALLOC(supplied);
+    VECTOR_FOR_EACH (path, paths) {
+        struct error *error = add_path(supplied, *path);
+
+        if (error)
+            return error_advise(error_context(error, "--symbols"),
+                                "name a program, a library, a debug file or a folder of them");
+    }
+    *result = TAKE(supplied);
+    return NULL;
+}
+
+void supplied_free(struct supplied *supplied)
+{
+    if (!supplied)
+        return;
+    VECTOR_FOR_EACH (file, &supplied->files)
+        object_free(file->object);
+    free(supplied->files.items);
+    free((void *)supplied->folders.items);
+    arena_deinit(&supplied->arena);
+    free(supplied);
+}
+
+static bool has_path(const struct supplied *supplied, const char *path)
+{
+    VECTOR_FOR_EACH (file, &supplied->files)
+        if (!strcmp(file->path, path))
+            return true;
+    return false;
+}
+
+/* Adds to the files what the folders hold under this id. */
+static struct error *look_up_in_folders(struct supplied *supplied, const struct build_id *id)
+{
+    VECTOR_FOR_EACH (folder, &supplied->folders) {
+        for (enum file_role role = FILE_DEBUG_INFO; role <= FILE_EXECUTABLE; role++) {
+            AUTO(object) struct object *object = debug_folder_find(-1, *folder, id, role);
+
+            if (object && !has_path(supplied, object->path))
+                TRY(add_file(supplied, TAKE(object), false));
+        }
+    }
+    return NULL;
+}
+
+/* Returns the file's object if it has that identity. */
+static struct object *open_if_matching(struct file *file, const struct identity *identity)
+{
+    if (!identity_matches(&file->identity, identity))
+        return NULL;
+    if (!file->object && (file->object = object_try_open(-1, file->path)))
+        file->identity = object_identity(file->object); /* it may have been replaced since the scan */
+    return identity_matches(&file->identity, identity) ? file->object : NULL;
+}
+
+static bool is_namesake(const char *path, const struct module *module)
+{
+    const char *name = path_base_name(path);
+    size_t length = strlen(name);
+
+    if (length > strlen(".debug") && !strcmp(name + length - strlen(".debug"), ".debug"))
+        length -= strlen(".debug");
+    /* The second case is liblzma.so.5 against liblzma.so.5.4.1. */
+    return !strncmp(module->name, name, length) &&
+           (!module->name[length] || (module->name[length] == '.' && strstr(name, ".so")));
+}
+
+struct error *supplied_match(struct supplied *supplied, const struct module *module,
+                             struct object_list *files)
+{
+    if (!supplied->files.count && !supplied->folders.count)
+        return NULL;
+
+    const struct identity identity = module_identity(module);
+    const struct object *reference = module->object;
+    const size_t before = files->count;
+
+    TRY(look_up_in_folders(supplied, &identity.gnu));
+    VECTOR_FOR_EACH (file, &supplied->files) {
+        struct object *object = open_if_matching(file, &identity);
+
+        if (!object) {
+            if (file->was_named && is_namesake(file->path, module))
+                file->namesake = module;
+        } else if (!reference || layout_is_same_program(reference, object)) {
+            file->outcome = MATCHED;
+            if (!reference || !layout_has_code(reference))
+                reference = object;
+            TRY_ALLOC(VECTOR_PUSH(files, object));
+        } else if (module->object) {
+            file->outcome = file->outcome ?: OTHER_CODE;
+        } else {
+            file->outcome = AMBIGUOUS;
+            files->count = before;
+            break;
+        }
+    }
+    return NULL;
+}
+
+struct object *supplied_find(struct supplied *supplied, const struct build_id *id)
+{
+    error_free(look_up_in_folders(supplied, id));
+    VECTOR_FOR_EACH (file, &supplied->files)
+        if (open_if_matching(file, &(struct identity){.gnu = *id}))
+            return file->object;
+    return NULL;
+}
+
+static void describe_outcome(const struct file *file, struct text *line)
+{
+    text_printf(line, "%s (%s) ", file->path, identity_format(&file->identity).text);
+    if (file->outcome == OTHER_CODE) {
+        text_append(line, "was not used: a program in the run has that id, but other code");
+    } else if (file->outcome == AMBIGUOUS) {
+        text_append(line,
+                    "shares its id with another program that was supplied, so neither was used; supply one");
+    } else {
+        text_append(line, "matched nothing in the run");
+        if (file->namesake) {
+            const struct identity seen = module_identity(file->namesake);
+
+            text_printf(line, "; the %s that ran has %s", file->namesake->name, identity_format(&seen).text);
+        }
+    }
+}
+
+void supplied_warnings(const struct supplied *supplied, bool after_run, struct text *lines)
+{
+    VECTOR_FOR_EACH (file, &supplied->files) {
+        SCOPED(text) struct text line = {0};
+        const bool has_id = !file->identity.has_hash;
+
+        if (!after_run && file->was_named && !has_id)
+            text_printf(&line,
+                        "%s has no build id, so only an identical file can match it; link it with --build-id",
+                        file->path);
+        else if (after_run &&
+                 (file->outcome == AMBIGUOUS || (file->was_named && has_id && file->outcome != MATCHED)))
+            describe_outcome(file, &line);
+        else
+            continue;
+        text_append_escaped(lines, text_string(&line));
+        text_append(lines, "\n");
+    }
+}
