@@ -4,6 +4,9 @@
 #include "object/object.h"
 #include "unwind/rule.h"
 
+/* For a function that has put nothing on the stack. */
+extern const struct rule bare_function_rule;
+
 /* For a function that has set up a frame pointer. */
 extern const struct rule frame_pointer_rule;
 
@@ -15,3 +18,6 @@ bool is_signal_return(const struct object *program, uint64_t elf_address);
 
 /* Whether a call instruction may end at `elf_address`. If not, it is no return address. */
 bool follows_call(const struct object *program, uint64_t elf_address);
+
+/* Finds the target of the direct call that ends at `elf_address`. */
+bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target);

@@ -2,6 +2,19 @@
 
 #include <string.h>
 
+enum {
+    DIRECT_CALL = 0xe8,
+    DIRECT_CALL_LENGTH = 5,
+};
+
+static const struct restore return_address = {REGISTER_PC, {.base = BASE_CFA, .load = true, .offset = -8}};
+
+const struct rule bare_function_rule = {
+    .cfa = {.base = REGISTER_SP, .offset = 8},
+    .restore_count = 1,
+    .restores = &return_address,
+};
+
 static const struct restore frame_record[] = {
     {REGISTER_FP, {.base = BASE_CFA, .load = true, .offset = -16}},
     {REGISTER_PC, {.base = BASE_CFA, .load = true, .offset = -8}},
@@ -67,8 +80,6 @@ bool follows_call(const struct object *program, uint64_t elf_address)
 {
     enum {
         LONGEST = 7,
-        DIRECT_CALL = 0xe8,
-        DIRECT_LENGTH = 5,
         INDIRECT = 0xff
     };
     uint8_t code[LONGEST + 1] = {0};
@@ -81,5 +92,16 @@ bool follows_call(const struct object *program, uint64_t elf_address)
         if (start[0] == INDIRECT && indirect_call_length(start[1], start[2]) == length)
             return true;
     }
-    return code[LONGEST - DIRECT_LENGTH] == DIRECT_CALL;
+    return code[LONGEST - DIRECT_CALL_LENGTH] == DIRECT_CALL;
+}
+
+bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target)
+{
+    uint8_t code[DIRECT_CALL_LENGTH];
+    const size_t size = object_read(program, elf_address - sizeof(code), code, sizeof(code));
+    struct reader reader = reader_at((struct bytes){code, size}, 0);
+    const bool is_call = reader_u8(&reader) == DIRECT_CALL;
+
+    *target = elf_address + (uint64_t)reader_signed(&reader, sizeof(int32_t));
+    return is_call && !reader.failed;
 }

@@ -10,13 +10,13 @@ struct chapter {
     struct object *program; /* NULL if we have no code for this architecture */
     Dwarf_CFI *eh_frame;
     struct map sites;
+    struct arena arena;
 };
 
 struct rule_book {
     struct locator *locator;
     struct decoder *decoder; /* made on first use */
     struct map chapters;     /* by module */
-    struct arena arena;
 };
 
 struct error *rule_book_new(struct locator *locator, struct rule_book **result)
@@ -26,21 +26,31 @@ struct error *rule_book_new(struct locator *locator, struct rule_book **result)
     return NULL;
 }
 
+static void chapter_free(struct chapter *chapter)
+{
+    if (!chapter)
+        return;
+    if (chapter->eh_frame)
+        dwarf_cfi_end(chapter->eh_frame);
+    map_deinit(&chapter->sites);
+    arena_deinit(&chapter->arena);
+    free(chapter);
+}
+
 void rule_book_free(struct rule_book *book)
 {
     if (!book)
         return;
-    MAP_FOR_EACH (slot, &book->chapters) {
-        struct chapter *chapter = slot->value;
-
-        if (chapter->eh_frame)
-            dwarf_cfi_end(chapter->eh_frame);
-        map_deinit(&chapter->sites);
-    }
+    MAP_FOR_EACH (slot, &book->chapters)
+        chapter_free(slot->value);
     map_deinit(&book->chapters);
-    arena_deinit(&book->arena);
     decoder_free(book->decoder);
     free(book);
+}
+
+void rule_book_forget(struct rule_book *book, const struct module *module)
+{
+    chapter_free(map_remove(&book->chapters, (uintptr_t)module));
 }
 
 static struct chapter *chapter_for(struct rule_book *book, const struct module *module)
@@ -49,9 +59,11 @@ static struct chapter *chapter_for(struct rule_book *book, const struct module *
     if (chapter)
         return chapter;
 
-    chapter = arena_alloc(&book->arena, sizeof(*chapter));
-    if (!chapter || !map_put(&book->chapters, (uintptr_t)module, chapter))
+    chapter = calloc(1, sizeof(*chapter));
+    if (!chapter || !map_put(&book->chapters, (uintptr_t)module, chapter)) {
+        free(chapter);
         return NULL;
+    }
 
     struct object *program = locator_program(book->locator, module);
     if (program && program->header.e_machine == ARCH_ELF_MACHINE) {
@@ -76,12 +88,36 @@ static Dwarf_CFI *debug_frame_of(struct object *object)
 static const struct rule *recorded_rule(struct rule_book *book, struct chapter *chapter,
                                         const struct module *module, uint64_t elf_address)
 {
-    const struct rule *rule = cfi_rule(chapter->eh_frame, elf_address, &book->arena);
+    const struct rule *rule = cfi_rule(chapter->eh_frame, elf_address, &chapter->arena);
     struct object *file;
 
     for (size_t i = 0; !rule && (file = locator_local_file(book->locator, module, i)); i++)
-        rule = cfi_rule(debug_frame_of(file), elf_address, &book->arena);
+        rule = cfi_rule(debug_frame_of(file), elf_address, &chapter->arena);
     return rule;
+}
+
+static bool calls_function_with_frame(struct chapter *chapter, uint64_t return_address)
+{
+    enum {
+        LONGEST_PROLOGUE = 16
+    };
+    SCOPED(arena) struct arena scratch = {0};
+    uint64_t callee;
+
+    if (!direct_call_target(chapter->program, return_address, &callee))
+        return false;
+
+    const struct rule *rule = cfi_rule(chapter->eh_frame, callee + LONGEST_PROLOGUE, &scratch);
+    return rule && rule->cfa.base == REGISTER_FP;
+}
+
+/* makecontext() starts a coroutine's stack with the address of a function, for the coroutine to return to. */
+static bool is_function_entry(struct chapter *chapter, uint64_t elf_address)
+{
+    const struct rule *rule = cfi_rule(chapter->eh_frame, elf_address, &chapter->arena);
+
+    return rule && rule->cfa.base == bare_function_rule.cfa.base &&
+           rule->cfa.offset == bare_function_rule.cfa.offset;
 }
 
 static struct site study(struct rule_book *book, struct chapter *chapter, const struct frame *frame)
@@ -98,16 +134,24 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
 
     if (!site.rule && is_signal_return(program, pc))
         site.rule = &signal_return_rule;
+    if (frame->after_call) {
+        static const struct rule root_rule = {.is_root = true};
+        const bool is_signal = site.rule && site.rule->is_signal;
+
+        site.is_return_address = is_signal || follows_call(program, pc);
+        if (!site.is_return_address && is_function_entry(chapter, pc))
+            site.rule = &root_rule;
+        site.is_planted = is_signal || site.rule == &root_rule;
+    }
     if (!site.rule) {
         if (!book->decoder)
             error_free(decoder_new(&book->decoder));
         site.rule = book->decoder
-                        ? code_walk_rule(book->decoder, program, pc, frame->after_call, &book->arena)
+                        ? code_walk_rule(book->decoder, program, pc, frame->after_call, &chapter->arena)
                         : NULL;
         site.is_inferred = true;
     }
-    site.is_return_address =
-        frame->after_call && ((site.rule && site.rule->is_signal) || follows_call(program, pc));
+    site.callee_has_frame = site.is_return_address && calls_function_with_frame(chapter, pc);
     return site;
 }
 
@@ -123,7 +167,7 @@ const struct site *rule_book_site(struct rule_book *book, const struct frame *fr
     if (site)
         return site;
 
-    site = arena_alloc(&book->arena, sizeof(*site));
+    site = arena_alloc(&chapter->arena, sizeof(*site));
     if (!site || !map_put(&chapter->sites, key, site))
         return &nothing_known;
     *site = study(book, chapter, frame);

@@ -8,8 +8,11 @@
 struct site {
     const struct rule *rule; /* NULL if there is none */
     bool is_inferred;        /* the rule comes from reading the code: check the caller that it gives */
-    bool has_code;           /* we hold the file, so the next field means something */
+    bool has_code;           /* we hold the file, so the next fields mean something */
     bool is_return_address;
+    bool is_planted;       /* nothing was called from here: the address was put on the stack by hand */
+    bool callee_has_frame; /* the call before it goes to a function that, by its unwind data, keeps a frame
+                              pointer */
 };
 
 struct rule_book;
@@ -21,3 +24,6 @@ DEFINE_AUTO(rule_book)
 
 /* Never fails: where nothing is known, or memory ran out, the site is all zeros. */
 const struct site *rule_book_site(struct rule_book *book, const struct frame *frame);
+
+/* Lets go of all that was read from a module's files. Its sites are no longer valid. */
+void rule_book_forget(struct rule_book *book, const struct module *module);
