@@ -7,7 +7,7 @@ PRODUCT_SOURCES := $(LIB_SOURCES) $(wildcard tools/*.c)
 TEST_SOURCES    := $(wildcard tests/*/*.c)
 HEADERS         := $(wildcard libcommon/*/*.h tools/*.h bpf/*.h vmlinux/*.h tests/*/*.h)
 C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
-SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*.bash))
+SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*.bash tests/*/*/*.bash))
 PYTHON_SOURCES  := $(wildcard tests/bench/*.py)
 
 LINT := $(B)/lint

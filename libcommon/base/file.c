@@ -85,3 +85,8 @@ const char *path_base_name(const char *path)
 
     return slash ? slash + 1 : path;
 }
+
+bool path_ends_with(const char *path, const char *ending)
+{
+    return strlen(path) >= strlen(ending) && !strcmp(path + strlen(path) - strlen(ending), ending);
+}

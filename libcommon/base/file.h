@@ -38,3 +38,5 @@ MUST_USE bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 
 /* Returns what follows the last slash. */
 const char *path_base_name(const char *path);
+
+bool path_ends_with(const char *path, const char *ending);

@@ -6,12 +6,14 @@
 #include "capture/stack_decoder.h"
 
 /* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
-#define LONGEST_DELAY (2 * SECOND)
+#define LONGEST_DELAY SECOND
 
 struct capture {
     struct bpf_object *bpf;
     struct target *target;
-    struct tracker *tracker;
+    struct locator *locator;
+    struct symbolizer *symbolizer;
+    struct tracker *tracker; /* NULL if no mappings are needed */
     struct stack_decoder *decoder;
     struct channel *channel;
     struct kernel_name_service kernel_names;
@@ -36,16 +38,33 @@ static struct error *load(const struct capture_request *request, struct target *
     return target_attach(target, bpf);
 }
 
+static struct error *let_go(void *context, const struct module *module, bool *may_close)
+{
+    struct capture *capture = context;
+
+    /* Events must not wait for a download. */
+    *may_close =
+        !symbolizer_has_pending(capture->symbolizer, module) || !locator_may_download(capture->locator);
+    if (!*may_close)
+        return NULL;
+    TRY(symbolizer_forget(capture->symbolizer, module));
+    stack_decoder_forget(capture->decoder, module);
+    locator_forget(capture->locator, module);
+    return NULL;
+}
+
 struct error *capture_open(const struct capture_request *request, struct target *target,
                            struct locator *locator, struct capture **result)
 {
     AUTO(capture) struct capture *capture = malloc(sizeof(*capture));
 
     TRY_ALLOC(capture);
-    *capture = (struct capture){.bpf = *request->skeleton->obj, .target = target};
+    *capture = (struct capture){.bpf = *request->skeleton->obj, .target = target, .locator = locator};
     TRY(load(request, target));
+    TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
+                       &capture->symbolizer));
     if (request->stacks.user)
-        TRY(tracker_start(target, &capture->tracker));
+        TRY(tracker_start(target, (struct module_listener){let_go, capture}, &capture->tracker));
     TRY(stack_decoder_new(capture->tracker, locator, request->stacks.max_frames, &capture->decoder));
     TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
     *result = TAKE(capture);
@@ -57,6 +76,7 @@ void capture_free(struct capture *capture)
     if (!capture)
         return;
     channel_free(capture->channel);
+    symbolizer_free(capture->symbolizer);
     stack_decoder_free(capture->decoder);
     tracker_free(capture->tracker);
     free(capture);
@@ -103,7 +123,12 @@ struct error *capture_counters(const struct capture *capture, uint64_t counters[
     return channel_counters(capture->channel, counters);
 }
 
-struct kernel_namer capture_kernel_namer(struct capture *capture)
+uint64_t capture_mapping_overflows(const struct capture *capture)
 {
-    return kernel_namer_for(capture->bpf, &capture->kernel_names);
+    return capture->tracker ? tracker_overflows(capture->tracker) : 0;
+}
+
+struct symbolizer *capture_symbolizer(const struct capture *capture)
+{
+    return capture->symbolizer;
 }

@@ -19,6 +19,7 @@ struct capture_request {
     struct capture_settings *settings;    /* in its read-only data */
     uint64_t events_per_second;           /* expected at most, to size the buffer by */
     struct stack_options stacks;
+    struct naming_options naming;
     record_handler *handler;
     void *context;
 };
@@ -60,4 +61,7 @@ struct error *capture_decode(struct capture *capture, const struct stack_record 
 
 struct error *capture_counters(const struct capture *capture, uint64_t counters[COUNTER_COUNT]);
 
-struct kernel_namer capture_kernel_namer(struct capture *capture);
+uint64_t capture_mapping_overflows(const struct capture *capture);
+
+/* Returns the symbolizer for the decoded frames, which the capture owns. */
+struct symbolizer *capture_symbolizer(const struct capture *capture);

@@ -1,8 +1,12 @@
 #include "capture/command.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+
+#include "object/search_path.h"
 
 struct command {
     const char *name;
@@ -23,12 +27,36 @@ static _Noreturn void run_child(char *const argv[], int gate, bool stdout_to_std
     _exit(127);
 }
 
+static struct error *cannot_run(const char *name, int code)
+{
+    return error_advise(error_errno(code, "cannot run %s", name),
+                        code == ENOENT ? "check its spelling and PATH"
+                                       : "check that it is an executable file");
+}
+
+/* Catches the usual mistakes before anything is loaded or printed. */
+static struct error *check_program(const char *name)
+{
+    if (!strchr(name, '/')) {
+        AUTO_FREE char *found = search_folders(-1, getenv("PATH") ?: "/bin:/usr/bin", name);
+
+        return found || !access(name, X_OK) ? NULL
+                                            : cannot_run(name, ENOENT); /* PATH may have an empty entry */
+    }
+
+    struct stat status;
+    if (stat(name, &status) || access(name, X_OK))
+        return cannot_run(name, errno);
+    return S_ISREG(status.st_mode) ? NULL : cannot_run(name, EACCES);
+}
+
 struct error *command_prepare(char *const argv[], bool stdout_to_stderr, struct command **result)
 {
     AUTO_FREE struct command *command = malloc(sizeof(*command));
     int ends[2];
 
     TRY_ALLOC(command);
+    TRY(check_program(argv[0]));
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_errno(errno, "cannot prepare the command");
 
@@ -70,9 +98,7 @@ struct error *command_start(struct command *command)
     if (send(gate, "", 1, MSG_NOSIGNAL) != 1 || recv(gate, &code, sizeof(code), 0) != sizeof(code))
         return NULL;
     command_wait(command);
-    return error_advise(error_errno(code, "cannot run %s", command->name),
-                        code == ENOENT ? "check its spelling and PATH"
-                                       : "check that it is an executable file");
+    return cannot_run(command->name, code);
 }
 
 bool command_is_running(const struct command *command)

@@ -81,3 +81,8 @@ struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct s
     TRY(decode_kernel(record, &decoder->stack));
     return record->user_kind == USER_STACK_NONE ? NULL : decode_user(decoder, record, rest);
 }
+
+void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module)
+{
+    rule_book_forget(decoder->book, module);
+}

@@ -7,26 +7,30 @@
 #include "capture/watcher.h"
 
 #define SNAPSHOT_BUDGET (20 * MILLISECOND)
-#define PRUNE_INTERVAL SECOND
+#define PRUNE_INTERVAL (500 * MILLISECOND)
 
 struct tracker {
     int proc;
     struct module_cache *modules;
+    struct module_listener listener;
     struct watcher *watcher;
     struct process_table table;
     struct process_events events;
     uint64_t horizon; /* the table has every event up to here */
     uint64_t pruned_at;
+    uint64_t overflows;
     struct pid_list to_snapshot;
     VECTOR(struct mapping) snapshot;
 };
 
-struct error *tracker_start(const struct target *target, struct tracker **result)
+struct error *tracker_start(const struct target *target, struct module_listener listener,
+                            struct tracker **result)
 {
     AUTO(tracker) struct tracker *tracker = calloc(1, sizeof(*tracker));
 
     TRY_ALLOC(tracker);
     tracker->proc = target_proc(target);
+    tracker->listener = listener;
     TRY(module_cache_new(tracker->proc, &tracker->modules));
     /* Events first, snapshots second: then nothing falls between them. */
     TRY(watcher_start(target, tracker->modules, &tracker->watcher));
@@ -52,8 +56,10 @@ void tracker_free(struct tracker *tracker)
 static struct error *catch_up(struct tracker *tracker)
 {
     TRY(watcher_collect(tracker->watcher, &tracker->events, &tracker->horizon));
-    VECTOR_FOR_EACH (event, &tracker->events)
+    VECTOR_FOR_EACH (event, &tracker->events) {
+        tracker->overflows += event->kind == PROCESS_EVENTS_LOST;
         TRY(process_table_apply(&tracker->table, event));
+    }
     return NULL;
 }
 
@@ -112,10 +118,17 @@ struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed)
         return NULL;
     tracker->pruned_at = now;
     TRY(catch_up(tracker));
-    return process_table_prune(&tracker->table, process_exists, now, oldest_needed);
+    TRY(process_table_prune(&tracker->table, process_exists, now, oldest_needed));
+    process_table_visit_modules(&tracker->table, module_cache_mark);
+    return module_cache_sweep(tracker->modules, oldest_needed, &tracker->listener);
 }
 
 bool tracker_has_work(const struct tracker *tracker)
 {
     return tracker->to_snapshot.count;
+}
+
+uint64_t tracker_overflows(const struct tracker *tracker)
+{
+    return tracker->overflows;
 }

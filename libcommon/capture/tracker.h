@@ -3,12 +3,13 @@
 #pragma once
 
 #include "capture/target.h"
-#include "process/address_space.h"
+#include "process/module_cache.h"
 
 struct tracker;
 
 /* `target` must outlive the tracker, and the tracker every frame that is found through it. */
-struct error *tracker_start(const struct target *target, struct tracker **result);
+struct error *tracker_start(const struct target *target, struct module_listener listener,
+                            struct tracker **result);
 void tracker_free(struct tracker *tracker);
 DEFINE_AUTO(tracker)
 
@@ -17,10 +18,13 @@ struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
                            const struct address_space **space);
 
 /*
- * Does the work that no event waits for: snapshots targets before they can exit, and forgets dead processes.
- * No event older than `oldest_needed` may be looked up afterwards.
+ * Does the work that no event waits for: snapshots targets before they can exit, forgets dead processes, and
+ * closes their files. No event older than `oldest_needed` may be looked up afterwards.
  */
 struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed);
 
 /* Whether tracker_tend() stopped early, so as not to hold up events. */
 bool tracker_has_work(const struct tracker *tracker);
+
+/* Returns how often the kernel has had more mapping records than there was room for. */
+uint64_t tracker_overflows(const struct tracker *tracker);

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
 #include "capture/sideband.h"
 
 struct watcher {
@@ -21,6 +22,7 @@ struct watcher {
     struct process_events events;
     struct error *error;
     bool stopping;
+    bool saw_target;
 };
 
 static struct error *on_record(void *context, const struct perf_record *record)
@@ -40,6 +42,7 @@ static struct error *on_record(void *context, const struct perf_record *record)
         event.kind = PROCESS_MAPPED;
         TRY(module_cache_resolve(watcher->modules, &record->mapping, &event.mapping));
     }
+    watcher->saw_target |= event.kind != PROCESS_REPLACED;
     TRY_ALLOC(VECTOR_PUSH(&watcher->events, event));
     return NULL;
 }
@@ -68,19 +71,26 @@ static void drain(struct watcher *watcher, uint64_t *horizon)
 static void *watch(void *context)
 {
     struct watcher *watcher = context;
+    uint64_t horizon = 0, idle_wakes = 0;
 
     /* It needs little time, but needs it at once, also when the targets keep every CPU busy. */
     setpriority(PRIO_PROCESS, (id_t)gettid(), -15);
     for (bool stopping = false; !stopping;) {
         struct epoll_event ready[16];
-        uint64_t horizon;
+        const uint64_t previous = horizon;
 
         epoll_wait(watcher->epoll, ready, ARRAY_SIZE(ready), -1);
         pthread_mutex_lock(&watcher->lock);
+        watcher->saw_target = false;
         if (!watcher->stopping)
             drain(watcher, &horizon);
         stopping = watcher->stopping;
+        idle_wakes = watcher->saw_target || horizon - previous > MILLISECOND ? 0 : idle_wakes + 1;
         pthread_mutex_unlock(&watcher->lock);
+
+        /* Waking us costs the waker, so a stranger's flood of records is read in batches. */
+        if (idle_wakes > 16)
+            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND / 2}, NULL);
     }
     return NULL;
 }

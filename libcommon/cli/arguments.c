@@ -68,7 +68,7 @@ static error_t run_argp(struct parsing *parsing, int argc, char **argv)
                               .args_doc = parsing->line->operands,
                               .doc = parsing->line->help,
                               .children = children};
-    return argp_parse(&root, argc, argv, ARGP_NO_EXIT | ARGP_NO_HELP, NULL, parsing);
+    return argp_parse(&root, argc, argv, ARGP_NO_EXIT | ARGP_NO_HELP | ARGP_IN_ORDER, NULL, parsing);
 }
 
 /* Returns how many arguments come before "--". */
@@ -173,6 +173,8 @@ struct error *parse_ids(const char *what, char *list, struct pid_list *ids)
 {
     const size_t before = ids->count;
 
+    if (strstr(list, ",,"))
+        return error_usage("'%s' lacks a %s between two commas; add it, or drop a comma", list, what);
     /* Spaces and newlines separate too, for -p "$(pidof nginx)". */
     for (char *item; (item = strsep(&list, ", \t\r\n"));) {
         uint64_t id;

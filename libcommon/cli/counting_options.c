@@ -14,8 +14,11 @@ static struct error *parse_keys(char *list, struct options *options)
     options->has_label_keys = true;
     if (!strcmp(list, "none"))
         return NULL;
-    for (const char *key; (key = next_list_item(&list));)
+    for (const char *key; (key = next_list_item(&list));) {
+        if (!strcmp(key, "none"))
+            return error_usage("--labels none means no root at all; give it alone");
         TRY_ALLOC(VECTOR_PUSH(&options->label_keys, key));
+    }
     if (options->label_keys.count == before)
         return error_usage("--labels needs a key; give none, or some of: %s", builtin_label_keys);
     return NULL;

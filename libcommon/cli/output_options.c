@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "cli/arguments.h"
 #include "cli/options.h"
 
@@ -11,6 +12,18 @@ struct error *choose_writer(struct options *options, const struct writer *writer
         return error_usage("the formats %s and %s were both asked for; keep one", options->writer->name,
                            writer->name);
     options->writer = writer;
+    return NULL;
+}
+
+static struct error *settle(struct options *options)
+{
+    const char *path = options->output_path ?: "";
+
+    if (options->quiet && options->verbose)
+        return error_usage("-q and -v exclude each other; keep one");
+    options->writer = writer_for_path(path) ?: options->writer ?: &text_writer;
+    if (path_ends_with(path, ".json") || path_ends_with(path, ".pb.gz"))
+        return error_usage("the format that %s asks for is not supported; use %s", path, writer_names);
     return NULL;
 }
 
@@ -33,11 +46,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         options->verbose = true;
         return 0;
     case ARGP_KEY_END:
-        if (options->quiet && options->verbose)
-            return arguments_check(state, error_usage("-q and -v exclude each other; keep one"));
-        options->writer =
-            (options->output_path ? writer_for_path(options->output_path) : NULL) ?: options->writer ?: &text_writer;
-        return 0;
+        return arguments_check(state, settle(options));
     default:
         return ARGP_ERR_UNKNOWN;
     }

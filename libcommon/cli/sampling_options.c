@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "cli/arguments.h"
@@ -52,7 +53,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case ARGP_KEY_ARG:
         if (options->duration)
             return ARGP_ERR_UNKNOWN;
-        if (!strpbrk(argument, "0123456789"))
+        if (isalpha((unsigned char)*argument) || strchr(argument, '/'))
             return arguments_check(
                 state,
                 error_usage("'%s' is no good as the duration; give whole seconds, or put -- before a command",

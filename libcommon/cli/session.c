@@ -55,8 +55,8 @@ struct error *session_open(struct session *session, const struct options *option
     };
     if (options->target.command)
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
-    TRY(output_open(options->output_path, &session->output));
-    TRY(signals_open(&session->signals));
+    TRY(signals_open(session->command, &session->signals));
+    TRY(output_open(options->output_path, session->signals, &session->output));
     raise_descriptor_limit();
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
@@ -66,9 +66,10 @@ struct error *session_open(struct session *session, const struct options *option
 struct error *session_load(struct session *session, struct capture_request request)
 {
     request.stacks = session->options->stacks;
+    request.naming = session->options->naming;
     TRY(capture_open(&request, session->target, session->locator, &session->capture));
-    return symbolizer_new(session->locator, capture_kernel_namer(session->capture), session->options->naming,
-                          &session->symbolizer);
+    session->symbolizer = capture_symbolizer(session->capture);
+    return NULL;
 }
 
 static struct error *read_counters(struct session *session)
@@ -76,6 +77,7 @@ static struct error *read_counters(struct session *session)
     uint64_t counters[COUNTER_COUNT];
 
     TRY(capture_counters(session->capture, counters));
+    session->summary.mapping_overflows = capture_mapping_overflows(session->capture);
     session->summary.seen = counters[COUNTER_SEEN];
     session->summary.lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];
     session->summary.lost[LOSS_NO_SLOT] = counters[COUNTER_NO_SLOT];
@@ -86,7 +88,7 @@ static struct error *read_counters(struct session *session)
 static struct error *await(const struct session *session, uint64_t timeout)
 {
     struct pollfd fds[] = {
-        {.fd = fileno(output_stream(session->output))},
+        {.fd = output_fd(session->output)},
         {.fd = session->signals, .events = POLLIN},
         {.fd = capture_fd(session->capture), .events = POLLIN},
         {.fd = target_exit_fd(session->target), .events = POLLIN},
@@ -104,7 +106,8 @@ static struct error *collect(struct session *session, uint64_t began)
     bool busy = false;
 
     for (uint64_t now; (now = clock_now()) < deadline;) {
-        if (session->console.is_terminal && (now - began) / SECOND > seconds_shown) {
+        /* A command has the terminal to itself. */
+        if (session->console.is_terminal && !session->command && (now - began) / SECOND > seconds_shown) {
             seconds_shown = (now - began) / SECOND;
             TRY(read_counters(session));
             console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s", session->summary.seen,
@@ -124,14 +127,14 @@ struct error *session_run(struct session *session, const char *header)
 
     capture_start(session->capture);
     const uint64_t began = clock_now();
-    if (session->command)
-        TRY(command_start(session->command));
     describe_target(&session->options->target, &who);
     console_say(&session->console, "ready: tracing %s", text_string(&who));
     if (session->options->writer->takes_header) {
         fputs(header, output_stream(session->output));
         TRY(output_flush(session->output));
     }
+    if (session->command)
+        TRY(command_start(session->command));
     TRY(collect(session, began));
     console_clear_status(&session->console);
     TRY(capture_stop(session->capture));
@@ -188,7 +191,6 @@ int session_close(struct session *session, struct error *error)
     int status = conclude(session->options->tool, error);
 
     summary_deinit(&session->summary);
-    symbolizer_free(session->symbolizer);
     capture_free(session->capture);
     locator_free(session->locator);
     output_free(session->output);

@@ -23,7 +23,7 @@ struct session {
     struct target *target;
     struct locator *locator;
     struct capture *capture;
-    struct symbolizer *symbolizer;
+    struct symbolizer *symbolizer; /* the capture's */
     struct summary summary;
 };
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/signalfd.h>
 
-struct error *signals_open(int *fd)
+struct error *signals_open(const struct command *command, int *fd)
 {
     struct sigaction hangup;
     sigset_t set;
@@ -13,6 +13,11 @@ struct error *signals_open(int *fd)
     sigaddset(&set, SIGTERM);
     if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as it is under nohup */
         sigaddset(&set, SIGHUP);
+    if (command) {
+        sigaddset(&set, SIGQUIT);
+        sigaddset(&set, SIGUSR1);
+        sigaddset(&set, SIGUSR2);
+    }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     sigprocmask(SIG_BLOCK, &set, NULL);
@@ -23,17 +28,17 @@ struct error *signals_open(int *fd)
 bool signals_take(int fd, const struct command *command)
 {
     struct signalfd_siginfo info;
-    bool any = false;
+    bool ends_run = false;
 
     while (read(fd, &info, sizeof(info)) == sizeof(info)) {
-        any = true;
+        ends_run |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM || info.ssi_signo == SIGHUP;
         if (!command || !command_is_running(command))
             continue;
 
         /* The terminal sends Ctrl-C to the whole process group, and twice would mean something else. */
         const pid_t pid = (pid_t)command_pid(command);
-        if (info.ssi_signo != SIGINT || info.ssi_code != SI_KERNEL || getpgid(pid) != getpgrp())
+        if (info.ssi_signo == SIGHUP || info.ssi_code != SI_KERNEL || getpgid(pid) != getpgrp())
             kill(pid, (int)info.ssi_signo);
     }
-    return any;
+    return ends_run;
 }

@@ -3,9 +3,12 @@
 
 #include "capture/command.h"
 
-/* Blocks SIGINT, SIGTERM and SIGHUP, and ignores SIGPIPE. Call it before starting any thread. */
-struct error *signals_open(int *fd);
+/*
+ * Blocks SIGINT, SIGTERM and SIGHUP, and ignores SIGPIPE. With a `command`, it also blocks those that are
+ * only passed on. Call it before starting any thread.
+ */
+struct error *signals_open(const struct command *command, int *fd);
 
-/* Takes the signals that have arrived, and passes them on to `command` if that is running. True if there were
- * any. */
+/* Takes the signals that have arrived, and passes them on to `command` if that is running. True if one ends
+ * the run. */
 bool signals_take(int fd, const struct command *command);

@@ -16,6 +16,9 @@ static struct error *add_condition(char *text, struct label_list *conditions)
     if (!equals || equals == text)
         return error_usage("bad --where '%s'; write KEY=VALUE, as in thread_name=worker", text);
     *equals = '\0';
+    /* The kernel keeps only the start of a long name. */
+    if ((!strcmp(text, "comm") || !strcmp(text, "thread_name")) && strlen(equals + 1) >= NAME_SIZE)
+        equals[NAME_SIZE] = '\0';
     TRY_ALLOC(VECTOR_PUSH(conditions, (struct label){.key = text, .value = equals + 1}));
     return NULL;
 }

@@ -2,8 +2,8 @@
  * A file that some process ran code from, and the frames that point into it.
  *
  * A module is whatever is known of the file: at best an open object, at worst a name or a build id.
- * It never changes once made, so threads may share it. Higher layers keep what they learn about a module
- * in tables of their own, under its address.
+ * It does not change while a process has it mapped, so threads may share it. Higher layers keep what they
+ * learn about a module in tables of their own, under its address.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct module {
     const char *path; /* as its process saw it; "" if unknown */
     const char *name; /* what a report calls it */
     struct build_id build_id;
-    struct object *object; /* NULL if the file could not be opened */
+    struct object *object; /* NULL if the file could not be opened, or has been let go */
     int root;              /* its process's root folder, if that is not ours; else -1 */
 };
 

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 
 enum {
     MAX_SEGMENTS = 4096,
@@ -34,6 +36,19 @@ static struct error *read_headers(struct object *object)
     return NULL;
 }
 
+/* The build id is on the first page, and the section headers are on the last. */
+static uint64_t take_fingerprint(const struct object *object)
+{
+    const uint64_t length = (uint64_t)object->status.st_size;
+    uint8_t pages[2][4096] = {0};
+    const size_t size = MIN(length, sizeof(pages[0]));
+
+    if (!file_read_at(object->fd, pages[0], size, 0) ||
+        !file_read_at(object->fd, pages[1], size, length - size))
+        return 0;
+    return hash_bytes(pages, sizeof(pages));
+}
+
 struct error *object_from_fd(int fd, struct object **result)
 {
     AUTO_CLOSE int owned = fd;
@@ -43,6 +58,7 @@ struct error *object_from_fd(int fd, struct object **result)
     object->fd = take_fd(&owned);
     if (fstat(object->fd, &object->status))
         return error_errno(errno, "fstat");
+    object->fingerprint = take_fingerprint(object);
     TRY(read_headers(object));
     object->build_id = build_id_from_bytes(object_note(object, "GNU", NT_GNU_BUILD_ID));
     *result = TAKE(object);
@@ -56,6 +72,18 @@ struct error *object_from_bytes(struct bytes image, struct object **result)
     if (fd < 0 || write(fd, image.data, image.size) != (ssize_t)image.size)
         return error_errno(errno, "cannot copy an ELF image");
     return object_from_fd(take_fd(&fd), result);
+}
+
+struct object *object_copy(const struct object *object)
+{
+    AUTO_CLOSE int fd = memfd_create("object", MFD_CLOEXEC);
+    struct object *copy = NULL;
+
+    if (fd >= 0 &&
+        sendfile(fd, object->fd, &(off_t){0}, (size_t)object->status.st_size) == object->status.st_size &&
+        object_is_intact(object))
+        error_free(object_from_fd(take_fd(&fd), &copy));
+    return copy;
 }
 
 static struct error *from_named_fd(int fd, const char *path, struct object **result)
@@ -94,7 +122,7 @@ void object_free(struct object *object)
         return;
     dwarf_end(object->dwarf);
     elf_end(object->elf);
-    close(object->fd);
+    close_if_open(&object->fd);
     free(object->path);
     free(object->segments.items);
     free(object);
@@ -104,9 +132,12 @@ bool object_is_intact(const struct object *object)
 {
     struct stat now;
 
-    return !fstat(object->fd, &now) && now.st_size == object->status.st_size &&
-           now.st_mtim.tv_sec == object->status.st_mtim.tv_sec &&
-           now.st_mtim.tv_nsec == object->status.st_mtim.tv_nsec;
+    if (fstat(object->fd, &now) || now.st_size != object->status.st_size)
+        return false;
+    if (now.st_mtim.tv_sec == object->status.st_mtim.tv_sec &&
+        now.st_mtim.tv_nsec == object->status.st_mtim.tv_nsec)
+        return true;
+    return object->build_id.size && take_fingerprint(object) == object->fingerprint; /* it was only touched */
 }
 
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type)

@@ -23,7 +23,8 @@
 
 struct object {
     int fd;
-    struct stat status; /* when it was opened */
+    struct stat status;   /* when it was opened */
+    uint64_t fingerprint; /* of its first and last page, then */
     Elf *elf;
     char *path; /* that it was opened by; NULL if that was a descriptor */
     GElf_Ehdr header;
@@ -39,6 +40,9 @@ struct error *object_from_fd(int fd, struct object **result);
 /* Makes an object of a copy of an image in memory. */
 struct error *object_from_bytes(struct bytes image, struct object **result);
 
+/* Returns a private copy in memory, or NULL. */
+struct object *object_copy(const struct object *object);
+
 /* Opens a file by name. An error names the file. */
 struct error *object_open(const char *path, struct object **result);
 
@@ -48,7 +52,7 @@ struct object *object_try_open(int root, const char *path);
 void object_free(struct object *object);
 DEFINE_AUTO(object)
 
-/* False once the file has been written to. */
+/* False once the file has been rewritten. */
 bool object_is_intact(const struct object *object);
 
 /* Returns the first segment of a type, or NULL. */

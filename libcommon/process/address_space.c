@@ -7,6 +7,7 @@
 #include <search.h>
 
 #include "base/arena.h"
+#include "base/map.h"
 
 struct occupant {
     uint64_t since;
@@ -24,6 +25,7 @@ struct range {
 struct address_space {
     void *tree;
     struct arena arena;
+    struct map modules;           /* a set */
     struct address_space *parent; /* answers, as of `fork_time`, for what this one has not mapped itself */
     uint64_t fork_time;
     size_t references;
@@ -62,6 +64,7 @@ void address_space_free(struct address_space *space)
 
         tdestroy(space->tree, leave_to_arena);
         arena_deinit(&space->arena);
+        map_deinit(&space->modules);
         free(space);
         space = parent;
     }
@@ -139,6 +142,8 @@ static struct error *occupy(struct address_space *space, struct range *range, co
 static struct error *cover(struct address_space *space, const struct mapping *mapping, uint64_t time,
                            bool replace)
 {
+    if (mapping->module)
+        TRY_ALLOC(map_put(&space->modules, (uintptr_t)mapping->module, (void *)mapping->module));
     for (uint64_t next = mapping->start; next < mapping->end;) {
         struct range *range = lowest_overlap(space, next, mapping->end);
         const bool gap = !range || range->start > next;
@@ -194,4 +199,12 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
         frame->offset = address - occupant->bias;
     }
     return occupant;
+}
+
+void address_space_visit_modules(const struct address_space *space,
+                                 void (*visit)(const struct module *module))
+{
+    for (; space; space = space->parent)
+        MAP_FOR_EACH (slot, &space->modules)
+            visit(slot->value);
 }

@@ -33,3 +33,7 @@ struct error *address_space_fill(struct address_space *space, const struct mappi
 /* Returns the frame for `address` at `time`. False, and an unknown frame, if no code is known there. */
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
                           struct frame *frame);
+
+/* Calls `visit` at least once for each module that address_space_locate() can give. */
+void address_space_visit_modules(const struct address_space *space,
+                                 void (*visit)(const struct module *module));

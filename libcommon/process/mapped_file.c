@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -81,6 +83,19 @@ static int open_candidate(int proc, const struct mapping_record *record, enum fi
     return fd >= 0 && link_has_name(proc, link, record->path) ? take_fd(&fd) : -1;
 }
 
+/* On overlayfs and btrfs stat() gives another device than the mapping has, and on overlayfs maybe another
+ * inode. */
+static bool is_same_inode(int fd, const struct stat *status, const struct mapping_record *record,
+                          enum file_route route)
+{
+    struct statfs file_system;
+
+    if (status->st_ino == record->inode)
+        return route != FILE_IN_OUR_ROOT || status->st_dev == record->device;
+    return route == FILE_BY_MAPPING && !fstatfs(fd, &file_system) &&
+           file_system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 int mapped_file_open(int proc, const struct mapping_record *record, enum file_route route)
 {
     AUTO_CLOSE int fd = open_candidate(proc, record, route);
@@ -88,11 +103,5 @@ int mapped_file_open(int proc, const struct mapping_record *record, enum file_ro
 
     if (fd < 0 || fstat(fd, &status) || written_after(&status, record->time))
         return -1;
-    if (record->build_id.size || route == FILE_BY_MAPPING)
-        return take_fd(&fd);
-
-    /* On overlayfs and btrfs stat() gives another device than the mapping has, so that is a last resort. */
-    const bool same =
-        status.st_ino == record->inode && (route != FILE_IN_OUR_ROOT || status.st_dev == record->device);
-    return same ? take_fd(&fd) : -1;
+    return record->build_id.size || is_same_inode(fd, &status, record, route) ? take_fd(&fd) : -1;
 }

@@ -3,11 +3,20 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/interner.h"
+#include "base/map.h"
 #include "process/mapped_file.h"
 #include "process/roots.h"
 #include "process/vdso.h"
+
+/* A build or a deployment may overwrite a program in place the moment it exits, so small ones are copied. */
+#define LARGEST_COPY (2 << 20)
+#define COPY_BUDGET (32 << 20)
+
+/* A thread that maps the same thing again this soon gets the same module, without our opening anything. */
+#define REPEAT_INTERVAL (20 * MILLISECOND)
 
 /* Has no padding. A file that we never opened has only a path and a build id. */
 struct module_key {
@@ -19,13 +28,23 @@ struct module_key {
     struct timespec modified;
 };
 
+struct entry {
+    struct module module; /* first, so that a module leads to its entry */
+    int original;         /* if the object is a copy: keeps the inode's number from being reused; else -1 */
+    bool is_closed;
+    bool is_in_use;
+    struct mapping_record latest;
+};
+
 struct module_cache {
     pthread_mutex_t lock;
     int proc;
     struct interner paths;
     struct interner keys;
-    VECTOR(struct module *) modules; /* by the id of their key */
+    VECTOR(struct entry *) entries; /* by the id of their key */
+    struct map latest_by_path;
     struct roots roots;
+    int64_t copied_bytes;
 };
 
 struct error *module_cache_new(int proc, struct module_cache **result)
@@ -35,124 +54,184 @@ struct error *module_cache_new(int proc, struct module_cache **result)
     return NULL;
 }
 
+static void close_entry(struct module_cache *cache, struct entry *entry)
+{
+    if (entry->original >= 0)
+        cache->copied_bytes -= entry->module.object->status.st_size;
+    close_if_open(&entry->original);
+    object_free(TAKE(entry->module.object));
+    roots_release(&cache->roots, take_fd(&entry->module.root));
+    entry->is_closed = true;
+}
+
 void module_cache_free(struct module_cache *cache)
 {
     if (!cache)
         return;
-    VECTOR_FOR_EACH (module, &cache->modules) {
-        object_free((*module)->object);
-        free(*module);
+    VECTOR_FOR_EACH (entry, &cache->entries) {
+        close_entry(cache, *entry);
+        free(*entry);
     }
-    free((void *)cache->modules.items);
+    free((void *)cache->entries.items);
     interner_deinit(&cache->keys);
     interner_deinit(&cache->paths);
+    map_deinit(&cache->latest_by_path);
     roots_deinit(&cache->roots);
     free(cache);
 }
 
-static struct module *find(const struct module_cache *cache, const struct module_key *key)
+static struct entry *find(const struct module_cache *cache, const struct module_key *key)
 {
     uint32_t id;
 
-    return interner_find(&cache->keys, key, sizeof(*key), &id) ? cache->modules.items[id] : NULL;
+    return interner_find(&cache->keys, key, sizeof(*key), &id) ? cache->entries.items[id] : NULL;
 }
 
-/* Takes over `object`, which may be NULL. */
-static struct error *add(struct module_cache *cache, const struct module_key *key, struct object *object,
-                         int root, const struct module **result)
+/* A new entry is closed. */
+static struct error *find_or_add(struct module_cache *cache, const struct module_key *key,
+                                 struct entry **result)
 {
-    AUTO(object) struct object *owned = object;
-    AUTO_FREE struct module *module = malloc(sizeof(*module));
+    if ((*result = find(cache, key)))
+        return NULL;
+
+    AUTO_FREE struct entry *entry = malloc(sizeof(*entry));
     uint32_t id;
 
-    TRY_ALLOC(module && VECTOR_RESERVE(&cache->modules, cache->modules.count + 1));
+    TRY_ALLOC(entry && VECTOR_RESERVE(&cache->entries, cache->entries.count + 1));
     TRY_ALLOC(interner_add(&cache->keys, key, sizeof(*key), &id));
-    *module = (struct module){
-        .path = key->path,
-        .name = path_base_name(key->path),
-        .build_id = object ? object->build_id : key->build_id,
-        .object = TAKE(owned),
-        .root = root,
+    *entry = (struct entry){
+        .module = {.path = key->path,
+                   .name = path_base_name(key->path),
+                   .build_id = key->build_id,
+                   .root = -1},
+        .original = -1,
+        .is_closed = true,
     };
-    *result = cache->modules.items[cache->modules.count++] = TAKE(module);
+    *result = cache->entries.items[cache->entries.count++] = TAKE(entry);
     return NULL;
+}
+
+/* Package managers rename a new file into place, so what they own is safe as it is. */
+static bool is_worth_copying(const struct module_cache *cache, const char *path, int64_t size)
+{
+    return size <= LARGEST_COPY && cache->copied_bytes + size <= COPY_BUDGET &&
+           strncmp(path, "/usr/", 5) != 0 && strncmp(path, "/lib", 4) != 0;
+}
+
+/* Takes over `object`, which is NULL for a file that is not ELF: that still has a name and offsets. */
+static void open_entry(struct module_cache *cache, struct entry *entry, struct object *object, uint32_t tid)
+{
+    struct module *module = &entry->module;
+
+    entry->is_closed = false;
+    if (!object)
+        return;
+    module->object = object;
+    module->root = roots_hold(&cache->roots, cache->proc, tid);
+    if (!module->build_id.size)
+        module->build_id = object->build_id;
+
+    struct object *copy =
+        is_worth_copying(cache, module->path, object->status.st_size) ? object_copy(object) : NULL;
+    if (copy) {
+        cache->copied_bytes += copy->status.st_size;
+        entry->original = take_fd(&object->fd);
+        module->object = copy;
+        object_free(object);
+    }
 }
 
 /* Takes over `fd`. Leaves `result` alone unless the file has the build id that the record asks for. */
 static struct error *consider(struct module_cache *cache, const struct mapping_record *record, int fd,
-                              const struct module **result)
+                              struct entry **result)
 {
     AUTO_CLOSE int owned = fd;
-    AUTO(object) struct object *object = NULL;
+    AUTO(object) struct object *fresh = NULL;
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status))
         return NULL;
 
-    const struct module_key key = {
+    struct module_key key = {
         .path = record->path,
         .device = status.st_dev,
         .inode = status.st_ino,
         .size = status.st_size,
         .modified = status.st_mtim,
     };
-    const struct module *known = find(cache, &key);
-    if (!known)
-        error_free(
-            object_from_fd(take_fd(&owned), &object)); /* what is not ELF still has a name and offsets */
+    const struct entry *known = find(cache, &key);
+    if (!known || known->is_closed)
+        error_free(object_from_fd(take_fd(&owned), &fresh));
 
-    const struct object *candidate = known ? known->object : object;
-    if (record->build_id.size && !(candidate && build_id_matches(&candidate->build_id, &record->build_id)))
+    const struct object *object = known && !known->is_closed ? known->module.object : fresh;
+    if (record->build_id.size && !(object && build_id_matches(&object->build_id, &record->build_id)))
         return NULL;
-    if (known) {
-        *result = known;
-        return NULL;
-    }
-    return add(cache, &key, TAKE(object), roots_hold(&cache->roots, cache->proc, record->tid), result);
+    TRY(find_or_add(cache, &key, result));
+    if ((*result)->is_closed)
+        open_entry(cache, *result, TAKE(fresh), record->tid);
+    return NULL;
 }
 
 /* Returns the one held file that had this path and build id, or NULL if there are none or several. */
-static const struct module *sole_namesake(const struct module_cache *cache,
-                                          const struct mapping_record *record)
+static struct entry *sole_namesake(const struct module_cache *cache, const struct mapping_record *record)
 {
-    const struct module *found = NULL;
+    struct entry *found = NULL;
 
-    VECTOR_FOR_EACH (module, &cache->modules) {
-        if ((*module)->path != record->path || !(*module)->object ||
-            !build_id_matches(&(*module)->build_id, &record->build_id))
+    VECTOR_FOR_EACH (entry, &cache->entries) {
+        const struct module *module = &(*entry)->module;
+
+        if (module->path != record->path || !module->object ||
+            !build_id_matches(&module->build_id, &record->build_id))
             continue;
         if (found)
             return NULL;
-        found = *module;
+        found = *entry;
     }
     return found;
 }
 
-static struct error *resolve_file(struct module_cache *cache, const struct mapping_record *record,
-                                  const struct module **result)
+static bool is_repeat(const struct mapping_record *earlier, const struct mapping_record *record)
 {
+    return earlier->tid == record->tid && record->time - earlier->time < REPEAT_INTERVAL &&
+           earlier->inode == record->inode && earlier->device == record->device &&
+           !memcmp(&earlier->build_id, &record->build_id, sizeof(record->build_id));
+}
+
+static struct error *resolve_file(struct module_cache *cache, const struct mapping_record *record,
+                                  struct entry **result)
+{
+    struct entry *latest = map_get(&cache->latest_by_path, (uintptr_t)record->path);
+
+    if (latest && is_repeat(&latest->latest, record) && (latest->module.object || !latest->is_closed)) {
+        *result = latest;
+        return NULL;
+    }
     for (enum file_route route = 0; route < FILE_ROUTE_COUNT && !*result; route++)
         TRY(consider(cache, record, mapped_file_open(cache->proc, record, route), result));
-
-    const struct module_key unopened = {.path = record->path, .build_id = record->build_id};
-    if (*result || (*result = sole_namesake(cache, record)) || (*result = find(cache, &unopened)))
-        return NULL;
-    return add(cache, &unopened, NULL, -1, result);
+    if (!*result && !(*result = sole_namesake(cache, record)))
+        TRY(find_or_add(cache, &(struct module_key){.path = record->path, .build_id = record->build_id},
+                        result));
+    (*result)->latest = *record;
+    TRY_ALLOC(map_put(&cache->latest_by_path, (uintptr_t)record->path, *result));
+    return NULL;
 }
 
 static struct error *resolve_vdso(struct module_cache *cache, const struct mapping_record *record,
-                                  const struct module **result)
+                                  struct entry **result)
 {
     /* Ours is the image that every 64-bit process gets. A 32-bit one has another. */
     const bool same_as_ours = record->end > UINT32_MAX;
-    const struct module_key key = {.path = same_as_ours ? "vdso" : "vdso32"};
 
-    *result = find(cache, &key);
-    return *result ? NULL : add(cache, &key, same_as_ours ? vdso_open() : NULL, -1, result);
+    TRY(find_or_add(cache, &(struct module_key){.path = same_as_ours ? "vdso" : "vdso32"}, result));
+    if ((*result)->is_closed && same_as_ours) {
+        (*result)->module.object = vdso_open();
+        (*result)->is_closed = false;
+    }
+    (*result)->latest.time = record->time;
+    return NULL;
 }
 
-static struct error *resolve(struct module_cache *cache, struct mapping_record record,
-                             const struct module **result)
+static struct error *resolve(struct module_cache *cache, struct mapping_record record, struct entry **result)
 {
     uint32_t id;
 
@@ -168,11 +247,51 @@ static struct error *resolve(struct module_cache *cache, struct mapping_record r
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping)
 {
-    *mapping =
-        (struct mapping){.start = record->start, .end = record->end, .file_offset = record->file_offset};
+    struct entry *entry = NULL;
 
     pthread_mutex_lock(&cache->lock);
-    struct error *error = resolve(cache, *record, &mapping->module);
+    struct error *error = resolve(cache, *record, &entry);
     pthread_mutex_unlock(&cache->lock);
+
+    *mapping =
+        (struct mapping){record->start, record->end, record->file_offset, entry ? &entry->module : NULL};
     return error;
+}
+
+void module_cache_mark(const struct module *module)
+{
+    ((struct entry *)module)->is_in_use = true;
+}
+
+/* With the lock held. */
+static bool is_idle(const struct entry *entry, uint64_t horizon)
+{
+    return entry->module.object && entry->latest.time < horizon;
+}
+
+struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
+                                 const struct module_listener *listener)
+{
+    AUTO_VECTOR VECTOR(struct entry *) idle = { 0 };
+
+    pthread_mutex_lock(&cache->lock);
+    VECTOR_FOR_EACH (entry, &cache->entries) {
+        if (!(*entry)->is_in_use && is_idle(*entry, horizon))
+            (void)VECTOR_PUSH(&idle, *entry); /* else it stays open until the next sweep */
+        (*entry)->is_in_use = false;
+    }
+    pthread_mutex_unlock(&cache->lock);
+
+    /* The listener is slow, and the watcher must not wait for it. If that maps the file again, it stays open.
+     */
+    VECTOR_FOR_EACH (entry, &idle) {
+        bool may_close = true;
+
+        TRY(listener->let_go(listener->context, &(*entry)->module, &may_close));
+        pthread_mutex_lock(&cache->lock);
+        if (may_close && is_idle(*entry, horizon))
+            close_entry(cache, *entry);
+        pthread_mutex_unlock(&cache->lock);
+    }
+    return NULL;
 }

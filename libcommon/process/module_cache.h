@@ -22,3 +22,19 @@ DEFINE_AUTO(module_cache)
 /* A file that cannot be opened is no error: its module has no object. */
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping);
+
+/* Told before a module's file is closed, so as to finish with it. May clear `may_close` to keep it for now.
+ */
+struct module_listener {
+    struct error *(*let_go)(void *context, const struct module *module, bool *may_close);
+    void *context;
+};
+
+/*
+ * A held descriptor keeps a deleted file on the disk and its file system mounted. So one thread, now and
+ * then, marks the modules that are still mapped, and sweeps: that closes the others, unless they were
+ * resolved after `horizon`. The module itself stays, and is opened again if its file comes back.
+ */
+void module_cache_mark(const struct module *module);
+struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
+                                 const struct module_listener *listener);

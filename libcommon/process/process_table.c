@@ -195,3 +195,11 @@ struct error *process_table_prune(struct process_table *table, bool (*exists)(ui
         free_lives(map_remove(&table->newest_by_pid, *pid));
     return NULL;
 }
+
+void process_table_visit_modules(const struct process_table *table,
+                                 void (*visit)(const struct module *module))
+{
+    MAP_FOR_EACH (slot, &table->newest_by_pid)
+        for (const struct life *life = slot->value; life; life = life->previous)
+            address_space_visit_modules(life->space, visit);
+}

@@ -56,3 +56,7 @@ struct error *process_table_fill(struct process_table *table, uint32_t pid, uint
 /* Forgets what ended before `horizon`. A process counts as ended one call after `exists` first denies it. */
 struct error *process_table_prune(struct process_table *table, bool (*exists)(uint32_t pid), uint64_t now,
                                   uint64_t horizon);
+
+/* Calls `visit` at least once for each module of each address space. */
+void process_table_visit_modules(const struct process_table *table,
+                                 void (*visit)(const struct module *module));

@@ -9,9 +9,9 @@
 
 void roots_deinit(struct roots *roots)
 {
-    MAP_FOR_EACH (slot, &roots->by_identity)
-        close_if_open(slot->value);
-    map_deinit_with_values(&roots->by_identity);
+    VECTOR_FOR_EACH (root, &roots->held)
+        close(root->fd);
+    free(roots->held.items);
 }
 
 /* The mount is part of it: the same folder has other things mounted below it in another namespace. */
@@ -34,13 +34,22 @@ int roots_hold(struct roots *roots, int proc, uint32_t tid)
     if (!identity || identity == identify(AT_FDCWD, "/"))
         return -1;
 
-    int *held = map_get(&roots->by_identity, identity);
-    if (held)
-        return *held;
-    held = malloc(sizeof(*held));
-    if (!held || !map_put(&roots->by_identity, identity, held)) {
-        free(held);
-        return -1;
+    VECTOR_FOR_EACH (held, &roots->held) {
+        if (held->identity == identity) {
+            held->holders++;
+            return held->fd;
+        }
     }
-    return *held = take_fd(&root);
+    return VECTOR_PUSH(&roots->held, (struct root){identity, root, 1}) ? take_fd(&root) : -1;
+}
+
+void roots_release(struct roots *roots, int fd)
+{
+    VECTOR_FOR_EACH (held, &roots->held) {
+        if (held->fd == fd && --held->holders == 0) {
+            close(fd);
+            *held = roots->held.items[--roots->held.count];
+            return;
+        }
+    }
 }

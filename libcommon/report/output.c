@@ -9,9 +9,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "report/interruptible.h"
 
 struct output {
     const char *name; /* for messages */
+    int fd;           /* the stream's */
     FILE *stream;
     char *destination; /* NULL if the stream is written in place */
     int folder;
@@ -53,6 +55,12 @@ static int open_draft(struct output *output, const struct stat *replaced)
     return fd;
 }
 
+/* Behind one of these may be a log that the shell has opened, which is not ours to replace. */
+static bool names_a_descriptor(const char *path)
+{
+    return !strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/proc/", 6);
+}
+
 static struct error *open_file(struct output *output, const char *path)
 {
     struct stat status;
@@ -64,8 +72,8 @@ static struct error *open_file(struct output *output, const char *path)
     const bool exists = !stat(path, &status);
     if (!exists && (errno != ENOENT || !*path_base_name(path))) {
         fd = -1;
-    } else if (exists && !S_ISREG(status.st_mode)) {
-        fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    } else if (exists && (!S_ISREG(status.st_mode) || names_a_descriptor(path))) {
+        fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
     } else {
         output->destination = exists ? realpath(path, NULL) : strdup(path);
         fd = output->destination && (!exists || !faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
@@ -74,23 +82,24 @@ static struct error *open_file(struct output *output, const char *path)
     }
     if (fd < 0)
         return error_advise(error_errno(errno, "cannot write %s", path), "choose another -o");
-    output->stream = fdopen(fd, "w");
-    if (!output->stream)
-        close(fd);
-    TRY_ALLOC(output->stream);
+    output->fd = fd;
     return NULL;
 }
 
-struct error *output_open(const char *path, struct output **result)
+struct error *output_open(const char *path, int interrupt, struct output **result)
 {
     AUTO(output) struct output *output = malloc(sizeof(*output));
 
     TRY_ALLOC(output);
-    if (output_path_is_stdout(path)) {
-        *output = (struct output){.name = "the report", .stream = stdout, .folder = -1};
-    } else {
-        *output = (struct output){.name = path, .folder = -1};
+    *output = (struct output){.name = "the report", .fd = STDOUT_FILENO, .folder = -1};
+    if (!output_path_is_stdout(path)) {
+        output->name = path;
         TRY(open_file(output, path));
+    }
+    output->stream = interruptible_open(output->fd, interrupt);
+    if (!output->stream) {
+        close(output->fd);
+        return error_no_memory();
     }
     *result = TAKE(output);
     return NULL;
@@ -100,7 +109,7 @@ void output_free(struct output *output)
 {
     if (!output)
         return;
-    if (output->stream && output->stream != stdout)
+    if (output->stream)
         fclose(output->stream);
     if (output->draft_has_name)
         unlinkat(output->folder, output->draft, 0);
@@ -114,10 +123,16 @@ FILE *output_stream(const struct output *output)
     return output->stream;
 }
 
+int output_fd(const struct output *output)
+{
+    return output->fd;
+}
+
 struct error *output_flush(struct output *output)
 {
-    /* After an earlier failure errno is still that write's: stdio has been asked for nothing but writes
-     * since. */
+    /* A failure sticks, so one more write brings back its errno. */
+    if (ferror(output->stream))
+        fputc('\n', output->stream);
     if (fflush(output->stream) || ferror(output->stream))
         return error_errno(errno, "cannot write %s", output->name);
     return NULL;
@@ -127,7 +142,7 @@ static bool publish(struct output *output)
 {
     char link[64];
 
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", fileno(output->stream));
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
     if (!output->draft_has_name && linkat(AT_FDCWD, link, output->folder, output->draft, AT_SYMLINK_FOLLOW))
         return false;
     output->draft_has_name =

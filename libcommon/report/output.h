@@ -7,15 +7,18 @@
 
 struct output;
 
-/* `path` is NULL or "-" for stdout. It fails now, rather than after the run, if the file cannot be written.
+/*
+ * `path` is NULL or "-" for stdout. It fails now, rather than after the run, if the file cannot be written.
+ * While `interrupt` is readable, a stalled reader is not waited for.
  */
-struct error *output_open(const char *path, struct output **result);
+struct error *output_open(const char *path, int interrupt, struct output **result);
 
 /* Without output_commit(), an earlier file of that name stays as it was. */
 void output_free(struct output *output);
 DEFINE_AUTO(output)
 
 FILE *output_stream(const struct output *output);
+int output_fd(const struct output *output);
 
 /* Flushes. A closed pipe is an error whose code is EPIPE. */
 struct error *output_flush(struct output *output);

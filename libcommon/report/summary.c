@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "object/identity.h"
-
 struct cause {
     const char *name;
     const char *cure;
@@ -20,16 +18,20 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_SIZE_LIMIT] = {"stack size limit", "raise --max-stack-size"},
     [STACK_UNREADABLE] = {"unreadable memory", "the stack was swapped out, or is a coroutine's"},
     [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables or frame pointers"},
-    [STACK_FILE_GONE] = {"file not opened", "run as root, and keep the file until it has been mapped"},
-    [STACK_NO_MAPPING] = {"unknown mapping", "the code was unmapped, or mapping records were lost"},
+    [STACK_GENERATED_CODE] = {"generated code",
+                              "have the JIT keep frame pointers, as with -XX:+PreserveFramePointer"},
+    [STACK_FILE_GONE] = {"file unavailable",
+                         "it was gone, overwritten or past `ulimit -n`; give it with --symbols"},
+    [STACK_NO_MAPPING] = {"unknown mapping",
+                          "mapping records were lost in a flood of them, or while the tool was stopped"},
     [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
+    [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "profile needs none, when run without --unwind fp"},
     [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
     [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
 };
 
 struct nameless {
-    const struct module *module;
-    const char *name;
+    const struct nameless_file *file; /* NULL for code in no known file */
     uint64_t stacks;
     uint64_t last_row; /* so that a stack counts once however many such frames it has */
 };
@@ -39,17 +41,16 @@ void summary_deinit(struct summary *summary)
     map_deinit_with_values(&summary->nameless);
 }
 
-static struct error *blame(struct summary *summary, const struct named_frame *named, uint64_t value)
+static struct error *blame(struct summary *summary, const struct nameless_file *file, uint64_t value)
 {
-    const struct module *module = named->frame.module;
-    struct nameless *entry = map_get(&summary->nameless, (uintptr_t)module);
+    struct nameless *entry = map_get(&summary->nameless, (uintptr_t)file);
 
     if (!entry) {
         AUTO_FREE struct nameless *fresh = calloc(1, sizeof(*fresh));
 
-        TRY_ALLOC(fresh && map_put(&summary->nameless, (uintptr_t)module, fresh));
+        TRY_ALLOC(fresh && map_put(&summary->nameless, (uintptr_t)file, fresh));
         entry = TAKE(fresh);
-        *entry = (struct nameless){.module = module, .name = named->module_name};
+        entry->file = file;
     }
     if (entry->last_row != summary->rows)
         entry->stacks += value;
@@ -69,8 +70,8 @@ struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer
         summary->frames += row->value;
         if (named->is_named)
             summary->named_frames += row->value;
-        else if (named->frame.module)
-            TRY(blame(summary, named, row->value));
+        else if (named->frame.kind != FRAME_KERNEL)
+            TRY(blame(summary, named->nameless_in, row->value));
     }
     return NULL;
 }
@@ -118,12 +119,12 @@ static void describe_missing_names(const struct summary *summary, struct text *l
     if (!worst)
         return;
 
-    const struct identity identity = module_identity(worst->module);
     text_append(line, "; most nameless frames are in ");
-    text_append_escaped(line, worst->name);
-    if (strcmp(worst->name, build_id_format(&identity.gnu).hex) != 0)
-        text_printf(line, " (%s)", identity_format(&identity).text);
-    text_append(line, ": give its symbols with --symbols");
+    text_append_escaped(line, worst->file ? worst->file->description
+                                          : "no known file, as a JIT compiler's code is");
+    if (worst->file)
+        text_append(line, worst->file->has_debug_symbols ? ", outside its symbols"
+                                                         : ": give its symbols with --symbols");
 }
 
 void summary_describe(const struct summary *summary, struct text *line)
@@ -166,6 +167,9 @@ void summary_itemize(const struct summary *summary, const char *prefix, struct t
     text_printf(lines, "%s: seen: %" PRIu64 "\n", prefix, summary->seen);
     text_printf(lines, "%s: reported: %" PRIu64 "\n", prefix, summary->reported);
     text_printf(lines, "%s: filtered out: %" PRIu64 "\n", prefix, summary->filtered);
+    if (summary->mapping_overflows)
+        text_printf(lines, "%s: overflows of mapping records: %" PRIu64 "\n", prefix,
+                    summary->mapping_overflows);
     for (size_t i = 0; i < LOSS_COUNT; i++)
         itemize_cause(lines, prefix, "lost", &losses[i], summary->lost[i], summary->seen);
     for (size_t i = STACK_WHOLE + 1; i < STACK_END_COUNT; i++)

@@ -19,10 +19,11 @@ struct summary {
     uint64_t reported;
     uint64_t filtered;
     uint64_t lost[LOSS_COUNT];
+    uint64_t mapping_overflows;
     uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */
     uint64_t frames;                /* each counted as often as its stack */
     uint64_t named_frames;
-    struct map nameless; /* by module: how many stacks have a nameless frame in it */
+    struct map nameless; /* by file: how many stacks have a nameless frame in it */
     uint64_t rows;
 };
 

@@ -44,10 +44,15 @@ void tally_free(struct tally *tally)
 }
 
 /* A full tally only looks things up, so that its memory stays put. */
+static bool is_full(const struct tally *tally)
+{
+    return tally->values.count >= tally->options.max_rows;
+}
+
 static struct error *number(const struct tally *tally, struct interner *interner, const void *bytes,
                             size_t size, uint32_t *id, bool *known)
 {
-    if (tally->values.count < tally->options.max_rows)
+    if (!is_full(tally))
         TRY_ALLOC(interner_add(interner, bytes, size, id));
     else
         *known = *known && interner_find(interner, bytes, size, id);
@@ -89,7 +94,10 @@ struct error *tally_add(struct tally *tally, struct event_labels *labels, const 
 
         if (!tally->options.by_address)
             frame.address = 0;
-        TRY(symbolizer_intern(tally->symbolizer, &frame, &key[KEY_FRAMES + i]));
+        if (is_full(tally))
+            *added = *added && symbolizer_find(tally->symbolizer, &frame, &key[KEY_FRAMES + i]);
+        else
+            TRY(symbolizer_intern(tally->symbolizer, &frame, &key[KEY_FRAMES + i]));
     }
     TRY(number(tally, &tally->rows, key, length * sizeof(*key), &row, added));
     if (!*added)

@@ -1,5 +1,7 @@
 #include "report/writer.h"
 
+#include "base/file.h"
+
 static const struct writer *const writers[] = {&text_writer, &folded_writer};
 
 const char writer_names[] = "text or folded";
@@ -14,12 +16,8 @@ const struct writer *writer_named(const char *name)
 
 const struct writer *writer_for_path(const char *path)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
-        const char *extension = writers[i]->extension;
-
-        if (extension && strlen(path) >= strlen(extension) &&
-            !strcmp(path + strlen(path) - strlen(extension), extension))
+    for (size_t i = 0; i < ARRAY_SIZE(writers); i++)
+        if (writers[i]->extension && path_ends_with(path, writers[i]->extension))
             return writers[i];
-    }
     return NULL;
 }

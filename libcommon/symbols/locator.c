@@ -22,13 +22,14 @@ struct search {
     struct object_list files;
     size_t supplied_count; /* the first so many */
     struct object *program;
+    struct object_list opened; /* for this module alone */
 };
 
 struct locator {
     struct supplied *supplied;
     struct downloader *downloader; /* NULL if there is to be none */
     struct map searches;           /* by module */
-    struct object_list opened;
+    struct object_list alternates;
 };
 
 struct error *locator_new(const struct locator_options *options, struct locator **result)
@@ -42,20 +43,43 @@ struct error *locator_new(const struct locator_options *options, struct locator 
     return NULL;
 }
 
+static void close_all(struct object_list *objects)
+{
+    VECTOR_FOR_EACH (object, objects)
+        object_free(*object);
+    free((void *)objects->items);
+}
+
+static void search_free(struct search *search)
+{
+    if (!search)
+        return;
+    close_all(&search->opened);
+    free((void *)search->files.items);
+    free(search);
+}
+
 void locator_free(struct locator *locator)
 {
     if (!locator)
         return;
     MAP_FOR_EACH (slot, &locator->searches)
-        free((void *)((struct search *)slot->value)->files.items);
-    map_deinit_with_values(&locator->searches);
-    /* In order, so that a file's DWARF ends before that of the alternate that it uses. */
-    VECTOR_FOR_EACH (object, &locator->opened)
-        object_free(*object);
-    free((void *)locator->opened.items);
+        search_free(slot->value);
+    map_deinit(&locator->searches);
     supplied_free(locator->supplied);
+    close_all(&locator->alternates);
     downloader_free(locator->downloader);
     free(locator);
+}
+
+void locator_forget(struct locator *locator, const struct module *module)
+{
+    search_free(map_remove(&locator->searches, (uintptr_t)module));
+}
+
+bool locator_may_download(const struct locator *locator)
+{
+    return locator->downloader && !downloader_trouble(locator->downloader);
 }
 
 /* Where memory runs out here, a module simply has fewer files. */
@@ -81,21 +105,21 @@ static struct search *search_for(struct locator *locator, const struct module *m
 }
 
 /* Takes over `object`, which may be NULL, and returns it or NULL. */
-static struct object *keep(struct locator *locator, struct object *object)
+static struct object *keep(struct object_list *owner, struct object *object)
 {
     AUTO(object) struct object *owned = object;
 
-    return owned && VECTOR_PUSH(&locator->opened, owned) ? TAKE(owned) : NULL;
+    return owned && VECTOR_PUSH(owner, owned) ? TAKE(owned) : NULL;
 }
 
 /* Takes over `object`, which may be NULL. True if it is one of the module's files now. */
-static bool adopt(struct locator *locator, struct search *search, struct object *object)
+static bool adopt(struct search *search, struct object *object)
 {
     AUTO(object) struct object *owned = object;
 
     if (!owned || (search->program && !layout_is_same_program(search->program, owned)))
         return false;
-    return keep(locator, TAKE(owned)) && VECTOR_PUSH(&search->files, object);
+    return keep(&search->opened, TAKE(owned)) && VECTOR_PUSH(&search->files, object);
 }
 
 static struct object *installed_by_id(int root, const struct build_id *id)
@@ -103,29 +127,28 @@ static struct object *installed_by_id(int root, const struct build_id *id)
     return debug_folder_find(root, SYSTEM_DEBUG_FOLDER, id, FILE_DEBUG_INFO);
 }
 
-static bool adopt_by_link(struct locator *locator, struct search *search, int root,
-                          const struct object *program, const char *path)
+static bool adopt_by_link(struct search *search, int root, const struct object *program, const char *path)
 {
     char whole_path[PATH_MAX];
 
     if (path[0] != '/' && realpath(path, whole_path))
         path = whole_path;
-    return adopt(locator, search, debug_link_follow(root, program, path));
+    return adopt(search, debug_link_follow(root, program, path));
 }
 
-static bool find_installed(struct locator *locator, const struct module *module, struct search *search)
+static bool find_installed(const struct module *module, struct search *search)
 {
     const int roots[] = {module->root, -1};
     const size_t first_root = module->root < 0;
 
     for (size_t i = first_root; i < ARRAY_SIZE(roots); i++)
-        if (adopt(locator, search, installed_by_id(roots[i], &module->build_id)))
+        if (adopt(search, installed_by_id(roots[i], &module->build_id)))
             return true;
     for (size_t i = first_root; i < ARRAY_SIZE(roots) && module->object; i++)
-        if (adopt_by_link(locator, search, roots[i], module->object, module->path))
+        if (adopt_by_link(search, roots[i], module->object, module->path))
             return true;
     for (size_t i = 0; i < search->supplied_count; i++)
-        if (adopt_by_link(locator, search, -1, search->files.items[i], search->files.items[i]->path))
+        if (adopt_by_link(search, -1, search->files.items[i], search->files.items[i]->path))
             return true;
     return false;
 }
@@ -146,10 +169,10 @@ static struct object *file_at(struct locator *locator, const struct module *modu
 
     while (search && index >= search->files.count && search->stage < furthest) {
         if (++search->stage == STAGE_INSTALLED)
-            find_installed(locator, module, search);
+            find_installed(module, search);
         else if (locator->downloader && !has_dwarf(search) &&
                  module->path[0] == '/') /* the vDSO is on no server */
-            adopt(locator, search, downloader_fetch(locator->downloader, &module->build_id, module->name));
+            adopt(search, downloader_fetch(locator->downloader, &module->build_id, module->name));
     }
     return search && index < search->files.count ? search->files.items[index] : NULL;
 }
@@ -192,14 +215,15 @@ struct object *locator_alternate(struct locator *locator, const struct module *m
     const int roots[] = {module->root, -1};
     struct object *found = supplied_find(locator->supplied, id);
 
-    VECTOR_FOR_EACH (object, &locator->opened)
+    VECTOR_FOR_EACH (object, &locator->alternates)
         if (!found && build_id_matches(&(*object)->build_id, id))
             found = *object;
     for (size_t i = module->root < 0; i < ARRAY_SIZE(roots) && !found; i++)
-        found = keep(locator, installed_by_id(roots[i], id)
-                                  ?: alternate_by_path(roots[i], referrer->path ?: module->path, path, id));
+        found = keep(&locator->alternates,
+                     installed_by_id(roots[i], id)
+                         ?: alternate_by_path(roots[i], referrer->path ?: module->path, path, id));
     if (!found && locator->downloader)
-        found = keep(locator, downloader_fetch(locator->downloader, id, module->name));
+        found = keep(&locator->alternates, downloader_fetch(locator->downloader, id, module->name));
     return found;
 }
 

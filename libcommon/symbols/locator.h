@@ -55,6 +55,11 @@ bool locator_elf_address(struct locator *locator, const struct module *module, u
 /* Returns what to call the module: for one known only by its build id, the name of the file that matched. */
 const char *locator_module_name(struct locator *locator, const struct module *module);
 
+bool locator_may_download(const struct locator *locator);
+
+/* Closes the files that were opened for a module alone. */
+void locator_forget(struct locator *locator, const struct module *module);
+
 /* Appends a line for each supplied file that cannot match anything; and, `after_run`, for each that did not.
  */
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines);

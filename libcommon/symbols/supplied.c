@@ -27,7 +27,7 @@ struct file {
     struct object *object; /* NULL, for a file found in a folder, until it is needed */
     bool was_named;        /* on the command line */
     enum outcome outcome;
-    const struct module *namesake; /* seen in the run, with the same name and another id */
+    const char *namesake; /* the name and id of a file in the run that has the same name, and another id */
 };
 
 struct supplied {
@@ -190,7 +190,8 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
 
         if (!object) {
             if (file->was_named && is_namesake(file->path, module))
-                file->namesake = module;
+                file->namesake = arena_printf(&supplied->arena, "the %s that ran has %s", module->name,
+                                              identity_format(&identity).text);
         } else if (!reference || layout_is_same_program(reference, object)) {
             file->outcome = MATCHED;
             if (!reference || !layout_has_code(reference))
@@ -226,11 +227,8 @@ static void describe_outcome(const struct file *file, struct text *line)
                     "shares its id with another program that was supplied, so neither was used; supply one");
     } else {
         text_append(line, "matched nothing in the run");
-        if (file->namesake) {
-            const struct identity seen = module_identity(file->namesake);
-
-            text_printf(line, "; the %s that ran has %s", file->namesake->name, identity_format(&seen).text);
-        }
+        if (file->namesake)
+            text_printf(line, "; %s", file->namesake);
     }
 }
 

@@ -5,15 +5,24 @@
 
 #include "base/interner.h"
 #include "base/map.h"
+#include "object/identity.h"
 #include "symbols/demangle.h"
 #include "symbols/module_symbols.h"
+
+struct module_state {
+    struct module_symbols *symbols; /* NULL until needed */
+    VECTOR(uint32_t) frames;        /* numbered since the module was last forgotten */
+    struct nameless_file nameless;
+};
 
 struct symbolizer {
     struct locator *locator;
     struct kernel_namer kernel;
     struct naming_options options;
-    struct map modules;   /* to their module_symbols */
-    struct map demangled; /* by the address of the mangled name */
+    struct map modules; /* to their module_state */
+    /* Names are copied, because they outlive the files that they come from. */
+    struct interner strings;
+    struct map demangled; /* by interned name */
     struct interner frames;
     VECTOR(const struct named_frame *) names; /* by frame id; NULL until asked for */
     struct source_lines lines;
@@ -32,8 +41,13 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
-    MAP_FOR_EACH (slot, &symbolizer->modules)
-        module_symbols_free(slot->value);
+    MAP_FOR_EACH (slot, &symbolizer->modules) {
+        const struct module_state *state = slot->value;
+
+        module_symbols_free(state->symbols);
+        free(state->frames.items);
+    }
+    interner_deinit(&symbolizer->strings);
     map_deinit(&symbolizer->modules);
     map_deinit(&symbolizer->demangled);
     interner_deinit(&symbolizer->frames);
@@ -73,34 +87,34 @@ static struct error *name_kernel_frame(struct symbolizer *symbolizer, struct nam
     return NULL;
 }
 
-static struct module_symbols *symbols_of(struct symbolizer *symbolizer, const struct module *module)
+static struct error *state_of(struct symbolizer *symbolizer, const struct module *module,
+                              struct module_state **state)
 {
-    struct module_symbols *known = map_get(&symbolizer->modules, (uintptr_t)module);
-    if (known)
-        return known;
-
-    AUTO(module_symbols) struct module_symbols *symbols = module_symbols_new(symbolizer->locator, module);
-    return symbols && map_put(&symbolizer->modules, (uintptr_t)module, symbols) ? TAKE(symbols) : NULL;
+    if ((*state = map_get(&symbolizer->modules, (uintptr_t)module)))
+        return NULL;
+    TRY_ALLOC(*state = arena_alloc(&symbolizer->arena, sizeof(**state)));
+    TRY_ALLOC(map_put(&symbolizer->modules, (uintptr_t)module, *state));
+    return NULL;
 }
 
-static const char *readable(struct symbolizer *symbolizer, const char *name)
+static struct error *set_name(struct symbolizer *symbolizer, const char *name, struct symbol *symbol)
 {
-    const char *known =
-        symbolizer->options.demangle ? map_get(&symbolizer->demangled, (uintptr_t)name) : name;
-    if (known)
-        return known;
-
-    const char *demangled = demangle(name, &symbolizer->arena);
-    return map_put(&symbolizer->demangled, (uintptr_t)name, (void *)demangled) ? demangled : name;
+    TRY_ALLOC(symbol->name = name = interner_string(&symbolizer->strings, name));
+    if (symbolizer->options.demangle && !(symbol->name = map_get(&symbolizer->demangled, (uintptr_t)name))) {
+        symbol->name = demangle(name, &symbolizer->arena);
+        TRY_ALLOC(map_put(&symbolizer->demangled, (uintptr_t)name, (void *)symbol->name));
+    }
+    return NULL;
 }
 
-static struct symbol symbol_at(const struct symbolizer *symbolizer, const char *name,
-                               const struct source_line *place)
+static struct error *set_line(struct symbolizer *symbolizer, const struct source_line *place,
+                              struct symbol *symbol)
 {
-    const bool has_line = symbolizer->options.lines && place->file && place->line;
-
-    return (struct symbol){
-        .name = name, .file = has_line ? place->file : NULL, .line = has_line ? place->line : 0};
+    if (symbolizer->options.lines && place->file && place->line) {
+        TRY_ALLOC(symbol->file = interner_string(&symbolizer->strings, place->file));
+        symbol->line = place->line;
+    }
+    return NULL;
 }
 
 static struct error *add_lines(struct symbolizer *symbolizer, struct module_symbols *symbols,
@@ -111,42 +125,75 @@ static struct error *add_lines(struct symbolizer *symbolizer, struct module_symb
     module_symbols_lines(symbols, elf_address, symbolizer->options.lines, lines);
     if (!lines->count)
         return NULL;
-    named->physical = symbol_at(symbolizer, named->physical.name, &lines->items[--lines->count]);
+    TRY(set_line(symbolizer, &lines->items[--lines->count], &named->physical));
     if (!symbolizer->options.inlines || !lines->count)
         return NULL;
 
     struct symbol *inlined = arena_alloc(&symbolizer->arena, lines->count * sizeof(*inlined));
-    TRY_ALLOC(inlined);
-    named->inlined = inlined;
-    VECTOR_FOR_EACH (line, lines)
-        if (line->function)
-            inlined[named->inlined_count++] =
-                symbol_at(symbolizer, readable(symbolizer, line->function), line);
+    TRY_ALLOC(named->inlined = inlined);
+    VECTOR_FOR_EACH (line, lines) {
+        if (!line->function)
+            continue;
+        TRY(set_name(symbolizer, line->function, &inlined[named->inlined_count]));
+        TRY(set_line(symbolizer, line, &inlined[named->inlined_count++]));
+    }
     return NULL;
+}
+
+static bool has_debug_symbols(struct locator *locator, const struct module *module)
+{
+    const struct object *file;
+
+    for (size_t i = 0; (file = locator_local_file(locator, module, i)); i++)
+        if (object_section_named(file, ".debug_info", NULL))
+            return true;
+    return false;
+}
+
+static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struct module_state *state,
+                                            struct named_frame *named)
+{
+    const struct module *module = named->frame.module;
+
+    if (!state->nameless.description) {
+        const struct identity identity = module_identity(module);
+        const bool name_is_id = !strcmp(named->module_name, build_id_format(&identity.gnu).hex);
+
+        state->nameless.has_debug_symbols = has_debug_symbols(symbolizer->locator, module);
+        state->nameless.description =
+            name_is_id ? arena_printf(&symbolizer->arena, "the file with %s", identity_format(&identity).text)
+                       : arena_printf(&symbolizer->arena, "%s (%s)", named->module_name,
+                                      identity_format(&identity).text);
+        TRY_ALLOC(state->nameless.description);
+    }
+    named->nameless_in = &state->nameless;
+    return leave_nameless(symbolizer, named, named->module_name);
 }
 
 static struct error *name_file_frame(struct symbolizer *symbolizer, struct named_frame *named)
 {
     const struct frame *frame = &named->frame;
     const bool wants_source = symbolizer->options.inlines || symbolizer->options.lines;
-    struct module_symbols *symbols = symbols_of(symbolizer, frame->module);
     struct function function = {0};
+    struct module_state *state;
     uint64_t elf_address;
 
-    TRY_ALLOC(symbols);
+    TRY(state_of(symbolizer, frame->module, &state));
+    if (!state->symbols)
+        TRY_ALLOC(state->symbols = module_symbols_new(symbolizer->locator, frame->module));
     named->module_name = locator_module_name(symbolizer->locator, frame->module);
     if (!locator_elf_address(symbolizer->locator, frame->module, frame_lookup_offset(frame), &elf_address))
-        return leave_nameless(symbolizer, named, named->module_name);
+        return leave_nameless_in_file(symbolizer, state, named);
 
-    named->is_named = module_symbols_function(symbols, elf_address, wants_source, &function);
+    named->is_named = module_symbols_function(state->symbols, elf_address, wants_source, &function);
     named->has_offset =
-        named->is_named || module_symbols_function_start(symbols, elf_address, &function.start);
+        named->is_named || module_symbols_function_start(state->symbols, elf_address, &function.start);
     if (named->has_offset)
         named->offset = elf_address + frame->after_call - function.start;
     if (!named->is_named)
-        return leave_nameless(symbolizer, named, named->module_name);
-    named->physical.name = readable(symbolizer, function.name);
-    return wants_source ? add_lines(symbolizer, symbols, elf_address, named) : NULL;
+        return leave_nameless_in_file(symbolizer, state, named);
+    TRY(set_name(symbolizer, function.name, &named->physical));
+    return wants_source ? add_lines(symbolizer, state->symbols, elf_address, named) : NULL;
 }
 
 static struct error *name_frame(struct symbolizer *symbolizer, struct named_frame *named)
@@ -175,11 +222,43 @@ struct error *symbolizer_name(struct symbolizer *symbolizer, uint32_t id, const 
 struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id)
 {
     const struct named_frame *named;
+    struct module_state *state;
 
     TRY_ALLOC(VECTOR_RESERVE(&symbolizer->names, symbolizer->names.count + 1));
     TRY_ALLOC(interner_add(&symbolizer->frames, frame, sizeof(*frame), id));
     if (*id < symbolizer->names.count)
         return NULL;
     symbolizer->names.items[symbolizer->names.count++] = NULL;
-    return frame->kind == FRAME_KERNEL ? symbolizer_name(symbolizer, *id, &named) : NULL;
+    if (frame->kind != FRAME_FILE)
+        return symbolizer_name(symbolizer, *id, &named);
+    TRY(state_of(symbolizer, frame->module, &state));
+    TRY_ALLOC(VECTOR_PUSH(&state->frames, *id));
+    return NULL;
+}
+
+bool symbolizer_find(const struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id)
+{
+    return interner_find(&symbolizer->frames, frame, sizeof(*frame), id);
+}
+
+bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module)
+{
+    const struct module_state *state = map_get(&symbolizer->modules, (uintptr_t)module);
+
+    return state && state->frames.count &&
+           !symbolizer->names.items[state->frames.items[state->frames.count - 1]];
+}
+
+struct error *symbolizer_forget(struct symbolizer *symbolizer, const struct module *module)
+{
+    struct module_state *state = map_get(&symbolizer->modules, (uintptr_t)module);
+    const struct named_frame *named;
+
+    if (!state)
+        return NULL;
+    VECTOR_FOR_EACH (id, &state->frames)
+        TRY(symbolizer_name(symbolizer, *id, &named));
+    state->frames.count = 0;
+    module_symbols_free(TAKE(state->symbols));
+    return NULL;
 }

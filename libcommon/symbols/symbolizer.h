@@ -15,10 +15,17 @@ struct symbol {
     uint32_t line;
 };
 
+/* What to tell the user about a file that has nameless frames. */
+struct nameless_file {
+    const char *description; /* its name and build id */
+    bool has_debug_symbols;  /* so supplying them would not help */
+};
+
 struct named_frame {
     struct frame frame;
     const char *module_name; /* "kernel", a kernel module's name, a file's name; or NULL */
     bool is_named;
+    const struct nameless_file *nameless_in; /* for a nameless frame in a file; one for each module */
     bool has_offset;
     uint64_t offset;        /* from the start of the physical function */
     struct symbol physical; /* its line is that of the outermost inlined call, if there is one */
@@ -49,5 +56,14 @@ DEFINE_AUTO(symbolizer)
 /* Numbers a frame. A kernel frame is named at once, while its module is sure to be loaded. */
 struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id);
 
+/* Finds the number of a frame that has one. */
+bool symbolizer_find(const struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id);
+
 /* The result lives as long as the symbolizer. */
 struct error *symbolizer_name(struct symbolizer *symbolizer, uint32_t id, const struct named_frame **result);
+
+/* Whether frames in this module are numbered and not yet named. */
+bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module);
+
+/* Names those, and then lets go of all that was read from the module's files. */
+struct error *symbolizer_forget(struct symbolizer *symbolizer, const struct module *module);

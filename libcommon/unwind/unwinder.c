@@ -85,6 +85,35 @@ static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
 }
 
 /*
+ * Code that we cannot read, such as a JIT compiler's, may be a leaf with no frame. Then the stack pointer is
+ * one word off the alignment that it has in a function with one.
+ */
+static enum step step_from_bare_leaf(struct cursor *cursor, const struct site *site)
+{
+    const uint64_t sp = stack_pointer(&cursor->state);
+    uint64_t word;
+
+    if (site->has_code || cursor->frame.after_call || (sp + sizeof(word)) % ARCH_STACK_ALIGNMENT ||
+        !stack_memory_read(&cursor->memory, sp, &word) || judge(cursor, word) != A_RETURN_ADDRESS)
+        return STEP_FAILED;
+    return step_by_guess(cursor, &bare_function_rule);
+}
+
+/* If the frame pointer is that of a function with unwind data, it is not ours, and frames in between would
+ * vanish. */
+static enum step step_by_frame_pointer(struct cursor *cursor)
+{
+    struct cursor trial = *cursor;
+    const enum step outcome = step_by_guess(&trial, &frame_pointer_rule);
+
+    cursor->memory = trial.memory;
+    if (outcome == STEP_FAILED || rule_book_site(cursor->book, &trial.frame)->callee_has_frame)
+        return STEP_FAILED;
+    *cursor = trial;
+    return STEP_TAKEN;
+}
+
+/*
  * A thread's first functions never return, so their code does not tell where their frames end; but they are
  * close to the top of the stack. If no return address is left up there, this is the root. If just one is, it
  * is the caller. That also ends the stack at the loader's entry point, which has no unwind data.
@@ -119,7 +148,8 @@ static enum step step(struct cursor *cursor, const struct site *site)
     cursor->memory.read_past_limit = false;
     if (site->rule && !site->is_inferred)
         return step_by_rule(cursor, site->rule);
-    if (step_by_guess(cursor, site->rule) || step_by_guess(cursor, &frame_pointer_rule))
+    if (step_by_guess(cursor, site->rule) || step_from_bare_leaf(cursor, site) ||
+        step_by_frame_pointer(cursor))
         return STEP_TAKEN;
     return step_by_elimination(cursor);
 }
@@ -132,7 +162,9 @@ static enum stack_end explain_failure(const struct cursor *cursor, const struct 
         return STACK_SIZE_LIMIT;
     if (site->rule && !site->is_inferred)
         return STACK_UNREADABLE;
-    return cursor->frame.kind == FRAME_FILE && !site->has_code ? STACK_FILE_GONE : STACK_NO_UNWIND_DATA;
+    if (cursor->frame.kind == FRAME_ANONYMOUS)
+        return STACK_GENERATED_CODE;
+    return site->has_code ? STACK_NO_UNWIND_DATA : STACK_FILE_GONE;
 }
 
 struct error *unwind(struct rule_book *book, const struct unwind_request *request, struct frames *frames,
@@ -145,9 +177,7 @@ struct error *unwind(struct rule_book *book, const struct unwind_request *reques
     for (uint32_t depth = 0; depth < request->max_frames; depth++) {
         const struct site *site = rule_book_site(book, &cursor.frame);
 
-        /* Nothing called the stub that a signal handler returns to: the kernel put its first byte on the
-         * stack. */
-        if (site->rule && site->rule->is_signal)
+        if (site->is_planted)
             cursor.frame.after_call = 0;
         TRY_ALLOC(VECTOR_PUSH(frames, cursor.frame));
 

@@ -105,8 +105,9 @@ run_without_btf() {
     refuses 2 '-F.*-c|-c.*-F' -F 99 -c 1000000
 }
 
-@test "--follow needs -p" {
-    refuses 2 '--follow.*-p' --follow
+@test "--follow needs processes to follow" {
+    run_tool profile --follow --cgroup . 1
+    expect_error 2 '--follow.*-p'
 }
 
 @test "there is one kind of target at a time" {
