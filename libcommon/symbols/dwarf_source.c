@@ -1,10 +1,203 @@
+/*
+ * DWARF as a source: inlined calls, lines, and the names that no symbol table has.
+ *
+ * A profile touches a small part of a program, so each level is read when an address first needs it: opening
+ * indexes the units, a unit indexes its functions, and a function builds its tree of inlined calls.
+ * .debug_line is not even decompressed until a line is asked for.
+ */
+#include <dwarf.h>
+
+#include "base/map.h"
+#include "object/object_dwarf.h"
+#include "symbols/dwarf_functions.h"
+#include "symbols/dwarf_lines.h"
+#include "symbols/dwarf_units.h"
 #include "symbols/source.h"
+
+struct unit {
+    Dwarf_Die root;
+    struct spans functions;
+    bool tried_lines;
+    struct line_table *lines; /* may be NULL; belongs to `line_tables` */
+};
+
+struct dwarf_names {
+    struct dwarf_file file;
+    struct spans unit_spans;
+    struct map units, trees; /* by the offset of their entry */
+    struct map line_tables;  /* by their offset, since units may share one */
+    bool tried_line_section;
+    struct bytes line_section;
+    uint64_t line_bytes_read;
+    struct arena arena;
+};
+
+static void dwarf_names_free(struct dwarf_names *names)
+{
+    if (!names)
+        return;
+    MAP_FOR_EACH (slot, &names->units)
+        free(((struct unit *)slot->value)->functions.items);
+    MAP_FOR_EACH (slot, &names->trees)
+        inline_tree_free(slot->value);
+    MAP_FOR_EACH (slot, &names->line_tables)
+        line_table_free(slot->value);
+    map_deinit(&names->units);
+    map_deinit(&names->trees);
+    map_deinit(&names->line_tables);
+    free(names->unit_spans.items);
+    arena_deinit(&names->arena);
+    dwarf_file_deinit(&names->file);
+    free(names);
+}
+DEFINE_AUTO(dwarf_names)
 
 static void *open_source(struct locator *locator, const struct module *module)
 {
-    (void)locator;
-    (void)module;
+    const struct object *object;
+
+    for (size_t i = 0; (object = locator_file(locator, module, i)); i++) {
+        AUTO(dwarf_names) struct dwarf_names *names = calloc(1, sizeof(*names));
+
+        if (names && dwarf_file_init(&names->file, locator, module, object) &&
+            dwarf_index_units(&names->file, &names->unit_spans) && names->unit_spans.count)
+            return TAKE(names);
+    }
     return NULL;
 }
 
-const struct symbol_source dwarf_source = {.open = open_source};
+static void close_source(void *source)
+{
+    dwarf_names_free(source);
+}
+
+static struct unit *unit_at(struct dwarf_names *names, uint64_t elf_address)
+{
+    const struct span *span = spans_find(&names->unit_spans, elf_address, SPAN_FIRST);
+    struct unit *unit = span ? map_get(&names->units, span->owner) : NULL;
+    if (unit || !span)
+        return unit;
+
+    unit = arena_alloc(&names->arena, sizeof(*unit));
+    if (!unit || !map_put(&names->units, span->owner, unit))
+        return NULL;
+    if (!dwarf_offdie(names->file.own.dwarf, span->owner, &unit->root))
+        unit->tried_lines = true;
+    else if (!dwarf_index_functions(&names->file, &unit->root, &unit->functions))
+        unit->functions.count = 0;
+    return unit;
+}
+
+static const struct inline_tree *tree_at(struct dwarf_names *names, const struct unit *unit,
+                                         uint64_t elf_address)
+{
+    const struct span *span = spans_find(&unit->functions, elf_address, SPAN_LAST);
+    const struct inline_tree *known = span ? map_get(&names->trees, span->owner) : NULL;
+    Dwarf_Die die;
+
+    if (known || !span || !dwarf_offdie(names->file.own.dwarf, span->owner, &die))
+        return known;
+
+    AUTO(inline_tree) struct inline_tree *tree = inline_tree_new(&names->file, &die);
+    return tree && map_put(&names->trees, span->owner, tree) ? TAKE(tree) : NULL;
+}
+
+/* Not dwarf_formudata(), which refuses an offset into a section that libdw was not shown. */
+static bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset)
+{
+    Dwarf_Attribute value;
+    Dwarf_Die unused;
+    uint8_t size;
+
+    if (!dwarf_attr(root, DW_AT_stmt_list, &value) || !dwarf_diecu(root, &unused, NULL, &size))
+        return false;
+
+    struct reader reader = reader_at(file->own.info, (uintptr_t)value.valp - (uintptr_t)file->own.info.data);
+    *offset = reader_unsigned(&reader, size);
+    return !reader.failed &&
+           (value.form == DW_FORM_sec_offset || value.form == (size == 8 ? DW_FORM_data8 : DW_FORM_data4));
+}
+
+static struct line_table *read_lines(struct dwarf_names *names, Dwarf_Die *root)
+{
+    uint64_t offset;
+    if (!line_table_offset(&names->file, root, &offset))
+        return NULL;
+    if (!names->tried_line_section)
+        names->line_section = object_debug_bytes(names->file.object, "line");
+    names->tried_line_section = true;
+
+    struct line_table *known = map_get(&names->line_tables, offset);
+    struct reader section = reader_at(names->line_section, offset);
+    /* Only tables that overlap can add up to more than their section. */
+    if (known || section.failed || names->line_bytes_read >= section.bytes.size)
+        return known;
+
+    const char *build_folder = dwarf_file_string(&names->file, root, DW_AT_comp_dir) ?: "";
+    AUTO(line_table) struct line_table *table = line_table_new(&names->file, &section, build_folder);
+    names->line_bytes_read += section.failed ? 0 : section.position - offset;
+    return table && map_put(&names->line_tables, offset, table) ? TAKE(table) : NULL;
+}
+
+static struct line_table *lines_of(struct dwarf_names *names, struct unit *unit)
+{
+    if (!unit->tried_lines)
+        unit->lines = read_lines(names, &unit->root);
+    unit->tried_lines = true;
+    return unit->lines;
+}
+
+static bool find_function(void *source, uint64_t elf_address, struct function *function)
+{
+    struct dwarf_names *names = source;
+    const struct unit *unit = unit_at(names, elf_address);
+    const struct span *span = unit ? spans_find(&unit->functions, elf_address, SPAN_LAST) : NULL;
+    Dwarf_Die die;
+
+    if (!span || !dwarf_offdie(names->file.own.dwarf, span->owner, &die))
+        return false;
+    /* A cold part counts from its own start, as it does in a symbol table. */
+    *function = (struct function){
+        .name = dwarf_function_name(&names->file, &die), .start = span->start, .is_private = true};
+    return function->name;
+}
+
+/* `table` may be NULL. */
+static struct source_line place_in(struct dwarf_names *names, struct line_table *table, uint32_t file,
+                                   uint32_t line)
+{
+    const char *path = table ? source_paths_get(&table->paths, file, &names->arena) : NULL;
+
+    return (struct source_line){.file = path, .line = path ? line : 0};
+}
+
+static bool find_lines(void *source, uint64_t elf_address, bool with_lines, struct source_lines *lines)
+{
+    struct dwarf_names *names = source;
+    struct unit *unit = unit_at(names, elf_address);
+    if (!unit)
+        return false;
+
+    const struct inline_tree *tree = tree_at(names, unit, elf_address);
+    struct line_table *table = with_lines ? lines_of(names, unit) : NULL;
+    const struct line_row *row = table ? line_table_find(table, elf_address) : NULL;
+    struct source_line place = row ? place_in(names, table, row->file, row->line) : (struct source_line){0};
+
+    /* Assembly has lines and no functions. */
+    if (!tree)
+        return row && VECTOR_PUSH(lines, place);
+    for (size_t index = inline_tree_find(tree, elf_address);;) {
+        const struct inlined_call *call = &tree->calls.items[index];
+
+        place.function = call->function;
+        if (!VECTOR_PUSH(lines, place))
+            return false;
+        if (!index)
+            return true;
+        place = place_in(names, table, call->file, call->line);
+        index = call->caller;
+    }
+}
+
+const struct symbol_source dwarf_source = {
+    .open = open_source, .close = close_source, .find_function = find_function, .find_lines = find_lines};

@@ -1,0 +1,13 @@
+/* An object's DWARF, for callers that want less than object_dwarf() reads. */
+#pragma once
+
+#include "object/object.h"
+
+/* Returns the contents of .debug_PART or .zdebug_PART, decompressed; or none. */
+struct bytes object_debug_bytes(const struct object *object, const char *part);
+
+/*
+ * Returns a handle that sees only `parts`, a list such as {"info", "abbrev", NULL}; or NULL. The caller
+ * passes it to dwarf_end() before the object is freed. Handles on one object share the sections' bytes.
+ */
+Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts);

@@ -1,0 +1,142 @@
+#include "symbols/dwarf_file.h"
+
+#include "object/object_dwarf.h"
+
+static bool open_handle(struct dwarf_handle *handle, const struct object *object)
+{
+    static const char *const parts[] = {"info", "abbrev", "str",      "line_str", "str_offsets",
+                                        "addr", "ranges", "rnglists", NULL};
+
+    handle->dwarf = object_dwarf_begin(object, parts);
+    handle->info = object_debug_bytes(object, "info");
+    handle->str = object_debug_bytes(object, "str");
+    handle->line_str = object_debug_bytes(object, "line_str");
+    return handle->dwarf;
+}
+
+/* .gnu_debugaltlink is a path and then a build id. Without that file, only the names in it are lost. */
+static void open_alternate(struct dwarf_file *file, struct locator *locator, const struct module *module)
+{
+    Elf_Scn *section = object_section_named(file->object, ".gnu_debugaltlink", NULL);
+    struct reader link = reader_at(object_section_bytes(file->object, section), 0);
+    const char *path = reader_string(&link);
+    const struct build_id id = build_id_from_bytes(reader_take(&link, reader_left(&link)));
+    const struct object *object =
+        id.size ? locator_alternate(locator, module, file->object, path, &id) : NULL;
+
+    if (object && open_handle(&file->alternate, object))
+        dwarf_setalt(file->own.dwarf, file->alternate.dwarf);
+}
+
+/* By sections, since an executable segment may start at 0. A debug file keeps their addresses. */
+static void find_code(struct dwarf_file *file)
+{
+    file->code_start = UINT64_MAX;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->object->elf, section));) {
+        GElf_Shdr header;
+
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) && header.sh_addr) {
+            file->code_start = MIN(file->code_start, header.sh_addr);
+            file->code_end = MAX(file->code_end, header.sh_addr + header.sh_size);
+        }
+    }
+}
+
+bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
+                     const struct object *object)
+{
+    *file = (struct dwarf_file){.object = object};
+    if (!object_debug_bytes(object, "info").size || !open_handle(&file->own, object))
+        return false;
+    open_alternate(file, locator, module);
+    find_code(file);
+    /* A range takes at least three bytes, which leaves room for honest sharing. */
+    file->ranges_left = file->own.info.size + object_debug_bytes(object, "ranges").size +
+                        object_debug_bytes(object, "rnglists").size;
+    return true;
+}
+
+void dwarf_file_deinit(struct dwarf_file *file)
+{
+    dwarf_end(TAKE(file->own.dwarf));
+    dwarf_end(TAKE(file->alternate.dwarf));
+}
+
+bool dwarf_file_has_code(const struct dwarf_file *file, uint64_t start, uint64_t end)
+{
+    return file->code_start <= start && start < end && end <= file->code_end;
+}
+
+bool dwarf_file_add_spans(struct dwarf_file *file, Dwarf_Die *die, uint64_t owner, struct spans *spans)
+{
+    Dwarf_Addr base, start, end;
+
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0; file->ranges_left--) {
+        if (!file->ranges_left)
+            return false;
+        if (dwarf_file_has_code(file, start, end) &&
+            !VECTOR_PUSH(spans, (struct span){.start = start, .end = end, .owner = owner}))
+            return false;
+    }
+    return true;
+}
+
+const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, unsigned attribute)
+{
+    Dwarf_Attribute value;
+    const char *string = dwarf_formstring(dwarf_attr_integrate(die, attribute, &value));
+    const struct bytes homes[] = {file->own.str,       file->own.info,       file->own.line_str,
+                                  file->alternate.str, file->alternate.info, file->alternate.line_str};
+
+    /* libdw checks where a string starts, but not that it ends. */
+    for (size_t i = 0; string && i < ARRAY_SIZE(homes); i++)
+        if (*bytes_string_at(homes[i], (uintptr_t)string - (uintptr_t)homes[i].data))
+            return string;
+    return NULL;
+}
+
+struct reader dwarf_take_unit(struct reader *section, size_t *offset_size)
+{
+    const uint32_t length = reader_u32(section);
+
+    *offset_size = length == UINT32_MAX ? 8 : 4;
+    return reader_at(reader_take(section, length == UINT32_MAX ? reader_u64(section) : length), 0);
+}
+
+/*
+ * Going back up with dwarf_siblingof() would read each subtree again at every level, where the compiler wrote
+ * no DW_AT_sibling. But after a last child it gives the address of the zero that ends the list, and the next
+ * entry follows one such zero for each level that ends there.
+ */
+static bool climb(const struct dwarf_file *file, struct dwarf_walk *walk, const void *end_of_list)
+{
+    struct reader reader = reader_at(file->own.info, (uintptr_t)end_of_list - (uintptr_t)file->own.info.data);
+    const Dwarf_CU *unit = walk->die.cu;
+
+    while (walk->depth && reader_left(&reader)) {
+        const size_t offset = reader.position;
+
+        if (reader_u8(&reader))
+            return dwarf_offdie(file->own.dwarf, offset, &walk->die) && walk->die.cu == unit;
+        walk->depth--;
+    }
+    return false;
+}
+
+bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, bool descend)
+{
+    Dwarf_Die next = {0};
+
+    if (descend && dwarf_haschildren(&walk->die) > 0 && !dwarf_child(&walk->die, &next)) {
+        walk->depth++;
+    } else {
+        const int status = walk->depth ? dwarf_siblingof(&walk->die, &next) : -1;
+
+        if (status < 0 || (uintptr_t)next.addr <= (uintptr_t)walk->die.addr)
+            return false;
+        if (status > 0)
+            return climb(file, walk, next.addr);
+    }
+    walk->die = next;
+    return true;
+}

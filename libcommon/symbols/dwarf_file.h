@@ -1,0 +1,51 @@
+/*
+ * One file's DWARF, opened for naming, and the checks that libdw leaves to its caller.
+ *
+ * libdw sees only the entries, their strings and their ranges. The handles on the file and on its dwz
+ * alternate are ours and not the objects', so objects may be freed in any order once this is closed.
+ */
+#pragma once
+
+#include "symbols/dwarf_spans.h"
+#include "symbols/locator.h"
+
+struct dwarf_handle {
+    Dwarf *dwarf;
+    struct bytes info, str, line_str;
+};
+
+struct dwarf_file {
+    const struct object *object;
+    struct dwarf_handle own;
+    struct dwarf_handle alternate; /* zeros if there is none, or it was not found */
+    uint64_t code_start, code_end; /* around all executable sections */
+    uint64_t ranges_left;          /* entries can share a list, so a small file could hold billions */
+};
+
+/* `object` is one of the module's files. False if it has no usable DWARF, and then nothing is held. */
+bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
+                     const struct object *object);
+void dwarf_file_deinit(struct dwarf_file *file);
+
+/* False for the code that the linker discarded, whose DWARF stays behind at address 0, 1 or -1. */
+bool dwarf_file_has_code(const struct dwarf_file *file, uint64_t start, uint64_t end);
+
+/* Adds the code of `die`, if it has any. False if memory ran out, or the file has too many ranges. */
+MUST_USE bool dwarf_file_add_spans(struct dwarf_file *file, Dwarf_Die *die, uint64_t owner,
+                                   struct spans *spans);
+
+/* Returns an attribute of `die` or of what it is an instance of; NULL if that is missing, empty or damaged.
+ */
+const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, unsigned attribute);
+
+/* Reads the length that starts a unit in any section, and returns a reader of that unit alone. */
+struct reader dwarf_take_unit(struct reader *section, size_t *offset_size);
+
+/* A walk over what lies below one entry, parents first. Start with {.die = root}. */
+struct dwarf_walk {
+    Dwarf_Die die;
+    size_t depth; /* 1 for a child of the root */
+};
+
+/* Moves to the next entry, past the children of this one unless `descend`. False at the end or at damage. */
+bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, bool descend);

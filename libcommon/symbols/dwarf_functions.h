@@ -1,0 +1,30 @@
+/* The functions of one unit, and the calls that were inlined into one function. */
+#pragma once
+
+#include "symbols/dwarf_file.h"
+
+/* Fills and seals `spans`. An owner is the offset of a function's entry. */
+MUST_USE bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans);
+
+/* Returns the linkage name where there is one, else the plain name, else NULL. */
+const char *dwarf_function_name(const struct dwarf_file *file, Dwarf_Die *die);
+
+struct inlined_call {
+    const char *function; /* the one called; NULL if unknown */
+    uint32_t caller;      /* an earlier index */
+    uint32_t depth;       /* of its entry, below the physical function's */
+    uint32_t file, line;  /* of the call, in the caller; `file` is an index into the unit's line table */
+};
+
+struct inline_tree {
+    VECTOR(struct inlined_call) calls; /* index 0 stands for the physical function */
+    struct spans spans;                /* an owner is an index */
+};
+
+/* Returns NULL if memory ran out, or the file has too many ranges. */
+struct inline_tree *inline_tree_new(struct dwarf_file *file, Dwarf_Die *function);
+void inline_tree_free(struct inline_tree *tree);
+DEFINE_AUTO(inline_tree)
+
+/* Returns the index of the innermost call that is active at `elf_address`. */
+size_t inline_tree_find(const struct inline_tree *tree, uint64_t elf_address);

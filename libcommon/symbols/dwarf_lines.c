@@ -1,0 +1,182 @@
+#include "symbols/dwarf_lines.h"
+
+#include <dwarf.h>
+
+/* The machine of DWARF 5, section 6.2, less the registers that we do not report. */
+struct machine {
+    const struct dwarf_file *file;
+    struct line_table *table;
+    struct reader program;
+    uint8_t instruction_size, line_range, opcode_base;
+    int64_t line_base;
+    struct bytes operand_counts; /* of the standard opcodes, from 1 */
+    struct line_row row;
+    size_t first_row; /* of this sequence */
+    bool went_back;   /* in this sequence, which therefore cannot be searched */
+};
+
+static const struct line_row initial_row = {.file = 1, .line = 1};
+
+static bool read_header(struct machine *machine, struct reader *section)
+{
+    size_t offset_size;
+    struct reader unit = dwarf_take_unit(section, &offset_size);
+    const unsigned version = reader_u16(&unit);
+
+    if (version >= 5)
+        reader_take(&unit, 2); /* the sizes of an address and of a segment selector */
+
+    struct reader header = reader_at(reader_take(&unit, reader_unsigned(&unit, offset_size)), 0);
+    machine->program = unit;
+    machine->instruction_size = reader_u8(&header);
+    reader_take(&header, version >= 4 ? 2 : 1); /* operations per instruction, and default_is_stmt */
+    machine->line_base = reader_signed(&header, 1);
+    machine->line_range = reader_u8(&header);
+    machine->opcode_base = reader_u8(&header);
+    machine->operand_counts = reader_take(&header, machine->opcode_base - UINT64_C(1));
+    return version >= 2 && version <= 5 && machine->line_range && !header.failed &&
+           source_paths_read(&machine->table->paths, machine->file, &header, version, offset_size);
+}
+
+/* Of the rows for one address the last counts, and a row that repeats the place adds nothing. */
+static bool emit_row(struct machine *machine)
+{
+    struct line_rows *rows = &machine->table->rows;
+    const struct line_row *row = &machine->row;
+
+    if (rows->count > machine->first_row) {
+        const struct line_row *last = &rows->items[rows->count - 1];
+
+        machine->went_back |= row->elf_address < last->elf_address;
+        if (row->file == last->file && row->line == last->line)
+            return true;
+        if (row->elf_address == last->elf_address)
+            rows->count--;
+    }
+    return VECTOR_PUSH(rows, *row);
+}
+
+static bool end_sequence(struct machine *machine)
+{
+    struct line_table *table = machine->table;
+    const struct span span = {
+        .start =
+            table->rows.count > machine->first_row ? table->rows.items[machine->first_row].elf_address : 0,
+        .end = machine->row.elf_address,
+        .owner = table->starts.count - 1,
+    };
+
+    if (machine->went_back || !dwarf_file_has_code(machine->file, span.start, span.end))
+        table->rows.count = machine->first_row;
+    else if (!VECTOR_PUSH(&table->sequences, span) || !VECTOR_PUSH(&table->starts, table->rows.count))
+        return false;
+    machine->row = initial_row;
+    machine->first_row = table->rows.count;
+    machine->went_back = false;
+    return true;
+}
+
+static bool run_extended(struct machine *machine)
+{
+    struct reader operation = reader_at(reader_take(&machine->program, reader_uleb128(&machine->program)), 0);
+    const uint8_t opcode = reader_u8(&operation);
+    const size_t size = reader_left(&operation);
+
+    if (opcode == DW_LNE_set_address)
+        machine->row.elf_address = size == 4 || size == 8 ? reader_unsigned(&operation, size) : 0;
+    return opcode != DW_LNE_end_sequence || end_sequence(machine);
+}
+
+static void advance(struct machine *machine, uint64_t instructions)
+{
+    machine->row.elf_address += instructions * machine->instruction_size;
+}
+
+static void skip_operands(struct machine *machine, unsigned opcode)
+{
+    struct reader counts = reader_at(machine->operand_counts, opcode - 1);
+
+    for (unsigned count = reader_u8(&counts); count > 0; count--)
+        reader_uleb128(&machine->program);
+}
+
+/* Runs one operation. False if memory ran out. */
+static bool step(struct machine *machine)
+{
+    struct reader *program = &machine->program;
+    const unsigned opcode = reader_u8(program);
+
+    if (opcode >= machine->opcode_base) {
+        const unsigned both = opcode - machine->opcode_base;
+
+        advance(machine, both / machine->line_range);
+        machine->row.line += (uint32_t)(machine->line_base + both % machine->line_range);
+        return emit_row(machine);
+    }
+    switch (opcode) {
+    case 0:
+        return run_extended(machine);
+    case DW_LNS_copy:
+        return emit_row(machine);
+    case DW_LNS_advance_pc:
+        advance(machine, reader_uleb128(program));
+        break;
+    case DW_LNS_advance_line:
+        machine->row.line += (uint32_t)reader_sleb128(program);
+        break;
+    case DW_LNS_set_file:
+        machine->row.file = (uint32_t)reader_uleb128(program);
+        break;
+    case DW_LNS_const_add_pc:
+        advance(machine, (255U - machine->opcode_base) / machine->line_range);
+        break;
+    case DW_LNS_fixed_advance_pc:
+        machine->row.elf_address += reader_u16(program);
+        break;
+    default:
+        skip_operands(machine, opcode);
+    }
+    return true;
+}
+
+struct line_table *line_table_new(const struct dwarf_file *file, struct reader *section,
+                                  const char *build_folder)
+{
+    AUTO(line_table) struct line_table *table = calloc(1, sizeof(*table));
+    struct machine machine = {.file = file, .table = table, .row = initial_row};
+
+    if (!table || !VECTOR_PUSH(&table->starts, 0))
+        return NULL;
+    table->paths.build_folder = build_folder;
+    if (!read_header(&machine, section)) {
+        table->paths.files.count = 0;
+        return TAKE(table);
+    }
+    while (reader_left(&machine.program))
+        if (!step(&machine))
+            return NULL;
+    spans_seal(&table->sequences);
+    return TAKE(table);
+}
+
+void line_table_free(struct line_table *table)
+{
+    if (!table)
+        return;
+    source_paths_deinit(&table->paths);
+    free(table->rows.items);
+    free(table->starts.items);
+    free(table->sequences.items);
+    free(table);
+}
+
+const struct line_row *line_table_find(const struct line_table *table, uint64_t elf_address)
+{
+    const struct span *span = spans_find(&table->sequences, elf_address, SPAN_FIRST);
+    if (!span)
+        return NULL;
+
+    const size_t *start = &table->starts.items[span->owner];
+    const struct line_rows sequence = {.items = table->rows.items + start[0], .count = start[1] - start[0]};
+    return &sequence.items[VECTOR_UPPER_BOUND(&sequence, elf_address, elf_address) - 1];
+}

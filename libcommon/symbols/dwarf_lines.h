@@ -1,0 +1,34 @@
+/*
+ * One unit's line table, DWARF 2 to 5.
+ *
+ * This does not go through libdw, for two reasons. libdw takes .debug_line when a file is opened or never,
+ * and most runs want no lines. And it sorts all rows into one list, so those of a discarded function, which
+ * count up from address 0, end up among the rows of real code.
+ */
+#pragma once
+
+#include "symbols/dwarf_paths.h"
+
+struct line_row {
+    uint64_t elf_address;
+    uint32_t file; /* an index into `paths` */
+    uint32_t line;
+};
+
+NAMED_VECTOR(line_rows, struct line_row);
+
+struct line_table {
+    struct source_paths paths;
+    struct line_rows rows;  /* one sequence after another, each sorted */
+    VECTOR(size_t) starts;  /* the first row of each sequence, and then the number of rows */
+    struct spans sequences; /* an owner is an index into `starts` */
+};
+
+/* Reads the table at the cursor, and moves past it. What is damaged is left out. NULL if memory ran out. */
+struct line_table *line_table_new(const struct dwarf_file *file, struct reader *section,
+                                  const char *build_folder);
+void line_table_free(struct line_table *table);
+DEFINE_AUTO(line_table)
+
+/* Returns the row that covers `elf_address`, or NULL. */
+const struct line_row *line_table_find(const struct line_table *table, uint64_t elf_address);
