@@ -1,7 +1,54 @@
+/*
+ * Mangled names refer back to their own parts, so a short one can stand for gigabytes of text. libiberty's
+ * callback interface hands the text over piece by piece, and we leave it by longjmp() when there is too much.
+ * Its own guard for the stack stays on: like c++filt, it refuses a C++ name of over 1,024 bytes.
+ */
 #include "symbols/demangle.h"
+
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+enum {
+    MAX_DEMANGLED_SIZE = 16 << 10,
+};
+
+struct output {
+    jmp_buf when_full;
+    size_t size;
+    char text[MAX_DEMANGLED_SIZE];
+};
+
+typedef int demangler(const char *name, int options, demangle_callbackref callback, void *context);
+
+static void append(const char *piece, size_t size, void *context)
+{
+    struct output *output = context;
+
+    if (size > sizeof(output->text) - output->size)
+        longjmp(output->when_full, 1);
+    if (size)
+        memcpy(output->text + output->size, piece, size);
+    output->size += size;
+}
+
+static bool attempt(demangler *run, const char *name, struct output *output)
+{
+    output->size = 0;
+    if (setjmp(output->when_full))
+        return false;
+    return run(name, DMGL_PARAMS | DMGL_ANSI, append, output) && output->size;
+}
 
 const char *demangle(const char *name, struct arena *arena)
 {
-    (void)arena;
-    return name;
+    struct output output;
+
+    if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+        return name;
+    /* Rust first: its legacy names are valid C++ too, but would keep their hash and their $LT$ escapes. */
+    if (!attempt(rust_demangle_callback, name, &output) &&
+        !attempt(cplus_demangle_v3_callback, name, &output))
+        return name;
+    return arena_copy(arena, output.text, output.size) ?: name;
 }
