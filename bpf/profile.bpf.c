@@ -1,12 +1,2 @@
-/* On each tick of a per-CPU event, sends the stacks of the thread that was running. */
-#include "bpf/stacks.h"
-
-SEC("perf_event")
-int on_sample(void *context)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-
-    if (is_target(task))
-        send_stacks(context, task);
-    return 0;
-}
+/* Samples, each with a copy of the user stack or, for --unwind fp, with the frame-pointer chain. */
+#include "bpf/sampling.h"

@@ -1,6 +1,7 @@
 /* What BPF and user space say to each other: settings one way, records and counters the other. */
 #pragma once
 
+#include <linux/bpf.h>
 #include <linux/types.h>
 #include <stdbool.h>
 
@@ -10,7 +11,8 @@ enum {
     NAME_SIZE = 16,          /* the kernel's TASK_COMM_LEN */
     MAX_PID = 4 << 20,       /* the kernel's PID_MAX_LIMIT */
     MAX_KERNEL_FRAMES = 127, /* the kernel's default for perf_event_max_stack */
-    KERNEL_NAME_SIZE = 640,  /* KSYM_NAME_LEN, an offset, a size and a module */
+    MAX_CHAIN_FRAMES = MAX_KERNEL_FRAMES,
+    KERNEL_NAME_SIZE = 640, /* KSYM_NAME_LEN, an offset, a size and a module */
 };
 
 enum target_kind {
@@ -35,7 +37,8 @@ struct target_settings {
 struct stack_settings {
     bool kernel;
     bool user;
-    __u32 max_bytes; /* of user stack to copy */
+    bool by_frame_pointer;
+    __u32 max_bytes; /* of user stack to copy, or of a frame chain */
     __u32 slots_per_cpu;
     __u64 wake_threshold; /* user space is woken early when this many bytes are waiting */
 };
@@ -74,9 +77,19 @@ struct event_header {
 enum user_stack_kind {
     USER_STACK_NONE, /* not wanted; or a kernel thread, inside exec, or past the end of the address space */
     USER_STACK_COPY,
+    USER_STACK_CHAIN,
     USER_STACK_32_BIT, /* only the registers are sent */
 };
 
+/* The kernel's walk by frame pointer. */
+struct frame_chain {
+    __s32 stack_id; /* of `frames` in the stack map; if negative, they are sent */
+    __u32 count;
+    __u64 addresses[MAX_CHAIN_FRAMES];
+    struct bpf_stack_build_id frames[MAX_CHAIN_FRAMES];
+};
+
+/* Followed by `user.size` bytes: those of the stack, or a frame chain. */
 struct stack_record {
     struct event_header header;
     __s32 kernel_size; /* in bytes, or a negative errno */

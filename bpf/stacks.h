@@ -1,8 +1,15 @@
 /* Takes the current thread's kernel and user stacks, and sends them. */
 #pragma once
 
+#include "bpf/frame_chain.h"
 #include "bpf/kernel_names.h"
 #include "bpf/stack_copy.h"
+
+#ifdef ONLY_FRAME_CHAINS
+#define BY_FRAME_POINTER true
+#else
+#define BY_FRAME_POINTER settings.stack.by_frame_pointer
+#endif
 
 /* Inside exec the saved registers belong to the old program and the memory to the new. */
 static __always_inline bool has_user_stack(struct task_struct *task, const struct pt_regs *saved)
@@ -12,7 +19,8 @@ static __always_inline bool has_user_stack(struct task_struct *task, const struc
            saved->ip;
 }
 
-static __always_inline void take_user_stack(struct scratch_slot *slot, struct task_struct *task)
+static __always_inline void take_user_stack(void *context, struct scratch_slot *slot,
+                                            struct task_struct *task, bool may_sleep)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
     struct stack_record *record = &slot->record;
@@ -20,13 +28,21 @@ static __always_inline void take_user_stack(struct scratch_slot *slot, struct ta
     if (!has_user_stack(task, saved))
         return;
     arch_read_registers(&record->user.registers, saved);
-    record->user_kind = arch_is_32_bit(saved) ? USER_STACK_32_BIT : USER_STACK_COPY;
-    if (record->user_kind == USER_STACK_COPY)
+    if (BY_FRAME_POINTER) {
+        record->user_kind = USER_STACK_CHAIN;
+        record->user.size =
+            take_frame_chain(context, (void *)slot->stack_bytes, record->header.pid, may_sleep);
+    } else if (arch_is_32_bit(saved)) {
+        record->user_kind = USER_STACK_32_BIT;
+    } else {
+        record->user_kind = USER_STACK_COPY;
         copy_user_stack(slot, task);
+    }
 }
 
 /* Returns the size of the record. */
-static __always_inline __u64 take_stacks(void *context, struct scratch_slot *slot, struct task_struct *task)
+static __always_inline __u64 take_stacks(void *context, struct scratch_slot *slot, struct task_struct *task,
+                                         bool may_sleep)
 {
     struct stack_record *record = &slot->record;
 
@@ -37,7 +53,7 @@ static __always_inline __u64 take_stacks(void *context, struct scratch_slot *slo
     if (settings.stack.kernel)
         record->kernel_size = (__s32)bpf_get_stack(context, record->kernel, sizeof(record->kernel), 0);
     if (settings.stack.user)
-        take_user_stack(slot, task);
+        take_user_stack(context, slot, task, may_sleep);
 
     __u64 size = record->user.size;
     OPAQUE(size);
@@ -45,7 +61,7 @@ static __always_inline __u64 take_stacks(void *context, struct scratch_slot *slo
 }
 
 /* Counts one event of the current task, and sends its stacks or counts their loss. */
-static __always_inline void send_stacks(void *context, struct task_struct *task)
+static __always_inline void send_stacks(void *context, struct task_struct *task, bool may_sleep)
 {
     struct scratch_slot *slot = slot_claim();
 
@@ -55,7 +71,7 @@ static __always_inline void send_stacks(void *context, struct task_struct *task)
         return;
     }
     describe_event(&slot->record.header, task);
-    if (!send(&slot->record, take_stacks(context, slot, task)))
+    if (!send(&slot->record, take_stacks(context, slot, task, may_sleep)))
         count(COUNTER_BUFFER_FULL, 1);
     slot_release(slot);
 }

@@ -1,6 +1,5 @@
 /* profile: samples what the CPUs are running, and counts the stacks. */
-#include "cli/arguments.h"
-#include "cli/counting.h"
+#include "cli/sampling.h"
 
 #include "profile.skel.h"
 
@@ -25,30 +24,15 @@ DEFINE_AUTO_SKELETON(profile_bpf)
 
 static struct error *profile(struct session *session)
 {
-    const struct options *options = session->options;
     AUTO(profile_bpf) struct profile_bpf *bpf = profile_bpf__open();
-    SCOPED(counting) struct counting counting = {0};
-    SCOPED(perf_events) struct perf_events clocks = {0};
-    SCOPED(text) struct text header = {0};
 
     TRY_ALLOC(bpf);
-    TRY(counting_load(&counting, session, CAPTURE_REQUEST(bpf, sampling_rate(&options->sampling))));
-    TRY(sampler_attach(&options->sampling, bpf->progs.on_sample, &clocks));
-    describe_sampling(options, &header);
-    TRY(session_run(session, text_string(&header)));
-    perf_events_deinit(&clocks);
-    return counting_report(&counting);
+    return sampling_run(session, CAPTURE_REQUEST(bpf), bpf->progs.on_sample);
 }
 
 int main(int argc, char **argv)
 {
-    SCOPED(options) struct options options = options_for(command_line.tool);
-    struct session session;
-    bool answered = false;
+    SCOPED(options) struct options options = options_for(command_line.tool, "samples");
 
-    struct error *error =
-        arguments_parse(&command_line, argc, argv, &options, &options.target.command, &answered);
-    if (error || answered)
-        return conclude(options.tool, error);
-    return session_close(&session, session_open(&session, &options, "samples") ?: profile(&session));
+    return session_main(&command_line, argc, argv, &options, profile);
 }

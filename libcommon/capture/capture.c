@@ -1,6 +1,7 @@
 #include "capture/capture.h"
 
 #include "base/clock.h"
+#include "capture/chain_decoder.h"
 #include "capture/kernel_namer.h"
 #include "capture/loader.h"
 #include "capture/stack_decoder.h"
@@ -24,16 +25,21 @@ static struct error *load(const struct capture_request *request, struct target *
 {
     struct bpf_object *bpf = *request->skeleton->obj;
     struct capture_settings *settings = request->settings;
+    const bool by_frame_pointer = request->stacks.unwinding != UNWIND_AUTO;
 
     settings->stack = (struct stack_settings){
         .kernel = request->stacks.kernel,
         .user = request->stacks.user,
-        .max_bytes = request->stacks.user ? request->stacks.max_bytes : 0,
+        .by_frame_pointer = by_frame_pointer,
+        .max_bytes = by_frame_pointer       ? sizeof(struct frame_chain)
+                     : request->stacks.user ? request->stacks.max_bytes
+                                            : 0,
         .slots_per_cpu = 1,
     };
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
     TRY(channel_configure(bpf, request->events_per_second, &settings->stack));
+    TRY(chain_decoder_configure(bpf, by_frame_pointer ? request->stacks.buckets : 1));
     TRY(loader_load(request->skeleton));
     return target_attach(target, bpf);
 }
@@ -63,9 +69,10 @@ struct error *capture_open(const struct capture_request *request, struct target 
     TRY(load(request, target));
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
-    if (request->stacks.user)
+    if (request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY)
         TRY(tracker_start(target, (struct module_listener){let_go, capture}, &capture->tracker));
-    TRY(stack_decoder_new(capture->tracker, locator, request->stacks.max_frames, &capture->decoder));
+    TRY(stack_decoder_new(capture->bpf, capture->tracker, locator, request->stacks.max_frames,
+                          &capture->decoder));
     TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
     *result = TAKE(capture);
     return NULL;

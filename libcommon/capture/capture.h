@@ -7,9 +7,17 @@
 #include "symbols/symbolizer.h"
 #include "unwind/stack.h"
 
+enum unwinding {
+    UNWIND_AUTO,
+    UNWIND_FRAME_POINTERS,
+    UNWIND_BUILD_IDS_ONLY, /* the same, and no mappings are read */
+};
+
 struct stack_options {
     bool kernel;
     bool user;
+    enum unwinding unwinding;
+    uint32_t buckets; /* of the stack map, for frame pointers */
     uint32_t max_frames;
     uint32_t max_bytes;
 };
@@ -25,9 +33,8 @@ struct capture_request {
 };
 
 /* Starts a request for the opened skeleton `bpf`. */
-#define CAPTURE_REQUEST(bpf, rate) \
-    ((struct capture_request){     \
-        .skeleton = (bpf)->skeleton, .settings = &(bpf)->rodata->settings, .events_per_second = (rate)})
+#define CAPTURE_REQUEST(bpf) \
+    ((struct capture_request){.skeleton = (bpf)->skeleton, .settings = &(bpf)->rodata->settings})
 
 /* Lets a pointer to the skeleton `struct type` be declared AUTO(type). */
 #define DEFINE_AUTO_SKELETON(type)                       \

@@ -46,8 +46,8 @@ struct error *loader_load(struct bpf_object_skeleton *skeleton)
         return error_new("not permitted to load BPF, even with the capabilities; "
                          "run it on the host or in a privileged container, and with kernel lockdown off");
     if (code == ENOMEM)
-        return error_new(
-            "no memory for the BPF maps; lower --max-stack-size, or raise the cgroup's memory limit");
+        return error_new("no memory for the BPF maps; lower --max-stack-size or --stack-storage-size, or "
+                         "raise the cgroup's memory limit");
 
     const char *missing = missing_feature();
     struct utsname host;

@@ -1,22 +1,25 @@
 #include "capture/stack_decoder.h"
 
+#include "capture/chain_decoder.h"
 #include "unwind/unwinder.h"
 
 struct stack_decoder {
     struct tracker *tracker;
     struct rule_book *book;
+    struct chain_decoder *chains;
     uint32_t max_frames;
     struct stack stack;
 };
 
-struct error *stack_decoder_new(struct tracker *tracker, struct locator *locator, uint32_t max_frames,
-                                struct stack_decoder **result)
+struct error *stack_decoder_new(const struct bpf_object *bpf, struct tracker *tracker,
+                                struct locator *locator, uint32_t max_frames, struct stack_decoder **result)
 {
     AUTO(stack_decoder) struct stack_decoder *decoder = malloc(sizeof(*decoder));
 
     TRY_ALLOC(decoder);
     *decoder = (struct stack_decoder){.tracker = tracker, .max_frames = max_frames};
     TRY(rule_book_new(locator, &decoder->book));
+    TRY(chain_decoder_new(bpf, &decoder->chains));
     *result = TAKE(decoder);
     return NULL;
 }
@@ -26,6 +29,7 @@ void stack_decoder_free(struct stack_decoder *decoder)
     if (!decoder)
         return;
     rule_book_free(decoder->book);
+    chain_decoder_free(decoder->chains);
     free(decoder->stack.frames.items);
     free(decoder);
 }
@@ -60,7 +64,12 @@ static struct error *decode_user(struct stack_decoder *decoder, const struct sta
         .max_frames = decoder->max_frames,
     };
 
-    TRY(tracker_find(decoder->tracker, record->header.pid, request.time, &request.space));
+    if (decoder->tracker)
+        TRY(tracker_find(decoder->tracker, record->header.pid, request.time, &request.space));
+    if (record->user_kind == USER_STACK_CHAIN)
+        return chain_decoder_decode(
+            decoder->chains, &(struct chain_request){rest, request.space, request.time, request.max_frames},
+            stack);
     if (record->user_kind == USER_STACK_COPY)
         return unwind(decoder->book, &request, &stack->frames, &stack->user_end);
 

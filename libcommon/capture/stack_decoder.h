@@ -7,9 +7,9 @@
 
 struct stack_decoder;
 
-/* `tracker` and `locator` must outlive the decoder. */
-struct error *stack_decoder_new(struct tracker *tracker, struct locator *locator, uint32_t max_frames,
-                                struct stack_decoder **result);
+/* `tracker`, which is NULL if no mappings are read, and `locator` must outlive the decoder. */
+struct error *stack_decoder_new(const struct bpf_object *bpf, struct tracker *tracker,
+                                struct locator *locator, uint32_t max_frames, struct stack_decoder **result);
 void stack_decoder_free(struct stack_decoder *decoder);
 DEFINE_AUTO(stack_decoder)
 

@@ -7,6 +7,9 @@ enum {
     OPTION_STACK_STORAGE_SIZE,
 };
 
+/* Each takes 5 KiB, and more gain nothing: a stack that finds no bucket is sent whole. */
+#define MOST_BUCKETS 16384
+
 static struct error *parse_keys(char *list, struct options *options)
 {
     const size_t before = options->label_keys.count;
@@ -27,7 +30,8 @@ static struct error *parse_keys(char *list, struct options *options)
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;
-    uint64_t unused;
+    struct error *error;
+    uint64_t number;
 
     switch (key) {
     case 'f':
@@ -47,8 +51,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         return arguments_check(
             state, parse_number("size for --hash-storage-size", argument, 1, INT32_MAX, &options->max_rows));
     case OPTION_STACK_STORAGE_SIZE:
-        return arguments_check(
-            state, parse_number("size for --stack-storage-size", argument, 1, INT32_MAX, &unused));
+        error = parse_number("size for --stack-storage-size", argument, 1, INT32_MAX, &number);
+        options->stacks.buckets = (uint32_t)MIN(number, MOST_BUCKETS);
+        return arguments_check(state, error);
     case ARGP_KEY_END:
         if (!options->stacks.kernel && !options->stacks.user)
             return arguments_check(state,
@@ -65,7 +70,8 @@ static const struct argp_option table[] = {
     {"kernel-stacks-only", 'K', NULL, 0, "No user frames", 0},
     {"hash-storage-size", OPTION_HASH_STORAGE_SIZE, "N", 0, "Keep at most N distinct stacks (default 500000)",
      0},
-    {"stack-storage-size", OPTION_STACK_STORAGE_SIZE, "N", 0, "Accepted for bcc's sake", 0},
+    {"stack-storage-size", OPTION_STACK_STORAGE_SIZE, "N", 0,
+     "Buckets for frame-pointer stacks (default 1024)", 0},
     {"folded", 'f', NULL, 0, "One line per stack, for flamegraph.pl", SECTION_OUTPUT},
     {"delimited", 'd', NULL, 0, "A mark between kernel and user frames", 0},
     {"labels", OPTION_LABELS, "KEY,...", 0, "Root frames: comm, thread_name, pid, tid, cpu; or none", 0},

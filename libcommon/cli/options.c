@@ -1,11 +1,13 @@
 #include "cli/options.h"
 
-struct options options_for(const char *tool)
+struct options options_for(const char *tool, const char *unit)
 {
     return (struct options){
         .tool = tool,
+        .unit = unit,
         .sampling.cpu = -1,
-        .stacks = {.kernel = true, .user = true, .max_frames = 1024, .max_bytes = 128 * 1024},
+        .stacks =
+            {.kernel = true, .user = true, .buckets = 1024, .max_frames = 1024, .max_bytes = 128 * 1024},
         .files.debuginfod = true,
         .naming = {.inlines = true, .demangle = true},
         .max_rows = 500000,

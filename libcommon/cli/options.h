@@ -13,6 +13,7 @@
 
 struct options {
     const char *tool;
+    const char *unit; /* what it counts, in the plural */
     struct target_spec target;
     uint64_t duration; /* in seconds; 0 for no limit */
     struct sampling sampling;
@@ -34,7 +35,7 @@ struct options {
 };
 
 /* Returns the defaults. */
-struct options options_for(const char *tool);
+struct options options_for(const char *tool, const char *unit);
 void options_deinit(struct options *options);
 
 /* The order of the sections of --help. */
@@ -49,7 +50,7 @@ enum option_section {
 extern const struct argp target_options;       /* -p, --follow, --cgroup, --where, ... */
 extern const struct argp thread_options;       /* -L */
 extern const struct argp sampling_options;     /* -F, -c, -C, -I, and the duration */
-extern const struct argp reach_options;        /* --max-depth, --max-stack-size */
+extern const struct argp reach_options;        /* --unwind, --max-depth, --max-stack-size */
 extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, --no-demangle */
 extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
 extern const struct argp download_options;     /* --no-debuginfod */

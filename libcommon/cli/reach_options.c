@@ -4,6 +4,7 @@
 enum {
     OPTION_MAX_DEPTH = 0x100,
     OPTION_MAX_STACK_SIZE,
+    OPTION_UNWIND,
 };
 
 static error_t parse(int key, char *argument, struct argp_state *state)
@@ -21,12 +22,18 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         error = parse_size("size for --max-stack-size", argument, 1 << 10, 8 << 20, &number);
         stacks->max_bytes = (uint32_t)number;
         return arguments_check(state, error);
+    case OPTION_UNWIND:
+        if (strcmp(argument, "auto") != 0 && strcmp(argument, "fp") != 0)
+            return arguments_check(state, error_usage("unknown --unwind '%s'; use auto or fp", argument));
+        stacks->unwinding = strcmp(argument, "fp") != 0 ? UNWIND_AUTO : UNWIND_FRAME_POINTERS;
+        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
 }
 
 static const struct argp_option table[] = {
+    {"unwind", OPTION_UNWIND, "auto|fp", 0, "fp: the kernel follows frame pointers", SECTION_STACKS},
     {"max-depth", OPTION_MAX_DEPTH, "N", 0, "Unwind at most N user frames (default 1024)", SECTION_STACKS},
     {"perf-max-stack-depth", 0, NULL, OPTION_ALIAS, NULL, 0},
     {"max-stack-size", OPTION_MAX_STACK_SIZE, "SIZE", 0, "Copy at most this much stack (default 128K)", 0},

@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "cli/arguments.h"
 #include "cli/signals.h"
 
 #define TICK (100 * MILLISECOND)
@@ -43,7 +42,7 @@ static struct error *open_locator(struct session *session)
     return NULL;
 }
 
-struct error *session_open(struct session *session, const struct options *options, const char *unit)
+static struct error *session_open(struct session *session, const struct options *options)
 {
     const bool report_is_piped = output_path_is_stdout(options->output_path) && !isatty(STDOUT_FILENO);
 
@@ -51,7 +50,7 @@ struct error *session_open(struct session *session, const struct options *option
         .options = options,
         .console = console_open(options->tool, options->quiet, options->verbose),
         .signals = -1,
-        .summary.unit = unit,
+        .summary.unit = options->unit,
     };
     if (options->target.command)
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
@@ -185,7 +184,7 @@ static int await_command(struct session *session)
     return command_wait(session->command);
 }
 
-int session_close(struct session *session, struct error *error)
+static int session_close(struct session *session, struct error *error)
 {
     console_clear_status(&session->console);
     int status = conclude(session->options->tool, error);
@@ -203,4 +202,16 @@ int session_close(struct session *session, struct error *error)
     target_free(session->target);
     close_if_open(&session->signals);
     return status;
+}
+
+int session_main(const struct command_line *line, int argc, char **argv, struct options *options,
+                 struct error *(*tool)(struct session *session))
+{
+    struct session session;
+    bool answered = false;
+    struct error *error = arguments_parse(line, argc, argv, options, &options->target.command, &answered);
+
+    if (error || answered)
+        return conclude(options->tool, error);
+    return session_close(&session, session_open(&session, options) ?: tool(&session));
 }

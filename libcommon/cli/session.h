@@ -1,14 +1,15 @@
 /*
- * One run of a tracing tool, from its options to its exit status:
+ * One run of a tracing tool, from its command line to its exit status. session_main() checks what it can and
+ * prepares the command, and then calls the tool, which goes through:
  *
- *     session_open    checks what it can, and prepares the command
- *     session_load    loads the tool's BPF; the tool then attaches its own programs
- *     session_run     starts the command, and hands records to the tool until something ends the run
- *     session_close   waits for the command, and gives the exit status
+ *     session_load     loads the tool's BPF; the tool then attaches its own programs
+ *     session_run      starts the command, and hands records to the tool until something ends the run
+ *     session_finish   puts the report in place, and says how it went
  */
 #pragma once
 
 #include "capture/command.h"
+#include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/options.h"
 #include "report/output.h"
@@ -27,10 +28,12 @@ struct session {
     struct summary summary;
 };
 
-/* `unit` is what the tool counts, in the plural. Call session_close() whether this succeeds or not. */
-struct error *session_open(struct session *session, const struct options *options, const char *unit);
+/* Parses the command line into `options`, and calls `tool`. Reports any error, and returns the exit status.
+ */
+int session_main(const struct command_line *line, int argc, char **argv, struct options *options,
+                 struct error *(*tool)(struct session *session));
 
-/* The request's stack options are taken from the session's. */
+/* The request's stack and naming options are taken from the session's. */
 struct error *session_load(struct session *session, struct capture_request request);
 
 /* `header` goes before the report, in a format that has room for one. */
@@ -38,6 +41,3 @@ struct error *session_run(struct session *session, const char *header);
 
 /* Puts the finished report in place, and prints the closing line. */
 struct error *session_finish(struct session *session);
-
-/* Reports and consumes `error`, which may be NULL. Returns the exit status. */
-int session_close(struct session *session, struct error *error);

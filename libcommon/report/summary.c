@@ -26,6 +26,8 @@ static const struct cause truncations[STACK_END_COUNT] = {
                           "mapping records were lost in a flood of them, or while the tool was stopped"},
     [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
     [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "profile needs none, when run without --unwind fp"},
+    [STACK_CHAIN_LIMIT] = {"frame-pointer limit",
+                           "the kernel walks 127 frames; profile goes further, without --unwind fp"},
     [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
     [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
 };
@@ -120,8 +122,7 @@ static void describe_missing_names(const struct summary *summary, struct text *l
         return;
 
     text_append(line, "; most nameless frames are in ");
-    text_append_escaped(line, worst->file ? worst->file->description
-                                          : "no known file, as a JIT compiler's code is");
+    text_append_escaped(line, worst->file ? worst->file->description : "no known file");
     if (worst->file)
         text_append(line, worst->file->has_debug_symbols ? ", outside its symbols"
                                                          : ": give its symbols with --symbols");

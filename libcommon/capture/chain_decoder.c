@@ -1,0 +1,111 @@
+#include "capture/chain_decoder.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "base/interner.h"
+#include "bpf/records.h"
+
+/* The kernel takes an address that is not mapped for part of the next mapping up, at a "negative" offset. */
+#define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)
+
+struct chain_decoder {
+    int stack_map;
+    struct interner ids;
+    VECTOR(const struct module *) modules; /* by id: all that is known of a file is its build id */
+    struct arena arena;
+};
+
+struct error *chain_decoder_configure(struct bpf_object *bpf, uint32_t buckets)
+{
+    static const char *const maps[] = {"build_id_stacks", "address_stacks", "bucket_owners"};
+    uint32_t entries = 1;
+
+    while (entries < buckets)
+        entries *= 2;
+    for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
+        if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, maps[i]), entries))
+            return error_errno(errno, "cannot size the stack maps");
+    return NULL;
+}
+
+struct error *chain_decoder_new(const struct bpf_object *bpf, struct chain_decoder **result)
+{
+    TRY_ALLOC(*result = malloc(sizeof(**result)));
+    **result = (struct chain_decoder){.stack_map = bpf_object__find_map_fd_by_name(bpf, "build_id_stacks")};
+    return NULL;
+}
+
+void chain_decoder_free(struct chain_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    interner_deinit(&decoder->ids);
+    free((void *)decoder->modules.items);
+    arena_deinit(&decoder->arena);
+    free(decoder);
+}
+
+static struct error *module_with_id(struct chain_decoder *decoder, const uint8_t *padded_id,
+                                    const struct module **result)
+{
+    uint32_t index;
+
+    TRY_ALLOC(interner_add(&decoder->ids, padded_id, BUILD_ID_MAX_SIZE, &index));
+    if (index == decoder->modules.count) {
+        struct module module = {.path = "", .build_id = build_id_from_padded(padded_id), .root = -1};
+
+        TRY_ALLOC(module.name = arena_string(&decoder->arena, build_id_format(&module.build_id).hex));
+        TRY_ALLOC(*result = arena_copy(&decoder->arena, &module, sizeof(module)));
+        TRY_ALLOC(VECTOR_PUSH(&decoder->modules, *result));
+    }
+    *result = decoder->modules.items[index];
+    return NULL;
+}
+
+/* Our own mappings come first, where we have them: they tell apart two files that share a build id. */
+static struct error *decode_frame(struct chain_decoder *decoder, const struct chain_request *request,
+                                  const struct frame_chain *chain, size_t depth, struct frame *frame)
+{
+    const struct bpf_stack_build_id *kernels = &chain->frames[depth];
+
+    if (address_space_locate(request->space, chain->addresses[depth], depth > 0, request->time, frame) ||
+        kernels->status != BPF_STACK_BUILD_ID_VALID || kernels->offset > LARGEST_FILE_OFFSET)
+        return NULL;
+    frame->kind = FRAME_FILE;
+    frame->offset = kernels->offset;
+    return module_with_id(decoder, kernels->build_id, &frame->module);
+}
+
+/* In code without frame pointers the walk follows whatever is in the register, for a step or two. */
+static bool is_debris(const struct frame *frame, size_t depth, const struct chain_request *request)
+{
+    return frame->kind == FRAME_UNKNOWN && (request->space || depth == 1 || frame->offset < ARCH_PAGE_SIZE);
+}
+
+struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct chain_request *request,
+                                   struct stack *stack)
+{
+    struct frames *frames = &stack->frames;
+    struct frame_chain chain = {0};
+
+    memcpy(&chain, request->chain.data, MIN(request->chain.size, sizeof(chain)));
+    if (chain.stack_id >= 0 && bpf_map_lookup_elem(decoder->stack_map, &chain.stack_id, chain.frames))
+        return error_errno(errno, "cannot read the stack map");
+
+    size_t count = MIN(chain.count, MIN(MAX_CHAIN_FRAMES, request->max_frames));
+    const bool was_cut = count == MAX_CHAIN_FRAMES || count < chain.count;
+    TRY_ALLOC(VECTOR_RESERVE(frames, frames->count + count));
+    for (size_t depth = 0; depth < count; depth++)
+        TRY(decode_frame(decoder, request, &chain, depth, &frames->items[frames->count + depth]));
+    while (count > 1 && is_debris(&frames->items[frames->count + count - 1], count - 1, request))
+        count--;
+    frames->count += count;
+
+    /* The kernel does not say why its walk ended. One that took no step at all has surely not reached the
+     * root. */
+    stack->user_end = was_cut ? STACK_CHAIN_LIMIT : count < 2 ? STACK_NO_FRAME_POINTERS : STACK_WHOLE;
+    if (was_cut && request->max_frames < MAX_CHAIN_FRAMES)
+        stack->user_end = STACK_DEPTH_LIMIT;
+    return NULL;
+}

@@ -1,0 +1,27 @@
+/* The user-space half of bpf/frame_chain.h: frames from the kernel's walk by frame pointer. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "process/address_space.h"
+#include "unwind/stack.h"
+
+/* Before `bpf` is loaded: gives the stack maps at least so many buckets. */
+struct error *chain_decoder_configure(struct bpf_object *bpf, uint32_t buckets);
+
+struct chain_decoder;
+
+/* The decoder must outlive the frames that it gives. */
+struct error *chain_decoder_new(const struct bpf_object *bpf, struct chain_decoder **result);
+void chain_decoder_free(struct chain_decoder *decoder);
+
+struct chain_request {
+    struct bytes chain;                /* as much of a `struct frame_chain` as was sent */
+    const struct address_space *space; /* NULL if unknown; then there are only the build ids to go by */
+    uint64_t time;
+    uint32_t max_frames;
+};
+
+/* Appends the user frames to `stack`, and sets how they end. */
+struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct chain_request *request,
+                                   struct stack *stack);
