@@ -6,6 +6,10 @@
 
 #include "object/object_dwarf.h"
 
+enum {
+    MAX_UNITS = 1 << 19, /* libdw spends a kilobyte on each, however small it is */
+};
+
 struct unit {
     uint64_t offset; /* of its header */
     uint64_t root;
@@ -17,10 +21,14 @@ NAMED_VECTOR(units, struct unit);
 static bool list_units(const struct dwarf_file *file, struct units *units)
 {
     Dwarf_Off offset = 0, next;
+    Dwarf_Half version;
     size_t header_size;
 
-    while (!dwarf_nextcu(file->own.dwarf, offset, &next, &header_size, NULL, NULL, NULL) && next > offset) {
-        if (!VECTOR_PUSH(units, (struct unit){.offset = offset, .root = offset + header_size}))
+    while (!dwarf_next_unit(file->own.dwarf, offset, &next, &header_size, &version, NULL, NULL, NULL, NULL,
+                            NULL) &&
+           next > offset && version >= 2 && version <= 5) {
+        if (units->count == MAX_UNITS ||
+            !VECTOR_PUSH(units, (struct unit){.offset = offset, .root = offset + header_size}))
             return false;
         offset = next;
     }

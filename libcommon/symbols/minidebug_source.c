@@ -7,7 +7,7 @@
 #include "symbols/symbol_table.h"
 
 enum {
-    MAX_IMAGE_SIZE = 256 << 20,
+    MAX_IMAGE_SIZE = 128 << 20,
     MAX_DECODER_MEMORY = 80 << 20, /* xz -9 needs 65 MiB */
     CHUNK_SIZE = 64 << 10,
 };
