@@ -5,9 +5,12 @@
  */
 #include "symbols/demangle.h"
 
+#include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
+
+#include "base/cleanup.h"
 
 enum {
     MAX_DEMANGLED_SIZE = 16 << 10,
@@ -40,11 +43,34 @@ static bool attempt(demangler *run, const char *name, struct output *output)
     return run(name, DMGL_PARAMS | DMGL_ANSI, append, output) && output->size;
 }
 
+/*
+ * In a Rust v0 name, "FG" or "DG" starts a count of lifetimes. libiberty counts through them even where it
+ * prints nothing, so a large one hangs it. No honest count has two digits, but the same letters turn up in
+ * identifiers and hashes. To tell which, try the name with a Z for that G, which is valid only in those.
+ */
+static bool has_sane_binders(const char *name, struct output *output)
+{
+    AUTO_FREE char *probe = strdup(name);
+    bool changed = false;
+
+    if (!probe)
+        return false;
+    for (char *at = probe + 1; (at = strchr(at, 'G')); at++) {
+        if ((at[-1] == 'F' || at[-1] == 'D') && isalnum((uint8_t)at[1]) && isalnum((uint8_t)at[2])) {
+            *at = 'Z';
+            changed = true;
+        }
+    }
+    return !changed || attempt(rust_demangle_callback, probe, output);
+}
+
 const char *demangle(const char *name, struct arena *arena)
 {
     struct output output;
 
     if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+        return name;
+    if (name[1] == 'R' && !has_sane_binders(name, &output))
         return name;
     /* Rust first: its legacy names are valid C++ too, but would keep their hash and their $LT$ escapes. */
     if (!attempt(rust_demangle_callback, name, &output) &&

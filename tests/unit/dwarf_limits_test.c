@@ -164,7 +164,16 @@ TEST(a_name_that_explodes_stays_mangled)
     assert_ptr_equal(demangle(name, &arena), name);
 }
 
+TEST(a_rust_name_with_endless_lifetimes_stays_mangled)
+{
+    SCOPED(arena) struct arena arena = {0};
+    const char *endless = "_RNvMIC1aFGzzzzzzzzz_EuEu1f";
+
+    assert_ptr_equal(demangle(endless, &arena), endless);
+    assert_string_equal(demangle("_RNvCs1DGzzzzzzzz_3app10CFGBuilder", &arena), "app::CFGBuilder");
+}
+
 RUN_TESTS(T(only_the_sections_in_use_are_decompressed), T(the_whole_of_dwarf_is_still_there_after_naming),
           T(libdw_does_not_open_an_alternate_by_itself), T(a_section_that_claims_too_much_is_refused),
           T(random_damage_is_survived), T(cxx_names_are_those_of_cxxfilt), T(other_names_stay_as_they_are),
-          T(a_name_that_explodes_stays_mangled))
+          T(a_name_that_explodes_stays_mangled), T(a_rust_name_with_endless_lifetimes_stays_mangled))
