@@ -14,6 +14,8 @@
 
 enum {
     MAX_DEMANGLED_SIZE = 16 << 10,
+    MAX_CXX_NAME_SIZE = 1024, /* libiberty's own */
+    MAX_CXX_PARTS = 64 << 10,
 };
 
 struct output {
@@ -64,6 +66,58 @@ static bool has_sane_binders(const char *name, struct output *output)
     return !changed || attempt(rust_demangle_callback, probe, output);
 }
 
+/* Takes one from `budget` for each part of the tree, as often as it is referred to. False if that runs out.
+ */
+static bool fits(const struct demangle_component *part, size_t *budget)
+{
+    if (!part)
+        return true;
+    if (!*budget)
+        return false;
+    --*budget;
+    switch (part->type) {
+    case DEMANGLE_COMPONENT_NAME:
+    case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+    case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+    case DEMANGLE_COMPONENT_SUB_STD:
+    case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_EXTENDED_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_FIXED_TYPE:
+    case DEMANGLE_COMPONENT_OPERATOR:
+    case DEMANGLE_COMPONENT_CHARACTER:
+    case DEMANGLE_COMPONENT_NUMBER:
+    case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+        return true;
+    case DEMANGLE_COMPONENT_CTOR:
+        return fits(part->u.s_ctor.name, budget);
+    case DEMANGLE_COMPONENT_DTOR:
+        return fits(part->u.s_dtor.name, budget);
+    case DEMANGLE_COMPONENT_EXTENDED_OPERATOR:
+        return fits(part->u.s_extended_operator.name, budget);
+    case DEMANGLE_COMPONENT_LAMBDA:
+    case DEMANGLE_COMPONENT_DEFAULT_ARG:
+        return fits(part->u.s_unary_num.sub, budget);
+    default:
+        return fits(part->u.s_binary.left, budget) && fits(part->u.s_binary.right, budget);
+    }
+}
+
+/* libiberty searches all of a parameter pack's pattern before it prints any, out of reach of the cap. */
+static bool has_sane_packs(const char *name)
+{
+    if (!strstr(name, "Dp") && !strstr(name, "sp") && !strstr(name, "sZ") && !strstr(name, "sP"))
+        return true;
+    if (strlen(name) > MAX_CXX_NAME_SIZE)
+        return false;
+
+    AUTO_FREE void *storage = NULL;
+    const struct demangle_component *tree =
+        cplus_demangle_v3_components(name, DMGL_PARAMS | DMGL_ANSI, &storage);
+    size_t budget = MAX_CXX_PARTS;
+
+    return tree && fits(tree, &budget);
+}
+
 const char *demangle(const char *name, struct arena *arena)
 {
     struct output output;
@@ -74,7 +128,7 @@ const char *demangle(const char *name, struct arena *arena)
         return name;
     /* Rust first: its legacy names are valid C++ too, but would keep their hash and their $LT$ escapes. */
     if (!attempt(rust_demangle_callback, name, &output) &&
-        !attempt(cplus_demangle_v3_callback, name, &output))
+        !(name[1] == 'Z' && has_sane_packs(name) && attempt(cplus_demangle_v3_callback, name, &output)))
         return name;
     return arena_copy(arena, output.text, output.size) ?: name;
 }

@@ -173,7 +173,21 @@ TEST(a_rust_name_with_endless_lifetimes_stays_mangled)
     assert_string_equal(demangle("_RNvCs1DGzzzzzzzz_3app10CFGBuilder", &arena), "app::CFGBuilder");
 }
 
-RUN_TESTS(T(only_the_sections_in_use_are_decompressed), T(the_whole_of_dwarf_is_still_there_after_naming),
-          T(libdw_does_not_open_an_alternate_by_itself), T(a_section_that_claims_too_much_is_refused),
-          T(random_damage_is_survived), T(cxx_names_are_those_of_cxxfilt), T(other_names_stay_as_they_are),
+TEST(a_parameter_pack_that_explodes_stays_mangled)
+{
+    SCOPED(arena) struct arena arena = {0};
+    const char *pattern = "S_IiiE"; /* A<int, int>; each further level is A<the last, the last> */
+
+    for (const char *last = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *last; last++)
+        pattern = arena_printf(&arena, "S_I%sS%c_E", pattern, *last);
+
+    const char *name = arena_printf(&arena, "_Z1fDp1A%s", pattern + strlen("S_"));
+    assert_ptr_equal(demangle(name, &arena), name);
+    assert_string_equal(demangle("_Z1fIJicEEvDpT_", &arena), "void f<int, char>(int, char)");
+}
+
+RUN_TESTS(T(a_parameter_pack_that_explodes_stays_mangled), T(only_the_sections_in_use_are_decompressed),
+          T(the_whole_of_dwarf_is_still_there_after_naming), T(libdw_does_not_open_an_alternate_by_itself),
+          T(a_section_that_claims_too_much_is_refused), T(random_damage_is_survived),
+          T(cxx_names_are_those_of_cxxfilt), T(other_names_stay_as_they_are),
           T(a_name_that_explodes_stays_mangled), T(a_rust_name_with_endless_lifetimes_stays_mangled))
