@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/events.h"
+#include "bpf/go_thread.h"
 
 /* Bytes of a slot's stack_bytes that a copy may fill. The slot is a page longer, for the verifier's sake. */
 #define COPY_CAPACITY ((__u64)settings.stack.max_bytes + ARCH_RED_ZONE)
@@ -101,11 +102,44 @@ static long look_for_signal_context(__u32 turn, struct signal_search *search)
     return 1;
 }
 
+/* A stretch of stack to copy. `top` is 0 if unknown. */
+struct stack_region {
+    __u64 sp;
+    __u64 top;
+};
+
+/*
+ * A Go thread has its own stack and its goroutine's, and the callers of what runs on one may be on the other.
+ * Corrects the top of the `current` one, and returns the other if it is needed.
+ */
+static __always_inline struct stack_region
+plan_go_stacks(struct stack_copy *copy, const struct task_struct *task, struct stack_region *current)
+{
+    const __u64 thread_pointer = arch_thread_pointer(task);
+    const struct go_thread thread = go_find_thread(copy, thread_pointer, current->sp);
+    const struct go_stacks *go = &copy->go;
+    /* Then the C library made the thread, and Go only guesses where its stack ends. */
+    const bool has_cgo = thread_pointer - thread.m > GO_M_TLS_END;
+
+    if (!thread.m)
+        return (struct stack_region){0};
+    if (current->sp >= go->low && current->sp < go->high) {
+        current->top = go->high;
+        /* This may be a callback from C. */
+        return (struct stack_region){has_cgo ? go->system_sp : 0, stack_top(task, go->system_sp)};
+    }
+    if (!has_cgo)
+        current->top = thread.system_high;
+    return (struct stack_region){go_goroutine_start(copy, settings.stack.max_bytes / 2), go->high};
+}
+
 static __always_inline void copy_user_stack(struct scratch_slot *slot, const struct task_struct *task)
 {
     struct stack_copy *copy = &slot->record.user;
     struct signal_search signal = {.base = task->sas_ss_sp, .size = task->sas_ss_size};
     __u64 sp = copy->registers.value[REGISTER_SP];
+
+    copy->go = (struct go_stacks){0};
 
     /* A handler on the alternate stack was called from another stack, and both are needed. */
     if (sp - signal.base < signal.size) {
@@ -116,5 +150,15 @@ static __always_inline void copy_user_stack(struct scratch_slot *slot, const str
             return;
         sp = signal.interrupted_sp;
     }
-    copy_stack(slot, sp, stack_top(task, sp));
+
+    struct stack_region current = {sp, stack_top(task, sp)}, other = {0};
+
+    /* Every Go thread has an alternate stack, and few others do. */
+    if (signal.size)
+        other = plan_go_stacks(copy, task, &current);
+    copy_stack(slot, current.sp, current.top);
+    if (other.sp && other.sp != other.top && !copy->limit) {
+        copy_stack(slot, other.sp, other.top);
+        copy->top = 0; /* the root may be on either */
+    }
 }

@@ -9,6 +9,7 @@
 struct chapter {
     struct object *program; /* NULL if we have no code for this architecture */
     Dwarf_CFI *eh_frame;
+    struct go_table *go; /* NULL if it has no Go code */
     struct map sites;
     struct arena arena;
 };
@@ -32,6 +33,7 @@ static void chapter_free(struct chapter *chapter)
         return;
     if (chapter->eh_frame)
         dwarf_cfi_end(chapter->eh_frame);
+    go_table_free(chapter->go);
     map_deinit(&chapter->sites);
     arena_deinit(&chapter->arena);
     free(chapter);
@@ -68,6 +70,7 @@ static struct chapter *chapter_for(struct rule_book *book, const struct module *
     struct object *program = locator_program(book->locator, module);
     if (program && program->header.e_machine == ARCH_ELF_MACHINE) {
         chapter->program = program;
+        chapter->go = go_table_new(program);
         chapter->eh_frame = dwarf_getcfi_elf(program->elf);
         if (chapter->eh_frame && !object_is_intact(program))
             dwarf_cfi_end(TAKE(chapter->eh_frame));
@@ -130,8 +133,15 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
         return (struct site){0};
 
     const uint64_t pc = inside + frame->after_call;
-    struct site site = {.has_code = true, .rule = recorded_rule(book, chapter, frame->module, inside)};
+    struct site site = {.has_code = true};
 
+    /* Go's table takes the stub that its signal handlers return to for an ordinary function. */
+    if (chapter->go && is_signal_return(program, pc))
+        site.rule = &signal_return_rule;
+    if (!site.rule)
+        site.rule = go_rule(chapter->go, inside, &chapter->arena, &site.go_role);
+    if (!site.rule)
+        site.rule = recorded_rule(book, chapter, frame->module, inside);
     if (!site.rule && is_signal_return(program, pc))
         site.rule = &signal_return_rule;
     if (frame->after_call) {

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "symbols/locator.h"
-#include "unwind/rule.h"
+#include "unwind/go_rules.h"
 
 /* What is known about one place in the code. */
 struct site {
     const struct rule *rule; /* NULL if there is none */
-    bool is_inferred;        /* the rule comes from reading the code: check the caller that it gives */
-    bool has_code;           /* we hold the file, so the next fields mean something */
+    enum go_role go_role;
+    bool is_inferred; /* the rule comes from reading the code: check the caller that it gives */
+    bool has_code;    /* we hold the file, so the next fields mean something */
     bool is_return_address;
     bool is_planted;       /* nothing was called from here: the address was put on the stack by hand */
     bool callee_has_frame; /* the call before it goes to a function that, by its unwind data, keeps a frame

@@ -1,6 +1,7 @@
 #include "unwind/unwinder.h"
 
 #include "unwind/conventions.h"
+#include "unwind/go_switch.h"
 
 enum {
     /* How much may lie between a thread's outermost frames and the top of its stack: thread-local data,
@@ -15,6 +16,7 @@ struct cursor {
     struct machine_state state;
     struct frame frame;
     bool is_mapped;
+    struct go_walk go;
 };
 
 enum step {
@@ -143,9 +145,35 @@ static enum step step_by_elimination(struct cursor *cursor)
     return STEP_TAKEN;
 }
 
+static enum step step_in_go_runtime(struct cursor *cursor, const struct site *site)
+{
+    const struct go_frame frame = {site->go_role, site->rule, cursor->frame.after_call};
+    struct machine_state caller;
+
+    switch (go_switch(&cursor->go, &frame, &cursor->memory, &cursor->state)) {
+    case GO_FOLLOW_RULE:
+        if (!rule_apply(site->rule, &cursor->state, &cursor->memory, &caller))
+            return STEP_FAILED;
+        move_to(cursor, &caller, site->go_role != GO_INJECTED);
+        return STEP_TAKEN;
+    case GO_CHECK_RULE:
+        return step_by_guess(cursor, site->rule);
+    case GO_AT_CALLER:
+        move_to(cursor, &cursor->state, true);
+        return STEP_TAKEN;
+    case GO_AT_ROOT:
+        return STEP_AT_ROOT;
+    case GO_LOST:
+        break;
+    }
+    return STEP_FAILED;
+}
+
 static enum step step(struct cursor *cursor, const struct site *site)
 {
     cursor->memory.read_past_limit = false;
+    if (site->rule && site->go_role != GO_ORDINARY && !site->rule->is_root)
+        return step_in_go_runtime(cursor, site);
     if (site->rule && !site->is_inferred)
         return step_by_rule(cursor, site->rule);
     if (step_by_guess(cursor, site->rule) || step_from_bare_leaf(cursor, site) ||

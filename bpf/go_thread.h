@@ -1,0 +1,138 @@
+/*
+ * Finds out whether the current thread is run by Go, and where its stacks are.
+ *
+ * Nothing is set up per process, so that its first event is as good as any. Instead the runtime's structures
+ * are recognized by how they point at each other: a `g` is a goroutine, an `m` is a thread, and `m.g0` is
+ * a `g` that stands for the thread's own stack.
+ */
+#pragma once
+
+#include "bpf/stack_image.h"
+
+/* The start of runtime.g, which has not changed from Go 1.16 to 1.26. */
+struct go_g {
+    __u64 low; /* of its stack */
+    __u64 high;
+    __u64 unused[4];
+    __u64 m;
+    __u64 saved_sp; /* g.sched */
+    __u64 saved_pc;
+};
+
+enum {
+    GO_M_G0 = 0,
+    GO_M_CURG = 184, /* from Go 1.25; a word further on before that */
+    /* Without cgo, the thread pointer points into the m, and no further than this. */
+    GO_M_TLS_END = 192,
+    /* The current g is thread-local, and comes first unless C has thread-local data too. */
+    GO_TLS_WORDS = 16,
+    /* How far down the thread's stack the vDSO pushes its first word, when these two call it. */
+    GO_NANOTIME_LINK = 32,
+    GO_TIME_NOW_LINK = 48,
+};
+
+struct go_thread {
+    __u64 m;
+    __u64 system_low; /* the thread's own stack */
+    __u64 system_high;
+};
+
+struct go_search {
+    struct go_thread thread;
+    struct go_stacks *stacks;
+    __u64 thread_pointer;
+    __u64 g_register;
+    __u64 sp;
+};
+
+/* Returns 0 if it cannot be read. A read that faults is slow, so what is no pointer is not tried. */
+static __always_inline __u64 go_read_word(__u64 base, __u64 offset)
+{
+    __u64 word = 0;
+
+    if (base >= 16 * ARCH_PAGE_SIZE && base % sizeof(word) == 0 && base >> 56 == 0)
+        bpf_probe_read_user(&word, sizeof(word), (const void *)(base + offset));
+    return word;
+}
+
+/* Reads the g that `m` points to at `offset`. Returns its address if it points back, else 0. */
+static __always_inline __u64 go_read_g(__u64 m, __u64 offset, struct go_g *g)
+{
+    const __u64 address = go_read_word(m, offset);
+
+    return address && !bpf_probe_read_user(g, sizeof(*g), (const void *)address) && g->m == m ? address : 0;
+}
+
+/* Go code also keeps g in r14, which serves where a library's thread-local data is out of our reach. */
+static long go_try_candidate(__u32 turn, struct go_search *search)
+{
+    const __u64 candidate = turn == 1
+                                ? search->g_register
+                                : go_read_word(search->thread_pointer, -sizeof(__u64) * (turn ? turn : 1));
+    const __u64 m = go_read_word(candidate, __builtin_offsetof(struct go_g, m));
+    struct go_stacks stacks = {0};
+    struct go_g g;
+
+    if (!go_read_g(m, GO_M_G0, &g))
+        return 0;
+
+    const struct go_thread thread = {.m = m, .system_low = g.low, .system_high = g.high};
+    stacks.system_sp = g.saved_sp;
+    stacks.goroutine = go_read_g(m, GO_M_CURG, &g);
+    if (!stacks.goroutine)
+        stacks.goroutine = go_read_g(m, GO_M_CURG + sizeof(__u64), &g);
+    if (stacks.goroutine) {
+        stacks.low = g.low;
+        stacks.high = g.high;
+        stacks.saved_sp = g.saved_sp;
+        stacks.saved_pc = g.saved_pc;
+    }
+
+    /* Neither another thread's m, nor a C structure of the same shape, knows the stack that we are on. */
+    if ((search->sp < stacks.low || search->sp >= stacks.high) &&
+        (search->sp < thread.system_low || search->sp > thread.system_high))
+        return 0;
+    if (stacks.system_sp && stacks.system_sp - thread.system_low > thread.system_high - thread.system_low)
+        return 0;
+    *search->stacks = stacks;
+    search->thread = thread;
+    return 1;
+}
+
+/* If `sp` is on one of a Go thread's stacks, fills in `copy->go`. Otherwise the result's `m` is 0. */
+static __always_inline struct go_thread go_find_thread(struct stack_copy *copy, __u64 thread_pointer,
+                                                       __u64 sp)
+{
+    struct go_search search = {
+        .stacks = &copy->go,
+        .thread_pointer = thread_pointer,
+        .g_register = copy->registers.value[REGISTER_R14],
+        .sp = sp,
+    };
+
+    bpf_loop(GO_TLS_WORDS + 1, go_try_candidate, &search, 0);
+    return search.thread;
+}
+
+/* Lowers `start` to `hint` if that is on the goroutine's stack, unless a stale one would waste the copy. */
+static __always_inline __u64 go_lower_start(const struct go_stacks *go, __u64 start, __u64 hint, __u64 reach)
+{
+    if (hint < go->low || hint >= start)
+        return start;
+    return start == go->high || go->high - hint <= reach ? hint : start;
+}
+
+/*
+ * Returns where the used part of the goroutine's stack starts, while the thread is on its own; `go->high` if
+ * unknown. A call to the vDSO saves nothing in g. It leaves the frame pointer, which the vDSO pushes first.
+ */
+static __always_inline __u64 go_goroutine_start(const struct stack_copy *copy, __u64 reach)
+{
+    const struct go_stacks *go = &copy->go;
+    const __u64 base = go->system_sp & -(__u64)ARCH_STACK_ALIGNMENT;
+    __u64 start = go_lower_start(go, go->high, go->saved_sp, reach);
+
+    start = go_lower_start(go, start, copy->registers.value[REGISTER_FP], reach);
+    start = go_lower_start(go, start, go_read_word(base - GO_NANOTIME_LINK, 0), reach);
+    return go_lower_start(go, start, go_read_word(base - GO_TIME_NOW_LINK, 0), reach);
+}

@@ -1,0 +1,122 @@
+#include "unwind/go_switch.h"
+
+enum {
+    /* How far below the thread's saved stack pointer each of these makes its call, at most. */
+    SYSTEMSTACK_REACH = 8,
+    ASMCGOCALL_REACH = 80,
+};
+
+/* Where asmcgocall keeps its way back, counted from its stack pointer: in newer Go, and in older. */
+static const struct {
+    uint8_t depth;     /* below the top of the goroutine's stack; or the old stack pointer, if no ... */
+    uint8_t goroutine; /* ... goroutine was left */
+} asmcgocall_slots[] = {{0, 8}, {40, 48}};
+
+static bool on_goroutine(const struct go_stacks *go, uint64_t sp)
+{
+    return sp >= go->low && sp < go->high;
+}
+
+static enum go_advice back_to_goroutine(const struct go_stacks *go, __u64 *sp)
+{
+    *sp = go->saved_sp;
+    return on_goroutine(go, *sp) ? GO_FOLLOW_RULE : GO_LOST;
+}
+
+/* The goroutine's saved registers tell only of the innermost call to C. These slots tell of each. */
+static enum go_advice leave_asmcgocall(const struct go_stacks *go, struct stack_memory *memory, __u64 *sp)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(asmcgocall_slots); i++) {
+        uint64_t depth, goroutine;
+
+        if (!stack_memory_read(memory, *sp + asmcgocall_slots[i].depth, &depth) ||
+            !stack_memory_read(memory, *sp + asmcgocall_slots[i].goroutine, &goroutine))
+            continue;
+        if (goroutine && goroutine == go->goroutine && on_goroutine(go, go->high - depth)) {
+            *sp = go->high - depth;
+            return GO_CHECK_RULE;
+        }
+        if (!goroutine && depth > *sp && depth - *sp <= ASMCGOCALL_REACH) {
+            *sp = depth;
+            return GO_CHECK_RULE;
+        }
+    }
+    return GO_LOST;
+}
+
+/* Its frame on the goroutine's stack is a forgery that hides the C callers. The real one starts with a link.
+ */
+static enum go_advice leave_cgocallback(struct go_walk *walk, uint64_t system_sp, struct stack_memory *memory,
+                                        __u64 *sp)
+{
+    *sp = system_sp;
+    return stack_memory_read(memory, system_sp, &walk->system_sp) ? GO_CHECK_RULE : GO_LOST;
+}
+
+/* Newstack runs the scheduler if it was asked to preempt, and then morestack is as far as the stack goes. */
+static enum go_advice leave_morestack(const struct go_walk *walk, const struct go_stacks *go,
+                                      struct machine_state *state)
+{
+    if (walk->left_goroutine || (go->system_sp && !go->goroutine))
+        return GO_AT_ROOT;
+    state->registers.value[REGISTER_PC] = go->saved_pc;
+    state->registers.value[REGISTER_SP] = go->saved_sp;
+    return on_goroutine(go, go->saved_sp) ? GO_AT_CALLER : GO_LOST;
+}
+
+/*
+ * The frame pointer still marks the frame, once the prologue has set it. That is certain at a call; and when
+ * it agrees with r12, where the callers of the vDSO keep their stack pointer.
+ */
+static enum go_advice undo_move(const struct go_frame *frame, struct machine_state *state)
+{
+    const uint64_t frame_size = (uint64_t)frame->rule->cfa.offset - GO_WORD;
+    uint64_t fp, r12;
+
+    if (frame_size && machine_state_get(state, REGISTER_FP, &fp)) {
+        const uint64_t sp = fp + GO_WORD - frame_size;
+
+        if (frame->after_call || (machine_state_get(state, REGISTER_R12, &r12) && r12 == sp))
+            state->registers.value[REGISTER_SP] = sp;
+    }
+    return GO_CHECK_RULE;
+}
+
+enum go_advice go_switch(struct go_walk *walk, const struct go_frame *frame, struct stack_memory *memory,
+                         struct machine_state *state)
+{
+    const struct go_stacks *go = &memory->copy->go;
+    const uint64_t system_sp = walk->system_sp ? walk->system_sp : go->system_sp;
+    __u64 *sp = &state->registers.value[REGISTER_SP];
+    const bool at_home = on_goroutine(go, *sp);
+
+    switch (frame->role) {
+    case GO_ORDINARY:
+    case GO_INJECTED:
+        break;
+    case GO_SCHEDULER:
+        walk->left_goroutine = true;
+        break;
+    case GO_MOVES_SP:
+        return undo_move(frame, state);
+    case GO_CLONE: /* the child starts on the stack that rsi names, and only it makes calls */
+        return frame->after_call || *sp == state->registers.value[REGISTER_SI] ? GO_AT_ROOT : GO_CHECK_RULE;
+    case GO_GOGO:
+        return at_home ? GO_LOST : GO_CHECK_RULE;
+    case GO_MCALL:
+        return at_home ? GO_FOLLOW_RULE : GO_AT_ROOT;
+    case GO_MORESTACK:
+        return at_home ? GO_FOLLOW_RULE : leave_morestack(walk, go, state);
+    case GO_SYSTEMSTACK: /* if called on the thread's stack, it stays there */
+        return system_sp - *sp <= SYSTEMSTACK_REACH ? back_to_goroutine(go, sp) : GO_CHECK_RULE;
+    case GO_ASMCGOCALL:
+        if (at_home)
+            break;
+        if (!frame->after_call && system_sp - *sp <= ASMCGOCALL_REACH)
+            return back_to_goroutine(go, sp);
+        return leave_asmcgocall(go, memory, sp);
+    case GO_CGOCALLBACK:
+        return at_home ? leave_cgocallback(walk, system_sp, memory, sp) : GO_CHECK_RULE;
+    }
+    return GO_FOLLOW_RULE;
+}
