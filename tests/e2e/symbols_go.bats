@@ -1,0 +1,115 @@
+#!/usr/bin/env bats
+# Go programs get names and whole stacks from their own table. The expected chains are those in fixtures/go.
+
+load helpers/common
+load helpers/profile
+
+GO_FIXTURES=${GO_FIXTURES:-$FIXTURES/go}
+
+# Between Go's two calling conventions there may be a wrapper, which bears the name of its target.
+GO_MAIN='^[^;]+;runtime.goexit;runtime.main;main.main'
+TO_C='runtime.cgocall(;runtime.asmcgocall)+'
+FROM_C='crosscall2;runtime.cgocallback;...;main.calledBack'
+GO_ROOT='^[^;]+;(runtime\.(goexit|mstart|mcall|morestack|rt0_go|clone)|_rt0_amd64\w*)'
+
+# sample_go PROGRAM MODE: the stacks are of user space alone, and whole.
+sample_go() {
+    sample -U -- "$GO_FIXTURES/$1" "$2"
+    expect_whole_stacks
+}
+
+# expect_go_chain PROGRAM: `middle` and `mix` are inlined.
+expect_go_chain() {
+    sample_go "$1" chain
+    expect_every main.burn "$GO_MAIN;main.outer;main.middle;main.inner;main.burn"
+    expect_stack 'main.burn;main.mix$'
+}
+
+# Of all frames in all samples, at least 99% have names.
+expect_named_frames() {
+    perl -ne '
+        my ($root, @frames) = split /;/, s/ (\d+)$//r;
+        my $count = $1;
+        $all += $count * @frames;
+        $nameless += $count * grep { /^\[/ } @frames;
+        END { $all && $nameless * 100 <= $all or die "$nameless of $all frames are nameless\n" }
+    ' report
+}
+
+@test "a stripped Go program has names, inlined frames and whole stacks" {
+    expect_go_chain plain-stripped
+    expect_named_frames
+    expect_share 99 100 "$GO_ROOT"
+}
+
+# bats test_tags=host
+@test "so does one that is position-independent, or linked by gcc, and has no section headers" {
+    for program in pie-bare cgo-bare cgo-pie-bare; do
+        expect_go_chain "$program"
+    done
+}
+
+# bats test_tags=host
+@test "a Go program with DWARF has the same stacks" {
+    expect_go_chain plain
+}
+
+@test "the collector's work on the thread's stack has its goroutine's callers" {
+    sample_go plain-stripped collect
+    expect_every runtime.gcBgMarkWorker.func2 '^[^;]+;runtime.goexit;...;runtime.gcBgMarkWorker(;runtime.systemstack)+'
+    expect_every main.tree "$GO_MAIN;main.collect;main.tree"
+    expect_named_frames
+    expect_share 99 100 "$GO_ROOT"
+}
+
+# bats test_tags=host
+@test "growing a goroutine's stack is charged to the function that outgrew it" {
+    sample_go plain-stripped grow
+    expect_stack '^[^;]+;runtime.goexit;main.grow.func1;...;main.descend;runtime.morestack;runtime.newstack'
+}
+
+# bats test_tags=host
+@test "a call from Go to the vDSO has its callers" {
+    sample_go plain-stripped clock
+    expect_stack "$GO_MAIN;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
+}
+
+# bats test_tags=host
+@test "Go's signal handler has the code that it interrupted" {
+    for program in plain-stripped cgo; do
+        sample_go "$program" signals
+        expect_stack "$GO_MAIN;main.signals;syscall.RawSyscall;...;runtime.(sigtramp|cgoSigtramp)"
+    done
+}
+
+# bats test_tags=host
+@test "a call that a signal handler forged has the instruction that it interrupted" {
+    sample_go plain-stripped fault
+    expect_every runtime.gopanic "$GO_MAIN;main.faults;main.survive;main.load;runtime.sigpanic"
+}
+
+@test "C that Go called has C names and Go callers" {
+    sample_go cgo c
+    expect_every c_burn "$GO_MAIN;main.callC;...;$TO_C;...;c_outer;c_burn"
+}
+
+# bats test_tags=host
+@test "a C function whose name was stripped gets none of Go's" {
+    sample_go cgo-stripped c
+    expect_share 80 100 "$GO_MAIN;main.callC;...;$TO_C(;(?!runtime|main)[^;]+)+;\[cgo-stripped\+0x\w+\]\$"
+}
+
+# bats test_tags=host
+@test "nested callbacks from C have every frame of both languages" {
+    local there_and_back="...;$TO_C;...;c_calls_back;calledBack;$FROM_C"
+
+    sample_go cgo callback
+    expect_every main.burn "$GO_MAIN;main.callBack;$there_and_back;$there_and_back;main.burn"
+    expect_every c_burn "$GO_MAIN;main.callBack;$there_and_back;$there_and_back;...;c_outer;c_burn"
+}
+
+# bats test_tags=host
+@test "Go that a C thread called goes back to that thread's root" {
+    sample_go cgo c-thread
+    expect_every main.burn "$THREAD;c_thread;calledBack;$FROM_C;main.burn"
+}
