@@ -33,6 +33,8 @@ static struct error *join(const struct error *kind, const char *head, const char
     char *message = (char *)(error + 1);
     snprintf(message, size, "%s%s%s", head, separator, tail);
     *error = (struct error){.message = message, .code = kind->code, .usage = kind->usage};
+    if (kind->excerpt)
+        error->excerpt = strdup(kind->excerpt);
     return error;
 }
 
@@ -73,6 +75,15 @@ struct error *error_context(struct error *error, const char *format, ...)
     return join(cause, text, ": ", cause->message);
 }
 
+struct error *error_with_excerpt(struct error *error, const char *excerpt)
+{
+    AUTO(error) struct error *plain = error;
+    struct error kind = *plain;
+
+    kind.excerpt = (char *)excerpt;
+    return join(&kind, plain->message, "", "");
+}
+
 struct error *error_no_memory(void)
 {
     return (struct error *)&no_memory;
@@ -80,6 +91,8 @@ struct error *error_no_memory(void)
 
 void error_free(struct error *error)
 {
-    if (error != &no_memory)
-        free(error);
+    if (!error || error == &no_memory)
+        return;
+    free(error->excerpt);
+    free(error);
 }

@@ -11,8 +11,9 @@
 
 struct error {
     const char *message;
-    int code;   /* the errno behind it, or 0 */
-    bool usage; /* the command line is wrong on its face */
+    char *excerpt; /* lines that show where, already safe to print; or NULL */
+    int code;      /* the errno behind it, or 0 */
+    bool usage;    /* the command line is wrong on its face */
 };
 
 /* Returns from the calling function if `call` fails. */
@@ -45,6 +46,9 @@ NEW_ERROR struct error *error_advise(struct error *error, const char *format, ..
 
 /* Prepends what was being done and ": ". Consumes `error`. */
 NEW_ERROR struct error *error_context(struct error *error, const char *format, ...) PRINTF_LIKE(2);
+
+/* Gives it a copy of `excerpt`, in place of any that it had. Consumes `error`. */
+NEW_ERROR struct error *error_with_excerpt(struct error *error, const char *excerpt);
 
 /* Allocates nothing. */
 NEW_ERROR struct error *error_no_memory(void);

@@ -196,6 +196,7 @@ int conclude(const char *tool, struct error *error)
     if (!owned || owned->code == EPIPE)
         return EXIT_SUCCESS;
     text_append_escaped(&line, owned->message);
-    fprintf(stderr, "%s: %s\n", tool, line.failed ? "out of memory" : text_string(&line));
+    fprintf(stderr, "%s: %s\n%s", tool, line.failed ? "out of memory" : text_string(&line),
+            owned->excerpt ?: "");
     return owned->usage ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -1,0 +1,29 @@
+/* Fills in a probe's format with an event's values. */
+#pragma once
+
+#include "base/reader.h"
+#include "base/text.h"
+#include "bpf/bytecode.h"
+#include "probe/probe.h"
+
+struct message_input {
+    const struct vm_output *output;
+    struct bytes strings; /* the cells, one for each %s in order */
+    size_t cell_size;
+
+    /* Appends, escaped, the name of the code at `address`: for %K, or for %U if `is_user`. */
+    void (*name_address)(void *context, uint64_t address, bool is_user, struct text *text);
+    /* Tries again to read a string that BPF could not. Leaves it NUL-terminated in `buffer`. */
+    bool (*reread_string)(void *context, uint64_t address, char *buffer, size_t size);
+    void *context;
+};
+
+/*
+ * Appends the message, which is safe to print. A value that could not be had reads "<null pointer>" or the
+ * like, and a fault in the predicate is the whole message: "<null pointer in the predicate>". Returns whether
+ * there was any fault.
+ */
+bool message_format(const struct probe *probe, const struct message_input *input, struct text *text);
+
+/* Whether the format has this conversion: 's', 'K' or 'U'. */
+bool message_has_conversion(const struct probe *probe, char conversion);

@@ -1,0 +1,19 @@
+/* Finds, among names that exist, the one that the user most likely meant. */
+#pragma once
+
+#include "base/error.h"
+
+/* Start with only `wanted` set. */
+struct suggestion {
+    const char *wanted;
+    char best[128]; /* "" if nothing has come close */
+    size_t distance;
+};
+
+/* Quick enough to be offered every symbol of the kernel. */
+void suggestion_offer(struct suggestion *suggestion, const char *name);
+
+/* Advises "did you mean ...?", or `otherwise` if nothing came close and that is not NULL. Consumes `error`.
+ */
+NEW_ERROR struct error *suggestion_advise(const struct suggestion *suggestion, struct error *error,
+                                          const char *otherwise);

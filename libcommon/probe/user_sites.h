@@ -1,0 +1,55 @@
+/* Finds the places in programs and libraries that a probe means. */
+#pragma once
+
+#include "probe/probe.h"
+#include "process/procfs.h"
+#include "symbols/locator.h"
+
+struct user_site {
+    const struct module *module; /* its object is the very file to probe, never a copy */
+    const char *name;            /* of the function, or of the USDT probe */
+    uint64_t elf_address;
+    uint64_t file_offset;
+    uint64_t function_start; /* an ELF address; 0 for USDT */
+    bool is_go;
+    bool go_uses_registers;
+
+    /* USDT only; else NULL and 0. */
+    const char *provider;
+    const char *arguments; /* as the note has them: "-4@%edi 8@-16(%rbp)" */
+    uint64_t semaphore_file_offset;
+};
+
+NAMED_VECTOR(user_sites, struct user_site);
+
+/* Whose libraries are meant. With neither, the host's. */
+struct user_context {
+    int proc;
+    struct pid_list pids; /* running processes: what they have loaded, or would load inside their own root */
+    char *const *command; /* not yet started: what its loader would find */
+};
+
+struct name_filter {
+    bool (*matches)(const void *context, const char *name);
+    const void *context;
+};
+
+struct user_finder;
+
+/* `context` and `locator` must outlive the finder, and the finder its sites. */
+struct error *user_finder_new(const struct user_context *context, struct locator *locator,
+                              struct user_finder **result);
+void user_finder_free(struct user_finder *finder);
+DEFINE_AUTO(user_finder)
+
+/*
+ * Appends each distinct place of the probe's function or USDT probe. It is an error, with an excerpt, if
+ * there is none, or if a probe there could harm the program.
+ */
+struct error *user_sites_find(struct user_finder *finder, const struct probe *probe,
+                              struct user_sites *sites);
+
+/* The same for every name that passes `filter`, in place of the probe's name. That there is none is no error.
+ */
+struct error *user_sites_match(struct user_finder *finder, const struct probe *probe,
+                               struct name_filter filter, struct user_sites *sites);
