@@ -24,8 +24,8 @@ enum {
     GO_M_CURG = 184, /* from Go 1.25; a word further on before that */
     /* Without cgo, the thread pointer points into the m, and no further than this. */
     GO_M_TLS_END = 192,
-    /* The current g is thread-local, and comes first unless C has thread-local data too. */
-    GO_TLS_WORDS = 16,
+    /* The current g is thread-local. It comes first in a Go program, and after libc's data in a library. */
+    GO_TLS_WORDS = 32,
     /* How far down the thread's stack the vDSO pushes its first word, when these two call it. */
     GO_NANOTIME_LINK = 32,
     GO_TIME_NOW_LINK = 48,

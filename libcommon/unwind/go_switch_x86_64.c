@@ -23,6 +23,18 @@ static enum go_advice back_to_goroutine(const struct go_stacks *go, __u64 *sp)
     return on_goroutine(go, *sp) ? GO_FOLLOW_RULE : GO_LOST;
 }
 
+/*
+ * If it was called on the thread's stack, it stays there and makes no call. Otherwise what lies above it is
+ * left over from earlier calls, and would pass for a caller.
+ */
+static enum go_advice leave_systemstack(const struct go_frame *frame, const struct go_stacks *go,
+                                        uint64_t system_sp, __u64 *sp)
+{
+    if (system_sp - *sp <= SYSTEMSTACK_REACH)
+        return back_to_goroutine(go, sp);
+    return frame->after_call || !system_sp ? GO_LOST : GO_CHECK_RULE;
+}
+
 /* The goroutine's saved registers tell only of the innermost call to C. These slots tell of each. */
 static enum go_advice leave_asmcgocall(const struct go_stacks *go, struct stack_memory *memory, __u64 *sp)
 {
@@ -107,8 +119,8 @@ enum go_advice go_switch(struct go_walk *walk, const struct go_frame *frame, str
         return at_home ? GO_FOLLOW_RULE : GO_AT_ROOT;
     case GO_MORESTACK:
         return at_home ? GO_FOLLOW_RULE : leave_morestack(walk, go, state);
-    case GO_SYSTEMSTACK: /* if called on the thread's stack, it stays there */
-        return system_sp - *sp <= SYSTEMSTACK_REACH ? back_to_goroutine(go, sp) : GO_CHECK_RULE;
+    case GO_SYSTEMSTACK:
+        return at_home ? GO_FOLLOW_RULE : leave_systemstack(frame, go, system_sp, sp);
     case GO_ASMCGOCALL:
         if (at_home)
             break;
