@@ -1,5 +1,9 @@
 #include "object/layout.h"
 
+#include "base/hash.h"
+#include "base/map.h"
+#include "object/elf_symbols.h"
+
 static bool is_code(const GElf_Phdr *segment)
 {
     return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
@@ -25,24 +29,73 @@ bool layout_has_code(const struct object *object)
     return next_code_segment(object, &(size_t){0});
 }
 
-/* Only .text: the rest of its segment may hold headers and tables that stripping rewrites. */
-static bool code_differs(const struct object *a, const struct object *b)
+static bool bytes_differ(const struct object *a, const struct object *b, const GElf_Shdr *section)
 {
     uint8_t ours[16384], theirs[sizeof(ours)];
-    GElf_Shdr text;
 
-    if (!object_section_named(a, ".text", &text) && !object_section_named(b, ".text", &text))
-        return false;
-    for (uint64_t done = 0; done < text.sh_size; done += sizeof(ours)) {
-        const size_t size = MIN(sizeof(ours), text.sh_size - done);
+    for (uint64_t done = 0; done < section->sh_size; done += sizeof(ours)) {
+        const size_t size = MIN(sizeof(ours), section->sh_size - done);
 
-        if (object_read(a, text.sh_addr + done, ours, size) != size ||
-            object_read(b, text.sh_addr + done, theirs, size) != size)
+        if (object_read(a, section->sh_addr + done, ours, size) != size ||
+            object_read(b, section->sh_addr + done, theirs, size) != size)
             return false;
         if (memcmp(ours, theirs, size) != 0)
             return true;
     }
     return false;
+}
+
+/* Only the sections of code: the rest of a segment may hold headers and tables that stripping rewrites. */
+static bool code_differs(const struct object *a, const struct object *b)
+{
+    const struct object *described = elf_nextscn(a->elf, NULL) ? a : b;
+    uint64_t allowance = (uint64_t)described->status.st_size; /* damaged sections may overlap without end */
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(described->elf, section));) {
+        GElf_Shdr header;
+
+        if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR) ||
+            header.sh_size > allowance)
+            continue;
+        allowance -= header.sh_size;
+        if (bytes_differ(a, b, &header))
+            return true;
+    }
+    return false;
+}
+
+/* Gives a hash of the next function's name and address. */
+static bool next_function(struct elf_symbol_iterator *symbols, uint64_t *key)
+{
+    for (struct elf_symbol symbol; elf_symbols_next(symbols, &symbol);) {
+        if (symbol.type == STT_FUNC) {
+            *key = hash_bytes(symbol.name, elf_symbol_name_length(symbol.name)) ^ hash_word(symbol.value);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether `a` has a function that `b` lacks. */
+static bool has_other_function(const struct object *a, const struct object *b)
+{
+    SCOPED(map) struct map known = {0};
+    uint64_t key;
+
+    for (struct elf_symbol_iterator theirs = elf_symbols(b, ELF_SYMTAB); next_function(&theirs, &key);)
+        if (!map_put(&known, key, (void *)b))
+            return false;
+    for (struct elf_symbol_iterator ours = elf_symbols(a, ELF_SYMTAB); next_function(&ours, &key);)
+        if (!map_get(&known, key))
+            return true;
+    return false;
+}
+
+/* Stripping only takes symbols away, so one table must be a part of the other. */
+static bool names_differ(const struct object *a, const struct object *b)
+{
+    return object_section_of_type(a, SHT_SYMTAB, NULL) && object_section_of_type(b, SHT_SYMTAB, NULL) &&
+           has_other_function(a, b) && has_other_function(b, a);
 }
 
 bool layout_is_same_program(const struct object *a, const struct object *b)
@@ -51,7 +104,8 @@ bool layout_is_same_program(const struct object *a, const struct object *b)
         const GElf_Phdr *ours = next_code_segment(a, &i), *theirs = next_code_segment(b, &j);
 
         if (!ours || !theirs)
-            return ours == theirs && !(layout_has_code(a) && layout_has_code(b) && code_differs(a, b));
+            return ours == theirs &&
+                   !(layout_has_code(a) && layout_has_code(b) ? code_differs(a, b) : names_differ(a, b));
         if (ours->p_vaddr != theirs->p_vaddr || ours->p_memsz != theirs->p_memsz)
             return false;
     }
@@ -76,10 +130,32 @@ static uint64_t first_segment_earliest(const struct object *object, const GElf_P
     return 0;
 }
 
+/* A debug file does not say where a writable segment's zeros begin, but these sections come before them. */
+static uint64_t least_file_size(const struct object *object, const GElf_Phdr *segment)
+{
+    static const char *const stored[] = {".data", ".data.rel.ro", ".dynamic", ".got", ".got.plt"};
+    uint64_t size = 0;
+    size_t names;
+
+    if (!(segment->p_flags & PF_W))
+        return segment->p_memsz;
+    if (elf_getshdrstrndx(object->elf, &names))
+        return 0;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(object->elf, names, header.sh_name) : NULL;
+
+        for (size_t i = 0; name && i < ARRAY_SIZE(stored); i++)
+            if (!strcmp(name, stored[i]) && header.sh_addr - segment->p_vaddr < segment->p_memsz)
+                size = MAX(size, header.sh_addr - segment->p_vaddr + header.sh_size);
+    }
+    return MIN(size, segment->p_memsz);
+}
+
 static bool rebuilt_code_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address)
 {
-    /* Where the previous segment ends in the file. For a writable one, we cannot tell how much of it is
-     * there. */
+    /* Bounds on where the previous segment ends in the file. */
     uint64_t least_end = 0, most_end = 0;
 
     VECTOR_FOR_EACH (segment, &object->segments) {
@@ -93,7 +169,7 @@ static bool rebuilt_code_address(const struct object *object, uint64_t file_offs
             *elf_address = file_offset - least + segment->p_vaddr;
             return true;
         }
-        least_end = least + (segment->p_flags & PF_W ? 0 : segment->p_memsz);
+        least_end = least + least_file_size(object, segment);
         most_end = most + segment->p_memsz;
     }
     return false;

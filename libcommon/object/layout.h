@@ -8,7 +8,8 @@ bool layout_has_code(const struct object *object);
 
 /*
  * Whether two files can be forms of one program: their code lies at the same addresses and, if both have it,
- * is the same. Build ids alone do not show that, since some build systems give unrelated programs one id.
+ * is the same; if not, their symbol tables agree. Build ids alone do not show that, since some build systems
+ * give unrelated programs one id.
  */
 bool layout_is_same_program(const struct object *a, const struct object *b);
 

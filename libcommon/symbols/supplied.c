@@ -18,7 +18,7 @@ enum outcome {
     UNMATCHED,
     MATCHED,
     OTHER_CODE, /* has a module's build id, and is another program */
-    AMBIGUOUS,  /* the same, between supplied files, with no program to judge by */
+    AMBIGUOUS,  /* the same, between supplied files, with no code to judge by */
 };
 
 struct file {
@@ -32,7 +32,8 @@ struct file {
 
 struct supplied {
     VECTOR(struct file) files;
-    struct path_list folders;
+    struct path_list named_folders;
+    struct path_list folders; /* those, and the ones below them that are laid out by build id */
     struct arena arena;
 };
 
@@ -65,11 +66,16 @@ static struct error *scan_folder(struct supplied *supplied, const char *path, in
 
     if (!folder)
         return depth ? NULL : error_errno(errno, "%s", path);
+    /* A tree right below the named folder is found from there. */
+    if (!depth || (depth > 1 && is_laid_out_by_id(path_base_name(path))))
+        TRY_ALLOC((path = arena_string(&supplied->arena, path)) && VECTOR_PUSH(&supplied->folders, path));
+    if (is_laid_out_by_id(path_base_name(path)))
+        return NULL;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         char child[PATH_MAX];
         struct stat status;
 
-        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") || is_laid_out_by_id(entry->d_name) ||
+        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
             snprintf(child, sizeof(child), "%s/%s", path, entry->d_name) >= PATH_MAX || lstat(child, &status))
             continue;
         if (S_ISDIR(status.st_mode) && depth < MAX_FOLDER_DEPTH)
@@ -82,6 +88,17 @@ static struct error *scan_folder(struct supplied *supplied, const char *path, in
     return NULL;
 }
 
+static struct error *add_folder(struct supplied *supplied, const char *path)
+{
+    size_t length = strlen(path);
+
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    TRY_ALLOC(path = arena_copy(&supplied->arena, path, length));
+    TRY_ALLOC(VECTOR_PUSH(&supplied->named_folders, path));
+    return scan_folder(supplied, path, 0);
+}
+
 static struct error *add_path(struct supplied *supplied, const char *path)
 {
     AUTO_FREE char *found = NULL;
@@ -89,10 +106,8 @@ static struct error *add_path(struct supplied *supplied, const char *path)
     struct stat status;
     const bool exists = !stat(path, &status);
 
-    if (exists && S_ISDIR(status.st_mode)) {
-        TRY_ALLOC(VECTOR_PUSH(&supplied->folders, path));
-        return is_laid_out_by_id(path_base_name(path)) ? NULL : scan_folder(supplied, path, 0);
-    }
+    if (exists && S_ISDIR(status.st_mode))
+        return add_folder(supplied, path);
     if (!exists && !strchr(path, '/')) {
         found = search_loader_cache(-1, path, false) ?: search_folders(-1, getenv("PATH"), path);
         if (!found)
@@ -125,6 +140,7 @@ void supplied_free(struct supplied *supplied)
     VECTOR_FOR_EACH (file, &supplied->files)
         object_free(file->object);
     free(supplied->files.items);
+    free((void *)supplied->named_folders.items);
     free((void *)supplied->folders.items);
     arena_deinit(&supplied->arena);
     free(supplied);
@@ -174,6 +190,25 @@ static bool is_namesake(const char *path, const struct module *module)
            (!module->name[length] || (module->name[length] == '.' && strstr(name, ".so")));
 }
 
+/* `object` is one of the set's. */
+static struct file *file_of(const struct supplied *supplied, const struct object *object)
+{
+    struct file *file = supplied->files.items;
+
+    while (file->object != object)
+        file++;
+    return file;
+}
+
+static bool all_agree(struct object *const *objects, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (!layout_is_same_program(objects[i], objects[j]))
+                return false;
+    return true;
+}
+
 struct error *supplied_match(struct supplied *supplied, const struct module *module,
                              struct object_list *files)
 {
@@ -181,29 +216,29 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
         return NULL;
 
     const struct identity identity = module_identity(module);
-    const struct object *reference = module->object;
-    const size_t before = files->count;
+    AUTO_VECTOR struct object_list fitting = {0};
 
     TRY(look_up_in_folders(supplied, &identity.gnu));
     VECTOR_FOR_EACH (file, &supplied->files) {
         struct object *object = open_if_matching(file, &identity);
 
-        if (!object) {
-            if (file->was_named && is_namesake(file->path, module))
-                file->namesake = arena_printf(&supplied->arena, "the %s that ran has %s", module->name,
-                                              identity_format(&identity).text);
-        } else if (!reference || layout_is_same_program(reference, object)) {
-            file->outcome = MATCHED;
-            if (!reference || !layout_has_code(reference))
-                reference = object;
-            TRY_ALLOC(VECTOR_PUSH(files, object));
-        } else if (module->object) {
+        if (object && (!module->object || layout_is_same_program(module->object, object)))
+            TRY_ALLOC(VECTOR_PUSH(&fitting, object));
+        else if (object)
             file->outcome = file->outcome ?: OTHER_CODE;
-        } else {
-            file->outcome = AMBIGUOUS;
-            files->count = before;
-            break;
-        }
+        else if (file->was_named && is_namesake(file->path, module))
+            file->namesake = arena_printf(&supplied->arena, "the %s that ran has %s", module->name,
+                                          identity_format(&identity).text);
+    }
+
+    /* Where they disagree, only one whose code was compared with the program's is certain. */
+    const bool agree = all_agree(fitting.items, fitting.count);
+    VECTOR_FOR_EACH (object, &fitting) {
+        const bool is_certain = agree || (module->object && layout_has_code(*object));
+
+        file_of(supplied, *object)->outcome = is_certain ? MATCHED : AMBIGUOUS;
+        if (is_certain)
+            TRY_ALLOC(VECTOR_PUSH(files, *object));
     }
     return NULL;
 }
@@ -211,9 +246,12 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
 struct object *supplied_find(struct supplied *supplied, const struct build_id *id)
 {
     error_free(look_up_in_folders(supplied, id));
-    VECTOR_FOR_EACH (file, &supplied->files)
-        if (open_if_matching(file, &(struct identity){.gnu = *id}))
+    VECTOR_FOR_EACH (file, &supplied->files) {
+        if (open_if_matching(file, &(struct identity){.gnu = *id})) {
+            file->outcome = MATCHED;
             return file->object;
+        }
+    }
     return NULL;
 }
 
@@ -224,12 +262,23 @@ static void describe_outcome(const struct file *file, struct text *line)
         text_append(line, "was not used: a program in the run has that id, but other code");
     } else if (file->outcome == AMBIGUOUS) {
         text_append(line,
-                    "shares its id with another program that was supplied, so neither was used; supply one");
+                    "shares its id with another program that was supplied, so it was not used; supply one");
     } else {
         text_append(line, "matched nothing in the run");
         if (file->namesake)
             text_printf(line, "; %s", file->namesake);
     }
+}
+
+static bool has_match(const struct supplied *supplied, const char *folder)
+{
+    const size_t length = strlen(folder);
+
+    VECTOR_FOR_EACH (file, &supplied->files)
+        if (file->outcome != UNMATCHED && file->outcome != OTHER_CODE &&
+            !strncmp(file->path, folder, length) && file->path[length] == '/')
+            return true;
+    return false;
 }
 
 void supplied_warnings(const struct supplied *supplied, bool after_run, struct text *lines)
@@ -249,5 +298,12 @@ void supplied_warnings(const struct supplied *supplied, bool after_run, struct t
             continue;
         text_append_escaped(lines, text_string(&line));
         text_append(lines, "\n");
+    }
+    VECTOR_FOR_EACH (folder, &supplied->named_folders) {
+        if (after_run && !has_match(supplied, *folder)) {
+            text_append(lines, "nothing in ");
+            text_append_escaped(lines, *folder);
+            text_append(lines, " matched a file in the run\n");
+        }
     }
 }
