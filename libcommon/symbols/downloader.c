@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
+#include <signal.h>
 
 #include "base/clock.h"
 
@@ -61,6 +62,16 @@ void downloader_free(struct downloader *downloader)
     free(downloader);
 }
 
+/* The tools block these, to take them from a descriptor that nobody reads during a download. */
+static bool is_asked_to_stop(void)
+{
+    sigset_t pending;
+
+    return !sigpending(&pending) &&
+           (sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1 ||
+            sigismember(&pending, SIGHUP) == 1);
+}
+
 /* Anything but 0 cancels the download. */
 static int on_progress(debuginfod_client *client, long done, long total)
 {
@@ -68,7 +79,8 @@ static int on_progress(debuginfod_client *client, long done, long total)
     const uint64_t now = clock_now();
 
     (void)client;
-    if (done != downloader->done)
+    /* Until bytes arrive, there is no total, and `done` counts the turns of the library's loop. */
+    if (done > downloader->done + (total <= 0))
         downloader->advanced_at = now;
     downloader->done = done;
     if (downloader->progress.show && now - downloader->shown_at > SECOND / 10) {
@@ -76,7 +88,9 @@ static int on_progress(debuginfod_client *client, long done, long total)
         downloader->progress.show(downloader->progress.context, downloader->name,
                                   total > 0 ? (uint64_t)done : 0, total > 0 ? (uint64_t)total : 0);
     }
-    if (now - downloader->advanced_at > downloader->stall_limit)
+    if (is_asked_to_stop())
+        downloader->trouble = "a signal came during a download";
+    else if (now - downloader->advanced_at > downloader->stall_limit)
         downloader->trouble =
             "the server stopped answering; raise DEBUGINFOD_TIMEOUT, or pass --no-debuginfod";
     else if (now - downloader->began > downloader->time_left)
@@ -114,6 +128,7 @@ struct object *downloader_fetch(struct downloader *downloader, const struct buil
     }
     current = downloader;
     downloader->name = name;
+    downloader->done = 0;
     downloader->began = downloader->advanced_at = clock_now();
 
     const int fd = downloader->find(downloader->client, id->bytes, (int)id->size, &path);
