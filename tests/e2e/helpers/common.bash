@@ -10,6 +10,7 @@ HELPERS=$(dirname "${BASH_SOURCE[0]}")
 BUILD=$(realpath -m "${WHOLESTACK_BUILD:-$HELPERS/../../../build}")
 export BIN=$BUILD/bin FIXTURES=$BUILD/fixtures
 export PATH=$BIN:$PATH:/usr/sbin:/sbin LC_ALL=C
+unset DEBUGINFOD_URLS # a test asks no server but its own
 
 # shellcheck source-path=SCRIPTDIR
 {
