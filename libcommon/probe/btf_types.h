@@ -13,5 +13,8 @@ struct kernel_function {
  */
 struct type_source *btf_types_new(void);
 
-/* Finds a function that BTF describes. `types` is from btf_types_new(). */
+/* Finds a function that BTF describes, unless namesakes disagree. `types` is from btf_types_new(). */
 bool btf_types_find_function(struct type_source *types, const char *name, struct kernel_function *function);
+
+/* The same as btf_types_new(), with `folder`, which must outlive it, in place of /sys/kernel/btf. */
+struct type_source *btf_types_new_in(const char *folder);

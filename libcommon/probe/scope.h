@@ -43,3 +43,33 @@ struct scope {
 };
 
 void scope_deinit(struct scope *scope);
+
+/* Adds a binding, with its own copy of the name. A NULL name or type means that memory ran out. */
+struct error *scope_bind(struct scope *scope, struct binding binding);
+
+/* Binds "argN" for N = `index` + 1 as a function's argument, which a return probe takes from the entry. */
+struct error *scope_bind_argument(struct scope *scope, size_t index, struct place place,
+                                  enum vm_space pointees);
+
+/* Binds "retval". Unless it is a return probe, that is only to say why it cannot be used. */
+struct error *scope_bind_result(struct scope *scope, struct place place, enum vm_space pointees);
+
+/* Binds "ctx->ax" and the rest: to the registers, or nowhere if there is a reason `why_not`. */
+struct error *scope_bind_registers(struct scope *scope, enum vm_space pointees, const char *why_not);
+
+static inline struct place place_of_input(uint32_t input)
+{
+    return (struct place){.kind = PLACE_VALUE, .terms = {{.input = input, .scale = 1}}};
+}
+
+static inline struct place place_in_memory(uint32_t input, int64_t offset, enum vm_space space)
+{
+    return (struct place){
+        .kind = PLACE_MEMORY, .space = space, .constant = offset, .terms = {{.input = input, .scale = 1}}};
+}
+
+/* `why` is a clause that can follow "cannot use NAME: ". */
+static inline struct place place_nowhere(const char *why)
+{
+    return (struct place){.kind = PLACE_NOWHERE, .why = why};
+}

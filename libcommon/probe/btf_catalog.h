@@ -1,0 +1,52 @@
+/* The BTF of the kernel and of its modules, read when first needed and searched by name. */
+#pragma once
+
+#include <bpf/btf.h>
+
+#include "base/arena.h"
+#include "base/vector.h"
+
+struct btf_unit {
+    struct btf *btf;
+    const char *module; /* NULL for vmlinux, which is the first unit */
+    uint32_t first_id;  /* lower ones are vmlinux's */
+    uint32_t bucket_count;
+    uint32_t *buckets; /* by the hash of a name: an id, or 0 */
+    uint32_t *chain;   /* by id - first_id: the next id in its bucket */
+};
+
+/* Start with only `folder` set. */
+struct btf_catalog {
+    const char *folder;
+    VECTOR(struct btf_unit) units;
+    bool tried_vmlinux, tried_modules;
+    struct arena arena;
+};
+
+void btf_catalog_deinit(struct btf_catalog *catalog);
+
+/* A type as one unit sees it. Id 0 is void, and also stands for none. */
+struct btf_ref {
+    uint32_t unit;
+    uint32_t id;
+};
+
+/* These take a reference that came from the catalog. A bad id is void. */
+const struct btf_type *btf_catalog_type(const struct btf_catalog *catalog, struct btf_ref ref);
+const char *btf_catalog_string(const struct btf_catalog *catalog, struct btf_ref ref, uint32_t offset);
+
+/* Returns the type `id`, which `from` mentions, without its typedefs and qualifiers. */
+struct btf_ref btf_catalog_follow(const struct btf_catalog *catalog, struct btf_ref from, uint32_t id);
+
+/* Reads vmlinux, and the modules too `with_modules`, unless that was done. Returns how many units there are.
+ */
+size_t btf_catalog_load(struct btf_catalog *catalog, bool with_modules);
+
+NAMED_VECTOR(btf_refs, struct btf_ref);
+
+/*
+ * Appends each type with that name and one of `kinds`, a set of 1 << BTF_KIND_*: vmlinux's if it has any, or
+ * else those of the modules. The modules are read for this only if `may_load_modules`.
+ */
+void btf_catalog_find(struct btf_catalog *catalog, uint32_t kinds, const char *name, bool may_load_modules,
+                      struct btf_refs *found);

@@ -1,0 +1,105 @@
+/* The scope of a function or a USDT probe in a program or a library. */
+#include <stdio.h>
+
+#include "object/elf_symbols.h"
+#include "probe/calling.h"
+#include "probe/site_scopes.h"
+#include "probe/usdt_arguments.h"
+
+struct symbol_search {
+    const struct user_site *site;
+    struct locator *locator;
+};
+
+/* Counts the places that have this name, up to two. */
+static size_t count_places(const struct object *object, enum elf_table table, const char *name,
+                           uint64_t *elf_address)
+{
+    struct elf_symbol_iterator symbols = elf_symbols(object, table);
+    const size_t length = strlen(name);
+    size_t count = 0;
+
+    for (struct elf_symbol symbol; count < 2 && elf_symbols_next(&symbols, &symbol);) {
+        if (symbol.type == STT_TLS || strncmp(symbol.name, name, length) != 0 ||
+            elf_symbol_name_length(symbol.name) != length)
+            continue;
+        count += !count || symbol.value != *elf_address;
+        *elf_address = symbol.value;
+    }
+    return count;
+}
+
+static bool find_symbol(const void *context, const char *name, int64_t *distance)
+{
+    const struct symbol_search *search = context;
+    const struct module *module = search->site->module;
+    const struct object *object;
+    uint64_t elf_address = 0;
+    size_t count = 0;
+
+    for (size_t i = 0; !count && (object = locator_file(search->locator, module, i)); i++)
+        count = count_places(object, ELF_SYMTAB, name, &elf_address);
+    if (!count)
+        count = count_places(module->object, ELF_DYNSYM, name, &elf_address);
+    *distance = (int64_t)(elf_address - search->site->elf_address);
+    return count == 1;
+}
+
+static struct error *bind_usdt_arguments(struct scope *scope, const struct user_site *site,
+                                         struct locator *locator)
+{
+    const struct symbol_search search = {.site = site, .locator = locator};
+    const char *text = site->arguments ?: "";
+
+    for (size_t i = 0; i < VM_MAX_ARGUMENTS; i++) {
+        struct usdt_argument argument;
+        const bool exists = usdt_next_argument(&text, (struct usdt_symbols){find_symbol, &search}, &argument);
+        char name[32];
+
+        snprintf(name, sizeof(name), "arg%zu", i + 1);
+        TRY(scope_bind(scope,
+                       (struct binding){
+                           .name = name,
+                           .type = argument.type,
+                           .place = exists ? argument.place : place_nowhere("the probe has fewer arguments"),
+                           .pointees = SPACE_USER,
+                           .is_declared = exists,
+                       }));
+    }
+    return NULL;
+}
+
+static struct error *bind_function_arguments(struct scope *scope, const struct user_site *site)
+{
+    const size_t count = site->is_go ? CALLING_GO_ARGUMENTS : CALLING_ARGUMENTS;
+
+    scope->takes_signature = true;
+    for (size_t i = 0; i < count; i++) {
+        struct place place =
+            site->is_go ? calling_go_argument(i, site->go_uses_registers) : calling_argument(i);
+
+        if (place.kind == PLACE_MEMORY && site->elf_address != site->function_start)
+            place =
+                place_nowhere("it is on the stack, which has moved since the function's first instruction");
+        TRY(scope_bind_argument(scope, i, place, SPACE_USER));
+    }
+    return NULL;
+}
+
+void user_types_deinit(struct user_types *types)
+{
+    map_deinit(&types->by_module);
+}
+
+struct error *scope_for_user_site(struct scope *scope, const struct user_site *site, struct user_types *types,
+                                  bool with_dwarf)
+{
+    TRY(site->provider ? bind_usdt_arguments(scope, site, types->locator)
+                       : bind_function_arguments(scope, site));
+    TRY(scope_bind_registers(scope, SPACE_USER, NULL));
+    if (scope->is_return)
+        TRY(scope_bind_result(scope, calling_result(), SPACE_USER));
+    (void)with_dwarf;
+    /* Last, so that elsewhere a variable may have that name. */
+    return scope->is_return ? NULL : scope_bind_result(scope, calling_result(), SPACE_USER);
+}
