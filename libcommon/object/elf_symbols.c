@@ -114,3 +114,16 @@ size_t elf_symbol_name_length(const char *name)
 {
     return (size_t)(strchrnul(name, '@') - name);
 }
+
+bool elf_imports(const struct object *object, const char *name)
+{
+    struct elf_symbol_iterator iterator = elf_symbols(object, ELF_DYNSYM);
+
+    while (reader_left(&iterator.entries)) {
+        const Elf64_Sym entry = read_entry(&iterator);
+
+        if (entry.st_shndx == SHN_UNDEF && !strcmp(bytes_string_at(iterator.names, entry.st_name), name))
+            return true;
+    }
+    return false;
+}

@@ -32,3 +32,6 @@ bool elf_symbols_next(struct elf_symbol_iterator *iterator, struct elf_symbol *s
 
 /* Returns the length of a name without its version. */
 size_t elf_symbol_name_length(const char *name);
+
+/* Whether the file takes `name` from some library. */
+bool elf_imports(const struct object *object, const char *name);

@@ -41,3 +41,9 @@ DEFINE_AUTO(decoder)
 
 /* Decodes the instruction at the start of `code`, which lies at `address`. False if there is none. */
 bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address, struct instruction *result);
+
+/*
+ * Whether the kernel may take the instruction at the start of `code` for another. It emulates some probed
+ * instructions by their opcode alone, so a vector instruction that shares one with a jump is never run.
+ */
+bool instruction_confuses_uprobes(struct bytes code);

@@ -119,3 +119,14 @@ bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address
     result->kind = classify(decoder, &result->operand);
     return true;
 }
+
+bool instruction_confuses_uprobes(struct bytes code)
+{
+    enum {
+        EVEX = 0x62,
+        LONG_VEX = 0xc4,
+        SHORT_VEX = 0xc5
+    };
+
+    return code.size && (code.data[0] == EVEX || code.data[0] == LONG_VEX || code.data[0] == SHORT_VEX);
+}

@@ -1,8 +1,12 @@
 #include "object/search_path.h"
 
+#include <ctype.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/reader.h"
@@ -72,4 +76,44 @@ char *search_folders(int root, const char *folders, const char *name)
         free(path);
     }
     return NULL;
+}
+
+bool library_has_stem(const char *file_name, const char *stem)
+{
+    const size_t length = strlen(stem);
+
+    if (!strncmp(file_name, stem, length))
+        return !file_name[length] ||
+               (file_name[length] == '.' && isdigit((unsigned char)file_name[length + 1]));
+    if (!path_ends_with(stem, ".so"))
+        return false;
+
+    const size_t bare_length = length - strlen(".so");
+    if (strncmp(file_name, stem, bare_length) != 0 || file_name[bare_length] != '-')
+        return false;
+
+    const char *version = file_name + bare_length + 1;
+    const size_t version_length = strspn(version, "0123456789.");
+    return version_length > 1 && !strncmp(version + version_length - 1, ".so", strlen(".so"));
+}
+
+static DIR *open_folder(int root, const char *folder)
+{
+    if (root < 0)
+        return file_open_directory(AT_FDCWD, folder);
+
+    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, root, folder, &how, sizeof(how));
+    return fd < 0 ? NULL : file_open_directory(fd, ".");
+}
+
+char *search_library_folder(int root, const char *folder, const char *name, bool any_version)
+{
+    AUTO(directory) DIR *directory = any_version ? open_folder(root, folder) : NULL;
+    char newest[NAME_MAX + 1] = "";
+
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        if (library_has_stem(entry->d_name, name) && strverscmp(entry->d_name, newest) > 0)
+            snprintf(newest, sizeof(newest), "%s", entry->d_name);
+    return search_folders(root, folder, newest[0] ? newest : name);
 }

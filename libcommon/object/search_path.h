@@ -13,3 +13,10 @@ char *search_loader_cache(int root, const char *name, bool as_prefix);
 
 /* Looks for a regular file in the colon-separated `folders`, which may be NULL. */
 char *search_folders(int root, const char *folders, const char *name);
+
+/* Looks in one folder for the library `name` or, with `any_version`, for the newest that has it as its stem.
+ */
+char *search_library_folder(int root, const char *folder, const char *name, bool any_version);
+
+/* Whether `file_name` is `stem` ("libssl.so") with or without a version: libssl.so.3, libssl-1.0.so. */
+bool library_has_stem(const char *file_name, const char *stem);

@@ -1,0 +1,270 @@
+#include "probe/user_sites.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+#include "object/layout.h"
+#include "object/usdt_notes.h"
+#include "probe/ifunc.h"
+#include "probe/placement.h"
+#include "probe/user_advice.h"
+
+struct user_finder {
+    struct locator *locator;
+    struct user_files files;
+    struct arena names;
+};
+
+struct search {
+    struct user_finder *finder;
+    const struct probe_spec *spec;
+    struct name_filter filter;
+    bool is_pattern; /* so a place that is refused is passed over */
+    bool may_download;
+    struct user_file_list files;
+    struct user_sites sites;
+    struct error *refusal; /* the first */
+};
+
+struct error *user_finder_new(const struct user_context *context, struct locator *locator,
+                              struct user_finder **result)
+{
+    TRY_ALLOC(*result = malloc(sizeof(**result)));
+    **result = (struct user_finder){.locator = locator, .files.context = context};
+    return NULL;
+}
+
+void user_finder_free(struct user_finder *finder)
+{
+    if (!finder)
+        return;
+    VECTOR_FOR_EACH (file, &finder->files.held)
+        locator_forget(finder->locator, &(*file)->module);
+    user_files_deinit(&finder->files);
+    arena_deinit(&finder->names);
+    free(finder);
+}
+
+static void search_deinit(struct search *search)
+{
+    free((void *)search->files.items);
+    free(search->sites.items);
+    error_free(search->refusal);
+}
+
+/* Consumes `error`, which may be NULL. */
+static void refuse(struct search *search, struct error *error)
+{
+    if (search->refusal)
+        error_free(error);
+    else
+        search->refusal = error;
+}
+
+static struct error *add_site(struct search *search, struct user_site site)
+{
+    if (object_file_offset(site.module->object, site.elf_address, &site.file_offset))
+        TRY_ALLOC(VECTOR_PUSH(&search->sites, site));
+    return NULL;
+}
+
+static struct error *search_notes(struct search *search, const struct module *module)
+{
+    struct usdt_iterator notes = usdt_notes(module->object);
+    const char *provider = search->spec->group;
+
+    for (struct usdt_note note; usdt_notes_next(&notes, &note);) {
+        struct user_site site = {.module = module,
+                                 .name = note.name,
+                                 .elf_address = note.address,
+                                 .provider = note.provider,
+                                 .arguments = note.arguments};
+
+        if (!search->filter.matches(search->filter.context, note.name) ||
+            (provider && fnmatch(provider, note.provider, 0)))
+            continue;
+        if (note.semaphore &&
+            !object_file_offset(module->object, note.semaphore, &site.semaphore_file_offset))
+            refuse(search, error_new("the semaphore of %s is not in the file, so the kernel cannot raise it; "
+                                     "probe a function instead",
+                                     note.name));
+        else
+            TRY(add_site(search, site));
+    }
+    return NULL;
+}
+
+static struct error *follow_ifunc(const struct search *search, const struct user_file *file,
+                                  struct user_function *function)
+{
+    struct error *error =
+        ifunc_resolve(search->finder->files.context->proc, file, function->start, &function->start);
+
+    function->size = 0;
+    if (!error)
+        return NULL;
+    return error_advise(error_context(error, "cannot find the implementation of the IFUNC %s in %s",
+                                      function->name, file->module.path),
+                        "%s",
+                        file->tid ? "name an implementation, or probe a caller"
+                                  : "name an implementation, or give a running process with -p");
+}
+
+static size_t leading_underscores(const char *name)
+{
+    return strspn(name, "_");
+}
+
+/* Of the names for one place, the best known comes first. */
+static int compare_names(const char *a, const char *b)
+{
+    return COMPARE(leading_underscores(a), leading_underscores(b)) ?: COMPARE(strlen(a), strlen(b)) ?: strcmp(a, b);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct user_function *a = left, *b = right;
+
+    return COMPARE(a->start, b->start) ?: compare_names(a->name, b->name);
+}
+
+static struct error *search_functions(struct search *search, const struct user_file *file)
+{
+    AUTO(go_table) struct go_table *go = go_table_new(file->module.object);
+    SCOPED(placer) struct placer placer = {.object = file->module.object, .go = go};
+    AUTO_VECTOR struct user_functions functions = {0};
+    const struct function_query query = {search->finder->locator, &file->module,         go, search->filter,
+                                         search->may_download,    &search->finder->names};
+    bool resolver_hangs = false;
+
+    TRY(user_functions_find(&query, &functions));
+    VECTOR_SORT(&functions, by_start);
+    VECTOR_FOR_EACH (found, &functions) {
+        struct user_function function = *found;
+        uint64_t elf_address = 0;
+
+        if ((found > functions.items && found[-1].start == found->start) ||
+            (found->is_ifunc && resolver_hangs))
+            continue;
+
+        struct error *error = function.is_ifunc ? follow_ifunc(search, file, &function) : NULL;
+        resolver_hangs |= error && error->code == ETIMEDOUT;
+        if (error || (error = placer_place(&placer, search->spec, &function, &elf_address))) {
+            refuse(search, error);
+            continue;
+        }
+        TRY(add_site(search, (struct user_site){
+                                 .module = &file->module,
+                                 .name = function.name,
+                                 .elf_address = elf_address,
+                                 .function_start = function.start,
+                                 .is_go = function.is_go,
+                                 .go_uses_registers = function.go_uses_registers,
+                             }));
+    }
+    return NULL;
+}
+
+static struct error *search_files(struct search *search)
+{
+    VECTOR_FOR_EACH (file, &search->files) {
+        const struct module *module = &(*file)->module;
+        const GElf_Ehdr *header = &module->object->header;
+
+        if (header->e_machine != EM_X86_64 || header->e_ident[EI_CLASS] != ELFCLASS64)
+            refuse(search, error_new("%s is not 64-bit x86 code; only that can be probed", module->path));
+        else if (!layout_has_code(module->object))
+            refuse(
+                search,
+                error_new("%s has no code that runs; name the program, and give a debug file with --symbols",
+                          module->path));
+        else
+            TRY(search->spec->kind == PROBE_USDT ? search_notes(search, module)
+                                                 : search_functions(search, *file));
+    }
+    return NULL;
+}
+
+/* Since glibc 2.34 these are empty shells, and musl never had them. */
+static bool has_moved_into_libc(const char *library)
+{
+    static const char *const names[] = {"pthread", "dl", "rt", "util", "anl"};
+    const char *bare = library + (strncmp(library, "lib", strlen("lib")) ? 0 : strlen("lib"));
+    const size_t length = strcspn(bare, ".");
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (strlen(names[i]) == length && !strncmp(bare, names[i], length))
+            return true;
+    return false;
+}
+
+static bool is_settled(const struct search *search)
+{
+    return search->sites.count || search->refusal;
+}
+
+static struct error *run(struct search *search)
+{
+    struct user_files *files = &search->finder->files;
+
+    TRY(user_files_find(files, search->spec->library, &search->files));
+    TRY(search_files(search));
+    if (!is_settled(search) && has_moved_into_libc(search->spec->library)) {
+        search->files.count = 0;
+        TRY(user_files_find(files, "c", &search->files));
+        TRY(search_files(search));
+    }
+    search->may_download = locator_may_download(search->finder->locator);
+    return !is_settled(search) && search->may_download ? search_files(search) : NULL;
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct user_site *a = left, *b = right;
+
+    return COMPARE((uintptr_t)a->module, (uintptr_t)b->module) ?: COMPARE(a->elf_address, b->elf_address) ?: compare_names(a->name, b->name);
+}
+
+static struct error *find(struct search *search, const struct probe *probe, struct user_sites *sites)
+{
+    const struct probe_spec *spec = &probe->spec;
+
+    TRY(run(search));
+    if (!search->files.count)
+        return probe_blame(probe, spec->library_span, user_files_explain(spec->library));
+    if (search->refusal && !(search->is_pattern && search->sites.count))
+        return probe_blame(probe, spec->name_span, TAKE(search->refusal));
+    if (!search->sites.count && !search->is_pattern)
+        return probe_blame(probe, spec->name_span,
+                           user_advice(search->finder->locator, spec, &search->files));
+
+    /* Several IFUNCs may share an implementation. */
+    VECTOR_SORT(&search->sites, by_place);
+    VECTOR_FOR_EACH (site, &search->sites)
+        if (site == search->sites.items || site[-1].module != site->module ||
+            site[-1].elf_address != site->elf_address)
+            TRY_ALLOC(VECTOR_PUSH(sites, *site));
+    return NULL;
+}
+
+static bool is_named(const void *wanted, const char *name)
+{
+    return !strcmp(name, wanted);
+}
+
+struct error *user_sites_find(struct user_finder *finder, const struct probe *probe, struct user_sites *sites)
+{
+    SCOPED(search)
+    struct search search = {.finder = finder, .spec = &probe->spec, .filter = {is_named, probe->spec.name}};
+
+    return find(&search, probe, sites);
+}
+
+struct error *user_sites_match(struct user_finder *finder, const struct probe *probe,
+                               struct name_filter filter, struct user_sites *sites)
+{
+    SCOPED(search)
+    struct search search = {.finder = finder, .spec = &probe->spec, .filter = filter, .is_pattern = true};
+
+    return find(&search, probe, sites);
+}
