@@ -24,15 +24,15 @@ static size_t character_start(const char *text, size_t position)
 }
 
 /* Appends a stretch of at most WINDOW + MAX_UTF8 bytes, and returns how many columns it took. */
-static size_t append_stretch(struct text *line, const char *text, size_t start, size_t end)
+static size_t append_stretch(struct text *line, const char *text, size_t from, size_t to)
 {
     const size_t before = line->chars.count;
     char stretch[WINDOW + MAX_UTF8];
     size_t columns = 0;
 
-    for (size_t i = start; i < end; i++)
-        stretch[i - start] = (char)(isspace((unsigned char)text[i]) ? ' ' : text[i]);
-    text_append_escaped_bytes(line, stretch, end - start);
+    for (size_t i = from; i < to; i++)
+        stretch[i - from] = (char)(isspace((unsigned char)text[i]) ? ' ' : text[i]);
+    text_append_escaped_bytes(line, stretch, to - from);
     for (size_t i = before; i < line->chars.count; i++)
         columns += !continues_character(line->chars.items[i]);
     return columns;

@@ -95,10 +95,10 @@ struct error *operand_restore(struct codegen *gen, const struct operand *operand
 
 struct error *operand_address(struct codegen *gen, struct operand *operand, const struct type *target)
 {
-    if (operand->bit_size)
-        return OPERAND_ERROR(gen, operand, "a bit-field has no address");
     if (!operand->in_memory)
         return OPERAND_ERROR(gen, operand, "this is not in memory, so it has no address");
+    if (operand->bit_size)
+        return OPERAND_ERROR(gen, operand, "a bit-field has no address");
     if (operand->at_entry)
         TRY(operand_restore(gen, operand, (struct saved_value){.binding = operand->at_entry}));
     emit_with_constant(gen, OP_ADD, operand->reg, operand->bit_offset / 8);
@@ -194,7 +194,7 @@ struct error *operand_bind(struct codegen *gen, struct operand *operand, const s
     const struct place *place = &binding->place;
 
     if (place->kind == PLACE_NOWHERE)
-        return OPERAND_ERROR(gen, operand, "cannot read %s: %s", binding->name, place->why);
+        return OPERAND_ERROR(gen, operand, "cannot use %s: %s", binding->name, place->why);
     operand->type = type;
     operand->pointees = binding->pointees;
     operand->in_memory = place->kind == PLACE_MEMORY;

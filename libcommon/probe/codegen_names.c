@@ -166,8 +166,8 @@ static struct error *unknown_name(const struct codegen *gen, const struct node *
     struct suggestion near = {.wanted = name};
     const bool is_capital = *name >= 'A' && *name <= 'Z';
 
-    if (!strcmp(name, "retval") && !gen->scope->is_return)
-        return SYNTAX_ERROR(gen->probe, node->focus, "only a return probe (r:) has retval");
+    if (!strcmp(name, "args") && gen->probe->spec.kind != PROBE_TRACEPOINT)
+        return SYNTAX_ERROR(gen->probe, node->focus, "args->NAME is for tracepoints; use arg1, arg2, ...");
     for (size_t i = 0; i < syntax->parameter_count; i++)
         suggestion_offer(&near, syntax->parameters[i].name);
     VECTOR_FOR_EACH (binding, &gen->scope->bindings)

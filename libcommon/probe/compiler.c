@@ -19,14 +19,29 @@ static struct error *compile_cast(struct codegen *gen, struct operand *result)
     return NULL;
 }
 
+/* The parser cannot tell sizeof(a_typedef) from sizeof(a_value). */
+static struct error *find_measured_type(struct codegen *gen, const struct node *node, struct operand *operand)
+{
+    const struct node *inner = node->operands[0];
+
+    if (!inner)
+        return codegen_find_type(gen, &node->type_name, &operand->type);
+
+    AUTO(error) struct error *as_value = compile_operand(gen, inner, operand->reg, operand);
+    if (!as_value || inner->kind != NODE_NAME)
+        return TAKE(as_value);
+
+    const struct type_name name = {.tag = TAG_TYPEDEF, .name = inner->name};
+    AUTO(error) struct error *as_type = codegen_find_type(gen, &name, &operand->type);
+    return as_type ? TAKE(as_value) : NULL;
+}
+
 static struct error *compile_sizeof(struct codegen *gen, struct operand *result)
 {
-    const struct node *node = result->node;
     const struct codegen before = *gen;
-    struct operand operand = {.type = &void_type};
+    struct operand operand = {.type = &void_type, .reg = result->reg};
 
-    TRY(node->operands[0] ? compile_operand(gen, node->operands[0], result->reg, &operand)
-                          : codegen_find_type(gen, &node->type_name, &operand.type));
+    TRY(find_measured_type(gen, result->node, &operand));
     if (!operand.type->size)
         return OPERAND_ERROR(gen, result, "the size of %s is not known", codegen_spell(gen, operand.type));
     /* The operand is not evaluated. */

@@ -142,6 +142,24 @@ static size_t match_any(const char *text, const char *const *choices, size_t cou
     return 0;
 }
 
+struct error *lexer_refuse_lookalike(const struct probe *probe, size_t position)
+{
+    static const struct {
+        uint32_t first, last;
+        const char *meant;
+    } lookalikes[] = {{0xa0, 0xa0, "space"},     {0x2000, 0x200a, "space"}, {0x202f, 0x202f, "space"},
+                      {0x2018, 0x201f, "quote"}, {0x2010, 0x2015, "-"},     {0x2212, 0x2212, "-"}};
+    const char *text = probe->text + position;
+    uint32_t code_point = 0;
+    const size_t length = utf8_decode((const uint8_t *)text, strnlen(text, sizeof(code_point)), &code_point);
+
+    for (size_t i = 0; length && i < ARRAY_SIZE(lookalikes); i++)
+        if (code_point >= lookalikes[i].first && code_point <= lookalikes[i].last)
+            return SYNTAX_ERROR(probe, span_between(position, position + length),
+                                "this is U+%04X; type a plain %s", code_point, lookalikes[i].meant);
+    return NULL;
+}
+
 static struct error *lex_punctuation(const struct probe *probe, size_t start, struct token *token)
 {
     const char *text = probe->text + start;
@@ -157,6 +175,7 @@ static struct error *lex_punctuation(const struct probe *probe, size_t start, st
         return NULL;
     if (*text == '=')
         return SYNTAX_ERROR(probe, token->span, "a probe cannot change a value; did you mean ==?");
+    TRY(lexer_refuse_lookalike(probe, start));
     length = utf8_decode((const uint8_t *)text, strlen(text), &code_point);
     return SYNTAX_ERROR(probe, span_between(start, start + MAX(length, 1)), "unexpected character");
 }

@@ -27,3 +27,6 @@ struct error *lexer_run(struct probe *probe, size_t position, struct tokens *tok
 
 /* Reads one character of a literal, which may be an escape, and moves `position` past it. */
 struct error *lexer_character(const struct probe *probe, size_t *position, char *character);
+
+/* Fails if the character at `position` is a word processor's form of a space, a quote or a minus. */
+struct error *lexer_refuse_lookalike(const struct probe *probe, size_t position);

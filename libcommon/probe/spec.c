@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "probe/syntax.h"
+#include "probe/lexer.h"
 
 /* A parenthesis opens the signature, unless it follows a dot, as in Go's main.(*Server).Serve. */
 static size_t find_end(const char *text, size_t start)
@@ -122,7 +122,7 @@ static struct error *refuse_wildcards(const struct probe *probe, struct span nam
 
 struct error *spec_parse(struct probe *probe, bool is_pattern, size_t *end)
 {
-    const size_t start = strspn(probe->text, " \t\n");
+    const size_t start = strspn(probe->text, " \t\r\n");
     struct probe_spec *spec = &probe->spec;
 
     *end = is_pattern ? strlen(probe->text) : find_end(probe->text, start);
@@ -140,6 +140,8 @@ struct error *spec_parse(struct probe *probe, bool is_pattern, size_t *end)
         TRY(parse_offset(probe, &name));
         TRY(refuse_wildcards(probe, name));
     }
+    for (size_t position = name.start; position < span_end(name); position++)
+        TRY(lexer_refuse_lookalike(probe, position));
     if (!name.length)
         return SYNTAX_ERROR(probe, name, "expected the name of a function or an event");
     TRY(copy_field(probe, spec->library_span, &spec->library));
