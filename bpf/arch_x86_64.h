@@ -28,10 +28,14 @@ enum {
 enum {
     ARCH_ELF_MACHINE = 62,           /* EM_X86_64 */
     ARCH_LOADER_CACHE_FLAGS = 0x303, /* of its libraries in ld.so.cache */
+    ARCH_POPPED_BY_RETURN = 8,
     ARCH_PAGE_SIZE = 4096,
     ARCH_RED_ZONE = 128,       /* below the stack pointer, and in use: an epilogue's popped registers too */
     ARCH_STACK_ALIGNMENT = 16, /* of the stack pointer before a call */
 };
+
+/* Of the kernel's wrappers around system calls. */
+#define ARCH_SYSCALL_PREFIX "__x64_sys_"
 
 struct registers {
     __u64 value[REGISTER_COUNT];

@@ -33,23 +33,42 @@ static __always_inline void count(enum counter counter, __u64 amount)
         __sync_fetch_and_add(value, amount);
 }
 
-/* Takes one of this CPU's slots, which a program that was preempted may still hold. NULL if all are taken. */
-static __always_inline struct scratch_slot *slot_claim(void)
+static __always_inline void *try_workspace(__u32 index)
 {
-    const __u32 first = bpf_get_smp_processor_id() * settings.stack.slots_per_cpu;
+    __u64 *busy = bpf_map_lookup_elem(&scratch, &index);
 
-    for (__u32 i = 0; i < settings.stack.slots_per_cpu; i++) {
-        struct scratch_slot *slot = bpf_map_lookup_elem(&scratch, &(__u32){first + i});
-
-        if (slot && __sync_val_compare_and_swap(&slot->busy, 0, 1) == 0)
-            return slot;
-    }
-    return NULL;
+    return busy && __sync_val_compare_and_swap(busy, 0, 1) == 0 ? busy : NULL;
 }
 
-static __always_inline void slot_release(struct scratch_slot *slot)
+static long try_spare(__u32 turn, __u64 *taken)
 {
-    __sync_lock_test_and_set(&slot->busy, 0);
+    const __u32 index = settings.stack.cpu_slots + turn;
+
+    *taken = try_workspace(index) ? index : 0;
+    return *taken != 0;
+}
+
+/* Takes this CPU's workspace or, if a program that was preempted still holds that, a spare. NULL if all are
+ * taken. */
+static __always_inline void *workspace_claim(void)
+{
+    void *own = try_workspace(bpf_get_smp_processor_id());
+    __u64 spare = 0;
+
+    if (own || !settings.stack.spare_slots)
+        return own;
+    bpf_loop(settings.stack.spare_slots, try_spare, &spare, 0);
+    return spare ? bpf_map_lookup_elem(&scratch, &(__u32){(__u32)spare}) : NULL;
+}
+
+static __always_inline void workspace_release(void *workspace)
+{
+    __sync_lock_test_and_set((__u64 *)workspace, 0);
+}
+
+static __always_inline struct scratch_slot *slot_in(void *workspace)
+{
+    return (struct scratch_slot *)((char *)workspace + settings.stack.slot_offset);
 }
 
 static __always_inline void describe_event(struct event_header *header, const struct task_struct *task)

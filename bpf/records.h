@@ -27,6 +27,9 @@ struct target_settings {
     enum target_kind kind;
     __u32 pid_namespace; /* the inode of ours; 0 if it is the first one */
     __u32 command_pid;   /* our own child, which is no target until it has called exec */
+    __u32 excluded_pid;  /* our own, or 0 */
+    __s32 only_cpu;      /* negative for all */
+    __s64 only_uid;      /* the same */
     bool follow_children;
     bool include_idle;
     bool filter_by_cgroup_map;
@@ -38,8 +41,10 @@ struct stack_settings {
     bool kernel;
     bool user;
     bool by_frame_pointer;
-    __u32 max_bytes; /* of user stack to copy, or of a frame chain */
-    __u32 slots_per_cpu;
+    __u32 max_bytes;      /* of user stack to copy, or of a frame chain */
+    __u32 cpu_slots;      /* one for each possible CPU, ... */
+    __u32 spare_slots;    /* ... then these, for programs that are preempted or interrupted */
+    __u32 slot_offset;    /* in a workspace */
     __u64 wake_threshold; /* user space is woken early when this many bytes are waiting */
 };
 
@@ -85,6 +90,7 @@ enum user_stack_kind {
 struct frame_chain {
     __s32 stack_id; /* of `frames` in the stack map; if negative, they are sent */
     __u32 count;
+    __u64 missed_caller; /* at a function's entry its caller has no frame record yet; 0 if none is missing */
     __u64 addresses[MAX_CHAIN_FRAMES];
     struct bpf_stack_build_id frames[MAX_CHAIN_FRAMES];
 };
@@ -98,9 +104,11 @@ struct stack_record {
     struct stack_copy user;
 };
 
-/* A record is built in one of these, because it is far too large for BPF's own stack. */
+/*
+ * A record is far too large for BPF's own stack, so it is built in a workspace: a word that says whether it
+ * is taken, whatever else the tool needs, and then this.
+ */
 struct scratch_slot {
-    __u64 busy;
     struct stack_record record;
     __u8 stack_bytes[];
 };

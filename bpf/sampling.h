@@ -9,6 +9,6 @@ int on_sample(void *context)
     struct task_struct *task = bpf_get_current_task_btf();
 
     if (is_target(task))
-        send_stacks(context, task, false);
+        send_stacks((struct stack_source){.context = context}, task);
     return 0;
 }

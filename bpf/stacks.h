@@ -3,7 +3,7 @@
 
 #include "bpf/frame_chain.h"
 #include "bpf/kernel_names.h"
-#include "bpf/stack_copy.h"
+#include "bpf/pending_returns.h"
 
 #ifdef ONLY_FRAME_CHAINS
 #define BY_FRAME_POINTER true
@@ -19,8 +19,33 @@ static __always_inline bool has_user_stack(struct task_struct *task, const struc
            saved->ip;
 }
 
-static __always_inline void take_user_stack(void *context, struct scratch_slot *slot,
-                                            struct task_struct *task, bool may_sleep)
+/* Where a program runs. All but `at_entry` are known when it is compiled. */
+struct stack_source {
+    void *context;
+    bool in_uprobe;
+    bool may_sleep;
+    bool at_entry; /* of a user function */
+};
+
+static __always_inline void take_chain(struct stack_source source, struct scratch_slot *slot,
+                                       const struct task_struct *task)
+{
+    struct frame_chain *chain = (struct frame_chain *)slot->stack_bytes;
+    struct stack_record *record = &slot->record;
+    __u64 caller = 0;
+
+    record->user.size = take_frame_chain(source.context, chain, record->header.pid, source.may_sleep);
+    repair_frame_chain(slot, task);
+    if (source.in_uprobe && source.at_entry)
+        bpf_probe_read_user(&caller, sizeof(caller), (const void *)record->user.registers.value[REGISTER_SP]);
+    /* Newer kernels add it themselves, if the function starts by pushing the frame pointer. */
+    if (bpf_core_field_exists(task->utask->auprobe) && chain->count > 1 && chain->addresses[1] == caller)
+        caller = 0;
+    chain->missed_caller = caller;
+}
+
+static __always_inline void take_user_stack(struct stack_source source, struct scratch_slot *slot,
+                                            struct task_struct *task)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
     struct stack_record *record = &slot->record;
@@ -30,19 +55,19 @@ static __always_inline void take_user_stack(void *context, struct scratch_slot *
     arch_read_registers(&record->user.registers, saved);
     if (BY_FRAME_POINTER) {
         record->user_kind = USER_STACK_CHAIN;
-        record->user.size =
-            take_frame_chain(context, (void *)slot->stack_bytes, record->header.pid, may_sleep);
+        take_chain(source, slot, task);
     } else if (arch_is_32_bit(saved)) {
         record->user_kind = USER_STACK_32_BIT;
     } else {
         record->user_kind = USER_STACK_COPY;
         copy_user_stack(slot, task);
+        repair_stack_copy(slot, task);
     }
 }
 
 /* Returns the size of the record. */
-static __always_inline __u64 take_stacks(void *context, struct scratch_slot *slot, struct task_struct *task,
-                                         bool may_sleep)
+static __always_inline __u64 take_stacks(struct stack_source source, struct scratch_slot *slot,
+                                         struct task_struct *task)
 {
     struct stack_record *record = &slot->record;
 
@@ -50,10 +75,10 @@ static __always_inline __u64 take_stacks(void *context, struct scratch_slot *slo
     record->user_kind = USER_STACK_NONE;
     record->user.top = record->user.limit = 0;
     record->user.size = record->user.span_count = 0;
-    if (settings.stack.kernel)
-        record->kernel_size = (__s32)bpf_get_stack(context, record->kernel, sizeof(record->kernel), 0);
+    if (settings.stack.kernel && !source.in_uprobe)
+        record->kernel_size = (__s32)bpf_get_stack(source.context, record->kernel, sizeof(record->kernel), 0);
     if (settings.stack.user)
-        take_user_stack(context, slot, task, may_sleep);
+        take_user_stack(source, slot, task);
 
     __u64 size = record->user.size;
     OPAQUE(size);
@@ -61,17 +86,19 @@ static __always_inline __u64 take_stacks(void *context, struct scratch_slot *slo
 }
 
 /* Counts one event of the current task, and sends its stacks or counts their loss. */
-static __always_inline void send_stacks(void *context, struct task_struct *task, bool may_sleep)
+static __always_inline void send_stacks(struct stack_source source, struct task_struct *task)
 {
-    struct scratch_slot *slot = slot_claim();
+    void *workspace = workspace_claim();
 
     count(COUNTER_SEEN, 1);
-    if (!slot) {
+    if (!workspace) {
         count(COUNTER_NO_SLOT, 1);
         return;
     }
+
+    struct scratch_slot *slot = slot_in(workspace);
     describe_event(&slot->record.header, task);
-    if (!send(&slot->record, take_stacks(context, slot, task, may_sleep)))
+    if (!send(&slot->record, take_stacks(source, slot, task)))
         count(COUNTER_BUFFER_FULL, 1);
-    slot_release(slot);
+    workspace_release(workspace);
 }

@@ -122,18 +122,21 @@ static __always_inline bool is_target(const struct task_struct *task)
     const enum target_kind kind = settings.target.kind;
     const __u32 pid = task_pid(task);
 
-    if (!is_active())
+    if (!is_active() ||
+        (settings.target.only_cpu >= 0 && (__s32)bpf_get_smp_processor_id() != settings.target.only_cpu))
         return false;
     /* The idle tasks; or a task outside our namespace, which we could not tell from any other. */
     if (!pid)
         return kind == TARGET_EVERYTHING && settings.target.include_idle && !task->tgid;
-    if (kind != TARGET_EVERYTHING && !is_followed(pid))
+    if (pid == settings.target.excluded_pid || (kind != TARGET_EVERYTHING && !is_followed(pid)))
         return false;
     if (pid == settings.target.command_pid && (task->group_leader->flags & PF_FORKNOEXEC))
         return false;
     if (kind == TARGET_THREADS && !bpf_map_lookup_elem(&target_threads, &(__u32){task_tid(task)}))
         return false;
     if (kind == TARGET_CGROUP && !is_in_target_cgroup(task))
+        return false;
+    if (settings.target.only_uid >= 0 && (__u32)bpf_get_current_uid_gid() != settings.target.only_uid)
         return false;
     return passes_pinned_filters(task);
 }

@@ -17,7 +17,8 @@ static const struct command_line command_line = {
         "  profile -f --labels comm,tid --where thread_name=worker -p 185 10",
     .groups = (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
                                            &counting_options, &reach_options, &short_symbols_option,
-                                           &naming_options, &download_options, &output_options, NULL},
+                                           &naming_options, &download_options, &label_options,
+                                           &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(profile_bpf)
@@ -32,7 +33,7 @@ static struct error *profile(struct session *session)
 
 int main(int argc, char **argv)
 {
-    SCOPED(options) struct options options = options_for(command_line.tool, "samples");
+    struct options options = options_for(command_line.tool, "samples");
 
     return session_main(&command_line, argc, argv, &options, profile);
 }

@@ -54,7 +54,30 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 } KERNEL_TYPE;
 
+#define MAX_URETPROBE_DEPTH 64
+
+struct xol_area {
+    unsigned long vaddr; /* the return trampoline comes first in it */
+} KERNEL_TYPE;
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+} KERNEL_TYPE;
+
+struct return_instance {
+    unsigned long stack; /* where the return address was */
+    unsigned long orig_ret_vaddr;
+    bool chained; /* a tail call, or a second probe: the next one has the same address */
+    struct return_instance *next;
+} KERNEL_TYPE;
+
+struct uprobe_task {
+    struct return_instance *return_instances;
+    struct arch_uprobe *auprobe; /* came with the stack walk's knowing about a function's entry */
+} KERNEL_TYPE;
+
 struct mm_struct {
+    struct uprobes_state uprobes_state;
     unsigned long start_stack;
 } KERNEL_TYPE;
 
@@ -67,6 +90,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct mm_struct *mm;
+    struct uprobe_task *utask;
     struct css_set *cgroups;
     struct nsproxy *nsproxy;
     unsigned long sas_ss_sp; /* the alternate signal stack */

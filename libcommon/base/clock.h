@@ -4,14 +4,26 @@
 #include <stdint.h>
 #include <time.h>
 
+#define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
+
+static inline uint64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
 
 /* Returns CLOCK_MONOTONIC in nanoseconds. */
 static inline uint64_t clock_now(void)
 {
-    struct timespec now;
+    return clock_read(CLOCK_MONOTONIC);
+}
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+/* Returns the nanoseconds since 1970 at a time of that clock. */
+static inline uint64_t clock_to_unix(uint64_t time)
+{
+    return time + (clock_read(CLOCK_REALTIME) - clock_now());
 }

@@ -84,10 +84,11 @@ size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point)
     return *code_point < smallest_of_length[length] || *code_point > 0x10ffff || surrogate ? 0 : length;
 }
 
-static bool is_harmless(uint32_t c)
+bool is_harmless_character(uint32_t code_point)
 {
-    const bool control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
-    const bool breaks_or_reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+    const bool control = code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f);
+    const bool breaks_or_reorders =
+        (code_point >= 0x2028 && code_point <= 0x202e) || (code_point >= 0x2066 && code_point <= 0x2069);
 
     return !control && !breaks_or_reorders;
 }
@@ -101,7 +102,7 @@ void text_append_escaped_bytes(struct text *text, const void *bytes, size_t size
         uint32_t code_point;
         const size_t length = utf8_decode(input + i, size - i, &code_point);
 
-        if (length && is_harmless(code_point)) {
+        if (length && is_harmless_character(code_point)) {
             i += length;
             continue;
         }

@@ -33,3 +33,6 @@ void text_append_escaped(struct text *text, const char *string);
 
 /* Returns the length of the UTF-8 character that starts `bytes`, or 0 if none does. */
 size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point);
+
+/* Whether text_append_escaped() leaves this character as it is. */
+bool is_harmless_character(uint32_t code_point);

@@ -5,6 +5,7 @@
 #include "capture/kernel_namer.h"
 #include "capture/loader.h"
 #include "capture/stack_decoder.h"
+#include "capture/tracer_frames.h"
 
 /* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
 #define LONGEST_DELAY SECOND
@@ -18,6 +19,7 @@ struct capture {
     struct stack_decoder *decoder;
     struct channel *channel;
     struct kernel_name_service kernel_names;
+    bool hides_tracer;
     uint64_t emptied_at;
 };
 
@@ -34,11 +36,10 @@ static struct error *load(const struct capture_request *request, struct target *
         .max_bytes = by_frame_pointer       ? sizeof(struct frame_chain)
                      : request->stacks.user ? request->stacks.max_bytes
                                             : 0,
-        .slots_per_cpu = 1,
     };
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
-    TRY(channel_configure(bpf, request->events_per_second, &settings->stack));
+    TRY(channel_configure(bpf, &request->channel, &settings->stack));
     TRY(chain_decoder_configure(bpf, by_frame_pointer ? request->stacks.buckets : 1));
     TRY(loader_load(request->skeleton));
     return target_attach(target, bpf);
@@ -65,11 +66,15 @@ struct error *capture_open(const struct capture_request *request, struct target 
     AUTO(capture) struct capture *capture = malloc(sizeof(*capture));
 
     TRY_ALLOC(capture);
-    *capture = (struct capture){.bpf = *request->skeleton->obj, .target = target, .locator = locator};
+    *capture = (struct capture){.bpf = *request->skeleton->obj,
+                                .target = target,
+                                .locator = locator,
+                                .hides_tracer = request->hides_tracer};
     TRY(load(request, target));
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
-    if (request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY)
+    if (request->needs_mappings ||
+        (request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY))
         TRY(tracker_start(target, (struct module_listener){let_go, capture}, &capture->tracker));
     TRY(stack_decoder_new(capture->bpf, capture->tracker, locator, request->stacks.max_frames,
                           &capture->decoder));
@@ -122,7 +127,18 @@ struct error *capture_stop(struct capture *capture)
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
                              const struct stack **stack)
 {
-    return stack_decoder_decode(capture->decoder, record, rest, stack);
+    struct stack *decoded;
+
+    TRY(stack_decoder_decode(capture->decoder, record, rest, &decoded));
+    *stack = decoded;
+    return capture->hides_tracer ? drop_tracer_frames(capture->symbolizer, decoded) : NULL;
+}
+
+struct error *capture_address_space(struct capture *capture, uint32_t pid, uint64_t time,
+                                    const struct address_space **space)
+{
+    *space = NULL;
+    return capture->tracker ? tracker_find(capture->tracker, pid, time, space) : NULL;
 }
 
 struct error *capture_counters(const struct capture *capture, uint64_t counters[COUNTER_COUNT])

@@ -4,6 +4,7 @@
 
 #include "capture/channel.h"
 #include "capture/target.h"
+#include "process/address_space.h"
 #include "symbols/symbolizer.h"
 #include "unwind/stack.h"
 
@@ -25,7 +26,9 @@ struct stack_options {
 struct capture_request {
     struct bpf_object_skeleton *skeleton; /* opened, and not yet loaded */
     struct capture_settings *settings;    /* in its read-only data */
-    uint64_t events_per_second;           /* expected at most, to size the buffer by */
+    struct channel_needs channel;
+    bool needs_mappings; /* even with no user stacks */
+    bool hides_tracer;   /* kernel stacks start in the tracing machinery, which is to be left out */
     struct stack_options stacks;
     struct naming_options naming;
     record_handler *handler;
@@ -65,6 +68,10 @@ struct error *capture_stop(struct capture *capture);
 /* For the handler: `rest` is what follows the record. The result is valid until the next call. */
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
                              const struct stack **stack);
+
+/* For the handler: finds the address space that an event happened in; NULL if that is not known. */
+struct error *capture_address_space(struct capture *capture, uint32_t pid, uint64_t time,
+                                    const struct address_space **space);
 
 struct error *capture_counters(const struct capture *capture, uint64_t counters[COUNTER_COUNT]);
 

@@ -83,6 +83,15 @@ static bool is_debris(const struct frame *frame, size_t depth, const struct chai
     return frame->kind == FRAME_UNKNOWN && (request->space || depth == 1 || frame->offset < ARCH_PAGE_SIZE);
 }
 
+static void insert_caller(struct frame_chain *chain)
+{
+    memmove(&chain->addresses[2], &chain->addresses[1], (MAX_CHAIN_FRAMES - 2) * sizeof(chain->addresses[0]));
+    memmove(&chain->frames[2], &chain->frames[1], (MAX_CHAIN_FRAMES - 2) * sizeof(chain->frames[0]));
+    chain->addresses[1] = chain->missed_caller;
+    chain->frames[1] = (struct bpf_stack_build_id){.status = BPF_STACK_BUILD_ID_IP};
+    chain->count++;
+}
+
 struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct chain_request *request,
                                    struct stack *stack)
 {
@@ -92,6 +101,9 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     memcpy(&chain, request->chain.data, MIN(request->chain.size, sizeof(chain)));
     if (chain.stack_id >= 0 && bpf_map_lookup_elem(decoder->stack_map, &chain.stack_id, chain.frames))
         return error_errno(errno, "cannot read the stack map");
+
+    if (chain.missed_caller)
+        insert_caller(&chain);
 
     size_t count = MIN(chain.count, MIN(MAX_CHAIN_FRAMES, request->max_frames));
     const bool was_cut = count == MAX_CHAIN_FRAMES || count < chain.count;

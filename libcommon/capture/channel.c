@@ -10,6 +10,7 @@ enum {
     RECORDS_PER_READ = 1024,
     /* The buffer holds a tenth of a second of these: far more than the usual 3 KiB. */
     GENEROUS_RECORD_SIZE = 16 * 1024,
+    SPARE_SLOTS = 32,
     SMALLEST_RING = 1 << 20,
     LARGEST_RING = 128 << 20,
 };
@@ -23,20 +24,26 @@ struct channel {
     uint64_t received;
 };
 
-struct error *channel_configure(struct bpf_object *bpf, uint64_t events_per_second,
+struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,
                                 struct stack_settings *settings)
 {
+    settings->cpu_slots = possible_cpu_count();
+    settings->spare_slots = needs->is_preemptible ? SPARE_SLOTS : 0;
+    settings->slot_offset = (uint32_t)align_up(MAX(needs->workspace_size, sizeof(uint64_t)), 8);
+
     struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
-    const uint64_t slot_size =
-        align_up(sizeof(struct scratch_slot) + settings->max_bytes + ARCH_RED_ZONE + ARCH_PAGE_SIZE, 8);
-    const uint64_t wanted = MAX(events_per_second / 10 * GENEROUS_RECORD_SIZE, 4 * slot_size);
-    uint32_t ring_size = SMALLEST_RING;
+    const uint64_t slot_size = align_up(settings->slot_offset + sizeof(struct scratch_slot) +
+                                            settings->max_bytes + ARCH_RED_ZONE + ARCH_PAGE_SIZE,
+                                        8);
+    const uint64_t wanted =
+        MAX(needs->buffer_size ?: needs->events_per_second / 10 * GENEROUS_RECORD_SIZE, 4 * slot_size);
+    uint32_t ring_size = needs->buffer_size ? (uint32_t)getpagesize() : SMALLEST_RING;
 
     while (ring_size < wanted && ring_size < LARGEST_RING)
         ring_size *= 2;
     settings->wake_threshold = ring_size / 8;
     if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "events"), ring_size) ||
-        bpf_map__set_max_entries(scratch, possible_cpu_count() * settings->slots_per_cpu) ||
+        bpf_map__set_max_entries(scratch, settings->cpu_slots + settings->spare_slots) ||
         bpf_map__set_value_size(scratch, (uint32_t)slot_size))
         return error_errno(errno, "cannot size the BPF buffers");
     return NULL;

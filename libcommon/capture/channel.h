@@ -7,8 +7,15 @@
 #include "base/reader.h"
 #include "bpf/records.h"
 
-/* Before `bpf` is loaded: sizes the buffers for `events_per_second`, and finishes `settings` to match. */
-struct error *channel_configure(struct bpf_object *bpf, uint64_t events_per_second,
+struct channel_needs {
+    uint64_t events_per_second; /* expected at most, unless ... */
+    uint64_t buffer_size;       /* ... this is not 0 */
+    uint32_t workspace_size;    /* what the tool keeps before its scratch slot; 0 for nothing */
+    bool is_preemptible;        /* a program may be preempted or interrupted by another of ours */
+};
+
+/* Before `bpf` is loaded: sizes the buffers, and finishes `settings` to match. */
+struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,
                                 struct stack_settings *settings);
 
 typedef struct error *record_handler(void *context, struct bytes record);

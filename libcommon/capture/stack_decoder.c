@@ -82,7 +82,7 @@ static struct error *decode_user(struct stack_decoder *decoder, const struct sta
 }
 
 struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct stack_record *record,
-                                   struct bytes rest, const struct stack **result)
+                                   struct bytes rest, struct stack **result)
 {
     decoder->stack = (struct stack){.frames = decoder->stack.frames};
     decoder->stack.frames.count = 0;

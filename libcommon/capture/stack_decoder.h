@@ -15,7 +15,7 @@ DEFINE_AUTO(stack_decoder)
 
 /* `rest` is what follows the record. The result is valid until the next call. */
 struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct stack_record *record,
-                                   struct bytes rest, const struct stack **result);
+                                   struct bytes rest, struct stack **result);
 
 /* Lets go of all that was read from a module's files. */
 void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module);

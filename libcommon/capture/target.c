@@ -95,6 +95,9 @@ struct error *target_open(const struct target_spec *spec, uint32_t command_pid, 
         .command_pid = command_pid,
         .follow_children =
             spec->follow || spec->command || spec->cgroup || kind_of(spec) == TARGET_EVERYTHING,
+        .excluded_pid = spec->exclude_self ? (uint32_t)getpid() : 0,
+        .only_cpu = spec->only_cpu,
+        .only_uid = spec->only_uid,
         .include_idle = spec->include_idle,
         .filter_by_cgroup_map = spec->cgroup_map,
         .filter_by_mount_namespace_map = spec->mount_namespace_map,
@@ -220,6 +223,27 @@ struct error *target_list_running(const struct target *target, struct pid_list *
     for (uint32_t pid = 0; !target->spec->command && (pid = next_followed(target, pid));)
         TRY_ALLOC(VECTOR_PUSH(pids, pid));
     return NULL;
+}
+
+static bool is_listed(const struct pid_list *pids, uint32_t pid)
+{
+    VECTOR_FOR_EACH (listed, pids)
+        if (*listed == pid)
+            return true;
+    return false;
+}
+
+struct error *target_list_named(const struct target *target, struct pid_list *pids)
+{
+    VECTOR_FOR_EACH (member, &target->members)
+        if (!target->spec->command && !is_listed(pids, member->pid))
+            TRY_ALLOC(VECTOR_PUSH(pids, member->pid));
+    return target->cgroup ? cgroup_list_processes(target->cgroup, pids) : NULL;
+}
+
+bool target_is_fixed(const struct target *target)
+{
+    return !target->settings.follow_children;
 }
 
 int target_proc(const struct target *target)

@@ -14,6 +14,9 @@ struct target_spec {
     char *const *command;
     bool follow;
     bool include_idle;
+    bool exclude_self;
+    int32_t only_cpu;       /* negative for all */
+    int64_t only_uid;       /* the same */
     const char *cgroup_map; /* pinned maps that narrow any of those */
     const char *mount_namespace_map;
 };
@@ -42,6 +45,12 @@ bool target_follows_child_of(const struct target *target, uint32_t parent);
 
 /* Appends the processes that are targets already, and so have mappings that no event will tell of. */
 struct error *target_list_running(const struct target *target, struct pid_list *pids);
+
+/* Appends the processes that the user named, each once: by pid, by a thread, or by their cgroup. */
+struct error *target_list_named(const struct target *target, struct pid_list *pids);
+
+/* Whether there will never be targets besides those. */
+bool target_is_fixed(const struct target *target);
 
 /* Returns a descriptor for /proc, which the target owns. */
 int target_proc(const struct target *target);

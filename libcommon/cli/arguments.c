@@ -145,6 +145,23 @@ struct error *parse_number(const char *what, const char *text, uint64_t least, u
                        what, least, most);
 }
 
+struct error *parse_seconds(const char *what, const char *text, uint64_t *seconds)
+{
+    return parse_number(what, text, 1, INT32_MAX, seconds);
+}
+
+struct error *parse_cpu(const char *what, const char *text, int32_t *cpu)
+{
+    uint64_t number;
+
+    *cpu = -1;
+    if (!strcmp(text, "-1"))
+        return NULL;
+    TRY(parse_number(what, text, 0, INT32_MAX, &number));
+    *cpu = (int32_t)number;
+    return NULL;
+}
+
 struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size)
 {
     const char *end = scan_number(text, size);

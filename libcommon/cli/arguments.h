@@ -27,6 +27,10 @@ error_t arguments_check(const struct argp_state *state, struct error *error);
 struct error *parse_number(const char *what, const char *text, uint64_t least, uint64_t most,
                            uint64_t *number);
 
+/* The same for a time, and for a CPU, where -1 is bcc's way to say all. */
+struct error *parse_seconds(const char *what, const char *text, uint64_t *seconds);
+struct error *parse_cpu(const char *what, const char *text, int32_t *cpu);
+
 /* The same, with an optional K or M. */
 struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size);
 

@@ -16,9 +16,9 @@ __attribute__((format(printf, 2, 0))) static int print_libbpf_log(enum libbpf_pr
     return vfprintf(stderr, format, arguments);
 }
 
-struct console console_open(const char *tool, bool quiet, bool verbose)
+struct console console_open(const char *tool, bool quiet, bool shows_libbpf_log)
 {
-    libbpf_set_print(verbose ? print_libbpf_log : NULL);
+    libbpf_set_print(shows_libbpf_log ? print_libbpf_log : NULL);
     return (struct console){.tool = tool, .quiet = quiet, .is_terminal = isatty(STDERR_FILENO)};
 }
 

@@ -1,5 +1,7 @@
 #include "cli/counting.h"
 
+#include "base/clock.h"
+
 static struct error *count_record(void *context, struct bytes bytes)
 {
     struct counting *counting = context;
@@ -23,6 +25,19 @@ static struct error *count_record(void *context, struct bytes bytes)
     return NULL;
 }
 
+static struct error *start_tally(struct counting *counting)
+{
+    const struct options *options = counting->session->options;
+    const struct tally_options tally = {
+        .keys = &counting->keys,
+        .by_address = options->style.frames.address != ADDRESS_NONE,
+        .max_rows = options->max_rows,
+    };
+
+    tally_free(TAKE(counting->tally));
+    return tally_new(&tally, counting->session->symbolizer, &counting->tally);
+}
+
 struct error *counting_load(struct counting *counting, struct session *session,
                             struct capture_request request)
 {
@@ -37,13 +52,7 @@ struct error *counting_load(struct counting *counting, struct session *session,
     request.handler = count_record;
     request.context = counting;
     TRY(session_load(session, request));
-
-    const struct tally_options tally = {
-        .keys = &counting->keys,
-        .by_address = options->style.addresses,
-        .max_rows = options->max_rows,
-    };
-    return tally_new(&tally, session->symbolizer, &counting->tally);
+    return start_tally(counting);
 }
 
 void counting_deinit(struct counting *counting)
@@ -51,18 +60,52 @@ void counting_deinit(struct counting *counting)
     tally_free(counting->tally);
 }
 
-struct error *counting_report(struct counting *counting)
+static struct error *write_report(struct counting *counting)
 {
     struct session *session = counting->session;
     const struct options *options = session->options;
-    struct report report = {counting->tally, session->symbolizer, &counting->keys, options->style};
+    struct report report = {counting->tally, session->symbolizer, &counting->keys, options->style, NULL};
+    char time_of_day[16];
+    struct tm local;
 
     for (size_t i = 0; i < tally_row_count(counting->tally); i++) {
         const struct tally_row row = tally_row(counting->tally, i);
 
-        TRY(summary_add(&session->summary, session->symbolizer, &row));
+        TRY(summary_add(&session->summary, session->symbolizer, &row.stack, row.value));
     }
-    report.style.default_root = !options->has_label_keys;
-    TRY(options->writer->write(&report, output_stream(session->output)));
+    if (options->has_label_keys)
+        report.style.root = ROOT_LABELS;
+    if (options->timestamps && localtime_r(&(time_t){time(NULL)}, &local) &&
+        strftime(time_of_day, sizeof(time_of_day), "%T", &local))
+        report.heading = time_of_day;
+    return options->writer->write(&report, output_stream(session->output));
+}
+
+struct error *counting_run(struct counting *counting, const char *header)
+{
+    struct session *session = counting->session;
+    const uint64_t interval = session->options->interval * SECOND;
+
+    TRY(session_start(session, session->options->writer->takes_header ? header : NULL));
+    for (;;) {
+        const uint64_t elapsed = clock_now() - session->began;
+
+        TRY(session_collect(session,
+                            interval ? session->began + (elapsed / interval + 1) * interval : UINT64_MAX));
+        if (session->is_over)
+            return session_stop(session);
+        TRY(write_report(counting));
+        TRY(output_flush(session->output));
+        TRY(start_tally(counting));
+    }
+}
+
+struct error *counting_finish(struct counting *counting, const char *trailer)
+{
+    struct session *session = counting->session;
+
+    TRY(write_report(counting));
+    if (session->options->writer->takes_header)
+        fputs(trailer, output_stream(session->output));
     return session_finish(session);
 }

@@ -15,5 +15,9 @@ struct error *counting_load(struct counting *counting, struct session *session,
                             struct capture_request request);
 void counting_deinit(struct counting *counting);
 
-/* Writes the report and the closing line. */
-struct error *counting_report(struct counting *counting);
+/* Counts until the run is over, with a report after each interval but the last. `header` is for formats with
+ * room for one. */
+struct error *counting_run(struct counting *counting, const char *header);
+
+/* Writes the last report, `trailer` as it did the header, and the closing line. */
+struct error *counting_finish(struct counting *counting, const char *trailer);

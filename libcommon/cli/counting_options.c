@@ -1,8 +1,9 @@
+#include "base/file.h"
 #include "cli/arguments.h"
 #include "cli/options.h"
 
 enum {
-    OPTION_LABELS = 0x100,
+    OPTION_FORMAT = 0x100,
     OPTION_HASH_STORAGE_SIZE,
     OPTION_STACK_STORAGE_SIZE,
 };
@@ -10,20 +11,24 @@ enum {
 /* Each takes 5 KiB, and more gain nothing: a stack that finds no bucket is sent whole. */
 #define MOST_BUCKETS 16384
 
-static struct error *parse_keys(char *list, struct options *options)
+static struct error *choose_writer(struct options *options, const struct writer *writer)
 {
-    const size_t before = options->label_keys.count;
+    if (options->writer && options->writer != writer)
+        return error_usage("the formats %s and %s were both asked for; keep one", options->writer->name,
+                           writer->name);
+    options->writer = writer;
+    return NULL;
+}
 
-    options->has_label_keys = true;
-    if (!strcmp(list, "none"))
-        return NULL;
-    for (const char *key; (key = next_list_item(&list));) {
-        if (!strcmp(key, "none"))
-            return error_usage("--labels none means no root at all; give it alone");
-        TRY_ALLOC(VECTOR_PUSH(&options->label_keys, key));
-    }
-    if (options->label_keys.count == before)
-        return error_usage("--labels needs a key; give none, or some of: %s", builtin_label_keys);
+static struct error *settle(struct options *options)
+{
+    const char *path = options->output_path ?: "";
+
+    if (!options->stacks.kernel && !options->stacks.user)
+        return error_usage("-U and -K exclude each other; give neither for both stacks");
+    options->writer = writer_for_path(path) ?: options->writer ?: &text_writer;
+    if (path_ends_with(path, ".json") || path_ends_with(path, ".pb.gz"))
+        return error_usage("the format that %s asks for is not supported; use %s", path, writer_names);
     return NULL;
 }
 
@@ -45,8 +50,10 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case 'K':
         options->stacks.user = false;
         return 0;
-    case OPTION_LABELS:
-        return arguments_check(state, parse_keys(argument, options));
+    case OPTION_FORMAT:
+        if (!writer_named(argument))
+            return arguments_check(state, error_usage("unknown format '%s'; use %s", argument, writer_names));
+        return arguments_check(state, choose_writer(options, writer_named(argument)));
     case OPTION_HASH_STORAGE_SIZE:
         return arguments_check(
             state, parse_number("size for --hash-storage-size", argument, 1, INT32_MAX, &options->max_rows));
@@ -55,10 +62,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         options->stacks.buckets = (uint32_t)MIN(number, MOST_BUCKETS);
         return arguments_check(state, error);
     case ARGP_KEY_END:
-        if (!options->stacks.kernel && !options->stacks.user)
-            return arguments_check(state,
-                                   error_usage("-U and -K exclude each other; give neither for both stacks"));
-        return 0;
+        return arguments_check(state, settle(options));
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -74,7 +78,7 @@ static const struct argp_option table[] = {
      "Buckets for frame-pointer stacks (default 1024)", 0},
     {"folded", 'f', NULL, 0, "One line per stack, for flamegraph.pl", SECTION_OUTPUT},
     {"delimited", 'd', NULL, 0, "A mark between kernel and user frames", 0},
-    {"labels", OPTION_LABELS, "KEY,...", 0, "Root frames: comm, thread_name, pid, tid, cpu; or none", 0},
+    {"format", OPTION_FORMAT, "FORMAT", 0, "text (default) or folded", 0},
     {0},
 };
 

@@ -1,3 +1,6 @@
+#include <ctype.h>
+
+#include "base/file.h"
 #include "cli/arguments.h"
 #include "cli/options.h"
 
@@ -9,8 +12,22 @@ enum {
     OPTION_NO_DEBUGINFOD,
 };
 
-static struct error *parse_paths(char *list, struct path_list *paths)
+struct error *refuse_file_after_offset(const struct argp_state *state)
 {
+    const char *next = state->next < state->argc ? state->argv[state->next] : "";
+    const bool is_last = state->next && path_ends_with(state->argv[state->next - 1], "s");
+
+    /* A pattern with a path in it has a colon too, and no duration or kernel function is spelt like these. */
+    if (is_last && *next != '-' && !strchr(next, ':') &&
+        (strpbrk(next, "/,") || strstr(next, ".so") || path_ends_with(next, ".debug") ||
+         (!isdigit((unsigned char)*next) && !access(next, F_OK))))
+        return error_usage("here -s is bcc's --offset, and takes no file; use --symbols %s", next);
+    return NULL;
+}
+
+struct error *parse_symbol_paths(char *list, struct options *options)
+{
+    struct path_list *paths = &options->files.supplied;
     const size_t before = paths->count;
 
     for (const char *path; (path = next_list_item(&list));)
@@ -25,7 +42,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     switch (key) {
     case 's':
     case OPTION_SYMBOLS:
-        return arguments_check(state, parse_paths(argument, &options->files.supplied));
+        return arguments_check(state, parse_symbol_paths(argument, options));
     case OPTION_LINES:
         options->naming.lines = true;
         return 0;

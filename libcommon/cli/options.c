@@ -5,12 +5,16 @@ struct options options_for(const char *tool, const char *unit)
     return (struct options){
         .tool = tool,
         .unit = unit,
+        .target = {.only_cpu = -1, .only_uid = -1},
         .sampling.cpu = -1,
         .stacks =
             {.kernel = true, .user = true, .buckets = 1024, .max_frames = 1024, .max_bytes = 128 * 1024},
         .files.debuginfod = true,
         .naming = {.inlines = true, .demangle = true},
         .max_rows = 500000,
+        .style = {.root = ROOT_DASHED,
+                  .frames = {.indent = "    ", .offset = true, .module = true},
+                  .count_indent = "        "},
     };
 }
 

@@ -16,6 +16,7 @@ struct options {
     const char *unit; /* what it counts, in the plural */
     struct target_spec target;
     uint64_t duration; /* in seconds; 0 for no limit */
+    uint64_t interval; /* between reports, in seconds; 0 for just one */
     struct sampling sampling;
     struct stack_options stacks;
 
@@ -30,8 +31,10 @@ struct options {
     const char *output_path;
     const struct writer *writer;
     struct report_style style;
+    bool timestamps; /* each report in text starts with the time of day */
     bool quiet;
     bool verbose;
+    bool shows_libbpf_log;
 };
 
 /* Returns the defaults. */
@@ -54,14 +57,19 @@ extern const struct argp reach_options;        /* --unwind, --max-depth, --max-s
 extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, --no-demangle */
 extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
 extern const struct argp download_options;     /* --no-debuginfod */
-extern const struct argp counting_options;     /* -f, -d, -U, -K, --labels, ... */
-extern const struct argp output_options;       /* -o, --format, -q, -v */
+extern const struct argp label_options;        /* --labels */
+extern const struct argp counting_options;     /* -f, --format, -d, -U, -K, ... */
+extern const struct argp output_options;       /* -o, -q */
+extern const struct argp verbose_option;       /* -v */
+
+/* Takes the value of --symbols. */
+struct error *parse_symbol_paths(char *list, struct options *options);
+
+/* For the parser of a -s that is bcc's --offset: fails if the user seems to have meant --symbols. */
+struct error *refuse_file_after_offset(const struct argp_state *state);
 
 /* Appends bcc's header for a sampling tool. */
 void describe_sampling(const struct options *options, struct text *header);
 
 /* Appends who is traced, as in "PID [1, 2]". */
 void describe_target(const struct target_spec *target, struct text *text);
-
-/* Sets the format, unless another has been asked for. */
-struct error *choose_writer(struct options *options, const struct writer *writer);

@@ -10,11 +10,11 @@ struct error *sampling_run(struct session *session, struct capture_request reque
     SCOPED(perf_events) struct perf_events clocks = {0};
     SCOPED(text) struct text header = {0};
 
-    request.events_per_second = sampling_rate(&options->sampling);
+    request.channel.events_per_second = sampling_rate(&options->sampling);
     TRY(counting_load(&counting, session, request));
     TRY(sampler_attach(&options->sampling, program, &clocks));
     describe_sampling(options, &header);
-    TRY(session_run(session, text_string(&header)));
+    TRY(counting_run(&counting, text_string(&header)));
     perf_events_deinit(&clocks);
-    return counting_report(&counting);
+    return counting_finish(&counting, "");
 }

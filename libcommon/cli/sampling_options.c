@@ -6,18 +6,6 @@
 
 #define DEFAULT_FREQUENCY 49 /* not 50, so that it does not keep step with periodic work */
 
-static struct error *parse_cpu(const char *text, int *cpu)
-{
-    uint64_t number;
-
-    *cpu = -1;
-    if (!strcmp(text, "-1")) /* bcc's way to say all */
-        return NULL;
-    TRY(parse_number("CPU for -C", text, 0, INT32_MAX, &number));
-    *cpu = (int)number;
-    return NULL;
-}
-
 static struct error *settle_rate(struct sampling *sampling)
 {
     if (sampling->frequency && sampling->period)
@@ -40,7 +28,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         return arguments_check(state,
                                parse_number("count for -c", argument, 1, INT64_MAX, &sampling->period));
     case 'C':
-        return arguments_check(state, parse_cpu(argument, &sampling->cpu));
+        return arguments_check(state, parse_cpu("CPU for -C", argument, &sampling->cpu));
     case 'I':
         options->target.include_idle = true;
         return 0;
@@ -48,7 +36,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         options->style.annotations = true;
         return 0;
     case 'A':
-        options->style.addresses = true;
+        options->style.frames.address = ADDRESS_PREFIXED;
         return 0;
     case ARGP_KEY_ARG:
         if (options->duration)
@@ -58,7 +46,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
                 state,
                 error_usage("'%s' is no good as the duration; give whole seconds, or put -- before a command",
                             argument));
-        return arguments_check(state, parse_number("duration", argument, 1, INT32_MAX, &options->duration));
+        return arguments_check(state, parse_seconds("duration", argument, &options->duration));
     case ARGP_KEY_END:
         return arguments_check(state, settle_rate(sampling));
     default:

@@ -48,10 +48,12 @@ static struct error *session_open(struct session *session, const struct options 
 
     *session = (struct session){
         .options = options,
-        .console = console_open(options->tool, options->quiet, options->verbose),
+        .console = console_open(options->tool, options->quiet, options->shows_libbpf_log),
         .signals = -1,
         .summary.unit = options->unit,
     };
+    /* A command has the terminal to itself. */
+    session->shows_status = session->console.is_terminal && !options->target.command;
     if (options->target.command)
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
     TRY(signals_open(session->command, &session->signals));
@@ -97,45 +99,55 @@ static struct error *await(const struct session *session, uint64_t timeout)
     return fds[0].revents & (POLLERR | POLLHUP) ? error_errno(EPIPE, "cannot write the report") : NULL;
 }
 
-static struct error *collect(struct session *session, uint64_t began)
-{
-    const uint64_t deadline =
-        session->options->duration ? began + session->options->duration * SECOND : UINT64_MAX;
-    uint64_t seconds_shown = 0;
-    bool busy = false;
-
-    for (uint64_t now; (now = clock_now()) < deadline;) {
-        /* A command has the terminal to itself. */
-        if (session->console.is_terminal && !session->command && (now - began) / SECOND > seconds_shown) {
-            seconds_shown = (now - began) / SECOND;
-            TRY(read_counters(session));
-            console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s", session->summary.seen,
-                           session->summary.unit, seconds_shown);
-        }
-        TRY(await(session, busy ? 0 : MIN(TICK, deadline - now)));
-        if (signals_take(session->signals, session->command) || target_has_ended(session->target))
-            break;
-        TRY(capture_poll(session->capture, &busy));
-    }
-    return NULL;
-}
-
-struct error *session_run(struct session *session, const char *header)
+struct error *session_start(struct session *session, const char *header)
 {
     SCOPED(text) struct text who = {0};
 
+    session->began = clock_now();
     capture_start(session->capture);
-    const uint64_t began = clock_now();
     describe_target(&session->options->target, &who);
     console_say(&session->console, "ready: tracing %s", text_string(&who));
-    if (session->options->writer->takes_header) {
+    if (header) {
         fputs(header, output_stream(session->output));
         TRY(output_flush(session->output));
     }
-    if (session->command)
-        TRY(command_start(session->command));
-    TRY(collect(session, began));
+    return session->command ? command_start(session->command) : NULL;
+}
+
+static struct error *show_status(struct session *session, uint64_t seconds)
+{
+    if (!session->shows_status || seconds == session->seconds_shown)
+        return NULL;
+    session->seconds_shown = seconds;
+    TRY(read_counters(session));
+    console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s", session->summary.seen,
+                   session->summary.unit, seconds);
+    return NULL;
+}
+
+struct error *session_collect(struct session *session, uint64_t until)
+{
+    const uint64_t duration = session->options->duration;
+    const uint64_t deadline = duration ? session->began + duration * SECOND : UINT64_MAX;
+    bool busy = false;
+
+    until = MIN(until, deadline);
+    for (uint64_t now; !session->is_over && (now = clock_now()) < until;) {
+        TRY(show_status(session, (now - session->began) / SECOND));
+        TRY(await(session, busy ? 0 : MIN(TICK, until - now)));
+        if (signals_take(session->signals, session->command) || target_has_ended(session->target))
+            session->is_over = true;
+        else
+            TRY(capture_poll(session->capture, &busy));
+    }
+    /* Also when the tool has fallen so far behind that there was no time to wait at all. */
+    session->is_over |= until == deadline || signals_take(session->signals, session->command);
     console_clear_status(&session->console);
+    return NULL;
+}
+
+struct error *session_stop(struct session *session)
+{
     TRY(capture_stop(session->capture));
     return read_counters(session);
 }
@@ -210,8 +222,10 @@ int session_main(const struct command_line *line, int argc, char **argv, struct 
     struct session session;
     bool answered = false;
     struct error *error = arguments_parse(line, argc, argv, options, &options->target.command, &answered);
+    const int status = error || answered
+                           ? conclude(options->tool, error)
+                           : session_close(&session, session_open(&session, options) ?: tool(&session));
 
-    if (error || answered)
-        return conclude(options->tool, error);
-    return session_close(&session, session_open(&session, options) ?: tool(&session));
+    options_deinit(options);
+    return status;
 }

@@ -3,7 +3,9 @@
  * prepares the command, and then calls the tool, which goes through:
  *
  *     session_load     loads the tool's BPF; the tool then attaches its own programs
- *     session_run      starts the command, and hands records to the tool until something ends the run
+ *     session_start    takes events from now on, and starts the command
+ *     session_collect  hands records to the tool; again and again, until the run is over
+ *     session_stop     hands over the last of them
  *     session_finish   puts the report in place, and says how it went
  */
 #pragma once
@@ -26,9 +28,17 @@ struct session {
     struct capture *capture;
     struct symbolizer *symbolizer; /* the capture's */
     struct summary summary;
+
+    uint64_t began;
+    bool is_over;      /* the tool may set it too */
+    bool shows_status; /* on a terminal, once a second */
+    uint64_t seconds_shown;
 };
 
-/* Parses the command line into `options`, and calls `tool`. Reports any error, and returns the exit status.
+/*
+ * Parses the command line into `options`, which it takes over, and calls `tool`. Reports any error, and
+ * returns the exit status. A tool with options of its own keeps them in a structure that starts with the
+ * shared ones.
  */
 int session_main(const struct command_line *line, int argc, char **argv, struct options *options,
                  struct error *(*tool)(struct session *session));
@@ -36,8 +46,13 @@ int session_main(const struct command_line *line, int argc, char **argv, struct 
 /* The request's stack and naming options are taken from the session's. */
 struct error *session_load(struct session *session, struct capture_request request);
 
-/* `header` goes before the report, in a format that has room for one. */
-struct error *session_run(struct session *session, const char *header);
+/* `header` is printed first, if it is not NULL. */
+struct error *session_start(struct session *session, const char *header);
+
+/* Returns at the time `until`, or sooner if the run is over. */
+struct error *session_collect(struct session *session, uint64_t until);
+
+struct error *session_stop(struct session *session);
 
 /* Puts the finished report in place, and prints the closing line. */
 struct error *session_finish(struct session *session);

@@ -34,10 +34,12 @@ const char *event_label(struct event_labels *labels, const char *key)
     if (!builtin->is_number)
         return field;
 
+    char *digits = labels->numbers[(builtin->offset - offsetof(struct event_header, pid)) / sizeof(uint32_t)];
     uint32_t number;
+
     memcpy(&number, field, sizeof(number));
-    snprintf(labels->number, sizeof(labels->number), "%u", number);
-    return labels->number;
+    snprintf(digits, sizeof(labels->numbers[0]), "%u", number);
+    return digits;
 }
 
 bool label_key_exists(const char *key)
@@ -59,4 +61,11 @@ bool event_labels_match(struct event_labels *labels, const struct label_list *co
         if (!is_allowed(conditions, condition->key, event_label(labels, condition->key)))
             return false;
     return true;
+}
+
+void label_append(struct text *text, const char *key, const char *value)
+{
+    text_append_escaped(text, key);
+    text_append(text, "=");
+    text_append_escaped(text, value ?: "(none)");
 }

@@ -201,6 +201,21 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
     return occupant;
 }
 
+void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,
+                              struct frame *below, struct frame *above)
+{
+    uint64_t low = 0, high = UINT64_MAX;
+
+    for (const struct address_space *part = space; part; part = part->parent) {
+        for (const struct range *range; (range = any_overlap(part, low, address + 1));)
+            low = range->end;
+        for (const struct range *range; (range = any_overlap(part, address + 1, high));)
+            high = range->start;
+    }
+    address_space_locate(space, MIN(low - 1, address), false, time, below);
+    address_space_locate(space, high, false, time, above);
+}
+
 void address_space_visit_modules(const struct address_space *space,
                                  void (*visit)(const struct module *module))
 {

@@ -34,6 +34,11 @@ struct error *address_space_fill(struct address_space *space, const struct mappi
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
                           struct frame *frame);
 
+/* Gives the frames for the nearest code at or below `address`, and above it. Where there is none, it is
+ * unknown. */
+void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,
+                              struct frame *below, struct frame *above);
+
 /* Calls `visit` at least once for each module that address_space_locate() can give. */
 void address_space_visit_modules(const struct address_space *space,
                                  void (*visit)(const struct module *module));

@@ -48,31 +48,28 @@ static void add_frame(struct text *line, const char *name)
 
 static void add_root(const struct report *report, const struct tally_row *row, struct text *line)
 {
-    if (report->style.default_root) {
+    if (report->style.root != ROOT_LABELS) {
         add_frame(line, row->label_values[0]);
         return;
     }
     for (size_t i = 0; i < report->keys->count; i++) {
         const size_t start = begin_frame(line);
 
-        text_append_escaped(line, report->keys->items[i]);
-        text_append(line, "=");
-        text_append_escaped(line, row->label_values[i] ?: "(none)");
+        label_append(line, report->keys->items[i], row->label_values[i]);
         end_frame(line, start);
     }
 }
 
-static struct error *add_frames(const struct report *report, const uint32_t *ids, size_t count,
-                                enum stack_end end, struct text *line)
+static struct error *add_frames(const struct report *report, struct stack_part part, struct text *line)
 {
     const bool annotate = report->style.annotations;
 
-    if (end != STACK_WHOLE)
-        add_frame(line, end == STACK_KERNEL_MISSED ? "[Missed Kernel Stack]" : "[truncated]");
-    while (count-- > 0) {
+    if (part.end != STACK_WHOLE)
+        add_frame(line, stack_end_mark(part.end));
+    while (part.count-- > 0) {
         const struct named_frame *named;
 
-        TRY(symbolizer_name(report->symbolizer, ids[count], &named));
+        TRY(symbolizer_name(report->symbolizer, part.frames[part.count], &named));
         add_symbol(line, &named->physical, annotate && named->frame.kind == FRAME_KERNEL ? "_[k]" : "");
         for (size_t i = named->inlined_count; i-- > 0;)
             add_symbol(line, &named->inlined[i], annotate ? "_[i]" : "");
@@ -82,13 +79,11 @@ static struct error *add_frames(const struct report *report, const uint32_t *ids
 
 static struct error *render_row(const struct report *report, const struct tally_row *row, struct text *line)
 {
-    const size_t user_count = row->frame_count - row->kernel_count;
-
     add_root(report, row, line);
-    TRY(add_frames(report, row->frames + row->kernel_count, user_count, row->user_end, line));
-    if (report->style.delimited && user_count && row->kernel_count)
+    TRY(add_frames(report, row->stack.user, line));
+    if (report->style.delimited && row->stack.user.count && row->stack.kernel.count)
         add_frame(line, "-");
-    TRY(add_frames(report, row->frames, row->kernel_count, row->kernel_end, line));
+    TRY(add_frames(report, row->stack.kernel, line));
     if (!line->chars.count)
         add_frame(line, "[no frames]");
     return NULL;

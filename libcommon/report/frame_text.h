@@ -2,11 +2,13 @@
 #pragma once
 
 #include "base/text.h"
-#include "symbols/symbolizer.h"
+#include "report/numbered_stack.h"
 
 enum address_style {
     ADDRESS_NONE,
     ADDRESS_PREFIXED, /* with "0x" */
+    ADDRESS_LEFT,     /* bare, at that side of a column */
+    ADDRESS_RIGHT,
 };
 
 struct frame_style {
@@ -16,5 +18,13 @@ struct frame_style {
     bool module;
 };
 
+/* Appends the physical function alone, with no indent and no newline. */
+void frame_text_append_name(struct text *text, const struct named_frame *named,
+                            const struct frame_style *style);
+
 /* Appends a line for each inlined function, innermost first, and then one for the physical function. */
 void frame_text_append(struct text *text, const struct named_frame *named, const struct frame_style *style);
+
+/* Appends those lines for each frame, and one more if the stack is cut short. */
+struct error *frame_text_append_stack(struct text *text, struct symbolizer *symbolizer,
+                                      struct stack_part part, const struct frame_style *style);

@@ -18,6 +18,9 @@ struct paragraphs {
 
 void paragraphs_deinit(struct paragraphs *paragraphs);
 
+/* Adds `value` to the paragraph that reads `text`. */
+struct error *paragraphs_add(struct paragraphs *paragraphs, const struct text *text, uint64_t value);
+
 /* Appends a row, without its value, to `text`. */
 typedef struct error *row_renderer(const struct report *report, const struct tally_row *row,
                                    struct text *text);

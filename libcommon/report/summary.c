@@ -60,22 +60,30 @@ static struct error *blame(struct summary *summary, const struct nameless_file *
     return NULL;
 }
 
-struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer, const struct tally_row *row)
+static struct error *add_frames(struct summary *summary, struct symbolizer *symbolizer,
+                                struct stack_part part, uint64_t value)
 {
-    summary->rows++;
-    summary->reported += row->value;
-    summary->ends[row->user_end ?: row->kernel_end] += row->value;
-    for (size_t i = 0; i < row->frame_count; i++) {
+    for (size_t i = 0; i < part.count; i++) {
         const struct named_frame *named;
 
-        TRY(symbolizer_name(symbolizer, row->frames[i], &named));
-        summary->frames += row->value;
+        TRY(symbolizer_name(symbolizer, part.frames[i], &named));
+        summary->frames += value;
         if (named->is_named)
-            summary->named_frames += row->value;
+            summary->named_frames += value;
         else if (named->frame.kind != FRAME_KERNEL)
-            TRY(blame(summary, named->nameless_in, row->value));
+            TRY(blame(summary, named->nameless_in, value));
     }
     return NULL;
+}
+
+struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer,
+                          const struct numbered_stack *stack, uint64_t value)
+{
+    summary->rows++;
+    summary->reported += value;
+    summary->ends[stack->user.end ?: stack->kernel.end] += value;
+    TRY(add_frames(summary, symbolizer, stack->kernel, value));
+    return add_frames(summary, symbolizer, stack->user, value);
 }
 
 /* Rounds so that 100% means all and 0% means none. */
@@ -135,7 +143,7 @@ void summary_describe(const struct summary *summary, struct text *line)
     for (size_t i = 0; i < LOSS_COUNT; i++)
         lost += summary->lost[i];
     text_printf(line, "%" PRIu64 " %s, ", summary->reported, summary->unit);
-    if (summary->reported) {
+    if (summary->frames) {
         append_share(line, summary->ends[STACK_WHOLE], summary->reported);
         text_append(line, " whole stacks, ");
         append_share(line, summary->named_frames, summary->frames);
@@ -149,6 +157,8 @@ void summary_describe(const struct summary *summary, struct text *line)
     }
     if (summary->filtered)
         text_printf(line, "; %" PRIu64 " filtered out", summary->filtered);
+    if (summary->faults)
+        text_printf(line, "; %" PRIu64 " with a value that could not be had", summary->faults);
     describe_missing_stacks(summary, line);
     describe_missing_names(summary, line);
 }

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "report/tally.h"
+#include "report/numbered_stack.h"
 
 enum loss {
     LOSS_BUFFER_FULL,
@@ -19,6 +19,7 @@ struct summary {
     uint64_t reported;
     uint64_t filtered;
     uint64_t lost[LOSS_COUNT];
+    uint64_t faults; /* reported events whose expressions met a null pointer or the like */
     uint64_t mapping_overflows;
     uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */
     uint64_t frames;                /* each counted as often as its stack */
@@ -29,9 +30,9 @@ struct summary {
 
 void summary_deinit(struct summary *summary);
 
-/* Enters a stack as reported, `row->value` times. */
+/* Enters a stack as reported, `value` times. */
 struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer,
-                          const struct tally_row *row);
+                          const struct numbered_stack *stack, uint64_t value);
 
 /* Appends the closing line: the totals, and what would mend the largest gap. */
 void summary_describe(const struct summary *summary, struct text *line);

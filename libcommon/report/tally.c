@@ -116,15 +116,14 @@ size_t tally_row_count(const struct tally *tally)
 struct tally_row tally_row(const struct tally *tally, size_t index)
 {
     const struct interned *entry = &tally->rows.entries.items[index];
-    const uint32_t *key = entry->bytes;
+    const uint32_t *key = entry->bytes, kernel_count = key[KEY_KERNEL_COUNT];
 
     return (struct tally_row){
         .label_values = (const char *const *)tally->label_sets.entries.items[key[KEY_LABELS]].bytes,
-        .frames = key + KEY_FRAMES,
-        .frame_count = entry->size / sizeof(*key) - KEY_FRAMES,
-        .kernel_count = key[KEY_KERNEL_COUNT],
-        .kernel_end = (enum stack_end)key[KEY_KERNEL_END],
-        .user_end = (enum stack_end)key[KEY_USER_END],
+        .stack.kernel = {key + KEY_FRAMES, kernel_count, (enum stack_end)key[KEY_KERNEL_END]},
+        .stack.user = {key + KEY_FRAMES + kernel_count,
+                       entry->size / sizeof(*key) - KEY_FRAMES - kernel_count,
+                       (enum stack_end)key[KEY_USER_END]},
         .value = tally->values.items[index],
     };
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "labels/labels.h"
-#include "symbols/symbolizer.h"
-#include "unwind/stack.h"
+#include "report/numbered_stack.h"
 
 struct tally_options {
     const struct key_list *keys; /* the labels that tell rows apart */
@@ -13,11 +12,7 @@ struct tally_options {
 
 struct tally_row {
     const char *const *label_values; /* one for each key; NULL where the event had none */
-    const uint32_t *frames; /* the symbolizer's ids, innermost first: the kernel's, then the user's */
-    size_t frame_count;
-    size_t kernel_count;
-    enum stack_end kernel_end;
-    enum stack_end user_end;
+    struct numbered_stack stack;
     uint64_t value;
 };
 

@@ -1,55 +1,36 @@
 /* bcc's multi-line layout: each stack leaf first, then whose it was and its count; the largest last. */
 #include <inttypes.h>
 
-#include "report/frame_text.h"
 #include "report/paragraphs.h"
 
-static struct error *add_frames(const struct report *report, const uint32_t *ids, size_t count,
-                                enum stack_end end, struct text *text)
+static void add_labels(const struct report *report, const struct tally_row *row, struct text *text)
 {
-    const struct frame_style style = {
-        .indent = "    ",
-        .address = report->style.addresses ? ADDRESS_PREFIXED : ADDRESS_NONE,
-        .offset = true,
-        .module = true,
-    };
-
-    for (size_t i = 0; i < count; i++) {
-        const struct named_frame *named;
-
-        TRY(symbolizer_name(report->symbolizer, ids[i], &named));
-        frame_text_append(text, named, &style);
+    for (size_t i = 0; i < report->keys->count; i++) {
+        text_printf(text, "    %-16s ", "-");
+        label_append(text, report->keys->items[i], row->label_values[i]);
+        text_append(text, "\n");
     }
-    if (end != STACK_WHOLE)
-        text_append(text, end == STACK_KERNEL_MISSED ? "    [Missed Kernel Stack]\n" : "    [truncated]\n");
-    return NULL;
 }
 
 static void add_root(const struct report *report, const struct tally_row *row, struct text *text)
 {
-    if (report->style.default_root) {
-        text_printf(text, "    %-16s ", "-");
+    const enum root_style style = report->style.root;
+
+    if (style == ROOT_LABELS) {
+        add_labels(report, row, text);
+    } else if (style != ROOT_HIDDEN) {
+        text_printf(text, style == ROOT_DASHED ? "    %-16s " : "    %s", style == ROOT_DASHED ? "-" : "");
         text_append_escaped(text, row->label_values[0]);
-        text_printf(text, " (%s)\n", row->label_values[1]);
-        return;
-    }
-    for (size_t i = 0; i < report->keys->count; i++) {
-        text_printf(text, "    %-16s ", "-");
-        text_append_escaped(text, report->keys->items[i]);
-        text_append(text, "=");
-        text_append_escaped(text, row->label_values[i] ?: "(none)");
-        text_append(text, "\n");
+        text_printf(text, style == ROOT_DASHED ? " (%s)\n" : " [%s]\n", row->label_values[1]);
     }
 }
 
 static struct error *render_row(const struct report *report, const struct tally_row *row, struct text *text)
 {
-    const size_t user_count = row->frame_count - row->kernel_count;
-
-    TRY(add_frames(report, row->frames, row->kernel_count, row->kernel_end, text));
-    if (report->style.delimited && user_count && row->kernel_count)
+    TRY(frame_text_append_stack(text, report->symbolizer, row->stack.kernel, &report->style.frames));
+    if (report->style.delimited && row->stack.user.count && row->stack.kernel.count)
         text_append(text, "    --\n");
-    TRY(add_frames(report, row->frames + row->kernel_count, user_count, row->user_end, text));
+    TRY(frame_text_append_stack(text, report->symbolizer, row->stack.user, &report->style.frames));
     add_root(report, row, text);
     return NULL;
 }
@@ -68,8 +49,10 @@ static struct error *write_text(const struct report *report, FILE *stream)
     TRY(paragraphs_render(&records, report, render_row));
     VECTOR_SORT(&records.list, by_value);
     fputc('\n', stream);
+    if (report->heading)
+        fprintf(stream, "%s\n", report->heading);
     VECTOR_FOR_EACH (record, &records.list)
-        fprintf(stream, "%s        %" PRIu64 "\n\n", record->text, record->value);
+        fprintf(stream, "%s%s%" PRIu64 "\n\n", record->text, report->style.count_indent, record->value);
     return NULL;
 }
 

@@ -3,17 +3,24 @@
 
 #include <stdio.h>
 
+#include "report/frame_text.h"
 #include "report/tally.h"
 
+/* With no --labels, the tally's keys are the thread's name and an id, and text shows them as bcc's tool does.
+ */
+enum root_style {
+    ROOT_LABELS,   /* key=value */
+    ROOT_DASHED,   /* "-  name (id)" */
+    ROOT_BRACKETS, /* "name [id]" */
+    ROOT_HIDDEN,
+};
+
 struct report_style {
-    /*
-     * With no --labels, the tally's keys are the thread's name and an id. They are shown in bcc's way, and
-     * not as key=value.
-     */
-    bool default_root;
-    bool delimited;   /* a line between kernel and user frames */
-    bool annotations; /* "_[k]" after kernel frames */
-    bool addresses;
+    enum root_style root;
+    struct frame_style frames; /* in text */
+    const char *count_indent;  /* the same */
+    bool delimited;            /* a line between kernel and user frames */
+    bool annotations;          /* "_[k]" after kernel frames */
 };
 
 struct report {
@@ -21,6 +28,7 @@ struct report {
     struct symbolizer *symbolizer;
     const struct key_list *keys;
     struct report_style style;
+    const char *heading; /* a line that text starts with; or NULL */
 };
 
 struct writer {

@@ -50,7 +50,11 @@ static bool add(struct rig *rig, const char *thread, uint64_t leaf, uint64_t val
 
 static void expect_report(const struct rig *rig, const struct writer *writer, const char *expected)
 {
-    const struct report report = {rig->tally, rig->symbolizer, &rig->keys, {.default_root = true}};
+    const struct report_style style = {.root = ROOT_DASHED,
+                                       .frames = {.indent = "    ", .offset = true, .module = true},
+                                       .count_indent = "        "};
+    const struct report report = {
+        .tally = rig->tally, .symbolizer = rig->symbolizer, .keys = &rig->keys, .style = style};
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);

@@ -1,0 +1,40 @@
+/* What user space tells BPF about each probe site, and what `trace` sends back. */
+#pragma once
+
+#include "bpf/bytecode.h"
+#include "bpf/records.h"
+
+enum site_role {
+    ROLE_EVENT,
+    ROLE_SAVE_ENTRY, /* no event: leaves values for the return probe numbered `pair` */
+    ROLE_EVENT_WITH_ENTRY,
+};
+
+/* A site's number is its attach cookie. */
+struct probe_site {
+    enum site_role role;
+    __u32 pair;
+    __u32 first_instruction;
+    __u32 instruction_count;
+    bool is_user_entry; /* on a function's first instruction, or at least before it has pushed anything */
+};
+
+struct probe_settings {
+    __u32 cell_size; /* of one string, with its NUL */
+    __u32 cell_count;
+};
+
+/* Followed by the cells, padded to 8 bytes; then by a stack_record, if any stack is wanted. */
+struct probe_record {
+    struct event_header header;
+    __u64 site;
+    struct vm_output output;
+};
+
+/* The start of a scratch slot in `trace`. */
+struct probe_workspace {
+    __u64 busy;
+    struct vm_state vm;
+    struct probe_record record;
+    char cells[];
+};

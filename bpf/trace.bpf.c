@@ -1,0 +1,105 @@
+/* On each hit of a probe, runs its bytecode, and sends the values and stacks of the events that pass. */
+#define UPROBE_MAY_SLEEP 1
+#include "bpf/probes.h"
+#include "bpf/vm_host.h"
+
+/* One call of a function, so that recursion and interrupts do not mix up entries. */
+struct call {
+    __u32 thread;
+    __u32 pair;
+    __u64 stack_mark;
+};
+
+/* A call that never returns is pushed out in time. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1);
+    __type(key, struct call);
+    __type(value, struct vm_entry);
+} entries SEC(".maps");
+
+static __always_inline void set_inputs(const struct hit *hit, __u64 *inputs)
+{
+    if (hit->hook == BY_UPROBE || hit->hook == BY_KPROBE)
+        arch_read_registers((struct registers *)&inputs[INPUT_REGISTER], hit->context);
+    if (hit->hook == BY_TRACEPOINT)
+        inputs[INPUT_RECORD] = (__u64)hit->context;
+    for (__u32 i = 0; i < VM_MAX_ARGUMENTS && (hit->hook == BY_FENTRY || hit->hook == BY_FEXIT); i++)
+        bpf_get_func_arg(hit->context, i, &inputs[INPUT_ARGUMENT + i]);
+    if (hit->hook == BY_FEXIT)
+        bpf_get_func_ret(hit->context, &inputs[INPUT_RESULT]);
+}
+
+/* The mark is the same at a call's entry and its return. A system call needs none, since it does not nest. */
+static __always_inline struct call identify_call(const struct hit *hit, const struct vm_state *vm)
+{
+    struct call call = {.thread = (__u32)hit->task->pid, .pair = hit->site->pair};
+
+    if (hit->hook == BY_FENTRY || hit->hook == BY_FEXIT)
+        call.stack_mark = (__u64)hit->context;
+    else if (hit->hook != BY_TRACEPOINT)
+        call.stack_mark = vm->inputs[INPUT_REGISTER + REGISTER_SP] +
+                          (hit->site->role == ROLE_SAVE_ENTRY ? ARCH_POPPED_BY_RETURN : 0);
+    return call;
+}
+
+static __always_inline void save_entry(const struct hit *hit, struct probe_workspace *workspace)
+{
+    const struct call call = identify_call(hit, &workspace->vm);
+    struct vm_entry *entry = &workspace->vm.entry;
+
+    __builtin_memcpy(entry->faults, workspace->record.output.faults, sizeof(entry->faults));
+    __builtin_memcpy(entry->values, workspace->record.output.values, sizeof(entry->values));
+    entry->time = bpf_ktime_get_ns();
+    bpf_map_update_elem(&entries, &call, entry, BPF_ANY);
+}
+
+static __always_inline void recall_entry(const struct hit *hit, struct vm_state *vm)
+{
+    const struct call call = identify_call(hit, vm);
+    const struct vm_entry *entry = bpf_map_lookup_elem(&entries, &call);
+
+    vm->now = bpf_ktime_get_ns();
+    vm->entry.time = 0;
+    if (entry) {
+        vm->entry = *entry;
+        bpf_map_delete_elem(&entries, &call);
+    }
+}
+
+static __always_inline void send_event(const struct hit *hit, struct stack_source source,
+                                       struct probe_workspace *workspace)
+{
+    __u64 size = settings.stack.slot_offset - offsetof(struct probe_workspace, record);
+
+    count(COUNTER_SEEN, 1);
+    describe_event(&workspace->record.header, hit->task);
+    workspace->record.site = hit->site_number;
+    if (settings.stack.kernel || settings.stack.user) {
+        slot_in(workspace)->record.header = workspace->record.header;
+        size += take_stacks(source, slot_in(workspace), hit->task);
+    }
+    if (!send(&workspace->record, size))
+        count(COUNTER_BUFFER_FULL, 1);
+}
+
+static __always_inline void on_probe(const struct hit *hit, struct stack_source source)
+{
+    struct probe_workspace *workspace = workspace_claim();
+
+    if (!workspace) {
+        count(COUNTER_SEEN, hit->site->role != ROLE_SAVE_ENTRY);
+        count(COUNTER_NO_SLOT, hit->site->role != ROLE_SAVE_ENTRY);
+        return;
+    }
+    set_inputs(hit, workspace->vm.inputs);
+    if (hit->site->role == ROLE_EVENT_WITH_ENTRY)
+        recall_entry(hit, &workspace->vm);
+    if (run_program(workspace, hit->site, source.may_sleep)) {
+        if (hit->site->role == ROLE_SAVE_ENTRY)
+            save_entry(hit, workspace);
+        else
+            send_event(hit, source, workspace);
+    }
+    workspace_release(workspace);
+}

@@ -1,0 +1,157 @@
+#include "capture/hooks.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "capture/perf_event.h"
+
+/* Bits of perf_event_attr.config for the kprobe and uprobe event sources. */
+enum {
+    CONFIG_RETURN = 1,
+    CONFIG_SEMAPHORE_SHIFT = 32,
+};
+
+/* The part of bpf_attr for a link of many uprobes. */
+struct uprobe_multi_attributes {
+    uint32_t program, unused_target, attach_type, unused_flags;
+    uint64_t path, offsets, semaphore_offsets, cookies;
+    uint32_t count, is_return, pid, unused_padding;
+};
+
+struct descriptor_path {
+    char text[32];
+};
+
+/* The file may have no other name: it may be deleted, or in a container. */
+static struct descriptor_path path_of(const struct attachment *site)
+{
+    struct descriptor_path path;
+
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", site->user.module->object->fd);
+    return path;
+}
+
+static uint32_t event_source_type(const char *source)
+{
+    char path[64], text[16];
+
+    snprintf(path, sizeof(path), "/sys/bus/event_source/devices/%s/type", source);
+    AUTO(stream) FILE *file = file_open_stream(AT_FDCWD, path);
+    return file && fgets(text, sizeof(text), file) ? (uint32_t)strtoul(text, NULL, 10) : UINT32_MAX;
+}
+
+int hook_through_perf(int program, const struct attachment *site, uint32_t pid, uint64_t cookie)
+{
+    struct perf_event_attr event = {.type = PERF_TYPE_TRACEPOINT, .config = site->tracepoint_id};
+    const struct descriptor_path path =
+        site->kind == ATTACH_UPROBE ? path_of(site) : (struct descriptor_path){""};
+
+    if (site->kind == ATTACH_KPROBE) {
+        event.type = event_source_type("kprobe");
+        event.config = site->is_return ? CONFIG_RETURN : 0;
+        event.kprobe_func = (uintptr_t)site->name;
+        event.probe_offset = site->offset;
+    } else if (site->kind == ATTACH_UPROBE) {
+        /* Never with `inherit`: that makes the target's fork fail. */
+        event.type = event_source_type("uprobe");
+        event.config = (site->is_return ? CONFIG_RETURN : 0) | site->user.semaphore_file_offset
+                                                                   << CONFIG_SEMAPHORE_SHIFT;
+        event.uprobe_path = (uintptr_t)path.text;
+        event.probe_offset = site->user.file_offset;
+    }
+
+    /* The program runs on all CPUs, whichever one the event is opened on. */
+    AUTO_CLOSE int fd =
+        pid ? perf_event_open(&event, (int)pid, -1) : perf_event_open(&event, -1, sched_getcpu());
+    const struct bpf_link_create_opts link = {.sz = sizeof(link), .perf_event.bpf_cookie = cookie};
+    return fd < 0 ? -1 : bpf_link_create(program, fd, BPF_PERF_EVENT, &link);
+}
+
+static int create_uprobe_multi(const struct uprobe_multi_attributes *attributes)
+{
+    return (int)syscall(SYS_bpf, BPF_LINK_CREATE, attributes, sizeof(*attributes));
+}
+
+bool hook_has_many_uprobes(void)
+{
+    const struct bpf_insn do_nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                          {.code = BPF_JMP | BPF_EXIT}};
+    const struct bpf_prog_load_opts load = {.sz = sizeof(load),
+                                            .expected_attach_type = ATTACH_TYPE_UPROBE_MULTI};
+    AUTO_CLOSE int program =
+        bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", do_nothing, ARRAY_SIZE(do_nothing), &load);
+    struct uprobe_multi_attributes trial = {
+        .program = (uint32_t)program,
+        .attach_type = ATTACH_TYPE_UPROBE_MULTI,
+        .path = (uintptr_t)"/",
+        .offsets = (uintptr_t)&(uint64_t){0},
+        .count = 1,
+    };
+
+    /* A kernel that has it objects to the folder, and not to the request. */
+    if (program < 0 || create_uprobe_multi(&trial) >= 0 || errno != EBADF)
+        return false;
+    /* At first `pid` caught only the main thread. The change that mended that also began to check its sign.
+     */
+    trial.pid = UINT32_MAX;
+    return create_uprobe_multi(&trial) < 0 && errno == EINVAL;
+}
+
+int hook_many_uprobes(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
+                      uint32_t pid)
+{
+    const struct descriptor_path path = path_of(&sites[numbers[0]]);
+    AUTO_FREE uint64_t *offsets = calloc(2 * count, sizeof(*offsets));
+
+    if (!offsets)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        offsets[i] = sites[numbers[i]].user.file_offset;
+        offsets[count + i] = sites[numbers[i]].user.semaphore_file_offset;
+    }
+    return create_uprobe_multi(&(struct uprobe_multi_attributes){
+        .program = (uint32_t)program,
+        .attach_type = ATTACH_TYPE_UPROBE_MULTI,
+        .path = (uintptr_t)path.text,
+        .offsets = (uintptr_t)offsets,
+        .semaphore_offsets = (uintptr_t)(offsets + count),
+        .cookies = (uintptr_t)numbers,
+        .count = (uint32_t)count,
+        .is_return = sites[numbers[0]].is_return,
+        .pid = pid,
+    });
+}
+
+static void bpf_object_release(struct bpf_object **bpf)
+{
+    const int code = errno;
+
+    bpf_object__close(*bpf);
+    errno = code;
+}
+
+int hook_through_trampoline(const struct bpf_object_skeleton *skeleton, const struct attachment *site,
+                            uint64_t cookie)
+{
+    const struct bpf_object_open_opts open = {.sz = sizeof(open), .object_name = skeleton->name};
+    AUTO(bpf_object) struct bpf_object *twin = bpf_object__open_mem(skeleton->data, skeleton->data_sz, &open);
+    if (!twin)
+        return -1;
+
+    struct bpf_program *wanted =
+        bpf_object__find_program_by_name(twin, site->is_return ? "on_fexit" : "on_fentry");
+    for (struct bpf_program *program = NULL; (program = bpf_object__next_program(twin, program));)
+        bpf_program__set_autoload(program, program == wanted);
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(twin, map));)
+        if (bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(*skeleton->obj, bpf_map__name(map))))
+            return -1;
+    if (bpf_program__set_attach_target(wanted, 0, site->name) || bpf_object__load(twin))
+        return -1;
+
+    const struct bpf_link_create_opts link = {.sz = sizeof(link), .tracing.cookie = cookie};
+    return bpf_link_create(bpf_program__fd(wanted), 0, bpf_program__expected_attach_type(wanted), &link);
+}

@@ -1,0 +1,27 @@
+/*
+ * The kernel's ways to hook a BPF program to a place. Each returns a link's descriptor, or a negative number
+ * and errno. Nothing is written to tracefs, so no hook outlives us, however we end.
+ */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "probe/attachment.h"
+
+/* The attach type of a program that hook_many_uprobes() is to take. Debian 12's headers lack it. */
+#define ATTACH_TYPE_UPROBE_MULTI ((enum bpf_attach_type)48)
+
+/* For a uprobe, a kprobe or a tracepoint. A `pid` that is not 0 confines a uprobe to that process. */
+int hook_through_perf(int program, const struct attachment *site, uint32_t pid, uint64_t cookie);
+
+/* Whether the kernel has hook_many_uprobes(), whose links close at once and not in 100 ms each. */
+bool hook_has_many_uprobes(void);
+
+/* The sites `numbers`, which are also their cookies, are in one file, and are all returns or all not. */
+int hook_many_uprobes(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
+                      uint32_t pid);
+
+/* fentry and fexit programs are loaded for one function, so this loads a twin from `skeleton`, with the same
+ * maps. */
+int hook_through_trampoline(const struct bpf_object_skeleton *skeleton, const struct attachment *site,
+                            uint64_t cookie);

@@ -1,0 +1,209 @@
+#include "capture/probe_links.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "capture/hooks.h"
+
+enum {
+    MAX_PENDING_CALLS = 16384, /* whose entries wait for their returns */
+    MAX_CLOSERS = 32,
+    KERNEL_ENOTSUPP = 524,
+};
+
+static const char *const programs[] = {
+    [ATTACH_UPROBE] = "on_uprobe",
+    [ATTACH_KPROBE] = "on_kprobe",
+    [ATTACH_TRACEPOINT] = "on_tracepoint",
+};
+
+/* A tool that runs no bytecode lacks some of the tables. */
+static void size_table(struct bpf_object *bpf, const char *name, size_t entries)
+{
+    struct bpf_map *map = bpf_object__find_map_by_name(bpf, name);
+
+    if (map)
+        bpf_map__set_max_entries(map, (uint32_t)MAX(entries, 1));
+}
+
+struct error *probe_links_configure(struct probe_links *links, const struct plan *plan,
+                                    struct bpf_object *bpf)
+{
+    bool needed[ARRAY_SIZE(programs)] = {0};
+
+    VECTOR_FOR_EACH (site, &plan->attachments)
+        needed[site->kind] = true;
+    for (size_t kind = 0; kind < ARRAY_SIZE(programs); kind++)
+        if (programs[kind])
+            bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, programs[kind]), needed[kind]);
+    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_fentry"), false);
+    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_fexit"), false);
+
+    links->by_many_uprobes = needed[ATTACH_UPROBE] && hook_has_many_uprobes();
+    if (links->by_many_uprobes)
+        bpf_program__set_expected_attach_type(bpf_object__find_program_by_name(bpf, "on_uprobe"),
+                                              ATTACH_TYPE_UPROBE_MULTI);
+    size_table(bpf, "sites", plan->sites.count);
+    size_table(bpf, "bytecode", plan->code.count);
+    size_table(bpf, "entries", plan->has_entries ? MAX_PENDING_CALLS : 1);
+    return NULL;
+}
+
+static struct error *fill_table(const struct bpf_object *bpf, const char *name, const void *items,
+                                size_t count, size_t size)
+{
+    const int map = bpf_object__find_map_fd_by_name(bpf, name);
+
+    for (uint32_t i = 0; i < count; i++)
+        if (bpf_map_update_elem(map, &i, (const char *)items + i * size, BPF_ANY))
+            return error_errno(errno, "cannot fill the BPF table %s", name);
+    return NULL;
+}
+
+static const char *cure_for(const struct attachment *site, int code)
+{
+    if (code == EMFILE)
+        return "raise `ulimit -n`";
+    if (site->kind == ATTACH_FENTRY)
+        return "this kernel has no kprobes, and will not give fentry for it; use a tracepoint, or sys_NAME "
+               "for a system call";
+    if (code == EPERM || code == EACCES)
+        return "run it as root, with sudo";
+    if (site->kind == ATTACH_UPROBE)
+        return code == KERNEL_ENOTSUPP ? "the kernel cannot step that instruction; try the next, with +OFFSET"
+                                       : "the kernel may lack uprobes, or the file system support for them";
+    if (code == EILSEQ)
+        return "that is not the start of an instruction; see `gdb -ex 'disassemble NAME' vmlinux`";
+    if (code == EADDRNOTAVAIL)
+        return "several functions have that name; probe a caller";
+    return "it may be inlined, or barred from probes; trace --list shows what can be probed";
+}
+
+static struct error *keep(struct probe_links *links, const struct attachment *site, int fd)
+{
+    const int code = errno;
+
+    if (fd >= 0) {
+        if (VECTOR_PUSH(&links->fds, fd))
+            return NULL;
+        close(fd);
+        return error_no_memory();
+    }
+    if (code == ESRCH && site->kind == ATTACH_UPROBE) /* that process has just exited */
+        return NULL;
+    if (site->is_optional && code != EMFILE && code != EPERM && code != EACCES) {
+        links->refused++;
+        return NULL;
+    }
+
+    struct error *error = code == KERNEL_ENOTSUPP ? error_new("cannot probe %s", site->name)
+                                                  : error_errno(code, "cannot probe %s", site->name);
+    return probe_blame(site->probe, site->probe->spec.name_span,
+                       error_advise(error, "%s", cure_for(site, code)));
+}
+
+static int program_for(const struct bpf_object *bpf, enum attachment_kind kind)
+{
+    return bpf_program__fd(bpf_object__find_program_by_name(bpf, programs[kind]));
+}
+
+/* Attaches the site `first`, and with it all later ones that can share a link. */
+static struct error *attach_batch(struct probe_links *links, const struct plan *plan, int program,
+                                  size_t first, uint32_t pid, bool *done)
+{
+    const struct attachment *sites = plan->attachments.items;
+    AUTO_VECTOR VECTOR(uint64_t) batch = { 0 };
+
+    for (size_t i = first; i < plan->attachments.count; i++) {
+        if (sites[i].user.module == sites[first].user.module &&
+            sites[i].is_return == sites[first].is_return) {
+            TRY_ALLOC(VECTOR_PUSH(&batch, i));
+            done[i] = true;
+        }
+    }
+
+    const int fd = hook_many_uprobes(program, sites, batch.items, batch.count, pid);
+    if (fd >= 0)
+        return keep(links, &sites[first], fd);
+    /* The kernel does not say which one it refused. */
+    VECTOR_FOR_EACH (number, &batch)
+        TRY(keep(links, &sites[*number], hook_many_uprobes(program, sites, number, 1, pid)));
+    return NULL;
+}
+
+static struct error *attach_uprobes(struct probe_links *links, const struct plan *plan,
+                                    const struct bpf_object *bpf, uint32_t pid)
+{
+    AUTO_FREE bool *done = calloc(plan->attachments.count + 1, sizeof(*done));
+
+    TRY_ALLOC(done);
+    for (size_t i = 0; i < plan->attachments.count; i++) {
+        const struct attachment *site = &plan->attachments.items[i];
+
+        if (site->kind != ATTACH_UPROBE || done[i])
+            continue;
+        if (links->by_many_uprobes)
+            TRY(attach_batch(links, plan, program_for(bpf, site->kind), i, pid, done));
+        else
+            TRY(keep(links, site, hook_through_perf(program_for(bpf, site->kind), site, pid, i)));
+    }
+    return NULL;
+}
+
+struct error *probe_links_attach(struct probe_links *links, const struct plan *plan,
+                                 const struct bpf_object_skeleton *skeleton, const struct pid_list *pids)
+{
+    const struct bpf_object *bpf = *skeleton->obj;
+
+    TRY(fill_table(bpf, "sites", plan->sites.items, plan->sites.count, sizeof(*plan->sites.items)));
+    TRY(fill_table(bpf, "bytecode", plan->code.items, plan->code.count, sizeof(*plan->code.items)));
+    for (size_t i = 0; i < plan->attachments.count; i++) {
+        const struct attachment *site = &plan->attachments.items[i];
+
+        if (site->kind == ATTACH_FENTRY)
+            TRY(keep(links, site, hook_through_trampoline(skeleton, site, i)));
+        else if (site->kind != ATTACH_UPROBE)
+            TRY(keep(links, site, hook_through_perf(program_for(bpf, site->kind), site, 0, i)));
+    }
+    if (!pids->count)
+        TRY(attach_uprobes(links, plan, bpf, 0));
+    VECTOR_FOR_EACH (pid, pids)
+        TRY(attach_uprobes(links, plan, bpf, *pid));
+    if (!links->fds.count && links->refused)
+        return error_new("the kernel refused each of the %zu places that match; try a tracepoint",
+                         links->refused);
+    return NULL;
+}
+
+struct closing {
+    const struct probe_links *links;
+    size_t next;
+};
+
+static void *close_some(void *context)
+{
+    struct closing *closing = context;
+
+    for (size_t i; (i = __atomic_fetch_add(&closing->next, 1, __ATOMIC_RELAXED)) < closing->links->fds.count;)
+        close(closing->links->fds.items[i]);
+    return NULL;
+}
+
+/* Closing a link waits until no CPU can be running its program, so the waits are made to overlap. */
+void probe_links_deinit(struct probe_links *links)
+{
+    struct closing closing = {.links = links};
+    pthread_t closers[MAX_CLOSERS];
+    size_t started = 0;
+
+    while (started + 1 < links->fds.count && started < MAX_CLOSERS &&
+           !pthread_create(&closers[started], NULL, close_some, &closing))
+        started++;
+    close_some(&closing);
+    while (started > 0)
+        pthread_join(closers[--started], NULL);
+    free(links->fds.items);
+    *links = (struct probe_links){0};
+}

@@ -1,0 +1,26 @@
+/* The user-space half of bpf/probes.h: puts a plan's probes in place, and takes them away. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "probe/plan.h"
+
+/* All zeros is an empty set. */
+struct probe_links {
+    VECTOR(int) fds;
+    bool by_many_uprobes;
+    size_t refused; /* sites that a pattern matched and the kernel would not take */
+};
+
+/* Before `bpf` is loaded: picks the programs that the plan needs, and sizes its tables. */
+struct error *probe_links_configure(struct probe_links *links, const struct plan *plan,
+                                    struct bpf_object *bpf);
+
+/*
+ * After it is loaded. Uprobes are confined to `pids`, if there are any; that spares other processes the trap,
+ * but does not follow a fork.
+ */
+struct error *probe_links_attach(struct probe_links *links, const struct plan *plan,
+                                 const struct bpf_object_skeleton *skeleton, const struct pid_list *pids);
+
+void probe_links_deinit(struct probe_links *links);

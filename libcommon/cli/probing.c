@@ -1,0 +1,48 @@
+#include "cli/probing.h"
+
+struct error *probing_init(struct probing *probing, struct session *session)
+{
+    *probing = (struct probing){
+        .session = session,
+        .context = {.proc = target_proc(session->target), .command = session->options->target.command},
+    };
+    TRY(target_list_named(session->target, &probing->context.pids));
+    return plan_init(&probing->plan, &probing->context, session->locator);
+}
+
+void probing_deinit(struct probing *probing)
+{
+    probe_links_deinit(&probing->links);
+    plan_deinit(&probing->plan);
+    free(probing->context.pids.items);
+}
+
+static void list_programs(const struct plan *plan)
+{
+    SCOPED(text) struct text lines = {0};
+
+    plan_describe(plan, &lines);
+    fputs(text_string(&lines), stderr);
+}
+
+struct error *probing_prepare(struct probing *probing, struct capture_request *request)
+{
+    console_warn(&probing->session->console, text_string(&probing->plan.warnings));
+    if (probing->session->options->shows_libbpf_log)
+        list_programs(&probing->plan);
+    request->channel.is_preemptible = true;
+    request->hides_tracer = true;
+    return probe_links_configure(&probing->links, &probing->plan, *request->skeleton->obj);
+}
+
+struct error *probing_attach(struct probing *probing, const struct capture_request *request)
+{
+    const struct pid_list *pids =
+        target_is_fixed(probing->session->target) ? &probing->context.pids : &(struct pid_list){0};
+
+    TRY(probe_links_attach(&probing->links, &probing->plan, request->skeleton, pids));
+    if (probing->links.refused)
+        console_say(&probing->session->console, "the kernel refused %zu of the places that match",
+                    probing->links.refused);
+    return NULL;
+}

@@ -1,0 +1,20 @@
+/* Matches names against wildcards or a regular expression. */
+#pragma once
+
+#include <regex.h>
+
+#include "probe/user_sites.h"
+
+/* All zeros matches nothing. */
+struct pattern {
+    const char *wildcards;
+    bool is_regex;
+    regex_t regex;
+};
+
+/* As in bcc, a regular expression is tied to the start of the name, and not to its end. */
+struct error *pattern_init(struct pattern *pattern, const char *text, bool is_regex);
+void pattern_deinit(struct pattern *pattern);
+
+/* `pattern` must outlive the filter. */
+struct name_filter pattern_filter(const struct pattern *pattern);

@@ -1,0 +1,44 @@
+/* A run's probes, taken from their text to what is to be attached: parsed, found, checked and compiled. */
+#pragma once
+
+#include "bpf/probe_records.h"
+#include "probe/attachment.h"
+#include "probe/compiler.h"
+#include "probe/site_scopes.h"
+
+enum {
+    PLAN_MAX_PROBES = 64,
+    PLAN_MAX_SITES = 1000, /* unless BCC_PROBE_LIMIT says otherwise */
+};
+
+struct plan {
+    /* The result. A site's number is its index in both vectors. */
+    struct attachments attachments;
+    VECTOR(struct probe_site) sites;
+    struct bytecode code;
+    uint32_t string_count; /* the most that one probe has */
+    bool has_entries;
+    struct text warnings; /* one a line */
+
+    VECTOR(struct probe *) probes;
+    struct type_source *kernel_types;
+    struct kernel_finder *kernel;
+    struct user_finder *user;
+    struct user_types user_types;
+};
+
+/* `context` and `locator` must outlive the plan. Call plan_deinit() whether this succeeds or not. */
+struct error *plan_init(struct plan *plan, const struct user_context *context, struct locator *locator);
+void plan_deinit(struct plan *plan);
+
+/* Adds probes of the whole language. All are parsed before any is looked for. */
+struct error *plan_add_probes(struct plan *plan, const char *const *texts, size_t count, bool byte_lists);
+
+/* Adds a site, with no program, wherever `pattern` matches: by wildcards, or as a regular expression. */
+struct error *plan_add_pattern(struct plan *plan, const char *pattern, bool is_regex);
+
+/* Appends a line for each place that `pattern` matches: a probe that can be typed, and what it can print. */
+struct error *plan_list(struct plan *plan, const char *pattern, struct text *lines);
+
+/* Appends each site of the plan, with its bytecode. */
+void plan_describe(const struct plan *plan, struct text *lines);

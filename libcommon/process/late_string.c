@@ -1,0 +1,53 @@
+#include "process/late_string.h"
+
+#include <sys/uio.h>
+
+static bool terminate(char *buffer, size_t size, size_t length)
+{
+    buffer[size - 1] = '\0';
+    return length >= size - 1 || memchr(buffer, '\0', length);
+}
+
+/* Only code mappings are recorded, but the file's other segments lie at known distances from its code. */
+static bool read_beside(const struct frame *code, uint64_t address, char *buffer, size_t size)
+{
+    const struct object *object = code->kind == FRAME_FILE ? code->module->object : NULL;
+    if (!object)
+        return false;
+
+    VECTOR_FOR_EACH (text, &object->segments) {
+        const uint64_t slack = text->p_offset % (uint64_t)getpagesize();
+
+        if (text->p_type != PT_LOAD || !(text->p_flags & PF_X) ||
+            code->offset - (text->p_offset - slack) >=
+                align_up(text->p_filesz + slack, (uint64_t)getpagesize()))
+            continue;
+
+        const uint64_t elf_address =
+            code->offset - text->p_offset + text->p_vaddr + (address - code->address);
+        VECTOR_FOR_EACH (data, &object->segments)
+            if (data->p_type == PT_LOAD && !(data->p_flags & PF_W) &&
+                elf_address - data->p_vaddr < data->p_filesz)
+                return terminate(buffer, size, object_read(object, elf_address, buffer, size)) &&
+                       object_is_intact(object);
+    }
+    return false;
+}
+
+bool late_string_from_file(const struct address_space *space, uint64_t time, uint64_t address, char *buffer,
+                           size_t size)
+{
+    struct frame below, above;
+
+    address_space_neighbours(space, address, time, &below, &above);
+    return read_beside(&below, address, buffer, size) || read_beside(&above, address, buffer, size);
+}
+
+bool late_string_from_process(uint32_t tid, uint64_t address, char *buffer, size_t size)
+{
+    /* A read that runs into an unmapped page stops there. */
+    const ssize_t length = process_vm_readv((pid_t)tid, &(struct iovec){buffer, size}, 1,
+                                            &(struct iovec){(void *)address, size}, 1, 0);
+
+    return length > 0 && terminate(buffer, size, (size_t)length);
+}

@@ -1,0 +1,32 @@
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "report/event_writer.h"
+#include "report/json.h"
+
+static void add_member(struct text *line, const char *key, const char *value)
+{
+    json_key(line, key);
+    json_string(line, value);
+}
+
+struct error *event_json(const struct event *event, const struct event_style *style,
+                         struct symbolizer *symbolizer, struct text *text)
+{
+    const struct event_header *header = event->header;
+    const uint64_t time = style->unix_start + event->time;
+
+    text_printf(
+        text, "{\"time\":%" PRIu64 ".%06" PRIu64 ",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 ",\"cpu\":%" PRIu32,
+        time / SECOND, time % SECOND / MICROSECOND, header->pid, header->tid, header->cpu);
+    add_member(text, "comm", header->comm);
+    add_member(text, "thread_name", header->thread_name);
+    add_member(text, "probe", event->probe->text);
+    add_member(text, "func", event->probe->spec.title);
+    add_member(text, "message", event->message);
+    json_labels(text, event->labels);
+    if (event->stack)
+        TRY(json_stack(text, symbolizer, event->stack));
+    text_append(text, "}\n");
+    return NULL;
+}

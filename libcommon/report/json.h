@@ -1,0 +1,22 @@
+/* The parts that our JSON records share. Each function appends to a line that is being built. */
+#pragma once
+
+#include "labels/labels.h"
+#include "report/numbered_stack.h"
+
+/* A quoted string, or null. JSON has no way to write a byte that is not UTF-8, so that reads \xNN once
+ * parsed. */
+void json_string(struct text *line, const char *string);
+
+/* Starts a member of the open object, up to its colon. */
+void json_key(struct text *line, const char *key);
+
+/* Puts a comma there, unless the open object or array is empty so far. */
+void json_separate(struct text *line);
+
+/* The member "labels". */
+void json_labels(struct text *line, const struct label_list *labels);
+
+/* The members "frames", innermost first, and "truncated". */
+struct error *json_stack(struct text *line, struct symbolizer *symbolizer,
+                         const struct numbered_stack *stack);

@@ -1,0 +1,137 @@
+/* stackcount: counts the stacks that lead to a probe. */
+#include "cli/counting.h"
+#include "cli/probing.h"
+
+#include "stackcount.skel.h"
+
+struct stackcount_options {
+    struct options shared;
+    const char *pattern;
+    bool is_regex;
+    bool by_process;
+};
+
+enum {
+    OPTION_DEBUG = 0x100,
+};
+
+static const struct argp_option table[] = {
+    {"cpu", 'c', "N", 0, "Only this CPU", SECTION_TARGETS},
+    {NULL, 0, NULL, 0, "Probes:", SECTION_EVENTS},
+    {"regexp", 'r', NULL, 0, "The pattern is a regular expression, not wildcards", 0},
+    {"duration", 'D', "SECONDS", 0, "Stop after this long", 0},
+    {"interval", 'i', "SECONDS", 0, "Report this often, and start counting afresh", SECTION_OUTPUT},
+    {"timestamp", 'T', NULL, 0, "Text: start each report with the time", 0},
+    {"perpid", 'P', NULL, 0, "Text: count each process on its own", 0},
+    {"offset", 's', NULL, 0, "Text: show each frame's offset", 0},
+    {"verbose", 'v', NULL, 0, "Text: show each frame's address. Also each cause of loss", 0},
+    {"debug", OPTION_DEBUG, NULL, 0, "Each cause of loss, and libbpf's log", 0},
+    {0},
+};
+
+static struct error *settle(struct stackcount_options *own)
+{
+    struct options *options = &own->shared;
+
+    if (!own->pattern)
+        return error_usage("no pattern; name what to count, as in: stackcount c:malloc");
+    /* As in bcc, one process is not named over and over. */
+    options->style.root = own->by_process && options->target.pids.count != 1 ? ROOT_BRACKETS : ROOT_HIDDEN;
+    return NULL;
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct stackcount_options *own = state->input;
+    struct options *options = &own->shared;
+
+    switch (key) {
+    case 'c':
+        return arguments_check(state, parse_cpu("CPU for -c", argument, &options->target.only_cpu));
+    case 'D':
+        return arguments_check(state, parse_seconds("duration for -D", argument, &options->duration));
+    case 'i':
+        return arguments_check(state, parse_seconds("interval for -i", argument, &options->interval));
+    case 'r':
+        own->is_regex = true;
+        return 0;
+    case 'T':
+        options->timestamps = true;
+        return 0;
+    case 'P':
+        own->by_process = true;
+        return 0;
+    case 's':
+        options->style.frames.offset = true;
+        return arguments_check(state, refuse_file_after_offset(state));
+    case 'v':
+        options->style.frames.address = ADDRESS_LEFT;
+        options->verbose = true;
+        return 0;
+    case OPTION_DEBUG:
+        options->verbose = options->shows_libbpf_log = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (own->pattern)
+            return ARGP_ERR_UNKNOWN;
+        own->pattern = argument;
+        return 0;
+    case ARGP_KEY_END:
+        return arguments_check(state, settle(own));
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct command_line command_line = {
+    .tool = "stackcount",
+    .operands = "PATTERN [-- COMMAND [ARG...]]",
+    .help = "Count the stacks that lead to a function, a tracepoint or a USDT probe.\v"
+            "Examples:\n"
+            "  stackcount submit_bio                   a kernel function, until Ctrl-C\n"
+            "  stackcount -D 5 'tcp_send*'             each one that matches, for 5 seconds\n"
+            "  stackcount -P t:sched:sched_switch      a tracepoint, by process\n"
+            "  stackcount -p 185 c:malloc              a library's function, in one process\n"
+            "  stackcount -f c:malloc -- ls | flamegraph.pl > malloc.svg",
+    .groups = (const struct argp *const[]){&target_options, &thread_options,
+                                           &(struct argp){.options = table, .parser = parse},
+                                           &counting_options, &reach_options, &naming_options,
+                                           &download_options, &label_options, &output_options, NULL},
+};
+
+DEFINE_AUTO_SKELETON(stackcount_bpf)
+
+static struct error *count_stacks(struct session *session)
+{
+    const struct stackcount_options *options = (const void *)session->options;
+    AUTO(stackcount_bpf) struct stackcount_bpf *bpf = stackcount_bpf__open();
+    SCOPED(counting) struct counting counting = {0};
+    SCOPED(probing) struct probing probing = {0};
+    SCOPED(text) struct text header = {0};
+
+    TRY_ALLOC(bpf);
+    TRY(probing_init(&probing, session));
+    TRY(plan_add_pattern(&probing.plan, options->pattern, options->is_regex));
+
+    struct capture_request request = CAPTURE_REQUEST(bpf);
+    request.channel.buffer_size = 16 << 20;
+    TRY(probing_prepare(&probing, &request));
+    TRY(counting_load(&counting, session, request));
+    TRY(probing_attach(&probing, &request));
+
+    text_printf(&header, "Tracing %zu functions for \"", probing.plan.sites.count - probing.links.refused);
+    text_append_escaped(&header, options->pattern);
+    text_append(&header, "\"... Hit Ctrl-C to end.\n");
+    TRY(counting_run(&counting, text_string(&header)));
+    return counting_finish(&counting, "Detaching...\n");
+}
+
+int main(int argc, char **argv)
+{
+    struct stackcount_options options = {.shared = options_for(command_line.tool, "events")};
+
+    options.shared.target.exclude_self = true;
+    options.shared.style.frames = (struct frame_style){.indent = "  "};
+    options.shared.style.count_indent = "    ";
+    return session_main(&command_line, argc, argv, &options.shared, count_stacks);
+}
