@@ -1,25 +1,10 @@
 #include "probe/ifunc.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
-#include <link.h>
-#include <linux/capability.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "object/elf_symbols.h"
-
-enum {
-    NOBODY = 65534,
-    TIME_LIMIT_MS = 2000,
-};
+#include "probe/resolver_child.h"
 
 /* Finds a slot that the loader fills with what `resolver` returns. */
 static bool find_slot(const struct object *object, uint64_t resolver, uint64_t *slot)
@@ -60,75 +45,6 @@ static bool read_slot(int proc, const struct user_file *file, uint64_t resolver,
     return address != unrelocated;
 }
 
-static bool drop_privileges(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    const struct rlimit zero = {0, 0};
-
-    if ((!getuid() || !geteuid()) &&
-        (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) || setresuid(NOBODY, NOBODY, NOBODY)))
-        return false;
-    return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
-           !prctl(PR_SET_PDEATHSIG, SIGKILL) && !setrlimit(RLIMIT_NPROC, &zero) &&
-           !setrlimit(RLIMIT_CORE, &zero) && setsid() >= 0 && !clearenv();
-}
-
-static bool close_all_but(int one, int other)
-{
-    const unsigned low = (unsigned)MIN(one, other), high = (unsigned)MAX(one, other);
-
-    return (!low || !close_range(0, low - 1, 0)) && (high == low + 1 || !close_range(low + 1, high - 1, 0)) &&
-           !close_range(high + 1, ~0U, 0);
-}
-
-static _Noreturn void run_resolver(const struct object *object, uint64_t resolver, int reply)
-{
-    /* Anyone may read a copy. */
-    const struct object *readable = object->status.st_mode & S_IROTH ? object : object_copy(object);
-    struct link_map *loaded;
-    char path[32];
-
-    if (!readable || !close_all_but(readable->fd, reply) || !drop_privileges())
-        _exit(1);
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", readable->fd);
-
-    void *library = dlopen(path, RTLD_LAZY);
-    if (!library || dlinfo(library, RTLD_DI_LINKMAP, (void *)&loaded))
-        _exit(1);
-
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives the load address as a number
-    const uint64_t implementation = ((uint64_t (*)(void))(loaded->l_addr + resolver))() - loaded->l_addr;
-    _exit(write(reply, &implementation, sizeof(implementation)) < 0);
-}
-
-static struct error *ask_child(const struct object *object, uint64_t resolver, uint64_t *implementation)
-{
-    int ends[2];
-
-    if (pipe2(ends, O_CLOEXEC))
-        return error_errno(errno, "cannot make a pipe");
-
-    AUTO_CLOSE int ours = ends[0];
-    AUTO_CLOSE int theirs = ends[1];
-    const pid_t child = fork();
-    if (child < 0)
-        return error_errno(errno, "cannot fork");
-    if (!child)
-        run_resolver(object, resolver, theirs);
-    close_if_open(&theirs);
-
-    const bool is_in_time = poll(&(struct pollfd){.fd = ours, .events = POLLIN}, 1, TIME_LIMIT_MS) > 0;
-    const bool has_answer =
-        is_in_time && read(ours, implementation, sizeof(*implementation)) == sizeof(*implementation);
-    kill(child, SIGKILL);
-    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    if (!is_in_time)
-        return error_errno(ETIMEDOUT, "its resolver gave no answer");
-    return has_answer ? NULL : error_new("its file cannot be loaded by itself");
-}
-
 /* glibc's resolvers read a private structure of their loader, so ours would mislead another glibc's. */
 static bool needs_another_loader(const struct module *module)
 {
@@ -140,17 +56,36 @@ static bool needs_another_loader(const struct module *module)
     return !ours || !build_id_matches(&ours->build_id, &module->build_id);
 }
 
+static struct error *ask_child(const struct module *module, uint64_t resolver, uint64_t *implementation)
+{
+    const struct object *object = module->object;
+    uint64_t flags, slot;
+
+    if (object->header.e_type == ET_EXEC ||
+        (object_dynamic_entry(object, DT_FLAGS_1, &flags) && (flags & DF_1_PIE))) {
+        /* Only a slot makes sure that the resolver runs before main() does. */
+        if (!find_slot(object, resolver, &slot))
+            return error_new("the program never calls it");
+        return resolver_run_in_program(object, resolver, implementation);
+    }
+    if (needs_another_loader(module))
+        return error_new("its resolver needs another glibc than this system's");
+    return resolver_run_in_library(object, resolver, implementation);
+}
+
 struct error *ifunc_resolve(int proc, const struct user_file *file, uint64_t resolver,
                             uint64_t *implementation)
 {
     uint64_t file_offset;
 
     if (!read_slot(proc, file, resolver, implementation)) {
-        if (needs_another_loader(&file->module))
-            return error_new("its resolver needs another glibc than this system's");
-        TRY(ask_child(file->module.object, resolver, implementation));
+        struct error *error = ask_child(&file->module, resolver, implementation);
+
+        if (error)
+            return error_advise(error, "name one of its implementations%s",
+                                file->tid ? "" : ", or give a running process with -p");
     }
     if (!object_file_offset(file->module.object, *implementation, &file_offset))
-        return error_new("it lies outside that file, perhaps in the vDSO");
+        return error_new("it lies outside that file, perhaps in the vDSO; probe a caller");
     return NULL;
 }

@@ -38,7 +38,7 @@ static const char *return_hazard(const struct placer *placer, const struct user_
     /* Without a table, Go code cannot be told from the C beside it. */
     if (function->is_go || (!placer->go && object_is_go(placer->object)))
         return "is Go code, whose runtime reads return addresses when it moves a stack";
-    if (function->start == placer->object->header.e_entry || strstr(function->name, ".cold"))
+    if (function->start == placer->object->header.e_entry || user_function_is_fragment(function))
         return "is not entered by a call";
     snprintf(word, sizeof(word), " %s ", function->name + strspn(function->name, "_"));
     for (size_t i = 0; i < ARRAY_SIZE(return_hazards); i++)

@@ -9,6 +9,11 @@ enum {
     MAX_INLINE_DEPTH = 256, /* only a damaged table goes deeper */
 };
 
+bool user_function_is_fragment(const struct user_function *function)
+{
+    return !function->is_go && (path_ends_with(function->name, ".cold") || strstr(function->name, ".cold."));
+}
+
 static const char *go_source_file(const struct go_table *table, const struct go_function *function)
 {
     struct go_place place = {.is_inlined = true, .call_site = function->start};

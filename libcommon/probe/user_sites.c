@@ -101,13 +101,9 @@ static struct error *follow_ifunc(const struct search *search, const struct user
         ifunc_resolve(search->finder->files.context->proc, file, function->start, &function->start);
 
     function->size = 0;
-    if (!error)
-        return NULL;
-    return error_advise(error_context(error, "cannot find the implementation of the IFUNC %s in %s",
-                                      function->name, file->module.path),
-                        "%s",
-                        file->tid ? "name an implementation, or probe a caller"
-                                  : "name an implementation, or give a running process with -p");
+    return error ? error_context(error, "cannot find the implementation of the IFUNC %s in %s",
+                                 function->name, file->module.path)
+                 : NULL;
 }
 
 static size_t leading_underscores(const char *name)
@@ -146,9 +142,11 @@ static struct error *search_functions(struct search *search, const struct user_f
         if ((found > functions.items && found[-1].start == found->start) ||
             (found->is_ifunc && resolver_hangs))
             continue;
+        if (search->is_pattern && user_function_is_fragment(found))
+            continue;
 
         struct error *error = function.is_ifunc ? follow_ifunc(search, file, &function) : NULL;
-        resolver_hangs |= error && error->code == ETIMEDOUT;
+        resolver_hangs |= error && error->code == ETIME;
         if (error || (error = placer_place(&placer, search->spec, &function, &elf_address))) {
             refuse(search, error);
             continue;
@@ -158,6 +156,7 @@ static struct error *search_functions(struct search *search, const struct user_f
                                  .name = function.name,
                                  .elf_address = elf_address,
                                  .function_start = function.start,
+                                 .is_at_entry = search->spec->kind == PROBE_RETURN || !search->spec->offset,
                                  .is_go = function.is_go,
                                  .go_uses_registers = function.go_uses_registers,
                              }));

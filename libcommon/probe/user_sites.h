@@ -11,6 +11,7 @@ struct user_site {
     uint64_t elf_address;
     uint64_t file_offset;
     uint64_t function_start; /* an ELF address; 0 for USDT */
+    bool is_at_entry; /* the stack is as the caller left it, though this may be a little past the start */
     bool is_go;
     bool go_uses_registers;
 
@@ -49,7 +50,9 @@ DEFINE_AUTO(user_finder)
 struct error *user_sites_find(struct user_finder *finder, const struct probe *probe,
                               struct user_sites *sites);
 
-/* The same for every name that passes `filter`, in place of the probe's name. That there is none is no error.
+/*
+ * The same for every name that passes `filter`, in place of the probe's name. That none passes is no error.
+ * Places that are refused are left out, and are an error only if there are no others.
  */
 struct error *user_sites_match(struct user_finder *finder, const struct probe *probe,
                                struct name_filter filter, struct user_sites *sites);
