@@ -8,14 +8,11 @@ enum {
     MAX_DEPTH = 32
 };
 
-static const struct {
-    uint32_t kinds;
-    const char *keyword;
-} tags[] = {
-    [TAG_TYPEDEF] = {1 << BTF_KIND_TYPEDEF, ""},
-    [TAG_STRUCT] = {1 << BTF_KIND_STRUCT, "struct "},
-    [TAG_UNION] = {1 << BTF_KIND_UNION, "union "},
-    [TAG_ENUM] = {1 << BTF_KIND_ENUM | 1 << BTF_KIND_ENUM64, "enum "},
+static const uint32_t kinds_of[] = {
+    [TAG_TYPEDEF] = 1 << BTF_KIND_TYPEDEF,
+    [TAG_STRUCT] = 1 << BTF_KIND_STRUCT,
+    [TAG_UNION] = 1 << BTF_KIND_UNION,
+    [TAG_ENUM] = 1 << BTF_KIND_ENUM | 1 << BTF_KIND_ENUM64,
 };
 
 static uint64_t pack(struct btf_ref ref)
@@ -40,7 +37,7 @@ static struct btf_ref complete(struct btf_catalog *catalog, struct btf_ref ref, 
     AUTO_VECTOR struct btf_refs found = {0};
 
     if (btf_is_fwd(type))
-        btf_catalog_find(catalog, tags[record_tag(type)].kinds,
+        btf_catalog_find(catalog, kinds_of[record_tag(type)],
                          btf_catalog_string(catalog, ref, type->name_off), may_load_modules, &found);
     return found.count && btf_all_agree(catalog, &found) ? found.items[0] : ref;
 }
@@ -54,11 +51,11 @@ static const struct type *convert_named(struct btf_source *types, struct btf_ref
     if (btf_is_composite(from) || btf_is_fwd(from)) {
         type = (struct type){.kind = TYPE_RECORD, .source = &types->source, .source_id = pack(ref)};
         type.size = btf_is_fwd(from) ? 0 : from->size;
-        keyword = tags[record_tag(from)].keyword;
+        keyword = type_keyword(record_tag(from));
     } else if (btf_is_any_enum(from)) {
         type.kind = TYPE_INTEGER;
         type.is_signed = btf_kflag(from);
-        keyword = tags[TAG_ENUM].keyword;
+        keyword = type_keyword(TAG_ENUM);
     } else if (btf_is_int(from)) {
         type.kind = btf_int_encoding(from) & BTF_INT_BOOL ? TYPE_BOOL : TYPE_INTEGER;
         type.is_signed = btf_int_encoding(from) & BTF_INT_SIGNED;
@@ -118,32 +115,20 @@ static void offer_types(const struct btf_catalog *catalog, uint32_t kinds, struc
     }
 }
 
-/* Nothing can be done with it but to point at it, and its name says why. */
-static const struct type *ambiguous_type(struct btf_source *types, enum type_tag tag, const char *name)
-{
-    const struct type type = {
-        .kind = TYPE_OTHER,
-        .name =
-            arena_printf(&types->arena, "%s%s (the kernel has several that differ)", tags[tag].keyword, name),
-    };
-
-    return type.name ? arena_copy(&types->arena, &type, sizeof(type)) : NULL;
-}
-
 static const struct type *find_type(struct type_source *source, enum type_tag tag, const char *name,
                                     struct suggestion *near)
 {
     struct btf_source *types = btf_source_of(source);
     AUTO_VECTOR struct btf_refs found = {0};
 
-    btf_catalog_find(&types->catalog, tags[tag].kinds, name, true, &found);
+    btf_catalog_find(&types->catalog, kinds_of[tag], name, true, &found);
     if (!found.count) {
         if (near)
-            offer_types(&types->catalog, tags[tag].kinds, near);
+            offer_types(&types->catalog, kinds_of[tag], near);
         return NULL;
     }
     if (!btf_all_agree(&types->catalog, &found))
-        return ambiguous_type(types, tag, name);
+        return type_ambiguous(tag, name, "the kernel", &types->arena);
     return btf_source_type(types, found.items[0], found.items[0].id);
 }
 

@@ -38,7 +38,8 @@ struct shape {
     uint8_t integer_words, float_words; /* a bit for each of the first two words */
     bool has_extended;
     bool is_misaligned;
-    bool is_unknown; /* then neither is the place of this argument, or of any after it */
+    bool is_indirect; /* a C++ object that is passed by its address */
+    bool is_unknown;  /* then neither is the place of this argument, or of any after it */
 };
 
 void shape_add_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size);

@@ -102,11 +102,12 @@ static bool is_memory_class(const struct shape *shape)
 
 struct call call_begin(const struct shape *result, enum vm_space stack_space)
 {
-    return (struct call){
-        .stack_space = stack_space, .integers = is_memory_class(result), .is_lost = result->is_unknown};
+    return (struct call){.stack_space = stack_space,
+                         .integers = is_memory_class(result) || result->is_indirect,
+                         .is_lost = result->is_unknown};
 }
 
-struct place call_next(struct call *call, const struct shape *parameter)
+static struct place pass_value(struct call *call, const struct shape *parameter)
 {
     const size_t integers = (size_t)__builtin_popcount(parameter->integer_words);
     const size_t floats = (size_t)__builtin_popcount(parameter->float_words & ~parameter->integer_words);
@@ -130,4 +131,16 @@ struct place call_next(struct call *call, const struct shape *parameter)
     if (integers != 1)
         return place_nowhere(integers ? "it is split between two registers" : "it is empty");
     return calling_argument(call->integers - 1);
+}
+
+struct place call_next(struct call *call, const struct shape *parameter)
+{
+    if (!parameter->is_indirect)
+        return pass_value(call, parameter);
+
+    const struct place address = pass_value(call, &(struct shape){.size = CALLING_WORD, .integer_words = 1});
+    if (address.kind == PLACE_MEMORY)
+        return place_nowhere("only its address is passed, on the stack");
+    return address.kind == PLACE_VALUE ? place_in_memory(address.terms[0].input, 0, call->stack_space)
+                                       : address;
 }

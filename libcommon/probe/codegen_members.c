@@ -127,6 +127,15 @@ static struct error *find_compound_name(struct codegen *gen, const struct node *
                                              : "registers are named as in ax, di, r8 and ip"));
 }
 
+static const struct type *type_before_arrow(const struct codegen *gen, const struct node *node,
+                                            const struct type *type)
+{
+    const bool is_bound = node->kind == NODE_NAME && !codegen_find_parameter(gen, node->name);
+    const struct binding *binding = is_bound ? codegen_find_binding(gen, node->name) : NULL;
+
+    return binding && binding->as_pointer ? binding->as_pointer : type;
+}
+
 struct error *compile_member(struct codegen *gen, struct operand *result)
 {
     const struct node *node = result->node;
@@ -140,6 +149,7 @@ struct error *compile_member(struct codegen *gen, struct operand *result)
         if (result->type->kind == TYPE_RECORD)
             return OPERAND_ERROR(gen, result, "this is not a pointer; did you mean .%s?", node->name);
         TRY(operand_load(gen, result));
+        result->type = type_before_arrow(gen, node->operands[0], result->type);
         TRY(operand_dereference(gen, result));
     }
     return select_member(gen, node, result);

@@ -43,6 +43,13 @@ struct error *scope_bind_result(struct scope *scope, struct place place, enum vm
     return scope_bind(scope, word("retval", place, pointees));
 }
 
+void scope_describe_result(struct scope *scope, const struct type *type)
+{
+    VECTOR_FOR_EACH (binding, &scope->bindings)
+        if (type && type->kind == TYPE_POINTER && !binding->is_declared && !strcmp(binding->name, "retval"))
+            binding->as_pointer = type;
+}
+
 struct error *scope_bind_registers(struct scope *scope, enum vm_space pointees, const char *why_not)
 {
     for (uint32_t number = 0; number < REGISTER_COUNT; number++) {
@@ -53,4 +60,10 @@ struct error *scope_bind_registers(struct scope *scope, enum vm_space pointees, 
         TRY(scope_bind(scope, word(name, place, pointees)));
     }
     return NULL;
+}
+
+bool place_equals(const struct place *a, const struct place *b)
+{
+    return a->kind == b->kind && a->kind != PLACE_NOWHERE && a->constant == b->constant &&
+           !memcmp(a->terms, b->terms, sizeof(a->terms));
 }

@@ -27,6 +27,7 @@ struct place {
 struct binding {
     const char *name; /* "arg1", "retval", "file"; also "args->fd" and "ctx->dx", as one name each */
     const struct type *type;
+    const struct type *as_pointer; /* or NULL: what `->` takes it for, though `type` is an integer */
     struct place place;
     enum vm_space pointees; /* where the pointers that are found in it point */
     bool at_entry; /* in a return probe: `place` holds at the function's entry, and the value is saved then */
@@ -36,7 +37,7 @@ struct binding {
 struct scope {
     VECTOR(struct binding) bindings;  /* of two with one name, the first counts */
     struct type_source *own_types;    /* the traced program's, or NULL; asked first */
-    struct type_source *kernel_types; /* for $task too. Cheap until something is looked up */
+    struct type_source *kernel_types; /* or NULL; for $task too. Cheap until something is looked up */
     bool is_return;
     bool takes_signature; /* a signature's parameters are arg1, arg2, ... under other names and types */
     struct arena arena;
@@ -54,8 +55,15 @@ struct error *scope_bind_argument(struct scope *scope, size_t index, struct plac
 /* Binds "retval". Unless it is a return probe, that is only to say why it cannot be used. */
 struct error *scope_bind_result(struct scope *scope, struct place place, enum vm_space pointees);
 
+/* Lets "retval" be followed if `type`, which may be NULL, is a pointer. In arithmetic it stays as bcc has it.
+ */
+void scope_describe_result(struct scope *scope, const struct type *type);
+
 /* Binds "ctx->ax" and the rest: to the registers, or nowhere if there is a reason `why_not`. */
 struct error *scope_bind_registers(struct scope *scope, enum vm_space pointees, const char *why_not);
+
+/* No two places that are nowhere are equal. */
+bool place_equals(const struct place *a, const struct place *b);
 
 static inline struct place place_of_input(uint32_t input)
 {

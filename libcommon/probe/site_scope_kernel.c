@@ -126,8 +126,10 @@ static struct error *bind_named(struct scope *scope, const struct btf_refs *func
         const struct prototype prototype = prototype_of(types, *function);
 
         TRY(bind_parameters(scope, &prototype, hook, why_not));
-        if (agree)
+        if (agree) {
+            scope_describe_result(scope, btf_source_type(types, prototype.ref, prototype.type->type));
             break;
+        }
     }
     return NULL;
 }

@@ -67,7 +67,11 @@ static const struct type *by_size(struct scope *scope, uint32_t size, bool is_si
 static const struct type *field_type(struct scope *scope, const struct tracepoint_field *field,
                                      bool is_syscall)
 {
-    const struct type *type = resolve(scope, field->type);
+    /* This spares reading BTF for a dev_t or a gfp_t. */
+    const bool is_small_number = !is_syscall && !field->is_data_loc && !field->array_length && field->size &&
+                                 field->size < sizeof(uint64_t);
+    const struct type *type =
+        is_small_number ? type_builtin(parse_spelling(field->type).name) : resolve(scope, field->type);
 
     if (field->is_data_loc)
         return type_pointer_to(type ?: type_integer(1, false), &scope->arena);

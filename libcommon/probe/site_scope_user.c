@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "object/elf_symbols.h"
-#include "probe/calling.h"
+#include "probe/dwarf_parameters.h"
 #include "probe/site_scopes.h"
 #include "probe/usdt_arguments.h"
 
@@ -86,9 +86,41 @@ static struct error *bind_function_arguments(struct scope *scope, const struct u
     return NULL;
 }
 
+/* Remembers that a module has no DWARF, too, since the search may be long. */
+struct known_module {
+    struct dwarf_program *program;
+};
+
 void user_types_deinit(struct user_types *types)
 {
-    map_deinit(&types->by_module);
+    MAP_FOR_EACH (slot, &types->by_module)
+        dwarf_program_free(((struct known_module *)slot->value)->program);
+    map_deinit_with_values(&types->by_module);
+}
+
+static struct error *bind_from_dwarf(struct scope *scope, const struct user_site *site,
+                                     struct user_types *types)
+{
+    struct known_module *known = map_get(&types->by_module, (uintptr_t)site->module);
+    Dwarf_Die function;
+
+    if (!known) {
+        AUTO_FREE struct known_module *fresh = calloc(1, sizeof(*fresh));
+
+        TRY_ALLOC(fresh && map_put(&types->by_module, (uintptr_t)site->module, fresh));
+        known = TAKE(fresh);
+        known->program = dwarf_program_new(types->locator, site->module);
+    }
+    if (!known->program)
+        return NULL;
+
+    struct dwarf_view *view = dwarf_program_view(known->program, site->elf_address);
+    scope->own_types = &view->source;
+    if (site->provider || !dwarf_view_function(view, site->elf_address, &function))
+        return NULL;
+    if (scope->is_return)
+        scope_describe_result(scope, dwarf_type_of(known->program, &function));
+    return dwarf_bind_parameters(scope, known->program, site, function);
 }
 
 struct error *scope_for_user_site(struct scope *scope, const struct user_site *site, struct user_types *types,
@@ -99,7 +131,10 @@ struct error *scope_for_user_site(struct scope *scope, const struct user_site *s
     TRY(scope_bind_registers(scope, SPACE_USER, NULL));
     if (scope->is_return)
         TRY(scope_bind_result(scope, calling_result(), SPACE_USER));
-    (void)with_dwarf;
-    /* Last, so that elsewhere a variable may have that name. */
+    if (with_dwarf)
+        TRY(bind_from_dwarf(scope, site, types));
+    else
+        scope->kernel_types = NULL;
+    /* Last, so that on entry a parameter may have that name. */
     return scope->is_return ? NULL : scope_bind_result(scope, calling_result(), SPACE_USER);
 }

@@ -34,7 +34,9 @@ struct user_types {
 
 void user_types_deinit(struct user_types *types);
 
-/* For a function or a USDT probe. Parameters are bound by name only `with_dwarf`, since that is costly to
- * open. */
+/*
+ * For a function or a USDT probe. Parameters are bound by name only `with_dwarf`, since that is costly to
+ * open. Without it the kernel's types are withheld too, or its `struct request` would pass for the program's.
+ */
 struct error *scope_for_user_site(struct scope *scope, const struct user_site *site, struct user_types *types,
                                   bool with_dwarf);

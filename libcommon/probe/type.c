@@ -67,6 +67,24 @@ const struct type *type_array_of(const struct type *target, uint64_t count, stru
     return target ? arena_copy(arena, &array, sizeof(array)) : NULL;
 }
 
+const char *type_keyword(enum type_tag tag)
+{
+    static const char *const keywords[] = {
+        [TAG_TYPEDEF] = "", [TAG_STRUCT] = "struct ", [TAG_UNION] = "union ", [TAG_ENUM] = "enum "};
+
+    return keywords[tag];
+}
+
+const struct type *type_ambiguous(enum type_tag tag, const char *name, const char *owner, struct arena *arena)
+{
+    const struct type type = {
+        .kind = TYPE_OTHER,
+        .name = arena_printf(arena, "%s%s (%s has several that differ)", type_keyword(tag), name, owner),
+    };
+
+    return type.name ? arena_copy(arena, &type, sizeof(type)) : NULL;
+}
+
 void type_describe(const struct type *type, const char *name, struct text *text)
 {
     const struct type *base = type;
@@ -78,6 +96,6 @@ void type_describe(const struct type *type, const char *name, struct text *text)
     while (stars--)
         text_append(text, "*");
     text_append(text, name);
-    if (type->kind == TYPE_ARRAY)
+    if (type->target && type->kind == TYPE_ARRAY)
         text_printf(text, "[%" PRIu64 "]", type->target->size ? type->size / type->target->size : 0);
 }

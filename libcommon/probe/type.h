@@ -54,7 +54,7 @@ struct type_source {
     /* Looks into anonymous members and base classes too. */
     bool (*find_member)(struct type_source *source, const struct type *record, const char *name,
                         struct member *member, struct suggestion *near);
-    void (*free)(struct type_source *source);
+    void (*free)(struct type_source *source); /* NULL in a source that is part of something else */
 };
 
 extern const struct type void_type;
@@ -69,6 +69,14 @@ const struct type *type_builtin(const char *name);
 /* These return NULL if `target` is, or if memory ran out. */
 const struct type *type_pointer_to(const struct type *target, struct arena *arena);
 const struct type *type_array_of(const struct type *target, uint64_t count, struct arena *arena);
+
+/* Returns "struct " and so on; "" for a typedef. */
+const char *type_keyword(enum type_tag tag);
+
+/* Stands for namesakes that differ. It can only be pointed at, and its name says why. NULL if memory ran out.
+ */
+const struct type *type_ambiguous(enum type_tag tag, const char *name, const char *owner,
+                                  struct arena *arena);
 
 /* Appends a declaration, as in "struct file *file". `name` may be "". */
 void type_describe(const struct type *type, const char *name, struct text *text);

@@ -2,11 +2,13 @@
 
 #include "object/object_dwarf.h"
 
-static bool open_handle(struct dwarf_handle *handle, const struct object *object)
-{
-    static const char *const parts[] = {"info", "abbrev", "str",      "line_str", "str_offsets",
-                                        "addr", "ranges", "rnglists", NULL};
+#define NAME_PARTS "info", "abbrev", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists"
 
+static const char *const name_parts[] = {NAME_PARTS, NULL};
+static const char *const value_parts[] = {NAME_PARTS, "types", "loc", "loclists", "line", "frame", NULL};
+
+static bool open_handle(struct dwarf_handle *handle, const struct object *object, const char *const *parts)
+{
     handle->dwarf = object_dwarf_begin(object, parts);
     handle->info = object_debug_bytes(object, "info");
     handle->str = object_debug_bytes(object, "str");
@@ -24,7 +26,7 @@ static void open_alternate(struct dwarf_file *file, struct locator *locator, con
     const struct object *object =
         id.size ? locator_alternate(locator, module, file->object, path, &id) : NULL;
 
-    if (object && open_handle(&file->alternate, object))
+    if (object && open_handle(&file->alternate, object, name_parts))
         dwarf_setalt(file->own.dwarf, file->alternate.dwarf);
 }
 
@@ -42,17 +44,32 @@ static void find_code(struct dwarf_file *file)
     }
 }
 
-bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
-                     const struct object *object)
+static bool open_file(struct dwarf_file *file, struct locator *locator, const struct module *module,
+                      const struct object *object, const char *const *parts)
 {
     *file = (struct dwarf_file){.object = object};
-    if (!object_debug_bytes(object, "info").size || !open_handle(&file->own, object))
+    if (!object_debug_bytes(object, "info").size || !open_handle(&file->own, object, parts))
         return false;
     open_alternate(file, locator, module);
     find_code(file);
     /* A range takes at least three bytes, which leaves room for honest sharing. */
     file->ranges_left = file->own.info.size + object_debug_bytes(object, "ranges").size +
                         object_debug_bytes(object, "rnglists").size;
+    return true;
+}
+
+bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
+                     const struct object *object)
+{
+    return open_file(file, locator, module, object, name_parts);
+}
+
+bool dwarf_file_init_for_values(struct dwarf_file *file, struct locator *locator, const struct module *module,
+                                const struct object *object)
+{
+    if (!open_file(file, locator, module, object, value_parts))
+        return false;
+    file->own.types = object_debug_bytes(object, "types");
     return true;
 }
 
@@ -75,7 +92,7 @@ bool dwarf_file_add_spans(struct dwarf_file *file, Dwarf_Die *die, uint64_t owne
         if (!file->ranges_left)
             return false;
         if (dwarf_file_has_code(file, start, end) &&
-            !VECTOR_PUSH(spans, (struct span){.start = start, .end = end, .owner = owner}))
+            !VECTOR_PUSH(spans, (struct code_span){.start = start, .end = end, .owner = owner}))
             return false;
     }
     return true;
@@ -86,7 +103,8 @@ const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, uns
     Dwarf_Attribute value;
     const char *string = dwarf_formstring(dwarf_attr_integrate(die, attribute, &value));
     const struct bytes homes[] = {file->own.str,       file->own.info,       file->own.line_str,
-                                  file->alternate.str, file->alternate.info, file->alternate.line_str};
+                                  file->alternate.str, file->alternate.info, file->alternate.line_str,
+                                  file->own.types};
 
     /* libdw checks where a string starts, but not that it ends. */
     for (size_t i = 0; string && i < ARRAY_SIZE(homes); i++)

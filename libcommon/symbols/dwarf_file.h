@@ -11,7 +11,7 @@
 
 struct dwarf_handle {
     Dwarf *dwarf;
-    struct bytes info, str, line_str;
+    struct bytes info, types, str, line_str;
 };
 
 struct dwarf_file {
@@ -25,6 +25,9 @@ struct dwarf_file {
 /* `object` is one of the module's files. False if it has no usable DWARF, and then nothing is held. */
 bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
                      const struct object *object);
+/* The same, and libdw also sees type units, locations, lines and frames. */
+bool dwarf_file_init_for_values(struct dwarf_file *file, struct locator *locator, const struct module *module,
+                                const struct object *object);
 void dwarf_file_deinit(struct dwarf_file *file);
 
 /* False for the code that the linker discarded, whose DWARF stays behind at address 0, 1 or -1. */

@@ -85,7 +85,7 @@ void inline_tree_free(struct inline_tree *tree)
 
 size_t inline_tree_find(const struct inline_tree *tree, uint64_t elf_address)
 {
-    const struct span *span = spans_find(&tree->spans, elf_address, SPAN_LAST);
+    const struct code_span *span = spans_find(&tree->spans, elf_address, SPAN_LAST);
 
     return span ? span->owner : 0;
 }

@@ -59,7 +59,7 @@ static bool emit_row(struct machine *machine)
 static bool end_sequence(struct machine *machine)
 {
     struct line_table *table = machine->table;
-    const struct span span = {
+    const struct code_span span = {
         .start =
             table->rows.count > machine->first_row ? table->rows.items[machine->first_row].elf_address : 0,
         .end = machine->row.elf_address,
@@ -172,7 +172,7 @@ void line_table_free(struct line_table *table)
 
 const struct line_row *line_table_find(const struct line_table *table, uint64_t elf_address)
 {
-    const struct span *span = spans_find(&table->sequences, elf_address, SPAN_FIRST);
+    const struct code_span *span = spans_find(&table->sequences, elf_address, SPAN_FIRST);
     if (!span)
         return NULL;
 

@@ -73,7 +73,7 @@ static void close_source(void *source)
 
 static struct unit *unit_at(struct dwarf_names *names, uint64_t elf_address)
 {
-    const struct span *span = spans_find(&names->unit_spans, elf_address, SPAN_FIRST);
+    const struct code_span *span = spans_find(&names->unit_spans, elf_address, SPAN_FIRST);
     struct unit *unit = span ? map_get(&names->units, span->owner) : NULL;
     if (unit || !span)
         return unit;
@@ -91,7 +91,7 @@ static struct unit *unit_at(struct dwarf_names *names, uint64_t elf_address)
 static const struct inline_tree *tree_at(struct dwarf_names *names, const struct unit *unit,
                                          uint64_t elf_address)
 {
-    const struct span *span = spans_find(&unit->functions, elf_address, SPAN_LAST);
+    const struct code_span *span = spans_find(&unit->functions, elf_address, SPAN_LAST);
     const struct inline_tree *known = span ? map_get(&names->trees, span->owner) : NULL;
     Dwarf_Die die;
 
@@ -151,7 +151,7 @@ static bool find_function(void *source, uint64_t elf_address, struct function *f
 {
     struct dwarf_names *names = source;
     const struct unit *unit = unit_at(names, elf_address);
-    const struct span *span = unit ? spans_find(&unit->functions, elf_address, SPAN_LAST) : NULL;
+    const struct code_span *span = unit ? spans_find(&unit->functions, elf_address, SPAN_LAST) : NULL;
     Dwarf_Die die;
 
     if (!span || !dwarf_offdie(names->file.own.dwarf, span->owner, &die))

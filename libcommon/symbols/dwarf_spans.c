@@ -2,7 +2,7 @@
 
 static int by_start(const void *a, const void *b)
 {
-    return COMPARE(((const struct span *)a)->start, ((const struct span *)b)->start);
+    return COMPARE(((const struct code_span *)a)->start, ((const struct code_span *)b)->start);
 }
 
 void spans_seal(struct spans *spans)
@@ -14,12 +14,12 @@ void spans_seal(struct spans *spans)
         span->reach = reach = MAX(reach, span->end);
 }
 
-const struct span *spans_find(const struct spans *spans, uint64_t elf_address, enum span_choice choice)
+const struct code_span *spans_find(const struct spans *spans, uint64_t elf_address, enum span_choice choice)
 {
-    const struct span *best = NULL;
+    const struct code_span *best = NULL;
 
     for (size_t i = VECTOR_UPPER_BOUND(spans, start, elf_address); i-- > 0;) {
-        const struct span *span = &spans->items[i];
+        const struct code_span *span = &spans->items[i];
 
         if (span->reach <= elf_address)
             break;

@@ -3,14 +3,14 @@
 
 #include "base/vector.h"
 
-struct span {
+struct code_span {
     uint64_t start;
     uint64_t end;
     uint64_t owner; /* any number that grows in the order of the file */
     uint64_t reach; /* the largest `end` up to here, which bounds the search */
 };
 
-NAMED_VECTOR(spans, struct span);
+NAMED_VECTOR(spans, struct code_span);
 
 /* Which owner gets an address that several claim. */
 enum span_choice {
@@ -22,4 +22,4 @@ enum span_choice {
 void spans_seal(struct spans *spans);
 
 /* Returns the span that holds `elf_address`, or NULL. */
-const struct span *spans_find(const struct spans *spans, uint64_t elf_address, enum span_choice choice);
+const struct code_span *spans_find(const struct spans *spans, uint64_t elf_address, enum span_choice choice);

@@ -59,7 +59,7 @@ static bool add_listed(const struct dwarf_file *file, struct reader *section, st
         const uint64_t end = start + reader_unsigned(&set, address_size);
 
         if (dwarf_file_has_code(file, start, end) &&
-            !VECTOR_PUSH(spans, (struct span){.start = start, .end = end, .owner = unit->root}))
+            !VECTOR_PUSH(spans, (struct code_span){.start = start, .end = end, .owner = unit->root}))
             return false;
     }
     unit->is_indexed = !set.failed;
