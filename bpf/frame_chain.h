@@ -53,18 +53,22 @@ static __always_inline long store_in_map(void *context, __u64 pid)
     return id;
 }
 
-/* Returns how many bytes of `chain` are in use. A program that may sleep is not allowed a stack map. */
-static __always_inline __u32 take_frame_chain(void *context, struct frame_chain *chain, __u32 pid,
-                                              bool may_sleep)
+static __always_inline void take_chain_addresses(void *context, struct frame_chain *chain)
 {
     const long size = bpf_get_stack(context, chain->addresses, sizeof(chain->addresses), BPF_F_USER_STACK);
 
     chain->count = size > 0 ? (__u32)size / sizeof(chain->addresses[0]) : 0;
+}
+
+/* Returns how many bytes of `chain` are in use then. A program that may sleep is not allowed a stack map. */
+static __always_inline __u32 take_chain_build_ids(void *context, struct frame_chain *chain, __u32 pid,
+                                                  bool may_sleep)
+{
     chain->stack_id = may_sleep ? -1 : (__s32)store_in_map(context, pid);
     if (chain->stack_id >= 0)
         return offsetof(struct frame_chain, frames);
 
-    const long frames_size =
+    const long size =
         bpf_get_stack(context, chain->frames, sizeof(chain->frames), BPF_F_USER_STACK | BPF_F_USER_BUILD_ID);
-    return offsetof(struct frame_chain, frames) + (frames_size > 0 ? (__u32)frames_size : 0);
+    return offsetof(struct frame_chain, frames) + (size > 0 ? (__u32)size : 0);
 }

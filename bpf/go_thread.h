@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/stack_image.h"
+#include "bpf/user_memory.h"
 
 /* The start of runtime.g, which has not changed from Go 1.16 to 1.26. */
 struct go_g {
@@ -38,6 +39,7 @@ struct go_thread {
 };
 
 struct go_search {
+    struct task_struct *other;
     struct go_thread thread;
     struct go_stacks *stacks;
     __u64 thread_pointer;
@@ -46,41 +48,41 @@ struct go_search {
 };
 
 /* Returns 0 if it cannot be read. A read that faults is slow, so what is no pointer is not tried. */
-static __always_inline __u64 go_read_word(__u64 base, __u64 offset)
+static __always_inline __u64 go_read_word(struct task_struct *other, __u64 base, __u64 offset)
 {
     __u64 word = 0;
 
     if (base >= 16 * ARCH_PAGE_SIZE && base % sizeof(word) == 0 && base >> 56 == 0)
-        bpf_probe_read_user(&word, sizeof(word), (const void *)(base + offset));
+        read_user(other, &word, sizeof(word), base + offset);
     return word;
 }
 
 /* Reads the g that `m` points to at `offset`. Returns its address if it points back, else 0. */
-static __always_inline __u64 go_read_g(__u64 m, __u64 offset, struct go_g *g)
+static __always_inline __u64 go_read_g(struct task_struct *other, __u64 m, __u64 offset, struct go_g *g)
 {
-    const __u64 address = go_read_word(m, offset);
+    const __u64 address = go_read_word(other, m, offset);
 
-    return address && !bpf_probe_read_user(g, sizeof(*g), (const void *)address) && g->m == m ? address : 0;
+    return address && read_user(other, g, sizeof(*g), address) && g->m == m ? address : 0;
 }
 
 /* Go code also keeps g in r14, which serves where a library's thread-local data is out of our reach. */
 static long go_try_candidate(__u32 turn, struct go_search *search)
 {
-    const __u64 candidate = turn == 1
-                                ? search->g_register
-                                : go_read_word(search->thread_pointer, -sizeof(__u64) * (turn ? turn : 1));
-    const __u64 m = go_read_word(candidate, __builtin_offsetof(struct go_g, m));
+    const __u64 candidate =
+        turn == 1 ? search->g_register
+                  : go_read_word(search->other, search->thread_pointer, -sizeof(__u64) * (turn ? turn : 1));
+    const __u64 m = go_read_word(search->other, candidate, __builtin_offsetof(struct go_g, m));
     struct go_stacks stacks = {0};
     struct go_g g;
 
-    if (!go_read_g(m, GO_M_G0, &g))
+    if (!go_read_g(search->other, m, GO_M_G0, &g))
         return 0;
 
     const struct go_thread thread = {.m = m, .system_low = g.low, .system_high = g.high};
     stacks.system_sp = g.saved_sp;
-    stacks.goroutine = go_read_g(m, GO_M_CURG, &g);
+    stacks.goroutine = go_read_g(search->other, m, GO_M_CURG, &g);
     if (!stacks.goroutine)
-        stacks.goroutine = go_read_g(m, GO_M_CURG + sizeof(__u64), &g);
+        stacks.goroutine = go_read_g(search->other, m, GO_M_CURG + sizeof(__u64), &g);
     if (stacks.goroutine) {
         stacks.low = g.low;
         stacks.high = g.high;
@@ -100,10 +102,11 @@ static long go_try_candidate(__u32 turn, struct go_search *search)
 }
 
 /* If `sp` is on one of a Go thread's stacks, fills in `copy->go`. Otherwise the result's `m` is 0. */
-static __always_inline struct go_thread go_find_thread(struct stack_copy *copy, __u64 thread_pointer,
-                                                       __u64 sp)
+static __always_inline struct go_thread go_find_thread(struct task_struct *other, struct stack_copy *copy,
+                                                       __u64 thread_pointer, __u64 sp)
 {
     struct go_search search = {
+        .other = other,
         .stacks = &copy->go,
         .thread_pointer = thread_pointer,
         .g_register = copy->registers.value[REGISTER_R14],
@@ -126,13 +129,14 @@ static __always_inline __u64 go_lower_start(const struct go_stacks *go, __u64 st
  * Returns where the used part of the goroutine's stack starts, while the thread is on its own; `go->high` if
  * unknown. A call to the vDSO saves nothing in g. It leaves the frame pointer, which the vDSO pushes first.
  */
-static __always_inline __u64 go_goroutine_start(const struct stack_copy *copy, __u64 reach)
+static __always_inline __u64 go_goroutine_start(struct task_struct *other, const struct stack_copy *copy,
+                                                __u64 reach)
 {
     const struct go_stacks *go = &copy->go;
     const __u64 base = go->system_sp & -(__u64)ARCH_STACK_ALIGNMENT;
     __u64 start = go_lower_start(go, go->high, go->saved_sp, reach);
 
     start = go_lower_start(go, start, copy->registers.value[REGISTER_FP], reach);
-    start = go_lower_start(go, start, go_read_word(base - GO_NANOTIME_LINK, 0), reach);
-    return go_lower_start(go, start, go_read_word(base - GO_TIME_NOW_LINK, 0), reach);
+    start = go_lower_start(go, start, go_read_word(other, base - GO_NANOTIME_LINK, 0), reach);
+    return go_lower_start(go, start, go_read_word(other, base - GO_TIME_NOW_LINK, 0), reach);
 }

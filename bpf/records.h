@@ -6,12 +6,14 @@
 #include <stdbool.h>
 
 #include "bpf/stack_image.h"
+#include "bpf/weight.h"
 
 enum {
     NAME_SIZE = 16,          /* the kernel's TASK_COMM_LEN */
     MAX_PID = 4 << 20,       /* the kernel's PID_MAX_LIMIT */
     MAX_KERNEL_FRAMES = 127, /* the kernel's default for perf_event_max_stack */
     MAX_CHAIN_FRAMES = MAX_KERNEL_FRAMES,
+    MAPPING_EPOCHS = 1024,
     KERNEL_NAME_SIZE = 640, /* KSYM_NAME_LEN, an offset, a size and a module */
 };
 
@@ -22,6 +24,12 @@ enum target_kind {
     TARGET_CGROUP,
 };
 
+enum thread_kind {
+    ANY_THREADS,
+    USER_THREADS,
+    KERNEL_THREADS,
+};
+
 /* Settings live in read-only data, so the verifier drops the branches that they rule out. */
 struct target_settings {
     enum target_kind kind;
@@ -30,6 +38,7 @@ struct target_settings {
     __u32 excluded_pid;  /* our own, or 0 */
     __s32 only_cpu;      /* negative for all */
     __s64 only_uid;      /* the same */
+    enum thread_kind only_threads;
     bool follow_children;
     bool include_idle;
     bool filter_by_cgroup_map;
@@ -41,6 +50,7 @@ struct stack_settings {
     bool kernel;
     bool user;
     bool by_frame_pointer;
+    __u32 max_frames;
     __u32 max_bytes;      /* of user stack to copy, or of a frame chain */
     __u32 cpu_slots;      /* one for each possible CPU, ... */
     __u32 spare_slots;    /* ... then these, for programs that are preempted or interrupted */
@@ -48,24 +58,50 @@ struct stack_settings {
     __u64 wake_threshold; /* user space is woken early when this many bytes are waiting */
 };
 
+struct count_settings {
+    __u64 seed;     /* random, so that no program can aim at another's keys */
+    __u32 buckets;  /* of cells; a power of two */
+    bool by_thread; /* whether these tell events apart, as the process and both names always do */
+    bool by_cpu;
+};
+
 struct capture_settings {
     struct target_settings target;
     struct stack_settings stack;
+    struct count_settings count;
 };
 
 /* Memory that both sides read and write. */
 struct target_state {
     __u64 active; /* starts and stops the run on all CPUs at once */
+    /* By pid: goes up as soon as user space learns that the process has mapped a file. */
+    __u32 mapping_epochs[MAPPING_EPOCHS];
     /* A bit for each pid in our namespace, set if the process is a target or may become one. */
     __u64 followed[MAX_PID / 64];
 };
 
-/* Kept per CPU. Each event seen is either sent or counted under one cause of loss. */
+/* Kept per CPU, in the unit of a weight's value. */
 enum counter {
-    COUNTER_SEEN,
+    COUNTER_SEEN, /* which is the sum of these: */
+    COUNTER_SENT,
+    COUNTER_IN_CELLS,
+    COUNTER_FILTERED,
     COUNTER_BUFFER_FULL,
     COUNTER_NO_SLOT,
+    COUNTER_RESUME_MISSED,
+    COUNTER_LAST_OUTCOME = COUNTER_RESUME_MISSED,
+
+    COUNTER_SAMPLED, /* the part of what was seen that went to a sample of its stacks */
+    COUNTER_UNTIMED, /* a number of waits, whose lengths are not known */
     COUNTER_COUNT,
+};
+
+enum wait_state {
+    NOT_WAITING,
+    WAIT_SLEEPING,
+    WAIT_UNINTERRUPTIBLE,
+    WAIT_PREEMPTED,
+    WAIT_STATE_COUNT,
 };
 
 /* Who an event happened to. Ids are as our pid namespace sees them. */
@@ -74,7 +110,7 @@ struct event_header {
     __u32 pid;
     __u32 tid;
     __u32 cpu;
-    __u32 unused;
+    enum wait_state state;
     char comm[NAME_SIZE];
     char thread_name[NAME_SIZE];
 };
@@ -95,9 +131,27 @@ struct frame_chain {
     struct bpf_stack_build_id frames[MAX_CHAIN_FRAMES];
 };
 
+enum charge_kind {
+    CHARGE_STACK,    /* the weight goes to the stacks that follow */
+    CHARGE_AND_KEEP, /* the same, and they are kept under the thread and its state */
+    /* No stacks follow these. */
+    CHARGE_KEPT,         /* the weight goes to the event that was kept */
+    CHARGE_KEPT_RENAMED, /* the same, but under this header's thread name */
+    CHARGE_THREAD_ENDED, /* nothing more will go to this thread's */
+};
+
+struct charge_record {
+    struct event_header header;
+    struct weight weight;
+    enum charge_kind kind;
+};
+
 /* Followed by `user.size` bytes: those of the stack, or a frame chain. */
 struct stack_record {
-    struct event_header header;
+    struct charge_record charge;
+    /* See count_tables.h. Both are 0 unless the tool counts in the kernel. */
+    __u64 space_key;   /* stands for the address space */
+    __u64 key;         /* all that tells events apart, but for the frames that are yet to be unwound */
     __s32 kernel_size; /* in bytes, or a negative errno */
     enum user_stack_kind user_kind;
     __u64 kernel[MAX_KERNEL_FRAMES];

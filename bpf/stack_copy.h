@@ -1,4 +1,4 @@
-/* Copies the used part of the current thread's user stack, for user space to unwind. */
+/* Copies the used part of a thread's user stack. `other` is as for read_user(). */
 #pragma once
 
 #include "bpf/events.h"
@@ -8,6 +8,7 @@
 #define COPY_CAPACITY ((__u64)settings.stack.max_bytes + ARCH_RED_ZONE)
 
 struct copy_cursor {
+    struct task_struct *other;
     struct scratch_slot *slot;
     __u64 next;
     __u64 end;
@@ -29,7 +30,7 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
     if (size > ARCH_PAGE_SIZE || used > COPY_CAPACITY)
         return 1;
     cursor->next += size;
-    if (bpf_probe_read_user(cursor->slot->stack_bytes + used, (__u32)size, (const void *)address))
+    if (!read_user(cursor->other, cursor->slot->stack_bytes + used, (__u32)size, address))
         return 0;
 
     OPAQUE(last);
@@ -51,10 +52,11 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
 }
 
 /* Adds to the copy the stack from `sp` up to `top` (0 if unknown), or as much as there is room for. */
-static __always_inline void copy_stack(struct scratch_slot *slot, __u64 sp, __u64 top)
+static __always_inline void copy_stack(struct task_struct *other, struct scratch_slot *slot, __u64 sp,
+                                       __u64 top)
 {
     struct stack_copy *copy = &slot->record.user;
-    struct copy_cursor cursor = {.slot = slot, .next = sp - ARCH_RED_ZONE};
+    struct copy_cursor cursor = {.other = other, .slot = slot, .next = sp - ARCH_RED_ZONE};
 
     cursor.end = cursor.next + COPY_CAPACITY - copy->size;
     if (top && top <= cursor.end) {
@@ -80,6 +82,7 @@ static __always_inline __u64 stack_top(const struct task_struct *task, __u64 sp)
 }
 
 struct signal_search {
+    struct task_struct *other;
     __u64 base;
     __u64 size;
     __u64 interrupted_sp;
@@ -94,11 +97,12 @@ static long look_for_signal_context(__u32 turn, struct signal_search *search)
     const struct signal_context *context = (const struct signal_context *)address;
     __u64 stack[3]; /* base, flags, size */
 
-    if (address < search->base || bpf_probe_read_user(stack, sizeof(stack), &context->stack_base))
+    if (address < search->base ||
+        !read_user(search->other, stack, sizeof(stack), (__u64)&context->stack_base))
         return address < search->base;
     if (stack[0] != search->base || stack[2] != search->size)
         return 0;
-    bpf_probe_read_user(&search->interrupted_sp, sizeof(search->interrupted_sp), &context->sp);
+    read_user(search->other, &search->interrupted_sp, sizeof(search->interrupted_sp), (__u64)&context->sp);
     return 1;
 }
 
@@ -112,11 +116,12 @@ struct stack_region {
  * A Go thread has its own stack and its goroutine's, and the callers of what runs on one may be on the other.
  * Corrects the top of the `current` one, and returns the other if it is needed.
  */
-static __always_inline struct stack_region
-plan_go_stacks(struct stack_copy *copy, const struct task_struct *task, struct stack_region *current)
+static __always_inline struct stack_region plan_go_stacks(struct task_struct *other, struct stack_copy *copy,
+                                                          const struct task_struct *task,
+                                                          struct stack_region *current)
 {
     const __u64 thread_pointer = arch_thread_pointer(task);
-    const struct go_thread thread = go_find_thread(copy, thread_pointer, current->sp);
+    const struct go_thread thread = go_find_thread(other, copy, thread_pointer, current->sp);
     const struct go_stacks *go = &copy->go;
     /* Then the C library made the thread, and Go only guesses where its stack ends. */
     const bool has_cgo = thread_pointer - thread.m > GO_M_TLS_END;
@@ -130,20 +135,21 @@ plan_go_stacks(struct stack_copy *copy, const struct task_struct *task, struct s
     }
     if (!has_cgo)
         current->top = thread.system_high;
-    return (struct stack_region){go_goroutine_start(copy, settings.stack.max_bytes / 2), go->high};
+    return (struct stack_region){go_goroutine_start(other, copy, settings.stack.max_bytes / 2), go->high};
 }
 
-static __always_inline void copy_user_stack(struct scratch_slot *slot, const struct task_struct *task)
+static __always_inline void copy_user_stack(struct task_struct *other, struct scratch_slot *slot,
+                                            const struct task_struct *task)
 {
     struct stack_copy *copy = &slot->record.user;
-    struct signal_search signal = {.base = task->sas_ss_sp, .size = task->sas_ss_size};
+    struct signal_search signal = {.other = other, .base = task->sas_ss_sp, .size = task->sas_ss_size};
     __u64 sp = copy->registers.value[REGISTER_SP];
 
     copy->go = (struct go_stacks){0};
 
     /* A handler on the alternate stack was called from another stack, and both are needed. */
     if (sp - signal.base < signal.size) {
-        copy_stack(slot, sp, signal.base + signal.size);
+        copy_stack(other, slot, sp, signal.base + signal.size);
         copy->top = 0;
         bpf_loop(ARCH_SIGNAL_FRAME_REACH / ARCH_STACK_ALIGNMENT, look_for_signal_context, &signal, 0);
         if (!signal.interrupted_sp)
@@ -151,14 +157,14 @@ static __always_inline void copy_user_stack(struct scratch_slot *slot, const str
         sp = signal.interrupted_sp;
     }
 
-    struct stack_region current = {sp, stack_top(task, sp)}, other = {0};
+    struct stack_region current = {sp, stack_top(task, sp)}, second = {0};
 
     /* Every Go thread has an alternate stack, and few others do. */
     if (signal.size)
-        other = plan_go_stacks(copy, task, &current);
-    copy_stack(slot, current.sp, current.top);
-    if (other.sp && other.sp != other.top && !copy->limit) {
-        copy_stack(slot, other.sp, other.top);
+        second = plan_go_stacks(other, copy, task, &current);
+    copy_stack(other, slot, current.sp, current.top);
+    if (second.sp && second.sp != second.top && !copy->limit) {
+        copy_stack(other, slot, second.sp, second.top);
         copy->top = 0; /* the root may be on either */
     }
 }

@@ -1,8 +1,9 @@
-/* On each hit of a probe, sends the stacks that led to it. */
+/* On each hit of a probe, counts the stacks that led to it. */
 #define UPROBE_MAY_SLEEP 0
+#include "bpf/counts.h"
 #include "bpf/probes.h"
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source)
 {
-    send_stacks(source, hit->task);
+    charge_stacks(source, begin_record(source, hit->task), hit->task, &(struct charge){.weight = ONE_EVENT});
 }

@@ -1,4 +1,4 @@
-/* Takes the current thread's kernel and user stacks, and sends them. */
+/* Takes a thread's kernel and user stacks, and sends them. */
 #pragma once
 
 #include "bpf/frame_chain.h"
@@ -22,6 +22,7 @@ static __always_inline bool has_user_stack(struct task_struct *task, const struc
 /* Where a program runs. All but `at_entry` are known when it is compiled. */
 struct stack_source {
     void *context;
+    bool of_other_task; /* which is off its CPU; the kernel walks no frame pointers for it */
     bool in_uprobe;
     bool may_sleep;
     bool at_entry; /* of a user function */
@@ -34,7 +35,7 @@ static __always_inline void take_chain(struct stack_source source, struct scratc
     struct stack_record *record = &slot->record;
     __u64 caller = 0;
 
-    record->user.size = take_frame_chain(source.context, chain, record->header.pid, source.may_sleep);
+    take_chain_addresses(source.context, chain);
     repair_frame_chain(slot, task);
     if (source.in_uprobe && source.at_entry)
         bpf_probe_read_user(&caller, sizeof(caller), (const void *)record->user.registers.value[REGISTER_SP]);
@@ -53,52 +54,63 @@ static __always_inline void take_user_stack(struct stack_source source, struct s
     if (!has_user_stack(task, saved))
         return;
     arch_read_registers(&record->user.registers, saved);
-    if (BY_FRAME_POINTER) {
+    if (BY_FRAME_POINTER && !source.of_other_task) {
         record->user_kind = USER_STACK_CHAIN;
         take_chain(source, slot, task);
     } else if (arch_is_32_bit(saved)) {
         record->user_kind = USER_STACK_32_BIT;
     } else {
         record->user_kind = USER_STACK_COPY;
-        copy_user_stack(slot, task);
+        copy_user_stack(source.of_other_task ? task : NULL, slot, task);
         repair_stack_copy(slot, task);
     }
 }
 
-/* Returns the size of the record. */
-static __always_inline __u64 take_stacks(struct stack_source source, struct scratch_slot *slot,
-                                         struct task_struct *task)
+static __always_inline void clear_stacks(struct stack_record *record)
 {
-    struct stack_record *record = &slot->record;
-
     record->kernel_size = 0;
     record->user_kind = USER_STACK_NONE;
     record->user.top = record->user.limit = 0;
     record->user.size = record->user.span_count = 0;
-    if (settings.stack.kernel && !source.in_uprobe)
+}
+
+/* Takes enough to tell these stacks from others. */
+static __always_inline void gather_stacks(struct stack_source source, struct scratch_slot *slot,
+                                          struct task_struct *task)
+{
+    struct stack_record *record = &slot->record;
+
+    clear_stacks(record);
+    if (settings.stack.kernel && source.of_other_task)
+        record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
+    else if (settings.stack.kernel && !source.in_uprobe)
         record->kernel_size = (__s32)bpf_get_stack(source.context, record->kernel, sizeof(record->kernel), 0);
     if (settings.stack.user)
         take_user_stack(source, slot, task);
+}
+
+/* Adds what only user space needs, and returns the size of the record. */
+static __always_inline __u64 seal_stacks(struct stack_source source, struct scratch_slot *slot)
+{
+    struct stack_record *record = &slot->record;
+
+    if (BY_FRAME_POINTER && !source.of_other_task && record->user_kind == USER_STACK_CHAIN)
+        record->user.size = take_chain_build_ids(source.context, (struct frame_chain *)slot->stack_bytes,
+                                                 record->charge.header.pid, source.may_sleep);
 
     __u64 size = record->user.size;
     OPAQUE(size);
     return sizeof(*record) + (size <= COPY_CAPACITY ? size : 0);
 }
 
-/* Counts one event of the current task, and sends its stacks or counts their loss. */
-static __always_inline void send_stacks(struct stack_source source, struct task_struct *task)
+/* Starts a record of `task` in a workspace, which it returns. NULL if there is none to be had. */
+static __always_inline void *begin_record(struct stack_source source, struct task_struct *task)
 {
     void *workspace = workspace_claim();
 
-    count(COUNTER_SEEN, 1);
-    if (!workspace) {
-        count(COUNTER_NO_SLOT, 1);
-        return;
+    if (workspace) {
+        describe_event(&slot_in(workspace)->record.charge.header, task);
+        gather_stacks(source, slot_in(workspace), task);
     }
-
-    struct scratch_slot *slot = slot_in(workspace);
-    describe_event(&slot->record.header, task);
-    if (!send(&slot->record, take_stacks(source, slot, task)))
-        count(COUNTER_BUFFER_FULL, 1);
-    workspace_release(workspace);
+    return workspace;
 }

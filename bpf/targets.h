@@ -138,6 +138,9 @@ static __always_inline bool is_target(const struct task_struct *task)
         return false;
     if (settings.target.only_uid >= 0 && (__u32)bpf_get_current_uid_gid() != settings.target.only_uid)
         return false;
+    if (settings.target.only_threads &&
+        !(task->flags & PF_KTHREAD) == (settings.target.only_threads == KERNEL_THREADS))
+        return false;
     return passes_pinned_filters(task);
 }
 

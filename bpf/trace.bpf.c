@@ -76,11 +76,11 @@ static __always_inline void send_event(const struct hit *hit, struct stack_sourc
     describe_event(&workspace->record.header, hit->task);
     workspace->record.site = hit->site_number;
     if (settings.stack.kernel || settings.stack.user) {
-        slot_in(workspace)->record.header = workspace->record.header;
-        size += take_stacks(source, slot_in(workspace), hit->task);
+        slot_in(workspace)->record.charge.header = workspace->record.header;
+        gather_stacks(source, slot_in(workspace), hit->task);
+        size += seal_stacks(source, slot_in(workspace));
     }
-    if (!send(&workspace->record, size))
-        count(COUNTER_BUFFER_FULL, 1);
+    send(&workspace->record, size, 1);
 }
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source)

@@ -7,6 +7,11 @@
 #define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 
+/* task_struct.__state */
+#define TASK_UNINTERRUPTIBLE 0x002
+#define TASK_DEAD 0x080
+#define TASK_NOLOAD 0x400
+
 /* A pid namespace is at most this deep. */
 #define MAX_PID_NS_LEVEL 32
 
@@ -85,6 +90,12 @@ struct task_struct {
     int pid; /* the thread's id */
     int tgid;
     unsigned int flags;
+    unsigned int __state;
+    int on_cpu;
+    unsigned long nvcsw; /* switches away from it: voluntary, and not */
+    unsigned long nivcsw;
+    __u64 start_time;
+    __u64 self_exec_id; /* goes up at each exec */
     unsigned int in_execve : 1;
     char comm[16];
     struct task_struct *group_leader;
@@ -96,4 +107,13 @@ struct task_struct {
     unsigned long sas_ss_sp; /* the alternate signal stack */
     unsigned long sas_ss_size;
     struct thread_struct thread;
+} KERNEL_TYPE;
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+} KERNEL_TYPE;
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task; /* NULL after the last */
 } KERNEL_TYPE;

@@ -27,3 +27,8 @@ static inline uint64_t clock_to_unix(uint64_t time)
 {
     return time + (clock_read(CLOCK_REALTIME) - clock_now());
 }
+
+static inline uint64_t to_microseconds(uint64_t nanoseconds)
+{
+    return (nanoseconds + MICROSECOND / 2) / MICROSECOND;
+}

@@ -20,6 +20,8 @@ struct capture {
     struct channel *channel;
     struct kernel_name_service kernel_names;
     bool hides_tracer;
+    struct error *(*after_batch)(void *context, bool is_last);
+    void *context;
     uint64_t emptied_at;
 };
 
@@ -28,14 +30,15 @@ static struct error *load(const struct capture_request *request, struct target *
     struct bpf_object *bpf = *request->skeleton->obj;
     struct capture_settings *settings = request->settings;
     const bool by_frame_pointer = request->stacks.unwinding != UNWIND_AUTO;
+    const bool copies = request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY;
 
     settings->stack = (struct stack_settings){
         .kernel = request->stacks.kernel,
         .user = request->stacks.user,
         .by_frame_pointer = by_frame_pointer,
-        .max_bytes = by_frame_pointer       ? sizeof(struct frame_chain)
-                     : request->stacks.user ? request->stacks.max_bytes
-                                            : 0,
+        .max_frames = request->stacks.max_frames,
+        .max_bytes = MAX(copies ? request->stacks.max_bytes : 0,
+                         by_frame_pointer ? (uint32_t)sizeof(struct frame_chain) : 0),
     };
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
@@ -69,7 +72,9 @@ struct error *capture_open(const struct capture_request *request, struct target 
     *capture = (struct capture){.bpf = *request->skeleton->obj,
                                 .target = target,
                                 .locator = locator,
-                                .hides_tracer = request->hides_tracer};
+                                .hides_tracer = request->hides_tracer,
+                                .after_batch = request->after_batch,
+                                .context = request->context};
     TRY(load(request, target));
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
@@ -112,6 +117,8 @@ struct error *capture_poll(struct capture *capture, bool *busy)
     TRY(channel_read(capture->channel, &emptied));
     if (emptied)
         capture->emptied_at = now;
+    if (capture->after_batch)
+        TRY(capture->after_batch(capture->context, false));
     if (capture->tracker)
         TRY(tracker_tend(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
     *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker));
@@ -121,15 +128,16 @@ struct error *capture_poll(struct capture *capture, bool *busy)
 struct error *capture_stop(struct capture *capture)
 {
     target_set_active(capture->target, false);
-    return channel_finish(capture->channel);
+    TRY(channel_finish(capture->channel));
+    return capture->after_batch ? capture->after_batch(capture->context, true) : NULL;
 }
 
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
-                             const struct stack **stack)
+                             struct walk_rules *steps, const struct stack **stack)
 {
     struct stack *decoded;
 
-    TRY(stack_decoder_decode(capture->decoder, record, rest, &decoded));
+    TRY(stack_decoder_decode(capture->decoder, record, rest, steps, &decoded));
     *stack = decoded;
     return capture->hides_tracer ? drop_tracer_frames(capture->symbolizer, decoded) : NULL;
 }

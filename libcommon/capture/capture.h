@@ -7,6 +7,7 @@
 #include "process/address_space.h"
 #include "symbols/symbolizer.h"
 #include "unwind/stack.h"
+#include "unwind/walk_rule.h"
 
 enum unwinding {
     UNWIND_AUTO,
@@ -32,6 +33,9 @@ struct capture_request {
     struct stack_options stacks;
     struct naming_options naming;
     record_handler *handler;
+    /* May be NULL. Called after each batch of records, while the mappings of the last moments are still
+     * known. */
+    struct error *(*after_batch)(void *context, bool is_last);
     void *context;
 };
 
@@ -65,9 +69,10 @@ struct error *capture_poll(struct capture *capture, bool *busy);
 /* Takes no more events, and hands over the last records. */
 struct error *capture_stop(struct capture *capture);
 
-/* For the handler: `rest` is what follows the record. The result is valid until the next call. */
+/* For the handler: `rest` is what follows the record, and `steps` is as for unwind(). The result is valid
+ * until the next call. */
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
-                             const struct stack **stack);
+                             struct walk_rules *steps, const struct stack **stack);
 
 /* For the handler: finds the address space that an event happened in; NULL if that is not known. */
 struct error *capture_address_space(struct capture *capture, uint32_t pid, uint64_t time,

@@ -10,7 +10,8 @@ enum {
     RECORDS_PER_READ = 1024,
     /* The buffer holds a tenth of a second of these: far more than the usual 3 KiB. */
     GENEROUS_RECORD_SIZE = 16 * 1024,
-    SPARE_SLOTS = 32,
+    /* Until user space has answered, each event of a hot path is sent; so a few of them wake it. */
+    EARLY_WAKE = 64 * 1024,
     SMALLEST_RING = 1 << 20,
     LARGEST_RING = 128 << 20,
 };
@@ -28,7 +29,7 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
                                 struct stack_settings *settings)
 {
     settings->cpu_slots = possible_cpu_count();
-    settings->spare_slots = needs->is_preemptible ? SPARE_SLOTS : 0;
+    settings->spare_slots = needs->spare_slots;
     settings->slot_offset = (uint32_t)align_up(MAX(needs->workspace_size, sizeof(uint64_t)), 8);
 
     struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
@@ -41,7 +42,7 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
 
     while (ring_size < wanted && ring_size < LARGEST_RING)
         ring_size *= 2;
-    settings->wake_threshold = ring_size / 8;
+    settings->wake_threshold = needs->wakes_early ? MIN(EARLY_WAKE, ring_size / 8) : ring_size / 8;
     if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "events"), ring_size) ||
         bpf_map__set_max_entries(scratch, settings->cpu_slots + settings->spare_slots) ||
         bpf_map__set_value_size(scratch, (uint32_t)slot_size))
@@ -101,12 +102,13 @@ struct error *channel_finish(struct channel *channel)
         uint64_t counters[COUNTER_COUNT];
         bool emptied;
 
+        TRY(channel_counters(channel, counters));
         TRY(channel_read(channel, &emptied));
         if (!emptied)
             continue;
-        TRY(channel_counters(channel, counters));
-        if (counters[COUNTER_SEEN] ==
-            channel->received + counters[COUNTER_BUFFER_FULL] + counters[COUNTER_NO_SLOT])
+        for (enum counter outcome = COUNTER_SEEN + 1; outcome <= COUNTER_LAST_OUTCOME; outcome++)
+            counters[COUNTER_SEEN] -= counters[outcome];
+        if (!counters[COUNTER_SEEN])
             break;
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
         naps++;

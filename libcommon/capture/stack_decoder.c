@@ -54,18 +54,19 @@ static struct error *decode_kernel(const struct stack_record *record, struct sta
 }
 
 static struct error *decode_user(struct stack_decoder *decoder, const struct stack_record *record,
-                                 struct bytes rest)
+                                 struct bytes rest, struct walk_rules *steps)
 {
     struct stack *stack = &decoder->stack;
     struct unwind_request request = {
         .copy = &record->user,
         .stack_bytes = rest,
-        .time = record->header.time,
+        .time = record->charge.header.time,
         .max_frames = decoder->max_frames,
+        .steps = steps,
     };
 
     if (decoder->tracker)
-        TRY(tracker_find(decoder->tracker, record->header.pid, request.time, &request.space));
+        TRY(tracker_find(decoder->tracker, record->charge.header.pid, request.time, &request.space));
     if (record->user_kind == USER_STACK_CHAIN)
         return chain_decoder_decode(
             decoder->chains, &(struct chain_request){rest, request.space, request.time, request.max_frames},
@@ -82,13 +83,13 @@ static struct error *decode_user(struct stack_decoder *decoder, const struct sta
 }
 
 struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct stack_record *record,
-                                   struct bytes rest, struct stack **result)
+                                   struct bytes rest, struct walk_rules *steps, struct stack **result)
 {
     decoder->stack = (struct stack){.frames = decoder->stack.frames};
     decoder->stack.frames.count = 0;
     *result = &decoder->stack;
     TRY(decode_kernel(record, &decoder->stack));
-    return record->user_kind == USER_STACK_NONE ? NULL : decode_user(decoder, record, rest);
+    return record->user_kind == USER_STACK_NONE ? NULL : decode_user(decoder, record, rest, steps);
 }
 
 void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module)

@@ -5,12 +5,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "capture/cgroup.h"
 #include "capture/loader.h"
+#include "capture/shared_array.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's PROC_PID_INIT_INO */
 
@@ -27,7 +27,8 @@ struct target {
     int proc;
     VECTOR(struct member) members; /* those not known to have ended */
     struct cgroup *cgroup;
-    struct target_state *state;
+    struct shared_array shared;
+    struct target_state *state; /* in it */
     struct bpf_link *fork_link;
     struct bpf_link *cgroup_link;
 };
@@ -96,6 +97,7 @@ struct error *target_open(const struct target_spec *spec, uint32_t command_pid, 
         .follow_children =
             spec->follow || spec->command || spec->cgroup || kind_of(spec) == TARGET_EVERYTHING,
         .excluded_pid = spec->exclude_self ? (uint32_t)getpid() : 0,
+        .only_threads = spec->only_threads,
         .only_cpu = spec->only_cpu,
         .only_uid = spec->only_uid,
         .include_idle = spec->include_idle,
@@ -113,8 +115,7 @@ void target_free(struct target *target)
         return;
     bpf_link__destroy(target->fork_link);
     bpf_link__destroy(target->cgroup_link);
-    if (target->state)
-        munmap(target->state, sizeof(*target->state));
+    shared_array_deinit(&target->shared);
     VECTOR_FOR_EACH (member, &target->members)
         close(member->pidfd);
     free(target->members.items);
@@ -163,12 +164,9 @@ static void follow(struct target *target, uint32_t pid)
 struct error *target_attach(struct target *target, struct bpf_object *bpf)
 {
     AUTO_VECTOR struct pid_list in_cgroup = {0};
-    void *state = mmap(NULL, sizeof(*target->state), PROT_READ | PROT_WRITE, MAP_SHARED,
-                       bpf_object__find_map_fd_by_name(bpf, "target_state"), 0);
 
-    if (state == MAP_FAILED)
-        return error_errno(errno, "cannot map the table of targets");
-    target->state = state;
+    TRY(shared_array_init(&target->shared, bpf, "target_state"));
+    target->state = target->shared.memory;
     TRY(loader_attach(bpf_object__find_program_by_name(bpf, "on_fork"), &target->fork_link));
     TRY(loader_attach(bpf_object__find_program_by_name(bpf, "on_cgroup_move"), &target->cgroup_link));
 
@@ -202,6 +200,11 @@ bool target_follows(const struct target *target, uint32_t pid)
 bool target_follows_child_of(const struct target *target, uint32_t parent)
 {
     return target->settings.follow_children && target_follows(target, parent);
+}
+
+void target_note_mapping(const struct target *target, uint32_t pid)
+{
+    __atomic_fetch_add(&target->state->mapping_epochs[pid % MAPPING_EPOCHS], 1, __ATOMIC_SEQ_CST);
 }
 
 /* Returns the lowest followed pid above `pid`, or 0. */

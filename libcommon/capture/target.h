@@ -12,6 +12,7 @@ struct target_spec {
     struct pid_list tids;
     const char *cgroup;
     char *const *command;
+    enum thread_kind only_threads;
     bool follow;
     bool include_idle;
     bool exclude_self;
@@ -42,6 +43,9 @@ void target_set_active(struct target *target, bool active);
 /* Whether we keep track of a process, and of a child that it forks. Any thread may ask. */
 bool target_follows(const struct target *target, uint32_t pid);
 bool target_follows_child_of(const struct target *target, uint32_t parent);
+
+/* Tells BPF that an address in this process may mean something new. Any thread may. */
+void target_note_mapping(const struct target *target, uint32_t pid);
 
 /* Appends the processes that are targets already, and so have mappings that no event will tell of. */
 struct error *target_list_running(const struct target *target, struct pid_list *pids);

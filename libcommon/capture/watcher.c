@@ -40,6 +40,9 @@ static struct error *on_record(void *context, const struct perf_record *record)
         event.kind = PROCESS_EXECED;
     } else {
         event.kind = PROCESS_MAPPED;
+        /* Not for anonymous memory, which a JIT compiler maps all the time. */
+        if (record->mapping.build_id.size || record->mapping.inode)
+            target_note_mapping(watcher->target, record->pid);
         TRY(module_cache_resolve(watcher->modules, &record->mapping, &event.mapping));
     }
     watcher->saw_target |= event.kind != PROCESS_REPLACED;

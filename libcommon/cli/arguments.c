@@ -150,6 +150,14 @@ struct error *parse_seconds(const char *what, const char *text, uint64_t *second
     return parse_number(what, text, 1, INT32_MAX, seconds);
 }
 
+struct error *parse_duration(const char *text, uint64_t *seconds)
+{
+    if (isalpha((unsigned char)*text) || strchr(text, '/'))
+        return error_usage("'%s' is no good as the duration; give whole seconds, or put -- before a command",
+                           text);
+    return parse_seconds("duration", text, seconds);
+}
+
 struct error *parse_cpu(const char *what, const char *text, int32_t *cpu)
 {
     uint64_t number;

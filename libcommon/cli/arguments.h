@@ -31,7 +31,10 @@ struct error *parse_number(const char *what, const char *text, uint64_t least, u
 struct error *parse_seconds(const char *what, const char *text, uint64_t *seconds);
 struct error *parse_cpu(const char *what, const char *text, int32_t *cpu);
 
-/* The same, with an optional K or M. */
+/* For the operand that says how long to run. */
+struct error *parse_duration(const char *text, uint64_t *seconds);
+
+/* A number with an optional K or M. */
 struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size);
 
 /* Takes the next item off a comma-separated list, which it cuts up. Skips spaces and empty items; NULL at the

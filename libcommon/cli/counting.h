@@ -1,16 +1,21 @@
-/* The part of a run that the stack-counting tools share: from records, through a tally, to the report. */
+/* The part of a run that the stack-counting tools share: gathering stacks, and reporting them after each
+ * interval. */
 #pragma once
 
-#include "cli/session.h"
+#include "cli/gathering.h"
 
+/* All zeros may be deinitialized. */
 struct counting {
-    struct session *session;
-    struct key_list keys;
-    struct tally *tally;
+    struct gathering gathering;
+    uint64_t start; /* of the time that the next report covers */
+    uint64_t end;
+
+    /* The tool may set this, to bring in what no event has told of yet. `end` is set by then. */
+    struct error *(*before_report)(void *context, bool is_last);
+    void *context;
 };
 
-/* Loads the tool's BPF, with its records to be counted. Call counting_deinit() whether this succeeds or not.
- */
+/* Loads the tool's BPF, with its records to be counted. */
 struct error *counting_load(struct counting *counting, struct session *session,
                             struct capture_request request);
 void counting_deinit(struct counting *counting);

@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "base/file.h"
 #include "cli/arguments.h"
 #include "cli/options.h"
@@ -10,6 +12,7 @@ enum {
 
 /* Each takes 5 KiB, and more gain nothing: a stack that finds no bucket is sent whole. */
 #define MOST_BUCKETS 16384
+#define MOST_KERNEL_ROWS (1 << 20)
 
 static struct error *choose_writer(struct options *options, const struct writer *writer)
 {
@@ -59,6 +62,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
             state, parse_number("size for --hash-storage-size", argument, 1, INT32_MAX, &options->max_rows));
     case OPTION_STACK_STORAGE_SIZE:
         error = parse_number("size for --stack-storage-size", argument, 1, INT32_MAX, &number);
+        options->kernel_rows = (uint32_t)MIN(number, MOST_KERNEL_ROWS);
         options->stacks.buckets = (uint32_t)MIN(number, MOST_BUCKETS);
         return arguments_check(state, error);
     case ARGP_KEY_END:
@@ -74,8 +78,7 @@ static const struct argp_option table[] = {
     {"kernel-stacks-only", 'K', NULL, 0, "No user frames", 0},
     {"hash-storage-size", OPTION_HASH_STORAGE_SIZE, "N", 0, "Keep at most N distinct stacks (default 500000)",
      0},
-    {"stack-storage-size", OPTION_STACK_STORAGE_SIZE, "N", 0,
-     "Buckets for frame-pointer stacks (default 1024)", 0},
+    {"stack-storage-size", OPTION_STACK_STORAGE_SIZE, "N", 0, "Size of the kernel's tables of stacks", 0},
     {"folded", 'f', NULL, 0, "One line per stack, for flamegraph.pl", SECTION_OUTPUT},
     {"delimited", 'd', NULL, 0, "A mark between kernel and user frames", 0},
     {"format", OPTION_FORMAT, "FORMAT", 0, "text (default) or folded", 0},
@@ -83,3 +86,18 @@ static const struct argp_option table[] = {
 };
 
 const struct argp counting_options = {.options = table, .parser = parse};
+
+void describe_run(const struct options *options, const char *remark, struct text *header)
+{
+    const struct stack_options *stacks = &options->stacks;
+
+    text_printf(header, " by %s stack%s",
+                !stacks->kernel ? "user"
+                : !stacks->user ? "kernel"
+                                : "user + kernel",
+                remark);
+    if (options->duration)
+        text_printf(header, " for %" PRIu64 " secs.\n", options->duration);
+    else
+        text_append(header, "... Hit Ctrl-C to end.\n");
+}

@@ -2,7 +2,12 @@
 
 struct options options_for(const char *tool, const char *unit)
 {
+    static const char *const default_keys[] = {"thread_name", "pid"};
+
     return (struct options){
+        .default_keys = {.items = (const char **)default_keys, .count = ARRAY_SIZE(default_keys)},
+        .kernel_rows = 16384,
+        .tid_flag = "-L",
         .tool = tool,
         .unit = unit,
         .target = {.only_cpu = -1, .only_uid = -1},

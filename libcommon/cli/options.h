@@ -15,18 +15,21 @@ struct options {
     const char *tool;
     const char *unit; /* what it counts, in the plural */
     struct target_spec target;
-    uint64_t duration; /* in seconds; 0 for no limit */
-    uint64_t interval; /* between reports, in seconds; 0 for just one */
+    const char *tid_flag; /* as the user typed it */
+    uint64_t duration;    /* in seconds; 0 for no limit */
+    uint64_t interval;    /* between reports, in seconds; 0 for just one */
     struct sampling sampling;
     struct stack_options stacks;
 
     struct locator_options files;
     struct naming_options naming;
 
+    struct key_list default_keys; /* that tell rows apart without --labels: a name, an id, and any more */
     bool has_label_keys;
     struct key_list label_keys;
     struct label_list conditions;
     size_t max_rows;
+    uint32_t kernel_rows; /* stacks that BPF can count at one time */
 
     const char *output_path;
     const struct writer *writer;
@@ -70,6 +73,9 @@ struct error *refuse_file_after_offset(const struct argp_state *state);
 
 /* Appends bcc's header for a sampling tool. */
 void describe_sampling(const struct options *options, struct text *header);
+
+/* Appends the end of such a header: " by user + kernel stack", any `remark`, and for how long. */
+void describe_run(const struct options *options, const char *remark, struct text *header);
 
 /* Appends who is traced, as in "PID [1, 2]". */
 void describe_target(const struct target_spec *target, struct text *text);

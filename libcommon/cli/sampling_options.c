@@ -1,4 +1,3 @@
-#include <ctype.h>
 #include <inttypes.h>
 
 #include "cli/arguments.h"
@@ -39,14 +38,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         options->style.frames.address = ADDRESS_PREFIXED;
         return 0;
     case ARGP_KEY_ARG:
-        if (options->duration)
-            return ARGP_ERR_UNKNOWN;
-        if (isalpha((unsigned char)*argument) || strchr(argument, '/'))
-            return arguments_check(
-                state,
-                error_usage("'%s' is no good as the duration; give whole seconds, or put -- before a command",
-                            argument));
-        return arguments_check(state, parse_seconds("duration", argument, &options->duration));
+        return options->duration ? ARGP_ERR_UNKNOWN
+                                 : arguments_check(state, parse_duration(argument, &options->duration));
     case ARGP_KEY_END:
         return arguments_check(state, settle_rate(sampling));
     default:
@@ -70,21 +63,14 @@ const struct argp sampling_options = {.options = table, .parser = parse};
 void describe_sampling(const struct options *options, struct text *header)
 {
     const struct sampling *sampling = &options->sampling;
-    const struct stack_options *stacks = &options->stacks;
+    char cpu[32] = "";
 
     if (sampling->period)
         text_printf(header, "Sampling at every %" PRIu64 " events of ", sampling->period);
     else
         text_printf(header, "Sampling at %" PRIu64 " Hertz of ", sampling->frequency);
     describe_target(&options->target, header);
-    text_printf(header, " by %s stack",
-                !stacks->kernel ? "user"
-                : !stacks->user ? "kernel"
-                                : "user + kernel");
     if (sampling->cpu >= 0)
-        text_printf(header, " on CPU#%d", sampling->cpu);
-    if (options->duration)
-        text_printf(header, " for %" PRIu64 " secs.\n", options->duration);
-    else
-        text_append(header, "... Hit Ctrl-C to end.\n");
+        snprintf(cpu, sizeof(cpu), " on CPU#%d", sampling->cpu);
+    describe_run(options, cpu, header);
 }

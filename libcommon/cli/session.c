@@ -50,7 +50,7 @@ static struct error *session_open(struct session *session, const struct options 
         .options = options,
         .console = console_open(options->tool, options->quiet, options->shows_libbpf_log),
         .signals = -1,
-        .summary.unit = options->unit,
+        .summary = {.unit = options->unit, .counts_time = options->style.counts_time},
     };
     /* A command has the terminal to itself. */
     session->shows_status = session->console.is_terminal && !options->target.command;
@@ -75,13 +75,20 @@ struct error *session_load(struct session *session, struct capture_request reque
 
 static struct error *read_counters(struct session *session)
 {
+    struct summary *summary = &session->summary;
     uint64_t counters[COUNTER_COUNT];
 
     TRY(capture_counters(session->capture, counters));
-    session->summary.mapping_overflows = capture_mapping_overflows(session->capture);
-    session->summary.seen = counters[COUNTER_SEEN];
-    session->summary.lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];
-    session->summary.lost[LOSS_NO_SLOT] = counters[COUNTER_NO_SLOT];
+    summary->mapping_overflows = capture_mapping_overflows(session->capture);
+    summary->seen = counters[COUNTER_SEEN];
+    summary->in_kernel = counters[COUNTER_IN_CELLS];
+    summary->sampled = counters[COUNTER_SAMPLED];
+    summary->untimed = counters[COUNTER_UNTIMED];
+    summary->filtered += counters[COUNTER_FILTERED] - session->filtered_in_kernel;
+    session->filtered_in_kernel = counters[COUNTER_FILTERED];
+    summary->lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];
+    summary->lost[LOSS_NO_SLOT] = counters[COUNTER_NO_SLOT];
+    summary->lost[LOSS_RESUME_MISSED] = counters[COUNTER_RESUME_MISSED];
     return NULL;
 }
 
@@ -116,12 +123,15 @@ struct error *session_start(struct session *session, const char *header)
 
 static struct error *show_status(struct session *session, uint64_t seconds)
 {
+    const struct summary *summary = &session->summary;
+
     if (!session->shows_status || seconds == session->seconds_shown)
         return NULL;
     session->seconds_shown = seconds;
     TRY(read_counters(session));
-    console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s", session->summary.seen,
-                   session->summary.unit, seconds);
+    console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s",
+                   summary->counts_time ? to_microseconds(summary->seen) : summary->seen,
+                   summary->counts_time ? "us of finished waits" : summary->unit, seconds);
     return NULL;
 }
 

@@ -33,6 +33,7 @@ struct session {
     bool is_over;      /* the tool may set it too */
     bool shows_status; /* on a terminal, once a second */
     uint64_t seconds_shown;
+    uint64_t filtered_in_kernel; /* the part of the summary's that is */
 };
 
 /*

@@ -62,7 +62,7 @@ static struct error *take_stack(struct streaming *streaming, struct reader *read
 
     if (!record)
         return error_new("BPF sent an event without its stack");
-    TRY(capture_decode(session->capture, record, reader_take(reader, reader_left(reader)), &stack));
+    TRY(capture_decode(session->capture, record, reader_take(reader, reader_left(reader)), NULL, &stack));
     return number_stack(session->symbolizer, stack, streaming->options.style.addresses, &streaming->numbers,
                         numbered);
 }
@@ -94,7 +94,7 @@ static struct error *emit(struct streaming *streaming, const struct event *event
         return NULL;
     }
     return summary_add(&session->summary, session->symbolizer, event->stack ?: &(struct numbered_stack){0},
-                       1);
+                       &ONE_EVENT);
 }
 
 static bool has_enough(const struct streaming *streaming)

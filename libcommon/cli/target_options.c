@@ -23,15 +23,16 @@ static struct error *add_condition(char *text, struct label_list *conditions)
     return NULL;
 }
 
-static struct error *check_target(const struct target_spec *target)
+static struct error *check_target(const struct options *options)
 {
+    const struct target_spec *target = &options->target;
     const char *given[4];
     size_t count = 0;
 
     if (target->pids.count)
         given[count++] = "-p";
     if (target->tids.count)
-        given[count++] = "-L";
+        given[count++] = options->tid_flag;
     if (target->cgroup)
         given[count++] = "--cgroup";
     if (target->command)
@@ -66,7 +67,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_WHERE:
         return arguments_check(state, add_condition(argument, &options->conditions));
     case ARGP_KEY_END:
-        return arguments_check(state, check_target(target));
+        return arguments_check(state, check_target(options));
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -112,6 +113,8 @@ void describe_target(const struct target_spec *target, struct text *text)
         text_append(text, target->command ? "command " : "cgroup ");
         text_append_escaped(text, target->command ? target->command[0] : target->cgroup);
     } else {
-        text_append(text, "all threads");
+        text_append(text, !target->only_threads                  ? "all threads"
+                          : target->only_threads == USER_THREADS ? "user threads"
+                                                                 : "kernel threads");
     }
 }

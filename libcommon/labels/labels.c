@@ -4,47 +4,56 @@
 
 const char builtin_label_keys[] = "comm, thread_name, pid, tid, cpu";
 
-static const struct builtin {
-    const char *key;
-    size_t offset; /* in the event's header */
-    bool is_number;
-} builtins[] = {
-    {"comm", offsetof(struct event_header, comm), false},
-    {"thread_name", offsetof(struct event_header, thread_name), false},
-    {"pid", offsetof(struct event_header, pid), true},
-    {"tid", offsetof(struct event_header, tid), true},
-    {"cpu", offsetof(struct event_header, cpu), true},
+const char *const wait_state_names[WAIT_STATE_COUNT] = {
+    [WAIT_SLEEPING] = "sleeping",
+    [WAIT_UNINTERRUPTIBLE] = "uninterruptible",
+    [WAIT_PREEMPTED] = "preempted",
 };
 
-static const struct builtin *find_builtin(const char *key)
+enum builtin {
+    KEY_PID,
+    KEY_TID,
+    KEY_CPU,
+    KEY_COMM,
+    KEY_THREAD_NAME,
+    KEY_STATE,
+    NOT_BUILT_IN,
+};
+
+static enum builtin find_builtin(const char *key)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(builtins); i++)
-        if (!strcmp(key, builtins[i].key))
-            return &builtins[i];
-    return NULL;
+    static const char *const keys[] = {"pid", "tid", "cpu", "comm", "thread_name", "state"};
+    enum builtin builtin = 0;
+
+    while (builtin < NOT_BUILT_IN && strcmp(key, keys[builtin]) != 0)
+        builtin++;
+    return builtin;
 }
 
 const char *event_label(struct event_labels *labels, const char *key)
 {
-    const struct builtin *builtin = find_builtin(key);
-    if (!builtin)
+    const struct event_header *header = labels->header;
+    const uint32_t numbers[] = {[KEY_PID] = header->pid, [KEY_TID] = header->tid, [KEY_CPU] = header->cpu};
+    const enum builtin builtin = find_builtin(key);
+
+    switch (builtin) {
+    case KEY_COMM:
+        return header->comm;
+    case KEY_THREAD_NAME:
+        return header->thread_name;
+    case KEY_STATE:
+        return header->state < WAIT_STATE_COUNT ? wait_state_names[header->state] : NULL;
+    case NOT_BUILT_IN:
         return NULL;
-
-    const char *field = (const char *)labels->header + builtin->offset;
-    if (!builtin->is_number)
-        return field;
-
-    char *digits = labels->numbers[(builtin->offset - offsetof(struct event_header, pid)) / sizeof(uint32_t)];
-    uint32_t number;
-
-    memcpy(&number, field, sizeof(number));
-    snprintf(digits, sizeof(labels->numbers[0]), "%u", number);
-    return digits;
+    default:
+        snprintf(labels->numbers[builtin], sizeof(labels->numbers[builtin]), "%u", numbers[builtin]);
+        return labels->numbers[builtin];
+    }
 }
 
 bool label_key_exists(const char *key)
 {
-    return find_builtin(key);
+    return find_builtin(key) != NOT_BUILT_IN;
 }
 
 static bool is_allowed(const struct label_list *conditions, const char *key, const char *value)

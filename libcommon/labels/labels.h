@@ -21,6 +21,9 @@ struct event_labels {
 /* The keys that every event has, for messages. */
 extern const char builtin_label_keys[];
 
+/* The values of the key "state", which only waits have. */
+extern const char *const wait_state_names[WAIT_STATE_COUNT];
+
 /* Returns the value under `key`, valid as long as `labels`; or NULL. */
 const char *event_label(struct event_labels *labels, const char *key);
 

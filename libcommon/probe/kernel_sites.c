@@ -27,13 +27,18 @@ struct kernel_finder {
     struct arena arena;
 };
 
+bool kernel_has_kprobes(void)
+{
+    return !access("/sys/bus/event_source/devices/kprobe/type", R_OK);
+}
+
 struct error *kernel_finder_new(struct type_source *types, struct kernel_finder **result)
 {
     TRY_ALLOC(*result = malloc(sizeof(**result)));
     **result = (struct kernel_finder){
         .types = types,
         .tracefs = -1,
-        .has_kprobes = !access("/sys/bus/event_source/devices/kprobe/type", R_OK),
+        .has_kprobes = kernel_has_kprobes(),
     };
     return NULL;
 }

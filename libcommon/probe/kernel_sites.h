@@ -8,6 +8,8 @@
 
 #include "probe/attachment.h"
 
+bool kernel_has_kprobes(void);
+
 struct kernel_finder;
 
 /* `types` is from btf_types_new(), and must outlive the finder, as the finder must its attachments. */

@@ -201,6 +201,17 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
     return occupant;
 }
 
+bool address_space_still_has(const struct address_space *space, const struct frame *frame, uint64_t time,
+                             uint64_t until)
+{
+    const struct occupant *occupant = find_occupant(space, frame->address - frame->after_call, until);
+
+    if (!occupant)
+        return frame->kind == FRAME_UNKNOWN;
+    return occupant->since <= time && occupant->module == frame->module &&
+           frame->address - occupant->bias == frame->offset;
+}
+
 void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,
                               struct frame *below, struct frame *above)
 {

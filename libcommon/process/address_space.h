@@ -34,6 +34,10 @@ struct error *address_space_fill(struct address_space *space, const struct mappi
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
                           struct frame *frame);
 
+/* Whether `frame`, which was found for `time`, is what its address meant all the way to `until`. */
+bool address_space_still_has(const struct address_space *space, const struct frame *frame, uint64_t time,
+                             uint64_t until);
+
 /* Gives the frames for the nearest code at or below `address`, and above it. Where there is none, it is
  * unknown. */
 void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,

@@ -1,5 +1,7 @@
 #include "report/paragraphs.h"
 
+#include "base/clock.h"
+
 void paragraphs_deinit(struct paragraphs *paragraphs)
 {
     interner_deinit(&paragraphs->texts);
@@ -28,7 +30,9 @@ struct error *paragraphs_render(struct paragraphs *paragraphs, const struct repo
 
         text_clear(&text);
         TRY(render(report, &row, &text));
-        TRY(paragraphs_add(paragraphs, &text, row.value));
+        TRY(paragraphs_add(paragraphs, &text, row.weight.value));
     }
+    VECTOR_FOR_EACH (paragraph, &paragraphs->list)
+        paragraph->value = report->style.counts_time ? to_microseconds(paragraph->value) : paragraph->value;
     return NULL;
 }

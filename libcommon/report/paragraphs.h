@@ -25,5 +25,6 @@ struct error *paragraphs_add(struct paragraphs *paragraphs, const struct text *t
 typedef struct error *row_renderer(const struct report *report, const struct tally_row *row,
                                    struct text *text);
 
+/* Time is summed in nanoseconds, and then rounded to the microseconds that are printed. */
 struct error *paragraphs_render(struct paragraphs *paragraphs, const struct report *report,
                                 row_renderer *render);

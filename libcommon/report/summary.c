@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
+
 struct cause {
     const char *name;
     const char *cure;
@@ -11,6 +13,11 @@ static const struct cause losses[LOSS_COUNT] = {
     [LOSS_BUFFER_FULL] = {"buffer full", "lower the rate, or narrow the target"},
     [LOSS_NO_SLOT] = {"no scratch slot", "narrow the target"},
     [LOSS_TABLE_FULL] = {"table full", "raise --hash-storage-size"},
+    [LOSS_CODE_REPLACED] =
+        {"code replaced",
+         "a library took another's place while BPF was counting, or mapping records were lost"},
+    [LOSS_RESUME_MISSED] = {"resume missed",
+                            "the kernel skipped our hook; stop other tracers of the scheduler"},
 };
 
 static const struct cause truncations[STACK_END_COUNT] = {
@@ -77,9 +84,12 @@ static struct error *add_frames(struct summary *summary, struct symbolizer *symb
 }
 
 struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer,
-                          const struct numbered_stack *stack, uint64_t value)
+                          const struct numbered_stack *stack, const struct weight *weight)
 {
+    const uint64_t value = weight->value;
+
     summary->rows++;
+    summary->events += weight->events;
     summary->reported += value;
     summary->ends[stack->user.end ?: stack->kernel.end] += value;
     TRY(add_frames(summary, symbolizer, stack->kernel, value));
@@ -92,6 +102,14 @@ static void append_share(struct text *text, uint64_t part, uint64_t whole)
     const double percent = whole ? 100.0 * (double)part / (double)whole : 100.0;
 
     text_printf(text, "%.1f%%", part == 0 || part >= whole ? percent : MIN(MAX(percent, 0.1), 99.9));
+}
+
+static void append_amount(const struct summary *summary, uint64_t amount, struct text *text)
+{
+    if (summary->counts_time && amount)
+        text_printf(text, "%" PRIu64 " us", to_microseconds(amount));
+    else
+        text_printf(text, "%" PRIu64, amount);
 }
 
 static size_t largest(const uint64_t *values, size_t first, size_t count)
@@ -142,21 +160,37 @@ void summary_describe(const struct summary *summary, struct text *line)
 
     for (size_t i = 0; i < LOSS_COUNT; i++)
         lost += summary->lost[i];
-    text_printf(line, "%" PRIu64 " %s, ", summary->reported, summary->unit);
+    if (summary->counts_time)
+        text_printf(line, "%" PRIu64 " %s, %" PRIu64 " us, ", summary->events, summary->unit,
+                    to_microseconds(summary->reported));
+    else
+        text_printf(line, "%" PRIu64 " %s, ", summary->reported, summary->unit);
     if (summary->frames) {
         append_share(line, summary->ends[STACK_WHOLE], summary->reported);
         text_append(line, " whole stacks, ");
         append_share(line, summary->named_frames, summary->frames);
         text_append(line, " of frames named, ");
     }
-    text_printf(line, "%" PRIu64 " lost", lost);
+    append_amount(summary, lost, line);
+    text_append(line, " lost");
     if (lost) {
         text_append(line, " (");
         append_share(line, lost, summary->seen);
         text_append(line, ")");
     }
-    if (summary->filtered)
-        text_printf(line, "; %" PRIu64 " filtered out", summary->filtered);
+    if (summary->untimed)
+        text_printf(line, "; %" PRIu64 " more %s not timed, for lack of kernel memory", summary->untimed,
+                    summary->unit);
+    if (summary->filtered) {
+        text_append(line, "; ");
+        append_amount(summary, summary->filtered, line);
+        text_append(line, " filtered out");
+    }
+    if (summary->sampled) {
+        text_append(line, "; stacks were sampled for ");
+        append_share(line, summary->sampled, summary->seen);
+        text_append(line, " of the time, in threads that switch very often: --exact takes every one");
+    }
     if (summary->faults)
         text_printf(line, "; %" PRIu64 " with a value that could not be had", summary->faults);
     describe_missing_stacks(summary, line);
@@ -178,6 +212,8 @@ void summary_itemize(const struct summary *summary, const char *prefix, struct t
     text_printf(lines, "%s: seen: %" PRIu64 "\n", prefix, summary->seen);
     text_printf(lines, "%s: reported: %" PRIu64 "\n", prefix, summary->reported);
     text_printf(lines, "%s: filtered out: %" PRIu64 "\n", prefix, summary->filtered);
+    if (summary->in_kernel)
+        text_printf(lines, "%s: counted in the kernel: %" PRIu64 "\n", prefix, summary->in_kernel);
     if (summary->mapping_overflows)
         text_printf(lines, "%s: overflows of mapping records: %" PRIu64 "\n", prefix,
                     summary->mapping_overflows);

@@ -3,18 +3,26 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "bpf/weight.h"
 #include "report/numbered_stack.h"
 
 enum loss {
     LOSS_BUFFER_FULL,
     LOSS_NO_SLOT,
     LOSS_TABLE_FULL,
+    LOSS_CODE_REPLACED,
+    LOSS_RESUME_MISSED,
     LOSS_COUNT,
 };
 
 /* All zeros but `unit` is an empty one. */
 struct summary {
-    const char *unit; /* what is counted, in the plural */
+    const char *unit;   /* what is counted, in the plural */
+    bool counts_time;   /* all amounts are nanoseconds, but for `events` and `untimed` */
+    uint64_t events;    /* reported */
+    uint64_t untimed;   /* waits that could not be kept track of */
+    uint64_t sampled;   /* went to a sample of its stacks */
+    uint64_t in_kernel; /* was counted there, with nothing sent */
     uint64_t seen;
     uint64_t reported;
     uint64_t filtered;
@@ -30,9 +38,9 @@ struct summary {
 
 void summary_deinit(struct summary *summary);
 
-/* Enters a stack as reported, `value` times. */
+/* Enters a stack as reported. */
 struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer,
-                          const struct numbered_stack *stack, uint64_t value);
+                          const struct numbered_stack *stack, const struct weight *weight);
 
 /* Appends the closing line: the totals, and what would mend the largest gap. */
 void summary_describe(const struct summary *summary, struct text *line);

@@ -17,7 +17,7 @@ struct tally {
     struct interner strings;
     struct interner label_sets; /* each an array of pointers into `strings` */
     struct interner rows;
-    VECTOR(uint64_t) values; /* by row */
+    VECTOR(struct weight) weights; /* by row */
     VECTOR(const char *) label_values;
     VECTOR(uint32_t) key;
 };
@@ -37,7 +37,7 @@ void tally_free(struct tally *tally)
     interner_deinit(&tally->strings);
     interner_deinit(&tally->label_sets);
     interner_deinit(&tally->rows);
-    free(tally->values.items);
+    free(tally->weights.items);
     free((void *)tally->label_values.items);
     free(tally->key.items);
     free(tally);
@@ -46,7 +46,7 @@ void tally_free(struct tally *tally)
 /* A full tally only looks things up, so that its memory stays put. */
 static bool is_full(const struct tally *tally)
 {
-    return tally->values.count >= tally->options.max_rows;
+    return tally->weights.count >= tally->options.max_rows;
 }
 
 static struct error *number(const struct tally *tally, struct interner *interner, const void *bytes,
@@ -76,12 +76,13 @@ static struct error *number_labels(struct tally *tally, struct event_labels *lab
 }
 
 struct error *tally_add(struct tally *tally, struct event_labels *labels, const struct stack *stack,
-                        uint64_t value, bool *added)
+                        const struct weight *weight, bool *added)
 {
     const size_t length = KEY_FRAMES + stack->frames.count;
     uint32_t row = 0;
 
-    TRY_ALLOC(VECTOR_RESERVE(&tally->key, length) && VECTOR_RESERVE(&tally->values, tally->values.count + 1));
+    TRY_ALLOC(VECTOR_RESERVE(&tally->key, length) &&
+              VECTOR_RESERVE(&tally->weights, tally->weights.count + 1));
     uint32_t *key = tally->key.items;
 
     *added = true;
@@ -102,15 +103,15 @@ struct error *tally_add(struct tally *tally, struct event_labels *labels, const 
     TRY(number(tally, &tally->rows, key, length * sizeof(*key), &row, added));
     if (!*added)
         return NULL;
-    if (row == tally->values.count)
-        tally->values.items[tally->values.count++] = 0;
-    tally->values.items[row] += value;
+    if (row == tally->weights.count)
+        tally->weights.items[tally->weights.count++] = (struct weight){0};
+    weight_add(&tally->weights.items[row], weight);
     return NULL;
 }
 
 size_t tally_row_count(const struct tally *tally)
 {
-    return tally->values.count;
+    return tally->weights.count;
 }
 
 struct tally_row tally_row(const struct tally *tally, size_t index)
@@ -124,6 +125,6 @@ struct tally_row tally_row(const struct tally *tally, size_t index)
         .stack.user = {key + KEY_FRAMES + kernel_count,
                        entry->size / sizeof(*key) - KEY_FRAMES - kernel_count,
                        (enum stack_end)key[KEY_USER_END]},
-        .value = tally->values.items[index],
+        .weight = tally->weights.items[index],
     };
 }

@@ -13,7 +13,7 @@ struct tally_options {
 struct tally_row {
     const char *const *label_values; /* one for each key; NULL where the event had none */
     struct numbered_stack stack;
-    uint64_t value;
+    struct weight weight;
 };
 
 struct tally;
@@ -24,9 +24,9 @@ struct error *tally_new(const struct tally_options *options, struct symbolizer *
 void tally_free(struct tally *tally);
 DEFINE_AUTO(tally)
 
-/* Adds `value` to the event's row. Leaves `added` false if that needs a new row and the tally is full. */
+/* Adds `weight` to the event's row. Leaves `added` false if that needs a new row and the tally is full. */
 struct error *tally_add(struct tally *tally, struct event_labels *labels, const struct stack *stack,
-                        uint64_t value, bool *added);
+                        const struct weight *weight, bool *added);
 
 size_t tally_row_count(const struct tally *tally);
 struct tally_row tally_row(const struct tally *tally, size_t index);

@@ -19,6 +19,7 @@ struct report_style {
     enum root_style root;
     struct frame_style frames; /* in text */
     const char *count_indent;  /* the same */
+    bool counts_time;          /* values are nanoseconds of waiting, and not numbers of events */
     bool delimited;            /* a line between kernel and user frames */
     bool annotations;          /* "_[k]" after kernel frames */
 };
@@ -28,6 +29,8 @@ struct report {
     struct symbolizer *symbolizer;
     const struct key_list *keys;
     struct report_style style;
+    uint64_t start; /* of the time that it covers, in nanoseconds since 1970 */
+    uint64_t end;
     const char *heading; /* a line that text starts with; or NULL */
 };
 
@@ -41,6 +44,9 @@ struct writer {
 
 extern const struct writer text_writer;
 extern const struct writer folded_writer;
+
+/* A table of waits by thread. It is no --format, and needs the keys thread_name, tid and pid. */
+extern const struct writer thread_writer;
 
 /* The writers' names, for messages. */
 extern const char writer_names[];

@@ -27,3 +27,17 @@ struct stack {
     enum stack_end kernel_end;
     enum stack_end user_end;
 };
+
+/* Makes `copy` a copy that owns its frames. False if memory ran out. */
+static inline bool stack_assign(struct stack *copy, const struct stack *stack)
+{
+    struct frames frames = copy->frames;
+
+    if (!VECTOR_RESERVE(&frames, stack->frames.count))
+        return false;
+    if ((frames.count = stack->frames.count))
+        memcpy(frames.items, stack->frames.items, frames.count * sizeof(*frames.items));
+    *copy = *stack;
+    copy->frames = frames;
+    return true;
+}

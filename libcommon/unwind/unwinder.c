@@ -17,6 +17,7 @@ struct cursor {
     struct frame frame;
     bool is_mapped;
     struct go_walk go;
+    union walk_rule last_step;
 };
 
 enum step {
@@ -41,14 +42,21 @@ static void move_to(struct cursor *cursor, const struct machine_state *state, bo
     cursor->is_mapped = locate(cursor, state->registers.value[REGISTER_PC], after_call, &cursor->frame);
 }
 
+static void note_step(struct cursor *cursor, const struct rule *rule)
+{
+    if (cursor->request->steps)
+        cursor->last_step = walk_rule_from(rule);
+}
+
 static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
 {
     struct machine_state caller;
 
+    if (!rule->is_root && !rule_apply(rule, &cursor->state, &cursor->memory, &caller))
+        return STEP_FAILED;
+    note_step(cursor, rule);
     if (rule->is_root)
         return STEP_AT_ROOT;
-    if (!rule_apply(rule, &cursor->state, &cursor->memory, &caller))
-        return STEP_FAILED;
     if (caller.registers.value[REGISTER_PC] == 0 && !rule->is_signal)
         return STEP_AT_ROOT;
     move_to(cursor, &caller, !rule->is_signal);
@@ -82,6 +90,7 @@ static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
         stack_pointer(&caller) <= stack_pointer(&cursor->state) ||
         judge(cursor, caller.registers.value[REGISTER_PC]) == NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
+    note_step(cursor, rule);
     move_to(cursor, &caller, true);
     return STEP_TAKEN;
 }
@@ -139,8 +148,13 @@ static enum step step_by_elimination(struct cursor *cursor)
         caller.registers.value[REGISTER_SP] = slot + sizeof(word);
         caller.registers.value[REGISTER_PC] = word;
     }
-    if (!stack_pointer(&caller))
+    if (!stack_pointer(&caller)) {
+        cursor->last_step = (union walk_rule){.base = WALK_ROOT_NEAR_TOP, .cfa_offset = (int32_t)(top - sp)};
         return STEP_AT_ROOT;
+    }
+    cursor->last_step = walk_rule_from(&bare_function_rule);
+    cursor->last_step.cfa_offset = (int32_t)(stack_pointer(&caller) - sp);
+    cursor->last_step.fp_offset = FP_UNKNOWN;
     move_to(cursor, &caller, true);
     return STEP_TAKEN;
 }
@@ -169,11 +183,28 @@ static enum step step_in_go_runtime(struct cursor *cursor, const struct site *si
     return STEP_FAILED;
 }
 
+/* Most of the runtime's steps depend on more than the address. These do not, and an idle thread needs no
+ * others. */
+static union walk_rule go_step_for_walk(const struct site *site, bool after_call, enum step outcome)
+{
+    if (site->go_role == GO_SCHEDULER && outcome == STEP_TAKEN)
+        return walk_rule_from(site->rule);
+    if ((site->go_role == GO_MCALL || site->go_role == GO_CLONE) && after_call && outcome == STEP_AT_ROOT)
+        return (union walk_rule){.base = WALK_ROOT};
+    return (union walk_rule){0};
+}
+
 static enum step step(struct cursor *cursor, const struct site *site)
 {
     cursor->memory.read_past_limit = false;
-    if (site->rule && site->go_role != GO_ORDINARY && !site->rule->is_root)
-        return step_in_go_runtime(cursor, site);
+    cursor->last_step = (union walk_rule){0};
+    if (site->rule && site->go_role != GO_ORDINARY && !site->rule->is_root) {
+        const bool after_call = cursor->frame.after_call;
+        const enum step outcome = step_in_go_runtime(cursor, site);
+
+        cursor->last_step = go_step_for_walk(site, after_call, outcome);
+        return outcome;
+    }
     if (site->rule && !site->is_inferred)
         return step_by_rule(cursor, site->rule);
     if (step_by_guess(cursor, site->rule) || step_from_bare_leaf(cursor, site) ||
@@ -210,6 +241,8 @@ struct error *unwind(struct rule_book *book, const struct unwind_request *reques
         TRY_ALLOC(VECTOR_PUSH(frames, cursor.frame));
 
         const enum step outcome = step(&cursor, site);
+        if (request->steps)
+            TRY_ALLOC(VECTOR_PUSH(request->steps, cursor.last_step));
         if (outcome != STEP_TAKEN) {
             *end = outcome == STEP_AT_ROOT ? STACK_WHOLE : explain_failure(&cursor, site);
             return NULL;

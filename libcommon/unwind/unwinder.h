@@ -10,6 +10,7 @@
 #include "process/address_space.h"
 #include "unwind/rule_book.h"
 #include "unwind/stack.h"
+#include "unwind/walk_rule.h"
 
 struct unwind_request {
     const struct stack_copy *copy;
@@ -17,6 +18,7 @@ struct unwind_request {
     const struct address_space *space; /* NULL if unknown */
     uint64_t time;
     uint32_t max_frames;
+    struct walk_rules *steps; /* to append to; may be NULL */
 };
 
 /* Appends at least the innermost frame to `frames`, and says why it went no further. */

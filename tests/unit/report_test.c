@@ -44,7 +44,8 @@ static bool add(struct rig *rig, const char *thread, uint64_t leaf, uint64_t val
     bool added;
 
     snprintf(header.thread_name, sizeof(header.thread_name), "%s", thread);
-    assert_ok(tally_add(rig->tally, &(struct event_labels){.header = &header}, &stack, value, &added));
+    assert_ok(tally_add(rig->tally, &(struct event_labels){.header = &header}, &stack,
+                        &(struct weight){.value = value}, &added));
     return added;
 }
 

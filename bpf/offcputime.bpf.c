@@ -1,0 +1,191 @@
+/*
+ * Times each wait from switch to switch, and takes its stacks when the thread resumes. By then the length is
+ * known, so a wait that is filtered out or sampled away costs no stack.
+ */
+#include "bpf/wait_sweep.h"
+
+/* Left by the switch for the program that runs next on this CPU, in the thread that it switched to. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct due_wait);
+} due_waits SEC(".maps");
+
+static __always_inline struct due_wait *due_here(void)
+{
+    return bpf_map_lookup_elem(&due_waits, &(__u32){0});
+}
+
+static __always_inline struct thread *begin_wait(struct task_struct *task, __u32 task_state, __u64 now)
+{
+    struct thread *thread = thread_of(task);
+
+    if (!thread)
+        return NULL;
+    thread->tid = task_tid(task);
+    thread->state = classify(task_state);
+    thread->former_name_count = 0;
+    thread->since = thread->began = thread->state ? now : 0;
+    return thread->state ? thread : NULL;
+}
+
+static __always_inline void end_wait(struct task_struct *task, __u64 now)
+{
+    struct thread *thread = known_thread(task);
+    const __u64 since = thread ? __sync_lock_test_and_set(&thread->since, 0) : 0;
+
+    if (!since)
+        return;
+
+    struct charge charge = {.weight = weigh(thread, since, now > since ? now : since, true),
+                            .state = thread->state};
+    if (wait_settings.at_switch_out) {
+        charge_later(thread, __sync_lock_test_and_set(&thread->anchor, NO_ANCHOR), charge.state,
+                     &charge.weight);
+        return;
+    }
+
+    struct due_wait *due = charge.weight.value && wants_stack(thread, &charge, now) ? due_here() : NULL;
+    if (!due)
+        return;
+    if (due->since) {
+        count(COUNTER_SEEN, due->charge.weight.value);
+        count(COUNTER_RESUME_MISSED, due->charge.weight.value);
+    }
+    *due = (struct due_wait){charge, since, (__u64)task};
+}
+
+static __always_inline void anchor_stacks(void *context, struct task_struct *task, struct thread *thread)
+{
+    const struct stack_source source = {.context = context};
+
+    thread->has_kept = true;
+    thread->anchor = charge_stacks(source, begin_record(source, task), task,
+                                   &(struct charge){.state = thread->state, .wants_anchor = true});
+}
+
+/* By now the task may have lost its ids, so it is not asked whether it is a target. */
+static __always_inline void forget_thread(struct task_struct *task)
+{
+    const struct thread *thread = known_thread(task);
+
+    if (thread && thread->has_kept)
+        send(&(struct charge_record){.header.tid = thread->tid, .kind = CHARGE_THREAD_ENDED},
+             sizeof(struct charge_record), 0);
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(const __u64 *arguments)
+{
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    const __u32 task_state = (__u8)arguments[0] ? 0 : (__u32)arguments[3]; /* the first says "preempted" */
+    const bool begins = !(task_state & TASK_DEAD) && is_target(previous), ends = is_target(next);
+
+    if (task_state & TASK_DEAD)
+        forget_thread(previous);
+    if (!begins && !ends)
+        return 0;
+
+    const __u64 now = bpf_ktime_get_ns();
+    struct thread *thread = begins ? begin_wait(previous, task_state, now) : NULL;
+
+    if (thread && wait_settings.at_switch_out)
+        anchor_stacks((void *)arguments, previous, thread);
+    if (ends)
+        end_wait(next, now);
+    return 0;
+}
+
+static __always_inline int resume(void *context)
+{
+    struct due_wait *due = due_here();
+
+    if (!due || !due->since)
+        return 0;
+
+    const struct stack_source source = {.context = context};
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = known_thread(task);
+    const bool is_sample = due->charge.wants_anchor;
+
+    /* If the hook missed the thread that this was left for, it is not ours. */
+    if (!thread || due->task != (__u64)task)
+        return 0;
+
+    const __u64 anchor = charge_wait(source, begin_record(source, task), task, thread, due);
+    if (is_sample)
+        move_anchor(thread, due->charge.state, anchor);
+    due->since = 0;
+    return 0;
+}
+
+SEC("tp_btf/sched_exit_tp")
+int on_resume(void *context)
+{
+    return resume(context);
+}
+
+SEC("kprobe")
+int on_finish_switch(void *context)
+{
+    return resume(context);
+}
+
+/* A new thread's life starts with a wait for a CPU. */
+SEC("tp_btf/sched_wakeup_new")
+int on_new_thread(const __u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct thread *thread = is_target(task) ? begin_wait(task, 0, bpf_ktime_get_ns()) : NULL;
+
+    /* It has no stack of its own to take yet. */
+    if (thread && wait_settings.at_switch_out) {
+        const struct stack_source source = {.context = (void *)arguments};
+        void *workspace = workspace_claim();
+
+        if (workspace) {
+            describe_event(&slot_in(workspace)->record.charge.header, task);
+            clear_stacks(&slot_in(workspace)->record);
+        }
+        thread->has_kept = true;
+        thread->anchor = charge_stacks(
+            source, workspace, task,
+            &(struct charge){.state = thread->state, .wants_anchor = true, .must_be_sent = true});
+    }
+    return 0;
+}
+
+/* Runs before the name changes, in whichever thread changes it. */
+SEC("tp_btf/task_rename")
+int on_rename(const __u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct thread *thread = known_thread(task);
+
+    if (!thread)
+        return 0;
+
+    __u64 index = thread->former_name_count;
+    OPAQUE(index);
+    thread->was_renamed = true;
+    if (thread->since && index < MAX_FORMER_NAMES && !wait_settings.at_switch_out) {
+        bpf_probe_read_kernel(thread->former_names[index].name, NAME_SIZE - 1, task->comm);
+        thread->former_names[index].until = bpf_ktime_get_ns();
+        thread->former_name_count++;
+    }
+    return 0;
+}
+
+/* The run may end with this thread, before its last switch. */
+SEC("tp_btf/sched_process_exit")
+int on_thread_exit(const __u64 *arguments)
+{
+    struct thread *thread = known_thread((void *)arguments[0]);
+
+    if (thread) {
+        thread->is_exiting = true;
+        settle_balances(thread);
+    }
+    return 0;
+}

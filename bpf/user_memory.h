@@ -1,0 +1,17 @@
+/* Reads the memory of the thread that an event is about. */
+#pragma once
+
+#include "vmlinux/core.h"
+
+struct task_struct;
+
+/*
+ * `other` is NULL for the current thread. Only a program that may sleep can read another's; but the verifier
+ * follows the NULL, so the rest never meet that call.
+ */
+static __always_inline bool read_user(struct task_struct *other, void *to, __u32 size, __u64 address)
+{
+    if (other)
+        return !bpf_copy_from_user_task(to, size, (const void *)address, other, 0);
+    return !bpf_probe_read_user(to, size, (const void *)address);
+}

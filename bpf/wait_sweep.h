@@ -1,0 +1,79 @@
+/*
+ * Visits the threads that are off their CPUs when no switch is there to tell of them: before the window
+ * opens, at each report, and once it has closed. They are not stopped; a stack is dropped if its thread ran
+ * while it was being read.
+ */
+#pragma once
+
+#include "bpf/wait_sampling.h"
+
+static __always_inline void note_wait(struct stack_source source, struct task_struct *task)
+{
+    const __u32 task_state = task->__state;
+    const __u64 switches = task->nvcsw + task->nivcsw;
+
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) || task_state & TASK_DEAD || !classify(task_state))
+        return;
+
+    struct thread *thread = thread_of(task);
+    if (!thread || thread->since)
+        return;
+
+    void *workspace = wait_settings.at_switch_out ? begin_record(source, task) : NULL;
+    if (workspace && switches != *(volatile __u64 *)&task->nvcsw + *(volatile __u64 *)&task->nivcsw) {
+        workspace_release(workspace);
+        return;
+    }
+    thread->tid = task_tid(task);
+    thread->state = classify(task_state);
+    if (wait_settings.at_switch_out) {
+        thread->has_kept = true;
+        thread->anchor = charge_stacks(source, workspace, task,
+                                       &(struct charge){.state = thread->state, .wants_anchor = true});
+    }
+    thread->since = thread->began = bpf_ktime_get_ns();
+}
+
+static __always_inline void charge_wait_so_far(struct stack_source source, struct task_struct *task)
+{
+    struct thread *thread = known_thread(task);
+    if (!thread)
+        return;
+
+    const bool is_over = window.end != NEVER;
+    const __u64 since = thread->since, now = bpf_ktime_get_ns();
+
+    /* A former name's stack would push out the one that is kept for a balance. */
+    if (is_over || (since && thread->was_renamed))
+        settle_balances(thread);
+    if (!since || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
+        (!is_over && length_so_far(thread, now) < wait_settings.filter.shortest))
+        return;
+
+    void *workspace = begin_record(source, task);
+    struct due_wait due = {.charge.state = thread->state, .since = since};
+
+    if (__sync_val_compare_and_swap(&thread->since, since, now) == since)
+        due.charge.weight = weigh(thread, since, now, is_over);
+    if (due.charge.weight.value)
+        charge_wait(source, workspace, task, thread, &due);
+    else if (workspace)
+        workspace_release(workspace);
+}
+
+/* Writes a byte for each target, so that user space can stop after any of them to empty the buffer. */
+SEC("iter.s/task")
+int sweep(struct bpf_iter__task *context)
+{
+    const struct stack_source source = {.context = context, .of_other_task = true, .may_sleep = true};
+    struct task_struct *task = context->task;
+
+    if (!task || !is_target(task))
+        return 0;
+    if (window.start == NEVER)
+        note_wait(source, task);
+    else
+        charge_wait_so_far(source, task);
+    bpf_seq_write(context->meta->seq, &(char){0}, 1);
+    return 0;
+}

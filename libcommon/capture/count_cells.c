@@ -1,0 +1,162 @@
+#include "capture/count_cells.h"
+
+#include <errno.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "capture/rule_cache.h"
+#include "capture/shared_array.h"
+
+#define IDLE_LIFE (5 * SECOND)
+#define QUARANTINE SECOND /* a program that had found the cell, and was preempted, may still add to it */
+
+struct tenant {
+    struct saved_event event;
+    uint32_t cell;
+    uint64_t checked_until; /* its frames meant the same up to this event's time */
+    bool is_stale;
+    uint64_t closed_at; /* 0 while BPF can find it */
+};
+
+struct count_cells {
+    struct capture *capture;
+    struct shared_array rules;
+    struct shared_array table;
+    size_t cell_count;
+    bool *is_let; /* by cell */
+    VECTOR(struct tenant) tenants;
+};
+
+struct error *count_cells_configure(struct bpf_object *bpf, uint32_t stacks, struct count_settings *settings)
+{
+    for (settings->buckets = 1; settings->buckets * TABLE_WAYS < stacks;)
+        settings->buckets *= 2;
+    if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
+        settings->seed = clock_now();
+    if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "cells"), settings->buckets))
+        return error_errno(errno, "cannot size the table of counts");
+    return NULL;
+}
+
+struct error *count_cells_new(const struct bpf_object *bpf, struct capture *capture,
+                              struct count_cells **result)
+{
+    AUTO(count_cells) struct count_cells *cells = calloc(1, sizeof(*cells));
+
+    TRY_ALLOC(cells);
+    cells->capture = capture;
+    TRY(shared_array_init(&cells->rules, bpf, "rules"));
+    TRY(shared_array_init(&cells->table, bpf, "cells"));
+    cells->cell_count = cells->table.size / sizeof(struct count_cell);
+    TRY_ALLOC(cells->is_let = calloc(cells->cell_count, sizeof(*cells->is_let)));
+    *result = TAKE(cells);
+    return NULL;
+}
+
+void count_cells_free(struct count_cells *cells)
+{
+    if (!cells)
+        return;
+    VECTOR_FOR_EACH (tenant, &cells->tenants)
+        saved_event_deinit(&tenant->event);
+    free(cells->tenants.items);
+    free(cells->is_let);
+    shared_array_deinit(&cells->rules);
+    shared_array_deinit(&cells->table);
+    free(cells);
+}
+
+static struct count_cell *cell_at(const struct count_cells *cells, size_t index)
+{
+    return (struct count_cell *)cells->table.memory + index;
+}
+
+/* False if the key has a cell already, or its bucket is full. */
+static bool find_vacancy(const struct count_cells *cells, uint64_t key, uint32_t *index)
+{
+    const uint32_t first = (uint32_t)(key * TABLE_WAYS % cells->cell_count);
+    bool found = false;
+
+    for (uint32_t i = first; i < first + TABLE_WAYS; i++) {
+        if (cell_at(cells, i)->key == key)
+            return false;
+        if (!cells->is_let[i]) {
+            *index = i;
+            found = true;
+        }
+    }
+    return found;
+}
+
+struct error *count_cells_learn(struct count_cells *cells, const struct stack_record *record,
+                                const struct stack *stack, const struct walk_rules *steps)
+{
+    const uint64_t key = record->key ? rule_cache_teach(cells->rules.memory, record, stack, steps) : 0;
+    const uint64_t time = record->charge.header.time;
+    uint32_t index;
+
+    if (!key || !find_vacancy(cells, key, &index))
+        return NULL;
+    TRY_ALLOC(VECTOR_PUSH(&cells->tenants, (struct tenant){.cell = index, .checked_until = time}));
+    TRY(saved_event_set(&cells->tenants.items[cells->tenants.count - 1].event, &record->charge.header,
+                        stack));
+    cells->is_let[index] = true;
+    *cell_at(cells, index) = (struct count_cell){.last_time = time};
+    __atomic_store_n(&cell_at(cells, index)->key, key, __ATOMIC_RELEASE);
+    return NULL;
+}
+
+/* BPF does not see one library take another's place, and the same addresses may then come up again. */
+static struct error *check_frames(const struct count_cells *cells, struct tenant *tenant, uint64_t until)
+{
+    const struct saved_event *event = &tenant->event;
+    const struct address_space *space;
+
+    if (until <= tenant->checked_until || event->stack.frames.count == event->stack.kernel_count)
+        return NULL;
+    tenant->checked_until = until;
+    TRY(capture_address_space(cells->capture, event->header.pid, until, &space));
+    for (size_t i = event->stack.kernel_count; i < event->stack.frames.count; i++)
+        tenant->is_stale |=
+            !address_space_still_has(space, &event->stack.frames.items[i], event->header.time, until);
+    return NULL;
+}
+
+static struct error *collect_one(struct count_cells *cells, struct tenant *tenant, cell_visitor *visit,
+                                 void *context)
+{
+    struct count_cell *cell = cell_at(cells, tenant->cell);
+    struct weight weight;
+
+    /* In the opposite order to BPF's writes, so that the time is no older than what was taken. */
+    weight.value = __atomic_exchange_n(&cell->weight.value, 0, __ATOMIC_SEQ_CST);
+    weight.events = __atomic_exchange_n(&cell->weight.events, 0, __ATOMIC_SEQ_CST);
+    weight.least = __atomic_load_n(&cell->weight.least, __ATOMIC_SEQ_CST);
+    weight.most = __atomic_load_n(&cell->weight.most, __ATOMIC_SEQ_CST);
+    TRY(check_frames(cells, tenant, __atomic_load_n(&cell->last_time, __ATOMIC_SEQ_CST)));
+    return weight.value || weight.events ? visit(context, tenant->is_stale ? NULL : &tenant->event, &weight)
+                                         : NULL;
+}
+
+struct error *count_cells_collect(struct count_cells *cells, cell_visitor *visit, void *context)
+{
+    const uint64_t now = clock_now();
+
+    for (size_t i = cells->tenants.count; i-- > 0;) {
+        struct tenant *tenant = &cells->tenants.items[i];
+        struct count_cell *cell = cell_at(cells, tenant->cell);
+        const bool is_done = tenant->closed_at && now > tenant->closed_at + QUARANTINE &&
+                             !__atomic_load_n(&cell->anchors, __ATOMIC_SEQ_CST);
+
+        TRY(collect_one(cells, tenant, visit, context));
+        if (is_done) {
+            cells->is_let[tenant->cell] = false;
+            saved_event_deinit(&tenant->event);
+            *tenant = cells->tenants.items[--cells->tenants.count];
+        } else if (!tenant->closed_at && (tenant->is_stale || now > cell->last_time + IDLE_LIFE)) {
+            __atomic_store_n(&cell->key, 0, __ATOMIC_SEQ_CST);
+            tenant->closed_at = clock_now();
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,29 @@
+/* The user-space half of bpf/counts.h: gives stacks their cells, and collects what BPF has added to them. */
+#pragma once
+
+#include "capture/capture.h"
+#include "capture/saved_event.h"
+
+struct count_cells;
+
+/* Before `bpf` is loaded: makes room for about so many stacks. */
+struct error *count_cells_configure(struct bpf_object *bpf, uint32_t stacks, struct count_settings *settings);
+
+/* `capture` must outlive the cells. */
+struct error *count_cells_new(const struct bpf_object *bpf, struct capture *capture,
+                              struct count_cells **result);
+void count_cells_free(struct count_cells *cells);
+DEFINE_AUTO(count_cells)
+
+/* Has BPF count this event's like itself from now on, if it can and there is room. `steps` is as for
+ * rule_cache_teach(). */
+struct error *count_cells_learn(struct count_cells *cells, const struct stack_record *record,
+                                const struct stack *stack, const struct walk_rules *steps);
+
+/* `event` is NULL if its code was replaced while BPF was counting, so that the weight may be another stack's.
+ */
+typedef struct error *cell_visitor(void *context, const struct saved_event *event,
+                                   const struct weight *weight);
+
+/* Visits what was added since the last call, and frees the cells that have gone quiet. */
+struct error *count_cells_collect(struct count_cells *cells, cell_visitor *visit, void *context);

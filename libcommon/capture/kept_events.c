@@ -1,0 +1,43 @@
+#include "capture/kept_events.h"
+
+static uint64_t key_for(uint32_t tid, enum wait_state state)
+{
+    return (uint64_t)tid * WAIT_STATE_COUNT + state;
+}
+
+void kept_events_deinit(struct kept_events *kept)
+{
+    MAP_FOR_EACH (slot, &kept->by_thread_and_state)
+        saved_event_deinit(slot->value);
+    map_deinit_with_values(&kept->by_thread_and_state);
+}
+
+struct error *kept_events_put(struct kept_events *kept, const struct event_header *header,
+                              const struct stack *stack)
+{
+    const uint64_t key = key_for(header->tid, header->state);
+    struct saved_event *saved = map_get(&kept->by_thread_and_state, key);
+
+    if (!saved) {
+        AUTO_FREE struct saved_event *fresh = calloc(1, sizeof(*fresh));
+
+        TRY_ALLOC(fresh && map_put(&kept->by_thread_and_state, key, fresh));
+        saved = TAKE(fresh);
+    }
+    return saved_event_set(saved, header, stack);
+}
+
+const struct saved_event *kept_events_get(const struct kept_events *kept, const struct event_header *header)
+{
+    return map_get(&kept->by_thread_and_state, key_for(header->tid, header->state));
+}
+
+void kept_events_forget(struct kept_events *kept, uint32_t tid)
+{
+    for (enum wait_state state = NOT_WAITING; state < WAIT_STATE_COUNT; state++) {
+        AUTO_FREE struct saved_event *saved = map_remove(&kept->by_thread_and_state, key_for(tid, state));
+
+        if (saved)
+            saved_event_deinit(saved);
+    }
+}

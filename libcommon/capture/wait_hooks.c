@@ -1,0 +1,97 @@
+#include "capture/wait_hooks.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "capture/loader.h"
+#include "probe/kernel_sites.h"
+#include "probe/tracefs.h"
+
+/* The compiler may have added ".isra.0" or the like. */
+static struct error *look_for_switch(void *context, const char *group, const char *name)
+{
+    static const char wanted[] = "finish_task_switch";
+    struct wait_hooks *hooks = context;
+
+    (void)group;
+    if (!hooks->switch_function && strcspn(name, ".") == strlen(wanted) &&
+        !strncmp(name, wanted, strlen(wanted)) && !strstr(name, ".cold"))
+        TRY_ALLOC(hooks->switch_function = strdup(name));
+    return NULL;
+}
+
+struct error *wait_hooks_configure(struct wait_hooks *hooks, struct bpf_object *bpf,
+                                   struct wait_settings *settings)
+{
+    struct bpf_program *on_resume = bpf_object__find_program_by_name(bpf, "on_resume");
+
+    /* This looks in the kernel's BTF, which libbpf then has at hand for loading. */
+    if (bpf_program__set_attach_target(on_resume, 0, "sched_exit_tp")) {
+        if (kernel_has_kprobes())
+            TRY(tracefs_visit_functions(-1, look_for_switch, hooks));
+        hooks->resume = hooks->switch_function ? RESUME_BY_KPROBE : RESUME_NOT_HOOKED;
+    }
+    bpf_program__set_autoload(on_resume, hooks->resume == RESUME_BY_TRACEPOINT);
+    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_finish_switch"),
+                              hooks->resume == RESUME_BY_KPROBE);
+    settings->at_switch_out = hooks->resume == RESUME_NOT_HOOKED;
+    return NULL;
+}
+
+struct error *wait_hooks_attach(struct wait_hooks *hooks, const struct bpf_object *bpf)
+{
+    static const char *const programs[] = {"on_resume", "on_thread_exit", "on_rename", "on_new_thread",
+                                           "on_switch"};
+
+    TRY_ALLOC(VECTOR_RESERVE(&hooks->links, ARRAY_SIZE(programs) + 1));
+    if (hooks->resume == RESUME_BY_KPROBE) {
+        struct bpf_link *link = bpf_program__attach_kprobe(
+            bpf_object__find_program_by_name(bpf, "on_finish_switch"), false, hooks->switch_function);
+
+        if (!link)
+            return error_errno(errno, "cannot probe %s", hooks->switch_function);
+        hooks->links.items[hooks->links.count++] = link;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+        struct bpf_link *link = NULL;
+
+        TRY(loader_attach(bpf_object__find_program_by_name(bpf, programs[i]), &link));
+        hooks->links.items[hooks->links.count++] = link;
+    }
+    return loader_attach(bpf_object__find_program_by_name(bpf, "sweep"), &hooks->sweep);
+}
+
+void wait_hooks_deinit(struct wait_hooks *hooks)
+{
+    while (hooks->links.count)
+        bpf_link__destroy(hooks->links.items[--hooks->links.count]);
+    bpf_link__destroy(hooks->sweep);
+    free((void *)hooks->links.items);
+    free(hooks->switch_function);
+}
+
+const char *wait_hooks_describe(const struct wait_hooks *hooks)
+{
+    static const char *const descriptions[] = {
+        [RESUME_BY_TRACEPOINT] = "on resuming, by tracepoint",
+        [RESUME_BY_KPROBE] = "on resuming, by kprobe",
+        [RESUME_NOT_HOOKED] = "at switch-out",
+    };
+
+    return descriptions[hooks->resume];
+}
+
+struct error *wait_hooks_sweep(const struct wait_hooks *hooks, struct capture *capture)
+{
+    AUTO_CLOSE int tasks = bpf_iter_create(bpf_link__fd(hooks->sweep));
+
+    for (ssize_t result = 1; result;) {
+        char one_target;
+
+        result = tasks < 0 ? -1 : read(tasks, &one_target, 1);
+        if (result < 0 && errno != EAGAIN && errno != EINTR)
+            return error_errno(errno, "cannot go through the waiting threads");
+        TRY(capture_poll(capture, &(bool){false}));
+    }
+    return NULL;
+}

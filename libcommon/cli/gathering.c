@@ -1,0 +1,158 @@
+#include "cli/gathering.h"
+
+#include "base/clock.h"
+
+/* What a cell holds is lost if its code is replaced, so it does not stay there long. */
+#define COLLECT_INTERVAL (50 * MILLISECOND)
+
+static bool is_wanted(const struct gathering *gathering, const struct event_header *header)
+{
+    return event_labels_match(&(struct event_labels){.header = header},
+                              &gathering->session->options->conditions);
+}
+
+static struct error *add(struct gathering *gathering, const struct event_header *header,
+                         const struct stack *stack, const struct weight *weight)
+{
+    struct summary *summary = &gathering->session->summary;
+    bool added = true;
+
+    if (!is_wanted(gathering, header))
+        summary->filtered += weight->value;
+    else if (weight->value || weight->events)
+        TRY(tally_add(gathering->tally, &(struct event_labels){.header = header}, stack, weight, &added));
+    if (!added)
+        summary->lost[LOSS_TABLE_FULL] += weight->value;
+    return NULL;
+}
+
+static struct error *add_stack_record(struct gathering *gathering, const struct stack_record *record,
+                                      struct bytes rest)
+{
+    const struct charge_record *charge = &record->charge;
+    const struct stack *stack = NULL;
+
+    /* An unwanted stack is unwound only so that BPF can stop sending it. */
+    gathering->steps.count = 0;
+    if (gathering->cells || is_wanted(gathering, &charge->header))
+        TRY(capture_decode(gathering->session->capture, record, rest,
+                           gathering->cells ? &gathering->steps : NULL, &stack));
+    if (gathering->cells)
+        TRY(count_cells_learn(gathering->cells, record, stack, &gathering->steps));
+    if (charge->kind == CHARGE_AND_KEEP)
+        TRY(kept_events_put(&gathering->kept, &charge->header, stack));
+    return add(gathering, &charge->header, stack, &charge->weight);
+}
+
+static struct error *add_to_kept(struct gathering *gathering, const struct charge_record *charge)
+{
+    const struct saved_event *kept = kept_events_get(&gathering->kept, &charge->header);
+
+    if (!kept)
+        return error_new("BPF added to a stack that it had not sent");
+
+    struct event_header header = kept->header;
+    if (charge->kind == CHARGE_KEPT_RENAMED) {
+        memcpy(header.thread_name, charge->header.thread_name, NAME_SIZE);
+        if (header.tid == header.pid)
+            memcpy(header.comm, header.thread_name, NAME_SIZE);
+    }
+    return add(gathering, &header, &kept->stack, &charge->weight);
+}
+
+static struct error *on_record(void *context, struct bytes bytes)
+{
+    struct gathering *gathering = context;
+    const struct charge_record *charge = (const void *)bytes.data;
+
+    if (bytes.size >= sizeof(struct stack_record))
+        return add_stack_record(gathering, (const void *)bytes.data,
+                                (struct bytes){bytes.data + sizeof(struct stack_record),
+                                               bytes.size - sizeof(struct stack_record)});
+    if (bytes.size != sizeof(*charge))
+        return error_new("BPF sent a record of only %zu bytes", bytes.size);
+    if (charge->kind != CHARGE_THREAD_ENDED)
+        return add_to_kept(gathering, charge);
+    kept_events_forget(&gathering->kept, charge->header.tid);
+    return NULL;
+}
+
+static struct error *on_cell(void *context, const struct saved_event *event, const struct weight *weight)
+{
+    struct gathering *gathering = context;
+
+    if (event)
+        return add(gathering, &event->header, &event->stack, weight);
+    gathering->session->summary.lost[LOSS_CODE_REPLACED] += weight->value;
+    return NULL;
+}
+
+struct error *gathering_collect(struct gathering *gathering)
+{
+    gathering->collected_at = clock_now();
+    return gathering->cells ? count_cells_collect(gathering->cells, on_cell, gathering) : NULL;
+}
+
+static struct error *after_batch(void *context, bool is_last)
+{
+    struct gathering *gathering = context;
+
+    return is_last || clock_now() - gathering->collected_at > COLLECT_INTERVAL ? gathering_collect(gathering)
+                                                                               : NULL;
+}
+
+struct error *gathering_restart(struct gathering *gathering)
+{
+    const struct options *options = gathering->session->options;
+    const struct tally_options tally = {
+        .keys = &gathering->keys,
+        .by_address = options->style.frames.address != ADDRESS_NONE,
+        .max_rows = options->max_rows,
+    };
+
+    tally_free(TAKE(gathering->tally));
+    return tally_new(&tally, gathering->session->symbolizer, &gathering->tally);
+}
+
+static bool uses_key(const struct gathering *gathering, const char *wanted)
+{
+    VECTOR_FOR_EACH (key, &gathering->keys)
+        if (!strcmp(*key, wanted))
+            return true;
+    VECTOR_FOR_EACH (condition, &gathering->session->options->conditions)
+        if (!strcmp(condition->key, wanted))
+            return true;
+    return false;
+}
+
+struct error *gathering_load(struct gathering *gathering, struct session *session,
+                             struct capture_request request)
+{
+    const struct options *options = session->options;
+    struct bpf_object *bpf = *request.skeleton->obj;
+    const bool counts_in_kernel = bpf_object__find_map_by_name(bpf, "cells");
+
+    *gathering = (struct gathering){
+        .session = session, .keys = options->has_label_keys ? options->label_keys : options->default_keys};
+    request.handler = on_record;
+    request.after_batch = after_batch;
+    request.context = gathering;
+    if (counts_in_kernel) {
+        request.channel.wakes_early = true;
+        request.settings->count.by_thread = options->style.counts_time || uses_key(gathering, "tid");
+        request.settings->count.by_cpu = uses_key(gathering, "cpu");
+        TRY(count_cells_configure(bpf, options->kernel_rows, &request.settings->count));
+    }
+    TRY(session_load(session, request));
+    if (counts_in_kernel)
+        TRY(count_cells_new(bpf, session->capture, &gathering->cells));
+    return gathering_restart(gathering);
+}
+
+void gathering_deinit(struct gathering *gathering)
+{
+    tally_free(gathering->tally);
+    count_cells_free(gathering->cells);
+    free(gathering->steps.items);
+    kept_events_deinit(&gathering->kept);
+}
