@@ -121,17 +121,18 @@ static struct error *print_record(void *context, struct bytes bytes)
         return error_new("BPF sent a record that is no event");
 
     const struct probe *probe = streaming->plan->attachments.items[record->site].probe;
-    const struct message_input values = {&record->output,
-                                         reader_take(&reader, cells_size(streaming)),
-                                         streaming->cells.cell_size,
-                                         name_address,
-                                         reread_string,
-                                         streaming};
+    const struct message_input input = {&record->output,
+                                        reader_take(&reader, cells_size(streaming)),
+                                        streaming->cells.cell_size,
+                                        name_address,
+                                        reread_string,
+                                        streaming};
     struct event_labels labels = {.header = streaming->header = &record->header};
     const bool wanted = is_wanted(streaming, &labels);
 
     text_clear(&streaming->message);
-    const bool has_fault = wanted && message_format(probe, &values, &streaming->message);
+    const bool has_fault = wanted && message_format(probe, &input, &streaming->message, &streaming->values);
+    TRY_ALLOC(!streaming->message.failed);
     if (!wanted || !strstr(text_string(&streaming->message), streaming->options.message_part ?: "")) {
         session->summary.filtered++;
         return NULL;
@@ -143,7 +144,7 @@ static struct error *print_record(void *context, struct bytes bytes)
     struct event event = {&record->header,
                           streaming->latest - session->began,
                           probe,
-                          &values,
+                          &streaming->values,
                           text_string(&streaming->message),
                           &streaming->labels,
                           NULL};
@@ -181,6 +182,7 @@ struct error *streaming_load(struct streaming *streaming, struct session *sessio
 void streaming_deinit(struct streaming *streaming)
 {
     text_deinit(&streaming->message);
+    text_deinit(&streaming->values.strings);
     text_deinit(&streaming->text);
     free(streaming->labels.items);
     free(streaming->numbers.items);

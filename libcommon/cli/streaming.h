@@ -26,6 +26,7 @@ struct streaming {
     const struct event_header *header; /* of the event in hand */
     uint64_t latest;
     struct text message;
+    struct message_values values;
     struct text text;
     struct label_list labels;
     struct frame_numbers numbers;

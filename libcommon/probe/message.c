@@ -54,13 +54,21 @@ static const char *integer_prefix(const struct conversion *conversion, uint64_t 
     }
 }
 
-static void append_integer(const struct conversion *conversion, uint64_t value, struct text *text)
+static struct message_value as_integer(const struct conversion *conversion, uint64_t value)
+{
+    const uint32_t bits = conversion->letter == 'p' ? 64 : conversion->bits;
+    const bool is_negative = strchr("di", conversion->letter) && (value >> (bits - 1) & 1);
+
+    return (struct message_value){.kind = VALUE_INTEGER,
+                                  .is_negative = is_negative,
+                                  .magnitude = (is_negative ? -value : value) & UINT64_MAX >> (64 - bits)};
+}
+
+static void append_integer(const struct conversion *conversion, struct message_value value, struct text *text)
 {
     const char letter = conversion->letter;
-    const uint32_t bits = letter == 'p' ? 64 : conversion->bits;
-    const bool is_negative = strchr("di", letter) && (value >> (bits - 1) & 1);
-    const uint64_t magnitude = (is_negative ? -value : value) & UINT64_MAX >> (64 - bits);
-    const char *prefix = integer_prefix(conversion, magnitude, is_negative);
+    const uint64_t magnitude = value.magnitude;
+    const char *prefix = integer_prefix(conversion, magnitude, value.is_negative);
     int digits = conversion->precision;
 
     if (digits < 0 && conversion->zeros && !conversion->left)
@@ -84,7 +92,7 @@ static void append_cut(const struct conversion *conversion, const char *string, 
     if (conversion->precision >= 0)
         size = MIN(size, (size_t)conversion->precision);
     if (size)
-        text_append_escaped_bytes(text, string, strnlen(string, size));
+        text_append_bytes(text, string, strnlen(string, size));
 }
 
 static bool append_reread(const struct conversion *conversion, const struct message_input *input,
@@ -99,35 +107,60 @@ static bool append_reread(const struct conversion *conversion, const struct mess
     return true;
 }
 
-/* Returns the fault that kept it from appending anything. */
-static enum vm_fault append_value(const struct conversion *conversion, const struct message_input *input,
-                                  size_t index, struct bytes cell, struct text *text)
+/* Appends a value that is not an integer to `strings`, or returns the fault that kept it from doing so. */
+static enum vm_fault append_string(const struct conversion *conversion, const struct message_input *input,
+                                   size_t index, struct bytes cell, struct text *strings)
 {
     const enum vm_fault fault = input->output->faults[index];
     const uint64_t value = input->output->values[index];
-    const uint8_t character = (uint8_t)value;
 
-    if (fault == FAULT_STRING_UNREADABLE && append_reread(conversion, input, value, text))
+    if (fault == FAULT_STRING_UNREADABLE && append_reread(conversion, input, value, strings))
         return FAULT_NONE;
     if (fault)
         return fault;
     if (conversion->letter == 's')
-        append_cut(conversion, (const char *)cell.data, cell.size, text);
+        append_cut(conversion, (const char *)cell.data, cell.size, strings);
     else if (conversion->letter == 'c')
-        text_append_escaped_bytes(text, &character, 1);
-    else if (conversion->letter == 'K' || conversion->letter == 'U')
-        input->name_address(input->context, value, conversion->letter == 'U', text);
+        text_append_bytes(strings, &(uint8_t){(uint8_t)value}, 1);
+    else if (conversion->letter == 'p')
+        append_integer(conversion, as_integer(conversion, value), strings);
     else
-        append_integer(conversion, value, text);
+        input->name_address(input->context, value, conversion->letter == 'U', strings);
     return FAULT_NONE;
 }
 
-bool message_format(const struct probe *probe, const struct message_input *input, struct text *text)
+/* Adds the value to both `text` and `values`, or returns the fault that kept it from doing so. */
+static enum vm_fault add_value(const struct conversion *conversion, const struct message_input *input,
+                               size_t index, struct bytes cell, struct text *text,
+                               struct message_values *values)
+{
+    struct text *strings = &values->strings;
+    const size_t start = strings->chars.count;
+
+    if (!input->output->faults[index] && !strchr("scpKU", conversion->letter)) {
+        values->items[index] = as_integer(conversion, input->output->values[index]);
+        append_integer(conversion, values->items[index], text);
+        return FAULT_NONE;
+    }
+
+    const enum vm_fault fault = append_string(conversion, input, index, cell, strings);
+    if (fault)
+        return fault;
+    values->items[index] = (struct message_value){.kind = VALUE_STRING, .string = start};
+    text_append_escaped_bytes(text, text_string(strings) + start, strings->chars.count - start);
+    text_append_bytes(strings, "", 1);
+    return FAULT_NONE;
+}
+
+bool message_format(const struct probe *probe, const struct message_input *input, struct text *text,
+                    struct message_values *values)
 {
     const struct format *format = &probe->syntax->format;
     struct reader cells = reader_at(input->strings, 0);
     bool has_fault = false;
 
+    text_clear(&values->strings);
+    *values = (struct message_values){.count = format->count, .strings = values->strings};
     if (input->output->predicate_fault) {
         text_printf(text, "<%s in the predicate>", fault_name(input->output->predicate_fault));
         return true;
@@ -141,7 +174,7 @@ bool message_format(const struct probe *probe, const struct message_input *input
         text_append(text, conversion->before);
 
         const size_t start = text->chars.count;
-        const enum vm_fault fault = append_value(conversion, input, i, cell, text);
+        const enum vm_fault fault = add_value(conversion, input, i, cell, text, values);
         if (fault) {
             text_printf(text, "<%s>", fault_name(fault));
             has_fault = true;
@@ -149,6 +182,7 @@ bool message_format(const struct probe *probe, const struct message_input *input
         pad(conversion, start, text);
     }
     text_append(text, format->tail);
+    text->failed |= values->strings.failed;
     return has_fault;
 }
 

@@ -18,12 +18,29 @@ struct message_input {
     void *context;
 };
 
+/* An event's values one by one, for programs to read. */
+struct message_values {
+    struct message_value {
+        enum {
+            VALUE_MISSING,
+            VALUE_INTEGER,
+            VALUE_STRING,
+        } kind;
+        bool is_negative;
+        uint64_t magnitude;
+        size_t string; /* where it starts in `strings` */
+    } items[VM_MAX_VALUES];
+    size_t count;
+    struct text strings; /* each with its NUL; those of %s and %c are not escaped */
+};
+
 /*
  * Appends the message, which is safe to print. A value that could not be had reads "<null pointer>" or the
  * like, and a fault in the predicate is the whole message: "<null pointer in the predicate>". Returns whether
- * there was any fault.
+ * there was any fault. Replaces what `values` held.
  */
-bool message_format(const struct probe *probe, const struct message_input *input, struct text *text);
+bool message_format(const struct probe *probe, const struct message_input *input, struct text *text,
+                    struct message_values *values);
 
 /* Whether the format has this conversion: 's', 'K' or 'U'. */
 bool message_has_conversion(const struct probe *probe, char conversion);

@@ -10,6 +10,21 @@ static void add_member(struct text *line, const char *key, const char *value)
     json_string(line, value);
 }
 
+static void add_values(struct text *line, const struct message_values *values)
+{
+    json_key(line, "values");
+    text_append(line, "[");
+    for (const struct message_value *value = values->items; value < values->items + values->count; value++) {
+        json_separate(line);
+        if (value->kind == VALUE_INTEGER)
+            text_printf(line, "%s%" PRIu64, value->is_negative ? "-" : "", value->magnitude);
+        else
+            json_string(line,
+                        value->kind == VALUE_STRING ? text_string(&values->strings) + value->string : NULL);
+    }
+    text_append(line, "]");
+}
+
 struct error *event_json(const struct event *event, const struct event_style *style,
                          struct symbolizer *symbolizer, struct text *text)
 {
@@ -24,6 +39,7 @@ struct error *event_json(const struct event *event, const struct event_style *st
     add_member(text, "probe", event->probe->text);
     add_member(text, "func", event->probe->spec.title);
     add_member(text, "message", event->message);
+    add_values(text, event->values);
     json_labels(text, event->labels);
     if (event->stack)
         TRY(json_stack(text, symbolizer, event->stack));

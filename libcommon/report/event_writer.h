@@ -9,7 +9,7 @@ struct event {
     const struct event_header *header;
     uint64_t time; /* since the run began */
     const struct probe *probe;
-    const struct message_input *values;
+    const struct message_values *values;
     const char *message; /* safe to print */
     const struct label_list *labels;
     const struct numbered_stack *stack; /* NULL if none was asked for */

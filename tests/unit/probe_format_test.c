@@ -91,12 +91,16 @@ TEST(a_string_that_was_not_resident_is_read_again)
                                         .cell_size = 4,
                                         .reread_string = reread,
                                         .context = "later"};
+    struct message_values values = {0};
     AUTO(probe) struct probe *probe = NULL;
     SCOPED(text) struct text text = {0};
 
     assert_ok(probe_parse("f \"%s %s %s\", a, b, c", (struct parse_options){0}, &probe));
-    assert_true(message_format(probe, &input, &text));
+    assert_true(message_format(probe, &input, &text, &values));
     assert_string_equal(text_string(&text), "lat <unreadable memory> ok");
+    assert_string_equal(text_string(&values.strings) + values.items[0].string, "lat");
+    assert_int_equal(values.items[1].kind, VALUE_MISSING);
+    text_deinit(&values.strings);
 }
 
 RUN_TESTS(T(integers_print_as_printf_prints_them),

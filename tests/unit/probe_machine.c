@@ -139,11 +139,14 @@ struct error *machine_try(struct machine *machine, const char *text)
         .cell_size = MACHINE_STRING_SIZE,
         .name_address = name_address,
     };
+    struct message_values values = {0};
+
     text_clear(&machine->message);
     if (run.vm.rejected)
         text_append(&machine->message, "rejected");
     else
-        message_format(probe, &input, &machine->message);
+        message_format(probe, &input, &machine->message, &values);
+    text_deinit(&values.strings);
     return NULL;
 }
 
