@@ -10,7 +10,9 @@ enum site_role {
     ROLE_EVENT_WITH_ENTRY,
 };
 
-/* A site's number is its attach cookie. */
+/* An attach cookie holds the site's number, and above it the pid that the hook is confined to, or 0. */
+#define COOKIE_PID_SHIFT 32
+
 struct probe_site {
     enum site_role role;
     __u32 pair;

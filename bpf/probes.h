@@ -38,12 +38,18 @@ static __always_inline int dispatch(void *context, enum hook hook)
 
     if (!is_target(hit.task))
         return 0;
-    hit.site_number = (__u32)bpf_get_attach_cookie(context);
+
+    /* A return runs the hooks of every process, though an entry runs only those of its own. */
+    const __u64 cookie = bpf_get_attach_cookie(context);
+    if (hook == BY_UPROBE && cookie >> COOKIE_PID_SHIFT && cookie >> COOKIE_PID_SHIFT != task_pid(hit.task))
+        return 0;
+    hit.site_number = (__u32)cookie;
     hit.site = bpf_map_lookup_elem(&sites, &(__u32){hit.site_number});
     if (hit.site)
         on_probe(&hit, (struct stack_source){
                            .context = context,
                            .in_uprobe = hook == BY_UPROBE,
+                           .in_tracepoint = hook == BY_TRACEPOINT,
                            .may_sleep = hook == BY_UPROBE && UPROBE_MAY_SLEEP,
                            .at_entry = hit.site->is_user_entry,
                        });

@@ -24,6 +24,7 @@ struct stack_source {
     void *context;
     bool of_other_task; /* which is off its CPU; the kernel walks no frame pointers for it */
     bool in_uprobe;
+    bool in_tracepoint;
     bool may_sleep;
     bool at_entry; /* of a user function */
 };
@@ -85,6 +86,9 @@ static __always_inline void gather_stacks(struct stack_source source, struct scr
         record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
     else if (settings.stack.kernel && !source.in_uprobe)
         record->kernel_size = (__s32)bpf_get_stack(source.context, record->kernel, sizeof(record->kernel), 0);
+    /* Older kernels give a system call's tracepoint the user's registers, which have no kernel stack. */
+    if (settings.stack.kernel && source.in_tracepoint && !record->kernel_size)
+        record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
     if (settings.stack.user)
         take_user_stack(source, slot, task);
 }

@@ -131,6 +131,7 @@ int main(int argc, char **argv)
     struct stackcount_options options = {.shared = options_for(command_line.tool, "events")};
 
     options.shared.target.exclude_self = true;
+    options.shared.target.include_idle = true; /* interrupts run there */
     options.shared.style.frames = (struct frame_style){.indent = "  "};
     options.shared.style.count_indent = "    ";
     return session_main(&command_line, argc, argv, &options.shared, count_stacks);

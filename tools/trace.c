@@ -169,7 +169,7 @@ static const struct command_line command_line = {
         "Print each hit of a function, a return, a tracepoint or a USDT probe, with values and whole stacks. "
         "wholestack-probes(7) describes the probes.\v"
         "Examples:\n"
-        "  trace -U p:c:inet_pton                   who calls it\n"
+        "  trace -U p:c:inet_pton                    who calls it\n"
         "  trace 'sys_openat \"%s\", filename' -- ls   a system call, in a command\n"
         "  trace 'r:c:read (retval == -1) \"fd %d\", arg1' -p 185\n"
         "  trace 'r::vfs_read ($latency > 1000000) \"%lu ns\", $latency'\n"
@@ -224,5 +224,6 @@ int main(int argc, char **argv)
 
     options.shared.stacks.kernel = options.shared.stacks.user = false;
     options.shared.target.exclude_self = true;
+    options.shared.target.include_idle = true; /* interrupts run there */
     return session_main(&command_line, argc, argv, &options.shared, trace);
 }

@@ -147,7 +147,9 @@ static struct error *attach_uprobes(struct probe_links *links, const struct plan
         if (links->by_many_uprobes)
             TRY(attach_batch(links, plan, program_for(bpf, site->kind), i, pid, done));
         else
-            TRY(keep(links, site, hook_through_perf(program_for(bpf, site->kind), site, pid, i)));
+            TRY(keep(links, site,
+                     hook_through_perf(program_for(bpf, site->kind), site, pid,
+                                       (uint64_t)pid << COOKIE_PID_SHIFT | i)));
     }
     return NULL;
 }

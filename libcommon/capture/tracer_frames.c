@@ -2,18 +2,24 @@
 
 #include <fnmatch.h>
 
+#define TRAMPOLINE "bpf_trampoline_[0-9]*"
+
 /* They are told by name, since how many there are depends on the kernel and on who else is tracing. */
 static bool is_tracer(const struct named_frame *named)
 {
     static const char *const patterns[] = {
         "bpf_prog_????????????????_*",
-        "bpf_trampoline_[0-9]*",
+        TRAMPOLINE,
         "bpf_trace_run*",
         "*bpf_get_stack*",
         "__bpf_trace_*",
         "__traceiter_*",
         "perf_trace_*",
         "perf_syscall_*",
+        "perf_call_bpf_*",
+        "trace_call_bpf",
+        "*bpf_get_task_stack*",
+        "get_callchain_entry_for_task",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
@@ -22,20 +28,53 @@ static bool is_tracer(const struct named_frame *named)
     return !named->is_named; /* generated code, unless net.core.bpf_jit_kallsyms is set */
 }
 
+static struct error *name_at(struct symbolizer *symbolizer, const struct stack *stack, size_t index,
+                             const struct named_frame **named)
+{
+    uint32_t id;
+
+    TRY(symbolizer_intern(symbolizer, &stack->frames.items[index], &id));
+    return symbolizer_name(symbolizer, id, named);
+}
+
+static void drop(struct stack *stack, size_t index, size_t count)
+{
+    struct frame *first = &stack->frames.items[index];
+
+    stack->frames.count -= count;
+    stack->kernel_count -= count;
+    memmove(first, first + count, (stack->frames.count - index) * sizeof(*first));
+}
+
+/* While an fexit is pending, the function has called a trampoline, which has called the rest of the function.
+ */
+static struct error *drop_pending_exits(struct symbolizer *symbolizer, struct stack *stack)
+{
+    for (size_t i = 1; i + 1 < stack->kernel_count; i++) {
+        const struct named_frame *inner, *middle, *outer;
+
+        TRY(name_at(symbolizer, stack, i, &middle));
+        if (middle->is_named && fnmatch(TRAMPOLINE, middle->physical.name, 0) != 0)
+            continue;
+        TRY(name_at(symbolizer, stack, i - 1, &inner));
+        TRY(name_at(symbolizer, stack, i + 1, &outer));
+        if (!strcmp(inner->physical.name, outer->physical.name))
+            drop(stack, i, 2);
+        else if (middle->is_named) /* the function has left by a jump */
+            drop(stack, i, 1);
+    }
+    return NULL;
+}
+
 struct error *drop_tracer_frames(struct symbolizer *symbolizer, struct stack *stack)
 {
-    size_t count = 0;
+    while (stack->kernel_count > 1) {
+        const struct named_frame *innermost;
 
-    for (; count + 1 < stack->kernel_count; count++) {
-        const struct named_frame *named;
-        uint32_t id;
-
-        TRY(symbolizer_intern(symbolizer, &stack->frames.items[count], &id));
-        TRY(symbolizer_name(symbolizer, id, &named));
-        if (!is_tracer(named))
+        TRY(name_at(symbolizer, stack, 0, &innermost));
+        if (!is_tracer(innermost))
             break;
+        drop(stack, 0, 1);
     }
-    VECTOR_REMOVE_FIRST(&stack->frames, count);
-    stack->kernel_count -= count;
-    return NULL;
+    return drop_pending_exits(symbolizer, stack);
 }

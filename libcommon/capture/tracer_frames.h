@@ -4,5 +4,5 @@
 #include "symbols/symbolizer.h"
 #include "unwind/stack.h"
 
-/* Removes them from the inner end of the kernel stack. */
+/* Removes them from the kernel stack. */
 struct error *drop_tracer_frames(struct symbolizer *symbolizer, struct stack *stack);

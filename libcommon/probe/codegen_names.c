@@ -30,6 +30,21 @@ const struct parameter *codegen_find_parameter(const struct codegen *gen, const 
     return NULL;
 }
 
+/* The kernel has renamed these, but system calls still take them and programs still call them so. */
+static const struct type *find_renamed(struct type_source *kernel, const struct type_name *name)
+{
+    static const char *const renamed[][2] = {
+        {"timespec", "__kernel_timespec"},
+        {"timeval", "__kernel_old_timeval"},
+        {"itimerspec", "__kernel_itimerspec"},
+    };
+
+    for (size_t i = 0; kernel && name->tag == TAG_STRUCT && i < ARRAY_SIZE(renamed); i++)
+        if (!strcmp(name->name, renamed[i][0]))
+            return kernel->find_type(kernel, TAG_STRUCT, renamed[i][1], NULL);
+    return NULL;
+}
+
 struct error *codegen_find_type(struct codegen *gen, const struct type_name *name, const struct type **result)
 {
     static const char *const tags[] = {
@@ -41,6 +56,7 @@ struct error *codegen_find_type(struct codegen *gen, const struct type_name *nam
     for (size_t i = 0; !type && i < ARRAY_SIZE(sources); i++)
         if (sources[i])
             type = sources[i]->find_type(sources[i], name->tag, name->name, &near);
+    type = type ?: find_renamed(gen->scope->kernel_types, name);
     if (!type)
         return probe_blame(gen->probe, name->span,
                            suggestion_advise(&near, error_usage("unknown %s %s", tags[name->tag], name->name),

@@ -4,6 +4,7 @@
 
 #include "base/interner.h"
 #include "probe/btf_types.h"
+#include "probe/fexit.h"
 #include "probe/site_scopes.h"
 #include "probe/tracefs.h"
 
@@ -136,7 +137,8 @@ static struct error *check_function(struct kernel_finder *finder, const struct a
     const char *current = search.has_successor[0]   ? search.successor->current[0]
                           : search.has_successor[1] ? search.successor->current[1]
                                                     : NULL;
-    if (search.exists && current && search.successor->old_is_bypassed)
+    if (search.exists && current && search.successor->old_is_bypassed &&
+        !strstr(text_string(warnings), current))
         text_printf(warnings, "this kernel seldom calls %s; use %s\n", site->name, current);
     if (search.exists)
         return NULL;
@@ -145,6 +147,16 @@ static struct error *check_function(struct kernel_finder *finder, const struct a
     return current ? error_advise(error, "use %s", current)
                    : suggestion_advise(&search.near, error,
                                        "it may be inlined, or in a module that is not loaded");
+}
+
+/* Only a kretprobe is given registers. */
+static bool is_better_by_fexit(struct kernel_finder *finder, const struct attachment *site)
+{
+    struct kernel_function function;
+
+    return site->kind == ATTACH_KPROBE && site->is_return && !site->syscall &&
+           !probe_mentions_registers(site->probe) &&
+           btf_types_find_function(finder->types, site->name, &function) && fexit_can_hook(&function);
 }
 
 static struct error *find_function(struct kernel_finder *finder, struct attachment *site,
@@ -172,6 +184,8 @@ static struct error *find_function(struct kernel_finder *finder, struct attachme
     if (site->offset && !finder->has_kprobes)
         return error_new("an offset needs kprobes, which this kernel lacks; probe %s itself, or a tracepoint",
                          site->name);
+    if (is_better_by_fexit(finder, site))
+        site->kind = ATTACH_FENTRY;
     return NULL;
 }
 

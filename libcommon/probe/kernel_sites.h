@@ -1,8 +1,9 @@
 /*
  * Finds the places in the kernel that a probe means.
  *
- * A function is hooked by a kprobe, or by fentry where the kernel has none. A system call is hooked by its
- * tracepoints, which give its real arguments whatever the kernel calls its wrappers.
+ * A function is hooked by a kprobe, or by fentry where the kernel has none; its return by fexit if it can be
+ * (fexit.h says why). A system call is hooked by its tracepoints, which give its real arguments whatever the
+ * kernel calls its wrappers.
  */
 #pragma once
 

@@ -145,7 +145,7 @@ static struct error *add_compiled_site(struct plan *plan, const struct attachmen
 
     /* DWARF is slow to open, and most probes do without. But a parameter may be called ctx, and so hide ours.
      */
-    const bool with_dwarf = site->kind != ATTACH_UPROBE || strstr(site->probe->text, "ctx");
+    const bool with_dwarf = site->kind != ATTACH_UPROBE || probe_mentions_registers(site->probe);
     struct error *error = site->probe->is_bare ? NULL : compile(plan, site, with_dwarf, &compiled);
     if (error && !with_dwarf) {
         error_free(error);

@@ -81,3 +81,10 @@ void probe_free(struct probe *probe)
     free(probe->syntax);
     free(probe);
 }
+
+bool probe_mentions_registers(const struct probe *probe)
+{
+    const char *after_name = probe->text + probe->spec.name_span.start + probe->spec.name_span.length;
+
+    return strstr(after_name, "ctx");
+}

@@ -59,3 +59,6 @@ DEFINE_AUTO(probe)
 
 /* Adds to `error`, which it consumes, an excerpt: the probe's text with a caret under `span`. */
 NEW_ERROR struct error *probe_blame(const struct probe *probe, struct span span, struct error *error);
+
+/* Whether it may use ctx->REGISTER, as far as can be told before its names are bound. */
+bool probe_mentions_registers(const struct probe *probe);
