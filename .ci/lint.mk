@@ -4,14 +4,15 @@ CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY   ?= clang-tidy-19
 
 PRODUCT_SOURCES := $(LIB_SOURCES) $(wildcard tools/*.c)
-TEST_SOURCES    := $(wildcard tests/*/*.c)
-HEADERS         := $(wildcard libcommon/*/*.h tools/*.h bpf/*.h vmlinux/*.h tests/*/*.h)
+TEST_SOURCES    := $(wildcard tests/*/*.c tests/fixtures/*/*.c)
+CXX_SOURCES     := $(wildcard tests/fixtures/*/*.cc)
+HEADERS         := $(wildcard libcommon/*/*.h tools/*.h bpf/*.h vmlinux/*.h tests/*/*.h tests/fixtures/*/*.h)
 C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
 SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*.bash tests/*/*/*.bash))
 PYTHON_SOURCES  := $(wildcard tests/bench/*.py)
 
 LINT := $(B)/lint
-LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(HEADERS)) \
+LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(CXX_SOURCES) $(HEADERS)) \
                $(patsubst %,$(LINT)/%.types,$(PRODUCT_SOURCES) $(BPF_SOURCES)) \
                $(patsubst %,$(LINT)/%.tidy,$(C_SOURCES)) \
                $(patsubst %,$(LINT)/%.shellcheck,$(SHELL_SOURCES)) \
@@ -22,8 +23,8 @@ LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(HEADERS)) \
 flags_for = $(if $(filter bpf/%,$(1)),$(BPF_DIALECT) $(BPF_WARNINGS), \
             $(if $(filter tests/fixtures/%,$(1)),$(FIXTURE_LINT_FLAGS), \
             $(C_DIALECT) $(WARNINGS) $(if $(filter tests/unit/%,$(1)),$(UNIT_DEFINES))))
-FIXTURE_LINT_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unknown-attributes \
-                      -DPLUGIN_FUNCTION=plugin -DPLUGIN_FRAME_SIZE=200
+FIXTURE_LINT_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unknown-attributes -Itests/fixtures \
+                      -DPLUGIN_FUNCTION=plugin -DPLUGIN_FRAME_SIZE=200 -DWORK=work
 
 # Makes the stamp depend on the headers that its source includes.
 track_headers = $(CLANG) $(call flags_for,$<) -MM -MP -MT $@ -MF $@.d $<
@@ -70,7 +71,7 @@ $(LINT)/mypy: $(PYTHON_SOURCES)
 	$(call say,MYPY) mypy --strict --no-error-summary --cache-dir $@-cache $^ && touch $@
 
 format: lint-packages ## reformat all C in place
-	@$(CLANG_FORMAT) -i $(C_SOURCES) $(HEADERS)
+	@$(CLANG_FORMAT) -i $(C_SOURCES) $(CXX_SOURCES) $(HEADERS)
 
 # $(call compile_command,SOURCE)
 compile_command = {"directory": "$(CURDIR)", "file": "$(1)", \
