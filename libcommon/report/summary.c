@@ -24,6 +24,7 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_DEPTH_LIMIT] = {"depth limit", "raise --max-depth"},
     [STACK_SIZE_LIMIT] = {"stack size limit", "raise --max-stack-size"},
     [STACK_UNREADABLE] = {"unreadable memory", "the stack was swapped out, or is a coroutine's"},
+    [STACK_GO_SWITCH] = {"Go stack switch", "the runtime was changing or moving stacks; a few are normal"},
     [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables or frame pointers"},
     [STACK_GENERATED_CODE] = {"generated code",
                               "have the JIT keep frame pointers, as with -XX:+PreserveFramePointer"},

@@ -23,6 +23,11 @@ enum go_role {
     GO_CGOCALLBACK, /* ... and this one goes back */
 };
 
+static inline bool go_role_switches_stacks(enum go_role role)
+{
+    return role != GO_ORDINARY && role != GO_INJECTED && role != GO_SCHEDULER;
+}
+
 /* Returns the rule for the instruction at `elf_address`, or NULL if it is not Go. `table` may be NULL. */
 const struct rule *go_rule(const struct go_table *table, uint64_t elf_address, struct arena *arena,
                            enum go_role *role);

@@ -219,6 +219,8 @@ static enum stack_end explain_failure(const struct cursor *cursor, const struct 
         return STACK_NO_MAPPING;
     if (cursor->memory.read_past_limit)
         return STACK_SIZE_LIMIT;
+    if (site->rule && go_role_switches_stacks(site->go_role))
+        return STACK_GO_SWITCH;
     if (site->rule && !site->is_inferred)
         return STACK_UNREADABLE;
     if (cursor->frame.kind == FRAME_ANONYMOUS)

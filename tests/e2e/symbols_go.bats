@@ -69,6 +69,12 @@ expect_named_frames() {
 }
 
 # bats test_tags=host
+@test "a sample in the middle of a stack switch is not blamed on memory" {
+    TIME_SCALE=3 sample -U -v -F 4999 -- "$GO_FIXTURES/plain-stripped" yield
+    expect_line log 'truncated, Go stack switch: '
+}
+
+# bats test_tags=host
 @test "a call from Go to the vDSO has its callers" {
     sample_go plain-stripped clock
     expect_stack "$GO_MAIN;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
