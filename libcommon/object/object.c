@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "object/compression.h"
 
 enum {
     MAX_SEGMENTS = 4096,
@@ -56,6 +57,7 @@ struct error *object_from_fd(int fd, struct object **result)
 
     TRY_ALLOC(object);
     object->fd = take_fd(&owned);
+    TRY_ALLOC(object->unpacked = calloc(1, sizeof(*object->unpacked)));
     if (fstat(object->fd, &object->status))
         return error_errno(errno, "fstat");
     object->fingerprint = take_fingerprint(object);
@@ -122,6 +124,9 @@ void object_free(struct object *object)
         return;
     dwarf_end(object->dwarf);
     elf_end(object->elf);
+    if (object->unpacked)
+        arena_deinit(object->unpacked);
+    free(object->unpacked);
     close_if_open(&object->fd);
     free(object->path);
     free(object->segments.items);
@@ -138,6 +143,14 @@ bool object_is_intact(const struct object *object)
         now.st_mtim.tv_nsec == object->status.st_mtim.tv_nsec)
         return true;
     return object->build_id.size && take_fingerprint(object) == object->fingerprint; /* it was only touched */
+}
+
+bool object_is_cut_short(const struct object *object)
+{
+    const GElf_Ehdr *header = &object->header;
+
+    return header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize >
+           (uint64_t)object->status.st_size;
 }
 
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type)
@@ -213,13 +226,10 @@ struct bytes object_loaded_range(const struct object *object, uint64_t elf_addre
 struct bytes object_section_bytes(const struct object *object, Elf_Scn *section)
 {
     GElf_Shdr header;
-    GElf_Chdr compression;
 
     if (!section || !gelf_getshdr(section, &header) || header.sh_size > OBJECT_MAX_PART_SIZE)
         return (struct bytes){0};
-    if ((header.sh_flags & SHF_COMPRESSED) &&
-        (!gelf_getchdr(section, &compression) || compression.ch_size > OBJECT_MAX_PART_SIZE ||
-         elf_compress(section, 0, 0) < 0))
+    if ((header.sh_flags & SHF_COMPRESSED) && !section_decompress(object, section))
         return (struct bytes){0};
     return checked_bytes(object, elf_getdata(section, NULL));
 }

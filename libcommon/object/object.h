@@ -14,6 +14,7 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/vector.h"
 #include "object/build_id.h"
@@ -30,7 +31,8 @@ struct object {
     GElf_Ehdr header;
     VECTOR(GElf_Phdr) segments;
     struct build_id build_id;
-    Dwarf *dwarf; /* see object_dwarf() */
+    struct arena *unpacked; /* sections that libelf could not decompress */
+    Dwarf *dwarf;           /* see object_dwarf() */
     bool tried_dwarf;
 };
 
@@ -54,6 +56,9 @@ DEFINE_AUTO(object)
 
 /* False once the file has been rewritten. */
 bool object_is_intact(const struct object *object);
+
+/* True if the section headers, which come last, lie past the end of the file. */
+bool object_is_cut_short(const struct object *object);
 
 /* Returns the first segment of a type, or NULL. */
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
@@ -84,5 +89,8 @@ struct bytes object_note(const struct object *object, const char *owner, uint32_
 /* Finds an entry of the dynamic segment. */
 bool object_dynamic_entry(const struct object *object, int64_t tag, uint64_t *value);
 
-/* Returns the file's DWARF, or NULL. The first call reads and decompresses all of it. */
+/*
+ * Returns the file's DWARF, or NULL. The first call reads and decompresses all of it. No dwz alternate is
+ * attached, so names and types that were moved to one are missing: symbols/dwarf_file.h has those.
+ */
 Dwarf *object_dwarf(struct object *object);

@@ -67,12 +67,12 @@ static struct error *add_frames(const struct report *report, struct stack_part p
     if (part.end != STACK_WHOLE)
         add_frame(line, stack_end_mark(part.end));
     while (part.count-- > 0) {
-        const struct named_frame *named;
+        struct named_frame named;
 
-        TRY(symbolizer_name(report->symbolizer, part.frames[part.count], &named));
-        add_symbol(line, &named->physical, annotate && named->frame.kind == FRAME_KERNEL ? "_[k]" : "");
-        for (size_t i = named->inlined_count; i-- > 0;)
-            add_symbol(line, &named->inlined[i], annotate ? "_[i]" : "");
+        TRY(symbolizer_name_in_stack(report->symbolizer, part.frames, part.count, &named));
+        add_symbol(line, &named.physical, annotate && named.frame.kind == FRAME_KERNEL ? "_[k]" : "");
+        for (size_t i = named.inlined_count; i-- > 0;)
+            add_symbol(line, &named.inlined[i], annotate ? "_[i]" : "");
     }
     return NULL;
 }

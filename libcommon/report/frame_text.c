@@ -51,10 +51,10 @@ struct error *frame_text_append_stack(struct text *text, struct symbolizer *symb
                                       struct stack_part part, const struct frame_style *style)
 {
     for (size_t i = 0; i < part.count; i++) {
-        const struct named_frame *named;
+        struct named_frame named;
 
-        TRY(symbolizer_name(symbolizer, part.frames[i], &named));
-        frame_text_append(text, named, style);
+        TRY(symbolizer_name_in_stack(symbolizer, part.frames, i, &named));
+        frame_text_append(text, &named, style);
     }
     if (part.end != STACK_WHOLE)
         text_printf(text, "%s%s\n", style->indent, stack_end_mark(part.end));

@@ -96,12 +96,12 @@ static void append_frame(struct text *line, const struct named_frame *named, con
 static struct error *append_frames(struct text *line, struct symbolizer *symbolizer, struct stack_part part)
 {
     for (size_t i = 0; i < part.count; i++) {
-        const struct named_frame *named;
+        struct named_frame named;
 
-        TRY(symbolizer_name(symbolizer, part.frames[i], &named));
-        for (size_t depth = 0; depth < named->inlined_count; depth++)
-            append_frame(line, named, &named->inlined[depth]);
-        append_frame(line, named, &named->physical);
+        TRY(symbolizer_name_in_stack(symbolizer, part.frames, i, &named));
+        for (size_t depth = 0; depth < named.inlined_count; depth++)
+            append_frame(line, &named, &named.inlined[depth]);
+        append_frame(line, &named, &named.physical);
     }
     return NULL;
 }

@@ -2,6 +2,12 @@
 
 #include <dwarf.h>
 
+#include "symbols/made_up_names.h"
+
+enum {
+    MAX_ORIGIN_HOPS = 8, /* a damaged file may have a cycle */
+};
+
 /* Nothing can be skipped: a lambda's code is described inside a type, inside what may be a declaration. */
 bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans)
 {
@@ -19,9 +25,12 @@ bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct span
 
 const char *dwarf_function_name(const struct dwarf_file *file, Dwarf_Die *die)
 {
-    return dwarf_file_string(file, die, DW_AT_linkage_name)
-               ?: dwarf_file_string(file, die, DW_AT_MIPS_linkage_name)
-                      ?: dwarf_file_string(file, die, DW_AT_name);
+    const char *linkage_name = dwarf_file_string(file, die, DW_AT_linkage_name)
+                                   ?: dwarf_file_string(file, die, DW_AT_MIPS_linkage_name);
+
+    if (linkage_name && !is_glibc_alias(linkage_name))
+        return linkage_name;
+    return dwarf_file_string(file, die, DW_AT_name) ?: linkage_name;
 }
 
 static uint32_t number_or(Dwarf_Die *die, unsigned attribute, uint32_t fallback)
@@ -29,9 +38,35 @@ static uint32_t number_or(Dwarf_Die *die, unsigned attribute, uint32_t fallback)
     Dwarf_Attribute value;
     Dwarf_Word number;
 
-    if (dwarf_formudata(dwarf_attr(die, attribute, &value), &number) || number > UINT32_MAX)
+    if (dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &number) || number > UINT32_MAX)
         return fallback;
     return (uint32_t)number;
+}
+
+/* Follows an instance back to the entry of the function as it was written. */
+static const void *origin_of(Dwarf_Die die)
+{
+    Dwarf_Attribute value;
+    Dwarf_Die origin;
+
+    for (int hops = 0; hops < MAX_ORIGIN_HOPS &&
+                       dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &value), &origin);
+         hops++)
+        die = origin;
+    return die.addr;
+}
+
+/*
+ * gcc may split a function in two and then inline the second part into the first. It records that as a call
+ * from the function to itself, placed where the function is declared. A recursive call has a place of its
+ * own, if only by its column.
+ */
+static bool is_rejoined_part(Dwarf_Die *call, const struct inlined_call *caller)
+{
+    const uint32_t line = number_or(call, DW_AT_call_line, 0), column = number_or(call, DW_AT_call_column, 0);
+
+    return origin_of(*call) == caller->origin && line && line == number_or(call, DW_AT_decl_line, 0) &&
+           column == number_or(call, DW_AT_decl_column, 0);
 }
 
 static bool add_call(struct inline_tree *tree, struct dwarf_file *file, struct dwarf_walk *walk,
@@ -39,6 +74,7 @@ static bool add_call(struct inline_tree *tree, struct dwarf_file *file, struct d
 {
     const struct inlined_call call = {
         .function = dwarf_function_name(file, &walk->die),
+        .origin = origin_of(walk->die),
         .caller = (uint32_t)caller,
         .depth = (uint32_t)walk->depth,
         .file = number_or(&walk->die, DW_AT_call_file, UINT32_MAX),
@@ -64,9 +100,11 @@ struct inline_tree *inline_tree_new(struct dwarf_file *file, Dwarf_Die *function
             current = tree->calls.items[current].caller;
         if (tag != DW_TAG_inlined_subroutine)
             continue;
-        if (!add_call(tree, file, &walk, current))
-            return NULL;
-        current = tree->calls.count - 1;
+        if (!is_rejoined_part(&walk.die, &tree->calls.items[current])) {
+            if (!add_call(tree, file, &walk, current))
+                return NULL;
+            current = tree->calls.count - 1;
+        }
         if (!dwarf_file_add_spans(file, &walk.die, current, &tree->spans))
             return NULL;
     }

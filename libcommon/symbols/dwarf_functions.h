@@ -6,11 +6,12 @@
 /* Fills and seals `spans`. An owner is the offset of a function's entry. */
 MUST_USE bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans);
 
-/* Returns the linkage name where there is one, else the plain name, else NULL. */
+/* Returns the linkage name, unless that is missing or an alias of glibc's; else the plain name, else NULL. */
 const char *dwarf_function_name(const struct dwarf_file *file, Dwarf_Die *die);
 
 struct inlined_call {
     const char *function; /* the one called; NULL if unknown */
+    const void *origin;   /* the same for every instance of that function */
     uint32_t caller;      /* an earlier index */
     uint32_t depth;       /* of its entry, below the physical function's */
     uint32_t file, line;  /* of the call, in the caller; `file` is an index into the unit's line table */

@@ -287,7 +287,9 @@ void supplied_warnings(const struct supplied *supplied, bool after_run, struct t
         SCOPED(text) struct text line = {0};
         const bool has_id = !file->identity.has_hash;
 
-        if (!after_run && file->was_named && !has_id)
+        if (!after_run && file->was_named && object_is_cut_short(file->object))
+            text_printf(&line, "%s is cut short, so its symbols may be missing; copy it again", file->path);
+        else if (!after_run && file->was_named && !has_id)
             text_printf(&line,
                         "%s has no build id, so only an identical file can match it; link it with --build-id",
                         file->path);

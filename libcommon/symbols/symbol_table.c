@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "symbols/made_up_names.h"
 
 struct entry {
     uint64_t start;
@@ -80,7 +81,7 @@ static int by_familiarity(const struct entry *a, const struct entry *b)
 {
     return COMPARE(b->is_public, a->is_public)
                ?: COMPARE(a->is_old_version, b->is_old_version)
-               ?: COMPARE(!strncmp(a->name, "__GI_", 5), !strncmp(b->name, "__GI_", 5))
+               ?: COMPARE(is_glibc_alias(a->name), is_glibc_alias(b->name))
                ?: COMPARE(strspn(a->name, "_"), strspn(b->name, "_"))
                ?: COMPARE(elf_symbol_name_length(a->name), elf_symbol_name_length(b->name))
                       ?: strcmp(a->name, b->name);

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "object/identity.h"
 #include "symbols/demangle.h"
+#include "symbols/made_up_names.h"
 #include "symbols/module_symbols.h"
 
 struct module_state {
@@ -216,6 +217,23 @@ struct error *symbolizer_name(struct symbolizer *symbolizer, uint32_t id, const 
         symbolizer->names.items[id] = named;
     }
     *result = symbolizer->names.items[id];
+    return NULL;
+}
+
+struct error *symbolizer_name_in_stack(struct symbolizer *symbolizer, const uint32_t *ids, size_t index,
+                                       struct named_frame *result)
+{
+    const struct named_frame *named, *callee;
+
+    TRY(symbolizer_name(symbolizer, ids[index], &named));
+    *result = *named;
+    if (!index || !named->inlined_count)
+        return NULL;
+    TRY(symbolizer_name(symbolizer, ids[index - 1], &callee));
+    if (is_split_off_part(callee->physical.name, named->inlined[0].name)) {
+        result->inlined++;
+        result->inlined_count--;
+    }
     return NULL;
 }
 

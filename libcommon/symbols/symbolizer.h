@@ -62,6 +62,13 @@ bool symbolizer_find(const struct symbolizer *symbolizer, const struct frame *fr
 /* The result lives as long as the symbolizer. */
 struct error *symbolizer_name(struct symbolizer *symbolizer, uint32_t id, const struct named_frame **result);
 
+/*
+ * Names one frame of a stack, whose `ids` are innermost first. Where gcc inlined the start of a function and
+ * left the rest to a call of NAME.part.0, the inlined frame is left out, since the source has just one call.
+ */
+struct error *symbolizer_name_in_stack(struct symbolizer *symbolizer, const uint32_t *ids, size_t index,
+                                       struct named_frame *result);
+
 /* Whether frames in this module are numbered and not yet named. */
 bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module);
 

@@ -43,6 +43,15 @@ bytes_read() {
     expect_inlined_frames
 }
 
+# bats test_tags=host
+@test "a function that gcc split is one frame, and inlined recursion is one for each call" {
+    sample -- "$FIXTURES/dwarf/split"
+    expect_stack 'main;calls_guarded;guarded\.part\.0;burn'
+    expect_stack 'main;descend;descend;descend;descend;descend;burn'
+    sample --lines -- "$FIXTURES/dwarf/split"
+    expect_stack "main [^;]+;rejoined \[$(place split.c 'CALLS BURN')\];burn [^;]+"
+}
+
 @test "-a marks inlined frames" {
     sample -a -- "$SHAPES-clang5"
     expect_stack "main;$PHYSICAL;${WORK}_\[i\];${INNERMOST}_\[i\];burn"

@@ -143,6 +143,14 @@ expect_refused() {
     expect_line first 'warning: .*no-id.debug has no build id'
 }
 
+# bats test_tags=host
+@test "a file that is cut short gets a warning" {
+    stripped pie
+    head -c -100 "$APPS/pie.debug" >partial
+    sample -s partial -- ./pie
+    expect_line log 'warning: partial is cut short'
+}
+
 @test "a damaged symbol table costs only that source" {
     local offset
     stripped pie

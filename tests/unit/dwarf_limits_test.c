@@ -105,6 +105,18 @@ TEST(a_section_that_claims_too_much_is_refused)
     assert_int_equal(count_inlined(second, true), 0);
 }
 
+TEST(a_damaged_zstd_section_is_tried_once)
+{
+    AUTO(object) struct object *zstd = module_for(SHAPES "zstd").object;
+    AUTO(object)
+    struct object *damaged =
+        patched(zstd, ".debug_info", sizeof(Elf64_Chdr), (struct bytes){(const uint8_t *)"junk", 4});
+
+    assert_true(count_inlined(zstd, true));
+    assert_int_equal(count_inlined(damaged, true), 0);
+    assert_null(object_section_named(damaged, ".debug_info", NULL));
+}
+
 /* The sanitizers are the judges here. */
 TEST(random_damage_is_survived)
 {
@@ -188,6 +200,6 @@ TEST(a_parameter_pack_that_explodes_stays_mangled)
 
 RUN_TESTS(T(a_parameter_pack_that_explodes_stays_mangled), T(only_the_sections_in_use_are_decompressed),
           T(the_whole_of_dwarf_is_still_there_after_naming), T(libdw_does_not_open_an_alternate_by_itself),
-          T(a_section_that_claims_too_much_is_refused), T(random_damage_is_survived),
-          T(cxx_names_are_those_of_cxxfilt), T(other_names_stay_as_they_are),
+          T(a_section_that_claims_too_much_is_refused), T(a_damaged_zstd_section_is_tried_once),
+          T(random_damage_is_survived), T(cxx_names_are_those_of_cxxfilt), T(other_names_stay_as_they_are),
           T(a_name_that_explodes_stays_mangled), T(a_rust_name_with_endless_lifetimes_stays_mangled))

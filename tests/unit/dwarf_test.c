@@ -2,7 +2,7 @@
  * The symbolizer's names, lines and chains of inlined calls, held against llvm-symbolizer's.
  *
  * Every frame must have the same name, file and line, except as `enum outcome` explains. Each exception is
- * checked against the symbol table as nm shows it.
+ * checked against the symbol table as nm shows it, or against where llvm-symbolizer says a function starts.
  */
 #include "support.h"
 
@@ -22,6 +22,13 @@ enum outcome {
      * name, where llvm-symbolizer stretches a sizeless symbol or the row of the instruction before.
      */
     OUTSIDE_FUNCTIONS,
+    /*
+     * gcc split a function and inlined one part back into the other, which it records as a call on the line
+     * of the declaration. The source has no such call, so we give one frame, with the inner line.
+     */
+    REJOINED,
+    /* An inlined function has the name in glibc's source, where llvm-symbolizer has its alias __GI_NAME. */
+    SOURCE_NAME,
     OUTCOME_COUNT,
 };
 
@@ -30,9 +37,14 @@ struct nm_symbol {
     const char *name;
 };
 
+struct llvm_frame {
+    struct symbol symbol;
+    uint32_t declaration_line;
+};
+
 struct comparison {
     VECTOR(struct nm_symbol) symbols;
-    VECTOR(struct symbol) expected; /* for one address, innermost first */
+    VECTOR(struct llvm_frame) expected; /* for one address, innermost first */
     struct arena arena;
     size_t outcomes[OUTCOME_COUNT];
     size_t with_inlines, with_lines, deepest;
@@ -81,21 +93,53 @@ static const struct nm_symbol *covering(const struct comparison *comparison, uin
     return NULL;
 }
 
-/* Each frame is a name and "FILE:LINE:COLUMN". Line 0 is no line, and for that we give no file either. */
+static const char *after(const char *line, const char *prefix)
+{
+    return strncmp(line, prefix, strlen(prefix)) != 0 ? NULL : line + strlen(prefix);
+}
+
+/* Each frame is a name and then indented fields. Line 0 is no line, and for that we give no file either. */
 static void read_expected(struct comparison *comparison, FILE *llvm)
 {
-    comparison->expected.count = 0;
-    for (char *name; *(name = next_line(llvm, &comparison->arena));) {
-        char *file = next_line(llvm, &comparison->arena);
+    struct llvm_frame frame = {0};
+    const char *value;
 
-        *strrchr(file, ':') = '\0';
-        char *colon = strrchr(file, ':');
-        const uint32_t line = (uint32_t)strtoul(colon + 1, NULL, 10);
-        *colon = '\0';
-        name[strcspn(name, "@")] = '\0'; /* a symbol's version is no part of its name */
-        assert_true(VECTOR_PUSH(&comparison->expected, (struct symbol){name, line ? file : NULL, line}));
+    comparison->expected.count = 0;
+    for (char *line; *(line = next_line(llvm, &comparison->arena));) {
+        if (line[0] != ' ') {
+            line[strcspn(line, "@")] = '\0'; /* a symbol's version is no part of its name */
+            frame = (struct llvm_frame){.symbol.name = line};
+        } else if ((value = after(line, "  Filename: "))) {
+            frame.symbol.file = value;
+        } else if ((value = after(line, "  Function start line: "))) {
+            frame.declaration_line = (uint32_t)strtoul(value, NULL, 10);
+        } else if ((value = after(line, "  Line: "))) {
+            if (!(frame.symbol.line = (uint32_t)strtoul(value, NULL, 10)))
+                frame.symbol.file = NULL;
+            assert_true(VECTOR_PUSH(&comparison->expected, frame));
+        }
     }
     assert_true(comparison->expected.count);
+}
+
+/* Merges frames that look rejoined until `wanted` are left. True if there were any. */
+static bool merge_rejoined(struct comparison *comparison, size_t wanted)
+{
+    struct llvm_frame *frames = comparison->expected.items;
+    const size_t before = comparison->expected.count;
+
+    for (size_t i = before - 1; i > 0 && comparison->expected.count > wanted; i--) {
+        struct llvm_frame *outer = &frames[i], *inner = outer - 1;
+        const bool is_physical = i == comparison->expected.count - 1; /* and so named by a symbol table */
+
+        if (outer->symbol.line != outer->declaration_line ||
+            inner->declaration_line != outer->declaration_line ||
+            (!is_physical && strcmp(inner->symbol.name, outer->symbol.name) != 0))
+            continue;
+        inner->symbol.name = outer->symbol.name;
+        memmove(outer, outer + 1, (--comparison->expected.count - i) * sizeof(*outer));
+    }
+    return comparison->expected.count < before;
 }
 
 static void expect_same(uint64_t elf_address, const struct symbol *ours, const struct symbol *theirs,
@@ -107,10 +151,11 @@ static void expect_same(uint64_t elf_address, const struct symbol *ours, const s
                  ours->file ?: "?", ours->line, theirs->name, theirs->file ?: "?", theirs->line);
 }
 
-static enum outcome judge(const struct comparison *comparison, uint64_t elf_address,
+static enum outcome judge(struct comparison *comparison, uint64_t elf_address,
                           const struct named_frame *named)
 {
-    const struct symbol *physical = &comparison->expected.items[comparison->expected.count - 1];
+    enum outcome outcome = merge_rejoined(comparison, named->inlined_count + 1) ? REJOINED : SAME;
+    const struct symbol *physical = &comparison->expected.items[comparison->expected.count - 1].symbol;
 
     if (named->inlined_count != comparison->expected.count - 1)
         fail_msg("at %#" PRIx64 ": %zu inlined calls should be %zu", elf_address, named->inlined_count,
@@ -121,8 +166,14 @@ static enum outcome judge(const struct comparison *comparison, uint64_t elf_addr
             fail_msg("at %#" PRIx64 ": no name should be %s", elf_address, physical->name);
         return strcmp(physical->name, "??") != 0 || physical->line ? OUTSIDE_FUNCTIONS : SAME;
     }
-    for (size_t i = 0; i < named->inlined_count; i++)
-        expect_same(elf_address, &named->inlined[i], &comparison->expected.items[i], true);
+    for (size_t i = 0; i < named->inlined_count; i++) {
+        struct symbol expected = comparison->expected.items[i].symbol;
+        const char *source_name = after(expected.name, "__GI_");
+
+        expected.name = source_name ?: expected.name;
+        outcome = outcome ?: source_name ? SOURCE_NAME : SAME;
+        expect_same(elf_address, &named->inlined[i], &expected, true);
+    }
 
     const bool differs = strcmp(named->physical.name, physical->name) != 0;
     const struct nm_symbol *ours = differs ? covering(comparison, elf_address, named->physical.name) : NULL;
@@ -130,7 +181,7 @@ static enum outcome judge(const struct comparison *comparison, uint64_t elf_addr
     const bool is_alias = theirs && ours->start == theirs->start;
 
     expect_same(elf_address, &named->physical, physical, !is_alias);
-    return is_alias ? OTHER_ALIAS : SAME;
+    return outcome ?: is_alias ? OTHER_ALIAS : SAME;
 }
 
 /* Names up to about twice `wanted` addresses, spread evenly over .text. The other programs read `reference`.
@@ -152,7 +203,7 @@ static void compare(struct comparison *comparison, const char *path, const char 
     const uint64_t step = MAX(text.sh_size / wanted, 1), last = text.sh_addr + text.sh_size - 1;
     AUTO(pipe)
     FILE *llvm = oracle("seq %" PRIu64 " %" PRIu64 " %" PRIu64
-                        " | llvm-symbolizer-19 --no-demangle --no-debuginfod -e %s",
+                        " | llvm-symbolizer-19 --verbose --no-demangle --no-debuginfod -e %s",
                         text.sh_addr, step, last, reference);
 
     for (uint64_t elf_address = text.sh_addr; elf_address <= last; elf_address += step) {
@@ -169,10 +220,12 @@ static void compare(struct comparison *comparison, const char *path, const char 
         comparison->with_lines += named->physical.line > 0;
         comparison->deepest = MAX(comparison->deepest, named->inlined_count);
     }
-    print_message("# %s: %zu same, %zu by another alias, %zu outside functions; %zu with inlined calls, up "
-                  "to %zu deep\n",
+    print_message("# %s: %zu same, %zu by another alias, %zu outside functions, %zu rejoined, %zu by the "
+                  "source's name; "
+                  "%zu with inlined calls, up to %zu deep\n",
                   module.name, comparison->outcomes[SAME], comparison->outcomes[OTHER_ALIAS],
-                  comparison->outcomes[OUTSIDE_FUNCTIONS], comparison->with_inlines, comparison->deepest);
+                  comparison->outcomes[OUTSIDE_FUNCTIONS], comparison->outcomes[REJOINED],
+                  comparison->outcomes[SOURCE_NAME], comparison->with_inlines, comparison->deepest);
 }
 
 static void compare_large(const char *path, const char *reference)
@@ -232,6 +285,7 @@ TEST(compressed_sections_are_read)
 {
     compare_shapes(SHAPES "zlib", SHAPES "gcc5");
     compare_shapes(SHAPES "zlib-gnu", SHAPES "gcc5");
+    compare_shapes(SHAPES "zstd", SHAPES "gcc5");
 }
 
 TEST(dwarf_names_functions_and_cold_parts_that_have_no_symbol)
