@@ -96,15 +96,15 @@ static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
 }
 
 /*
- * Code that we cannot read, such as a JIT compiler's, may be a leaf with no frame. Then the stack pointer is
- * one word off the alignment that it has in a function with one.
+ * Code that gave no rule, such as a JIT compiler's or a stub that jumps through a register, may be a leaf
+ * with no frame. Then the stack pointer is one word off the alignment that it has in a function with one.
  */
 static enum step step_from_bare_leaf(struct cursor *cursor, const struct site *site)
 {
     const uint64_t sp = stack_pointer(&cursor->state);
     uint64_t word;
 
-    if (site->has_code || cursor->frame.after_call || (sp + sizeof(word)) % ARCH_STACK_ALIGNMENT ||
+    if (site->rule || cursor->frame.after_call || (sp + sizeof(word)) % ARCH_STACK_ALIGNMENT ||
         !stack_memory_read(&cursor->memory, sp, &word) || judge(cursor, word) != A_RETURN_ADDRESS)
         return STEP_FAILED;
     return step_by_guess(cursor, &bare_function_rule);
