@@ -78,6 +78,26 @@ static __always_inline __u64 arch_thread_pointer(const struct task_struct *task)
     return task->thread.fsbase;
 }
 
+static __always_inline __u64 arch_stack_pointer(const struct pt_regs *saved)
+{
+    return saved->sp;
+}
+
+/* Where Go code keeps the current goroutine. */
+static __always_inline __u64 arch_go_register(const struct pt_regs *saved)
+{
+    return saved->r14;
+}
+
+/* Where the pointer to a thread's vector of thread-local blocks is, from the thread pointer. */
+#define ARCH_DTV_OFFSET(is_musl) 8
+
+/* The blocks that every thread has from its start lie below the thread pointer. */
+static __always_inline bool arch_is_tls_offset(__u64 word)
+{
+    return (__s64)word <= 0;
+}
+
 /* The start of the ucontext that the kernel builds for a signal handler. */
 struct signal_context {
     __u64 flags;

@@ -77,6 +77,28 @@ static __always_inline __u64 mix_name(__u64 key, const char *name)
     return key_mix(key_mix(key, words[0]), words[1]);
 }
 
+struct annex_hash {
+    struct annex *annex;
+};
+
+static long mix_annex_word(__u32 turn, struct annex_hash *hash)
+{
+    __u64 position = turn * sizeof(__u64);
+
+    OPAQUE(position);
+    if (position > sizeof(hash->annex->bytes) - sizeof(__u64))
+        return 1;
+    hash->annex->key = key_mix(hash->annex->key, *(const __u64 *)&hash->annex->bytes[position]);
+    return 0;
+}
+
+static __always_inline __u64 mix_annex(__u64 key, struct annex *annex)
+{
+    annex->key = key;
+    bpf_loop((__u32)annex->size / sizeof(__u64), mix_annex_word, &(struct annex_hash){annex}, 0);
+    return annex->key;
+}
+
 static __always_inline void set_keys(struct scratch_slot *slot, const struct task_struct *task)
 {
     struct stack_record *record = &slot->record;
@@ -137,12 +159,16 @@ static __always_inline __u64 charge_stacks(struct stack_source source, void *wor
     record->key = 0;
     if (!source.of_other_task && !charge->must_be_sent) {
         set_keys(slot, task);
+        if (HAS_ANNEX)
+            record->key = mix_annex(record->key, annex_in(workspace));
         anchor = try_cell(slot, charge);
     }
     if (!anchor) {
         record->charge.weight = charge->weight;
         record->charge.kind = charge->wants_anchor ? CHARGE_AND_KEEP : CHARGE_STACK;
-        anchor = send(record, seal_stacks(source, slot), charge->weight.value) ? ANCHOR_KEPT : ANCHOR_LOST;
+        anchor = send_with_annex(workspace, record, seal_stacks(source, slot), charge->weight.value)
+                     ? ANCHOR_KEPT
+                     : ANCHOR_LOST;
     }
     workspace_release(workspace);
     return anchor;

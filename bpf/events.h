@@ -76,7 +76,7 @@ static __always_inline void describe_event(struct event_header *header, const st
     header->time = bpf_ktime_get_ns();
     header->pid = task_pid(task);
     header->tid = task_tid(task);
-    header->cpu = bpf_get_smp_processor_id();
+    header->cpu = task->thread_info.cpu;
     /* The kernel pads names with zeros. One that is being changed may lack its NUL. */
     bpf_probe_read_kernel(header->comm, NAME_SIZE - 1, task->group_leader->comm);
     bpf_probe_read_kernel(header->thread_name, NAME_SIZE - 1, task->comm);
@@ -86,12 +86,18 @@ static __always_inline void describe_event(struct event_header *header, const st
  * Counts `value` as sent or as lost. User space reads on a timer, so a wake-up is spent only when the buffer
  * starts to fill.
  */
-static __always_inline bool send(void *record, __u64 size, __u64 value)
+static __always_inline bool send_or_lose(void *record, __u64 size, __u64 value, bool is_urgent)
 {
-    const bool wake = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) + size >= settings.stack.wake_threshold;
+    const bool wake =
+        is_urgent || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) + size >= settings.stack.wake_threshold;
     const bool sent =
         !bpf_ringbuf_output(&events, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 
     count(sent ? COUNTER_SENT : COUNTER_BUFFER_FULL, value);
     return sent;
+}
+
+static __always_inline bool send(void *record, __u64 size, __u64 value)
+{
+    return send_or_lose(record, size, value, false);
 }

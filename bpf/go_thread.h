@@ -101,15 +101,15 @@ static long go_try_candidate(__u32 turn, struct go_search *search)
     return 1;
 }
 
-/* If `sp` is on one of a Go thread's stacks, fills in `copy->go`. Otherwise the result's `m` is 0. */
-static __always_inline struct go_thread go_find_thread(struct task_struct *other, struct stack_copy *copy,
-                                                       __u64 thread_pointer, __u64 sp)
+/* If `sp` is on one of a Go thread's stacks, fills in `stacks`. Otherwise the result's `m` is 0. */
+static __always_inline struct go_thread go_find_thread(struct task_struct *other, struct go_stacks *stacks,
+                                                       __u64 thread_pointer, __u64 g_register, __u64 sp)
 {
     struct go_search search = {
         .other = other,
-        .stacks = &copy->go,
+        .stacks = stacks,
         .thread_pointer = thread_pointer,
-        .g_register = copy->registers.value[REGISTER_R14],
+        .g_register = g_register,
         .sp = sp,
     };
 

@@ -90,6 +90,8 @@ int on_switch(const __u64 *arguments)
     const __u64 now = bpf_ktime_get_ns();
     struct thread *thread = begins ? begin_wait(previous, task_state, now) : NULL;
 
+    if (thread)
+        watch_labels(thread, previous);
     if (thread && wait_settings.at_switch_out)
         anchor_stacks((void *)arguments, previous, thread);
     if (ends)
@@ -147,6 +149,8 @@ int on_new_thread(const __u64 *arguments)
         if (workspace) {
             describe_event(&slot_in(workspace)->record.charge.header, task);
             clear_stacks(&slot_in(workspace)->record);
+            if (HAS_ANNEX)
+                clear_annex(annex_in(workspace));
         }
         thread->has_kept = true;
         thread->anchor = charge_stacks(
@@ -168,7 +172,7 @@ int on_rename(const __u64 *arguments)
 
     __u64 index = thread->former_name_count;
     OPAQUE(index);
-    thread->was_renamed = true;
+    thread->has_new_labels = true;
     if (thread->since && index < MAX_FORMER_NAMES && !wait_settings.at_switch_out) {
         bpf_probe_read_kernel(thread->former_names[index].name, NAME_SIZE - 1, task->comm);
         thread->former_names[index].until = bpf_ktime_get_ns();

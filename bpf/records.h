@@ -5,6 +5,7 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
+#include "bpf/annex_format.h"
 #include "bpf/stack_image.h"
 #include "bpf/weight.h"
 
@@ -65,10 +66,17 @@ struct count_settings {
     bool by_cpu;
 };
 
+struct label_settings {
+    bool application;
+    bool cgroup;
+    __u32 annex_offset; /* in a workspace */
+};
+
 struct capture_settings {
     struct target_settings target;
     struct stack_settings stack;
     struct count_settings count;
+    struct label_settings labels;
 };
 
 /* Memory that both sides read and write. */
@@ -111,6 +119,7 @@ struct event_header {
     __u32 tid;
     __u32 cpu;
     enum wait_state state;
+    __u64 annex_size;
     char comm[NAME_SIZE];
     char thread_name[NAME_SIZE];
 };
@@ -160,9 +169,19 @@ struct stack_record {
 
 /*
  * A record is far too large for BPF's own stack, so it is built in a workspace: a word that says whether it
- * is taken, whatever else the tool needs, and then this.
+ * is taken, whatever else the tool needs, then this, and last any annex.
  */
 struct scratch_slot {
     struct stack_record record;
     __u8 stack_bytes[];
+};
+
+/* Built here, and copied to the end of the record if that is sent. */
+struct annex {
+    __u64 size;
+    __u64 key;    /* while it is being hashed */
+    __u32 labels; /* so far */
+    __u32 is_urgent;
+    __u8 bytes[ANNEX_CAPACITY + sizeof(struct chunk) + MAX_CHUNK_SIZE +
+               sizeof(__u64)]; /* more, for the verifier */
 };

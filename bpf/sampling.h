@@ -21,7 +21,7 @@ int on_sample(void *context)
 
     struct scratch_slot *slot = slot_in(workspace);
     slot->record.charge.weight = ONE_EVENT;
-    send(&slot->record, seal_stacks(source, slot), 1);
+    send_with_annex(workspace, &slot->record, seal_stacks(source, slot), 1);
     workspace_release(workspace);
     return 0;
 }

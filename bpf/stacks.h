@@ -3,6 +3,7 @@
 
 #include "bpf/frame_chain.h"
 #include "bpf/kernel_names.h"
+#include "bpf/labels.h"
 #include "bpf/pending_returns.h"
 
 #ifdef ONLY_FRAME_CHAINS
@@ -114,6 +115,8 @@ static __always_inline void *begin_record(struct stack_source source, struct tas
 
     if (workspace) {
         describe_event(&slot_in(workspace)->record.charge.header, task);
+        take_labels(source.of_other_task ? task : NULL, workspace, task,
+                    slot_in(workspace)->record.charge.header.pid);
         gather_stacks(source, slot_in(workspace), task);
     }
     return workspace;

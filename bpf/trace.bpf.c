@@ -80,7 +80,8 @@ static __always_inline void send_event(const struct hit *hit, struct stack_sourc
         gather_stacks(source, slot_in(workspace), hit->task);
         size += seal_stacks(source, slot_in(workspace));
     }
-    send(&workspace->record, size, 1);
+    take_labels(NULL, workspace, hit->task, workspace->record.header.pid);
+    send_with_annex(workspace, &workspace->record, size, 1);
 }
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source)

@@ -15,3 +15,12 @@ static __always_inline bool read_user(struct task_struct *other, void *to, __u32
         return !bpf_copy_from_user_task(to, size, (const void *)address, other, 0);
     return !bpf_probe_read_user(to, size, (const void *)address);
 }
+
+/* Returns 0 if it cannot be read. */
+static __always_inline __u64 read_user_word(struct task_struct *other, __u64 address)
+{
+    __u64 word = 0;
+
+    read_user(other, &word, sizeof(word), address);
+    return word;
+}

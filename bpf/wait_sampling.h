@@ -51,6 +51,26 @@ __noinline int settle_balances(struct thread *thread)
     return 0;
 }
 
+/* At switch-out, which is the last moment to read a thread's memory before its wait is weighed. */
+static __always_inline void watch_labels(struct thread *thread, struct task_struct *task)
+{
+    if (!HAS_ANNEX || wait_settings.exact || wait_settings.at_switch_out)
+        return;
+
+    struct process_layout *layout = settings.labels.application ? layout_of(task_pid(task)) : NULL;
+    void *workspace = layout ? workspace_claim() : NULL;
+    __u64 key = settings.labels.cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
+
+    if (layout && workspace) {
+        clear_annex(annex_in(workspace));
+        add_application_labels(NULL, annex_in(workspace), task, layout);
+        key = mix_annex(key, annex_in(workspace));
+        workspace_release(workspace);
+    }
+    thread->has_new_labels |= key != thread->labels_key;
+    thread->labels_key = key;
+}
+
 /* Returns false if the wait has gone onto a balance. Otherwise `charge` is what its stack is to get. */
 static __always_inline bool wants_stack(struct thread *thread, struct charge *charge, __u64 now)
 {
@@ -58,8 +78,8 @@ static __always_inline bool wants_stack(struct thread *thread, struct charge *ch
 
     if (wait_settings.exact || !balance)
         return true;
-    if (thread->was_renamed) {
-        thread->was_renamed = false;
+    if (thread->has_new_labels) {
+        thread->has_new_labels = false;
         settle_balances(thread);
         return true;
     }

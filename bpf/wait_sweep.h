@@ -44,7 +44,7 @@ static __always_inline void charge_wait_so_far(struct stack_source source, struc
     const __u64 since = thread->since, now = bpf_ktime_get_ns();
 
     /* A former name's stack would push out the one that is kept for a balance. */
-    if (is_over || (since && thread->was_renamed))
+    if (is_over || (since && thread->has_new_labels))
         settle_balances(thread);
     if (!since || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
         (!is_over && length_so_far(thread, now) < wait_settings.filter.shortest))

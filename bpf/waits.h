@@ -24,12 +24,13 @@ struct thread {
     __u64 since;  /* it is accounted for up to here; 0 if there is none. Whoever swaps this has that time. */
     __u64 anchor; /* of its stack, if that was taken at switch-out */
 
+    __u64 labels_key;
     __u64 period_start;
     __u32 period_waits;
     bool was_busy; /* in the period before */
     bool is_exiting;
-    bool was_renamed;
-    bool has_kept; /* user space may hold a stack for it */
+    bool has_new_labels; /* or a new name, since its balances were begun */
+    bool has_kept;       /* user space may hold a stack for it */
     struct balance balances[WAIT_STATE_COUNT - 1];
 
     __u32 former_name_count; /* that another thread has taken from it during the present wait */

@@ -20,7 +20,7 @@ static const struct argp_option table[] = {
     {NULL, 0, NULL, 0, "Probes:", SECTION_EVENTS},
     {"regexp", 'r', NULL, 0, "The pattern is a regular expression, not wildcards", 0},
     {"duration", 'D', "SECONDS", 0, "Stop after this long", 0},
-    {"interval", 'i', "SECONDS", 0, "Report this often, and start counting afresh", SECTION_OUTPUT},
+    {NULL, 'i', "SECONDS", 0, "The same as --interval", SECTION_OUTPUT},
     {"timestamp", 'T', NULL, 0, "Text: start each report with the time", 0},
     {"perpid", 'P', NULL, 0, "Text: count each process on its own", 0},
     {"offset", 's', NULL, 0, "Text: show each frame's offset", 0},

@@ -83,6 +83,7 @@ static struct error *settle(struct trace_options *own)
                            path);
     if (path_ends_with(path, ".json"))
         own->stream.writer = event_json;
+    own->shared.shows_all_labels = own->stream.writer == event_json && !own->shared.has_label_keys;
     if (own->stream.aggregate && own->stream.writer == event_json)
         return error_usage("-A is for text; leave it out, and count the JSON with jq");
     if (own->list_pattern && own->probe_count)

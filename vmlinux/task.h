@@ -42,6 +42,7 @@ struct pid {
 } KERNEL_TYPE;
 
 struct kernfs_node {
+    const char *name;
     __u64 id;
 } KERNEL_TYPE;
 
@@ -86,7 +87,12 @@ struct mm_struct {
     unsigned long start_stack;
 } KERNEL_TYPE;
 
+struct thread_info {
+    __u32 cpu;
+} KERNEL_TYPE;
+
 struct task_struct {
+    struct thread_info thread_info;
     int pid; /* the thread's id */
     int tgid;
     unsigned int flags;

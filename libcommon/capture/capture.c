@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/chain_decoder.h"
 #include "capture/kernel_namer.h"
+#include "capture/label_reader.h"
 #include "capture/loader.h"
 #include "capture/stack_decoder.h"
 #include "capture/tracer_frames.h"
@@ -16,6 +17,9 @@ struct capture {
     struct locator *locator;
     struct symbolizer *symbolizer;
     struct tracker *tracker; /* NULL if no mappings are needed */
+    struct layouts *layouts; /* NULL if nothing is read from applications */
+    struct label_reader *labels;
+    struct text warnings;
     struct stack_decoder *decoder;
     struct channel *channel;
     struct kernel_name_service kernel_names;
@@ -40,9 +44,12 @@ static struct error *load(const struct capture_request *request, struct target *
         .max_bytes = MAX(copies ? request->stacks.max_bytes : 0,
                          by_frame_pointer ? (uint32_t)sizeof(struct frame_chain) : 0),
     };
+    settings->labels =
+        (struct label_settings){.application = request->labels.application, .cgroup = request->labels.cgroup};
+    layouts_configure(bpf, request->labels.application);
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
-    TRY(channel_configure(bpf, &request->channel, &settings->stack));
+    TRY(channel_configure(bpf, &request->channel, settings));
     TRY(chain_decoder_configure(bpf, by_frame_pointer ? request->stacks.buckets : 1));
     TRY(loader_load(request->skeleton));
     return target_attach(target, bpf);
@@ -78,12 +85,26 @@ struct error *capture_open(const struct capture_request *request, struct target 
     TRY(load(request, target));
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
-    if (request->needs_mappings ||
+    if (request->labels.application)
+        TRY(layouts_new(capture->bpf, &capture->warnings, &capture->layouts));
+    if (request->needs_mappings || capture->layouts ||
         (request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY))
-        TRY(tracker_start(target, (struct module_listener){let_go, capture}, &capture->tracker));
+        TRY(tracker_start(target, (struct module_listener){let_go, capture},
+                          capture->layouts ? layouts_listener(capture->layouts)
+                                           : (struct process_listener){0},
+                          &capture->tracker));
+    TRY(label_reader_new(target_proc(target), capture->tracker, capture->layouts, request->labels.cgroup,
+                         &capture->labels));
     TRY(stack_decoder_new(capture->bpf, capture->tracker, locator, request->stacks.max_frames,
                           &capture->decoder));
     TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
+    if (capture->layouts) {
+        TRY(channel_wake_on(capture->channel, tracker_news(capture->tracker)));
+        /* Processes that are running already have their labels from the first event on. */
+        while (tracker_has_work(capture->tracker))
+            TRY(tracker_tend(capture->tracker, 0));
+        TRY(layouts_update(capture->layouts, capture->tracker));
+    }
     *result = TAKE(capture);
     return NULL;
 }
@@ -95,7 +116,10 @@ void capture_free(struct capture *capture)
     channel_free(capture->channel);
     symbolizer_free(capture->symbolizer);
     stack_decoder_free(capture->decoder);
+    label_reader_free(capture->labels);
     tracker_free(capture->tracker);
+    layouts_free(capture->layouts);
+    text_deinit(&capture->warnings);
     free(capture);
 }
 
@@ -114,6 +138,8 @@ struct error *capture_poll(struct capture *capture, bool *busy)
     const uint64_t now = clock_now();
     bool emptied;
 
+    if (capture->layouts)
+        TRY(layouts_update(capture->layouts, capture->tracker));
     TRY(channel_read(capture->channel, &emptied));
     if (emptied)
         capture->emptied_at = now;
@@ -121,7 +147,8 @@ struct error *capture_poll(struct capture *capture, bool *busy)
         TRY(capture->after_batch(capture->context, false));
     if (capture->tracker)
         TRY(tracker_tend(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
-    *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker));
+    *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker)) ||
+            (capture->layouts && layouts_has_work(capture->layouts));
     return NULL;
 }
 
@@ -129,7 +156,25 @@ struct error *capture_stop(struct capture *capture)
 {
     target_set_active(capture->target, false);
     TRY(channel_finish(capture->channel));
+    if (capture->layouts) /* for its warnings */
+        TRY(tracker_catch_up(capture->tracker));
     return capture->after_batch ? capture->after_batch(capture->context, true) : NULL;
+}
+
+struct error *capture_labels(struct capture *capture, struct bytes *record, const struct label_set **labels)
+{
+    const struct event_header *header = (const void *)record->data;
+
+    if (record->size < sizeof(*header) || header->annex_size > record->size - sizeof(*header))
+        return error_new("BPF sent a record of only %zu bytes", record->size);
+    record->size -= header->annex_size;
+    return label_reader_read(capture->labels, header,
+                             (struct bytes){record->data + record->size, header->annex_size}, labels);
+}
+
+struct text *capture_warnings(struct capture *capture)
+{
+    return &capture->warnings;
 }
 
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,

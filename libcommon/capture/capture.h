@@ -4,6 +4,7 @@
 
 #include "capture/channel.h"
 #include "capture/target.h"
+#include "labels/label_set.h"
 #include "process/address_space.h"
 #include "symbols/symbolizer.h"
 #include "unwind/stack.h"
@@ -24,6 +25,12 @@ struct stack_options {
     uint32_t max_bytes;
 };
 
+/* Which labels BPF has to read. */
+struct label_needs {
+    bool application;
+    bool cgroup;
+};
+
 struct capture_request {
     struct bpf_object_skeleton *skeleton; /* opened, and not yet loaded */
     struct capture_settings *settings;    /* in its read-only data */
@@ -32,6 +39,7 @@ struct capture_request {
     bool hides_tracer;   /* kernel stacks start in the tracing machinery, which is to be left out */
     struct stack_options stacks;
     struct naming_options naming;
+    struct label_needs labels;
     record_handler *handler;
     /* May be NULL. Called after each batch of records, while the mappings of the last moments are still
      * known. */
@@ -68,6 +76,13 @@ struct error *capture_poll(struct capture *capture, bool *busy);
 
 /* Takes no more events, and hands over the last records. */
 struct error *capture_stop(struct capture *capture);
+
+/* For the handler: takes the annex off the end of `record`, which starts with a header. The result is valid
+ * until the next call. */
+struct error *capture_labels(struct capture *capture, struct bytes *record, const struct label_set **labels);
+
+/* Returns the warnings that have come up since they were last cleared, one a line. */
+struct text *capture_warnings(struct capture *capture);
 
 /* For the handler: `rest` is what follows the record, and `steps` is as for unwind(). The result is valid
  * until the next call. */

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sys/epoll.h>
 
 #include "base/clock.h"
 #include "capture/perf_event.h"
@@ -26,16 +27,21 @@ struct channel {
 };
 
 struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,
-                                struct stack_settings *settings)
+                                struct capture_settings *all)
 {
+    struct stack_settings *settings = &all->stack;
+    const uint64_t annex_size = all->labels.application || all->labels.cgroup ? sizeof(struct annex) : 0;
+
     settings->cpu_slots = possible_cpu_count();
     settings->spare_slots = needs->spare_slots;
     settings->slot_offset = (uint32_t)align_up(MAX(needs->workspace_size, sizeof(uint64_t)), 8);
 
     struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
-    const uint64_t slot_size = align_up(settings->slot_offset + sizeof(struct scratch_slot) +
-                                            settings->max_bytes + ARCH_RED_ZONE + ARCH_PAGE_SIZE,
-                                        8);
+    all->labels.annex_offset =
+        (uint32_t)align_up(settings->slot_offset + sizeof(struct scratch_slot) + settings->max_bytes +
+                               ARCH_RED_ZONE + ARCH_PAGE_SIZE + annex_size,
+                           8);
+    const uint64_t slot_size = all->labels.annex_offset + annex_size;
     const uint64_t wanted =
         MAX(needs->buffer_size ?: needs->events_per_second / 10 * GENEROUS_RECORD_SIZE, 4 * slot_size);
     uint32_t ring_size = needs->buffer_size ? (uint32_t)getpagesize() : SMALLEST_RING;
@@ -87,6 +93,14 @@ void channel_free(struct channel *channel)
 int channel_fd(const struct channel *channel)
 {
     return ring_buffer__epoll_fd(channel->ring);
+}
+
+struct error *channel_wake_on(const struct channel *channel, int fd)
+{
+    /* libbpf looks at what this set reports only when it does the waiting, which it never does here. */
+    if (epoll_ctl(channel_fd(channel), EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}))
+        return error_errno(errno, "cannot wait for new processes");
+    return NULL;
 }
 
 struct error *channel_read(struct channel *channel, bool *emptied)

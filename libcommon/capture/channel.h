@@ -15,9 +15,9 @@ struct channel_needs {
     bool wakes_early;
 };
 
-/* Before `bpf` is loaded: sizes the buffers, and finishes `settings` to match. */
+/* Before `bpf` is loaded: sizes the buffers, and finishes the settings to match. */
 struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,
-                                struct stack_settings *settings);
+                                struct capture_settings *all);
 
 typedef struct error *record_handler(void *context, struct bytes record);
 
@@ -30,6 +30,9 @@ DEFINE_AUTO(channel)
 
 /* Returns a descriptor that becomes readable when the buffer starts to fill. */
 int channel_fd(const struct channel *channel);
+
+/* Makes that descriptor readable also while `fd` is. */
+struct error *channel_wake_on(const struct channel *channel, int fd);
 
 /* Hands waiting records to the handler. It stops early, with `emptied` false, rather than run on under a
  * flood. */

@@ -89,7 +89,8 @@ static bool find_vacancy(const struct count_cells *cells, uint64_t key, uint32_t
 }
 
 struct error *count_cells_learn(struct count_cells *cells, const struct stack_record *record,
-                                const struct stack *stack, const struct walk_rules *steps)
+                                const struct event_labels *labels, const struct stack *stack,
+                                const struct walk_rules *steps)
 {
     const uint64_t key = record->key ? rule_cache_teach(cells->rules.memory, record, stack, steps) : 0;
     const uint64_t time = record->charge.header.time;
@@ -98,8 +99,7 @@ struct error *count_cells_learn(struct count_cells *cells, const struct stack_re
     if (!key || !find_vacancy(cells, key, &index))
         return NULL;
     TRY_ALLOC(VECTOR_PUSH(&cells->tenants, (struct tenant){.cell = index, .checked_until = time}));
-    TRY(saved_event_set(&cells->tenants.items[cells->tenants.count - 1].event, &record->charge.header,
-                        stack));
+    TRY(saved_event_set(&cells->tenants.items[cells->tenants.count - 1].event, labels, stack));
     cells->is_let[index] = true;
     *cell_at(cells, index) = (struct count_cell){.last_time = time};
     __atomic_store_n(&cell_at(cells, index)->key, key, __ATOMIC_RELEASE);

@@ -12,10 +12,10 @@ void kept_events_deinit(struct kept_events *kept)
     map_deinit_with_values(&kept->by_thread_and_state);
 }
 
-struct error *kept_events_put(struct kept_events *kept, const struct event_header *header,
+struct error *kept_events_put(struct kept_events *kept, const struct event_labels *labels,
                               const struct stack *stack)
 {
-    const uint64_t key = key_for(header->tid, header->state);
+    const uint64_t key = key_for(labels->header->tid, labels->header->state);
     struct saved_event *saved = map_get(&kept->by_thread_and_state, key);
 
     if (!saved) {
@@ -24,7 +24,7 @@ struct error *kept_events_put(struct kept_events *kept, const struct event_heade
         TRY_ALLOC(fresh && map_put(&kept->by_thread_and_state, key, fresh));
         saved = TAKE(fresh);
     }
-    return saved_event_set(saved, header, stack);
+    return saved_event_set(saved, labels, stack);
 }
 
 const struct saved_event *kept_events_get(const struct kept_events *kept, const struct event_header *header)

@@ -12,7 +12,7 @@ struct kept_events {
 
 void kept_events_deinit(struct kept_events *kept);
 
-struct error *kept_events_put(struct kept_events *kept, const struct event_header *header,
+struct error *kept_events_put(struct kept_events *kept, const struct event_labels *labels,
                               const struct stack *stack);
 
 /* Returns the one with this header's thread and state, or NULL. */

@@ -1,8 +1,5 @@
 #include "capture/tracker.h"
 
-#include <errno.h>
-#include <signal.h>
-
 #include "base/clock.h"
 #include "capture/watcher.h"
 
@@ -13,6 +10,7 @@ struct tracker {
     int proc;
     struct module_cache *modules;
     struct module_listener listener;
+    struct process_listener processes;
     struct watcher *watcher;
     struct process_table table;
     struct process_events events;
@@ -24,13 +22,14 @@ struct tracker {
 };
 
 struct error *tracker_start(const struct target *target, struct module_listener listener,
-                            struct tracker **result)
+                            struct process_listener processes, struct tracker **result)
 {
     AUTO(tracker) struct tracker *tracker = calloc(1, sizeof(*tracker));
 
     TRY_ALLOC(tracker);
     tracker->proc = target_proc(target);
     tracker->listener = listener;
+    tracker->processes = processes;
     TRY(module_cache_new(tracker->proc, &tracker->modules));
     /* Events first, snapshots second: then nothing falls between them. */
     TRY(watcher_start(target, tracker->modules, &tracker->watcher));
@@ -53,12 +52,27 @@ void tracker_free(struct tracker *tracker)
     free(tracker);
 }
 
-static struct error *catch_up(struct tracker *tracker)
+int tracker_news(const struct tracker *tracker)
+{
+    return watcher_news(tracker->watcher);
+}
+
+static struct error *tell(const struct tracker *tracker, const struct process_event *event)
+{
+    return tracker->processes.on_event ? tracker->processes.on_event(tracker->processes.context, event)
+                                       : NULL;
+}
+
+struct error *tracker_catch_up(struct tracker *tracker)
 {
     TRY(watcher_collect(tracker->watcher, &tracker->events, &tracker->horizon));
     VECTOR_FOR_EACH (event, &tracker->events) {
         tracker->overflows += event->kind == PROCESS_EVENTS_LOST;
         TRY(process_table_apply(&tracker->table, event));
+        TRY(tell(tracker, event));
+        /* What it has from its parent may not be known yet. */
+        if (event->kind == PROCESS_FORKED && tracker_has_work(tracker) && tracker->processes.on_event)
+            TRY_ALLOC(VECTOR_PUSH(&tracker->to_snapshot, event->pid));
     }
     return NULL;
 }
@@ -79,15 +93,16 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
 
     tracker->snapshot.count = 0;
     TRY(procfs_visit_mappings(tracker->proc, pid, add_to_snapshot, tracker));
-    TRY(catch_up(tracker));
-    return process_table_fill(&tracker->table, pid, begun, tracker->snapshot.items, tracker->snapshot.count);
+    TRY(tracker_catch_up(tracker));
+    TRY(process_table_fill(&tracker->table, pid, begun, tracker->snapshot.items, tracker->snapshot.count));
+    return tell(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid});
 }
 
 struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
                            const struct address_space **space)
 {
     if (time > tracker->horizon)
-        TRY(catch_up(tracker));
+        TRY(tracker_catch_up(tracker));
 
     /* An ancestor's snapshot, and if that fails the process's own. */
     for (int tries = 0; tries < 2; tries++) {
@@ -101,23 +116,21 @@ struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
     return NULL;
 }
 
-static bool process_exists(uint32_t pid)
-{
-    return !kill((pid_t)pid, 0) || errno != ESRCH;
-}
-
 struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed)
 {
     const uint64_t now = clock_now();
     const struct address_space *space;
 
-    while (tracker_has_work(tracker) && clock_now() - now < SNAPSHOT_BUDGET)
-        TRY(tracker_find(tracker, tracker->to_snapshot.items[--tracker->to_snapshot.count], clock_now(),
-                         &space));
+    while (tracker_has_work(tracker) && clock_now() - now < SNAPSHOT_BUDGET) {
+        const uint32_t pid = tracker->to_snapshot.items[--tracker->to_snapshot.count];
+
+        TRY(tracker_find(tracker, pid, clock_now(), &space));
+        TRY(tell(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid}));
+    }
     if (now - tracker->pruned_at < PRUNE_INTERVAL)
         return NULL;
     tracker->pruned_at = now;
-    TRY(catch_up(tracker));
+    TRY(tracker_catch_up(tracker));
     TRY(process_table_prune(&tracker->table, process_exists, now, oldest_needed));
     process_table_visit_modules(&tracker->table, module_cache_mark);
     return module_cache_sweep(tracker->modules, oldest_needed, &tracker->listener);

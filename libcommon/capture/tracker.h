@@ -4,14 +4,27 @@
 
 #include "capture/target.h"
 #include "process/module_cache.h"
+#include "process/process_table.h"
 
 struct tracker;
 
+/* `on_event` may be NULL. It hears of each event once the table has it, and of each snapshot. */
+struct process_listener {
+    struct error *(*on_event)(void *context, const struct process_event *event);
+    void *context;
+};
+
 /* `target` must outlive the tracker, and the tracker every frame that is found through it. */
 struct error *tracker_start(const struct target *target, struct module_listener listener,
-                            struct tracker **result);
+                            struct process_listener processes, struct tracker **result);
 void tracker_free(struct tracker *tracker);
 DEFINE_AUTO(tracker)
+
+/* Returns a descriptor that is readable while tracker_catch_up() has something to do. */
+int tracker_news(const struct tracker *tracker);
+
+/* Brings the table up to the present. */
+struct error *tracker_catch_up(struct tracker *tracker);
 
 /* Finds the address space that `pid` had at `time`; NULL if that is not known. Valid until tracker_tend(). */
 struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,

@@ -13,7 +13,8 @@ struct watcher {
     const struct target *target;
     struct module_cache *modules;
     int epoll;
-    int doorbell; /* an eventfd */
+    int doorbell; /* an eventfd, for the thread */
+    int news;     /* another, from it */
     pthread_t thread;
     bool has_thread;
 
@@ -23,6 +24,7 @@ struct watcher {
     struct error *error;
     bool stopping;
     bool saw_target;
+    bool has_news;
 };
 
 static struct error *on_record(void *context, const struct perf_record *record)
@@ -88,6 +90,8 @@ static void *watch(void *context)
         if (!watcher->stopping)
             drain(watcher, &horizon);
         stopping = watcher->stopping;
+        if (watcher->saw_target && !watcher->has_news)
+            watcher->has_news = !eventfd_write(watcher->news, 1);
         idle_wakes = watcher->saw_target || horizon - previous > MILLISECOND ? 0 : idle_wakes + 1;
         pthread_mutex_unlock(&watcher->lock);
 
@@ -117,6 +121,7 @@ struct error *watcher_start(const struct target *target, struct module_cache *mo
         .modules = modules,
         .epoll = epoll_create1(EPOLL_CLOEXEC),
         .doorbell = eventfd(0, EFD_CLOEXEC),
+        .news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     TRY(sideband_open(&watcher->sideband));
@@ -145,10 +150,16 @@ void watcher_free(struct watcher *watcher)
     }
     close_if_open(&watcher->epoll);
     close_if_open(&watcher->doorbell);
+    close_if_open(&watcher->news);
     sideband_free(watcher->sideband);
     free(watcher->events.items);
     error_free(watcher->error);
     free(watcher);
+}
+
+int watcher_news(const struct watcher *watcher)
+{
+    return watcher->news;
 }
 
 struct error *watcher_collect(struct watcher *watcher, struct process_events *events, uint64_t *horizon)
@@ -157,6 +168,8 @@ struct error *watcher_collect(struct watcher *watcher, struct process_events *ev
 
     pthread_mutex_lock(&watcher->lock);
     drain(watcher, horizon);
+    if (watcher->has_news)
+        watcher->has_news = eventfd_read(watcher->news, &(eventfd_t){0});
     *events = watcher->events;
     watcher->events = emptied;
     struct error *error = TAKE(watcher->error);

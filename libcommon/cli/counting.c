@@ -21,7 +21,10 @@ static struct error *write_report(struct counting *counting)
     struct report report = {
         .tally = counting->gathering.tally,
         .symbolizer = session->symbolizer,
-        .keys = &counting->gathering.keys,
+        .tool = options->tool,
+        .period = options->sampling.frequency && !options->sampling.period
+                      ? SECOND / options->sampling.frequency
+                      : 0,
         .style = options->style,
         .start = clock_to_unix(counting->start),
     };
@@ -33,6 +36,9 @@ static struct error *write_report(struct counting *counting)
 
         TRY(summary_add(&session->summary, session->symbolizer, &row.stack, &row.weight));
     }
+    const struct summary part = summary_since(&session->summary, &counting->reported);
+    counting->reported = session->summary;
+    report.summary = &part;
     report.end = report.start + (counting->end - counting->start);
     if (options->has_label_keys)
         report.style.root = ROOT_LABELS;
@@ -59,8 +65,9 @@ struct error *counting_run(struct counting *counting, const char *header)
         if (session->is_over)
             return session_stop(session);
         TRY(gathering_collect(&counting->gathering));
+        TRY(session_read_counters(session));
         TRY(write_report(counting));
-        TRY(output_flush(session->output));
+        TRY(session_next_report(session));
         TRY(gathering_restart(&counting->gathering));
     }
 }

@@ -1,11 +1,12 @@
 #include <inttypes.h>
 
-#include "base/file.h"
 #include "cli/arguments.h"
 #include "cli/options.h"
+#include "report/output.h"
 
 enum {
     OPTION_FORMAT = 0x100,
+    OPTION_INTERVAL,
     OPTION_HASH_STORAGE_SIZE,
     OPTION_STACK_STORAGE_SIZE,
 };
@@ -30,8 +31,16 @@ static struct error *settle(struct options *options)
     if (!options->stacks.kernel && !options->stacks.user)
         return error_usage("-U and -K exclude each other; give neither for both stacks");
     options->writer = writer_for_path(path) ?: options->writer ?: &text_writer;
-    if (path_ends_with(path, ".json") || path_ends_with(path, ".pb.gz"))
-        return error_usage("the format that %s asks for is not supported; use %s", path, writer_names);
+    options->shows_all_labels = options->writer->has_all_labels && !options->has_label_keys;
+    options->rotates = options->interval && strchr(path, '%');
+    if (!options->writer->is_binary)
+        return NULL;
+    options->naming.lines |= options->naming.inlines;
+    if (options->interval && !options->rotates)
+        return error_usage("a pprof file holds one interval; give -o a name with the time in it, as in "
+                           "'cpu-%%Y%%m%%dT%%H%%M%%S.pb.gz'");
+    if (output_path_is_stdout(options->output_path) && isatty(STDOUT_FILENO))
+        return error_usage("pprof is not for a terminal; write it to a file, as with -o cpu.pb.gz");
     return NULL;
 }
 
@@ -57,6 +66,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         if (!writer_named(argument))
             return arguments_check(state, error_usage("unknown format '%s'; use %s", argument, writer_names));
         return arguments_check(state, choose_writer(options, writer_named(argument)));
+    case OPTION_INTERVAL:
+        return arguments_check(state, parse_seconds("interval", argument, &options->interval));
     case OPTION_HASH_STORAGE_SIZE:
         return arguments_check(
             state, parse_number("size for --hash-storage-size", argument, 1, INT32_MAX, &options->max_rows));
@@ -81,7 +92,9 @@ static const struct argp_option table[] = {
     {"stack-storage-size", OPTION_STACK_STORAGE_SIZE, "N", 0, "Size of the kernel's tables of stacks", 0},
     {"folded", 'f', NULL, 0, "One line per stack, for flamegraph.pl", SECTION_OUTPUT},
     {"delimited", 'd', NULL, 0, "A mark between kernel and user frames", 0},
-    {"format", OPTION_FORMAT, "FORMAT", 0, "text (default) or folded", 0},
+    {"format", OPTION_FORMAT, "FORMAT", 0, "text (default), folded, json or pprof", 0},
+    {"interval", OPTION_INTERVAL, "SECONDS", 0,
+     "Report this often; to a new file each time, if -o has %H%M%S or the like", 0},
     {0},
 };
 

@@ -1,47 +1,53 @@
 #include "cli/gathering.h"
 
 #include "base/clock.h"
+#include "cli/label_use.h"
 
 /* What a cell holds is lost if its code is replaced, so it does not stay there long. */
 #define COLLECT_INTERVAL (50 * MILLISECOND)
 
-static bool is_wanted(const struct gathering *gathering, const struct event_header *header)
+static struct error *add(struct gathering *gathering, struct event_labels *labels, const struct stack *stack,
+                         const struct weight *weight)
 {
-    return event_labels_match(&(struct event_labels){.header = header},
-                              &gathering->session->options->conditions);
-}
+    struct session *session = gathering->session;
+    struct summary *summary = &session->summary;
+    enum tally_outcome outcome = TALLY_ADDED;
 
-static struct error *add(struct gathering *gathering, const struct event_header *header,
-                         const struct stack *stack, const struct weight *weight)
-{
-    struct summary *summary = &gathering->session->summary;
-    bool added = true;
-
-    if (!is_wanted(gathering, header))
+    summary_add_troubles(summary, labels->set->troubles, weight->value);
+    if (!event_labels_match(labels, &session->options->conditions))
         summary->filtered += weight->value;
     else if (weight->value || weight->events)
-        TRY(tally_add(gathering->tally, &(struct event_labels){.header = header}, stack, weight, &added));
-    if (!added)
+        TRY(tally_add(gathering->tally, labels, stack, weight, &outcome));
+    if (outcome == TALLY_FULL)
         summary->lost[LOSS_TABLE_FULL] += weight->value;
+    if (outcome == TALLY_FOLDED && !summary->label_troubles[LABELS_FOLDED])
+        console_warn(&session->console, "too many distinct label values, so further ones read (other); pick "
+                                        "fewer keys with --labels, or use --where or --interval");
+    if (outcome == TALLY_FOLDED)
+        summary->label_troubles[LABELS_FOLDED] += weight->value;
     return NULL;
 }
 
-static struct error *add_stack_record(struct gathering *gathering, const struct stack_record *record,
-                                      struct bytes rest)
+static struct error *add_stack_record(struct gathering *gathering, struct bytes bytes)
 {
-    const struct charge_record *charge = &record->charge;
+    struct session *session = gathering->session;
+    const struct stack_record *record = (const void *)bytes.data;
+    struct event_labels labels = {.header = &record->charge.header};
     const struct stack *stack = NULL;
 
+    TRY(session_labels(session, &bytes, &labels.set));
+
     /* An unwanted stack is unwound only so that BPF can stop sending it. */
+    struct reader rest = reader_at(bytes, sizeof(*record));
     gathering->steps.count = 0;
-    if (gathering->cells || is_wanted(gathering, &charge->header))
-        TRY(capture_decode(gathering->session->capture, record, rest,
+    if (gathering->cells || event_labels_match(&labels, &session->options->conditions))
+        TRY(capture_decode(session->capture, record, reader_take(&rest, reader_left(&rest)),
                            gathering->cells ? &gathering->steps : NULL, &stack));
     if (gathering->cells)
-        TRY(count_cells_learn(gathering->cells, record, stack, &gathering->steps));
-    if (charge->kind == CHARGE_AND_KEEP)
-        TRY(kept_events_put(&gathering->kept, &charge->header, stack));
-    return add(gathering, &charge->header, stack, &charge->weight);
+        TRY(count_cells_learn(gathering->cells, record, &labels, stack, &gathering->steps));
+    if (record->charge.kind == CHARGE_AND_KEEP)
+        TRY(kept_events_put(&gathering->kept, &labels, stack));
+    return add(gathering, &labels, stack, &record->charge.weight);
 }
 
 static struct error *add_to_kept(struct gathering *gathering, const struct charge_record *charge)
@@ -57,7 +63,8 @@ static struct error *add_to_kept(struct gathering *gathering, const struct charg
         if (header.tid == header.pid)
             memcpy(header.comm, header.thread_name, NAME_SIZE);
     }
-    return add(gathering, &header, &kept->stack, &charge->weight);
+    return add(gathering, &(struct event_labels){.header = &header, .set = &kept->labels}, &kept->stack,
+               &charge->weight);
 }
 
 static struct error *on_record(void *context, struct bytes bytes)
@@ -66,9 +73,7 @@ static struct error *on_record(void *context, struct bytes bytes)
     const struct charge_record *charge = (const void *)bytes.data;
 
     if (bytes.size >= sizeof(struct stack_record))
-        return add_stack_record(gathering, (const void *)bytes.data,
-                                (struct bytes){bytes.data + sizeof(struct stack_record),
-                                               bytes.size - sizeof(struct stack_record)});
+        return add_stack_record(gathering, bytes);
     if (bytes.size != sizeof(*charge))
         return error_new("BPF sent a record of only %zu bytes", bytes.size);
     if (charge->kind != CHARGE_THREAD_ENDED)
@@ -82,7 +87,8 @@ static struct error *on_cell(void *context, const struct saved_event *event, con
     struct gathering *gathering = context;
 
     if (event)
-        return add(gathering, &event->header, &event->stack, weight);
+        return add(gathering, &(struct event_labels){.header = &event->header, .set = &event->labels},
+                   &event->stack, weight);
     gathering->session->summary.lost[LOSS_CODE_REPLACED] += weight->value;
     return NULL;
 }
@@ -105,24 +111,15 @@ struct error *gathering_restart(struct gathering *gathering)
 {
     const struct options *options = gathering->session->options;
     const struct tally_options tally = {
-        .keys = &gathering->keys,
+        .keys = options->shows_all_labels ? NULL
+                : options->has_label_keys ? &options->label_keys
+                                          : &options->default_keys,
         .by_address = options->style.frames.address != ADDRESS_NONE,
         .max_rows = options->max_rows,
     };
 
     tally_free(TAKE(gathering->tally));
     return tally_new(&tally, gathering->session->symbolizer, &gathering->tally);
-}
-
-static bool uses_key(const struct gathering *gathering, const char *wanted)
-{
-    VECTOR_FOR_EACH (key, &gathering->keys)
-        if (!strcmp(*key, wanted))
-            return true;
-    VECTOR_FOR_EACH (condition, &gathering->session->options->conditions)
-        if (!strcmp(condition->key, wanted))
-            return true;
-    return false;
 }
 
 struct error *gathering_load(struct gathering *gathering, struct session *session,
@@ -132,15 +129,14 @@ struct error *gathering_load(struct gathering *gathering, struct session *sessio
     struct bpf_object *bpf = *request.skeleton->obj;
     const bool counts_in_kernel = bpf_object__find_map_by_name(bpf, "cells");
 
-    *gathering = (struct gathering){
-        .session = session, .keys = options->has_label_keys ? options->label_keys : options->default_keys};
+    *gathering = (struct gathering){.session = session};
     request.handler = on_record;
     request.after_batch = after_batch;
     request.context = gathering;
     if (counts_in_kernel) {
         request.channel.wakes_early = true;
-        request.settings->count.by_thread = options->style.counts_time || uses_key(gathering, "tid");
-        request.settings->count.by_cpu = uses_key(gathering, "cpu");
+        request.settings->count.by_thread = options->style.counts_time || label_is_used(options, "tid");
+        request.settings->count.by_cpu = label_is_used(options, "cpu");
         TRY(count_cells_configure(bpf, options->kernel_rows, &request.settings->count));
     }
     TRY(session_load(session, request));

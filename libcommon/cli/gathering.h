@@ -10,7 +10,7 @@
 /* All zeros may be deinitialized. */
 struct gathering {
     struct session *session;
-    struct key_list keys;
+
     struct tally *tally;
 
     struct count_cells *cells; /* NULL if BPF counts nothing itself */

@@ -1,9 +1,16 @@
 #include "cli/arguments.h"
 #include "cli/options.h"
+#include "labels/trace_ids.h"
 
 enum {
     OPTION_LABELS = 0x100,
+    OPTION_WHERE,
 };
+
+static const char *usual_key(const char *key)
+{
+    return id_kind_of(key) ? id_key(id_kind_of(key)) : key;
+}
 
 static struct error *parse_keys(char *list, struct options *options)
 {
@@ -15,21 +22,75 @@ static struct error *parse_keys(char *list, struct options *options)
     for (const char *key; (key = next_list_item(&list));) {
         if (!strcmp(key, "none"))
             return error_usage("--labels none means no root at all; give it alone");
-        TRY_ALLOC(VECTOR_PUSH(&options->label_keys, key));
+        TRY_ALLOC(VECTOR_PUSH(&options->label_keys, usual_key(key)));
     }
     if (options->label_keys.count == before)
-        return error_usage("--labels needs a key; give none, or some of: %s", builtin_label_keys);
+        return error_usage(
+            "--labels needs a key; give none, or some such as comm, thread_name, pid or trace_id");
+    return NULL;
+}
+
+static char *trimmed(char *text)
+{
+    text += strspn(text, " \t");
+    for (size_t length = strlen(text); length && strchr(" \t\r\n", text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+/* A value is compared with what an event has, which may have been cut. */
+static struct error *fit_value(struct options *options, struct label *condition)
+{
+    SCOPED(label_set) struct label_set set = {0};
+    const size_t length = strlen(condition->value);
+
+    if (!strcmp(condition->key, "comm") || !strcmp(condition->key, "thread_name")) {
+        condition->value = arena_copy(&options->arena, condition->value, MIN(length, NAME_SIZE - 1));
+    } else if (!label_is_builtin(condition->key) && length > MAX_VALUE_SIZE) {
+        label_set_add(&set, (struct label_text){.bytes = {(const uint8_t *)"k", 1}},
+                      (struct label_text){.bytes = {(const uint8_t *)condition->value, length}});
+        condition->value = arena_string(&options->arena, label_set_find(&set, "k") ?: "");
+    }
+    TRY_ALLOC(condition->value);
+    return NULL;
+}
+
+static struct error *add_condition(char *text, struct options *options)
+{
+    char *value = strchr(text, '=');
+
+    if (!value || value == text)
+        return error_usage("bad --where '%s'; write KEY=VALUE, as in thread_name=worker", text);
+    *value++ = '\0';
+
+    const enum id_kind kind = !strcasecmp(text, "traceparent") ? TRACE_ID : id_kind_of(text);
+    struct label condition = {kind ? id_key(kind) : text, kind ? trimmed(value) : value};
+    struct trace_id id;
+
+    if (kind && id_from_user(kind, condition.value, &id))
+        TRY_ALLOC(condition.value = arena_string(&options->arena, id.hex));
+    TRY(fit_value(options, &condition));
+    TRY_ALLOC(VECTOR_PUSH(&options->conditions, condition));
     return NULL;
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
-    return key == OPTION_LABELS ? arguments_check(state, parse_keys(argument, state->input))
-                                : ARGP_ERR_UNKNOWN;
+    switch (key) {
+    case OPTION_LABELS:
+        return arguments_check(state, parse_keys(argument, state->input));
+    case OPTION_WHERE:
+        return arguments_check(state, add_condition(argument, state->input));
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
 }
 
 static const struct argp_option table[] = {
-    {"labels", OPTION_LABELS, "KEY,...", 0, "Show these: comm, thread_name, pid, tid, cpu; or none",
+    {"where", OPTION_WHERE, "KEY=VALUE", 0, "Only events with this label; repeatable", SECTION_TARGETS},
+    {"labels", OPTION_LABELS, "KEY,...", 0,
+     "Show these: comm, thread_name, pid, tid, cpu, cgroup, container, trace_id, or the program's own; or "
+     "none",
      SECTION_OUTPUT},
     {0},
 };

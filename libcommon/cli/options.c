@@ -30,4 +30,5 @@ void options_deinit(struct options *options)
     free((void *)options->label_keys.items);
     free((void *)options->files.supplied.items);
     free(options->conditions.items);
+    arena_deinit(&options->arena);
 }

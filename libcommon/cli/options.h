@@ -26,12 +26,15 @@ struct options {
 
     struct key_list default_keys; /* that tell rows apart without --labels: a name, an id, and any more */
     bool has_label_keys;
+    bool shows_all_labels;
     struct key_list label_keys;
     struct label_list conditions;
+    struct arena arena; /* for values that are not as they were typed */
     size_t max_rows;
     uint32_t kernel_rows; /* stacks that BPF can count at one time */
 
     const char *output_path;
+    bool rotates; /* that is a pattern for strftime(), and each interval gets a file */
     const struct writer *writer;
     struct report_style style;
     bool timestamps; /* each report in text starts with the time of day */
@@ -53,14 +56,14 @@ enum option_section {
     SECTION_OUTPUT,
 };
 
-extern const struct argp target_options;       /* -p, --follow, --cgroup, --where, ... */
+extern const struct argp target_options;       /* -p, --follow, --cgroup, ... */
 extern const struct argp thread_options;       /* -L */
 extern const struct argp sampling_options;     /* -F, -c, -C, -I, and the duration */
 extern const struct argp reach_options;        /* --unwind, --max-depth, --max-stack-size */
 extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, --no-demangle */
 extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
 extern const struct argp download_options;     /* --no-debuginfod */
-extern const struct argp label_options;        /* --labels */
+extern const struct argp label_options;        /* --labels, --where */
 extern const struct argp counting_options;     /* -f, --format, -d, -U, -K, ... */
 extern const struct argp output_options;       /* -o, -q */
 extern const struct argp verbose_option;       /* -v */

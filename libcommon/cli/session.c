@@ -5,7 +5,9 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "cli/label_use.h"
 #include "cli/signals.h"
+#include "report/rotation.h"
 
 #define TICK (100 * MILLISECOND)
 
@@ -42,6 +44,17 @@ static struct error *open_locator(struct session *session)
     return NULL;
 }
 
+static struct error *open_output(struct session *session)
+{
+    const struct options *options = session->options;
+
+    output_free(TAKE(session->output));
+    if (options->rotates)
+        TRY(rotation_name(options->output_path, clock_to_unix(clock_now()), &session->output_name));
+    return output_open(options->rotates ? text_string(&session->output_name) : options->output_path,
+                       session->signals, &session->output);
+}
+
 static struct error *session_open(struct session *session, const struct options *options)
 {
     const bool report_is_piped = output_path_is_stdout(options->output_path) && !isatty(STDOUT_FILENO);
@@ -57,7 +70,7 @@ static struct error *session_open(struct session *session, const struct options 
     if (options->target.command)
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
     TRY(signals_open(session->command, &session->signals));
-    TRY(output_open(options->output_path, session->signals, &session->output));
+    TRY(open_output(session));
     raise_descriptor_limit();
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
@@ -68,12 +81,13 @@ struct error *session_load(struct session *session, struct capture_request reque
 {
     request.stacks = session->options->stacks;
     request.naming = session->options->naming;
+    request.labels = label_needs_of(session->options);
     TRY(capture_open(&request, session->target, session->locator, &session->capture));
     session->symbolizer = capture_symbolizer(session->capture);
     return NULL;
 }
 
-static struct error *read_counters(struct session *session)
+struct error *session_read_counters(struct session *session)
 {
     struct summary *summary = &session->summary;
     uint64_t counters[COUNTER_COUNT];
@@ -106,10 +120,20 @@ static struct error *await(const struct session *session, uint64_t timeout)
     return fds[0].revents & (POLLERR | POLLHUP) ? error_errno(EPIPE, "cannot write the report") : NULL;
 }
 
+static void pass_on_warnings(struct session *session)
+{
+    struct text *warnings = capture_warnings(session->capture);
+
+    if (warnings->chars.count)
+        console_warn(&session->console, text_string(warnings));
+    text_clear(warnings);
+}
+
 struct error *session_start(struct session *session, const char *header)
 {
     SCOPED(text) struct text who = {0};
 
+    pass_on_warnings(session);
     session->began = clock_now();
     capture_start(session->capture);
     describe_target(&session->options->target, &who);
@@ -128,7 +152,7 @@ static struct error *show_status(struct session *session, uint64_t seconds)
     if (!session->shows_status || seconds == session->seconds_shown)
         return NULL;
     session->seconds_shown = seconds;
-    TRY(read_counters(session));
+    TRY(session_read_counters(session));
     console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s",
                    summary->counts_time ? to_microseconds(summary->seen) : summary->seen,
                    summary->counts_time ? "us of finished waits" : summary->unit, seconds);
@@ -149,6 +173,7 @@ struct error *session_collect(struct session *session, uint64_t until)
             session->is_over = true;
         else
             TRY(capture_poll(session->capture, &busy));
+        pass_on_warnings(session);
     }
     /* Also when the tool has fallen so far behind that there was no time to wait at all. */
     session->is_over |= until == deadline || signals_take(session->signals, session->command);
@@ -156,16 +181,25 @@ struct error *session_collect(struct session *session, uint64_t until)
     return NULL;
 }
 
+struct error *session_labels(struct session *session, struct bytes *record, const struct label_set **labels)
+{
+    TRY(capture_labels(session->capture, record, labels));
+    return note_label_keys(&session->label_keys, *labels);
+}
+
+struct error *session_next_report(struct session *session)
+{
+    if (!session->options->rotates)
+        return output_flush(session->output);
+    TRY(output_commit(session->output));
+    return open_output(session);
+}
+
 struct error *session_stop(struct session *session)
 {
     TRY(capture_stop(session->capture));
-    return read_counters(session);
-}
-
-static void mention_unknown_key(const char *key, struct text *line)
-{
-    if (!label_key_exists(key))
-        text_printf(line, "; no event had the label '%s' (there are: %s)", key, builtin_label_keys);
+    pass_on_warnings(session);
+    return session_read_counters(session);
 }
 
 struct error *session_finish(struct session *session)
@@ -182,10 +216,7 @@ struct error *session_finish(struct session *session)
     fputs(text_string(&details), stderr);
 
     summary_describe(&session->summary, &line);
-    VECTOR_FOR_EACH (key, &options->label_keys)
-        mention_unknown_key(*key, &line);
-    VECTOR_FOR_EACH (condition, &options->conditions)
-        mention_unknown_key(condition->key, &line);
+    describe_missing_keys(options, &session->label_keys, &line);
     console_say(&session->console, "%s", text_string(&line));
     return NULL;
 }
@@ -212,9 +243,11 @@ static int session_close(struct session *session, struct error *error)
     int status = conclude(session->options->tool, error);
 
     summary_deinit(&session->summary);
+    interner_deinit(&session->label_keys);
     capture_free(session->capture);
     locator_free(session->locator);
     output_free(session->output);
+    text_deinit(&session->output_name);
     if (session->command && command_is_running(session->command)) {
         const int its_status = await_command(session);
 

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "base/interner.h"
 #include "capture/command.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
@@ -21,6 +22,7 @@ struct session {
     const struct options *options;
     struct console console;
     struct output *output;
+    struct text output_name; /* if it rotates */
     struct command *command; /* NULL if there is none */
     int signals;
     struct target *target;
@@ -28,6 +30,7 @@ struct session {
     struct capture *capture;
     struct symbolizer *symbolizer; /* the capture's */
     struct summary summary;
+    struct interner label_keys; /* that have come up */
 
     uint64_t began;
     bool is_over;      /* the tool may set it too */
@@ -52,6 +55,15 @@ struct error *session_start(struct session *session, const char *header);
 
 /* Returns at the time `until`, or sooner if the run is over. */
 struct error *session_collect(struct session *session, uint64_t until);
+
+/* For the handler: as capture_labels(). */
+struct error *session_labels(struct session *session, struct bytes *record, const struct label_set **labels);
+
+/* Brings the summary up to date with BPF's counters. */
+struct error *session_read_counters(struct session *session);
+
+/* After an interval's report: sends it on its way. If it has a file of its own, the next one's is opened. */
+struct error *session_next_report(struct session *session);
 
 struct error *session_stop(struct session *session);
 

@@ -67,14 +67,6 @@ static struct error *take_stack(struct streaming *streaming, struct reader *read
                         numbered);
 }
 
-static struct error *choose_labels(struct streaming *streaming, struct event_labels *labels)
-{
-    streaming->labels.count = 0;
-    VECTOR_FOR_EACH (key, &streaming->session->options->label_keys)
-        TRY_ALLOC(VECTOR_PUSH(&streaming->labels, (struct label){*key, event_label(labels, *key)}));
-    return NULL;
-}
-
 static struct error *emit(struct streaming *streaming, const struct event *event)
 {
     struct session *session = streaming->session;
@@ -114,6 +106,11 @@ static struct error *print_record(void *context, struct bytes bytes)
 {
     struct streaming *streaming = context;
     struct session *session = streaming->session;
+    const struct label_set *set;
+
+    TRY(session_labels(session, &bytes, &set));
+    summary_add_troubles(&session->summary, set->troubles, 1);
+
     struct reader reader = reader_at(bytes, 0);
     const struct probe_record *record = (const void *)reader_take(&reader, sizeof(*record)).data;
 
@@ -127,7 +124,7 @@ static struct error *print_record(void *context, struct bytes bytes)
                                         name_address,
                                         reread_string,
                                         streaming};
-    struct event_labels labels = {.header = streaming->header = &record->header};
+    struct event_labels labels = {.header = streaming->header = &record->header, .set = set};
     const bool wanted = is_wanted(streaming, &labels);
 
     text_clear(&streaming->message);
@@ -152,7 +149,9 @@ static struct error *print_record(void *context, struct bytes bytes)
         TRY(take_stack(streaming, &reader, &stack));
         event.stack = &stack;
     }
-    TRY(choose_labels(streaming, &labels));
+    TRY_ALLOC(event_labels_list(&labels,
+                                session->options->shows_all_labels ? NULL : &session->options->label_keys,
+                                &streaming->labels));
     TRY(emit(streaming, &event));
     session->summary.faults += has_fault;
     session->is_over |= has_enough(streaming);

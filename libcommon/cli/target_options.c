@@ -6,22 +6,7 @@ enum {
     OPTION_CGROUP,
     OPTION_CGROUP_MAP,
     OPTION_MOUNT_NAMESPACE_MAP,
-    OPTION_WHERE,
 };
-
-static struct error *add_condition(char *text, struct label_list *conditions)
-{
-    char *equals = strchr(text, '=');
-
-    if (!equals || equals == text)
-        return error_usage("bad --where '%s'; write KEY=VALUE, as in thread_name=worker", text);
-    *equals = '\0';
-    /* The kernel keeps only the start of a long name. */
-    if ((!strcmp(text, "comm") || !strcmp(text, "thread_name")) && strlen(equals + 1) >= NAME_SIZE)
-        equals[NAME_SIZE] = '\0';
-    TRY_ALLOC(VECTOR_PUSH(conditions, (struct label){.key = text, .value = equals + 1}));
-    return NULL;
-}
 
 static struct error *check_target(const struct options *options)
 {
@@ -64,8 +49,6 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_MOUNT_NAMESPACE_MAP:
         target->mount_namespace_map = argument;
         return 0;
-    case OPTION_WHERE:
-        return arguments_check(state, add_condition(argument, &options->conditions));
     case ARGP_KEY_END:
         return arguments_check(state, check_target(options));
     default:
@@ -81,7 +64,6 @@ static const struct argp_option table[] = {
     {"cgroupmap", OPTION_CGROUP_MAP, "PATH", 0, "Only the cgroup ids in this pinned BPF map", 0},
     {"mntnsmap", OPTION_MOUNT_NAMESPACE_MAP, "PATH", 0, "Only the mount namespaces in this pinned BPF map",
      0},
-    {"where", OPTION_WHERE, "KEY=VALUE", 0, "Only events with this label; repeatable", 0},
     {0},
 };
 

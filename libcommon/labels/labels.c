@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-const char builtin_label_keys[] = "comm, thread_name, pid, tid, cpu";
-
 const char *const wait_state_names[WAIT_STATE_COUNT] = {
     [WAIT_SLEEPING] = "sleeping",
     [WAIT_UNINTERRUPTIBLE] = "uninterruptible",
@@ -17,15 +15,20 @@ enum builtin {
     KEY_COMM,
     KEY_THREAD_NAME,
     KEY_STATE,
+    KEY_CGROUP, /* from here on, they come in the annex */
+    KEY_CONTAINER,
     NOT_BUILT_IN,
 };
 
+static const char *const builtin_keys[] = {"pid",         "tid",   "cpu",    "comm",
+                                           "thread_name", "state", "cgroup", "container"};
+
 static enum builtin find_builtin(const char *key)
 {
-    static const char *const keys[] = {"pid", "tid", "cpu", "comm", "thread_name", "state"};
+
     enum builtin builtin = 0;
 
-    while (builtin < NOT_BUILT_IN && strcmp(key, keys[builtin]) != 0)
+    while (builtin < NOT_BUILT_IN && strcmp(key, builtin_keys[builtin]) != 0)
         builtin++;
     return builtin;
 }
@@ -43,23 +46,68 @@ const char *event_label(struct event_labels *labels, const char *key)
         return header->thread_name;
     case KEY_STATE:
         return header->state < WAIT_STATE_COUNT ? wait_state_names[header->state] : NULL;
-    case NOT_BUILT_IN:
-        return NULL;
+    case KEY_CGROUP ... NOT_BUILT_IN:
+        return labels->set ? label_set_find(labels->set, key) : NULL;
     default:
         snprintf(labels->numbers[builtin], sizeof(labels->numbers[builtin]), "%u", numbers[builtin]);
         return labels->numbers[builtin];
     }
 }
 
-bool label_key_exists(const char *key)
+bool label_is_builtin(const char *key)
 {
     return find_builtin(key) != NOT_BUILT_IN;
+}
+
+bool label_is_numeric(const char *key)
+{
+    return find_builtin(key) <= KEY_CPU;
+}
+
+static int by_key(const void *a, const void *b)
+{
+    return strcmp(((const struct label *)a)->key, ((const struct label *)b)->key);
+}
+
+bool event_labels_list(struct event_labels *labels, const struct key_list *keys, struct label_list *list)
+{
+    bool has_room = true;
+
+    list->count = 0;
+    if (keys) {
+        VECTOR_FOR_EACH (key, keys)
+            has_room &= VECTOR_PUSH(list, (struct label){*key, event_label(labels, *key)});
+        return has_room;
+    }
+    for (enum builtin builtin = 0; builtin < KEY_CGROUP; builtin++) {
+        const struct label label = {builtin_keys[builtin], event_label(labels, builtin_keys[builtin])};
+
+        has_room &= !label.value || VECTOR_PUSH(list, label);
+    }
+    for (struct label label = {0}; labels->set && label_set_next(labels->set, &label);)
+        has_room &= VECTOR_PUSH(list, label);
+    /* A program may have the same ones in any order. */
+    VECTOR_SORT(list, by_key);
+    return has_room;
+}
+
+/* `docker ps` shows only the start of an id. */
+static bool is_match(const struct label *condition, const char *value)
+{
+    enum {
+        SHORT_CONTAINER_ID = 12
+    };
+    const size_t length = strlen(condition->value);
+
+    if (length >= SHORT_CONTAINER_ID && find_builtin(condition->key) == KEY_CONTAINER)
+        return !strncmp(condition->value, value, length);
+    return !strcmp(condition->value, value);
 }
 
 static bool is_allowed(const struct label_list *conditions, const char *key, const char *value)
 {
     VECTOR_FOR_EACH (condition, conditions)
-        if (value && !strcmp(condition->key, key) && !strcmp(condition->value, value))
+        if (value && !strcmp(condition->key, key) && is_match(condition, value))
             return true;
     return false;
 }

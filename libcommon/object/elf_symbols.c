@@ -127,3 +127,23 @@ bool elf_imports(const struct object *object, const char *name)
     }
     return false;
 }
+
+bool elf_symbol_named(const struct object *object, const char *name, bool thorough, struct elf_symbol *symbol)
+{
+    for (size_t turn = 0; turn <= thorough; turn++)
+        for (struct elf_symbol_iterator symbols = elf_symbols(object, turn ? ELF_SYMTAB : ELF_DYNSYM);
+             elf_symbols_next(&symbols, symbol);)
+            if (!strcmp(symbol->name, name))
+                return true;
+    return false;
+}
+
+bool elf_dynamic_symbol_number(const struct object *object, const char *name, uint32_t *number)
+{
+    struct elf_symbol_iterator symbols = elf_symbols(object, ELF_DYNSYM);
+
+    for (*number = 0; reader_left(&symbols.entries); ++*number)
+        if (!strcmp(bytes_string_at(symbols.names, read_entry(&symbols).st_name), name))
+            return true;
+    return false;
+}

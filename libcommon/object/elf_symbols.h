@@ -35,3 +35,10 @@ size_t elf_symbol_name_length(const char *name);
 
 /* Whether the file takes `name` from some library. */
 bool elf_imports(const struct object *object, const char *name);
+
+/* Finds a symbol that the file defines: among its dynamic ones, or else in its .symtab if `thorough`. */
+bool elf_symbol_named(const struct object *object, const char *name, bool thorough,
+                      struct elf_symbol *symbol);
+
+/* Finds the number by which the file's relocations refer to `name`, whoever defines it. */
+bool elf_dynamic_symbol_number(const struct object *object, const char *name, uint32_t *number);

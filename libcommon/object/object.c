@@ -192,6 +192,31 @@ bool object_file_offset(const struct object *object, uint64_t elf_address, uint6
     return locate(object, elf_address, file_offset) > 0;
 }
 
+bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_t address, uint64_t *bias)
+{
+    const uint64_t page = (uint64_t)getpagesize();
+
+    /* A mapping takes in whole pages, and so parts of the segments next to its own. */
+    VECTOR_FOR_EACH (segment, &object->segments) {
+        const uint64_t slack = segment->p_offset % page;
+
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            file_offset - (segment->p_offset - slack) < align_up(segment->p_filesz + slack, page)) {
+            *bias = address - (file_offset - segment->p_offset + segment->p_vaddr);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool object_is_program(const struct object *object)
+{
+    uint64_t value;
+
+    return object->header.e_type == ET_EXEC || object_dynamic_entry(object, DT_DEBUG, &value) ||
+           (object_dynamic_entry(object, DT_FLAGS_1, &value) && (value & DF_1_PIE));
+}
+
 size_t object_read(const struct object *object, uint64_t elf_address, void *buffer, size_t size)
 {
     uint64_t file_offset;

@@ -67,6 +67,13 @@ const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
 bool object_elf_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address);
 bool object_file_offset(const struct object *object, uint64_t elf_address, uint64_t *file_offset);
 
+/* Finds what was added to the file's ELF addresses, given that code from `file_offset` is mapped at
+ * `address`. */
+bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_t address, uint64_t *bias);
+
+/* Whether it is a program, and not a library. */
+bool object_is_program(const struct object *object);
+
 /* Copies up to `size` bytes from `elf_address`, stopping at the end of the segment. Returns how many. */
 size_t object_read(const struct object *object, uint64_t elf_address, void *buffer, size_t size);
 

@@ -227,6 +227,41 @@ void address_space_neighbours(const struct address_space *space, uint64_t addres
     address_space_locate(space, high, false, time, above);
 }
 
+struct listing {
+    const struct address_space *space;
+    struct loaded_modules *list;
+    bool failed;
+};
+
+static void list_range(const void *node, VISIT when, void *context)
+{
+    const struct range *range = *(const struct range *const *)node;
+    struct listing *listing = context;
+    struct loaded_module loaded = {.since = range->occupant ? range->occupant->since : 0};
+
+    if ((when == postorder || when == leaf) &&
+        address_space_locate(listing->space, range->start, false, UINT64_MAX, &loaded.start) &&
+        loaded.start.module)
+        listing->failed |= !VECTOR_PUSH(listing->list, loaded);
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct loaded_module *)a)->since, ((const struct loaded_module *)b)->since);
+}
+
+struct error *address_space_list(const struct address_space *space, struct loaded_modules *list)
+{
+    struct listing listing = {.space = space, .list = list};
+
+    list->count = 0;
+    for (; space; space = space->parent)
+        twalk_r(space->tree, list_range, &listing);
+    TRY_ALLOC(!listing.failed);
+    VECTOR_SORT(list, oldest_first);
+    return NULL;
+}
+
 void address_space_visit_modules(const struct address_space *space,
                                  void (*visit)(const struct module *module))
 {

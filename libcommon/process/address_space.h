@@ -43,6 +43,17 @@ bool address_space_still_has(const struct address_space *space, const struct fra
 void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,
                               struct frame *below, struct frame *above);
 
+struct loaded_module {
+    struct frame start; /* of one of its mappings */
+    uint64_t since;
+};
+
+NAMED_VECTOR(loaded_modules, struct loaded_module);
+
+/* Lists the mappings of files that nothing has replaced, oldest first. One that was only unmapped is still
+ * among them. */
+struct error *address_space_list(const struct address_space *space, struct loaded_modules *list);
+
 /* Calls `visit` at least once for each module that address_space_locate() can give. */
 void address_space_visit_modules(const struct address_space *space,
                                  void (*visit)(const struct module *module));

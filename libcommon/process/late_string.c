@@ -12,25 +12,15 @@ static bool terminate(char *buffer, size_t size, size_t length)
 static bool read_beside(const struct frame *code, uint64_t address, char *buffer, size_t size)
 {
     const struct object *object = code->kind == FRAME_FILE ? code->module->object : NULL;
-    if (!object)
+    uint64_t bias;
+
+    if (!object || !object_load_bias(object, code->offset, code->address, &bias))
         return false;
-
-    VECTOR_FOR_EACH (text, &object->segments) {
-        const uint64_t slack = text->p_offset % (uint64_t)getpagesize();
-
-        if (text->p_type != PT_LOAD || !(text->p_flags & PF_X) ||
-            code->offset - (text->p_offset - slack) >=
-                align_up(text->p_filesz + slack, (uint64_t)getpagesize()))
-            continue;
-
-        const uint64_t elf_address =
-            code->offset - text->p_offset + text->p_vaddr + (address - code->address);
-        VECTOR_FOR_EACH (data, &object->segments)
-            if (data->p_type == PT_LOAD && !(data->p_flags & PF_W) &&
-                elf_address - data->p_vaddr < data->p_filesz)
-                return terminate(buffer, size, object_read(object, elf_address, buffer, size)) &&
-                       object_is_intact(object);
-    }
+    VECTOR_FOR_EACH (data, &object->segments)
+        if (data->p_type == PT_LOAD && !(data->p_flags & PF_W) &&
+            address - bias - data->p_vaddr < data->p_filesz)
+            return terminate(buffer, size, object_read(object, address - bias, buffer, size)) &&
+                   object_is_intact(object);
     return false;
 }
 

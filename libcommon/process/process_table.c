@@ -125,6 +125,8 @@ struct error *process_table_apply(struct process_table *table, const struct proc
     case PROCESS_MAPPED:
         TRY_ALLOC(life = running_life(table, event->pid));
         return address_space_map(life->space, &event->mapping, event->time);
+    case PROCESS_SNAPSHOT:
+        break;
     case PROCESS_EVENTS_LOST:
         MAP_FOR_EACH (slot, &table->newest_by_pid)
             end_life(slot->value, event->time);

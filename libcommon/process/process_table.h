@@ -15,6 +15,7 @@ enum process_event_kind {
     PROCESS_REPLACED, /* `pid` now belongs to a process whose events we will not get */
     PROCESS_EXECED,
     PROCESS_MAPPED,
+    PROCESS_SNAPSHOT, /* what `pid` had mapped before the events began has become known; nothing to apply */
     PROCESS_EVENTS_LOST, /* from `time` until `lost_until`, of any process */
 };
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
@@ -130,4 +131,9 @@ struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *vis
         if (threads.items[i] != pid)
             TRY(visit_through_thread(proc, threads.items[i], visit, context, &found));
     return NULL;
+}
+
+bool process_exists(uint32_t pid)
+{
+    return !kill((pid_t)pid, 0) || errno != ESRCH;
 }

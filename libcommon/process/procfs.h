@@ -35,3 +35,5 @@ typedef struct error *mapping_visitor(void *context, const struct mapping_record
 
 /* Visits the executable mappings of a process. One that is gone has none. */
 struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context);
+
+bool process_exists(uint32_t pid);

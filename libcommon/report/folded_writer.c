@@ -49,13 +49,13 @@ static void add_frame(struct text *line, const char *name)
 static void add_root(const struct report *report, const struct tally_row *row, struct text *line)
 {
     if (report->style.root != ROOT_LABELS) {
-        add_frame(line, row->label_values[0]);
+        add_frame(line, row->labels[0].value);
         return;
     }
-    for (size_t i = 0; i < report->keys->count; i++) {
+    for (size_t i = 0; i < row->label_count; i++) {
         const size_t start = begin_frame(line);
 
-        label_append(line, report->keys->items[i], row->label_values[i]);
+        label_append(line, row->labels[i].key, row->labels[i].value);
         end_frame(line, start);
     }
 }
@@ -105,4 +105,4 @@ static struct error *write_folded(const struct report *report, FILE *stream)
     return NULL;
 }
 
-const struct writer folded_writer = {.name = "folded", .extension = ".folded", .write = write_folded};
+const struct writer folded_writer = {.name = "folded", .extensions = {".folded"}, .write = write_folded};

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
+
 static void append_character(struct text *line, const uint8_t *bytes, size_t length, uint32_t code_point)
 {
     if (code_point == '"' || code_point == '\\')
@@ -43,6 +45,18 @@ void json_key(struct text *line, const char *key)
     json_separate(line);
     json_string(line, key);
     text_append(line, ":");
+}
+
+void json_number(struct text *line, const char *key, uint64_t number)
+{
+    json_key(line, key);
+    text_printf(line, "%" PRIu64, number);
+}
+
+void json_time(struct text *line, const char *key, uint64_t time)
+{
+    json_key(line, key);
+    text_printf(line, "%" PRIu64 ".%06" PRIu64, time / SECOND, time % SECOND / MICROSECOND);
 }
 
 void json_labels(struct text *line, const struct label_list *labels)

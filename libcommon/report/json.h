@@ -11,6 +11,10 @@ void json_string(struct text *line, const char *string);
 /* Starts a member of the open object, up to its colon. */
 void json_key(struct text *line, const char *key);
 
+/* Whole members: a number, and a time since 1970 that is given in nanoseconds and written in seconds. */
+void json_number(struct text *line, const char *key, uint64_t number);
+void json_time(struct text *line, const char *key, uint64_t time);
+
 /* Puts a comma there, unless the open object or array is empty so far. */
 void json_separate(struct text *line);
 

@@ -40,6 +40,13 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
 };
 
+static const struct cause label_troubles[LABEL_TROUBLE_COUNT] = {
+    [LABELS_CUT] = {"cut", "had labels cut to the limits"},
+    [LABELS_UNREADABLE] = {"unreadable", "had labels that could not be read"},
+    [LABELS_NOT_LOCATED] = {"not yet located", "came before their process's labels were located"},
+    [LABELS_FOLDED] = {"folded", "had a label folded into (other)"},
+};
+
 struct nameless {
     const struct nameless_file *file; /* NULL for code in no known file */
     uint64_t stacks;
@@ -95,6 +102,66 @@ struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer
     summary->ends[stack->user.end ?: stack->kernel.end] += value;
     TRY(add_frames(summary, symbolizer, stack->kernel, value));
     return add_frames(summary, symbolizer, stack->user, value);
+}
+
+void summary_add_troubles(struct summary *summary, uint32_t troubles, uint64_t value)
+{
+    for (size_t i = 0; troubles && i < LABEL_TROUBLE_COUNT; i++)
+        summary->label_troubles[i] += (troubles >> i & 1) * value;
+}
+
+uint64_t summary_lost(const struct summary *summary)
+{
+    uint64_t lost = 0;
+
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        lost += summary->lost[i];
+    return lost;
+}
+
+struct summary summary_since(const struct summary *summary, const struct summary *earlier)
+{
+    struct summary part = {
+        .unit = summary->unit,
+        .counts_time = summary->counts_time,
+        .events = summary->events - earlier->events,
+        .untimed = summary->untimed - earlier->untimed,
+        .sampled = summary->sampled - earlier->sampled,
+        .reported = summary->reported - earlier->reported,
+        .filtered = summary->filtered - earlier->filtered,
+        .frames = summary->frames - earlier->frames,
+        .named_frames = summary->named_frames - earlier->named_frames,
+    };
+
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        part.lost[i] = summary->lost[i] - earlier->lost[i];
+    for (size_t i = 0; i < STACK_END_COUNT; i++)
+        part.ends[i] = summary->ends[i] - earlier->ends[i];
+    for (size_t i = 0; i < LABEL_TROUBLE_COUNT; i++)
+        part.label_troubles[i] = summary->label_troubles[i] - earlier->label_troubles[i];
+    /* What BPF has seen and we have not read yet belongs to the next part. */
+    part.seen = part.reported + part.filtered + summary_lost(&part);
+    return part;
+}
+
+bool summary_next_account(const struct summary *summary, enum outcome outcome, struct account *account)
+{
+    const struct {
+        const struct cause *causes;
+        const uint64_t *amounts;
+        size_t count;
+    } tables[] = {
+        [OUTCOME_LOST] = {losses, summary->lost, LOSS_COUNT},
+        [OUTCOME_TRUNCATED] = {truncations, summary->ends, STACK_END_COUNT},
+        [OUTCOME_LABELS] = {label_troubles, summary->label_troubles, LABEL_TROUBLE_COUNT},
+    };
+
+    for (size_t i = account->next; i < tables[outcome].count; i++) {
+        *account = (struct account){tables[outcome].causes[i].name, tables[outcome].amounts[i], i + 1};
+        if (account->cause && account->amount)
+            return true;
+    }
+    return false;
 }
 
 /* Rounds so that 100% means all and 0% means none. */
@@ -157,10 +224,8 @@ static void describe_missing_names(const struct summary *summary, struct text *l
 
 void summary_describe(const struct summary *summary, struct text *line)
 {
-    uint64_t lost = 0;
+    const uint64_t lost = summary_lost(summary);
 
-    for (size_t i = 0; i < LOSS_COUNT; i++)
-        lost += summary->lost[i];
     if (summary->counts_time)
         text_printf(line, "%" PRIu64 " %s, %" PRIu64 " us, ", summary->events, summary->unit,
                     to_microseconds(summary->reported));
@@ -194,18 +259,29 @@ void summary_describe(const struct summary *summary, struct text *line)
     }
     if (summary->faults)
         text_printf(line, "; %" PRIu64 " with a value that could not be had", summary->faults);
+    for (size_t i = 0; i < LABEL_TROUBLE_COUNT; i++) {
+        if (!summary->label_troubles[i])
+            continue;
+        text_append(line, "; ");
+        append_amount(summary, summary->label_troubles[i], line);
+        text_printf(line, " %s", label_troubles[i].cure);
+    }
     describe_missing_stacks(summary, line);
     describe_missing_names(summary, line);
 }
 
-static void itemize_cause(struct text *lines, const char *prefix, const char *outcome,
-                          const struct cause *cause, uint64_t value, uint64_t whole)
+static void itemize(const struct summary *summary, enum outcome outcome, const char *prefix,
+                    struct text *lines)
 {
-    if (!value)
-        return;
-    text_printf(lines, "%s: %s, %s: %" PRIu64 " (", prefix, outcome, cause->name, value);
-    append_share(lines, value, whole);
-    text_append(lines, ")\n");
+    static const char *const names[] = {
+        [OUTCOME_LOST] = "lost", [OUTCOME_TRUNCATED] = "truncated", [OUTCOME_LABELS] = "labels"};
+
+    for (struct account account = {0}; summary_next_account(summary, outcome, &account);) {
+        text_printf(lines, "%s: %s, %s: %" PRIu64 " (", prefix, names[outcome], account.cause,
+                    account.amount);
+        append_share(lines, account.amount, outcome == OUTCOME_TRUNCATED ? summary->reported : summary->seen);
+        text_append(lines, ")\n");
+    }
 }
 
 void summary_itemize(const struct summary *summary, const char *prefix, struct text *lines)
@@ -218,8 +294,6 @@ void summary_itemize(const struct summary *summary, const char *prefix, struct t
     if (summary->mapping_overflows)
         text_printf(lines, "%s: overflows of mapping records: %" PRIu64 "\n", prefix,
                     summary->mapping_overflows);
-    for (size_t i = 0; i < LOSS_COUNT; i++)
-        itemize_cause(lines, prefix, "lost", &losses[i], summary->lost[i], summary->seen);
-    for (size_t i = STACK_WHOLE + 1; i < STACK_END_COUNT; i++)
-        itemize_cause(lines, prefix, "truncated", &truncations[i], summary->ends[i], summary->reported);
+    for (enum outcome outcome = OUTCOME_LOST; outcome <= OUTCOME_LABELS; outcome++)
+        itemize(summary, outcome, prefix, lines);
 }

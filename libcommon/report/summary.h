@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "bpf/weight.h"
+#include "labels/label_set.h"
 #include "report/numbered_stack.h"
 
 enum loss {
@@ -28,6 +29,7 @@ struct summary {
     uint64_t filtered;
     uint64_t lost[LOSS_COUNT];
     uint64_t faults; /* reported events whose expressions met a null pointer or the like */
+    uint64_t label_troubles[LABEL_TROUBLE_COUNT];
     uint64_t mapping_overflows;
     uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */
     uint64_t frames;                /* each counted as often as its stack */
@@ -41,6 +43,29 @@ void summary_deinit(struct summary *summary);
 /* Enters a stack as reported. */
 struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer,
                           const struct numbered_stack *stack, const struct weight *weight);
+
+/* Enters the troubles of a label_set, for an event that was reported or filtered out. */
+void summary_add_troubles(struct summary *summary, uint32_t troubles, uint64_t value);
+
+/* Returns what has been added since `earlier`, which is a plain copy. The result blames no file. */
+struct summary summary_since(const struct summary *summary, const struct summary *earlier);
+
+uint64_t summary_lost(const struct summary *summary);
+
+enum outcome {
+    OUTCOME_LOST,
+    OUTCOME_TRUNCATED,
+    OUTCOME_LABELS,
+};
+
+struct account {
+    const char *cause;
+    uint64_t amount;
+    size_t next;
+};
+
+/* Goes through the causes of an outcome that have come up. Start with an `account` of all zeros. */
+bool summary_next_account(const struct summary *summary, enum outcome outcome, struct account *account);
 
 /* Appends the closing line: the totals, and what would mend the largest gap. */
 void summary_describe(const struct summary *summary, struct text *line);

@@ -1,6 +1,6 @@
 #include "report/tally.h"
 
-#include "base/interner.h"
+#include "report/label_table.h"
 
 /* A row's key is these words, then its frame ids. */
 enum {
@@ -14,11 +14,10 @@ enum {
 struct tally {
     struct tally_options options;
     struct symbolizer *symbolizer;
-    struct interner strings;
-    struct interner label_sets; /* each an array of pointers into `strings` */
+    struct label_table label_table;
     struct interner rows;
     VECTOR(struct weight) weights; /* by row */
-    VECTOR(const char *) label_values;
+    struct label_list labels;
     VECTOR(uint32_t) key;
 };
 
@@ -34,11 +33,10 @@ void tally_free(struct tally *tally)
 {
     if (!tally)
         return;
-    interner_deinit(&tally->strings);
-    interner_deinit(&tally->label_sets);
+    label_table_deinit(&tally->label_table);
     interner_deinit(&tally->rows);
     free(tally->weights.items);
-    free((void *)tally->label_values.items);
+    free(tally->labels.items);
     free(tally->key.items);
     free(tally);
 }
@@ -49,44 +47,29 @@ static bool is_full(const struct tally *tally)
     return tally->weights.count >= tally->options.max_rows;
 }
 
-static struct error *number(const struct tally *tally, struct interner *interner, const void *bytes,
-                            size_t size, uint32_t *id, bool *known)
+/* The last quarter of the rows is kept for stacks, so that ids cannot cost any. */
+static enum label_room room_for_labels(const struct tally *tally)
 {
-    if (!is_full(tally))
-        TRY_ALLOC(interner_add(interner, bytes, size, id));
-    else
-        *known = *known && interner_find(interner, bytes, size, id);
-    return NULL;
-}
-
-static struct error *number_labels(struct tally *tally, struct event_labels *labels, uint32_t *id,
-                                   bool *known)
-{
-    tally->label_values.count = 0;
-    VECTOR_FOR_EACH (key, tally->options.keys) {
-        const char *value = event_label(labels, *key);
-
-        if (value)
-            TRY(number(tally, &tally->strings, value, strlen(value), id, known));
-        TRY_ALLOC(VECTOR_PUSH(&tally->label_values,
-                              value && *known ? tally->strings.entries.items[*id].bytes : NULL));
-    }
-    return number(tally, &tally->label_sets, (const void *)tally->label_values.items,
-                  tally->label_values.count * sizeof(const char *), id, known);
+    if (is_full(tally))
+        return ROOM_FOR_NONE;
+    return tally->weights.count < tally->options.max_rows / 4 * 3 ? ROOM_FOR_ALL : ROOM_FOR_FEW;
 }
 
 struct error *tally_add(struct tally *tally, struct event_labels *labels, const struct stack *stack,
-                        const struct weight *weight, bool *added)
+                        const struct weight *weight, enum tally_outcome *outcome)
 {
     const size_t length = KEY_FRAMES + stack->frames.count;
-    uint32_t row = 0;
+    struct label_number number;
+    uint32_t row;
 
     TRY_ALLOC(VECTOR_RESERVE(&tally->key, length) &&
               VECTOR_RESERVE(&tally->weights, tally->weights.count + 1));
-    uint32_t *key = tally->key.items;
+    TRY_ALLOC(event_labels_list(labels, tally->options.keys, &tally->labels));
+    TRY(label_table_number(&tally->label_table, &tally->labels, room_for_labels(tally), &number));
 
-    *added = true;
-    TRY(number_labels(tally, labels, &key[KEY_LABELS], added));
+    uint32_t *key = tally->key.items;
+    bool is_known = number.is_known;
+    key[KEY_LABELS] = number.id;
     key[KEY_KERNEL_COUNT] = (uint32_t)stack->kernel_count;
     key[KEY_KERNEL_END] = stack->kernel_end;
     key[KEY_USER_END] = stack->user_end;
@@ -96,16 +79,19 @@ struct error *tally_add(struct tally *tally, struct event_labels *labels, const 
         if (!tally->options.by_address)
             frame.address = 0;
         if (is_full(tally))
-            *added = *added && symbolizer_find(tally->symbolizer, &frame, &key[KEY_FRAMES + i]);
+            is_known = is_known && symbolizer_find(tally->symbolizer, &frame, &key[KEY_FRAMES + i]);
         else
             TRY(symbolizer_intern(tally->symbolizer, &frame, &key[KEY_FRAMES + i]));
     }
-    TRY(number(tally, &tally->rows, key, length * sizeof(*key), &row, added));
-    if (!*added)
+    *outcome = TALLY_FULL;
+    if (!is_full(tally))
+        TRY_ALLOC(interner_add(&tally->rows, key, length * sizeof(*key), &row));
+    else if (!is_known || !interner_find(&tally->rows, key, length * sizeof(*key), &row))
         return NULL;
     if (row == tally->weights.count)
         tally->weights.items[tally->weights.count++] = (struct weight){0};
     weight_add(&tally->weights.items[row], weight);
+    *outcome = number.was_folded ? TALLY_FOLDED : TALLY_ADDED;
     return NULL;
 }
 
@@ -118,9 +104,12 @@ struct tally_row tally_row(const struct tally *tally, size_t index)
 {
     const struct interned *entry = &tally->rows.entries.items[index];
     const uint32_t *key = entry->bytes, kernel_count = key[KEY_KERNEL_COUNT];
+    size_t label_count;
+    const struct label *labels = label_table_list(&tally->label_table, key[KEY_LABELS], &label_count);
 
     return (struct tally_row){
-        .label_values = (const char *const *)tally->label_sets.entries.items[key[KEY_LABELS]].bytes,
+        .labels = labels,
+        .label_count = label_count,
         .stack.kernel = {key + KEY_FRAMES, kernel_count, (enum stack_end)key[KEY_KERNEL_END]},
         .stack.user = {key + KEY_FRAMES + kernel_count,
                        entry->size / sizeof(*key) - KEY_FRAMES - kernel_count,

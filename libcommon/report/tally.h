@@ -5,13 +5,14 @@
 #include "report/numbered_stack.h"
 
 struct tally_options {
-    const struct key_list *keys; /* the labels that tell rows apart */
+    const struct key_list *keys; /* the labels that tell rows apart; NULL for all */
     bool by_address;             /* whether the same code at two addresses does too */
     size_t max_rows;
 };
 
 struct tally_row {
-    const char *const *label_values; /* one for each key; NULL where the event had none */
+    const struct label *labels; /* with keys: one for each, whose value is NULL where the event had none */
+    size_t label_count;
     struct numbered_stack stack;
     struct weight weight;
 };
@@ -24,9 +25,15 @@ struct error *tally_new(const struct tally_options *options, struct symbolizer *
 void tally_free(struct tally *tally);
 DEFINE_AUTO(tally)
 
-/* Adds `weight` to the event's row. Leaves `added` false if that needs a new row and the tally is full. */
+enum tally_outcome {
+    TALLY_ADDED,
+    TALLY_FOLDED, /* added, with "(other)" for some label's value */
+    TALLY_FULL,   /* not added, for lack of a new row */
+};
+
+/* Adds `weight` to the event's row. */
 struct error *tally_add(struct tally *tally, struct event_labels *labels, const struct stack *stack,
-                        const struct weight *weight, bool *added);
+                        const struct weight *weight, enum tally_outcome *outcome);
 
 size_t tally_row_count(const struct tally *tally);
 struct tally_row tally_row(const struct tally *tally, size_t index);

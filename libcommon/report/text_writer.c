@@ -3,11 +3,11 @@
 
 #include "report/paragraphs.h"
 
-static void add_labels(const struct report *report, const struct tally_row *row, struct text *text)
+static void add_labels(const struct tally_row *row, struct text *text)
 {
-    for (size_t i = 0; i < report->keys->count; i++) {
+    for (size_t i = 0; i < row->label_count; i++) {
         text_printf(text, "    %-16s ", "-");
-        label_append(text, report->keys->items[i], row->label_values[i]);
+        label_append(text, row->labels[i].key, row->labels[i].value);
         text_append(text, "\n");
     }
 }
@@ -17,11 +17,11 @@ static void add_root(const struct report *report, const struct tally_row *row, s
     const enum root_style style = report->style.root;
 
     if (style == ROOT_LABELS) {
-        add_labels(report, row, text);
+        add_labels(row, text);
     } else if (style != ROOT_HIDDEN) {
         text_printf(text, style == ROOT_DASHED ? "    %-16s " : "    %s", style == ROOT_DASHED ? "-" : "");
-        text_append_escaped(text, row->label_values[0]);
-        text_printf(text, style == ROOT_DASHED ? " (%s)\n" : " [%s]\n", row->label_values[1]);
+        text_append_escaped(text, row->labels[0].value);
+        text_printf(text, style == ROOT_DASHED ? " (%s)\n" : " [%s]\n", row->labels[1].value);
     }
 }
 

@@ -25,12 +25,12 @@ static struct error *sum_by_thread(const struct tally *tally, struct threads *th
     TRY_ALLOC(VECTOR_RESERVE(threads, tally_row_count(tally))); /* so that none moves */
     for (size_t i = 0; i < tally_row_count(tally); i++) {
         const struct tally_row row = tally_row(tally, i);
-        struct thread *thread = map_get(&by_labels, (uintptr_t)row.label_values);
+        struct thread *thread = map_get(&by_labels, (uintptr_t)row.labels);
 
         if (!thread) {
             thread = &threads->items[threads->count++];
             *thread = (struct thread){.top = row};
-            TRY_ALLOC(map_put(&by_labels, (uintptr_t)row.label_values, thread));
+            TRY_ALLOC(map_put(&by_labels, (uintptr_t)row.labels, thread));
         }
         weight_add(&thread->total, &row.weight);
         if (row.weight.value > thread->top.weight.value)
@@ -64,7 +64,7 @@ static int worst_first(const void *left, const void *right)
     const struct thread *a = left, *b = right;
 
     return COMPARE(b->total.value, a->total.value)
-               ?: strcmp(a->top.label_values[KEY_TID], b->top.label_values[KEY_TID]);
+               ?: strcmp(a->top.labels[KEY_TID].value, b->top.labels[KEY_TID].value);
 }
 
 static struct error *write_threads(const struct report *report, FILE *stream)
@@ -79,20 +79,20 @@ static struct error *write_threads(const struct report *report, FILE *stream)
             "SHARE", "WAITS", "MEAN_US", "MIN_US", "MAX_US", "TOP_LEAF");
     VECTOR_FOR_EACH (thread, &threads) {
         const struct weight *total = &thread->total;
-        const char *const *labels = thread->top.label_values;
+        const struct label *labels = thread->top.labels;
 
         text_clear(&name);
         text_clear(&leaf);
-        text_append_escaped(&name, labels[KEY_NAME]);
+        text_append_escaped(&name, labels[KEY_NAME].value);
         TRY(append_leaf(report, &thread->top.stack, &leaf));
-        fprintf(stream,
-                "%-7s %-7s %-15s %11" PRIu64 " %5.1f%% %8" PRIu64 " %9" PRIu64 " %9" PRIu64 " %9" PRIu64
-                " %s\n",
-                labels[KEY_PID], labels[KEY_TID], text_string(&name), to_microseconds(total->value),
-                100.0 * (double)total->value / (double)MAX(report->end - report->start, 1),
-                (uint64_t)total->events, to_microseconds(total->value / MAX(total->events, 1)),
-                to_microseconds(total->least ?: total->value), to_microseconds(total->most ?: total->value),
-                text_string(&leaf));
+        fprintf(
+            stream,
+            "%-7s %-7s %-15s %11" PRIu64 " %5.1f%% %8" PRIu64 " %9" PRIu64 " %9" PRIu64 " %9" PRIu64 " %s\n",
+            labels[KEY_PID].value, labels[KEY_TID].value, text_string(&name), to_microseconds(total->value),
+            100.0 * (double)total->value / (double)MAX(report->end - report->start, 1),
+            (uint64_t)total->events, to_microseconds(total->value / MAX(total->events, 1)),
+            to_microseconds(total->least ?: total->value), to_microseconds(total->most ?: total->value),
+            text_string(&leaf));
     }
     return NULL;
 }

@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 
-static const struct writer *const writers[] = {&text_writer, &folded_writer};
+static const struct writer *const writers[] = {&text_writer, &folded_writer, &json_writer, &pprof_writer};
 
-const char writer_names[] = "text or folded";
+const char writer_names[] = "text, folded, json or pprof";
 
 const struct writer *writer_named(const char *name)
 {
@@ -17,7 +17,8 @@ const struct writer *writer_named(const char *name)
 const struct writer *writer_for_path(const char *path)
 {
     for (size_t i = 0; i < ARRAY_SIZE(writers); i++)
-        if (writers[i]->extension && path_ends_with(path, writers[i]->extension))
-            return writers[i];
+        for (const char *const *ending = writers[i]->extensions; *ending; ending++)
+            if (path_ends_with(path, *ending))
+                return writers[i];
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "report/frame_text.h"
+#include "report/summary.h"
 #include "report/tally.h"
 
 /* With no --labels, the tally's keys are the thread's name and an id, and text shows them as bcc's tool does.
@@ -27,7 +28,9 @@ struct report_style {
 struct report {
     const struct tally *tally;
     struct symbolizer *symbolizer;
-    const struct key_list *keys;
+    const struct summary *summary; /* of the time that it covers */
+    const char *tool;
+    uint64_t period; /* the nanoseconds of CPU time that a sample stands for; or 0 */
     struct report_style style;
     uint64_t start; /* of the time that it covers, in nanoseconds since 1970 */
     uint64_t end;
@@ -36,14 +39,18 @@ struct report {
 
 struct writer {
     const char *name;
-    const char *extension; /* that chooses it in -o FILE; or NULL */
-    bool takes_header;     /* whether a tool's own lines may stand before the report */
+    const char *extensions[3]; /* that choose it in -o FILE; ends with NULL */
+    bool takes_header;         /* whether a tool's own lines may stand before the report */
+    bool has_all_labels;       /* unless --labels picks some */
+    bool is_binary;            /* so one report is all that a file can hold */
     /* Failed writes are left in the stream's error flag. */
     struct error *(*write)(const struct report *report, FILE *stream);
 };
 
 extern const struct writer text_writer;
 extern const struct writer folded_writer;
+extern const struct writer json_writer;
+extern const struct writer pprof_writer;
 
 /* A table of waits by thread. It is no --format, and needs the keys thread_name, tid and pid. */
 extern const struct writer thread_writer;

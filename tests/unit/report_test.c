@@ -41,12 +41,12 @@ static bool add(struct rig *rig, const char *thread, uint64_t leaf, uint64_t val
     struct frame frames[] = {{.kind = FRAME_KERNEL, .offset = leaf}, {.kind = FRAME_KERNEL, .offset = 1}};
     const struct stack stack = {.frames = {.items = frames, .count = 2}, .kernel_count = 2};
     struct event_header header = {.pid = 42};
-    bool added;
+    enum tally_outcome outcome;
 
     snprintf(header.thread_name, sizeof(header.thread_name), "%s", thread);
     assert_ok(tally_add(rig->tally, &(struct event_labels){.header = &header}, &stack,
-                        &(struct weight){.value = value}, &added));
-    return added;
+                        &(struct weight){.value = value}, &outcome));
+    return outcome != TALLY_FULL;
 }
 
 static void expect_report(const struct rig *rig, const struct writer *writer, const char *expected)
@@ -54,8 +54,7 @@ static void expect_report(const struct rig *rig, const struct writer *writer, co
     const struct report_style style = {.root = ROOT_DASHED,
                                        .frames = {.indent = "    ", .offset = true, .module = true},
                                        .count_indent = "        "};
-    const struct report report = {
-        .tally = rig->tally, .symbolizer = rig->symbolizer, .keys = &rig->keys, .style = style};
+    const struct report report = {.tally = rig->tally, .symbolizer = rig->symbolizer, .style = style};
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);

@@ -1,0 +1,137 @@
+#include "capture/label_reader.h"
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "labels/annex.h"
+#include "labels/otel_keys.h"
+#include "process/late_string.h"
+
+#define REREAD_INTERVAL (20 * MILLISECOND)
+#define MAX_CONTEXTS 4096 /* past this they are all forgotten, and read again as needed */
+
+struct otel_process {
+    uint64_t layout_id;
+    uint64_t read_at;
+    struct otel_keys keys;
+};
+
+struct label_reader {
+    int proc;
+    struct tracker *tracker;
+    const struct layouts *layouts;
+    bool has_cgroup;
+    struct map otel_processes; /* by pid */
+    const struct event_header *header;
+    struct label_set set;
+};
+
+struct error *label_reader_new(int proc, struct tracker *tracker, const struct layouts *layouts,
+                               bool has_cgroup, struct label_reader **result)
+{
+    TRY_ALLOC(*result = malloc(sizeof(**result)));
+    **result =
+        (struct label_reader){.proc = proc, .tracker = tracker, .layouts = layouts, .has_cgroup = has_cgroup};
+    return NULL;
+}
+
+static void forget_otel_processes(struct label_reader *reader)
+{
+    MAP_FOR_EACH (slot, &reader->otel_processes)
+        otel_keys_deinit(&((struct otel_process *)slot->value)->keys);
+    map_deinit_with_values(&reader->otel_processes);
+    reader->otel_processes = (struct map){0};
+}
+
+void label_reader_free(struct label_reader *reader)
+{
+    if (!reader)
+        return;
+    forget_otel_processes(reader);
+    label_set_deinit(&reader->set);
+    free(reader);
+}
+
+static const struct address_space *address_space_at(const struct label_reader *reader, uint64_t time)
+{
+    const struct address_space *space = NULL;
+
+    error_free(tracker_find(reader->tracker, reader->header->pid, time, &space));
+    return space;
+}
+
+/* Asked after a read, so that neither an exec nor a reused pid can slip in. */
+static bool is_same_program(const struct label_reader *reader)
+{
+    const struct address_space *then = address_space_at(reader, reader->header->time);
+
+    return then && then == address_space_at(reader, clock_now());
+}
+
+/* Only constants: other memory may have been given to the next request by now. */
+static bool reread(void *context, uint64_t address, char *buffer, size_t size)
+{
+    const struct label_reader *reader = context;
+    const uint64_t time = reader->header->time;
+
+    return late_string_from_file(address_space_at(reader, time), time, address, buffer, size + 1);
+}
+
+static struct otel_process *otel_process_for(struct label_reader *reader, uint64_t layout_id)
+{
+    struct otel_process *process = map_get(&reader->otel_processes, reader->header->pid);
+
+    if (!process) {
+        if (reader->otel_processes.count == MAX_CONTEXTS)
+            forget_otel_processes(reader);
+        process = calloc(1, sizeof(*process));
+        if (!process || !map_put(&reader->otel_processes, reader->header->pid, process)) {
+            free(process);
+            return NULL;
+        }
+    }
+    if (process->layout_id != layout_id) {
+        otel_keys_deinit(&process->keys);
+        *process = (struct otel_process){.layout_id = layout_id};
+    }
+    return process;
+}
+
+static struct bytes otel_key(void *context, uint64_t layout_id, uint8_t index)
+{
+    struct label_reader *reader = context;
+    struct otel_process *process = otel_process_for(reader, layout_id);
+
+    if (!process)
+        return (struct bytes){0};
+
+    /* A name is published before it is used, so a look that was taken after the event is not worth repeating.
+     */
+    const size_t known = process->keys.names.count;
+    if (index >= known && reader->header->time > process->read_at &&
+        (known || clock_now() - process->read_at > REREAD_INTERVAL)) {
+        process->read_at = clock_now();
+        otel_keys_read(&process->keys, reader->proc, reader->header->pid);
+        if (process->keys.names.count == known)
+            otel_keys_read(&process->keys, reader->proc, reader->header->tid);
+        if (!is_same_program(reader))
+            process->keys.names.count = known;
+    }
+    return index < process->keys.names.count ? process->keys.names.items[index] : (struct bytes){0};
+}
+
+struct error *label_reader_read(struct label_reader *reader, const struct event_header *header,
+                                struct bytes annex, const struct label_set **result)
+{
+    reader->header = header;
+    label_set_clear(&reader->set);
+    *result = &reader->set;
+
+    const bool was_located =
+        annex_decode(annex, reader->has_cgroup, &(struct annex_help){reread, otel_key, reader}, &reader->set);
+    /* Looking it up brings the layouts up to the event's time. */
+    if (!was_located && reader->layouts && address_space_at(reader, header->time) &&
+        layouts_has_labels(reader->layouts, header->pid))
+        reader->set.troubles |= 1U << LABELS_NOT_LOCATED;
+    TRY_ALLOC(!reader->set.pairs.failed);
+    return NULL;
+}

@@ -1,0 +1,186 @@
+#include "capture/layouts.h"
+
+#include <bpf/bpf.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "capture/loader.h"
+#include "labels/publisher.h"
+
+#define MAX_PROCESSES 32768
+#define PRUNE_INTERVAL (2 * SECOND)
+
+struct layouts {
+    int table;
+    struct bpf_link *links[2];
+    struct text *warnings;
+    struct map publishers;  /* by module */
+    struct map with_labels; /* a set of pids */
+    struct map changed;     /* another */
+    struct loaded_modules loaded;
+    uint64_t pruned_at;
+};
+
+static const char *const programs[] = {"inherit_layout", "drop_layout"};
+
+void layouts_configure(struct bpf_object *bpf, bool is_wanted)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+        bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, programs[i]), is_wanted);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "layouts"), is_wanted ? MAX_PROCESSES : 1);
+}
+
+struct error *layouts_new(const struct bpf_object *bpf, struct text *warnings, struct layouts **result)
+{
+    AUTO(layouts) struct layouts *layouts = malloc(sizeof(*layouts));
+
+    TRY_ALLOC(layouts);
+    *layouts =
+        (struct layouts){.table = bpf_object__find_map_fd_by_name(bpf, "layouts"), .warnings = warnings};
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+        TRY(loader_attach(bpf_object__find_program_by_name(bpf, programs[i]), &layouts->links[i]));
+    *result = TAKE(layouts);
+    return NULL;
+}
+
+void layouts_free(struct layouts *layouts)
+{
+    if (!layouts)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(layouts->links); i++)
+        bpf_link__destroy(layouts->links[i]);
+    map_deinit_with_values(&layouts->publishers);
+    map_deinit(&layouts->with_labels);
+    map_deinit(&layouts->changed);
+    free(layouts->loaded.items);
+    free(layouts);
+}
+
+/* Leaves `result` NULL for a file that we do not hold. */
+static struct error *study(struct layouts *layouts, const struct module *module,
+                           const struct publisher **result)
+{
+    if ((*result = map_get(&layouts->publishers, (uintptr_t)module)) || !module || !module->object)
+        return NULL;
+
+    AUTO_FREE struct publisher *publisher = malloc(sizeof(*publisher));
+    TRY_ALLOC(publisher && map_put(&layouts->publishers, (uintptr_t)module, publisher));
+    *publisher = publisher_study(module->object, module->name, layouts->warnings);
+    *result = TAKE(publisher);
+    return NULL;
+}
+
+bool layouts_has_labels(const struct layouts *layouts, uint32_t pid)
+{
+    return map_get(&layouts->with_labels, pid);
+}
+
+static struct error *on_event(void *context, const struct process_event *event)
+{
+    struct layouts *layouts = context;
+    const struct publisher *publisher = NULL;
+    const uint32_t pid = event->pid;
+
+    if (event->kind == PROCESS_MAPPED)
+        TRY(study(layouts, event->mapping.module, &publisher));
+    else if (event->kind != PROCESS_SNAPSHOT)
+        map_remove(&layouts->with_labels, pid);
+    if ((publisher && publisher_has_labels(publisher)) ||
+        (event->kind == PROCESS_FORKED && layouts_has_labels(layouts, event->parent)))
+        TRY_ALLOC(map_put(&layouts->with_labels, pid, layouts));
+    if (event->kind == PROCESS_SNAPSHOT ||
+        (layouts_has_labels(layouts, pid) && (publisher || event->kind == PROCESS_FORKED)))
+        TRY_ALLOC(map_put(&layouts->changed, pid, layouts));
+    return NULL;
+}
+
+struct process_listener layouts_listener(struct layouts *layouts)
+{
+    return (struct process_listener){on_event, layouts};
+}
+
+static struct error *work_out(struct layouts *layouts, const struct address_space *space,
+                              struct process_layout *layout, bool *has_labels)
+{
+    bool has_other_abi = false;
+
+    TRY(address_space_list(space, &layouts->loaded));
+    VECTOR_FOR_EACH (loaded, &layouts->loaded) {
+        const struct frame *start = &loaded->start;
+        const struct publisher *publisher;
+        uint64_t bias;
+
+        TRY(study(layouts, start->module, &publisher));
+        if (!publisher || !start->module->object ||
+            !object_load_bias(start->module->object, start->offset, start->address, &bias))
+            continue;
+        publisher_apply(publisher, bias, layout);
+        has_other_abi |= publisher->has_other_abi;
+    }
+    if (has_other_abi)
+        layout->custom_labels.model = TLS_ABSENT;
+    *has_labels = layout->custom_labels.model || layout->otel_context.model || layout->go.offset;
+    return NULL;
+}
+
+/*
+ * BPF deletes a process's entry at exec, and when its pid is reused. So an entry is made first, then the
+ * mappings are looked at, and the entry is filled in only if it is still there: one program's layout never
+ * goes to another.
+ */
+static struct error *update_one(struct layouts *layouts, struct tracker *tracker, uint32_t pid)
+{
+    struct process_layout layout = {0};
+    const struct address_space *space;
+    bool has_labels;
+
+    bpf_map_update_elem(layouts->table, &pid, &layout, BPF_NOEXIST);
+    bpf_map_lookup_elem(layouts->table, &pid, &layout);
+    layout = (struct process_layout){.id = layout.id ?: clock_now()};
+    TRY(tracker_find(tracker, pid, clock_now(), &space));
+    TRY(work_out(layouts, space, &layout, &has_labels));
+    if (has_labels) {
+        bpf_map_update_elem(layouts->table, &pid, &layout, BPF_EXIST);
+        TRY_ALLOC(map_put(&layouts->with_labels, pid, layouts));
+    } else {
+        bpf_map_delete_elem(layouts->table, &pid);
+        map_remove(&layouts->with_labels, pid);
+    }
+    return NULL;
+}
+
+static struct error *prune(struct layouts *layouts)
+{
+    AUTO_VECTOR struct pid_list gone = {0};
+
+    MAP_FOR_EACH (slot, &layouts->with_labels)
+        if (!process_exists((uint32_t)slot->key))
+            TRY_ALLOC(VECTOR_PUSH(&gone, (uint32_t)slot->key));
+    VECTOR_FOR_EACH (pid, &gone) {
+        bpf_map_delete_elem(layouts->table, pid);
+        map_remove(&layouts->with_labels, *pid);
+    }
+    return NULL;
+}
+
+struct error *layouts_update(struct layouts *layouts, struct tracker *tracker)
+{
+    TRY(tracker_catch_up(tracker));
+    /* Looking at one process brings news of others. Two rounds, so that a fork storm cannot keep us here. */
+    for (int round = 0; round < 2 && layouts->changed.count; round++) {
+        SCOPED(map) struct map changed = layouts->changed;
+
+        layouts->changed = (struct map){0};
+        MAP_FOR_EACH (slot, &changed)
+            TRY(update_one(layouts, tracker, (uint32_t)slot->key));
+    }
+    if (clock_now() - layouts->pruned_at < PRUNE_INTERVAL)
+        return NULL;
+    layouts->pruned_at = clock_now();
+    return prune(layouts);
+}
+
+bool layouts_has_work(const struct layouts *layouts)
+{
+    return layouts->changed.count;
+}

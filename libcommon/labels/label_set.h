@@ -1,0 +1,48 @@
+/* The labels that came in one event's annex, with their limits applied and their ids in one spelling. */
+#pragma once
+
+#include "base/reader.h"
+#include "base/text.h"
+
+/* What can keep an event from having all of its labels. */
+enum label_trouble {
+    LABELS_CUT,
+    LABELS_UNREADABLE,
+    LABELS_NOT_LOCATED,
+    LABELS_FOLDED,
+    LABEL_TROUBLE_COUNT,
+};
+
+/* All zeros is an empty set. */
+struct label_set {
+    struct text pairs;  /* a key and its value, each with a NUL; and so on */
+    uint32_t own_count; /* of the application's */
+    uint32_t troubles;  /* a bit for each */
+};
+
+struct label {
+    const char *key;
+    const char *value; /* as the traced program had it, so not yet safe to print */
+};
+
+void label_set_deinit(struct label_set *set);
+void label_set_clear(struct label_set *set);
+void label_set_assign(struct label_set *set, const struct label_set *other);
+
+/* Goes from one label to the next. Start with a `label` of all zeros. */
+bool label_set_next(const struct label_set *set, struct label *label);
+
+/* Returns the value under `key`, or NULL. */
+const char *label_set_find(const struct label_set *set, const char *key);
+
+/* Adds one of ours. */
+void label_set_add_builtin(struct label_set *set, const char *key, struct bytes value);
+
+/* Bytes from a program. If they are only the start of something, they may end inside a character. */
+struct label_text {
+    struct bytes bytes;
+    bool is_cut;
+};
+
+/* Adds one of the application's, unless the set has that key or is full. */
+void label_set_add(struct label_set *set, struct label_text key, struct label_text value);

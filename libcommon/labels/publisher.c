@@ -1,0 +1,108 @@
+#include "labels/publisher.h"
+
+#include "object/elf_symbols.h"
+#include "object/go_image.h"
+#include "object/go_version.h"
+#include "object/tls.h"
+
+#define CUSTOM_LABELS "custom_labels_current_set"
+
+/* Where runtime.g has its labels, up to and including each release. */
+static const struct {
+    uint32_t last_minor;
+    struct go_label_layout layout;
+} go_releases[] = {
+    {15, {0, false}},  {16, {344, true}},  {20, {360, true}},  {22, {344, true}},
+    {23, {352, true}}, {24, {352, false}}, {25, {344, false}}, {26, {352, false}},
+};
+
+static void start_warning(const char *name, struct text *warnings)
+{
+    text_append(warnings, "no labels are read from ");
+    text_append_escaped(warnings, name);
+}
+
+static struct go_label_layout study_go(const struct object *object, const char *name, struct text *warnings)
+{
+    const struct go_version version = go_version_of(object);
+    size_t i = 0;
+
+    while (i < ARRAY_SIZE(go_releases) && version.minor > go_releases[i].last_minor)
+        i++;
+    if (i < ARRAY_SIZE(go_releases) && go_releases[i].layout.offset)
+        return go_releases[i].layout;
+    start_warning(name, warnings);
+    text_append(warnings, ": it was built with ");
+    text_append_escaped(warnings, *version.text ? version.text : "an unknown version of Go");
+    text_printf(warnings, ", and only Go 1.%u to 1.%u are known\n", go_releases[0].last_minor + 1,
+                go_releases[ARRAY_SIZE(go_releases) - 1].last_minor);
+    return (struct go_label_layout){0};
+}
+
+static bool has_other_abi(const struct object *object, const char *name, struct text *warnings)
+{
+    const bool thorough = object_is_program(object);
+    struct elf_symbol symbol;
+    uint32_t version = 0;
+
+    /* Whoever defines the version defines the variable too, whatever that version calls it. */
+    if (!object_segment(object, PT_TLS))
+        return false;
+    if (elf_symbol_named(object, "custom_labels_abi_version", thorough, &symbol)) {
+        object_read(object, symbol.value, &version, sizeof(version));
+        if (version == 1)
+            return false;
+        start_warning(name, warnings);
+        text_printf(warnings, ": its custom labels have ABI version %u, and only version 1 is known\n",
+                    version);
+        return true;
+    }
+    if (!elf_symbol_named(object, CUSTOM_LABELS, thorough, &symbol))
+        return false;
+    start_warning(name, warnings);
+    text_append(warnings, ": it does not export custom_labels_abi_version\n");
+    return true;
+}
+
+static bool is_musl_program(const struct object *object)
+{
+    const GElf_Phdr *loader = object_segment(object, PT_INTERP);
+
+    return loader &&
+           strstr(bytes_string_at(object_range(object, loader->p_offset, loader->p_filesz), 0), "ld-musl");
+}
+
+struct publisher publisher_study(const struct object *object, const char *name, struct text *warnings)
+{
+    return (struct publisher){
+        .custom_labels = tls_route_to(object, CUSTOM_LABELS),
+        .otel_context = tls_route_to(object, "otel_thread_ctx_v1"),
+        .go = object_is_go(object) ? study_go(object, name, warnings) : (struct go_label_layout){0},
+        .has_other_abi = has_other_abi(object, name, warnings),
+        .is_musl_program = is_musl_program(object),
+    };
+}
+
+bool publisher_has_labels(const struct publisher *publisher)
+{
+    return (publisher->custom_labels.model && !publisher->has_other_abi) || publisher->otel_context.model ||
+           publisher->go.offset;
+}
+
+/* A program's own variable overrides any library's. Among libraries the last to be applied counts. */
+static void apply_route(const struct tls_route *route, uint64_t bias, struct tls_route *chosen)
+{
+    if (route->model && chosen->model != TLS_FIXED) {
+        *chosen = *route;
+        chosen->slot += bias;
+    }
+}
+
+void publisher_apply(const struct publisher *publisher, uint64_t bias, struct process_layout *layout)
+{
+    apply_route(&publisher->custom_labels, bias, &layout->custom_labels);
+    apply_route(&publisher->otel_context, bias, &layout->otel_context);
+    if (publisher->go.offset)
+        layout->go = publisher->go;
+    layout->is_musl |= publisher->is_musl_program;
+}

@@ -1,0 +1,12 @@
+/* Works out, from one file, how a thread-local variable is reached. */
+#pragma once
+
+#include "bpf/process_layout.h"
+#include "object/object.h"
+
+/*
+ * A program's own variable lies at a fixed place. Otherwise the way is that of the file's own code, by a
+ * relocation; its slot is then an ELF address. The file need not define the variable. If it does not use it
+ * either, the model is TLS_ABSENT.
+ */
+struct tls_route tls_route_to(const struct object *object, const char *name);

@@ -1,0 +1,78 @@
+#include "object/elf_symbols.h"
+#include "object/tls.h"
+
+/* The program's block ends at the thread pointer, less what it takes to keep its start aligned as in the
+ * file. */
+static struct tls_route route_in_program(const GElf_Phdr *segment, uint64_t value)
+{
+    const uint64_t padding = -(segment->p_vaddr + segment->p_memsz) & (MAX(segment->p_align, 1) - 1);
+
+    return (struct tls_route){.model = TLS_FIXED, .offset = (int64_t)(value - segment->p_memsz - padding)};
+}
+
+/* A variable that cannot be overridden is relocated without its name. `own` is NULL unless the file defines
+ * it. */
+static struct tls_route route_by(const Elf64_Rela *relocation, uint32_t number, const struct elf_symbol *own)
+{
+    const bool is_named = number && ELF64_R_SYM(relocation->r_info) == number;
+    const bool is_own_block = own && !ELF64_R_SYM(relocation->r_info);
+    const bool is_it =
+        is_named ? !relocation->r_addend : is_own_block && (uint64_t)relocation->r_addend == own->value;
+    struct tls_route route = {.slot = relocation->r_offset, .offset = own ? (int64_t)own->value : 0};
+
+    switch (ELF64_R_TYPE(relocation->r_info)) {
+    case R_X86_64_TPOFF64:
+        route.model = is_it ? TLS_OFFSET_IN_SLOT : TLS_ABSENT;
+        break;
+    case R_X86_64_TLSDESC:
+        route.model = is_it ? TLS_DESCRIPTOR : TLS_ABSENT;
+        break;
+    case R_X86_64_DTPMOD64:
+        route.model = is_named ? TLS_INDEX_IN_SLOT : is_own_block ? TLS_MODULE_IN_SLOT : TLS_ABSENT;
+        break;
+    default:
+        break;
+    }
+    return route;
+}
+
+static void try_relocations(const struct object *object, int64_t table_tag, int64_t size_tag, uint32_t number,
+                            const struct elf_symbol *own, struct tls_route *best)
+{
+    uint64_t table, size;
+
+    if (!object_dynamic_entry(object, table_tag, &table) || !object_dynamic_entry(object, size_tag, &size))
+        return;
+    for (struct reader reader = reader_at(object_loaded_range(object, table, size), 0);
+         reader_left(&reader);) {
+        Elf64_Rela relocation;
+
+        reader_copy(&reader, &relocation, sizeof(relocation));
+        const struct tls_route route = route_by(&relocation, number, own);
+        /* The models are in order of how little they assume. */
+        if (route.model && (!best->model || route.model < best->model))
+            *best = route;
+    }
+}
+
+struct tls_route tls_route_to(const struct object *object, const char *name)
+{
+    const GElf_Phdr *segment = object_segment(object, PT_TLS);
+    const bool is_program = object_is_program(object);
+    struct tls_route route = {0};
+    struct elf_symbol symbol;
+    uint32_t number;
+
+    if (object->header.e_machine != EM_X86_64 || object->header.e_ident[EI_CLASS] != ELFCLASS64)
+        return route;
+
+    const bool is_own =
+        segment && elf_symbol_named(object, name, is_program, &symbol) && symbol.type == STT_TLS;
+    if (is_own && is_program)
+        return route_in_program(segment, symbol.value);
+    if (elf_dynamic_symbol_number(object, name, &number)) {
+        try_relocations(object, DT_RELA, DT_RELASZ, number, is_own ? &symbol : NULL, &route);
+        try_relocations(object, DT_JMPREL, DT_PLTRELSZ, number, is_own ? &symbol : NULL, &route);
+    }
+    return route;
+}
