@@ -1,0 +1,111 @@
+#!/usr/bin/env bats
+# Every wait is accounted for: on-CPU plus off-CPU time is the thread's life in the window.
+
+load helpers/common
+load helpers/offcputime
+
+# Prints each thread's name and its time on a CPU so far, in microseconds.
+cpu_times() {
+    local task name nanoseconds
+    for task in /proc/"$1"/task/*; do
+        read -r name <"$task/comm"
+        read -r nanoseconds _ <"$task/schedstat"
+        echo "$name $((nanoseconds / 1000))"
+    done
+}
+
+@test "each thread of a command adds up to its life, with sampled stacks and a hot path in the kernel" {
+    account -- "$FIXTURES/service" 600
+    expect_service_measured
+    expect_line log ' 0 lost.*; stacks were sampled for .*--exact'
+    expect_line log '^offcputime: counted in the kernel: [1-9]'
+    expect_no_stack "$TRUNCATED"
+    expect_no_stack '(bpf_|__bpf_|__traceiter_)[^;]*'
+    expect_stack '^napper' 'nap_often;...;do_nanosleep;schedule'
+}
+
+# bats test_tags=host
+@test "--exact adds up too, and samples nothing" {
+    account --exact -- "$FIXTURES/service" 400
+    expect_service_measured
+    expect_no_line log 'were sampled'
+}
+
+@test "a stuck thread, a napper, a sleep(2) loop and a lock convoy each fill the window" {
+    local name before after window began=${EPOCHREALTIME/./}
+    start_service
+    cpu_times $SERVICE >before
+    account -p $SERVICE 3
+    cpu_times $SERVICE >after
+
+    window=$(samples '^stuck')
+    expect_between 3000000 $((${EPOCHREALTIME/./} - began)) "$window"
+    while read -r name before after; do
+        expect_between $((window * 98 / 100 - (after - before))) $((window * 1001 / 1000)) "$(samples "^$name")"
+    done < <(join <(sort before) <(sort after))
+
+    expect_every '^stuck' "$THREAD;run_worker;timed;deadlock;...;[^;]*pthread_mutex_lock;...;futex_wait"
+    expect_every '^service' "$MAIN;wait_at_gate"
+    expect_every '^sleeper' "$THREAD;run_worker;timed;sleep_long"
+    expect_every '^napper' "$THREAD;run_worker;timed;nap_often"
+    expect_every '^convoy\d' "$THREAD;run_worker;timed;join_convoy"
+    expect_stack 'join_convoy;...;[^;]*pthread_mutex_lock'
+}
+
+# bats test_tags=host
+@test "the threads that it sweeps up are not woken" {
+    local status
+    start_service
+    status=/proc/$SERVICE/task/$(tid_of $SERVICE stuck)/status
+    grep ctxt_switches "$status" >before
+    start_tool offcputime -f -p $SERVICE
+    finish_tool INT
+    expect_stack '^stuck;...;deadlock'
+    expect_equal "$(<before)" "$(grep ctxt_switches "$status")"
+}
+
+@test "a goroutine that is blocked throughout has its whole stack" {
+    start_gated target "$FIXTURES/go/plain-stripped" stuck
+    account -p $! 1
+    expect_every 'main\.stuck' '^[^;]+;...;runtime\.main;main\.main;main\.stuck;...;syscall\.read'
+    (($(samples 'main\.stuck') >= 980000))
+    expect_no_stack "$TRUNCATED"
+}
+
+# bats test_tags=host
+@test "a target that exits in mid-run ends it, and keeps its data" {
+    start_service
+    start_tool offcputime -f -v -p $SERVICE 1000
+    sleep 0.1
+    open_gate target
+    finish_tool
+    (($(samples "^stuck;...;timed;deadlock") >= 100000))
+    (($(samples "$MAIN;wait_at_gate") >= 100000))
+    expect_balanced_counters
+}
+
+# bats test_tags=host
+@test "a stopped process is off its CPU for the whole window" {
+    start_service
+    kill -STOP $SERVICE
+    wait_until grep -q '^State:.T' "/proc/$SERVICE/task/$(tid_of $SERVICE napper)/status"
+    start_tool offcputime --summary -p $SERVICE
+    finish_tool TERM
+    expect_equal '100.0% 1' "$(cell napper SHARE) $(cell napper WAITS)"
+}
+
+# bats test_tags=host
+@test "sampling is fair to both halves of a rhythm, and takes every long wait" {
+    local name total
+    account -- "$FIXTURES/waits" periodic
+    expect_line log 'stacks were sampled'
+
+    # There are about 800 samples, so a share deviates by 1.6% of the total.
+    total=$(samples periodic)
+    for name in brief longer; do
+        expect_between $((-total * 8 / 100)) $((total * 8 / 100)) $(($(samples "periodic;$name") - $(measured $name)))
+    done
+    # Had these 20 been sampled, their total would deviate by about 20%.
+    expect_between $(($(measured rare) * 95 / 100)) $(($(measured rare) * 105 / 100)) \
+        "$(samples 'periodic;rare')"
+}
