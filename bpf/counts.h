@@ -165,6 +165,7 @@ static __always_inline __u64 charge_stacks(struct stack_source source, void *wor
     }
     if (!anchor) {
         record->charge.weight = charge->weight;
+        record->charge.owner = (__u64)task;
         record->charge.kind = charge->wants_anchor ? CHARGE_AND_KEEP : CHARGE_STACK;
         anchor = send_with_annex(workspace, record, seal_stacks(source, slot), charge->weight.value)
                      ? ANCHOR_KEPT

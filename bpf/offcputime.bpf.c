@@ -23,7 +23,7 @@ static __always_inline struct thread *begin_wait(struct task_struct *task, __u32
 
     if (!thread)
         return NULL;
-    thread->tid = task_tid(task);
+    thread->switches = switches_of(task);
     thread->state = classify(task_state);
     thread->former_name_count = 0;
     thread->since = thread->began = thread->state ? now : 0;
@@ -38,8 +38,8 @@ static __always_inline void end_wait(struct task_struct *task, __u64 now)
     if (!since)
         return;
 
-    struct charge charge = {.weight = weigh(thread, since, now > since ? now : since, true),
-                            .state = thread->state};
+    const __u64 until = now > since && is_same_wait(thread, task) ? now : since;
+    struct charge charge = {.weight = weigh(thread, since, until, true), .state = thread->state};
     if (wait_settings.at_switch_out) {
         charge_later(thread, __sync_lock_test_and_set(&thread->anchor, NO_ANCHOR), charge.state,
                      &charge.weight);
@@ -71,7 +71,7 @@ static __always_inline void forget_thread(struct task_struct *task)
     const struct thread *thread = known_thread(task);
 
     if (thread && thread->has_kept)
-        send(&(struct charge_record){.header.tid = thread->tid, .kind = CHARGE_THREAD_ENDED},
+        send(&(struct charge_record){.kind = CHARGE_THREAD_ENDED, .owner = thread->task},
              sizeof(struct charge_record), 0);
 }
 
@@ -173,7 +173,7 @@ int on_rename(const __u64 *arguments)
     __u64 index = thread->former_name_count;
     OPAQUE(index);
     thread->has_new_labels = true;
-    if (thread->since && index < MAX_FORMER_NAMES && !wait_settings.at_switch_out) {
+    if (thread->since && index < MAX_FORMER_NAMES) {
         bpf_probe_read_kernel(thread->former_names[index].name, NAME_SIZE - 1, task->comm);
         thread->former_names[index].until = bpf_ktime_get_ns();
         thread->former_name_count++;

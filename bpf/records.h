@@ -153,6 +153,7 @@ struct charge_record {
     struct event_header header;
     struct weight weight;
     enum charge_kind kind;
+    __u64 owner; /* of a kept event: stands for the thread, whose id may change at an exec */
 };
 
 /* Followed by `user.size` bytes: those of the stack, or a frame chain. */

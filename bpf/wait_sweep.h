@@ -10,7 +10,7 @@
 static __always_inline void note_wait(struct stack_source source, struct task_struct *task)
 {
     const __u32 task_state = task->__state;
-    const __u64 switches = task->nvcsw + task->nivcsw;
+    const __u64 switches = switches_of(task);
 
     if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) || task_state & TASK_DEAD || !classify(task_state))
         return;
@@ -20,11 +20,11 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
         return;
 
     void *workspace = wait_settings.at_switch_out ? begin_record(source, task) : NULL;
-    if (workspace && switches != *(volatile __u64 *)&task->nvcsw + *(volatile __u64 *)&task->nivcsw) {
+    if (workspace && switches != switches_of(task)) {
         workspace_release(workspace);
         return;
     }
-    thread->tid = task_tid(task);
+    thread->switches = switches;
     thread->state = classify(task_state);
     if (wait_settings.at_switch_out) {
         thread->has_kept = true;
@@ -46,7 +46,7 @@ static __always_inline void charge_wait_so_far(struct stack_source source, struc
     /* A former name's stack would push out the one that is kept for a balance. */
     if (is_over || (since && thread->has_new_labels))
         settle_balances(thread);
-    if (!since || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
+    if (!since || !is_same_wait(thread, task) || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
         (!is_over && length_so_far(thread, now) < wait_settings.filter.shortest))
         return;
 

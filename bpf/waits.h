@@ -18,7 +18,8 @@ struct balance {
 };
 
 struct thread {
-    __u32 tid;
+    __u64 task;
+    __u64 switches; /* that the task had made when the present wait began */
     enum wait_state state;
     __u64 began;  /* the present wait */
     __u64 since;  /* it is accounted for up to here; 0 if there is none. Whoever swaps this has that time. */
@@ -58,7 +59,20 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
 
     if (!thread)
         count(COUNTER_UNTIMED, 1);
+    else
+        thread->task = (__u64)task;
     return thread;
+}
+
+static __always_inline __u64 switches_of(const struct task_struct *task)
+{
+    return *(const volatile __u64 *)&task->nvcsw + *(const volatile __u64 *)&task->nivcsw;
+}
+
+/* False if the thread has run unseen since its wait began, as it can while it is out of the target cgroup. */
+static __always_inline bool is_same_wait(const struct thread *thread, const struct task_struct *task)
+{
+    return thread->switches == switches_of(task);
 }
 
 /* Returns NOT_WAITING for a state that the user has not asked for. An idle kernel thread adds nothing to the
@@ -108,7 +122,7 @@ static __always_inline void charge_later(const struct thread *thread, __u64 anch
                                          const struct weight *weight)
 {
     struct charge_record record = {
-        .header = {.tid = thread->tid, .state = state}, .weight = *weight, .kind = CHARGE_KEPT};
+        .header.state = state, .weight = *weight, .kind = CHARGE_KEPT, .owner = thread->task};
 
     charge_anchor(anchor, &record);
 }
@@ -128,8 +142,8 @@ __noinline __u64 charge_former_names(const struct thread *thread, __u64 since, _
 
     for (__u32 i = 0; thread && i < MAX_FORMER_NAMES && i < thread->former_name_count; i++) {
         const __u64 until = within_window(thread->former_names[i].until);
-        struct charge_record record = {.header = {.tid = thread->tid, .state = thread->state},
-                                       .kind = CHARGE_KEPT_RENAMED};
+        struct charge_record record = {
+            .header.state = thread->state, .kind = CHARGE_KEPT_RENAMED, .owner = thread->task};
 
         if (until <= since + done)
             continue;

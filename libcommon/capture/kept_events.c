@@ -1,8 +1,9 @@
 #include "capture/kept_events.h"
 
-static uint64_t key_for(uint32_t tid, enum wait_state state)
+/* Owners are the addresses of large structures, so these never clash. */
+static uint64_t key_for(uint64_t owner, enum wait_state state)
 {
-    return (uint64_t)tid * WAIT_STATE_COUNT + state;
+    return owner + state;
 }
 
 void kept_events_deinit(struct kept_events *kept)
@@ -12,10 +13,10 @@ void kept_events_deinit(struct kept_events *kept)
     map_deinit_with_values(&kept->by_thread_and_state);
 }
 
-struct error *kept_events_put(struct kept_events *kept, const struct event_labels *labels,
+struct error *kept_events_put(struct kept_events *kept, uint64_t owner, const struct event_labels *labels,
                               const struct stack *stack)
 {
-    const uint64_t key = key_for(labels->header->tid, labels->header->state);
+    const uint64_t key = key_for(owner, labels->header->state);
     struct saved_event *saved = map_get(&kept->by_thread_and_state, key);
 
     if (!saved) {
@@ -27,15 +28,15 @@ struct error *kept_events_put(struct kept_events *kept, const struct event_label
     return saved_event_set(saved, labels, stack);
 }
 
-const struct saved_event *kept_events_get(const struct kept_events *kept, const struct event_header *header)
+const struct saved_event *kept_events_get(const struct kept_events *kept, const struct charge_record *charge)
 {
-    return map_get(&kept->by_thread_and_state, key_for(header->tid, header->state));
+    return map_get(&kept->by_thread_and_state, key_for(charge->owner, charge->header.state));
 }
 
-void kept_events_forget(struct kept_events *kept, uint32_t tid)
+void kept_events_forget(struct kept_events *kept, uint64_t owner)
 {
     for (enum wait_state state = NOT_WAITING; state < WAIT_STATE_COUNT; state++) {
-        AUTO_FREE struct saved_event *saved = map_remove(&kept->by_thread_and_state, key_for(tid, state));
+        AUTO_FREE struct saved_event *saved = map_remove(&kept->by_thread_and_state, key_for(owner, state));
 
         if (saved)
             saved_event_deinit(saved);

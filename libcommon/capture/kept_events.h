@@ -12,10 +12,10 @@ struct kept_events {
 
 void kept_events_deinit(struct kept_events *kept);
 
-struct error *kept_events_put(struct kept_events *kept, const struct event_labels *labels,
+struct error *kept_events_put(struct kept_events *kept, uint64_t owner, const struct event_labels *labels,
                               const struct stack *stack);
 
-/* Returns the one with this header's thread and state, or NULL. */
-const struct saved_event *kept_events_get(const struct kept_events *kept, const struct event_header *header);
+/* Returns the one with this record's owner and state, or NULL. */
+const struct saved_event *kept_events_get(const struct kept_events *kept, const struct charge_record *charge);
 
-void kept_events_forget(struct kept_events *kept, uint32_t tid);
+void kept_events_forget(struct kept_events *kept, uint64_t owner);

@@ -46,13 +46,13 @@ static struct error *add_stack_record(struct gathering *gathering, struct bytes 
     if (gathering->cells)
         TRY(count_cells_learn(gathering->cells, record, &labels, stack, &gathering->steps));
     if (record->charge.kind == CHARGE_AND_KEEP)
-        TRY(kept_events_put(&gathering->kept, &labels, stack));
+        TRY(kept_events_put(&gathering->kept, record->charge.owner, &labels, stack));
     return add(gathering, &labels, stack, &record->charge.weight);
 }
 
 static struct error *add_to_kept(struct gathering *gathering, const struct charge_record *charge)
 {
-    const struct saved_event *kept = kept_events_get(&gathering->kept, &charge->header);
+    const struct saved_event *kept = kept_events_get(&gathering->kept, charge);
 
     if (!kept)
         return error_new("BPF added to a stack that it had not sent");
@@ -78,7 +78,7 @@ static struct error *on_record(void *context, struct bytes bytes)
         return error_new("BPF sent a record of only %zu bytes", bytes.size);
     if (charge->kind != CHARGE_THREAD_ENDED)
         return add_to_kept(gathering, charge);
-    kept_events_forget(&gathering->kept, charge->header.tid);
+    kept_events_forget(&gathering->kept, charge->owner);
     return NULL;
 }
 

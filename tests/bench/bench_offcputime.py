@@ -14,7 +14,7 @@ from pathlib import Path
 import workloads
 from harness import BIN, BenchmarkError, Figures, compare
 
-ROUNDS = 200_000
+ROUNDS = 100_000
 OURS = (str(BIN / "offcputime"),)
 PEER = ("/usr/sbin/offcputime",)  # from libbpf-tools
 

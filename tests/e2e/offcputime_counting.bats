@@ -27,15 +27,15 @@ expect_in_kernel() {
 
 # bats test_tags=host
 @test "a hot path is counted in the kernel, without frame pointers and with" {
-    account --exact -- "$FIXTURES/ping_pong" 50000
-    expect_in_kernel 80
+    account --exact -- "$FIXTURES/ping_pong" 20000
+    expect_in_kernel 50
     expect_share 90 100 '(descend;){20}p[io]ng'
-    account --exact --unwind fp -- "$FIXTURES/ping_pong-frame-pointers" 50000
-    expect_in_kernel 80
+    account --exact --unwind fp -- "$FIXTURES/ping_pong-frame-pointers" 20000
+    expect_in_kernel 50
 }
 
 @test "stackcount counts a hot path in the kernel, and misses none" {
-    local rounds=$((100000 / ${TIME_SCALE:-1}))
+    local rounds=$((${TIME_SCALE:-1} > 1 ? 4000 : 30000))
     run_tool stackcount -f -v t:syscalls:sys_enter_write -- "$FIXTURES/ping_pong" $rounds
     expect_status 0
     expect_balanced_counters

@@ -109,3 +109,21 @@ cpu_times() {
     expect_between $(($(measured rare) * 95 / 100)) $(($(measured rare) * 105 / 100)) \
         "$(samples 'periodic;rare')"
 }
+
+# bats test_tags=host
+@test "what a thread does while it is out of the target cgroup is not taken for one long wait" {
+    make_cgroup
+    local outside=$CGROUP/outside inside=$CGROUP/inside
+    mkdir "$inside" "$outside"
+    start_service
+    start sleep 1000
+    echo $! >"$inside/cgroup.procs"
+    echo $SERVICE >"$inside/cgroup.procs"
+    start_tool offcputime --summary --cgroup "$inside"
+    echo $SERVICE >"$outside/cgroup.procs"
+    sleep 0.5
+    echo $SERVICE >"$inside/cgroup.procs"
+    sleep 0.1
+    finish_tool INT
+    expect_between 1 450000 "$(cell napper MAX_US)"
+}
