@@ -1,8 +1,16 @@
 #include "unwind/walk_rule.h"
 
-static bool is_slot_within(const struct formula *formula, int64_t reach)
+/*
+ * Returns the offset from the CFA at which a value is saved, or 0 if that is not within `reach` below it. A
+ * rule that was read from the code counts its slots from the CFA's register instead.
+ */
+static int64_t slot_of(const struct formula *value, const struct formula *cfa, int64_t reach)
 {
-    return formula->base == BASE_CFA && formula->load && formula->offset < 0 && formula->offset >= -reach;
+    if (!value->load || (value->base != BASE_CFA && value->base != cfa->base))
+        return 0;
+
+    const int64_t origin = value->base == BASE_CFA ? 0 : cfa->offset;
+    return value->offset < origin && value->offset >= origin - reach ? value->offset - origin : 0;
 }
 
 union walk_rule walk_rule_from(const struct rule *rule)
@@ -24,9 +32,9 @@ union walk_rule walk_rule_from(const struct rule *rule)
         if (reg == REGISTER_SP && (value->base != BASE_CFA || value->load || value->offset))
             return (union walk_rule){0};
         if (reg == REGISTER_FP)
-            result.fp_offset = (int16_t)(is_slot_within(value, INT16_MAX) ? value->offset : FP_UNKNOWN);
-        if (reg == REGISTER_PC && is_slot_within(value, INT8_MAX)) {
-            result.return_offset = (int8_t)value->offset;
+            result.fp_offset = (int16_t)(slot_of(value, cfa, INT16_MAX) ?: FP_UNKNOWN);
+        if (reg == REGISTER_PC && slot_of(value, cfa, INT8_MAX)) {
+            result.return_offset = (int8_t)slot_of(value, cfa, INT8_MAX);
             result.base = cfa->base == REGISTER_SP ? WALK_FROM_SP : WALK_FROM_FP;
         }
     }

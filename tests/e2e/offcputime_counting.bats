@@ -26,10 +26,17 @@ expect_in_kernel() {
 }
 
 # bats test_tags=host
-@test "a hot path is counted in the kernel, without frame pointers and with" {
-    account --exact -- "$FIXTURES/ping_pong" 20000
-    expect_in_kernel 50
-    expect_share 90 100 '(descend;){20}p[io]ng'
+@test "a hot path is counted in the kernel, with unwind tables or without" {
+    local program
+    for program in ping_pong{,-frame-pointers,-musl}; do
+        account --exact -- "$FIXTURES/$program" 20000
+        expect_in_kernel 50
+        expect_share 90 100 '(descend;){20}p[io]ng'
+    done
+}
+
+# bats test_tags=host
+@test "so it is with --unwind fp" {
     account --exact --unwind fp -- "$FIXTURES/ping_pong-frame-pointers" 20000
     expect_in_kernel 50
 }
