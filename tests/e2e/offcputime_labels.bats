@@ -52,7 +52,7 @@ STATES=("$FIXTURES/waits" states)
 # bats test_tags=host
 @test "-M drops long waits, also one that never ends" {
     start_service
-    start_tool offcputime -v --summary -M 50000 -p $SERVICE
+    start_tool offcputime -v --summary -M 50000 -p "$SERVICE"
     sleep 0.3
     finish_tool INT
     expect_balanced_counters
@@ -111,7 +111,7 @@ expect_three_names() {
 # bats test_tags=host
 @test "-t keeps to those threads" {
     start_service
-    start_tool offcputime -f -t "$(tid_of $SERVICE stuck),$(tid_of $SERVICE napper)"
+    start_tool offcputime -f -t "$(tid_of "$SERVICE" stuck),$(tid_of "$SERVICE" napper)"
     finish_tool INT
     expect_equal 'napper stuck' "$(cut -d ';' -f 1 report | sort -u | xargs)"
 }

@@ -34,9 +34,9 @@ cpu_times() {
 @test "a stuck thread, a napper, a sleep(2) loop and a lock convoy each fill the window" {
     local name before after window began=${EPOCHREALTIME/./}
     start_service
-    cpu_times $SERVICE >before
-    account -p $SERVICE 3
-    cpu_times $SERVICE >after
+    cpu_times "$SERVICE" >before
+    account -p "$SERVICE" 3
+    cpu_times "$SERVICE" >after
 
     window=$(samples '^stuck')
     expect_between 3000000 $((${EPOCHREALTIME/./} - began)) "$window"
@@ -56,9 +56,9 @@ cpu_times() {
 @test "the threads that it sweeps up are not woken" {
     local status
     start_service
-    status=/proc/$SERVICE/task/$(tid_of $SERVICE stuck)/status
+    status=/proc/$SERVICE/task/$(tid_of "$SERVICE" stuck)/status
     grep ctxt_switches "$status" >before
-    start_tool offcputime -f -p $SERVICE
+    start_tool offcputime -f -p "$SERVICE"
     finish_tool INT
     expect_stack '^stuck;...;deadlock'
     expect_equal "$(<before)" "$(grep ctxt_switches "$status")"
@@ -75,7 +75,7 @@ cpu_times() {
 # bats test_tags=host
 @test "a target that exits in mid-run ends it, and keeps its data" {
     start_service
-    start_tool offcputime -f -v -p $SERVICE 1000
+    start_tool offcputime -f -v -p "$SERVICE" 1000
     sleep 0.1
     open_gate target
     finish_tool
@@ -87,9 +87,9 @@ cpu_times() {
 # bats test_tags=host
 @test "a stopped process is off its CPU for the whole window" {
     start_service
-    kill -STOP $SERVICE
-    wait_until grep -q '^State:.T' "/proc/$SERVICE/task/$(tid_of $SERVICE napper)/status"
-    start_tool offcputime --summary -p $SERVICE
+    kill -STOP "$SERVICE"
+    wait_until grep -q '^State:.T' "/proc/$SERVICE/task/$(tid_of "$SERVICE" napper)/status"
+    start_tool offcputime --summary -p "$SERVICE"
     finish_tool TERM
     expect_equal '100.0% 1' "$(cell napper SHARE) $(cell napper WAITS)"
 }
@@ -118,11 +118,11 @@ cpu_times() {
     start_service
     start sleep 1000
     echo $! >"$inside/cgroup.procs"
-    echo $SERVICE >"$inside/cgroup.procs"
+    echo "$SERVICE" >"$inside/cgroup.procs"
     start_tool offcputime --summary --cgroup "$inside"
-    echo $SERVICE >"$outside/cgroup.procs"
+    echo "$SERVICE" >"$outside/cgroup.procs"
     sleep 0.5
-    echo $SERVICE >"$inside/cgroup.procs"
+    echo "$SERVICE" >"$inside/cgroup.procs"
     sleep 0.1
     finish_tool INT
     expect_between 1 450000 "$(cell napper MAX_US)"
