@@ -102,8 +102,8 @@ static __always_inline __u64 length_so_far(const struct thread *thread, __u64 no
     return within_window(now) - within_window(thread->began);
 }
 
-/* Weighs the present wait from `since` to `now`. It is one event, counted in its first part, with its length
- * in the last. */
+/* Weighs the present wait from `since` to `now`. It is one event, counted in its first part. It may be the
+ * longest before it is over, but not the shortest. */
 static __always_inline struct weight weigh(const struct thread *thread, __u64 since, __u64 now, bool is_over)
 {
     const __u64 value = within_window(now) - within_window(since), length = length_so_far(thread, now);
@@ -115,7 +115,7 @@ static __always_inline struct weight weigh(const struct thread *thread, __u64 si
         count(COUNTER_FILTERED, value);
         return (struct weight){0};
     }
-    return (struct weight){value, value == length, is_over ? length : 0, is_over ? length : 0};
+    return (struct weight){value, value == length, is_over ? length : 0, length};
 }
 
 static __always_inline void charge_later(const struct thread *thread, __u64 anchor, enum wait_state state,

@@ -126,13 +126,15 @@ static struct error *collect_one(struct count_cells *cells, struct tenant *tenan
                                  void *context)
 {
     struct count_cell *cell = cell_at(cells, tenant->cell);
-    struct weight weight;
+    struct weight weight = {0};
 
     /* In the opposite order to BPF's writes, so that the time is no older than what was taken. */
     weight.value = __atomic_exchange_n(&cell->weight.value, 0, __ATOMIC_SEQ_CST);
     weight.events = __atomic_exchange_n(&cell->weight.events, 0, __ATOMIC_SEQ_CST);
-    weight.least = __atomic_load_n(&cell->weight.least, __ATOMIC_SEQ_CST);
-    weight.most = __atomic_load_n(&cell->weight.most, __ATOMIC_SEQ_CST);
+    if (weight.value || weight.events) {
+        weight.least = __atomic_exchange_n(&cell->weight.least, 0, __ATOMIC_SEQ_CST);
+        weight.most = __atomic_exchange_n(&cell->weight.most, 0, __ATOMIC_SEQ_CST);
+    }
     TRY(check_frames(cells, tenant, __atomic_load_n(&cell->last_time, __ATOMIC_SEQ_CST)));
     return weight.value || weight.events ? visit(context, tenant->is_stale ? NULL : &tenant->event, &weight)
                                          : NULL;

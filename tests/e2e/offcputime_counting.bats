@@ -50,6 +50,7 @@ expect_in_kernel() {
     expect_between $((2 * rounds - $(counter 'lost, [^:]+'))) $((2 * rounds)) "$(samples '(descend;){20}p[io]ng')"
 }
 
+# bats test_tags=host
 @test "what was learned of a program does not outlive its exec" {
     disguise_twins
     account -- one/twin 60 two/twin 40

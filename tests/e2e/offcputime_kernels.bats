@@ -30,7 +30,7 @@ trace_without_kprobes() {
     in_mount_namespace trace_without_kprobes
     expect_line log '^offcputime: stacks are taken at switch-out$'
     expect_balanced_counters
-    expect_service_measured
+    MAY_OVERFLOW=1 expect_service_measured
     expect_no_line log 'were sampled'
     expect_line log '^offcputime: counted in the kernel: [1-9]'
     expect_no_stack '(bpf_|__bpf_|__traceiter_)[^;]*'

@@ -27,7 +27,7 @@ cpu_times() {
 # bats test_tags=host
 @test "--exact adds up too, and samples nothing" {
     account --exact -- "$FIXTURES/service" 400
-    expect_service_measured
+    MAY_OVERFLOW=1 expect_service_measured
     expect_no_line log 'were sampled'
 }
 
@@ -64,6 +64,7 @@ cpu_times() {
     expect_equal "$(<before)" "$(grep ctxt_switches "$status")"
 }
 
+# bats test_tags=host
 @test "a goroutine that is blocked throughout has its whole stack" {
     start_gated target "$FIXTURES/go/plain-stripped" stuck
     account -p $! 1
@@ -126,4 +127,20 @@ cpu_times() {
     sleep 0.1
     finish_tool INT
     expect_between 1 450000 "$(cell napper MAX_US)"
+}
+
+# bats test_tags=host
+@test "with --interval, each report has its own part of a long wait, and its own extremes" {
+    # The shell waits for the fixture throughout.
+    # shellcheck disable=SC2016
+    run_tool offcputime -v --summary --interval 1 -- sh -c '"$0" quicken; true' "$FIXTURES/waits"
+    expect_status 0
+    expect_balanced_counters
+
+    mv report tables
+    awk '$1 == "PID" { tables++ } tables == 1' tables >report
+    (($(cell waits MAX_US) >= 400000 && $(cell sh MAX_US | head -n 1) >= 500000))
+    awk '$1 == "PID" { tables++ } tables == 2' tables >report
+    expect_between 20000 399999 "$(cell waits MAX_US)"
+    expect_between 90 110 "$(cell sh SHARE | cut -d . -f 1)"
 }

@@ -20,11 +20,13 @@ measured() {
 TOLERANCE=$((${TIME_SCALE:-1} > 1 ? 10 : 2))
 
 # expect_measured NAME PATTERN...: those stacks, plus the time on the CPU, add up to what that stopwatch ran.
+# With MAY_OVERFLOW set, they may lack what was lost to a full buffer before the tool got a CPU.
 expect_measured() {
-    local off margin
+    local off margin lost=0
+    [[ -z ${MAY_OVERFLOW-} ]] || lost=$(($(counter 'lost, buffer full') / 1000))
     off=$(measured "$1")
     margin=$(($(measured "$1" elapsed) * TOLERANCE / 100))
-    expect_between $((off - margin)) $((off + margin)) "$(samples "${@:2}")" || fail "for $1"
+    expect_between $((off - margin - lost)) $((off + margin)) "$(samples "${@:2}")" || fail "for $1"
 }
 
 # Each thread of `service MILLISECONDS` adds up, under its own callers.
