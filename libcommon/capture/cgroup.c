@@ -13,7 +13,20 @@ struct cgroup {
     int folder;
     uint64_t id;
     uint64_t last_populated; /* 0 if never */
+    uint64_t cpu_time;
 };
+
+/* In microseconds. It grows even for a process that comes and goes between two looks. */
+static uint64_t read_cpu_time(int folder)
+{
+    static const char key[] = "usage_usec ";
+    AUTO(stream) FILE *statistics = file_open_stream(folder, "cpu.stat");
+
+    for (char line[64]; statistics && fgets(line, sizeof(line), statistics);)
+        if (!strncmp(line, key, strlen(key)))
+            return strtoull(line + strlen(key), NULL, 10);
+    return 0;
+}
 
 struct error *cgroup_open(const char *path, struct cgroup **result)
 {
@@ -28,6 +41,7 @@ struct error *cgroup_open(const char *path, struct cgroup **result)
         return error_new("%s is not a cgroup v2 folder; `findmnt -t cgroup2` shows where those are", path);
     TRY_ALLOC(*result = malloc(sizeof(**result)));
     **result = (struct cgroup){.folder = take_fd(&folder), .id = status.st_ino};
+    (*result)->cpu_time = read_cpu_time((*result)->folder);
     cgroup_has_ended(*result); /* notes whether it has processes now */
     return NULL;
 }
@@ -73,7 +87,12 @@ bool cgroup_has_ended(struct cgroup *cgroup)
 
     if (!events) /* the root has no such file either */
         return faccessat(cgroup->folder, "cgroup.procs", F_OK, 0) && errno == ENOENT;
-    if (fgets(line, sizeof(line), events) && !strcmp(line, "populated 1\n"))
+
+    const bool is_populated = fgets(line, sizeof(line), events) && !strcmp(line, "populated 1\n");
+    const uint64_t cpu_time = is_populated ? cgroup->cpu_time : read_cpu_time(cgroup->folder);
+
+    if (is_populated || cpu_time != cgroup->cpu_time)
         cgroup->last_populated = clock_now();
+    cgroup->cpu_time = cpu_time;
     return cgroup->last_populated && clock_now() - cgroup->last_populated > SECOND;
 }
