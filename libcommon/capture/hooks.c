@@ -22,6 +22,18 @@ struct uprobe_multi_attributes {
     uint32_t count, is_return, pid, unused_padding;
 };
 
+/* bpf_link_info as Linux 6.7 has it for a kprobe. An older kernel leaves what it lacks as it was. */
+struct perf_link_info {
+    uint32_t type, id, program_id, unused_padding;
+    uint32_t event_type, unused_reserved;
+    uint64_t unused_name, unused_name_size_and_offset, unused_address, missed;
+};
+
+enum {
+    LINKED_KPROBE = 3,
+    LINKED_KRETPROBE = 4,
+};
+
 struct descriptor_path {
     char text[32];
 };
@@ -134,24 +146,50 @@ static void bpf_object_release(struct bpf_object **bpf)
     errno = code;
 }
 
-int hook_through_trampoline(const struct bpf_object_skeleton *skeleton, const struct attachment *site,
-                            uint64_t cookie)
+int hook_load_twin(const struct bpf_object_skeleton *skeleton, const char *name, const char *function)
 {
     const struct bpf_object_open_opts open = {.sz = sizeof(open), .object_name = skeleton->name};
     AUTO(bpf_object) struct bpf_object *twin = bpf_object__open_mem(skeleton->data, skeleton->data_sz, &open);
     if (!twin)
         return -1;
 
-    struct bpf_program *wanted =
-        bpf_object__find_program_by_name(twin, site->is_return ? "on_fexit" : "on_fentry");
+    struct bpf_program *wanted = bpf_object__find_program_by_name(twin, name);
     for (struct bpf_program *program = NULL; (program = bpf_object__next_program(twin, program));)
         bpf_program__set_autoload(program, program == wanted);
     for (struct bpf_map *map = NULL; (map = bpf_object__next_map(twin, map));)
         if (bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(*skeleton->obj, bpf_map__name(map))))
             return -1;
-    if (bpf_program__set_attach_target(wanted, 0, site->name) || bpf_object__load(twin))
+    if ((function && bpf_program__set_attach_target(wanted, 0, function)) || bpf_object__load(twin))
         return -1;
+    return fcntl(bpf_program__fd(wanted), F_DUPFD_CLOEXEC, 0);
+}
 
+int hook_through_trampoline(const struct bpf_object_skeleton *skeleton, const struct attachment *site,
+                            uint64_t cookie)
+{
+    AUTO_CLOSE int program = hook_load_twin(skeleton, site->is_return ? "on_fexit" : "on_fentry", site->name);
     const struct bpf_link_create_opts link = {.sz = sizeof(link), .tracing.cookie = cookie};
-    return bpf_link_create(bpf_program__fd(wanted), 0, bpf_program__expected_attach_type(wanted), &link);
+
+    return program < 0
+               ? -1
+               : bpf_link_create(program, 0, site->is_return ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY, &link);
+}
+
+struct hook_misses hook_misses(int link)
+{
+    struct perf_link_info info = {0};
+    struct bpf_prog_info program_info = {0};
+
+    if (bpf_obj_get_info_by_fd(link, &info, &(uint32_t){sizeof(info)}))
+        return (struct hook_misses){0};
+
+    AUTO_CLOSE int program = bpf_prog_get_fd_by_id(info.program_id);
+    const bool is_kprobe = info.type == BPF_LINK_TYPE_PERF_EVENT &&
+                           (info.event_type == LINKED_KPROBE || info.event_type == LINKED_KRETPROBE);
+
+    if (program >= 0)
+        bpf_obj_get_info_by_fd(program, &program_info, &(uint32_t){sizeof(program_info)});
+    return (struct hook_misses){.program_id = info.program_id,
+                                .of_program = program_info.recursion_misses,
+                                .of_link = is_kprobe ? info.missed : 0};
 }

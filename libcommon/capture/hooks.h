@@ -21,7 +21,21 @@ bool hook_has_many_uprobes(void);
 int hook_many_uprobes(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
                       uint32_t pid);
 
-/* fentry and fexit programs are loaded for one function, so this loads a twin from `skeleton`, with the same
- * maps. */
+/*
+ * Returns the descriptor of one more copy of the program `name`, with the same maps. `function` is the kernel
+ * function that an fentry or fexit program is for; else NULL.
+ */
+int hook_load_twin(const struct bpf_object_skeleton *skeleton, const char *name, const char *function);
+
+/* fentry and fexit programs are loaded for one function, so this loads a twin. */
 int hook_through_trampoline(const struct bpf_object_skeleton *skeleton, const struct attachment *site,
                             uint64_t cookie);
+
+/* Hits for which the kernel did not run the program. What it does not tell is 0. */
+struct hook_misses {
+    uint32_t program_id;
+    uint64_t of_program; /* over all of its links */
+    uint64_t of_link;
+};
+
+struct hook_misses hook_misses(int link);

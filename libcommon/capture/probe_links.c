@@ -109,6 +109,39 @@ static int program_for(const struct bpf_object *bpf, enum attachment_kind kind)
     return bpf_program__fd(bpf_object__find_program_by_name(bpf, programs[kind]));
 }
 
+/* A tracepoint takes a program only once, so the nth site on each gets the nth copy of ours. */
+static int program_for_tracepoint(struct probe_links *links, const struct plan *plan,
+                                  const struct bpf_object_skeleton *skeleton, const struct attachment *site)
+{
+    size_t earlier = 0;
+
+    for (const struct attachment *other = plan->attachments.items; other < site; other++)
+        earlier += other->kind == ATTACH_TRACEPOINT && other->tracepoint_id == site->tracepoint_id;
+    if (!earlier)
+        return program_for(*skeleton->obj, ATTACH_TRACEPOINT);
+    while (links->twins.count < earlier) {
+        AUTO_CLOSE int twin = hook_load_twin(skeleton, programs[ATTACH_TRACEPOINT], NULL);
+
+        if (twin < 0 || !VECTOR_PUSH(&links->twins, twin))
+            return -1;
+        take_fd(&twin);
+    }
+    return links->twins.items[earlier - 1];
+}
+
+static int hook_kernel_site(struct probe_links *links, const struct plan *plan,
+                            const struct bpf_object_skeleton *skeleton, size_t number)
+{
+    const struct attachment *site = &plan->attachments.items[number];
+
+    if (site->kind == ATTACH_FENTRY)
+        return hook_through_trampoline(skeleton, site, number);
+
+    const int program = site->kind == ATTACH_TRACEPOINT ? program_for_tracepoint(links, plan, skeleton, site)
+                                                        : program_for(*skeleton->obj, site->kind);
+    return program < 0 ? -1 : hook_through_perf(program, site, 0, number);
+}
+
 /* Attaches the site `first`, and with it all later ones that can share a link. */
 static struct error *attach_batch(struct probe_links *links, const struct plan *plan, int program,
                                   size_t first, uint32_t pid, bool *done)
@@ -164,10 +197,8 @@ struct error *probe_links_attach(struct probe_links *links, const struct plan *p
     for (size_t i = 0; i < plan->attachments.count; i++) {
         const struct attachment *site = &plan->attachments.items[i];
 
-        if (site->kind == ATTACH_FENTRY)
-            TRY(keep(links, site, hook_through_trampoline(skeleton, site, i)));
-        else if (site->kind != ATTACH_UPROBE)
-            TRY(keep(links, site, hook_through_perf(program_for(bpf, site->kind), site, 0, i)));
+        if (site->kind != ATTACH_UPROBE)
+            TRY(keep(links, site, hook_kernel_site(links, plan, skeleton, i)));
     }
     if (!pids->count)
         TRY(attach_uprobes(links, plan, bpf, 0));
@@ -177,6 +208,24 @@ struct error *probe_links_attach(struct probe_links *links, const struct plan *p
         return error_new("the kernel refused each of the %zu places that match; try a tracepoint",
                          links->refused);
     return NULL;
+}
+
+uint64_t probe_links_skipped(const struct probe_links *links)
+{
+    AUTO_VECTOR VECTOR(uint32_t) counted = { 0 };
+    uint64_t skipped = 0;
+
+    VECTOR_FOR_EACH (link, &links->fds) {
+        const struct hook_misses misses = hook_misses(*link);
+        bool is_new = misses.of_program != 0;
+
+        VECTOR_FOR_EACH (id, &counted)
+            is_new &= *id != misses.program_id;
+        if (is_new && VECTOR_PUSH(&counted, misses.program_id))
+            skipped += misses.of_program;
+        skipped += misses.of_link;
+    }
+    return skipped;
 }
 
 struct closing {
@@ -206,6 +255,9 @@ void probe_links_deinit(struct probe_links *links)
     close_some(&closing);
     while (started > 0)
         pthread_join(closers[--started], NULL);
+    VECTOR_FOR_EACH (twin, &links->twins)
+        close(*twin);
+    free(links->twins.items);
     free(links->fds.items);
     *links = (struct probe_links){0};
 }

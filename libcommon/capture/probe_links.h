@@ -8,6 +8,7 @@
 /* All zeros is an empty set. */
 struct probe_links {
     VECTOR(int) fds;
+    VECTOR(int) twins; /* copies of the tracepoints' program */
     bool by_many_uprobes;
     size_t refused; /* sites that a pattern matched and the kernel would not take */
 };
@@ -22,5 +23,8 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
  */
 struct error *probe_links_attach(struct probe_links *links, const struct plan *plan,
                                  const struct bpf_object_skeleton *skeleton, const struct pid_list *pids);
+
+/* Counts the hits that the kernel says it kept from us. Nothing tells whose they were. */
+uint64_t probe_links_skipped(const struct probe_links *links);
 
 void probe_links_deinit(struct probe_links *links);

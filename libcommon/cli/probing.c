@@ -35,12 +35,19 @@ struct error *probing_prepare(struct probing *probing, struct capture_request *r
     return probe_links_configure(&probing->links, &probing->plan, *request->skeleton->obj);
 }
 
+static uint64_t count_skipped(const void *links)
+{
+    return probe_links_skipped(links);
+}
+
 struct error *probing_attach(struct probing *probing, const struct capture_request *request)
 {
     const struct pid_list *pids =
         target_is_fixed(probing->session->target) ? &probing->context.pids : &(struct pid_list){0};
 
     TRY(probe_links_attach(&probing->links, &probing->plan, request->skeleton, pids));
+    probing->session->count_skipped = count_skipped;
+    probing->session->hooks = &probing->links;
     if (probing->links.refused)
         console_say(&probing->session->console, "the kernel refused %zu of the places that match",
                     probing->links.refused);

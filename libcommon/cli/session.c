@@ -197,6 +197,8 @@ struct error *session_next_report(struct session *session)
 
 struct error *session_stop(struct session *session)
 {
+    if (session->count_skipped)
+        session->summary.skipped = session->count_skipped(session->hooks);
     TRY(capture_stop(session->capture));
     pass_on_warnings(session);
     return session_read_counters(session);

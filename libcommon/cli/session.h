@@ -37,6 +37,10 @@ struct session {
     bool shows_status; /* on a terminal, once a second */
     uint64_t seconds_shown;
     uint64_t filtered_in_kernel; /* the part of the summary's that is */
+
+    /* A tool whose hooks the kernel may skip sets these. It is asked when the run stops. */
+    uint64_t (*count_skipped)(const void *hooks);
+    const void *hooks;
 };
 
 /*

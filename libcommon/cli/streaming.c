@@ -173,6 +173,8 @@ struct error *streaming_load(struct streaming *streaming, struct session *sessio
                                   (site->kind != ATTACH_UPROBE && message_has_conversion(site->probe, 's'));
     }
     request.channel.workspace_size = (uint32_t)(sizeof(struct probe_workspace) + cells_size(streaming));
+    session->summary.cures[LOSS_BUFFER_FULL] = "raise -b, or add a predicate";
+    session->summary.cures[LOSS_TABLE_FULL] = "too many events differ for -A; print less that varies";
     request.handler = print_record;
     request.context = streaming;
     return session_load(session, request);

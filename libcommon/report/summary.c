@@ -202,7 +202,8 @@ static void describe_missing_stacks(const struct summary *summary, struct text *
     text_append(line, "; ");
     append_share(line, is_loss ? summary->lost[loss] : summary->ends[end],
                  is_loss ? summary->seen : summary->reported);
-    text_printf(line, " %s (%s): %s", is_loss ? "lost" : "truncated", cause->name, cause->cure);
+    text_printf(line, " %s (%s): %s", is_loss ? "lost" : "truncated", cause->name,
+                is_loss && summary->cures[loss] ? summary->cures[loss] : cause->cure);
 }
 
 static void describe_missing_names(const struct summary *summary, struct text *line)
@@ -225,12 +226,11 @@ static void describe_missing_names(const struct summary *summary, struct text *l
 void summary_describe(const struct summary *summary, struct text *line)
 {
     const uint64_t lost = summary_lost(summary);
+    const uint64_t count = summary->counts_time ? summary->events : summary->reported;
 
+    text_printf(line, "%" PRIu64 " %.*s, ", count, (int)strlen(summary->unit) - (count == 1), summary->unit);
     if (summary->counts_time)
-        text_printf(line, "%" PRIu64 " %s, %" PRIu64 " us, ", summary->events, summary->unit,
-                    to_microseconds(summary->reported));
-    else
-        text_printf(line, "%" PRIu64 " %s, ", summary->reported, summary->unit);
+        text_printf(line, "%" PRIu64 " us, ", to_microseconds(summary->reported));
     if (summary->frames) {
         append_share(line, summary->ends[STACK_WHOLE], summary->reported);
         text_append(line, " whole stacks, ");
@@ -247,6 +247,8 @@ void summary_describe(const struct summary *summary, struct text *line)
     if (summary->untimed)
         text_printf(line, "; %" PRIu64 " more %s not timed, for lack of kernel memory", summary->untimed,
                     summary->unit);
+    if (summary->skipped)
+        text_printf(line, "; the kernel skipped %" PRIu64 " of the hits, in any process", summary->skipped);
     if (summary->filtered) {
         text_append(line, "; ");
         append_amount(summary, summary->filtered, line);

@@ -18,7 +18,7 @@ enum loss {
 
 /* All zeros but `unit` is an empty one. */
 struct summary {
-    const char *unit;   /* what is counted, in the plural */
+    const char *unit;   /* what is counted, in a plural that adds an s */
     bool counts_time;   /* all amounts are nanoseconds, but for `events` and `untimed` */
     uint64_t events;    /* reported */
     uint64_t untimed;   /* waits that could not be kept track of */
@@ -28,7 +28,9 @@ struct summary {
     uint64_t reported;
     uint64_t filtered;
     uint64_t lost[LOSS_COUNT];
-    uint64_t faults; /* reported events whose expressions met a null pointer or the like */
+    const char *cures[LOSS_COUNT]; /* where a tool has its own */
+    uint64_t skipped;              /* hits that BPF never saw, which need not have been a target's */
+    uint64_t faults;               /* reported events whose expressions met a null pointer or the like */
     uint64_t label_troubles[LABEL_TROUBLE_COUNT];
     uint64_t mapping_overflows;
     uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */

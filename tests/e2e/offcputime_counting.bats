@@ -106,7 +106,7 @@ trace_two_owners_of_a_pid() {
     account --hash-storage-size 3 -- "$FIXTURES/service" 100
     expect_between 1 3 "$(wc -l <report)"
     expect_line log '^offcputime: lost, table full: [1-9][0-9]* \([0-9.]+%\)$'
-    expect_line log '^offcputime: [0-9]+ waits, .* us lost \([0-9.]+%\); .*--hash-storage-size'
+    expect_line log '^offcputime: [0-9]+ waits?, .* us lost \([0-9.]+%\); .*--hash-storage-size'
     expect_between -3 3 $(($(samples) - $(counter reported) / 1000))
 }
 

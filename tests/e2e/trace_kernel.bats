@@ -107,3 +107,21 @@ look_for_tracefs_during_a_run() {
     run_tool trace -S -M 1 -n trace sys_ppoll
     expect_events sys_ppoll
 }
+
+# bats test_tags=host
+@test "several probes share a tracepoint" {
+    use strings
+    run_tool trace 'sys_access (arg2 == 1) "first"' 't:syscalls:sys_enter_access (args->mode == 1) "second"' \
+        'r::sys_access (arg2 == 1) "%d", $latency > 0' -- ./strings absent
+    local call=('sys_access first' 'sys_enter_access second' 'sys_access 1')
+    expect_events "${call[@]}" "${call[@]}"
+}
+
+# bats test_tags=host
+@test "hits that the kernel skips are counted" {
+    printf '6.7\n%s\n' "$(uname -r)" | sort -CV || skip "the kernel counts them since 6.7"
+    # The first probe's program runs so often that timer interrupts fall inside it.
+    run_tool trace 't:raw_syscalls:sys_enter (args->id == -7)' 't:timer:hrtimer_expire_entry (0)' \
+        -- dd if=/dev/zero of=/dev/null bs=1 count=300000
+    expect_line log ' 0 lost; the kernel skipped [1-9][0-9]* of the hits'
+}

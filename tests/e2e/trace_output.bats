@@ -118,7 +118,7 @@ TICK='p:./calls:tick "%d", arg1'
     } <pipe
     [[ $line == *' tick '*' 0' ]]
     TOOL_PID=$tool finish_tool INT
-    expect_line log '^trace: 1 events?, 0 lost$'
+    expect_line log '^trace: 1 event, 0 lost$'
 }
 
 @test "a closed pipe ends the run quietly" {
@@ -155,7 +155,7 @@ TICK='p:./calls:tick "%d", arg1'
     finish_tool CONT
     local printed=$(($(wc -l <report) - 1))
     expect_between 1 99999 $printed
-    expect_line log "^trace: $printed events, $((100000 - printed)) lost .*buffer full"
+    expect_line log "^trace: $printed events, $((100000 - printed)) lost .*buffer full.*: raise -b"
 }
 
 @test "--list shows functions, USDT probes, system calls and tracepoints with their arguments" {
