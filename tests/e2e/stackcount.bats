@@ -144,6 +144,8 @@ END
     use calls
     run_tool stackcount
     expect_error 2 'no pattern'
+    run_tool stackcount './calls:tick (arg1 == 1)' -- true
+    expect_error 2 'no predicate.*trace -A'
     run_tool stackcount './calls:zz*' -- true
     expect_status 1
     expect_line log '^stackcount: nothing matches'
