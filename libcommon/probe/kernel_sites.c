@@ -179,8 +179,6 @@ static struct error *find_function(struct kernel_finder *finder, struct attachme
         }
     }
     TRY(check_function(finder, site, warnings));
-    if (site->offset && site->is_return)
-        return error_new("a return probe takes no offset; leave it out");
     if (site->offset && !finder->has_kprobes)
         return error_new("an offset needs kprobes, which this kernel lacks; probe %s itself, or a tracepoint",
                          site->name);

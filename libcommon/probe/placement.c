@@ -163,7 +163,7 @@ struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
                            const struct user_function *function, uint64_t *elf_address)
 {
     const char *hazard = spec->kind == PROBE_RETURN ? return_hazard(placer, function) : NULL;
-    const uint64_t offset = spec->kind == PROBE_RETURN ? 0 : spec->offset;
+    const uint64_t offset = spec->offset;
 
     if (hazard)
         return error_new("a return probe could break the program, because %s %s; probe its entry instead",

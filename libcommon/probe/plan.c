@@ -128,8 +128,7 @@ static struct error *add_site(struct plan *plan, const struct attachment *attach
         .pair = (uint32_t)pair,
         .first_instruction = (uint32_t)plan->code.count,
         .instruction_count = (uint32_t)code->count,
-        .is_user_entry =
-            attachment->user.function_start && !attachment->is_return && !attachment->probe->spec.offset,
+        .is_user_entry = attachment->user.is_at_entry && !attachment->is_return,
     };
 
     VECTOR_FOR_EACH (instruction, code)
@@ -187,6 +186,7 @@ struct error *plan_add_probes(struct plan *plan, const char *const *texts, size_
     TRY(check_site_count(found.count));
     VECTOR_FOR_EACH (site, &found)
         TRY(add_compiled_site(plan, site));
+    text_append(&plan->warnings, user_finder_warnings(plan->user));
     return NULL;
 }
 
@@ -198,6 +198,7 @@ struct error *plan_add_pattern(struct plan *plan, const char *pattern, bool is_r
     TRY(check_site_count(found.count));
     VECTOR_FOR_EACH (site, &found)
         TRY(add_site(plan, site, ROLE_EVENT, 0, &(struct bytecode){0}));
+    text_append(&plan->warnings, user_finder_warnings(plan->user));
     return NULL;
 }
 

@@ -78,7 +78,7 @@ static struct error *bind_function_arguments(struct scope *scope, const struct u
         struct place place =
             site->is_go ? calling_go_argument(i, site->go_uses_registers) : calling_argument(i);
 
-        if (place.kind == PLACE_MEMORY && site->elf_address != site->function_start)
+        if (place.kind == PLACE_MEMORY && !site->is_at_entry)
             place =
                 place_nowhere("it is on the stack, which has moved since the function's first instruction");
         TRY(scope_bind_argument(scope, i, place, SPACE_USER));

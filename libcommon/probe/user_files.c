@@ -13,6 +13,7 @@ struct lookup {
     struct user_files *files;
     const char *library;
     char stem[NAME_MAX + 1]; /* "libssl.so" for "ssl"; "" for a path */
+    uint32_t pid;
     int root;
     char path[PATH_MAX]; /* of the file or program of that name, as /proc would show it; or "" */
     struct user_file_list *found;
@@ -166,13 +167,30 @@ static struct error *find_by_path(struct lookup *lookup)
     return answer(lookup, object_try_open(-1, lookup->library));
 }
 
+/* The loader, which can be run as a program, has no interpreter either. */
+static bool is_static(const struct object *program)
+{
+    return !object_segment(program, PT_INTERP) && !object_soname(program)[0];
+}
+
+static void note_absence(const struct lookup *lookup, const char *static_program)
+{
+    struct user_files *files = lookup->files;
+
+    if (!files->absence.pid && !files->absence.static_program)
+        files->absence = (struct absence){
+            lookup->pid, static_program ? arena_string(&files->paths, static_program) : NULL};
+}
+
 static struct error *find_unmapped(struct lookup *lookup, const struct launch *launch, const char *on_path)
 {
     const struct load_environment environment = {lookup->root, launch->preload, launch->library_path};
     SCOPED(load_list) struct load_list list = {0};
 
-    if (!lookup->stem[0])
+    if (!lookup->stem[0]) {
+        note_absence(lookup, NULL);
         return find_by_path(lookup);
+    }
     TRY(load_list_init(&list, environment, launch->program));
 
     VECTOR_FOR_EACH (file, &list.files) {
@@ -184,6 +202,9 @@ static struct error *find_unmapped(struct lookup *lookup, const struct launch *l
     if (lookup->is_answered)
         return NULL;
     TRY(answer(lookup, load_list_search(&list, lookup->stem)));
+    note_absence(lookup, lookup->is_answered && list.files.count && is_static(list.files.items[0].object)
+                             ? launch->program
+                             : NULL);
     return on_path ? answer(lookup, object_try_open(lookup->root, on_path)) : NULL;
 }
 
@@ -192,7 +213,7 @@ static struct error *find_for(struct user_files *files, uint32_t pid, const char
                               struct user_file_list *found)
 {
     const struct user_context *context = files->context;
-    struct lookup lookup = {.files = files, .library = library, .found = found};
+    struct lookup lookup = {.files = files, .library = library, .pid = pid, .found = found};
     SCOPED(launch) struct launch launch = {0};
     AUTO_FREE char *on_path = NULL;
 
@@ -216,8 +237,13 @@ static struct error *find_for(struct user_files *files, uint32_t pid, const char
 
 struct error *user_files_find(struct user_files *files, const char *library, struct user_file_list *found)
 {
+    files->absence = (struct absence){0};
     VECTOR_FOR_EACH (pid, &files->context->pids)
         TRY(find_for(files, *pid, library, found));
+    /* It is usual for only some of a group's processes to have a library. */
+    VECTOR_FOR_EACH (file, found)
+        if ((*file)->tid)
+            files->absence = (struct absence){0};
     return files->context->pids.count ? NULL : find_for(files, 0, library, found);
 }
 

@@ -18,12 +18,19 @@ struct user_file {
 
 NAMED_VECTOR(user_file_list, struct user_file *);
 
+/* A target that has not loaded a library, or that never will. */
+struct absence {
+    uint32_t pid;               /* 0 for the command */
+    const char *static_program; /* its program, if that is linked statically; else NULL */
+};
+
 /* Owns the files. Start with only `context` set. */
 struct user_files {
     const struct user_context *context;
     struct user_file_list held;
     struct roots roots;
     struct arena paths;
+    struct absence absence; /* the first of the latest search; all zeros if some target has the file */
 };
 
 void user_files_deinit(struct user_files *files);

@@ -8,11 +8,13 @@
 #include "probe/ifunc.h"
 #include "probe/placement.h"
 #include "probe/user_advice.h"
+#include "probe/user_warnings.h"
 
 struct user_finder {
     struct locator *locator;
     struct user_files files;
     struct arena names;
+    struct text warnings;
 };
 
 struct search {
@@ -42,6 +44,7 @@ void user_finder_free(struct user_finder *finder)
         locator_forget(finder->locator, &(*file)->module);
     user_files_deinit(&finder->files);
     arena_deinit(&finder->names);
+    text_deinit(&finder->warnings);
     free(finder);
 }
 
@@ -156,7 +159,7 @@ static struct error *search_functions(struct search *search, const struct user_f
                                  .name = function.name,
                                  .elf_address = elf_address,
                                  .function_start = function.start,
-                                 .is_at_entry = search->spec->kind == PROBE_RETURN || !search->spec->offset,
+                                 .is_at_entry = !search->spec->offset,
                                  .is_go = function.is_go,
                                  .go_uses_registers = function.go_uses_registers,
                              }));
@@ -243,6 +246,8 @@ static struct error *find(struct search *search, const struct probe *probe, stru
         if (site == search->sites.items || site[-1].module != site->module ||
             site[-1].elf_address != site->elf_address)
             TRY_ALLOC(VECTOR_PUSH(sites, *site));
+    if (search->sites.count)
+        user_warnings_add(&search->finder->warnings, spec, &search->sites, search->finder->files.absence);
     return NULL;
 }
 
@@ -266,4 +271,9 @@ struct error *user_sites_match(struct user_finder *finder, const struct probe *p
     struct search search = {.finder = finder, .spec = &probe->spec, .filter = filter, .is_pattern = true};
 
     return find(&search, probe, sites);
+}
+
+const char *user_finder_warnings(const struct user_finder *finder)
+{
+    return text_string(&finder->warnings);
 }

@@ -56,3 +56,6 @@ struct error *user_sites_find(struct user_finder *finder, const struct probe *pr
  */
 struct error *user_sites_match(struct user_finder *finder, const struct probe *probe,
                                struct name_filter filter, struct user_sites *sites);
+
+/* Returns a line for each way in which the sites found so far may surprise the user. */
+const char *user_finder_warnings(const struct user_finder *finder);

@@ -181,3 +181,65 @@ is_zombie() {
     expect_line report "^([0-9]+) +([0-9]+) +left +tick +\\1 \\2 123 456 $cpu left\$"
     expect_no_line report '^([0-9]+) +\1 '
 }
+
+# bats test_tags=host
+@test "a Go function's arguments on the stack are read past its stack check" {
+    use greeter
+    run_tool trace 'p:./greeter:main.onStack "%d %d", arg1, arg2' -- ./greeter
+    expect_events 'main.onStack 11 22'
+}
+
+# bats test_tags=host
+@test "every version of a versioned symbol is probed" {
+    use versions
+    cp "$FIXTURES/sites/near/libinner.so.1" .
+    LD_LIBRARY_PATH=$PWD run_tool trace 'r:inner:versioned "%d", retval' -- ./versions
+    expect_events 'versioned 1' 'versioned 2'
+    expect_no_line log warning
+}
+
+# return_offset FILE FUNCTION: prints how far into the function its first ret is.
+return_offset() {
+    objdump --disassemble="$2" "$1" | perl -ne '$start = hex $1 if /^(\w+) </; print(hex($1) - $start), last if /(\w+):.*\tret/'
+}
+
+# bats test_tags=host
+@test "a parameter that DWARF no longer places is an error" {
+    use calls
+    expect_refusal "p:./calls:factorial+$(return_offset calls factorial) \"%d\", n" 'cannot use n: '
+}
+
+# bats test_tags=host
+@test "a return probe that an exception may cross is warned of, and the advice is safe" {
+    use throws
+    run_tool trace -q 'r:./throws:main' -- ./throws
+    expect_line log '^trace: warning: a C\+\+ exception .* p:./throws:main\+OFFSET, '
+    run_tool trace "p:./throws:_Z5parsei+$(return_offset throws _Z5parsei) \"%d\", ctx->ax" -- ./throws
+    expect_events '_Z5parsei 42'
+    expect_no_line log warning
+}
+
+# bats test_tags=host
+@test "a library that the target does not use is warned of" {
+    use calls calls-static
+    cp "$FIXTURES/sites/near/libinner.so.1" .
+    LD_LIBRARY_PATH=$PWD run_tool trace inner:versioned -- ./calls-static
+    expect_line log '^trace: warning: .*/calls-static is linked statically.* use p:.*/calls-static:versioned$'
+
+    start_gated app ./calls gate
+    local app=$!
+    start_tool stackcount -p $app ./libinner.so.1:versioned
+    finish_tool INT
+    expect_line log "^stackcount: warning: process $app has not loaded $PWD/libinner.so.1"
+}
+
+# bats test_tags=host
+@test "-c ends after a process that was gone before anyone looked" {
+    use calls
+    make_cgroup
+    start_tool trace -c "$CGROUP" 'p:./calls:tick'
+    kill -STOP "$TOOL_PID"
+    "${IN_CGROUP[@]}" "$CGROUP" ./calls ticks 1
+    finish_tool CONT
+    expect_events tick
+}

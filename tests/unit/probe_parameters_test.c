@@ -48,6 +48,7 @@ static void look_at(struct subject *subject, uint64_t elf_address, bool is_retur
     scope_deinit(&subject->scope);
     subject->scope = (struct scope){.is_return = is_return};
     subject->site.elf_address = elf_address;
+    subject->site.is_at_entry = elf_address == subject->site.function_start;
     assert_ok(scope_for_user_site(&subject->scope, &subject->site, &subject->types, true));
 }
 
