@@ -12,7 +12,7 @@ B := build
 
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE -DWHOLESTACK_VERSION='"$(VERSION)"' -Ilibcommon -I. -isystem $(B)/skeletons
-LIBS      := -lbpf -ldw -lelf -lcapstone -liberty -llzma -lmd -lz -lzstd -pthread
+LIBS      := -lbpf -ldw -lelf -lcapstone -liberty -llzma -lmd -lz -lzstd -lcurl -pthread
 
 # The BPF target has no system headers of its own, so it borrows the host's <asm/types.h>.
 BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -I. \

@@ -15,10 +15,11 @@ static const struct command_line command_line = {
         "  profile -F 999 -- xz -k big.tar   a command, from its first instruction\n"
         "  profile -f 30 | flamegraph.pl > cpu.svg\n"
         "  profile -f --labels comm,tid --where thread_name=worker -p 185 10",
-    .groups = (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
-                                           &counting_options, &reach_options, &short_symbols_option,
-                                           &naming_options, &download_options, &label_options,
-                                           &output_options, &verbose_option, NULL},
+    .groups =
+        (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
+                                     &format_options, &reach_options, &short_symbols_option, &naming_options,
+                                     &download_options, &raw_option, &save_option, &label_options,
+                                     &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(profile_bpf)

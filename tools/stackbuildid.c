@@ -13,9 +13,10 @@ static const struct command_line command_line = {
         "  stackbuildid 10                          the whole system, for 10 seconds\n"
         "  stackbuildid -s libc.so.6,app -p 185     names from these two files\n"
         "  stackbuildid -f -s build/ 30 | flamegraph.pl > cpu.svg",
-    .groups = (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
-                                           &counting_options, &short_symbols_option, &naming_options,
-                                           &label_options, &output_options, &verbose_option, NULL},
+    .groups =
+        (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
+                                     &format_options, &short_symbols_option, &naming_options, &raw_option,
+                                     &label_options, &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(stackbuildid_bpf)

@@ -178,8 +178,8 @@ static const struct command_line command_line = {
         "  trace --list 'c:inet_*'",
     .groups = (const struct argp *const[]){&target_options, &thread_options,
                                            &(struct argp){.options = table, .parser = parse}, &reach_options,
-                                           &naming_options, &download_options, &label_options,
-                                           &output_options, &verbose_option, NULL},
+                                           &naming_options, &download_options, &raw_option, &save_option,
+                                           &label_options, &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(trace_bpf)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -89,4 +90,12 @@ const char *path_base_name(const char *path)
 bool path_ends_with(const char *path, const char *ending)
 {
     return strlen(path) >= strlen(ending) && !strcmp(path + strlen(path) - strlen(ending), ending);
+}
+
+void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }

@@ -40,3 +40,6 @@ MUST_USE bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 const char *path_base_name(const char *path);
 
 bool path_ends_with(const char *path, const char *ending);
+
+/* Lets this process have as many descriptors as it is allowed to ask for. */
+void raise_descriptor_limit(void);

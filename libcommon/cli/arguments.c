@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 enum {
-    MAX_GROUPS = 16,
+    MAX_GROUPS = 20,
     EXIT_USAGE = 2,
 };
 

@@ -1,6 +1,5 @@
 #include "cli/console.h"
 
-#include <bpf/libbpf.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,16 +8,8 @@
 
 #define ERASE_LINE "\r\033[K"
 
-__attribute__((format(printf, 2, 0))) static int print_libbpf_log(enum libbpf_print_level level,
-                                                                  const char *format, va_list arguments)
+struct console console_open(const char *tool, bool quiet)
 {
-    (void)level;
-    return vfprintf(stderr, format, arguments);
-}
-
-struct console console_open(const char *tool, bool quiet, bool shows_libbpf_log)
-{
-    libbpf_set_print(shows_libbpf_log ? print_libbpf_log : NULL);
     return (struct console){.tool = tool, .quiet = quiet, .is_terminal = isatty(STDERR_FILENO)};
 }
 

@@ -10,8 +10,7 @@ struct console {
     bool status_shown;
 };
 
-/* Also decides where libbpf's log goes: to stderr, or nowhere. */
-struct console console_open(const char *tool, bool quiet, bool shows_libbpf_log);
+struct console console_open(const char *tool, bool quiet);
 
 /* Prints "TOOL: " and a line, which may hold text from a traced program. */
 void console_say(struct console *console, const char *format, ...) PRINTF_LIKE(2);

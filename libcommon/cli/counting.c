@@ -31,11 +31,8 @@ static struct error *write_report(struct counting *counting)
     char time_of_day[16];
     struct tm local;
 
-    for (size_t i = 0; i < tally_row_count(report.tally); i++) {
-        const struct tally_row row = tally_row(report.tally, i);
+    TRY(summary_add_tally(&session->summary, session->symbolizer, report.tally));
 
-        TRY(summary_add(&session->summary, session->symbolizer, &row.stack, &row.weight));
-    }
     const struct summary part = summary_since(&session->summary, &counting->reported);
     counting->reported = session->summary;
     report.summary = &part;

@@ -111,9 +111,7 @@ struct error *gathering_restart(struct gathering *gathering)
 {
     const struct options *options = gathering->session->options;
     const struct tally_options tally = {
-        .keys = options->shows_all_labels ? NULL
-                : options->has_label_keys ? &options->label_keys
-                                          : &options->default_keys,
+        .keys = options_tally_keys(options),
         .by_address = options->style.frames.address != ADDRESS_NONE,
         .max_rows = options->max_rows,
     };

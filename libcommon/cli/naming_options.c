@@ -10,6 +10,8 @@ enum {
     OPTION_NO_INLINE,
     OPTION_NO_DEMANGLE,
     OPTION_NO_DEBUGINFOD,
+    OPTION_RAW,
+    OPTION_SAVE_SYMBOLS,
 };
 
 struct error *refuse_file_after_offset(const struct argp_state *state)
@@ -52,6 +54,12 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_NO_DEMANGLE:
         options->naming.demangle = false;
         return 0;
+    case OPTION_RAW:
+        options->naming.raw = RAW_ALWAYS;
+        return 0;
+    case OPTION_SAVE_SYMBOLS:
+        options->save_folder = argument;
+        return 0;
     case OPTION_NO_DEBUGINFOD:
         options->files.debuginfod = false;
         return 0;
@@ -78,6 +86,18 @@ static const struct argp_option download_table[] = {
     {0},
 };
 
+static const struct argp_option raw_table[] = {
+    {"raw", OPTION_RAW, NULL, 0, "Leave user frames as file, build id and offset, for symbolize",
+     SECTION_NAMES},
+    {0}};
+
+static const struct argp_option save_table[] = {{"save-symbols", OPTION_SAVE_SYMBOLS, "DIR", 0,
+                                                 "Put the symbols of each file in the stacks into this store",
+                                                 SECTION_NAMES},
+                                                {0}};
+
+const struct argp raw_option = {.options = raw_table, .parser = parse};
+const struct argp save_option = {.options = save_table, .parser = parse};
 const struct argp naming_options = {.options = table, .parser = parse};
 const struct argp short_symbols_option = {.options = short_table, .parser = parse};
 const struct argp download_options = {.options = download_table, .parser = parse};

@@ -17,6 +17,7 @@ struct options options_for(const char *tool, const char *unit)
         .files.debuginfod = true,
         .naming = {.inlines = true, .demangle = true},
         .max_rows = 500000,
+        .default_writer = &text_writer,
         .style = {.root = ROOT_DASHED,
                   .frames = {.indent = "    ", .offset = true, .module = true},
                   .count_indent = "        "},
@@ -31,4 +32,11 @@ void options_deinit(struct options *options)
     free((void *)options->files.supplied.items);
     free(options->conditions.items);
     arena_deinit(&options->arena);
+}
+
+const struct key_list *options_tally_keys(const struct options *options)
+{
+    if (options->shows_all_labels)
+        return NULL;
+    return options->has_label_keys ? &options->label_keys : &options->default_keys;
 }

@@ -23,6 +23,7 @@ struct options {
 
     struct locator_options files;
     struct naming_options naming;
+    const char *save_folder;
 
     struct key_list default_keys; /* that tell rows apart without --labels: a name, an id, and any more */
     bool has_label_keys;
@@ -36,6 +37,7 @@ struct options {
     const char *output_path;
     bool rotates; /* that is a pattern for strftime(), and each interval gets a file */
     const struct writer *writer;
+    const struct writer *default_writer;
     struct report_style style;
     bool timestamps; /* each report in text starts with the time of day */
     bool quiet;
@@ -46,6 +48,9 @@ struct options {
 /* Returns the defaults. */
 struct options options_for(const char *tool, const char *unit);
 void options_deinit(struct options *options);
+
+/* Returns the keys that tell a report's rows apart, or NULL for all. */
+const struct key_list *options_tally_keys(const struct options *options);
 
 /* The order of the sections of --help. */
 enum option_section {
@@ -62,9 +67,12 @@ extern const struct argp sampling_options;     /* -F, -c, -C, -I, and the durati
 extern const struct argp reach_options;        /* --unwind, --max-depth, --max-stack-size */
 extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, --no-demangle */
 extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
+extern const struct argp raw_option;           /* --raw */
+extern const struct argp save_option;          /* --save-symbols */
 extern const struct argp download_options;     /* --no-debuginfod */
 extern const struct argp label_options;        /* --labels, --where */
-extern const struct argp counting_options;     /* -f, --format, -d, -U, -K, ... */
+extern const struct argp counting_options;     /* -d, -U, -K, --interval, ... */
+extern const struct argp format_options;       /* -f, --format */
 extern const struct argp output_options;       /* -o, -q */
 extern const struct argp verbose_option;       /* -v */
 

@@ -2,46 +2,21 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "cli/label_use.h"
 #include "cli/signals.h"
+#include "cli/symbol_files.h"
 #include "report/rotation.h"
 
 #define TICK (100 * MILLISECOND)
 
-/* A descriptor is held for each file that a target has mapped. */
-static void raise_descriptor_limit(void)
+__attribute__((format(printf, 2, 0))) static int print_libbpf_log(enum libbpf_print_level level,
+                                                                  const char *format, va_list arguments)
 {
-    struct rlimit limit;
-
-    if (!getrlimit(RLIMIT_NOFILE, &limit))
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
-static void show_download(void *console, const char *name, uint64_t done, uint64_t total)
-{
-    console_status(console, "downloading symbols for %s: %" PRIu64 " of %" PRIu64 " KiB", name, done >> 10,
-                   total >> 10);
-}
-
-static void warn_about_files(struct session *session, bool after_run)
-{
-    SCOPED(text) struct text lines = {0};
-
-    locator_warnings(session->locator, after_run, &lines);
-    console_warn(&session->console, text_string(&lines));
-}
-
-static struct error *open_locator(struct session *session)
-{
-    struct locator_options files = session->options->files;
-
-    files.progress = (struct download_progress){.show = show_download, .context = &session->console};
-    TRY(locator_new(&files, &session->locator));
-    warn_about_files(session, false);
-    return NULL;
+    (void)level;
+    return vfprintf(stderr, format, arguments);
 }
 
 static struct error *open_output(struct session *session)
@@ -61,26 +36,32 @@ static struct error *session_open(struct session *session, const struct options 
 
     *session = (struct session){
         .options = options,
-        .console = console_open(options->tool, options->quiet, options->shows_libbpf_log),
+        .console = console_open(options->tool, options->quiet),
         .signals = -1,
-        .summary = {.unit = options->unit, .counts_time = options->style.counts_time},
+        .summary = {.unit = options->unit,
+                    .counts_time = options->style.counts_time,
+                    .is_raw = options->naming.raw},
     };
+    libbpf_set_print(options->shows_libbpf_log ? print_libbpf_log : NULL);
     /* A command has the terminal to itself. */
     session->shows_status = session->console.is_terminal && !options->target.command;
     if (options->target.command)
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
     TRY(signals_open(session->command, &session->signals));
     TRY(open_output(session));
-    raise_descriptor_limit();
+    raise_descriptor_limit(); /* one is held for each file that a target has mapped */
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
-    return open_locator(session);
+    TRY(symbol_files_open(options, &session->console, &session->locator));
+    return options->save_folder ? saver_new(options->save_folder, session->locator, &session->saver) : NULL;
 }
 
 struct error *session_load(struct session *session, struct capture_request request)
 {
     request.stacks = session->options->stacks;
     request.naming = session->options->naming;
+    request.naming.on_new_module = session->saver ? saver_hold : NULL;
+    request.naming.context = session->saver;
     request.labels = label_needs_of(session->options);
     TRY(capture_open(&request, session->target, session->locator, &session->capture));
     session->symbolizer = capture_symbolizer(session->capture);
@@ -187,8 +168,20 @@ struct error *session_labels(struct session *session, struct bytes *record, cons
     return note_label_keys(&session->label_keys, *labels);
 }
 
+/* The report is worth having without them, so a failure here is a warning and spoils only the exit status. */
+static void save_symbols(struct session *session)
+{
+    SCOPED(text) struct text warnings = {0};
+
+    if (session->saver)
+        saver_flush(session->saver, &warnings);
+    console_warn(&session->console, text_string(&warnings));
+    session->has_failed |= warnings.chars.count > 0;
+}
+
 struct error *session_next_report(struct session *session)
 {
+    save_symbols(session);
     if (!session->options->rotates)
         return output_flush(session->output);
     TRY(output_commit(session->output));
@@ -212,7 +205,8 @@ struct error *session_finish(struct session *session)
 
     console_clear_status(&session->console);
     TRY(output_commit(session->output));
-    warn_about_files(session, true);
+    save_symbols(session);
+    symbol_files_warn(session->locator, true, &session->console);
     if (options->verbose)
         summary_itemize(&session->summary, options->tool, &details);
     fputs(text_string(&details), stderr);
@@ -242,11 +236,12 @@ static int await_command(struct session *session)
 static int session_close(struct session *session, struct error *error)
 {
     console_clear_status(&session->console);
-    int status = conclude(session->options->tool, error);
+    int status = conclude(session->options->tool, error) ?: session->has_failed;
 
     summary_deinit(&session->summary);
     interner_deinit(&session->label_keys);
     capture_free(session->capture);
+    saver_free(session->saver);
     locator_free(session->locator);
     output_free(session->output);
     text_deinit(&session->output_name);

@@ -17,6 +17,7 @@
 #include "cli/options.h"
 #include "report/output.h"
 #include "report/summary.h"
+#include "store/saver.h"
 
 struct session {
     const struct options *options;
@@ -27,6 +28,8 @@ struct session {
     int signals;
     struct target *target;
     struct locator *locator;
+    struct saver *saver; /* NULL without --save-symbols */
+    bool has_failed;
     struct capture *capture;
     struct symbolizer *symbolizer; /* the capture's */
     struct summary summary;

@@ -35,6 +35,9 @@ static enum builtin find_builtin(const char *key)
 
 const char *event_label(struct event_labels *labels, const char *key)
 {
+    if (!labels->header)
+        return label_set_find(labels->set, key);
+
     const struct event_header *header = labels->header;
     const uint32_t numbers[] = {[KEY_PID] = header->pid, [KEY_TID] = header->tid, [KEY_CPU] = header->cpu};
     const enum builtin builtin = find_builtin(key);
@@ -79,7 +82,7 @@ bool event_labels_list(struct event_labels *labels, const struct key_list *keys,
             has_room &= VECTOR_PUSH(list, (struct label){*key, event_label(labels, *key)});
         return has_room;
     }
-    for (enum builtin builtin = 0; builtin < KEY_CGROUP; builtin++) {
+    for (enum builtin builtin = 0; labels->header && builtin < KEY_CGROUP; builtin++) {
         const struct label label = {builtin_keys[builtin], event_label(labels, builtin_keys[builtin])};
 
         has_room &= !label.value || VECTOR_PUSH(list, label);

@@ -9,9 +9,9 @@ NAMED_VECTOR(key_list, const char *);
 
 /* The labels of one event. */
 struct event_labels {
-    const struct event_header *header;
-    const struct label_set *set; /* those from its annex; may be NULL */
-    char numbers[3][12];         /* as text: pid, tid, cpu */
+    const struct event_header *header; /* NULL if all are in the set, as in a recording */
+    const struct label_set *set;       /* those from its annex; may be NULL */
+    char numbers[3][12];               /* as text: pid, tid, cpu */
 };
 
 /* The values of the key "state", which only waits have. */

@@ -188,6 +188,19 @@ static bool read_table(struct go_image *image, struct search *search)
                       copy_table(image, search, header.sh_size));
 }
 
+static bool read_extracted(struct go_image *image, const struct object *object, Elf_Scn *extras)
+{
+    struct reader reader = reader_at(object_section_bytes(object, extras), 0);
+
+    image->table = object_section_bytes(object, table_section(object, NULL));
+    image->layout = go_layout_of(image->table);
+    image->text = reader_u64(&reader);
+    image->data = reader_u64(&reader);
+    image->calls_address = reader_u64(&reader);
+    image->calls = reader_take(&reader, reader_left(&reader));
+    return image->layout && !reader.failed;
+}
+
 bool go_image_init(struct go_image *image, const struct object *object)
 {
     struct search search = {.object = object};
@@ -195,6 +208,10 @@ bool go_image_init(struct go_image *image, const struct object *object)
     *image = (struct go_image){0};
     if (!object_is_go(object))
         return false;
+
+    Elf_Scn *extras = object_section_named(object, GO_EXTRAS_SECTION, NULL);
+    if (extras)
+        return read_extracted(image, object, extras);
 
     AUTO_FREE void *relocations = read_relocations(object, &search.relocations);
     (void)relocations;

@@ -10,12 +10,19 @@
 #include "object/go_layout.h"
 #include "object/object.h"
 
+/* Beside .gopclntab, a file of extracted symbols has a section with three 64-bit words: `text`, `data` and
+ * `calls_address`; then `calls`. */
+#define GO_EXTRAS_SECTION ".wholestack.go"
+
 struct go_image {
     const struct go_layout *layout;
     struct bytes table;
-    uint64_t text; /* the ELF address that entry points count from */
-    uint64_t data; /* the same for the functions' data; 0 if it is unknown or not needed */
-    void *copy;    /* holds `table`, unless the object does */
+    uint64_t text;      /* the ELF address that entry points count from */
+    uint64_t data;      /* the same for the functions' data; 0 if it is unknown or not needed */
+    struct bytes calls; /* only in a file of extracted symbols: the inlined calls, which a program has among
+                           its constants */
+    uint64_t calls_address;
+    void *copy; /* holds `table`, unless the object does */
 };
 
 /* Whether the file has Go code in it. Cheap, and says nothing of whether its table can be read. */

@@ -186,23 +186,48 @@ static uint64_t inlined_calls(const struct go_table *table, const struct go_func
     return reader.failed || value == UINT32_MAX || !table->image.data ? 0 : table->image.data + value;
 }
 
-/* Returns which of those calls an address is in; negative if none. */
-static int32_t inlined_call_at(const struct go_table *table, const struct go_function *function,
-                               uint64_t elf_address)
+/* Returns the offset of the stream that says which of those calls an address is in, or 0. */
+static uint32_t inline_stream(const struct go_table *table, const struct go_function *function)
 {
     const size_t position = table->image.layout->function_size + GO_INLINE_STREAM * sizeof(uint32_t);
 
     if (record_field(table, function, GO_FUNCTION_STREAM_COUNT) <= GO_INLINE_STREAM)
-        return -1;
-    return stream_value(table, function, (uint32_t)go_field(function->record, position, sizeof(uint32_t)),
-                        elf_address);
+        return 0;
+    return (uint32_t)go_field(function->record, position, sizeof(uint32_t));
+}
+
+bool go_table_read_calls(const struct go_table *table, uint64_t elf_address, void *buffer, size_t size)
+{
+    struct reader extracted = reader_at(table->image.calls, elf_address - table->image.calls_address);
+
+    if (!table->image.calls.data)
+        return object_read(table->object, elf_address, buffer, size) == size;
+    reader_copy(&extracted, buffer, size);
+    return !extracted.failed;
+}
+
+uint64_t go_table_calls(const struct go_table *table, const struct go_function *function,
+                        uint64_t *elf_address)
+{
+    int32_t last = -1;
+
+    *elf_address = inlined_calls(table, function);
+    for (struct stream stream = stream_at(table, inline_stream(table, function));
+         stream.covered < function->end - function->start && stream_next(table, &stream);)
+        last = MAX(last, (int32_t)stream.value);
+    return *elf_address ? (uint64_t)((int64_t)last + 1) * table->image.layout->call_size : 0;
+}
+
+const struct go_image *go_table_image(const struct go_table *table)
+{
+    return &table->image;
 }
 
 bool go_table_place(const struct go_table *table, const struct go_function *function, uint64_t elf_address,
                     struct go_place *place)
 {
     const struct go_layout *layout = table->image.layout;
-    const int32_t index = inlined_call_at(table, function, elf_address);
+    const int32_t index = stream_value(table, function, inline_stream(table, function), elf_address);
     const int32_t line =
         stream_value(table, function, record_field(table, function, GO_FUNCTION_LINE_STREAM), elf_address);
 
@@ -219,8 +244,7 @@ bool go_table_place(const struct go_table *table, const struct go_function *func
     uint8_t buffer[GO_INLINED_CALL_MAX_SIZE];
     const struct bytes call = {buffer, layout->call_size};
     const uint64_t calls = inlined_calls(table, function);
-    if (!calls ||
-        object_read(table->object, calls + (uint64_t)index * call.size, buffer, call.size) != call.size)
+    if (!calls || !go_table_read_calls(table, calls + (uint64_t)index * call.size, buffer, call.size))
         return false;
     place->function = string_at(table->parts[GO_NAMES], go_field(call, layout->call_name, sizeof(uint32_t)));
     place->call_site = function->start + go_field(call, layout->call_site, sizeof(uint32_t));

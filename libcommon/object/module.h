@@ -13,8 +13,9 @@ struct module {
     const char *path; /* as its process saw it; "" if unknown */
     const char *name; /* what a report calls it */
     struct build_id build_id;
-    struct object *object; /* NULL if the file could not be opened, or has been let go */
-    int root;              /* its process's root folder, if that is not ours; else -1 */
+    const struct identity *identity; /* if a recording gave more than a GNU build id; else NULL */
+    struct object *object;           /* NULL if the file could not be opened, or has been let go */
+    int root;                        /* its process's root folder, if that is not ours; else -1 */
 };
 
 enum frame_kind {
@@ -22,6 +23,7 @@ enum frame_kind {
     FRAME_ANONYMOUS, /* code that is in no file; `offset` is its address */
     FRAME_UNKNOWN,   /* in no mapping that we know of; `offset` is its address */
     FRAME_KERNEL,    /* `offset` is its address */
+    FRAME_NAMED,     /* `offset` points to a `struct named_frame`, which outlives the symbolizer */
 };
 
 /* Has no padding, so that its bytes can serve as a key. */

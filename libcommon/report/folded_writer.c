@@ -49,7 +49,8 @@ static void add_frame(struct text *line, const char *name)
 static void add_root(const struct report *report, const struct tally_row *row, struct text *line)
 {
     if (report->style.root != ROOT_LABELS) {
-        add_frame(line, row->labels[0].value);
+        if (row->labels[0].value)
+            add_frame(line, row->labels[0].value);
         return;
     }
     for (size_t i = 0; i < row->label_count; i++) {
@@ -70,6 +71,11 @@ static struct error *add_frames(const struct report *report, struct stack_part p
         struct named_frame named;
 
         TRY(symbolizer_name_in_stack(report->symbolizer, part.frames, part.count, &named));
+        if (named.is_verbatim) {
+            begin_frame(line);
+            text_append_escaped(line, named.physical.name);
+            continue;
+        }
         add_symbol(line, &named.physical, annotate && named.frame.kind == FRAME_KERNEL ? "_[k]" : "");
         for (size_t i = named.inlined_count; i-- > 0;)
             add_symbol(line, &named.inlined[i], annotate ? "_[i]" : "");

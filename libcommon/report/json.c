@@ -2,63 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
-
-static void append_character(struct text *line, const uint8_t *bytes, size_t length, uint32_t code_point)
-{
-    if (code_point == '"' || code_point == '\\')
-        text_printf(line, "\\%c", (char)code_point);
-    else if (!is_harmless_character(code_point))
-        text_printf(line, "\\u%04" PRIx32, code_point);
-    else
-        text_append_bytes(line, bytes, length);
-}
-
-void json_string(struct text *line, const char *string)
-{
-    if (!string) {
-        text_append(line, "null");
-        return;
-    }
-    text_append(line, "\"");
-    for (const uint8_t *next = (const uint8_t *)string, *end = next + strlen(string); next < end;) {
-        uint32_t code_point;
-        const size_t length = utf8_decode(next, (size_t)(end - next), &code_point);
-
-        if (length)
-            append_character(line, next, length, code_point);
-        else
-            text_printf(line, "\\\\x%02x", *next);
-        next += length ?: 1;
-    }
-    text_append(line, "\"");
-}
-
-void json_separate(struct text *line)
-{
-    if (line->chars.count && !strchr("{[", line->chars.items[line->chars.count - 1]))
-        text_append(line, ",");
-}
-
-void json_key(struct text *line, const char *key)
-{
-    json_separate(line);
-    json_string(line, key);
-    text_append(line, ":");
-}
-
-void json_number(struct text *line, const char *key, uint64_t number)
-{
-    json_key(line, key);
-    text_printf(line, "%" PRIu64, number);
-}
-
-void json_time(struct text *line, const char *key, uint64_t time)
-{
-    json_key(line, key);
-    text_printf(line, "%" PRIu64 ".%06" PRIu64, time / SECOND, time % SECOND / MICROSECOND);
-}
-
 void json_labels(struct text *line, const struct label_list *labels)
 {
     json_key(line, "labels");
@@ -78,8 +21,8 @@ static void append_place(struct text *line, const struct named_frame *named)
         text_printf(line, ",\"offset\":%" PRIu64, named->offset);
     if (frame->kind != FRAME_FILE)
         return;
-    if (frame->module->build_id.size)
-        text_printf(line, ",\"build_id\":\"%s\"", build_id_format(&frame->module->build_id).hex);
+    if (named->file_key)
+        text_printf(line, ",\"build_id\":\"%s\"", named->file_key);
     text_printf(line, ",\"file_offset\":%" PRIu64, frame->offset);
 }
 

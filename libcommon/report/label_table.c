@@ -67,7 +67,7 @@ struct error *label_table_number(struct label_table *table, struct label_list *l
     VECTOR_FOR_EACH (label, labels) {
         const bool is_own = label->value && !label_is_builtin(label->key);
 
-        number->was_folded |= is_own && fold(table, label, room);
+        number->was_folded |= is_own && room != ROOM_UNLIMITED && fold(table, label, room);
         if (room != ROOM_FOR_NONE)
             TRY(keep(table, label, is_own));
         else if (!(label->key = known(table, label->key)) ||

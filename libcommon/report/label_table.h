@@ -18,6 +18,7 @@ enum {
 
 /* How much may still be added. */
 enum label_room {
+    ROOM_UNLIMITED,
     ROOM_FOR_ALL,
     ROOM_FOR_FEW, /* even a known value of a key with many reads "(other)" */
     ROOM_FOR_NONE,

@@ -1,6 +1,9 @@
 /* The field numbers of pprof's profile.proto, message by message. */
 #pragma once
 
+#define PPROF_KERNEL "[kernel.kallsyms]" /* the file of its mapping */
+#define PPROF_NO_FRAMES "[no frames]"
+
 enum {
     PROFILE_SAMPLE_TYPE = 1,
     PROFILE_SAMPLE = 2,

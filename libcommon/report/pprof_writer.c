@@ -5,8 +5,8 @@
  * process and on every host, and profiles merge.
  */
 #include <inttypes.h>
-#include <zlib.h>
 
+#include "base/gzip.h"
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/protobuf.h"
@@ -14,7 +14,6 @@
 #include "report/writer.h"
 
 #define MAPPING_SIZE (UINT64_C(1) << 40)
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 struct mapping_key {
     uint64_t file;
@@ -93,10 +92,10 @@ static uint64_t mapping_for(struct builder *builder, const struct named_frame *n
     uint64_t id;
 
     if (named->frame.kind == FRAME_KERNEL) {
-        key.file = string_index(builder, "[kernel.kallsyms]");
+        key.file = string_index(builder, PPROF_KERNEL);
     } else if (module) {
         key.file = string_index(builder, *module->path ? module->path : named->module_name);
-        key.build_id = string_index(builder, build_id_format(&module->build_id).hex);
+        key.build_id = string_index(builder, named->file_key);
         key.is_program = *module->path == '/' && !strstr(named->module_name, ".so");
     } else {
         return 0;
@@ -135,7 +134,8 @@ static struct error *list_locations(struct builder *builder, struct stack_part p
 
         /* How many inlined frames it shows depends on its callee. */
         TRY(symbolizer_name_in_stack(builder->report->symbolizer, part.frames, i, &named));
-        protobuf_put_varint(list, location_for(builder, (uint64_t)named.inlined_count << 32 | part.frames[i], &named, NULL));
+        protobuf_put_varint(
+            list, location_for(builder, (uint64_t)named.inlined_count << 32 | part.frames[i], &named, NULL));
     }
     if (part.end != STACK_WHOLE)
         protobuf_put_varint(list,
@@ -168,7 +168,7 @@ static struct error *put_sample(struct builder *builder, const struct tally_row 
     TRY(list_locations(builder, row->stack.user, &list));
     /* pprof leaves a sample with no frames out of its graphs. */
     if (!list.chars.count)
-        protobuf_put_varint(&list, location_for(builder, UINT64_MAX, NULL, "[no frames]"));
+        protobuf_put_varint(&list, location_for(builder, UINT64_MAX, NULL, PPROF_NO_FRAMES));
     protobuf_put_message(&sample, SAMPLE_LOCATIONS, &list);
     protobuf_put_varint(&list, row->weight.events);
     if (report->style.counts_time || report->period)
@@ -231,26 +231,6 @@ static void put_preamble(struct builder *builder)
     protobuf_put_number(&builder->profile, PROFILE_COMMENT, string_index(builder, text_string(&comment)));
 }
 
-static struct error *write_compressed(const struct text *profile, FILE *stream)
-{
-    z_stream gzip = {.next_in = (Bytef *)profile->chars.items, .avail_in = (uInt)profile->chars.count};
-    int status = Z_OK;
-
-    TRY_ALLOC(profile->chars.count <= UINT32_MAX &&
-              deflateInit2(&gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
-                           Z_DEFAULT_STRATEGY) == Z_OK);
-    while (status == Z_OK) {
-        Bytef block[16384];
-
-        gzip.next_out = block;
-        gzip.avail_out = sizeof(block);
-        status = deflate(&gzip, Z_FINISH);
-        fwrite(block, 1, sizeof(block) - gzip.avail_out, stream);
-    }
-    deflateEnd(&gzip);
-    return status == Z_STREAM_END ? NULL : error_new("cannot compress the profile");
-}
-
 static struct error *write_pprof(const struct report *report, FILE *stream)
 {
     SCOPED(builder) struct builder builder = {.report = report};
@@ -264,7 +244,8 @@ static struct error *write_pprof(const struct report *report, FILE *stream)
     put_mappings(&builder, true);
     put_mappings(&builder, false);
     TRY_ALLOC(!builder.profile.failed);
-    return write_compressed(&builder.profile, stream);
+    return gzip_write(
+        (struct bytes){(const uint8_t *)text_string(&builder.profile), builder.profile.chars.count}, stream);
 }
 
 const struct writer pprof_writer = {.name = "pprof",

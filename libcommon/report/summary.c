@@ -37,6 +37,7 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_CHAIN_LIMIT] = {"frame-pointer limit",
                            "the kernel walks 127 frames; profile goes further, without --unwind fp"},
     [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
+    [STACK_CUT_IN_RECORDING] = {"as recorded", "the recording tool's closing line says why"},
     [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
 };
 
@@ -104,6 +105,17 @@ struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer
     return add_frames(summary, symbolizer, stack->user, value);
 }
 
+struct error *summary_add_tally(struct summary *summary, struct symbolizer *symbolizer,
+                                const struct tally *tally)
+{
+    for (size_t i = 0; i < tally_row_count(tally); i++) {
+        const struct tally_row row = tally_row(tally, i);
+
+        TRY(summary_add(summary, symbolizer, &row.stack, &row.weight));
+    }
+    return NULL;
+}
+
 void summary_add_troubles(struct summary *summary, uint32_t troubles, uint64_t value)
 {
     for (size_t i = 0; troubles && i < LABEL_TROUBLE_COUNT; i++)
@@ -124,6 +136,7 @@ struct summary summary_since(const struct summary *summary, const struct summary
     struct summary part = {
         .unit = summary->unit,
         .counts_time = summary->counts_time,
+        .is_raw = summary->is_raw,
         .events = summary->events - earlier->events,
         .untimed = summary->untimed - earlier->untimed,
         .sampled = summary->sampled - earlier->sampled,
@@ -213,7 +226,7 @@ static void describe_missing_names(const struct summary *summary, struct text *l
     MAP_FOR_EACH (slot, &summary->nameless)
         if (!worst || ((const struct nameless *)slot->value)->stacks > worst->stacks)
             worst = slot->value;
-    if (!worst)
+    if (!worst || summary->is_raw)
         return;
 
     text_append(line, "; most nameless frames are in ");
@@ -221,6 +234,31 @@ static void describe_missing_names(const struct summary *summary, struct text *l
     if (worst->file)
         text_append(line, worst->file->has_debug_symbols ? ", outside its symbols"
                                                          : ": give its symbols with --symbols");
+}
+
+static int most_stacks_first(const void *left, const void *right)
+{
+    const struct nameless *a = left, *b = right;
+
+    return COMPARE(b->stacks, a->stacks) ?: strcmp(a->file->description, b->file->description);
+}
+
+void summary_list_nameless(const struct summary *summary, const char *prefix, struct text *lines)
+{
+    AUTO_VECTOR VECTOR(struct nameless) files = {0};
+
+    MAP_FOR_EACH (slot, &summary->nameless)
+        if (slot->key)
+            lines->failed |= !VECTOR_PUSH(&files, *(const struct nameless *)slot->value);
+    VECTOR_SORT(&files, most_stacks_first);
+    VECTOR_FOR_EACH (entry, &files) {
+        text_printf(lines, "%s: %s ", prefix,
+                    entry->file->has_debug_symbols ? "outside the symbols of" : "missing symbols for");
+        text_append_escaped(lines, entry->file->description);
+        text_append(lines, ": in ");
+        append_share(lines, entry->stacks, summary->reported);
+        text_append(lines, " of stacks\n");
+    }
 }
 
 void summary_describe(const struct summary *summary, struct text *line)
@@ -234,8 +272,9 @@ void summary_describe(const struct summary *summary, struct text *line)
     if (summary->frames) {
         append_share(line, summary->ends[STACK_WHOLE], summary->reported);
         text_append(line, " whole stacks, ");
-        append_share(line, summary->named_frames, summary->frames);
-        text_append(line, " of frames named, ");
+        if (!summary->is_raw)
+            append_share(line, summary->named_frames, summary->frames);
+        text_append(line, summary->is_raw ? "user frames left raw, " : " of frames named, ");
     }
     append_amount(summary, lost, line);
     text_append(line, " lost");

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "bpf/weight.h"
 #include "labels/label_set.h"
-#include "report/numbered_stack.h"
+#include "report/tally.h"
 
 enum loss {
     LOSS_BUFFER_FULL,
@@ -20,6 +20,7 @@ enum loss {
 struct summary {
     const char *unit;   /* what is counted, in a plural that adds an s */
     bool counts_time;   /* all amounts are nanoseconds, but for `events` and `untimed` */
+    bool is_raw;        /* user frames are not meant to be named */
     uint64_t events;    /* reported */
     uint64_t untimed;   /* waits that could not be kept track of */
     uint64_t sampled;   /* went to a sample of its stacks */
@@ -45,6 +46,10 @@ void summary_deinit(struct summary *summary);
 /* Enters a stack as reported. */
 struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer,
                           const struct numbered_stack *stack, const struct weight *weight);
+
+/* The same for each row of a tally. */
+struct error *summary_add_tally(struct summary *summary, struct symbolizer *symbolizer,
+                                const struct tally *tally);
 
 /* Enters the troubles of a label_set, for an event that was reported or filtered out. */
 void summary_add_troubles(struct summary *summary, uint32_t troubles, uint64_t value);
@@ -74,3 +79,6 @@ void summary_describe(const struct summary *summary, struct text *line);
 
 /* Appends a line for each total and each cause, each starting with `prefix`. */
 void summary_itemize(const struct summary *summary, const char *prefix, struct text *lines);
+
+/* Appends such a line for each file with nameless frames, the worst first. */
+void summary_list_nameless(const struct summary *summary, const char *prefix, struct text *lines);

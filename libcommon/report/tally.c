@@ -50,6 +50,8 @@ static bool is_full(const struct tally *tally)
 /* The last quarter of the rows is kept for stacks, so that ids cannot cost any. */
 static enum label_room room_for_labels(const struct tally *tally)
 {
+    if (tally->options.keeps_all_values)
+        return ROOM_UNLIMITED;
     if (is_full(tally))
         return ROOM_FOR_NONE;
     return tally->weights.count < tally->options.max_rows / 4 * 3 ? ROOM_FOR_ALL : ROOM_FOR_FEW;

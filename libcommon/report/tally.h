@@ -8,6 +8,7 @@ struct tally_options {
     const struct key_list *keys; /* the labels that tell rows apart; NULL for all */
     bool by_address;             /* whether the same code at two addresses does too */
     size_t max_rows;
+    bool keeps_all_values; /* none is folded into "(other)", since a recording's size bounds them */
 };
 
 struct tally_row {

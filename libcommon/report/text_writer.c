@@ -18,7 +18,7 @@ static void add_root(const struct report *report, const struct tally_row *row, s
 
     if (style == ROOT_LABELS) {
         add_labels(row, text);
-    } else if (style != ROOT_HIDDEN) {
+    } else if (style != ROOT_HIDDEN && row->labels[0].value && row->labels[1].value) {
         text_printf(text, style == ROOT_DASHED ? "    %-16s " : "    %s", style == ROOT_DASHED ? "-" : "");
         text_append_escaped(text, row->labels[0].value);
         text_printf(text, style == ROOT_DASHED ? " (%s)\n" : " [%s]\n", row->labels[1].value);

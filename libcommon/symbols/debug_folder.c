@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "object/identity.h"
+
 static const struct layout {
     const char *prefix;
     const char *after_first_byte;
@@ -28,7 +30,7 @@ struct object *debug_folder_find(int root, const char *folder, const struct buil
             snprintf(path, sizeof(path), "%s/%s%.2s%s%s%s", folder, layout->prefix, text.hex,
                      layout->after_first_byte, text.hex + 2, layout->endings[role]);
             AUTO(object) struct object *object = object_try_open(root, path);
-            if (object && build_id_matches(&object->build_id, id))
+            if (object && object_answers_to(object, id))
                 return TAKE(object);
         }
     }

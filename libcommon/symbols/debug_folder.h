@@ -3,6 +3,9 @@
 
 #include "object/object.h"
 
+/* Where a store keeps the entries that are still being written. */
+#define STORE_DRAFTS ".incoming"
+
 enum file_role {
     FILE_DEBUG_INFO,
     FILE_EXECUTABLE,

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "object/identity.h"
 
 /* DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME, in seconds, take the place of these. */
 #define DEFAULT_STALL_LIMIT (5 * SECOND)
@@ -137,7 +138,7 @@ struct object *downloader_fetch(struct downloader *downloader, const struct buil
         error_free(object_from_fd(fd, &object));
     else if (!downloader->trouble && (fd == -ECONNREFUSED || fd == -EHOSTUNREACH || fd == -ETIME))
         downloader->trouble = "no server answered; check DEBUGINFOD_URLS, or pass --no-debuginfod";
-    return object && build_id_matches(&object->build_id, id) ? TAKE(object) : NULL;
+    return object && object_answers_to(object, id) ? TAKE(object) : NULL;
 }
 
 const char *downloader_trouble(const struct downloader *downloader)

@@ -6,10 +6,14 @@ enum {
     MAX_INLINE_DEPTH = 256, /* only a damaged table goes deeper */
 };
 
-/* The table is among the program's constants, so no debug file has it. */
+static void *table_in(const struct object *file)
+{
+    return go_table_new(file);
+}
+
 static void *open_table(struct locator *locator, const struct module *module)
 {
-    return go_table_new(locator_program(locator, module));
+    return locator_open_table(locator, module, table_in);
 }
 
 static void close_table(void *table)

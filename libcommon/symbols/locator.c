@@ -162,6 +162,15 @@ static bool has_dwarf(const struct search *search)
     return false;
 }
 
+static void download(struct locator *locator, const struct module *module, struct search *search)
+{
+    const struct identity identity = module_identity(module);
+    const struct build_id id = identity_store_id(&identity);
+
+    if (strcmp(module->name, "vdso") != 0) /* which is on no server */
+        adopt(search, downloader_fetch(locator->downloader, &id, module->name));
+}
+
 static struct object *file_at(struct locator *locator, const struct module *module, size_t index,
                               enum stage furthest)
 {
@@ -170,9 +179,8 @@ static struct object *file_at(struct locator *locator, const struct module *modu
     while (search && index >= search->files.count && search->stage < furthest) {
         if (++search->stage == STAGE_INSTALLED)
             find_installed(module, search);
-        else if (locator->downloader && !has_dwarf(search) &&
-                 module->path[0] == '/') /* the vDSO is on no server */
-            adopt(search, downloader_fetch(locator->downloader, &module->build_id, module->name));
+        else if (locator->downloader && !has_dwarf(search))
+            download(locator, module, search);
     }
     return search && index < search->files.count ? search->files.items[index] : NULL;
 }
@@ -192,6 +200,19 @@ struct object *locator_program(struct locator *locator, const struct module *mod
     const struct search *search = search_for(locator, module);
 
     return search ? search->program : NULL;
+}
+
+void *locator_open_table(struct locator *locator, const struct module *module,
+                         void *(*open)(const struct object *file))
+{
+    const struct object *file = locator_program(locator, module);
+    void *table = NULL;
+
+    if (file)
+        return open(file);
+    for (size_t i = 0; !table && (file = locator_file(locator, module, i)); i++)
+        table = open(file);
+    return table;
 }
 
 /* A relative path starts from the folder in which the referring file really lies. */

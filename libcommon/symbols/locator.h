@@ -34,6 +34,13 @@ DEFINE_AUTO(locator)
 /* Returns a file with the module's code, or NULL. */
 struct object *locator_program(struct locator *locator, const struct module *module);
 
+/*
+ * For a table that is part of the program, and that a debug file lacks unless it was put there for a store.
+ * Returns the first that `open` makes of the module's files, or NULL.
+ */
+void *locator_open_table(struct locator *locator, const struct module *module,
+                         void *(*open)(const struct object *file));
+
 /* Returns the `index`th file that may have the module's symbols, best first; NULL after the last. */
 struct object *locator_file(struct locator *locator, const struct module *module, size_t index);
 

@@ -76,6 +76,7 @@ static struct error *scan_folder(struct supplied *supplied, const char *path, in
         struct stat status;
 
         if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+            !strcmp(entry->d_name, STORE_DRAFTS) ||
             snprintf(child, sizeof(child), "%s/%s", path, entry->d_name) >= PATH_MAX || lstat(child, &status))
             continue;
         if (S_ISDIR(status.st_mode) && depth < MAX_FOLDER_DEPTH)
@@ -218,7 +219,10 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
     const struct identity identity = module_identity(module);
     AUTO_VECTOR struct object_list fitting = {0};
 
+    const struct build_id store_id = identity_store_id(&identity);
     TRY(look_up_in_folders(supplied, &identity.gnu));
+    if (!build_id_matches(&store_id, &identity.gnu))
+        TRY(look_up_in_folders(supplied, &store_id));
     VECTOR_FOR_EACH (file, &supplied->files) {
         struct object *object = open_if_matching(file, &identity);
 
@@ -285,7 +289,7 @@ void supplied_warnings(const struct supplied *supplied, bool after_run, struct t
 {
     VECTOR_FOR_EACH (file, &supplied->files) {
         SCOPED(text) struct text line = {0};
-        const bool has_id = !file->identity.has_hash;
+        const bool has_id = file->identity.gnu.size || file->identity.go[0];
 
         if (!after_run && file->was_named && object_is_cut_short(file->object))
             text_printf(&line, "%s is cut short, so its symbols may be missing; copy it again", file->path);

@@ -9,10 +9,12 @@
 #include "symbols/demangle.h"
 #include "symbols/made_up_names.h"
 #include "symbols/module_symbols.h"
+#include "symbols/raw_frame.h"
 
 struct module_state {
     struct module_symbols *symbols; /* NULL until needed */
     VECTOR(uint32_t) frames;        /* numbered since the module was last forgotten */
+    const char *file_key;
     struct nameless_file nameless;
 };
 
@@ -95,7 +97,14 @@ static struct error *state_of(struct symbolizer *symbolizer, const struct module
         return NULL;
     TRY_ALLOC(*state = arena_alloc(&symbolizer->arena, sizeof(**state)));
     TRY_ALLOC(map_put(&symbolizer->modules, (uintptr_t)module, *state));
-    return NULL;
+
+    const struct identity identity = module_identity(module);
+    const struct identity_text key = identity_key(&identity);
+    if (*key.text)
+        TRY_ALLOC((*state)->file_key = arena_string(&symbolizer->arena, key.text));
+    return symbolizer->options.on_new_module
+               ? symbolizer->options.on_new_module(symbolizer->options.context, module)
+               : NULL;
 }
 
 static struct error *set_name(struct symbolizer *symbolizer, const char *name, struct symbol *symbol)
@@ -141,6 +150,14 @@ static struct error *add_lines(struct symbolizer *symbolizer, struct module_symb
     return NULL;
 }
 
+static struct error *leave_raw(struct symbolizer *symbolizer, struct named_frame *named)
+{
+    named->has_offset = false;
+    TRY_ALLOC(named->physical.name = raw_frame_format(&symbolizer->arena, named->module_name,
+                                                      frame_lookup_offset(&named->frame), named->file_key));
+    return NULL;
+}
+
 static bool has_debug_symbols(struct locator *locator, const struct module *module)
 {
     const struct object *file;
@@ -168,7 +185,8 @@ static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struc
         TRY_ALLOC(state->nameless.description);
     }
     named->nameless_in = &state->nameless;
-    return leave_nameless(symbolizer, named, named->module_name);
+    return symbolizer->options.raw && named->file_key ? leave_raw(symbolizer, named)
+                                                      : leave_nameless(symbolizer, named, named->module_name);
 }
 
 static struct error *name_file_frame(struct symbolizer *symbolizer, struct named_frame *named)
@@ -180,9 +198,12 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
     uint64_t elf_address;
 
     TRY(state_of(symbolizer, frame->module, &state));
+    named->file_key = state->file_key;
+    named->module_name = locator_module_name(symbolizer->locator, frame->module);
+    if (symbolizer->options.raw == RAW_ALWAYS && named->file_key)
+        return leave_raw(symbolizer, named);
     if (!state->symbols)
         TRY_ALLOC(state->symbols = module_symbols_new(symbolizer->locator, frame->module));
-    named->module_name = locator_module_name(symbolizer->locator, frame->module);
     if (!locator_elf_address(symbolizer->locator, frame->module, frame_lookup_offset(frame), &elf_address))
         return leave_nameless_in_file(symbolizer, state, named);
 
@@ -199,6 +220,10 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
 
 static struct error *name_frame(struct symbolizer *symbolizer, struct named_frame *named)
 {
+    if (named->frame.kind == FRAME_NAMED) {
+        *named = *(const struct named_frame *)named->frame.offset;
+        return NULL;
+    }
     if (named->frame.kind == FRAME_KERNEL)
         return name_kernel_frame(symbolizer, named);
     if (named->frame.kind == FRAME_FILE)

@@ -24,7 +24,9 @@ struct nameless_file {
 struct named_frame {
     struct frame frame;
     const char *module_name; /* "kernel", a kernel module's name, a file's name; or NULL */
+    const char *file_key;    /* as identity_key() has it; NULL if it is in no file, or that has no id */
     bool is_named;
+    bool is_verbatim; /* its name was read from folded text, and goes back there as it came */
     const struct nameless_file *nameless_in; /* for a nameless frame in a file; one for each module */
     bool has_offset;
     uint64_t offset;        /* from the start of the physical function */
@@ -39,7 +41,17 @@ struct kernel_namer {
     void *context;
 };
 
+enum raw_frames {
+    RAW_NEVER,
+    RAW_IF_NAMELESS,
+    RAW_ALWAYS,
+};
+
 struct naming_options {
+    enum raw_frames raw;
+    /* May be NULL. Told of each file once, when its first frame comes up. */
+    struct error *(*on_new_module)(void *context, const struct module *module);
+    void *context;
     bool inlines;
     bool lines;
     bool demangle;

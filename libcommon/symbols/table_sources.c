@@ -46,9 +46,14 @@ static bool find_in_symtab(void *source, uint64_t elf_address, struct function *
 const struct symbol_source symtab_source = {
     .open = open_symtab, .close = close_symtab, .find_function = find_in_symtab};
 
+static void *dynsym_in(const struct object *file)
+{
+    return symbol_table_new(file, ELF_DYNSYM);
+}
+
 static void *open_dynsym(struct locator *locator, const struct module *module)
 {
-    return symbol_table_new(locator_program(locator, module), ELF_DYNSYM);
+    return locator_open_table(locator, module, dynsym_in);
 }
 
 static void close_dynsym(void *table)

@@ -19,6 +19,7 @@ enum stack_end {
     STACK_CHAIN_LIMIT,
     STACK_KERNEL_DEPTH_LIMIT,
     STACK_KERNEL_MISSED,
+    STACK_CUT_IN_RECORDING, /* which does not say why */
     STACK_END_COUNT,
 };
 

@@ -1,0 +1,185 @@
+#include "cli/rereading.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/gzip.h"
+#include "cli/arguments.h"
+#include "cli/symbol_files.h"
+#include "recording/folded_reader.h"
+#include "recording/pprof_reader.h"
+#include "report/output.h"
+
+enum {
+    MAX_COMPLAINTS = 20, /* about the lines of one file */
+};
+
+struct rereading {
+    const struct options *options;
+    struct console console;
+    struct output *output;
+    struct locator *locator;
+    struct symbolizer *symbolizer;
+    struct tally *tally;
+    struct recording recording;
+    struct summary summary;
+    struct text passed_through; /* lines that only folded text can hold */
+    size_t failures;
+};
+
+static void rereading_deinit(struct rereading *rereading)
+{
+    text_deinit(&rereading->passed_through);
+    summary_deinit(&rereading->summary);
+    tally_free(rereading->tally);
+    symbolizer_free(rereading->symbolizer);
+    locator_free(rereading->locator);
+    recording_deinit(&rereading->recording);
+    output_free(rereading->output);
+}
+
+static struct error *on_stack(void *context, const struct label_set *set, const struct stack *stack,
+                              const struct weight *weight)
+{
+    struct rereading *rereading = context;
+    struct event_labels labels = {.set = set};
+    enum tally_outcome outcome;
+
+    rereading->summary.seen += weight->value;
+    if (event_labels_match(&labels, &rereading->options->conditions))
+        return tally_add(rereading->tally, &labels, stack, weight, &outcome);
+    rereading->summary.filtered += weight->value;
+    return NULL;
+}
+
+static void complain(struct rereading *rereading, struct error *error)
+{
+    console_clear_status(&rereading->console);
+    conclude(rereading->options->tool, error);
+    rereading->failures++;
+}
+
+static struct error *read_folded(struct rereading *rereading, FILE *file, const char *name)
+{
+    const struct options *options = rereading->options;
+    const bool stays_folded = options->writer == &folded_writer;
+    const enum root_labels roots =
+        options->has_label_keys || options->shows_all_labels ? LABELS_LEAVE_STACK : LABELS_STAY_FRAMES;
+    AUTO_FREE char *text = NULL;
+    size_t capacity = 0, bad_lines = 0, number = 0;
+
+    if (rereading->recording.measure.counts_time)
+        return error_new("folded text cannot be added to a profile of waits; give it in a run of its own");
+    for (ssize_t length; (length = getline(&text, &capacity, file)) > 0;) {
+        const struct folded_line line =
+            folded_line_parse((struct bytes){(const uint8_t *)text, (size_t)length});
+
+        number++;
+        if (line.kind == LINE_BAD && ++bad_lines <= MAX_COMPLAINTS) {
+            complain(rereading, error_new("%s: line %zu was left out: %s", name, number, line.problem));
+        } else if (line.kind == LINE_FRACTIONAL && stays_folded && !memchr(text, '@', (size_t)length)) {
+            text_append_escaped_bytes(&rereading->passed_through, line.text.data, line.text.size);
+            text_append(&rereading->passed_through, "\n");
+        } else if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL) {
+            rereading->recording.measure.unit = rereading->recording.measure.unit ?: "samples";
+            TRY(folded_line_read(&line, roots, stays_folded, &rereading->recording));
+        }
+    }
+    if (ferror(file))
+        return error_errno(errno, "cannot read it");
+    return bad_lines > MAX_COMPLAINTS ? error_new("%zu more lines were left out", bad_lines - MAX_COMPLAINTS)
+                                      : NULL;
+}
+
+static struct error *read_pprof(struct rereading *rereading, FILE *file)
+{
+    SCOPED(text) struct text whole = {0};
+    char block[16384];
+
+    for (size_t size; (size = fread(block, 1, sizeof(block), file));)
+        text_append_bytes(&whole, block, size);
+    TRY_ALLOC(!whole.failed);
+    return pprof_read((struct bytes){(const uint8_t *)text_string(&whole), whole.chars.count},
+                      &rereading->recording);
+}
+
+static struct error *read_file(struct rereading *rereading, const char *path)
+{
+    const bool is_stdin = !strcmp(path, "-");
+    const char *name = is_stdin ? "stdin" : path;
+    AUTO(stream) FILE *opened = is_stdin ? NULL : fopen(path, "re");
+    FILE *file = is_stdin ? stdin : opened;
+
+    if (!file)
+        return error_errno(errno, "%s", path);
+
+    struct error *error = ungetc(getc(file), file) == GZIP_FIRST_BYTE ? read_pprof(rereading, file)
+                                                                      : read_folded(rereading, file, name);
+    return error ? error_context(error, "%s", name) : NULL;
+}
+
+static struct error *write_report(struct rereading *rereading)
+{
+    const struct options *options = rereading->options;
+    const struct measure *measure = &rereading->recording.measure;
+    struct report report = {
+        .tally = rereading->tally,
+        .symbolizer = rereading->symbolizer,
+        .summary = &rereading->summary,
+        .tool = options->tool,
+        .period = measure->period,
+        .style = options->style,
+        .start = measure->start,
+        .end = measure->start + measure->duration,
+    };
+
+    rereading->summary.unit = measure->unit ?: "samples";
+    rereading->summary.counts_time = report.style.counts_time = measure->counts_time;
+    if (options->has_label_keys)
+        report.style.root = ROOT_LABELS;
+    TRY(summary_add_tally(&rereading->summary, rereading->symbolizer, rereading->tally));
+    TRY(options->writer->write(&report, output_stream(rereading->output)));
+    fputs(text_string(&rereading->passed_through), output_stream(rereading->output));
+    return output_commit(rereading->output);
+}
+
+static void say_how_it_went(struct rereading *rereading)
+{
+    SCOPED(text) struct text lines = {0};
+
+    symbol_files_warn(rereading->locator, true, &rereading->console);
+    summary_list_nameless(&rereading->summary, rereading->options->tool, &lines);
+    if (!rereading->options->quiet)
+        fputs(text_string(&lines), stderr);
+}
+
+struct error *reread_recordings(const struct options *options, const struct path_list *paths, bool *was_whole)
+{
+    SCOPED(rereading)
+    struct rereading rereading = {
+        .options = options,
+        .console = console_open(options->tool, options->quiet),
+        .recording = {.on_stack = on_stack, .context = &rereading, .keeps_lines = options->naming.lines},
+    };
+    const struct tally_options tally = {
+        .keys = options_tally_keys(options), .max_rows = SIZE_MAX, .keeps_all_values = true};
+
+    TRY(symbol_files_open(options, &rereading.console, &rereading.locator));
+    TRY(output_open(options->output_path, -1, &rereading.output));
+    TRY(symbolizer_new(rereading.locator, (struct kernel_namer){0}, options->naming, &rereading.symbolizer));
+    TRY(tally_new(&tally, rereading.symbolizer, &rereading.tally));
+    VECTOR_FOR_EACH (path, paths) {
+        struct error *error = read_file(&rereading, *path);
+
+        if (error)
+            complain(&rereading, error);
+    }
+    *was_whole = !rereading.failures;
+    /* An earlier file of that name is worth more than an empty report. */
+    if (rereading.failures && !rereading.summary.seen && !rereading.passed_through.chars.count)
+        return NULL;
+    TRY(write_report(&rereading));
+    say_how_it_went(&rereading);
+    return NULL;
+}

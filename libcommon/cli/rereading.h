@@ -1,0 +1,10 @@
+/* The run of a tool that reads recordings: from files, through a tally that names their frames, to a report.
+ */
+#pragma once
+
+#include "cli/options.h"
+
+/* "-" is stdin. A line or file that cannot be read is reported, and the rest goes on; then `was_whole` is
+ * false. */
+struct error *reread_recordings(const struct options *options, const struct path_list *paths,
+                                bool *was_whole);

@@ -1,0 +1,50 @@
+/* Stacks that were written to files, read back so that their raw frames can be named. */
+#pragma once
+
+#include "base/interner.h"
+#include "base/map.h"
+#include "labels/labels.h"
+#include "symbols/raw_frame.h"
+#include "symbols/symbolizer.h"
+#include "unwind/stack.h"
+
+/* What a recording's numbers mean. */
+struct measure {
+    const char *unit; /* NULL if no input has said */
+    bool counts_time;
+    uint64_t period;
+    uint64_t start; /* in nanoseconds since 1970; 0 if unknown */
+    uint64_t duration;
+};
+
+/* Set the first three members, and leave the rest zero. It must outlive the symbolizer that gets its frames.
+ */
+struct recording {
+    struct error *(*on_stack)(void *context, const struct label_set *labels, const struct stack *stack,
+                              const struct weight *weight);
+    void *context;
+    bool keeps_lines; /* of frames that have their names already */
+
+    struct measure measure;
+    struct interner strings;
+    struct map modules;  /* by interned key and name */
+    struct map verbatim; /* named frames, by interned text */
+    struct arena arena;
+    struct label_set labels; /* for the readers to build a stack in */
+    struct stack stack;
+};
+
+void recording_deinit(struct recording *recording);
+
+/* Returns the one module with this key and name. */
+struct error *recording_module(struct recording *recording, struct bytes key, struct bytes path,
+                               const struct module **module);
+
+/* Appends to the stack a frame in a file, by an offset inside its instruction; one that is just a name; or
+ * one that lives in the arena. */
+struct error *recording_push_raw(struct recording *recording, const struct module *module, uint64_t offset);
+struct error *recording_push_text(struct recording *recording, struct bytes text);
+struct error *recording_push_named(struct recording *recording, const struct named_frame *named);
+
+/* Hands on the stack that has been built, and empties it. */
+struct error *recording_finish_stack(struct recording *recording, const struct weight *weight);

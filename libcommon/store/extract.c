@@ -1,0 +1,192 @@
+#include "store/extract.h"
+
+#include <fcntl.h>
+
+#include "object/elf_symbols.h"
+#include "object/go_table.h"
+#include "store/elf_draft.h"
+
+#define MOST_CALL_BYTES (256 << 20)
+
+static bool has_functions(const struct object *file, enum elf_table table)
+{
+    struct elf_symbol symbol;
+
+    for (struct elf_symbol_iterator symbols = elf_symbols(file, table); elf_symbols_next(&symbols, &symbol);)
+        if (symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC)
+            return true;
+    return false;
+}
+
+enum symbol_rank rank_of_file(const struct object *file, bool with_go_table)
+{
+    /* What dwz has moved out of several files may be only strings. */
+    if (object_section_named(file, ".debug_info", NULL) || object_section_named(file, ".zdebug_info", NULL) ||
+        (!file->segments.count && object_section_named(file, ".debug_str", NULL)))
+        return RANK_DEBUG_INFO;
+
+    AUTO(go_table) struct go_table *go = with_go_table ? go_table_new(file) : NULL;
+    if (go)
+        return RANK_GOPCLNTAB;
+    if (has_functions(file, ELF_SYMTAB) || object_section_named(file, ".gnu_debugdata", NULL))
+        return RANK_SYMBOL_TABLE;
+    return has_functions(file, ELF_DYNSYM) ? RANK_DYNAMIC_SYMBOL_TABLE : RANK_NONE;
+}
+
+enum symbol_rank rank_of_forms(const struct symbol_forms *forms)
+{
+    const enum symbol_rank own = rank_of_file(forms->program, forms->with_go_table),
+                           other = rank_of_file(forms->symbols, false);
+
+    return MAX(own, other);
+}
+
+static bool is_needed(const char *name, const GElf_Shdr *header)
+{
+    static const char *const needed[] = {".strtab", ".gnu_debugaltlink", ".gnu_debugdata",
+                                         ".note.gnu.build-id", ".note.go.buildid"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
+        if (!strcmp(name, needed[i]))
+            return true;
+    return header->sh_type == SHT_SYMTAB || header->sh_type == SHT_SYMTAB_SHNDX ||
+           (!(header->sh_flags & SHF_ALLOC) &&
+            (!strncmp(name, ".debug_", 7) || !strncmp(name, ".zdebug_", 8)));
+}
+
+/* Every section keeps its number, which symbols refer to. Compressed ones stay so. */
+static struct error *copy_sections(struct elf_draft *draft, const struct object *file)
+{
+    size_t names = 0;
+
+    elf_getshdrstrndx(file->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        struct draft_section copy = {0};
+
+        if (!gelf_getshdr(section, &copy.header))
+            return error_new("its section headers are damaged");
+        copy.name = elf_strptr(file->elf, names, copy.header.sh_name) ?: "";
+        if (copy.header.sh_type == SHT_NOBITS || !is_needed(copy.name, &copy.header)) {
+            copy.header.sh_type = SHT_NOBITS;
+            copy.header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+        } else if ((copy.bytes = object_range(file, copy.header.sh_offset, copy.header.sh_size)).size !=
+                   copy.header.sh_size) {
+            return error_new("its section %s is cut short, too large, or was changed meanwhile", copy.name);
+        }
+        TRY_ALLOC(VECTOR_PUSH(&draft->sections, copy));
+    }
+    /* Without this, a file that has no sections would pass for a program. */
+    if (!draft->sections.count && file->segments.count)
+        TRY_ALLOC(elf_draft_put(
+            draft, (struct draft_section){".text", .header = {.sh_type = SHT_NOBITS,
+                                                              .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
+                                                              .sh_size = 1}}));
+    return NULL;
+}
+
+static struct error *put_dynamic_symbols(struct elf_draft *draft, const struct object *program)
+{
+    const struct elf_symbol_iterator symbols = elf_symbols(program, ELF_DYNSYM);
+
+    if (!symbols.entries.bytes.size)
+        return NULL;
+
+    const uint32_t names =
+        elf_draft_put(draft, (struct draft_section){".dynstr", {.sh_type = SHT_STRTAB}, symbols.names});
+    const GElf_Shdr header = {.sh_type = SHT_DYNSYM,
+                              .sh_link = names,
+                              .sh_info = 1,
+                              .sh_addralign = 8,
+                              .sh_entsize = gelf_fsize(program->elf, ELF_T_SYM, 1, EV_CURRENT)};
+    const uint32_t table =
+        elf_draft_put(draft, (struct draft_section){".dynsym", header, symbols.entries.bytes});
+
+    TRY_ALLOC(names && table);
+    if (symbols.versions.bytes.size)
+        TRY_ALLOC(elf_draft_put(draft, (struct draft_section){".gnu.version",
+                                                              {.sh_type = SHT_GNU_versym,
+                                                               .sh_link = table,
+                                                               .sh_addralign = 4,
+                                                               .sh_entsize = sizeof(GElf_Versym)},
+                                                              symbols.versions.bytes}));
+    return NULL;
+}
+
+/* Finds the stretch that holds all inlined calls, and with `buffer` copies just those, so that the constants
+ * between stay zeros. */
+static void visit_calls(const struct go_table *table, uint64_t *start, uint64_t *end, uint8_t *buffer)
+{
+    for (size_t i = 0; i < go_table_function_count(table); i++) {
+        struct go_function function;
+        uint64_t address;
+        const uint64_t size =
+            go_table_function(table, i, &function) ? go_table_calls(table, &function, &address) : 0;
+
+        if (!size || address + size < address)
+            continue;
+        if (buffer && !go_table_read_calls(table, address, buffer + (address - *start), size))
+            memset(buffer + (address - *start), 0, size);
+        *start = MIN(*start, address);
+        *end = MAX(*end, address + size);
+    }
+}
+
+static struct error *put_go_table(struct elf_draft *draft, const struct go_table *table)
+{
+    const struct go_image *image = go_table_image(table);
+    uint64_t start = UINT64_MAX, end = 0;
+
+    visit_calls(table, &start, &end, NULL);
+
+    const uint64_t size = end && end - start <= MOST_CALL_BYTES ? end - start : 0,
+                   words[] = {image->text, image->data, size ? start : 0};
+    uint8_t *extras = arena_alloc(&draft->arena, sizeof(words) + size);
+    const GElf_Shdr header = {.sh_type = SHT_PROGBITS, .sh_addralign = 8};
+
+    TRY_ALLOC(extras);
+    memcpy(extras, words, sizeof(words));
+    if (size)
+        visit_calls(table, &start, &end, extras + sizeof(words));
+    TRY_ALLOC(elf_draft_put(draft, (struct draft_section){".gopclntab", header, image->table}) &&
+              elf_draft_put(
+                  draft, (struct draft_section){GO_EXTRAS_SECTION, header, {extras, sizeof(words) + size}}));
+    return NULL;
+}
+
+static struct error *put_ids(struct elf_draft *draft, const struct object *program)
+{
+    const struct bytes gnu = object_note(program, "GNU", NT_GNU_BUILD_ID),
+                       go = object_note(program, "Go", NOTE_GO_BUILD_ID);
+    const struct identity identity = object_identity(program);
+
+    if (gnu.size)
+        TRY(elf_draft_put_note(draft, ".note.gnu.build-id", "GNU", NT_GNU_BUILD_ID, gnu));
+    if (go.size)
+        TRY(elf_draft_put_note(draft, ".note.go.buildid", "Go", NOTE_GO_BUILD_ID, go));
+    if (identity.has_hash)
+        TRY(elf_draft_put_note(draft, ".note.wholestack", OWN_NOTE_OWNER, NOTE_ORIGINAL_HASH,
+                               (struct bytes){identity.hash, sizeof(identity.hash)}));
+    return NULL;
+}
+
+struct error *extract_symbols(const struct symbol_forms *forms, int fd)
+{
+    /* With DWARF, the table tells nothing more; and frames are named from it. */
+    AUTO(go_table)
+    struct go_table *go = forms->with_go_table || rank_of_file(forms->symbols, false) == RANK_DEBUG_INFO
+                              ? go_table_new(forms->program)
+                              : NULL;
+    AUTO(object) struct object *symbols = NULL;
+    SCOPED(elf_draft) struct elf_draft draft = {0};
+
+    /* Opened afresh, since reading a compressed section changes its header in memory. */
+    if (!object_is_intact(forms->symbols))
+        return error_new("it has been overwritten");
+    TRY(object_from_fd(fcntl(forms->symbols->fd, F_DUPFD_CLOEXEC, 0), &symbols));
+    TRY(copy_sections(&draft, symbols));
+    TRY(put_dynamic_symbols(&draft, forms->program));
+    if (go)
+        TRY(put_go_table(&draft, go));
+    TRY(put_ids(&draft, forms->program));
+    return elf_draft_write(&draft, forms->program, fd);
+}

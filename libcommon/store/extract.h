@@ -1,0 +1,24 @@
+/*
+ * Makes a file with only what naming needs: DWARF, symbol tables, ids and the original's loaded segments.
+ * Like any debug file it describes the code and data, and holds neither.
+ */
+#pragma once
+
+#include "object/identity.h"
+#include "store/entry.h"
+
+/* The forms of one program that are at hand. */
+struct symbol_forms {
+    const struct object *program; /* the one that was named; it may itself be only a debug file */
+    const struct object *symbols; /* the one with the best DWARF or symbol table; it may be the same */
+    bool with_go_table;           /* even where it tells more than `symbols` does */
+};
+
+/* Returns the best source that extract_symbols() would put in its file. */
+enum symbol_rank rank_of_forms(const struct symbol_forms *forms);
+
+/* Returns the best source in one file, a Go table included. */
+enum symbol_rank rank_of_file(const struct object *file, bool with_go_table);
+
+/* Writes to `fd`. */
+struct error *extract_symbols(const struct symbol_forms *forms, int fd);

@@ -1,0 +1,120 @@
+#include "store/publish.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "object/go_table.h"
+#include "object/layout.h"
+#include "store/extract.h"
+
+/* On disk if possible, since the sections are in memory already. */
+static int open_scratch_file(void)
+{
+    const int fd = open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+
+    return fd >= 0 ? fd : memfd_create("symbols", MFD_CLOEXEC);
+}
+
+static struct error *put_if_better(const struct publishing *publishing, const struct symbol_forms *forms,
+                                   const char *id, struct publication *publication, bool *is_settled)
+{
+    SCOPED(text) struct text metadata = {0};
+    AUTO_CLOSE int symbols = -1;
+    struct entry_state before;
+
+    TRY(publishing->store->ask(publishing->store, id, &before));
+
+    const bool is_better = !before.exists || publication->rank > before.rank;
+    const bool adds_program =
+        publishing->options.whole && layout_has_code(forms->program) && (is_better || !before.has_program);
+    publication->rank_before = before.rank;
+    publication->outcome = !is_better && !adds_program ? PUBLISH_NOT_BETTER
+                           : before.exists             ? PUBLISH_REPLACED
+                                                       : PUBLISH_ADDED;
+    *is_settled = publication->outcome == PUBLISH_NOT_BETTER || publishing->options.dry_run;
+    if (*is_settled)
+        return NULL;
+    if (is_better && (symbols = open_scratch_file()) < 0)
+        return error_errno(errno, "cannot make a temporary file");
+    if (is_better)
+        TRY(extract_symbols(forms, symbols));
+    entry_describe(
+        forms->program, path_base_name(publication->path),
+        (struct entry_state){true, MAX(publication->rank, before.rank), adds_program || before.has_program},
+        &metadata);
+    TRY_ALLOC(!metadata.failed);
+    return publishing->store->put(
+        publishing->store, id, before,
+        &(struct entry_files){symbols, adds_program ? forms->program->fd : -1, text_string(&metadata)},
+        is_settled);
+}
+
+static struct error *publish_forms(const struct publishing *publishing, const struct symbol_forms *forms,
+                                   const char *path, bool *has_entry)
+{
+    const struct publish_options *options = &publishing->options;
+    const struct identity identity = object_identity(forms->program);
+    const struct build_id id = identity_store_id(&identity);
+    struct publication publication = {
+        .path = path, .key = identity_key(&identity), .rank = rank_of_forms(forms)};
+
+    publication.lacks_go_table =
+        publication.rank < RANK_GOPCLNTAB && rank_of_file(forms->program, true) == RANK_GOPCLNTAB;
+    *has_entry = id.size &&
+                 (options->whole || publication.rank >= (options->dynamic_symbols ? RANK_DYNAMIC_SYMBOL_TABLE
+                                                                                  : RANK_SYMBOL_TABLE));
+    publication.outcome = publication.lacks_go_table ? PUBLISH_NEEDS_GO_TABLE
+                          : publication.rank         ? PUBLISH_NEEDS_DYNAMIC_SYMBOLS
+                                                     : PUBLISH_NO_SYMBOLS;
+
+    /* An entry only ever gets better, so another writer can come between only so often. */
+    for (bool is_settled = !*has_entry; !is_settled;)
+        TRY(put_if_better(publishing, forms, build_id_format(&id).hex, &publication, &is_settled));
+    if (publishing->tell)
+        publishing->tell(publishing->context, &publication);
+    return NULL;
+}
+
+static struct error *publish_alternate(const struct publishing *publishing, const struct module *module,
+                                       const struct object *referrer)
+{
+    struct reader link = reader_at(
+        object_section_bytes(referrer, object_section_named(referrer, ".gnu_debugaltlink", NULL)), 0);
+    const char *path = reader_string(&link);
+    const struct build_id id = build_id_from_bytes(reader_take(&link, reader_left(&link)));
+    const struct object *alternate =
+        id.size ? locator_alternate(publishing->locator, module, referrer, path, &id) : NULL;
+
+    if (id.size && !alternate)
+        return error_new("part of its DWARF is in %s, which was not found, so inlined functions will lack "
+                         "names; give it with -s",
+                         path);
+    return alternate ? publish_forms(publishing, &(struct symbol_forms){alternate, alternate, false},
+                                     alternate->path ?: path, &(bool){false})
+                     : NULL;
+}
+
+struct error *publish_module(const struct publishing *publishing, const struct module *module)
+{
+    struct symbol_forms forms = {module->object, module->object,
+                                 publishing->options.go_table || publishing->options.whole};
+    enum symbol_rank best = rank_of_file(module->object, false);
+    const struct object *file;
+    bool has_entry = false;
+
+    for (size_t i = 0; best < RANK_DEBUG_INFO && (file = locator_local_file(publishing->locator, module, i));
+         i++) {
+        const enum symbol_rank rank = rank_of_file(file, false);
+
+        forms.symbols = rank > best ? file : forms.symbols;
+        best = MAX(best, rank);
+    }
+
+    struct error *error = publish_forms(publishing, &forms, module->path, &has_entry);
+    if (!error && has_entry)
+        error = publish_alternate(publishing, module, forms.symbols);
+    locator_forget(publishing->locator, module);
+    return error ? error_context(error, "%s", module->path) : NULL;
+}

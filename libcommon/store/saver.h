@@ -1,0 +1,18 @@
+/* Fills a store from the files that a run holds. It keeps each open until there is time, since extracting
+ * would hold up events. */
+#pragma once
+
+#include "base/text.h"
+#include "symbols/locator.h"
+
+struct saver;
+
+/* `folder` and `locator` must outlive the saver. */
+struct error *saver_new(const char *folder, struct locator *locator, struct saver **result);
+void saver_free(struct saver *saver);
+
+/* `context` is the saver. */
+struct error *saver_hold(void *context, const struct module *module);
+
+/* Saves and closes what it holds. Appends a line for each failure since the last call. */
+void saver_flush(struct saver *saver, struct text *warnings);

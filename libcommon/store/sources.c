@@ -1,0 +1,137 @@
+#include "store/sources.h"
+
+#include <errno.h>
+#include <fts.h>
+
+#include "base/file.h"
+#include "object/identity.h"
+#include "object/layout.h"
+#include "process/module_cache.h"
+#include "symbols/debug_folder.h"
+
+struct walk {
+    const struct source_visitor *visitor;
+    struct interner done;
+    struct interner later; /* the paths of debug files */
+    struct module_cache *modules;
+    size_t mappings;
+};
+
+static void report(const struct walk *walk, struct error *error)
+{
+    if (error)
+        walk->visitor->failure(walk->visitor->context, error);
+}
+
+static struct error *visit_once(struct walk *walk, const struct module *module)
+{
+    const struct identity identity = module_identity(module);
+    const size_t before = walk->done.entries.count;
+
+    TRY_ALLOC(interner_string(&walk->done, module->object ? identity_key(&identity).text : module->path));
+    if (walk->done.entries.count == before)
+        return NULL;
+    if (!module->object)
+        return error_new("%s: cannot open it, or it is not ELF; run as root, or as the process's owner",
+                         module->path);
+    return walk->visitor->module(walk->visitor->context, module);
+}
+
+static struct error *visit_file(struct walk *walk, const char *path, bool was_named, bool may_wait)
+{
+    AUTO(object) struct object *object = NULL;
+    AUTO(error) struct error *error = object_open(path, &object);
+
+    if (error)
+        return was_named || error->code ? TAKE(error) : NULL;
+    /* A dwz file is of this type too, and goes with those that refer to it. */
+    if (object->header.e_type != ET_EXEC && object->header.e_type != ET_DYN)
+        return was_named && !object->build_id.size
+                   ? error_new("%s: neither a program nor a library; name what it is linked into", path)
+                   : NULL;
+    if (object_is_cut_short(object))
+        return error_new("%s: it is cut short; copy it again", path);
+    if (may_wait && !layout_has_code(object)) {
+        TRY_ALLOC(interner_string(&walk->later, path));
+        return NULL;
+    }
+    return visit_once(walk, &(struct module){.path = path,
+                                             .name = path_base_name(path),
+                                             .build_id = object->build_id,
+                                             .object = object,
+                                             .root = -1});
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* A link that was named is followed. One in a folder is followed only to a file. */
+static void visit_path(struct walk *walk, const char *path)
+{
+    FTS *tree =
+        fts_open((char *const[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+    struct stat status;
+
+    if (!tree)
+        report(walk, error_errno(errno, "'%s'", path));
+    for (FTSENT *entry; tree && (entry = fts_read(tree));) {
+        const bool was_named = entry->fts_level == FTS_ROOTLEVEL;
+
+        if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
+            report(walk, error_errno(entry->fts_errno, "%s", entry->fts_path));
+        else if (entry->fts_info == FTS_D && !strcmp(entry->fts_name, STORE_DRAFTS))
+            fts_set(tree, entry, FTS_SKIP);
+        else if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP &&
+                 (was_named || (!stat(entry->fts_path, &status) && S_ISREG(status.st_mode))))
+            report(walk, visit_file(walk, entry->fts_path, was_named, true));
+    }
+    if (tree)
+        fts_close(tree);
+}
+
+static struct error *visit_mapping(void *context, const struct mapping_record *record)
+{
+    struct walk *walk = context;
+    struct mapping mapping;
+
+    walk->mappings++;
+    TRY(module_cache_resolve(walk->modules, record, &mapping));
+    /* A JIT compiler's code may be in a memfd, and that is no failure. */
+    if (mapping.module && (mapping.module->object || strncmp(mapping.module->path, "/memfd:", 7) != 0))
+        report(walk, visit_once(walk, mapping.module));
+    return NULL;
+}
+
+static struct error *visit_process(struct walk *walk, uint32_t pid)
+{
+    AUTO_CLOSE int proc = -1;
+    AUTO(module_cache) struct module_cache *modules = NULL;
+
+    TRY(procfs_open(&proc));
+    TRY(module_cache_new(proc, &modules));
+    walk->modules = modules;
+    walk->mappings = 0;
+    TRY(procfs_visit_mappings(proc, pid, visit_mapping, walk));
+    if (walk->mappings)
+        return NULL;
+    return process_exists(pid)
+               ? error_new("cannot read the mappings of process %u; run as root, or as its owner", pid)
+               : error_new("there is no process %u", pid);
+}
+
+void visit_sources(const struct path_list *paths, const struct pid_list *pids,
+                   const struct source_visitor *visitor)
+{
+    struct walk walk = {.visitor = visitor};
+
+    VECTOR_FOR_EACH (pid, pids)
+        report(&walk, visit_process(&walk, *pid));
+    VECTOR_FOR_EACH (path, paths)
+        visit_path(&walk, *path);
+    VECTOR_FOR_EACH (path, &walk.later.entries)
+        report(&walk, visit_file(&walk, path->bytes, true, false));
+    interner_deinit(&walk.done);
+    interner_deinit(&walk.later);
+}

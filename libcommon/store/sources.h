@@ -1,0 +1,19 @@
+/* Goes through the programs in files, folders and running processes, each build once. */
+#pragma once
+
+#include "base/interner.h"
+#include "process/procfs.h"
+#include "symbols/locator.h"
+
+struct source_visitor {
+    /* The module has an object, and lasts for the call. */
+    struct error *(*module)(void *context, const struct module *module);
+    /* Takes over an error, its own or one from above. Nothing stops the walk. */
+    void (*failure)(void *context, struct error *error);
+    void *context;
+};
+
+/* Programs come before debug files, which then have been found beside them. A folder's other files are passed
+ * over. */
+void visit_sources(const struct path_list *paths, const struct pid_list *pids,
+                   const struct source_visitor *visitor);

@@ -1,0 +1,48 @@
+/* A symbol store: buildid/ID/{debuginfo,executable,metadata.json}, which is what a debuginfod client asks
+ * for. */
+#pragma once
+
+#include "store/entry.h"
+
+/* What is to be written to one entry. A descriptor of -1 leaves that file as it is, and so does NULL
+ * metadata. */
+struct entry_files {
+    int symbols;
+    int program;
+    const char *metadata;
+};
+
+/* A kind of store embeds this. `id` is in hex. */
+struct store {
+    /* An entry that has symbols and no metadata is someone else's. Its rank is found out if that can be, and
+     * is otherwise the best. */
+    struct error *(*ask)(struct store *store, const char *id, struct entry_state *state);
+    /* Leaves `was_put` false, and the entry alone, if it can tell that it is no longer as `expected`. */
+    struct error *(*put)(struct store *store, const char *id, struct entry_state expected,
+                         const struct entry_files *files, bool *was_put);
+    void (*free)(struct store *store);
+};
+
+static inline void store_free(struct store *store)
+{
+    if (store)
+        store->free(store);
+}
+
+DEFINE_AUTO(store)
+
+/* Makes the folder if it is missing, unless it is only to be asked. */
+struct error *folder_store_open(const char *path, bool read_only, struct store **result);
+
+struct http_options {
+    const char *url;
+    const char *headers;      /* one a line; secret */
+    const char *certificates; /* a file of authorities to trust in place of the system's; or NULL */
+    uint64_t timeout;         /* in seconds without progress */
+    uint64_t retries;
+    void (*progress)(void *context, uint64_t done, uint64_t total);
+    void *context;
+};
+
+/* Only a program that calls this needs libcurl. `options` must outlive the store. */
+struct error *http_store_open(const struct http_options *options, struct store **result);
