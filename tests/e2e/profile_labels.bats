@@ -24,6 +24,7 @@ load helpers/profile
 
 @test "the cpu label is where the thread ran" {
     local cpus
+    set_second_guest_cpu 1
     mapfile -t cpus < <(allowed_cpus)
     sample --labels cpu -- sh -c \
         "taskset -c ${cpus[0]} '$FIXTURES/chain'; taskset -c ${cpus[1]} '$FIXTURES/noreturn'"

@@ -106,6 +106,7 @@ tid_of() {
 
 @test "-C samples one CPU" {
     local cpus
+    set_second_guest_cpu 1
     mapfile -t cpus < <(allowed_cpus)
     fixture_as here chain
     fixture_as elsewhere chain

@@ -113,6 +113,7 @@ END
     expect_equal 1 "$(samples nap '!do_syscall_64')"
 
     local cpus
+    set_second_guest_cpu 1
     mapfile -t cpus < <(allowed_cpus)
     ((${#cpus[@]} > 1)) || skip "needs two CPUs"
     run_tool stackcount -f -c "${cpus[1]}" ./calls:tick -- \

@@ -6,14 +6,6 @@
 load helpers/common
 load helpers/trace
 
-setup_file() {
-    set_second_guest_cpu 0
-}
-
-teardown_file() {
-    set_second_guest_cpu 1
-}
-
 # trace_documented MODE ARGUMENT...: with -p, so that a probe on a system library traps no other process.
 trace_documented() {
     use documented

@@ -5,14 +5,6 @@
 load helpers/common
 load helpers/trace
 
-setup_file() {
-    set_second_guest_cpu 0
-}
-
-teardown_file() {
-    set_second_guest_cpu 1
-}
-
 # expect_kernel_function_probes HOOK [WRAPPER...]
 expect_kernel_function_probes() {
     use documented

@@ -28,6 +28,7 @@ setup() {
 teardown() {
     kill_started_processes
     remove_cgroups
+    set_second_guest_cpu 0
     [[ -n ${BATS_TEST_COMPLETED-} ]] || show_tool_output
 }
 

@@ -67,3 +67,8 @@ allowed_cpus() {
     perl -ne 'print "$_\n" for map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } /^Cpus_allowed_list/ ? /[\d-]+/g : ()' \
         /proc/self/status
 }
+
+# set_second_guest_cpu 0|1: takes it offline or online; outside a guest, does nothing. It goes offline after each test.
+set_second_guest_cpu() {
+    [[ ! -d /run/guest ]] || echo "$1" >/sys/devices/system/cpu/cpu1/online
+}

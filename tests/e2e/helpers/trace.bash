@@ -47,9 +47,3 @@ has_kernel_function() {
     grep -qw "[tT] $1\$" /proc/kallsyms
 }
 
-# set_second_guest_cpu 0|1: takes it offline or online; outside a guest, does nothing.
-# QEMU 7.2 can keep a stale translation of code that one CPU runs while another patches it. Hooking a busy
-# kernel function then ends in a panic over an int3 that is no longer there.
-set_second_guest_cpu() {
-    [[ ! -d /run/guest ]] || echo "$1" >/sys/devices/system/cpu/cpu1/online
-}
