@@ -100,19 +100,17 @@ static __always_inline void add_go_map(struct go_label_walk *walk, __u64 address
     bpf_loop(map.old_buckets ? buckets / 2 : 0, add_go_chain, walk, 0);
 }
 
-/* They are the goroutine's also while the thread is on its own stack, in the runtime or in C. */
+/* They are the goroutine's also while the thread is in the runtime, in C or in a signal handler. */
 static __always_inline void add_go_labels(struct task_struct *other, struct annex *annex,
                                           struct task_struct *task, const struct go_label_layout *layout)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
     struct go_label_walk walk = {.other = other, .annex = annex};
-    struct go_stacks stacks = {0};
     struct user_bytes slice; /* or, in its first word, the map */
 
-    go_find_thread(other, &stacks, arch_thread_pointer(task), arch_go_register(saved),
-                   arch_stack_pointer(saved));
-
-    const __u64 labels = stacks.goroutine ? read_user_word(other, stacks.goroutine + layout->offset) : 0;
+    const __u64 goroutine = go_find_goroutine(other, arch_thread_pointer(task), arch_go_register(saved),
+                                              arch_stack_pointer(saved));
+    const __u64 labels = goroutine ? read_user_word(other, goroutine + layout->offset) : 0;
     if (!labels)
         return;
     if (layout->is_map) {

@@ -22,7 +22,8 @@ struct go_g {
 
 enum {
     GO_M_G0 = 0,
-    GO_M_CURG = 184, /* from Go 1.25; a word further on before that */
+    GO_M_GSIGNAL = 72, /* these two from Go 1.25; a word further on before that */
+    GO_M_CURG = 184,
     /* Without cgo, the thread pointer points into the m, and no further than this. */
     GO_M_TLS_END = 192,
     /* The current g is thread-local. It comes first in a Go program, and after libc's data in a library. */
@@ -45,6 +46,7 @@ struct go_search {
     __u64 thread_pointer;
     __u64 g_register;
     __u64 sp;
+    bool takes_signal_stack;
 };
 
 /* Returns 0 if it cannot be read. A read that faults is slow, so what is no pointer is not tried. */
@@ -63,6 +65,13 @@ static __always_inline __u64 go_read_g(struct task_struct *other, __u64 m, __u64
     const __u64 address = go_read_word(other, m, offset);
 
     return address && read_user(other, g, sizeof(*g), address) && g->m == m ? address : 0;
+}
+
+static __always_inline bool go_is_on_signal_stack(const struct go_search *search, __u64 m, struct go_g *g)
+{
+    return (go_read_g(search->other, m, GO_M_GSIGNAL, g) ||
+            go_read_g(search->other, m, GO_M_GSIGNAL + sizeof(__u64), g)) &&
+           search->sp >= g->low && search->sp < g->high;
 }
 
 /* Go code also keeps g in r14, which serves where a library's thread-local data is out of our reach. */
@@ -92,7 +101,8 @@ static long go_try_candidate(__u32 turn, struct go_search *search)
 
     /* Neither another thread's m, nor a C structure of the same shape, knows the stack that we are on. */
     if ((search->sp < stacks.low || search->sp >= stacks.high) &&
-        (search->sp < thread.system_low || search->sp > thread.system_high))
+        (search->sp < thread.system_low || search->sp > thread.system_high) &&
+        !(search->takes_signal_stack && go_is_on_signal_stack(search, m, &g)))
         return 0;
     if (stacks.system_sp && stacks.system_sp - thread.system_low > thread.system_high - thread.system_low)
         return 0;
@@ -115,6 +125,24 @@ static __always_inline struct go_thread go_find_thread(struct task_struct *other
 
     bpf_loop(GO_TLS_WORDS + 1, go_try_candidate, &search, 0);
     return search.thread;
+}
+
+/* Returns the goroutine that the thread is running, or that its signal handler has interrupted; or 0. */
+static __always_inline __u64 go_find_goroutine(struct task_struct *other, __u64 thread_pointer,
+                                               __u64 g_register, __u64 sp)
+{
+    struct go_stacks stacks = {0};
+    struct go_search search = {
+        .other = other,
+        .stacks = &stacks,
+        .thread_pointer = thread_pointer,
+        .g_register = g_register,
+        .sp = sp,
+        .takes_signal_stack = true,
+    };
+
+    bpf_loop(GO_TLS_WORDS + 1, go_try_candidate, &search, 0);
+    return stacks.goroutine;
 }
 
 /* Lowers `start` to `hint` if that is on the goroutine's stack, unless a stale one would waste the copy. */
