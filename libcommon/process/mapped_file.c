@@ -27,6 +27,19 @@ size_t mapped_file_path_length(const char *path)
 }
 
 /* Only the last component is compared, because a link in /proc shows the path from our root. */
+/* /proc/PID/maps writes a newline as \012, and those four characters as they are. */
+static bool is_listed_as(const char *name, const char *listed)
+{
+    static const char newline[] = "\\012";
+
+    for (; *name; name++)
+        if (*name == '\n' && !strncmp(listed, newline, strlen(newline)))
+            listed += strlen(newline);
+        else if (*name != *listed++)
+            return false;
+    return !*listed;
+}
+
 static bool link_has_name(int proc, const char *link, const char *path)
 {
     char target[PATH_MAX];
@@ -36,7 +49,7 @@ static bool link_has_name(int proc, const char *link, const char *path)
         return false;
     target[length] = '\0';
     target[mapped_file_path_length(target)] = '\0';
-    return !strcmp(path_base_name(target), path_base_name(path));
+    return is_listed_as(path_base_name(target), path_base_name(path));
 }
 
 static __int128_t nanoseconds(struct timespec time)
