@@ -81,6 +81,9 @@ static struct error *on_event(void *context, const struct process_event *event)
     const struct publisher *publisher = NULL;
     const uint32_t pid = event->pid;
 
+    /* Between BPF's deleting its entry and the record of the exec, we may have made it again. */
+    if (event->kind == PROCESS_EXECED && layouts_has_labels(layouts, pid))
+        TRY_ALLOC(map_put(&layouts->changed, pid, layouts));
     if (event->kind == PROCESS_MAPPED)
         TRY(study(layouts, event->mapping.module, &publisher));
     else if (event->kind != PROCESS_SNAPSHOT)

@@ -26,7 +26,7 @@ static struct error *write_report(struct counting *counting)
                       ? SECOND / options->sampling.frequency
                       : 0,
         .style = options->style,
-        .start = clock_to_unix(counting->start),
+        .start = counting->reported_until ?: clock_to_unix(counting->start),
     };
     char time_of_day[16];
     struct tm local;
@@ -36,7 +36,8 @@ static struct error *write_report(struct counting *counting)
     const struct summary part = summary_since(&session->summary, &counting->reported);
     counting->reported = session->summary;
     report.summary = &part;
-    report.end = report.start + (counting->end - counting->start);
+    const uint64_t end = clock_to_unix(counting->end);
+    counting->reported_until = report.end = MAX(report.start, end);
     if (options->has_label_keys)
         report.style.root = ROOT_LABELS;
     if (options->timestamps && localtime_r(&(time_t){(time_t)(report.end / SECOND)}, &local) &&

@@ -9,6 +9,7 @@ struct counting {
     struct gathering gathering;
     uint64_t start; /* of the time that the next report covers */
     uint64_t end;
+    uint64_t reported_until; /* since 1970; kept, because no two conversions of `end` quite agree */
     struct summary reported; /* a plain copy of the session's, as of the last report */
 
     /* The tool may set this, to bring in what no event has told of yet. `end` is set by then. */

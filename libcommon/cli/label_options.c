@@ -12,9 +12,17 @@ static const char *usual_key(const char *key)
     return id_kind_of(key) ? id_key(id_kind_of(key)) : key;
 }
 
+static bool has_key(const struct key_list *keys, const char *wanted)
+{
+    VECTOR_FOR_EACH (key, keys)
+        if (!strcmp(*key, wanted))
+            return true;
+    return false;
+}
+
 static struct error *parse_keys(char *list, struct options *options)
 {
-    const size_t before = options->label_keys.count;
+    bool is_empty = true;
 
     options->has_label_keys = true;
     if (!strcmp(list, "none"))
@@ -22,9 +30,11 @@ static struct error *parse_keys(char *list, struct options *options)
     for (const char *key; (key = next_list_item(&list));) {
         if (!strcmp(key, "none"))
             return error_usage("--labels none means no root at all; give it alone");
-        TRY_ALLOC(VECTOR_PUSH(&options->label_keys, usual_key(key)));
+        is_empty = false;
+        if (!has_key(&options->label_keys, usual_key(key)))
+            TRY_ALLOC(VECTOR_PUSH(&options->label_keys, usual_key(key)));
     }
-    if (options->label_keys.count == before)
+    if (is_empty)
         return error_usage(
             "--labels needs a key; give none, or some such as comm, thread_name, pid or trace_id");
     return NULL;

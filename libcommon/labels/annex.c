@@ -19,7 +19,10 @@ struct decoding {
     struct bytes cgroups[MAX_CGROUP_DEPTH]; /* from the innermost out */
     size_t cgroup_count;
     /* Of two labels with one key the first counts, even if its value is lost. */
-    struct bytes lost_keys[MAX_RAW_LABELS];
+    struct {
+        uint8_t bytes[MAX_KEY_SIZE];
+        size_t size;
+    } lost_keys[MAX_RAW_LABELS];
     size_t lost_count;
 };
 
@@ -65,9 +68,17 @@ static bool is_lost(const struct decoding *decoding, struct bytes key)
 {
     for (size_t i = 0; i < decoding->lost_count; i++)
         if (decoding->lost_keys[i].size == key.size &&
-            !memcmp(decoding->lost_keys[i].data, key.data, key.size))
+            !memcmp(decoding->lost_keys[i].bytes, key.data, key.size))
             return true;
     return false;
+}
+
+static void note_lost(struct decoding *decoding, struct bytes key)
+{
+    if (decoding->lost_count == MAX_RAW_LABELS || key.size > MAX_KEY_SIZE)
+        return;
+    memcpy(decoding->lost_keys[decoding->lost_count].bytes, key.data, key.size);
+    decoding->lost_keys[decoding->lost_count++].size = key.size;
 }
 
 static void add_pair(struct decoding *decoding, const struct contents *key)
@@ -79,8 +90,8 @@ static void add_pair(struct decoding *decoding, const struct contents *key)
         return;
     if (value.is_known)
         label_set_add(decoding->set, key->text, value.text);
-    else if (decoding->lost_count < MAX_RAW_LABELS && key->text.bytes.data != (const uint8_t *)key->reread)
-        decoding->lost_keys[decoding->lost_count++] = key->text.bytes;
+    else
+        note_lost(decoding, key->text.bytes);
 }
 
 static void add_otel_ids(struct decoding *decoding, struct bytes ids)

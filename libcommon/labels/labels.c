@@ -25,7 +25,6 @@ static const char *const builtin_keys[] = {"pid",         "tid",   "cpu",    "co
 
 static enum builtin find_builtin(const char *key)
 {
-
     enum builtin builtin = 0;
 
     while (builtin < NOT_BUILT_IN && strcmp(key, builtin_keys[builtin]) != 0)

@@ -107,5 +107,7 @@ bool id_from_user(enum id_kind kind, const char *text, struct trace_id *id)
     if (strlen(text) > FLAGS_AT && text[TRACE_AT - 1] == '-' && text[SPAN_AT - 1] == '-' &&
         text[FLAGS_AT - 1] == '-')
         return from_hex(kind, text + (kind == TRACE_ID ? TRACE_AT : SPAN_AT), digits_of(kind), id);
+    if (!strncmp(text, "0x", 2))
+        return from_hex(kind, text + 2, strlen(text + 2), id);
     return from_hex(kind, text, strlen(text), id) || from_decimal(kind, text, id);
 }

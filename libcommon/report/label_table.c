@@ -23,6 +23,7 @@ static const char *known(const struct label_table *table, const char *string)
                : NULL;
 }
 
+/* Is 0 for a key that has not come up. Its first value counts even if another key had that before. */
 static size_t value_count(const struct label_table *table, const char *key)
 {
     return (uintptr_t)map_get(&table->value_counts, (uintptr_t)key);
@@ -49,7 +50,7 @@ static struct error *keep(struct label_table *table, struct label *label, bool i
     const size_t before = table->strings.entries.count;
     if (label->value)
         TRY_ALLOC(label->value = interner_string(&table->strings, label->value));
-    if (is_own && table->strings.entries.count > before) {
+    if (is_own && (table->strings.entries.count > before || !value_count(table, label->key))) {
         table->own_strings++;
         TRY_ALLOC(map_put(&table->value_counts, (uintptr_t)label->key,
                           (void *)(value_count(table, label->key) + 1)));
@@ -57,12 +58,25 @@ static struct error *keep(struct label_table *table, struct label *label, bool i
     return NULL;
 }
 
+/* Keys that were folded are all one, and a JSON object may have a key only once. */
+static void drop_repeated_others(struct label_list *labels)
+{
+    bool has_other = false;
+    size_t kept = 0;
+
+    VECTOR_FOR_EACH (label, labels) {
+        const bool is_other = label->key && !strcmp(label->key, OTHER);
+
+        if (!is_other || !has_other)
+            labels->items[kept++] = *label;
+        has_other |= is_other;
+    }
+    labels->count = kept;
+}
+
 struct error *label_table_number(struct label_table *table, struct label_list *labels, enum label_room room,
                                  struct label_number *number)
 {
-    const void *items = labels->count ? (const void *)labels->items : "";
-    const size_t size = labels->count * sizeof(*labels->items);
-
     *number = (struct label_number){.is_known = true};
     VECTOR_FOR_EACH (label, labels) {
         const bool is_own = label->value && !label_is_builtin(label->key);
@@ -74,6 +88,10 @@ struct error *label_table_number(struct label_table *table, struct label_list *l
                  (label->value && !(label->value = known(table, label->value))))
             number->is_known = false;
     }
+    drop_repeated_others(labels);
+
+    const void *items = labels->count ? (const void *)labels->items : "";
+    const size_t size = labels->count * sizeof(*labels->items);
     if (room != ROOM_FOR_NONE)
         TRY_ALLOC(interner_add(&table->lists, items, size, &number->id));
     else if (number->is_known)
