@@ -3,16 +3,26 @@
 GO_VERSIONS   ?= 1.16 1.17 1.22 1.26
 GO_TOOLCHAINS := $(B)/go/toolchains
 
+# These move a goroutine's labels, and change nothing else that we read.
+GO_LABEL_VERSIONS ?= 1.23 1.24 1.25
+GO_ALL_VERSIONS   := $(sort $(GO_VERSIONS) $(GO_LABEL_VERSIONS))
+
+# $(call build_with_each_go,VERSIONS,TARGET)
+build_with_each_go = for version in $(1); do \
+    $(MAKE) --no-print-directory $(2) GO_FIXTURES=$(B)/go/fixtures/$$version \
+        GO='$(abspath $(GO_TOOLCHAINS))'/$$version/bin/go || exit; \
+    done
+
 .PHONY: test-go-versions
 
-test-go-versions: all $(B)/sanitized/bin/go_test $(GO_VERSIONS:%=$(GO_TOOLCHAINS)/%/bin/go) ## run the Go tests with other releases of Go (needs root and micromamba)
-	@for version in $(GO_VERSIONS); do \
-	    $(MAKE) --no-print-directory go-fixtures GO_FIXTURES=$(B)/go/fixtures/$$version \
-	        GO='$(abspath $(GO_TOOLCHAINS))'/$$version/bin/go || exit; \
-	done
-	@export WHOLESTACK_BUILD='$(abspath $(B))'; for version in $(GO_VERSIONS); do \
+test-go-versions: all $(B)/sanitized/bin/go_test $(GO_ALL_VERSIONS:%=$(GO_TOOLCHAINS)/%/bin/go) ## run the Go tests with other releases of Go (needs root and micromamba)
+	@$(call build_with_each_go,$(GO_VERSIONS),go-fixtures)
+	@$(call build_with_each_go,$(GO_ALL_VERSIONS),go-label-fixtures)
+	@export WHOLESTACK_BUILD='$(abspath $(B))'; for version in $(GO_ALL_VERSIONS); do \
 	    echo "# Go $$version"; \
 	    export GO_FIXTURES="$$WHOLESTACK_BUILD/go/fixtures/$$version"; \
+	    bats --tap tests/e2e/labels_go.bats || echo "not ok - labels_go.bats with Go $$version"; \
+	    case ' $(GO_VERSIONS) ' in *" $$version "*) ;; *) continue ;; esac; \
 	    CMOCKA_MESSAGE_OUTPUT=TAP $(B)/sanitized/bin/go_test || echo "not ok - go_test with Go $$version"; \
 	    bats --tap tests/e2e/symbols_go.bats || echo "not ok - symbols_go.bats with Go $$version"; \
 	done | awk '{ print; fflush() } /^ok / { passed++ } /^not ok / { failed++ } \
