@@ -105,14 +105,16 @@ static __always_inline void add_go_labels(struct task_struct *other, struct anne
                                           struct task_struct *task, const struct go_label_layout *layout)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
-    struct go_label_walk walk = {.other = other, .annex = annex};
-    struct user_bytes slice; /* or, in its first word, the map */
-
     const __u64 goroutine = go_find_goroutine(other, arch_thread_pointer(task), arch_go_register(saved),
                                               arch_stack_pointer(saved));
     const __u64 labels = goroutine ? read_user_word(other, goroutine + layout->offset) : 0;
     if (!labels)
         return;
+
+    /* Declared only now, to share the search's room: Linux 6.1 leaves offcputime no stack to spare. */
+    struct go_label_walk walk = {.other = other, .annex = annex};
+    struct user_bytes slice;
+
     if (layout->is_map) {
         add_go_map(&walk, read_user_word(other, labels));
     } else if (read_user(other, &slice, sizeof(slice), labels)) {
