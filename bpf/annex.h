@@ -4,11 +4,17 @@
 #include "bpf/events.h"
 #include "bpf/user_memory.h"
 
-#define HAS_ANNEX (settings.labels.application || settings.labels.cgroup)
+#define HAS_LABELS (settings.annex.application || settings.annex.cgroup)
+#define HAS_ANNEX (settings.annex.python || HAS_LABELS)
 
 static __always_inline struct annex *annex_in(void *workspace)
 {
-    return (struct annex *)((char *)workspace + settings.labels.annex_offset);
+    return (struct annex *)((char *)workspace + settings.annex.offset);
+}
+
+static __always_inline void clear_annex(struct annex *annex)
+{
+    annex->size = annex->python_size = annex->labels = annex->is_urgent = 0;
 }
 
 /* Starts a chunk, whose bytes may then be written. NULL if the annex is full. */
@@ -90,7 +96,7 @@ static __always_inline bool send_with_annex(void *workspace, void *record, __u64
     OPAQUE(more);
     if (more > sizeof(annex->bytes))
         more = 0;
-    ((struct event_header *)record)->annex_size = more;
+    ((struct event_header *)record)->labels_size = more - annex->python_size;
     bpf_probe_read_kernel((char *)record + size, (__u32)more, annex->bytes);
     return send_or_lose(record, size + more, value, annex->is_urgent);
 }

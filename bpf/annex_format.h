@@ -1,6 +1,7 @@
 /*
- * What an event carries besides its header and its stacks: a run of chunks at the very end of its record.
- * They are as the traced program had them, and user space makes sense of them.
+ * What an event carries besides its header and its stacks: a run of chunks at the very end of its record,
+ * first those of Python's frames and then those of labels. They are as the traced program had them, and user
+ * space makes sense of them.
  */
 #pragma once
 
@@ -12,7 +13,9 @@ enum {
     MAX_VALUE_SIZE = 128,
     MAX_RAW_LABELS = 2 * MAX_LABELS, /* since a key may be repeated */
     MAX_CHUNK_SIZE = 4096,
-    ANNEX_CAPACITY = 12 * 1024,
+    MAX_PYTHON_TEXT = 256, /* bytes of a name, or of the end of a path */
+    PYTHON_CAPACITY = 32 * 1024,
+    ANNEX_CAPACITY = PYTHON_CAPACITY + 12 * 1024,
 };
 
 enum chunk_kind {
@@ -22,13 +25,22 @@ enum chunk_kind {
     CHUNK_OTEL_IDS,        /* a trace id and a span id */
     CHUNK_OTEL_ATTRIBUTES, /* each a key's index, a length, and that many bytes */
     CHUNK_CGROUP,          /* the name of one, from the innermost out */
-    CHUNK_MORE,            /* some labels did not fit */
+    CHUNK_MORE,            /* some labels, or frames, were left out */
     CHUNK_DAMAGE,          /* a pointer to some led nowhere */
+
+    /* From the innermost frame out. A name or file holds until the next, and is empty if it could not be
+     * read. */
+    CHUNK_PYTHON_NAME,
+    CHUNK_PYTHON_FILE,
+    CHUNK_PYTHON_FRAME,  /* holds its line, or 0 */
+    CHUNK_PYTHON_CALLED, /* the frames up to here ran in one call of the evaluation loop */
 };
 
 enum chunk_flags {
     CHUNK_CUT = 1,
-    CHUNK_UNREAD = 2, /* holds the address of its `size` bytes, whose page was not in memory */
+    CHUNK_UNREAD = 2,    /* holds the address of its `size` bytes, whose page was not in memory */
+    CHUNK_TWO_BYTES = 4, /* Python text is Latin-1, unless each character has more bytes */
+    CHUNK_FOUR_BYTES = 8,
 };
 
 /* Followed by its bytes, padded with zeros to whole words. */

@@ -119,27 +119,16 @@ static long add_cgroup_name(__u32 turn __attribute__((unused)), struct cgroup_wa
     return 0;
 }
 
-static __always_inline void clear_annex(struct annex *annex)
+/* `layout` is NULL if the process has none. */
+static __always_inline void add_labels(struct task_struct *other, struct annex *annex,
+                                       struct task_struct *task, struct process_layout *layout)
 {
-    annex->size = annex->labels = annex->is_urgent = 0;
-}
-
-/* Fills the workspace's annex with what the run uses. */
-static __always_inline void take_labels(struct task_struct *other, void *workspace, struct task_struct *task,
-                                        __u32 pid)
-{
-    if (!HAS_ANNEX)
-        return;
-
-    struct annex *annex = annex_in(workspace);
-    struct process_layout *layout = settings.labels.application ? layout_of(pid) : NULL;
-
-    clear_annex(annex);
-    if (settings.labels.cgroup)
+    if (settings.annex.cgroup)
         bpf_loop(MAX_CGROUP_DEPTH, add_cgroup_name,
                  &(struct cgroup_walk){annex, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)}, 0);
-    if (layout)
-        add_application_labels(other, annex, task, layout);
-    if (layout && annex->is_urgent)
+    if (!settings.annex.application || !layout)
+        return;
+    add_application_labels(other, annex, task, layout);
+    if (annex->is_urgent)
         layout->has_woken = true;
 }

@@ -24,6 +24,29 @@ struct go_label_layout {
     __u32 is_map; /* and not a slice */
 };
 
+/* Offsets into CPython's structures. */
+struct python_layout {
+    __u64 interpreters; /* the address of the pointer to the first; 0 if there is no Python */
+    __u64 code_type;    /* the address of PyCode_Type */
+    __u16 minor;        /* of the version */
+    __u16 next_interpreter;
+    __u16 first_thread;
+    __u16 next_thread;
+    __u16 thread_id;
+    __u16 top_frame;
+    __u8 frame_caller;
+    __u8 frame_code;
+    __u8 frame_position;
+    __u8 frame_owner;
+    __u8 code_file;
+    __u8 code_name;
+    __u8 code_first_line;
+    __u8 code_lines;
+    __u16 code_bytecode;
+    __u8 ascii_text;
+    __u8 other_text;
+};
+
 struct process_layout {
     __u64 id; /* differs between the address spaces of a pid; 0 while the layout is being worked out */
     __u32 is_musl;
@@ -31,4 +54,5 @@ struct process_layout {
     struct tls_route custom_labels;
     struct tls_route otel_context;
     struct go_label_layout go;
+    struct python_layout python;
 };

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "bpf/annex_format.h"
+#include "bpf/python_lines.h"
 #include "bpf/stack_image.h"
 #include "bpf/weight.h"
 
@@ -66,17 +67,19 @@ struct count_settings {
     bool by_cpu;
 };
 
-struct label_settings {
-    bool application;
+struct annex_settings {
+    bool python;
+    bool python_lines;
+    bool application; /* its labels */
     bool cgroup;
-    __u32 annex_offset; /* in a workspace */
+    __u32 offset; /* in a workspace */
 };
 
 struct capture_settings {
     struct target_settings target;
     struct stack_settings stack;
     struct count_settings count;
-    struct label_settings labels;
+    struct annex_settings annex;
 };
 
 /* Memory that both sides read and write. */
@@ -119,7 +122,7 @@ struct event_header {
     __u32 tid;
     __u32 cpu;
     enum wait_state state;
-    __u64 annex_size;
+    __u64 labels_size; /* of the annex's second part */
     char comm[NAME_SIZE];
     char thread_name[NAME_SIZE];
 };
@@ -177,10 +180,27 @@ struct scratch_slot {
     __u8 stack_bytes[];
 };
 
+/* Where the verifier does not try to follow the values. Any offset that fits a byte can be read from. */
+struct python_scratch {
+    __u64 interpreter;
+    __u64 thread;
+    __u64 frame;
+    __u64 last_name;
+    __u64 last_file;
+    __u64 line_table; /* its next byte */
+    __u64 line_table_left;
+    struct line_walk lines;
+    __u8 frame_bytes[256 + 8];
+    __u8 code_bytes[256 + 8];
+    __u8 window[512];
+};
+
 /* Built here, and copied to the end of the record if that is sent. */
 struct annex {
     __u64 size;
-    __u64 key;    /* while it is being hashed */
+    __u64 python_size;
+    __u64 key; /* while it is being hashed */
+    struct python_scratch python;
     __u32 labels; /* so far */
     __u32 is_urgent;
     __u8 bytes[ANNEX_CAPACITY + sizeof(struct chunk) + MAX_CHUNK_SIZE +

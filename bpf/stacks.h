@@ -5,6 +5,7 @@
 #include "bpf/kernel_names.h"
 #include "bpf/labels.h"
 #include "bpf/pending_returns.h"
+#include "bpf/python.h"
 
 #ifdef ONLY_FRAME_CHAINS
 #define BY_FRAME_POINTER true
@@ -108,6 +109,24 @@ static __always_inline __u64 seal_stacks(struct stack_source source, struct scra
     return sizeof(*record) + (size <= COPY_CAPACITY ? size : 0);
 }
 
+/* Fills the workspace's annex with what the run uses. */
+static __always_inline void take_annex(struct task_struct *other, void *workspace, struct task_struct *task,
+                                       const struct event_header *header)
+{
+    if (!HAS_ANNEX)
+        return;
+
+    struct annex *annex = annex_in(workspace);
+    struct process_layout *layout =
+        settings.annex.python || settings.annex.application ? layout_of(header->pid) : NULL;
+
+    clear_annex(annex);
+    if (settings.annex.python && layout && layout->python.interpreters)
+        add_python_frames(other, annex, &layout->python, header->tid, arch_thread_pointer(task));
+    annex->python_size = annex->size;
+    add_labels(other, annex, task, layout);
+}
+
 /* Starts a record of `task` in a workspace, which it returns. NULL if there is none to be had. */
 static __always_inline void *begin_record(struct stack_source source, struct task_struct *task)
 {
@@ -115,8 +134,8 @@ static __always_inline void *begin_record(struct stack_source source, struct tas
 
     if (workspace) {
         describe_event(&slot_in(workspace)->record.charge.header, task);
-        take_labels(source.of_other_task ? task : NULL, workspace, task,
-                    slot_in(workspace)->record.charge.header.pid);
+        take_annex(source.of_other_task ? task : NULL, workspace, task,
+                   &slot_in(workspace)->record.charge.header);
         gather_stacks(source, slot_in(workspace), task);
     }
     return workspace;

@@ -54,12 +54,12 @@ __noinline int settle_balances(struct thread *thread)
 /* At switch-out, which is the last moment to read a thread's memory before its wait is weighed. */
 static __always_inline void watch_labels(struct thread *thread, struct task_struct *task)
 {
-    if (!HAS_ANNEX || wait_settings.exact || wait_settings.at_switch_out)
+    if (!HAS_LABELS || wait_settings.exact || wait_settings.at_switch_out)
         return;
 
-    struct process_layout *layout = settings.labels.application ? layout_of(task_pid(task)) : NULL;
+    struct process_layout *layout = settings.annex.application ? layout_of(task_pid(task)) : NULL;
     void *workspace = layout ? workspace_claim() : NULL;
-    __u64 key = settings.labels.cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
+    __u64 key = settings.annex.cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
 
     if (layout && workspace) {
         clear_annex(annex_in(workspace));

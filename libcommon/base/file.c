@@ -31,20 +31,28 @@ int file_open_regular(int at, const char *path)
     return reopen_if_regular(openat(at, path, O_PATH | O_CLOEXEC));
 }
 
-int file_open_regular_in_root(int root, const char *path)
+static int locate_in_root(int root, const char *path, uint64_t flags)
 {
-    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
                                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     long fd;
     int tries = 8;
 
-    if (root < 0)
-        return file_open_regular(AT_FDCWD, path);
     /* EAGAIN: a rename or a mount somewhere raced with a ".." in the path. */
     do
         fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
     while (fd < 0 && errno == EAGAIN && --tries);
-    return reopen_if_regular((int)fd);
+    return (int)fd;
+}
+
+int file_open_regular_in_root(int root, const char *path)
+{
+    return root < 0 ? file_open_regular(AT_FDCWD, path) : reopen_if_regular(locate_in_root(root, path, 0));
+}
+
+int file_open_folder_in_root(int root, const char *path)
+{
+    return locate_in_root(root, path, O_DIRECTORY);
 }
 
 FILE *file_open_stream(int at, const char *path)

@@ -7,6 +7,7 @@
 #include "capture/loader.h"
 #include "capture/stack_decoder.h"
 #include "capture/tracer_frames.h"
+#include "languages/jit_frames.h"
 
 /* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
 #define LONGEST_DELAY SECOND
@@ -19,6 +20,8 @@ struct capture {
     struct tracker *tracker; /* NULL if no mappings are needed */
     struct layouts *layouts; /* NULL if nothing is read from applications */
     struct label_reader *labels;
+    struct python_frames python;
+    struct jit_frames *jit; /* NULL with no tracker */
     struct text warnings;
     struct stack_decoder *decoder;
     struct channel *channel;
@@ -29,24 +32,37 @@ struct capture {
     uint64_t emptied_at;
 };
 
+static bool has_mapped_stacks(const struct capture_request *request)
+{
+    return request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY;
+}
+
+static bool reads_python(const struct capture_request *request)
+{
+    return request->stacks.python && has_mapped_stacks(request);
+}
+
 static struct error *load(const struct capture_request *request, struct target *target)
 {
     struct bpf_object *bpf = *request->skeleton->obj;
     struct capture_settings *settings = request->settings;
     const bool by_frame_pointer = request->stacks.unwinding != UNWIND_AUTO;
-    const bool copies = request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY;
 
     settings->stack = (struct stack_settings){
         .kernel = request->stacks.kernel,
         .user = request->stacks.user,
         .by_frame_pointer = by_frame_pointer,
         .max_frames = request->stacks.max_frames,
-        .max_bytes = MAX(copies ? request->stacks.max_bytes : 0,
+        .max_bytes = MAX(has_mapped_stacks(request) ? request->stacks.max_bytes : 0,
                          by_frame_pointer ? (uint32_t)sizeof(struct frame_chain) : 0),
     };
-    settings->labels =
-        (struct label_settings){.application = request->labels.application, .cgroup = request->labels.cgroup};
-    layouts_configure(bpf, request->labels.application);
+    settings->annex = (struct annex_settings){
+        .python = reads_python(request),
+        .python_lines = request->naming.lines,
+        .application = request->labels.application,
+        .cgroup = request->labels.cgroup,
+    };
+    layouts_configure(bpf, request->labels.application || reads_python(request));
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
     TRY(channel_configure(bpf, &request->channel, settings));
@@ -70,6 +86,41 @@ static struct error *let_go(void *context, const struct module *module, bool *ma
     return NULL;
 }
 
+static struct error *on_process_event(void *context, const struct process_event *event)
+{
+    const struct capture *capture = context;
+
+    TRY(jit_frames_on_event(capture->jit, event));
+    return capture->layouts ? layouts_on_event(capture->layouts, event) : NULL;
+}
+
+static void on_new_jit_names(void *target, uint32_t pid)
+{
+    target_note_mapping(target, pid);
+}
+
+static struct error *follow_processes(struct capture *capture, const struct capture_request *request)
+{
+    const struct layout_needs needs = {request->labels.application,
+                                       reads_python(request) ? &capture->python : NULL, &capture->warnings};
+
+    if (needs.labels || needs.python)
+        TRY(layouts_new(capture->bpf, needs, &capture->layouts));
+    if (!capture->layouts && !request->needs_mappings && !has_mapped_stacks(request))
+        return NULL;
+    TRY(jit_frames_new(target_proc(capture->target), (struct jit_listener){on_new_jit_names, capture->target},
+                       &capture->jit));
+    TRY(tracker_start(capture->target, (struct module_listener){let_go, capture},
+                      (struct process_listener){on_process_event, capture}, &capture->tracker));
+    if (!capture->layouts)
+        return NULL;
+    TRY(channel_wake_on(capture->channel, tracker_news(capture->tracker)));
+    /* So that --where misses nothing of the processes that are running already. */
+    while (needs.labels && tracker_has_work(capture->tracker))
+        TRY(tracker_tend(capture->tracker, 0));
+    return layouts_update(capture->layouts, capture->tracker);
+}
+
 struct error *capture_open(const struct capture_request *request, struct target *target,
                            struct locator *locator, struct capture **result)
 {
@@ -85,26 +136,13 @@ struct error *capture_open(const struct capture_request *request, struct target 
     TRY(load(request, target));
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
-    if (request->labels.application)
-        TRY(layouts_new(capture->bpf, &capture->warnings, &capture->layouts));
-    if (request->needs_mappings || capture->layouts ||
-        (request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY))
-        TRY(tracker_start(target, (struct module_listener){let_go, capture},
-                          capture->layouts ? layouts_listener(capture->layouts)
-                                           : (struct process_listener){0},
-                          &capture->tracker));
-    TRY(label_reader_new(target_proc(target), capture->tracker, capture->layouts, request->labels.cgroup,
+    TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
+    TRY(follow_processes(capture, request));
+    TRY(label_reader_new(target_proc(target), capture->tracker,
+                         request->labels.application ? capture->layouts : NULL, request->labels.cgroup,
                          &capture->labels));
     TRY(stack_decoder_new(capture->bpf, capture->tracker, locator, request->stacks.max_frames,
                           &capture->decoder));
-    TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
-    if (capture->layouts) {
-        TRY(channel_wake_on(capture->channel, tracker_news(capture->tracker)));
-        /* Processes that are running already have their labels from the first event on. */
-        while (tracker_has_work(capture->tracker))
-            TRY(tracker_tend(capture->tracker, 0));
-        TRY(layouts_update(capture->layouts, capture->tracker));
-    }
     *result = TAKE(capture);
     return NULL;
 }
@@ -119,6 +157,8 @@ void capture_free(struct capture *capture)
     label_reader_free(capture->labels);
     tracker_free(capture->tracker);
     layouts_free(capture->layouts);
+    python_frames_deinit(&capture->python);
+    jit_frames_free(capture->jit);
     text_deinit(&capture->warnings);
     free(capture);
 }
@@ -145,11 +185,18 @@ struct error *capture_poll(struct capture *capture, bool *busy)
         capture->emptied_at = now;
     if (capture->after_batch)
         TRY(capture->after_batch(capture->context, false));
+    if (capture->jit)
+        TRY(jit_frames_tend(capture->jit, false));
     if (capture->tracker)
         TRY(tracker_tend(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
     *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker)) ||
             (capture->layouts && layouts_has_work(capture->layouts));
     return NULL;
+}
+
+struct error *capture_name_late(struct capture *capture)
+{
+    return capture->jit ? jit_frames_tend(capture->jit, true) : NULL;
 }
 
 struct error *capture_stop(struct capture *capture)
@@ -165,11 +212,11 @@ struct error *capture_labels(struct capture *capture, struct bytes *record, cons
 {
     const struct event_header *header = (const void *)record->data;
 
-    if (record->size < sizeof(*header) || header->annex_size > record->size - sizeof(*header))
+    if (record->size < sizeof(*header) || header->labels_size > record->size - sizeof(*header))
         return error_new("BPF sent a record of only %zu bytes", record->size);
-    record->size -= header->annex_size;
+    record->size -= header->labels_size;
     return label_reader_read(capture->labels, header,
-                             (struct bytes){record->data + record->size, header->annex_size}, labels);
+                             (struct bytes){record->data + record->size, header->labels_size}, labels);
 }
 
 struct text *capture_warnings(struct capture *capture)
@@ -180,9 +227,16 @@ struct text *capture_warnings(struct capture *capture)
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
                              struct walk_rules *steps, const struct stack **stack)
 {
+    const struct event_header *header = &record->charge.header;
+    struct reader reader = reader_at(rest, 0);
     struct stack *decoded;
 
-    TRY(stack_decoder_decode(capture->decoder, record, rest, steps, &decoded));
+    TRY(stack_decoder_decode(capture->decoder, record, reader_take(&reader, record->user.size), steps,
+                             &decoded));
+    if (reader_left(&reader))
+        TRY(python_frames_merge(&capture->python, reader_take(&reader, reader_left(&reader)), decoded));
+    if (capture->jit)
+        TRY(jit_frames_name(capture->jit, header->pid, header->time, decoded));
     *stack = decoded;
     return capture->hides_tracer ? drop_tracer_frames(capture->symbolizer, decoded) : NULL;
 }

@@ -19,6 +19,7 @@ enum unwinding {
 struct stack_options {
     bool kernel;
     bool user;
+    bool python;
     enum unwinding unwinding;
     uint32_t buckets; /* of the stack map, for frame pointers */
     uint32_t max_frames;
@@ -73,6 +74,9 @@ int capture_fd(const struct capture *capture);
 
 /* Hands waiting records to the handler. Sets `busy` if there is more to do at once. */
 struct error *capture_poll(struct capture *capture, bool *busy);
+
+/* Before a report: gives JIT frames the names that their maps have gained. */
+struct error *capture_name_late(struct capture *capture);
 
 /* Takes no more events, and hands over the last records. */
 struct error *capture_stop(struct capture *capture);

@@ -30,18 +30,19 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
                                 struct capture_settings *all)
 {
     struct stack_settings *settings = &all->stack;
-    const uint64_t annex_size = all->labels.application || all->labels.cgroup ? sizeof(struct annex) : 0;
+    const uint64_t annex_size =
+        all->annex.python || all->annex.application || all->annex.cgroup ? sizeof(struct annex) : 0;
 
     settings->cpu_slots = possible_cpu_count();
     settings->spare_slots = needs->spare_slots;
     settings->slot_offset = (uint32_t)align_up(MAX(needs->workspace_size, sizeof(uint64_t)), 8);
 
     struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
-    all->labels.annex_offset =
+    all->annex.offset =
         (uint32_t)align_up(settings->slot_offset + sizeof(struct scratch_slot) + settings->max_bytes +
                                ARCH_RED_ZONE + ARCH_PAGE_SIZE + annex_size,
                            8);
-    const uint64_t slot_size = all->labels.annex_offset + annex_size;
+    const uint64_t slot_size = all->annex.offset + annex_size;
     const uint64_t wanted =
         MAX(needs->buffer_size ?: needs->events_per_second / 10 * GENEROUS_RECORD_SIZE, 4 * slot_size);
     uint32_t ring_size = needs->buffer_size ? (uint32_t)getpagesize() : SMALLEST_RING;

@@ -92,7 +92,7 @@ struct error *count_cells_learn(struct count_cells *cells, const struct stack_re
                                 const struct event_labels *labels, const struct stack *stack,
                                 const struct walk_rules *steps)
 {
-    const uint64_t key = record->key ? rule_cache_teach(cells->rules.memory, record, stack, steps) : 0;
+    const uint64_t key = record->key ? rule_cache_teach(cells->rules.memory, record, steps) : 0;
     const uint64_t time = record->charge.header.time;
     uint32_t index;
 
@@ -118,6 +118,7 @@ static struct error *check_frames(const struct count_cells *cells, struct tenant
     TRY(capture_address_space(cells->capture, event->header.pid, until, &space));
     for (size_t i = event->stack.kernel_count; i < event->stack.frames.count; i++)
         tenant->is_stale |=
+            event->stack.frames.items[i].kind != FRAME_NAMED &&
             !address_space_still_has(space, &event->stack.frames.items[i], event->header.time, until);
     return NULL;
 }

@@ -6,17 +6,24 @@
 #include "base/map.h"
 #include "capture/loader.h"
 #include "labels/publisher.h"
+#include "languages/python_build.h"
 
 #define MAX_PROCESSES 32768
 #define PRUNE_INTERVAL (2 * SECOND)
 
+/* What one file adds to a layout. */
+struct study {
+    struct publisher labels;
+    struct python_layout python;
+};
+
 struct layouts {
     int table;
     struct bpf_link *links[2];
-    struct text *warnings;
-    struct map publishers;  /* by module */
-    struct map with_labels; /* a set of pids */
-    struct map changed;     /* another */
+    struct layout_needs needs;
+    struct map studies; /* by module */
+    struct map covered; /* a set of pids */
+    struct map changed; /* another */
     struct loaded_modules loaded;
     uint64_t pruned_at;
 };
@@ -30,13 +37,12 @@ void layouts_configure(struct bpf_object *bpf, bool is_wanted)
     bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "layouts"), is_wanted ? MAX_PROCESSES : 1);
 }
 
-struct error *layouts_new(const struct bpf_object *bpf, struct text *warnings, struct layouts **result)
+struct error *layouts_new(const struct bpf_object *bpf, struct layout_needs needs, struct layouts **result)
 {
     AUTO(layouts) struct layouts *layouts = malloc(sizeof(*layouts));
 
     TRY_ALLOC(layouts);
-    *layouts =
-        (struct layouts){.table = bpf_object__find_map_fd_by_name(bpf, "layouts"), .warnings = warnings};
+    *layouts = (struct layouts){.table = bpf_object__find_map_fd_by_name(bpf, "layouts"), .needs = needs};
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
         TRY(loader_attach(bpf_object__find_program_by_name(bpf, programs[i]), &layouts->links[i]));
     *result = TAKE(layouts);
@@ -49,80 +55,85 @@ void layouts_free(struct layouts *layouts)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(layouts->links); i++)
         bpf_link__destroy(layouts->links[i]);
-    map_deinit_with_values(&layouts->publishers);
-    map_deinit(&layouts->with_labels);
+    map_deinit_with_values(&layouts->studies);
+    map_deinit(&layouts->covered);
     map_deinit(&layouts->changed);
     free(layouts->loaded.items);
     free(layouts);
 }
 
 /* Leaves `result` NULL for a file that we do not hold. */
-static struct error *study(struct layouts *layouts, const struct module *module,
-                           const struct publisher **result)
+static struct error *study(struct layouts *layouts, const struct module *module, const struct study **result)
 {
-    if ((*result = map_get(&layouts->publishers, (uintptr_t)module)) || !module || !module->object)
+    const struct layout_needs *needs = &layouts->needs;
+
+    if ((*result = map_get(&layouts->studies, (uintptr_t)module)) || !module || !module->object)
         return NULL;
 
-    AUTO_FREE struct publisher *publisher = malloc(sizeof(*publisher));
-    TRY_ALLOC(publisher && map_put(&layouts->publishers, (uintptr_t)module, publisher));
-    *publisher = publisher_study(module->object, module->name, layouts->warnings);
-    *result = TAKE(publisher);
-    return NULL;
+    AUTO_FREE struct study *fresh = calloc(1, sizeof(*fresh));
+    TRY_ALLOC(fresh && map_put(&layouts->studies, (uintptr_t)module, fresh));
+    if (needs->labels)
+        fresh->labels = publisher_study(module->object, module->name, needs->warnings);
+    if (needs->python)
+        fresh->python = python_study(module->object, module->name, needs->warnings);
+    *result = TAKE(fresh);
+    return (*result)->python.interpreters ? python_frames_add_interpreter(needs->python, module) : NULL;
 }
 
-bool layouts_has_labels(const struct layouts *layouts, uint32_t pid)
+bool layouts_covers(const struct layouts *layouts, uint32_t pid)
 {
-    return map_get(&layouts->with_labels, pid);
+    return map_get(&layouts->covered, pid);
 }
 
-static struct error *on_event(void *context, const struct process_event *event)
+struct error *layouts_on_event(struct layouts *layouts, const struct process_event *event)
 {
-    struct layouts *layouts = context;
-    const struct publisher *publisher = NULL;
+    const struct study *file = NULL;
     const uint32_t pid = event->pid;
 
     /* Between BPF's deleting its entry and the record of the exec, we may have made it again. */
-    if (event->kind == PROCESS_EXECED && layouts_has_labels(layouts, pid))
+    if (event->kind == PROCESS_EXECED && layouts_covers(layouts, pid))
         TRY_ALLOC(map_put(&layouts->changed, pid, layouts));
     if (event->kind == PROCESS_MAPPED)
-        TRY(study(layouts, event->mapping.module, &publisher));
+        TRY(study(layouts, event->mapping.module, &file));
     else if (event->kind != PROCESS_SNAPSHOT)
-        map_remove(&layouts->with_labels, pid);
-    if ((publisher && publisher_has_labels(publisher)) ||
-        (event->kind == PROCESS_FORKED && layouts_has_labels(layouts, event->parent)))
-        TRY_ALLOC(map_put(&layouts->with_labels, pid, layouts));
+        map_remove(&layouts->covered, pid);
+    if ((file && (publisher_has_labels(&file->labels) || file->python.interpreters)) ||
+        (event->kind == PROCESS_FORKED && layouts_covers(layouts, event->parent)))
+        TRY_ALLOC(map_put(&layouts->covered, pid, layouts));
     if (event->kind == PROCESS_SNAPSHOT ||
-        (layouts_has_labels(layouts, pid) && (publisher || event->kind == PROCESS_FORKED)))
+        (layouts_covers(layouts, pid) && (file || event->kind == PROCESS_FORKED)))
         TRY_ALLOC(map_put(&layouts->changed, pid, layouts));
     return NULL;
 }
 
-struct process_listener layouts_listener(struct layouts *layouts)
-{
-    return (struct process_listener){on_event, layouts};
-}
-
 static struct error *work_out(struct layouts *layouts, const struct address_space *space,
-                              struct process_layout *layout, bool *has_labels)
+                              struct process_layout *layout, bool *is_needed)
 {
     bool has_other_abi = false;
 
     TRY(address_space_list(space, &layouts->loaded));
     VECTOR_FOR_EACH (loaded, &layouts->loaded) {
         const struct frame *start = &loaded->start;
-        const struct publisher *publisher;
+        const struct study *file;
         uint64_t bias;
 
-        TRY(study(layouts, start->module, &publisher));
-        if (!publisher || !start->module->object ||
+        TRY(study(layouts, start->module, &file));
+        if (!file || !start->module->object ||
             !object_load_bias(start->module->object, start->offset, start->address, &bias))
             continue;
-        publisher_apply(publisher, bias, layout);
-        has_other_abi |= publisher->has_other_abi;
+        publisher_apply(&file->labels, bias, layout);
+        has_other_abi |= file->labels.has_other_abi;
+        /* A program that has its own interpreter uses that, whatever an extension has dragged in. */
+        if (file->python.interpreters && !layout->python.interpreters) {
+            layout->python = file->python;
+            layout->python.interpreters += bias;
+            layout->python.code_type += bias;
+        }
     }
     if (has_other_abi)
         layout->custom_labels.model = TLS_ABSENT;
-    *has_labels = layout->custom_labels.model || layout->otel_context.model || layout->go.offset;
+    *is_needed = layout->custom_labels.model || layout->otel_context.model || layout->go.offset ||
+                 layout->python.interpreters;
     return NULL;
 }
 
@@ -135,19 +146,19 @@ static struct error *update_one(struct layouts *layouts, struct tracker *tracker
 {
     struct process_layout layout = {0};
     const struct address_space *space;
-    bool has_labels;
+    bool is_needed;
 
     bpf_map_update_elem(layouts->table, &pid, &layout, BPF_NOEXIST);
     bpf_map_lookup_elem(layouts->table, &pid, &layout);
     layout = (struct process_layout){.id = layout.id ?: clock_now()};
     TRY(tracker_find(tracker, pid, clock_now(), &space));
-    TRY(work_out(layouts, space, &layout, &has_labels));
-    if (has_labels) {
+    TRY(work_out(layouts, space, &layout, &is_needed));
+    if (is_needed) {
         bpf_map_update_elem(layouts->table, &pid, &layout, BPF_EXIST);
-        TRY_ALLOC(map_put(&layouts->with_labels, pid, layouts));
+        TRY_ALLOC(map_put(&layouts->covered, pid, layouts));
     } else {
         bpf_map_delete_elem(layouts->table, &pid);
-        map_remove(&layouts->with_labels, pid);
+        map_remove(&layouts->covered, pid);
     }
     return NULL;
 }
@@ -156,12 +167,12 @@ static struct error *prune(struct layouts *layouts)
 {
     AUTO_VECTOR struct pid_list gone = {0};
 
-    MAP_FOR_EACH (slot, &layouts->with_labels)
+    MAP_FOR_EACH (slot, &layouts->covered)
         if (!process_exists((uint32_t)slot->key))
             TRY_ALLOC(VECTOR_PUSH(&gone, (uint32_t)slot->key));
     VECTOR_FOR_EACH (pid, &gone) {
         bpf_map_delete_elem(layouts->table, pid);
-        map_remove(&layouts->with_labels, *pid);
+        map_remove(&layouts->covered, *pid);
     }
     return NULL;
 }

@@ -3,25 +3,32 @@
 
 #include "base/text.h"
 #include "capture/tracker.h"
+#include "languages/python_frames.h"
+
+/* What it points to must outlive the layouts. */
+struct layout_needs {
+    bool labels;
+    struct python_frames *python; /* NULL if Python is not read; else it is told of each interpreter */
+    struct text *warnings;        /* about files, one a line */
+};
 
 struct layouts;
 
 /* Before `bpf` is loaded. */
 void layouts_configure(struct bpf_object *bpf, bool is_wanted);
 
-/* Warnings about files are appended to `warnings`, one a line, which must outlive the result. */
-struct error *layouts_new(const struct bpf_object *bpf, struct text *warnings, struct layouts **result);
+struct error *layouts_new(const struct bpf_object *bpf, struct layout_needs needs, struct layouts **result);
 void layouts_free(struct layouts *layouts);
 DEFINE_AUTO(layouts)
 
-/* For the tracker. */
-struct process_listener layouts_listener(struct layouts *layouts);
+/* To be told of each of the tracker's events. */
+struct error *layouts_on_event(struct layouts *layouts, const struct process_event *event);
 
 /* Tells BPF about the processes that have changed. */
 struct error *layouts_update(struct layouts *layouts, struct tracker *tracker);
 
-/* Whether the process publishes labels, though BPF may not know that yet. */
-bool layouts_has_labels(const struct layouts *layouts, uint32_t pid);
-
 /* Whether layouts_update() left some for its next call. */
 bool layouts_has_work(const struct layouts *layouts);
+
+/* Whether the process has anything that we read, though BPF may not know that yet. */
+bool layouts_covers(const struct layouts *layouts, uint32_t pid);

@@ -19,17 +19,17 @@ static void put_rule(struct rule_bucket *buckets, uint64_t key, union walk_rule 
 }
 
 uint64_t rule_cache_teach(struct rule_bucket *buckets, const struct stack_record *record,
-                          const struct stack *stack, const struct walk_rules *steps)
+                          const struct walk_rules *steps)
 {
     uint64_t key = record->key;
 
     VECTOR_FOR_EACH (step, steps)
-        if (step->base == WALK_IMPOSSIBLE)
+        if (step->rule.base == WALK_IMPOSSIBLE)
             return 0;
     for (uint32_t depth = 0; depth < steps->count; depth++) {
-        const uint64_t address = stack->frames.items[stack->kernel_count + depth].address;
+        const uint64_t address = steps->items[depth].address;
 
-        put_rule(buckets, rule_key(record->space_key, address, depth), steps->items[depth]);
+        put_rule(buckets, rule_key(record->space_key, address, depth), steps->items[depth].rule);
         key = key_mix(key, address);
     }
     return key;

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "unwind/stack.h"
 #include "unwind/walk_rule.h"
 
 /*
- * `steps` has one for each user frame of `stack`, if those were unwound from the record's copy; else none.
+ * `steps` has one for each native user frame, if those were unwound from the record's copy; else none.
  * Returns the key that BPF will give such events from now on, or 0 if it cannot follow all of the steps.
  */
 uint64_t rule_cache_teach(struct rule_bucket *buckets, const struct stack_record *record,
-                          const struct stack *stack, const struct walk_rules *steps);
+                          const struct walk_rules *steps);

@@ -31,6 +31,7 @@ static struct error *write_report(struct counting *counting)
     char time_of_day[16];
     struct tm local;
 
+    TRY(capture_name_late(session->capture));
     TRY(summary_add_tally(&session->summary, session->symbolizer, report.tally));
 
     const struct summary part = summary_since(&session->summary, &counting->reported);

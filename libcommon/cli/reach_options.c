@@ -5,6 +5,7 @@ enum {
     OPTION_MAX_DEPTH = 0x100,
     OPTION_MAX_STACK_SIZE,
     OPTION_UNWIND,
+    OPTION_NO_PYTHON,
 };
 
 static error_t parse(int key, char *argument, struct argp_state *state)
@@ -27,6 +28,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
             return arguments_check(state, error_usage("unknown --unwind '%s'; use auto or fp", argument));
         stacks->unwinding = strcmp(argument, "fp") != 0 ? UNWIND_AUTO : UNWIND_FRAME_POINTERS;
         return 0;
+    case OPTION_NO_PYTHON:
+        stacks->python = false;
+        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -37,6 +41,7 @@ static const struct argp_option table[] = {
     {"max-depth", OPTION_MAX_DEPTH, "N", 0, "Unwind at most N user frames (default 1024)", SECTION_STACKS},
     {"perf-max-stack-depth", 0, NULL, OPTION_ALIAS, NULL, 0},
     {"max-stack-size", OPTION_MAX_STACK_SIZE, "SIZE", 0, "Copy at most this much stack (default 128K)", 0},
+    {"no-python", OPTION_NO_PYTHON, NULL, 0, "Show the interpreter's own frames in place of Python's", 0},
     {0},
 };
 

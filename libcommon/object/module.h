@@ -23,7 +23,8 @@ enum frame_kind {
     FRAME_ANONYMOUS, /* code that is in no file; `offset` is its address */
     FRAME_UNKNOWN,   /* in no mapping that we know of; `offset` is its address */
     FRAME_KERNEL,    /* `offset` is its address */
-    FRAME_NAMED,     /* `offset` points to a `struct named_frame`, which outlives the symbolizer */
+    FRAME_NAMED, /* `offset` points to a `struct named_frame`, which outlives the symbolizer, and may yet gain
+                    a name */
 };
 
 /* Has no padding, so that its bytes can serve as a key. */

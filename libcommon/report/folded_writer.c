@@ -27,14 +27,27 @@ static void end_frame(struct text *line, size_t start)
         *last_space = '_';
 }
 
+/* A Python function's name ends in " [FILE]" already. */
+static size_t length_without_file(const char *name, const char *file)
+{
+    const size_t length = strlen(name), ending = strlen(" []") + strlen(file);
+    const char *start = name + length - MIN(ending, length);
+
+    return length > ending && !strncmp(start, " [", 2) && !strncmp(start + 2, file, strlen(file))
+               ? length - ending
+               : length;
+}
+
 static void add_symbol(struct text *line, const struct symbol *symbol, const char *annotation)
 {
     const size_t start = begin_frame(line);
+    const char *file = symbol->file ? path_base_name(symbol->file) : NULL;
 
-    text_append_escaped(line, symbol->name);
-    if (symbol->file) {
+    text_append_escaped_bytes(line, symbol->name,
+                              file ? length_without_file(symbol->name, file) : strlen(symbol->name));
+    if (file) {
         text_append(line, " [");
-        text_append_escaped(line, path_base_name(symbol->file));
+        text_append_escaped(line, file);
         text_printf(line, ":%u]", symbol->line);
     }
     text_append(line, annotation);

@@ -32,6 +32,7 @@ static const struct cause truncations[STACK_END_COUNT] = {
                          "it was gone, overwritten or past `ulimit -n`; give it with --symbols"},
     [STACK_NO_MAPPING] = {"unknown mapping",
                           "mapping records were lost in a flood of them, or while the tool was stopped"},
+    [STACK_PYTHON_CUT] = {"Python frames", "they were too many, or the interpreter was changing them"},
     [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
     [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "profile needs none, when run without --unwind fp"},
     [STACK_CHAIN_LIMIT] = {"frame-pointer limit",
@@ -86,7 +87,9 @@ static struct error *add_frames(struct summary *summary, struct symbolizer *symb
         summary->frames += value;
         if (named->is_named)
             summary->named_frames += value;
-        else if (named->frame.kind != FRAME_KERNEL)
+        else if (named->frame.kind == FRAME_ANONYMOUS)
+            summary->has_unnamed_jit = true;
+        else if (named->frame.kind != FRAME_KERNEL && named->frame.kind != FRAME_NAMED)
             TRY(blame(summary, named->nameless_in, value));
     }
     return NULL;
@@ -309,6 +312,9 @@ void summary_describe(const struct summary *summary, struct text *line)
     }
     describe_missing_stacks(summary, line);
     describe_missing_names(summary, line);
+    if (summary->has_unnamed_jit)
+        text_append(line, "; some generated code is in no perf map: run node with --perf-basic-prof, or java "
+                          "with -XX:+PreserveFramePointer and then `jcmd PID Compiler.perfmap`");
 }
 
 static void itemize(const struct summary *summary, enum outcome outcome, const char *prefix,

@@ -38,6 +38,7 @@ struct summary {
     uint64_t frames;                /* each counted as often as its stack */
     uint64_t named_frames;
     struct map nameless; /* by file: how many stacks have a nameless frame in it */
+    bool has_unnamed_jit;
     uint64_t rows;
 };
 

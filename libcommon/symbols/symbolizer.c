@@ -220,10 +220,6 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
 
 static struct error *name_frame(struct symbolizer *symbolizer, struct named_frame *named)
 {
-    if (named->frame.kind == FRAME_NAMED) {
-        *named = *(const struct named_frame *)named->frame.offset;
-        return NULL;
-    }
     if (named->frame.kind == FRAME_KERNEL)
         return name_kernel_frame(symbolizer, named);
     if (named->frame.kind == FRAME_FILE)
@@ -271,7 +267,8 @@ struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct fram
     TRY_ALLOC(interner_add(&symbolizer->frames, frame, sizeof(*frame), id));
     if (*id < symbolizer->names.count)
         return NULL;
-    symbolizer->names.items[symbolizer->names.count++] = NULL;
+    symbolizer->names.items[symbolizer->names.count++] =
+        frame->kind == FRAME_NAMED ? (const struct named_frame *)frame->offset : NULL;
     if (frame->kind != FRAME_FILE)
         return symbolizer_name(symbolizer, *id, &named);
     TRY(state_of(symbolizer, frame->module, &state));

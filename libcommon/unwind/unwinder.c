@@ -244,7 +244,8 @@ struct error *unwind(struct rule_book *book, const struct unwind_request *reques
 
         const enum step outcome = step(&cursor, site);
         if (request->steps)
-            TRY_ALLOC(VECTOR_PUSH(request->steps, cursor.last_step));
+            TRY_ALLOC(VECTOR_PUSH(request->steps, (struct walk_step){frames->items[frames->count - 1].address,
+                                                                     cursor.last_step}));
         if (outcome != STEP_TAKEN) {
             *end = outcome == STEP_AT_ROOT ? STACK_WHOLE : explain_failure(&cursor, site);
             return NULL;

@@ -6,7 +6,12 @@
 #include "unwind/rule.h"
 
 /* One for each user frame of a stack: how it was left. */
-NAMED_VECTOR(walk_rules, union walk_rule);
+struct walk_step {
+    uint64_t address;
+    union walk_rule rule;
+};
+
+NAMED_VECTOR(walk_rules, struct walk_step);
 
 /* Its base is WALK_IMPOSSIBLE if the rule needs other registers, or an expression. */
 union walk_rule walk_rule_from(const struct rule *rule);

@@ -1,0 +1,192 @@
+#include "languages/python_build.h"
+
+#include "base/map.h"
+#include "object/elf_symbols.h"
+
+#define EVALUATOR "_PyEval_EvalFrameDefault"
+
+enum {
+    OLDEST_MINOR = 8,
+    FIRST_SELF_DESCRIBING = 13,
+    NEWEST_MINOR = 14,
+    SMALLEST_INTERPRETER = 1 << 20,
+};
+
+/* `interpreters` is an offset into _PyRuntime here. */
+/* clang-format off */
+static const struct python_layout layouts[] = {
+    /* interp-     minor  interpreter:  thread:           frame:                      code:                               string:
+     * reters             next  thread  next  id   frame  caller code position owner  file name line lines bytecode      ascii other */
+    {32, 0,        8,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72},
+    {32, 0,        9,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72},
+    {32, 0,        10,    0,    8,      8,    176, 24,    24,    32,  96,      0,     104, 112, 40,  120,  0,            48,   72},
+    {40, 0,        11,    0,    16,     8,    152, 56,    48,    32,  56,      68,    112, 128, 72,  136,  184,          48,   72},
+    {40, 0,        12,    0,    72,     8,    136, 56,    8,     0,   56,      70,    112, 128, 68,  136,  192,          40,   56},
+};
+/* clang-format on */
+
+/* Where the groups of _Py_DebugOffsets start. Each is a list of 64-bit offsets, of which the first is a size.
+ */
+static const struct debug_groups {
+    uint16_t runtime, interpreter, thread, frame, code, string;
+} debug_groups[] = {
+    {24, 48, 152, 224, 272, 536}, /* 3.13 */
+    {24, 48, 176, 248, 312, 616}, /* 3.14 */
+};
+
+static uint64_t offset_in(struct bytes table, uint16_t group, size_t index)
+{
+    struct reader reader = reader_at(table, group + index * sizeof(uint64_t));
+
+    return reader_u64(&reader);
+}
+
+static struct python_layout described_layout(struct bytes table, uint16_t minor)
+{
+    const struct debug_groups *at = &debug_groups[minor - FIRST_SELF_DESCRIBING];
+    const uint8_t ascii_text = (uint8_t)offset_in(table, at->string, 3);
+
+    return (struct python_layout){
+        .interpreters = offset_in(table, at->runtime, 2),
+        .minor = minor,
+        .next_interpreter = (uint16_t)offset_in(table, at->interpreter, 2),
+        .first_thread = (uint16_t)offset_in(table, at->interpreter, 3),
+        .next_thread = (uint16_t)offset_in(table, at->thread, 2),
+        .top_frame = (uint16_t)offset_in(table, at->thread, 4),
+        .thread_id = (uint16_t)offset_in(table, at->thread, 5),
+        .frame_caller = (uint8_t)offset_in(table, at->frame, 1),
+        .frame_code = (uint8_t)offset_in(table, at->frame, 2),
+        .frame_position = (uint8_t)offset_in(table, at->frame, 3),
+        .frame_owner = (uint8_t)offset_in(table, at->frame, 5),
+        .code_file = (uint8_t)offset_in(table, at->code, 1),
+        .code_name = (uint8_t)offset_in(table, at->code, 3),
+        .code_lines = (uint8_t)offset_in(table, at->code, 4),
+        .code_first_line = (uint8_t)offset_in(table, at->code, 5),
+        .code_bytecode = (uint16_t)offset_in(table, at->code, 9),
+        .ascii_text = ascii_text,
+        .other_text = (uint8_t)(ascii_text + 2 * sizeof(uint64_t)),
+    };
+}
+
+static bool defines(const struct object *object, const char *name, struct elf_symbol *symbol)
+{
+    return elf_symbol_named(object, name, !object_segment(object, PT_DYNAMIC),
+                            symbol ?: &(struct elf_symbol){0});
+}
+
+/* Returns 0xMMmm. Before 3.11 a file does not say, but each release brought new functions; 0 is for any
+ * before 3.8. */
+static uint32_t version_of(const struct object *object)
+{
+    struct elf_symbol symbol;
+    uint32_t version = 0;
+
+    if (defines(object, "Py_Version", &symbol)) {
+        object_read(object, symbol.value, &version, sizeof(version));
+        return version >> 16;
+    }
+    return defines(object, "PyIter_Send", NULL)     ? 0x30a
+           : defines(object, "PyCMethod_New", NULL) ? 0x309
+           : defines(object, "Py_RunMain", NULL)    ? 0x308
+                                                    : 0;
+}
+
+static bool may_be_python(const struct object *object, const char *name)
+{
+    return object->status.st_size >= SMALLEST_INTERPRETER && object->header.e_ident[EI_CLASS] == ELFCLASS64 &&
+           (strstr(name, "python") || object_section_named(object, ".PyRuntime", NULL) ||
+            object_is_program(object));
+}
+
+static struct python_layout refuse(const char *name, const char *what, struct text *warnings)
+{
+    text_append_escaped(warnings, name);
+    text_printf(warnings,
+                " is %s, so its stacks are native only; CPython 3.%d to 3.%d with the GIL can be read\n",
+                what, OLDEST_MINOR, NEWEST_MINOR);
+    return (struct python_layout){0};
+}
+
+struct python_layout python_study(const struct object *object, const char *name, struct text *warnings)
+{
+    enum {
+        FREE_THREADED_AT = 16,
+        TABLE_SIZE = 1024
+    };
+    struct elf_symbol runtime, code_type;
+
+    if (!may_be_python(object, name) || !defines(object, "PyEval_EvalFrameEx", NULL))
+        return (struct python_layout){0};
+
+    const uint32_t version = version_of(object);
+    const uint16_t minor = version & 0xff;
+    if (version >> 8 != 3 || minor < OLDEST_MINOR || minor > NEWEST_MINOR ||
+        (minor < 11) == defines(object, "Py_Version", NULL) || !defines(object, "_PyRuntime", &runtime) ||
+        !defines(object, "PyCode_Type", &code_type))
+        return refuse(name, "an unknown version of Python", warnings);
+
+    const struct bytes table = object_loaded_range(object, runtime.value, TABLE_SIZE);
+    if (minor >= FIRST_SELF_DESCRIBING && (table.size < TABLE_SIZE || memcmp(table.data, "xdebugpy", 8) != 0))
+        return refuse(name, "an unknown build of Python", warnings);
+    if (minor >= FIRST_SELF_DESCRIBING && offset_in(table, FREE_THREADED_AT, 0))
+        return refuse(name, "a free-threaded build of Python", warnings);
+
+    struct python_layout layout =
+        minor < FIRST_SELF_DESCRIBING ? layouts[minor - OLDEST_MINOR] : described_layout(table, minor);
+    layout.interpreters += runtime.value;
+    layout.code_type = code_type.value;
+    return layout;
+}
+
+/*
+ * Other functions are jumped to at their starts, if at all. So one that the loop jumps into the middle of,
+ * again and again, is a part of it. The bytes are not decoded: what only looks like a jump leads anywhere,
+ * and seldom to one function twice.
+ */
+static void find_cold_parts(const struct object *object, const struct function_ranges *ranges,
+                            struct python_evaluator *evaluator)
+{
+    enum {
+        JUMP = 0xe9,
+        TWO_BYTE_OPCODE = 0x0f,
+        BRANCH = 0x80,
+        ENOUGH_JUMPS = 16
+    };
+    const struct function_range hot = evaluator->parts[0];
+    const struct bytes code = object_loaded_range(object, hot.start, hot.end - hot.start);
+    SCOPED(map) struct map jumps = {0};
+    size_t found = 1;
+
+    for (size_t at = 1; at + 1 + sizeof(int32_t) <= code.size && found < MAX_EVALUATOR_PARTS; at++) {
+        if (code.data[at] != JUMP &&
+            (code.data[at - 1] != TWO_BYTE_OPCODE || (code.data[at] & 0xf0) != BRANCH))
+            continue;
+
+        struct reader reader = reader_at(code, at + 1);
+        const uint64_t target =
+            hot.start + at + 1 + sizeof(int32_t) + (uint64_t)reader_signed(&reader, sizeof(int32_t));
+        const struct function_range *range = function_ranges_find(ranges, target);
+        if (!range || range->start == hot.start || range->start == target)
+            continue;
+
+        const uintptr_t count = (uintptr_t)map_get(&jumps, range->start) + 1;
+        if (map_put(&jumps, range->start, (void *)count) && count == ENOUGH_JUMPS)
+            evaluator->parts[found++] = *range;
+    }
+}
+
+struct python_evaluator python_find_evaluator(const struct object *object)
+{
+    AUTO_VECTOR struct function_ranges ranges = {0};
+    struct python_evaluator evaluator = {0};
+    struct elf_symbol symbol;
+
+    if (!defines(object, EVALUATOR, &symbol))
+        return evaluator;
+    evaluator.parts[0] = (struct function_range){symbol.value, symbol.value + symbol.size};
+
+    AUTO(error) struct error *error = function_ranges_read(object, &ranges);
+    if (!error)
+        find_cold_parts(object, &ranges, &evaluator);
+    return evaluator;
+}
