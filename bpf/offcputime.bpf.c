@@ -66,7 +66,7 @@ static __always_inline void anchor_stacks(void *context, struct task_struct *tas
 }
 
 /* By now the task may have lost its ids, so it is not asked whether it is a target. */
-static __always_inline void forget_thread(struct task_struct *task)
+static __noinline void forget_thread(struct task_struct *task)
 {
     const struct thread *thread = known_thread(task);
 

@@ -118,8 +118,10 @@ static __always_inline struct weight weigh(const struct thread *thread, __u64 si
     return (struct weight){value, value == length, is_over ? length : 0, length};
 }
 
-static __always_inline void charge_later(const struct thread *thread, __u64 anchor, enum wait_state state,
-                                         const struct weight *weight)
+/* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its callbacks together.
+ */
+static __noinline void charge_later(const struct thread *thread, __u64 anchor, enum wait_state state,
+                                    const struct weight *weight)
 {
     struct charge_record record = {
         .header.state = state, .weight = *weight, .kind = CHARGE_KEPT, .owner = thread->task};
