@@ -14,12 +14,19 @@ struct symbolize_options {
     struct options shared;
     struct path_list operands;
     const char *program;
+    bool filters;
+};
+
+enum {
+    OPTION_FILTER = 0x100,
 };
 
 static const struct argp_option table[] = {
     {"exe", 'e', "FILE", 0, "Name addresses in this file, as addr2line -fiC does", SECTION_NAMES},
     {"inlines", 'i', NULL, OPTION_HIDDEN, NULL, 0},
     {NULL, 'C', NULL, OPTION_HIDDEN, NULL, 0},
+    {"filter", OPTION_FILTER, NULL, 0, "Copy any text, such as trace's, with its raw frames named",
+     SECTION_OUTPUT},
     {"annotations", 'a', NULL, 0, "Folded: mark inlined frames _[i]", SECTION_OUTPUT},
     {0},
 };
@@ -35,6 +42,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case 'i': /* out of addr2line's habit */
     case 'C':
         return 0;
+    case OPTION_FILTER:
+        own->filters = true;
+        return 0;
     case 'a':
         own->shared.style.annotations = true;
         return 0;
@@ -44,6 +54,11 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         if (own->program && own->shared.writer != &folded_writer)
             return arguments_check(state,
                                    error_usage("-e answers in addr2line's layout only; drop the format"));
+        if (own->filters && (own->program || own->shared.writer != &folded_writer ||
+                             own->shared.has_label_keys || own->shared.conditions.count))
+            return arguments_check(
+                state,
+                error_usage("--filter keeps the text as it is; drop -e, the format, --labels and --where"));
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -118,7 +133,7 @@ static struct error *symbolize(struct symbolize_options *options, bool *was_whol
         return error_usage("no recording; name a file, or pipe one in");
     if (!options->operands.count)
         TRY_ALLOC(VECTOR_PUSH(&options->operands, "-"));
-    return reread_recordings(&options->shared, &options->operands, was_whole);
+    return reread_recordings(&options->shared, &options->operands, options->filters, was_whole);
 }
 
 int main(int argc, char **argv)

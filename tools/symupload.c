@@ -48,7 +48,7 @@ static const struct argp_option table[] = {
     {"to", OPTION_TO, "STORE", 0, "A folder, or an http:// or https:// URL", 0},
     {"token-file", OPTION_TOKEN_FILE, "FILE", 0, "A bearer token (or SYMUPLOAD_TOKEN)", 0},
     {"header-file", OPTION_HEADER_FILE, "FILE", 0, "Headers, one a line (or SYMUPLOAD_HEADER)", 0},
-    {"cacert", OPTION_CERTIFICATES, "FILE", 0, "Trust these certificate authorities", 0},
+    {"cacert", OPTION_CERTIFICATES, "FILE", 0, "Trust only these certificate authorities", 0},
     {"timeout", OPTION_TIMEOUT, "SECONDS", 0, "Give up on a server that stalls this long (default 30)", 0},
     {"retries", OPTION_RETRIES, "N", 0, "After an answer of 429 or 5xx (default 3)", 0},
     {NULL, 0, NULL, 0, "Output:", 3},
@@ -107,7 +107,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 static const struct command_line command_line = {
     .tool = "symupload",
     .operands = "--to STORE [PATH...]",
-    .help = "Publish the symbols of programs, and no code or data, to a store that symbolize, gdb and "
+    .help = "Publish the symbols of programs, without their code or data sections, to a store that "
+            "symbolize, gdb and "
             "debuginfod's clients can read.\v"
             "Examples:\n"
             "  symupload --to ./store build/\n"
@@ -121,6 +122,7 @@ static void describe(const struct publication *done, bool dry_run, struct text *
     static const char *const reasons[] = {
         [PUBLISH_NEEDS_GO_TABLE] = "a stripped Go program; --upload-gopclntab ships its function table",
         [PUBLISH_NEEDS_DYNAMIC_SYMBOLS] = "only dynamic symbols; --upload-dynamic-symbols ships them",
+        [PUBLISH_NEEDS_PROGRAM] = "a debug file with no build id; it goes with the program that links to it",
         [PUBLISH_NO_SYMBOLS] = "no symbols",
     };
 
@@ -133,11 +135,13 @@ static void describe(const struct publication *done, bool dry_run, struct text *
         text_append(line, reasons[done->outcome]);
     else if (done->outcome == PUBLISH_NOT_BETTER)
         text_printf(line, "the store has %s", rank_name(done->rank_before));
-    else if (done->outcome == PUBLISH_REPLACED && done->rank <= done->rank_before)
+    else if (done->outcome == PUBLISH_ADDED_PROGRAM)
         text_append(line, "the executable");
+    else if (done->outcome == PUBLISH_ADDED_METADATA)
+        text_append(line, "the metadata that its entry lacked");
     else
         text_append(line, rank_name(done->rank));
-    if (done->outcome == PUBLISH_REPLACED && done->rank > done->rank_before)
+    if (done->outcome == PUBLISH_REPLACED)
         text_printf(line, ", in place of %s", rank_name(done->rank_before));
     if (done->lacks_go_table && done->outcome < PUBLISH_NOT_BETTER)
         text_append(line, "; --upload-gopclntab would add lines and inlined calls");

@@ -36,6 +36,9 @@ int file_open_folder_in_root(int root, const char *path);
 FILE *file_open_stream(int at, const char *path);
 DIR *file_open_directory(int at, const char *path);
 
+/* Returns a new file that has no name, on disk if possible; or -1. */
+int file_open_scratch(void);
+
 /* Reads exactly `size` bytes at `offset`. */
 MUST_USE bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 

@@ -8,6 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/symbol_files.h"
 #include "recording/folded_reader.h"
+#include "recording/frame_filter.h"
 #include "recording/pprof_reader.h"
 #include "report/output.h"
 
@@ -25,6 +26,7 @@ struct rereading {
     struct recording recording;
     struct summary summary;
     struct text passed_through; /* lines that only folded text can hold */
+    bool filters;
     size_t failures;
 };
 
@@ -46,6 +48,8 @@ static struct error *on_stack(void *context, const struct label_set *set, const 
     struct event_labels labels = {.set = set};
     enum tally_outcome outcome;
 
+    if (weight->value > INT64_MAX - rereading->summary.seen)
+        return error_new("its counts add up to more than 2^63; the rest was left out");
     rereading->summary.seen += weight->value;
     if (event_labels_match(&labels, &rereading->options->conditions))
         return tally_add(rereading->tally, &labels, stack, weight, &outcome);
@@ -60,30 +64,40 @@ static void complain(struct rereading *rereading, struct error *error)
     rereading->failures++;
 }
 
-static struct error *read_folded(struct rereading *rereading, FILE *file, const char *name)
+static struct error *add_line(struct rereading *rereading, const struct folded_line *line)
 {
     const struct options *options = rereading->options;
     const bool stays_folded = options->writer == &folded_writer;
     const enum root_labels roots =
         options->has_label_keys || options->shows_all_labels ? LABELS_LEAVE_STACK : LABELS_STAY_FRAMES;
+
+    if (line->kind == LINE_FRACTIONAL && stays_folded && !line->has_raw_frame && !options->has_label_keys &&
+        !options->conditions.count) {
+        text_append_escaped_bytes(&rereading->passed_through, line->text.data, line->text.size);
+        text_append(&rereading->passed_through, "\n");
+        TRY_ALLOC(!rereading->passed_through.failed);
+        return NULL;
+    }
+    rereading->recording.measure.unit = rereading->recording.measure.unit ?: "samples";
+    return folded_line_read(line, roots, stays_folded, &rereading->recording);
+}
+
+static struct error *read_folded(struct rereading *rereading, FILE *file, const char *name)
+{
     AUTO_FREE char *text = NULL;
     size_t capacity = 0, bad_lines = 0, number = 0;
 
     if (rereading->recording.measure.counts_time)
         return error_new("folded text cannot be added to a profile of waits; give it in a run of its own");
     for (ssize_t length; (length = getline(&text, &capacity, file)) > 0;) {
-        const struct folded_line line =
-            folded_line_parse((struct bytes){(const uint8_t *)text, (size_t)length});
+        for (struct bytes rest = {(const uint8_t *)text, (size_t)length}; rest.size;) {
+            const struct folded_line line = folded_line_parse(folded_next_line(&rest));
 
-        number++;
-        if (line.kind == LINE_BAD && ++bad_lines <= MAX_COMPLAINTS) {
-            complain(rereading, error_new("%s: line %zu was left out: %s", name, number, line.problem));
-        } else if (line.kind == LINE_FRACTIONAL && stays_folded && !memchr(text, '@', (size_t)length)) {
-            text_append_escaped_bytes(&rereading->passed_through, line.text.data, line.text.size);
-            text_append(&rereading->passed_through, "\n");
-        } else if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL) {
-            rereading->recording.measure.unit = rereading->recording.measure.unit ?: "samples";
-            TRY(folded_line_read(&line, roots, stays_folded, &rereading->recording));
+            number++;
+            if (line.kind == LINE_BAD && ++bad_lines <= MAX_COMPLAINTS)
+                complain(rereading, error_new("%s: line %zu was left out: %s", name, number, line.problem));
+            else if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL)
+                TRY(add_line(rereading, &line));
         }
     }
     if (ferror(file))
@@ -99,9 +113,35 @@ static struct error *read_pprof(struct rereading *rereading, FILE *file)
 
     for (size_t size; (size = fread(block, 1, sizeof(block), file));)
         text_append_bytes(&whole, block, size);
+    if (ferror(file))
+        return error_errno(errno, "cannot read it");
     TRY_ALLOC(!whole.failed);
     return pprof_read((struct bytes){(const uint8_t *)text_string(&whole), whole.chars.count},
                       &rereading->recording);
+}
+
+/* Line by line, since it may come from a tool that is still running. */
+static struct error *filter(struct rereading *rereading, FILE *file)
+{
+    AUTO_FREE char *text = NULL;
+    SCOPED(text) struct text named = {0};
+    AUTO_VECTOR struct frame_numbers frames = {0};
+    size_t capacity = 0;
+
+    for (ssize_t length; (length = getline(&text, &capacity, file)) > 0; frames.count = 0) {
+        text_clear(&named);
+        TRY(filter_line((struct bytes){(const uint8_t *)text, (size_t)length}, &rereading->recording,
+                        rereading->symbolizer, &named, &frames));
+        fwrite(text_string(&named), 1, named.chars.count, output_stream(rereading->output));
+        TRY(output_flush(rereading->output));
+        rereading->summary.seen++;
+        if (frames.count)
+            TRY(summary_add(
+                &rereading->summary, rereading->symbolizer,
+                &(struct numbered_stack){.user = {.frames = frames.items, .count = (uint32_t)frames.count}},
+                &(struct weight){.value = 1, .events = 1}));
+    }
+    return ferror(file) ? error_errno(errno, "cannot read it") : NULL;
 }
 
 static struct error *read_file(struct rereading *rereading, const char *path)
@@ -114,8 +154,9 @@ static struct error *read_file(struct rereading *rereading, const char *path)
     if (!file)
         return error_errno(errno, "%s", path);
 
-    struct error *error = ungetc(getc(file), file) == GZIP_FIRST_BYTE ? read_pprof(rereading, file)
-                                                                      : read_folded(rereading, file, name);
+    struct error *error = rereading->filters                            ? filter(rereading, file)
+                          : ungetc(getc(file), file) == GZIP_FIRST_BYTE ? read_pprof(rereading, file)
+                                                                        : read_folded(rereading, file, name);
     return error ? error_context(error, "%s", name) : NULL;
 }
 
@@ -154,11 +195,13 @@ static void say_how_it_went(struct rereading *rereading)
         fputs(text_string(&lines), stderr);
 }
 
-struct error *reread_recordings(const struct options *options, const struct path_list *paths, bool *was_whole)
+struct error *reread_recordings(const struct options *options, const struct path_list *paths, bool filters,
+                                bool *was_whole)
 {
     SCOPED(rereading)
     struct rereading rereading = {
         .options = options,
+        .filters = filters,
         .console = console_open(options->tool, options->quiet),
         .recording = {.on_stack = on_stack, .context = &rereading, .keeps_lines = options->naming.lines},
     };
@@ -172,6 +215,8 @@ struct error *reread_recordings(const struct options *options, const struct path
     VECTOR_FOR_EACH (path, paths) {
         struct error *error = read_file(&rereading, *path);
 
+        if (error && error->code == EPIPE)
+            return error;
         if (error)
             complain(&rereading, error);
     }
@@ -179,7 +224,7 @@ struct error *reread_recordings(const struct options *options, const struct path
     /* An earlier file of that name is worth more than an empty report. */
     if (rereading.failures && !rereading.summary.seen && !rereading.passed_through.chars.count)
         return NULL;
-    TRY(write_report(&rereading));
+    TRY(filters ? output_commit(rereading.output) : write_report(&rereading));
     say_how_it_went(&rereading);
     return NULL;
 }

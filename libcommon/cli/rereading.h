@@ -5,6 +5,6 @@
 #include "cli/options.h"
 
 /* "-" is stdin. A line or file that cannot be read is reported, and the rest goes on; then `was_whole` is
- * false. */
-struct error *reread_recordings(const struct options *options, const struct path_list *paths,
+ * false. With `filters` the text is copied, its raw frames named, and nothing is counted. */
+struct error *reread_recordings(const struct options *options, const struct path_list *paths, bool filters,
                                 bool *was_whole);

@@ -27,6 +27,54 @@ static struct folded_line bad(const char *problem)
     return (struct folded_line){.kind = LINE_BAD, .problem = problem};
 }
 
+static struct bytes first_frame(struct bytes stack)
+{
+    const uint8_t *semicolon = memchr(stack.data, ';', stack.size);
+
+    return (struct bytes){stack.data, semicolon ? (size_t)(semicolon - stack.data) : stack.size};
+}
+
+static bool is_raw(struct bytes frame)
+{
+    return raw_frame_parse(frame, &(struct raw_frame){0});
+}
+
+static bool is_raw_with_a_count(struct bytes frame)
+{
+    const uint8_t *at = memchr(frame.data, '@', frame.size);
+    const uint8_t *end = at ? memmem(at, frame.size - (size_t)(at - frame.data), "] ", 2) : NULL;
+    const size_t length = end ? (size_t)(end + 1 - frame.data) : 0;
+
+    return end && length + 1 < frame.size && isdigit(end[2]) && is_raw((struct bytes){frame.data, length});
+}
+
+static bool has_frame(struct bytes stack, bool (*is_wanted)(struct bytes frame))
+{
+    for (;;) {
+        const struct bytes frame = first_frame(stack);
+
+        if (is_wanted(frame))
+            return true;
+        if (frame.size == stack.size)
+            return false;
+        stack = after(stack, frame.size + 1);
+    }
+}
+
+struct bytes folded_next_line(struct bytes *text)
+{
+    size_t length = 1;
+
+    while (length < text->size && !(text->data[length - 1] == '\r' && !isspace(text->data[length])) &&
+           !(text->data[length] == (uint8_t)*BYTE_ORDER_MARK && isdigit(text->data[length - 1]) &&
+             starts_with(after(*text, length), BYTE_ORDER_MARK)))
+        length++;
+
+    const struct bytes line = {text->data, length};
+    *text = after(*text, length);
+    return line;
+}
+
 struct folded_line folded_line_parse(struct bytes line)
 {
     /* Each of several files that were joined may have had one. */
@@ -48,24 +96,24 @@ struct folded_line folded_line_parse(struct bytes line)
     memcpy(number, line.data + start, MIN(line.size - start, sizeof(number) - 1));
     errno = 0;
 
-    struct folded_line result = {LINE_STACK, line, without_trailing_space((struct bytes){line.data, start}),
-                                 strtoull(number, &end, 10), NULL};
+    struct folded_line result = {LINE_STACK,
+                                 line,
+                                 without_trailing_space((struct bytes){line.data, start}),
+                                 strtoull(number, &end, 10),
+                                 NULL,
+                                 false};
     if (errno || result.count > INT64_MAX || (*end && strchr(end + 1, '.')))
         return bad("its count is too large, or is no number");
     if (!result.stack.size)
         return bad("it has a count and no stack");
+    if (has_frame(result.stack, is_raw_with_a_count))
+        return bad("it has two counts; were files joined without a newline between them?");
+    result.has_raw_frame = has_frame(result.stack, is_raw);
     if (*end && end[1 + strspn(end + 1, "0")]) {
         result.kind = LINE_FRACTIONAL;
         result.count += end[1] >= '5';
     }
     return result;
-}
-
-static struct bytes first_frame(struct bytes stack)
-{
-    const uint8_t *semicolon = memchr(stack.data, ';', stack.size);
-
-    return (struct bytes){stack.data, semicolon ? (size_t)(semicolon - stack.data) : stack.size};
 }
 
 /* "operator=" and "f(int=1)" are functions. */
@@ -111,26 +159,13 @@ static struct error *push_frame(struct bytes text, struct recording *recording)
     return recording_push_raw(recording, module, raw.offset);
 }
 
-static bool has_raw_frame(struct bytes stack)
-{
-    for (;;) {
-        const struct bytes frame = first_frame(stack);
-
-        if (raw_frame_parse(frame, &(struct raw_frame){0}))
-            return true;
-        if (frame.size == stack.size)
-            return false;
-        stack = after(stack, frame.size + 1);
-    }
-}
-
 struct error *folded_line_read(const struct folded_line *line, enum root_labels roots, bool as_whole,
                                struct recording *recording)
 {
     const struct bytes frames = read_labels(line->stack, &recording->labels);
     struct bytes rest = roots == LABELS_LEAVE_STACK ? frames : line->stack;
 
-    as_whole = as_whole && !has_raw_frame(rest);
+    as_whole = as_whole && !line->has_raw_frame;
     for (const uint8_t *semicolon; !as_whole && (semicolon = memrchr(rest.data, ';', rest.size));) {
         TRY(push_frame(after(rest, (size_t)(semicolon - rest.data) + 1), recording));
         rest.size = (size_t)(semicolon - rest.data);

@@ -16,7 +16,12 @@ struct folded_line {
     struct bytes stack;
     uint64_t count;      /* rounded, if it is fractional */
     const char *problem; /* with a bad one */
+    bool has_raw_frame;
 };
+
+/* Takes a line off `text`, which is not empty and reaches to a line feed at most. A lone carriage return ends
+ * one too, and so does the byte-order mark of a file that was joined on. */
+struct bytes folded_next_line(struct bytes *text);
 
 struct folded_line folded_line_parse(struct bytes line);
 

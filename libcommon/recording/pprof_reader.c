@@ -242,7 +242,7 @@ static bool next_number(struct protobuf_field *field, struct reader *packed, uin
     return true;
 }
 
-static struct error *read_sample(struct profile *profile, struct bytes bytes)
+static struct error *read_sample(struct profile *profile, struct bytes bytes, bool only_checks)
 {
     struct reader reader = reader_at(bytes, 0);
     uint64_t values[2] = {0}, number;
@@ -258,11 +258,26 @@ static struct error *read_sample(struct profile *profile, struct bytes bytes)
         while (field.number == SAMPLE_VALUES && value_count < ARRAY_SIZE(values) &&
                next_number(&field, &packed, &number))
             values[value_count++] = number;
+        profile->is_damaged |= packed.failed;
     }
-    profile->is_damaged |= reader.failed;
+    profile->is_damaged |= reader.failed || values[0] > INT64_MAX || values[1] > INT64_MAX;
+    if (only_checks) {
+        recording_drop_stack(profile->recording);
+        return NULL;
+    }
     return recording_finish_stack(
         profile->recording,
         &(struct weight){.events = values[0], .value = values[profile->recording->measure.counts_time]});
+}
+
+static struct error *read_samples(struct profile *profile, struct bytes whole, bool only_checks)
+{
+    struct reader reader = reader_at(whole, 0);
+
+    for (struct protobuf_field field; !profile->is_damaged && protobuf_next(&reader, &field);)
+        if (field.number == PROFILE_SAMPLE)
+            TRY(read_sample(profile, field.bytes, only_checks));
+    return NULL;
 }
 
 struct error *pprof_read(struct bytes file, struct recording *recording)
@@ -274,13 +289,12 @@ struct error *pprof_read(struct bytes file, struct recording *recording)
 
     const struct message whole =
         message_from(&profile, (struct bytes){(const uint8_t *)text_string(&unpacked), unpacked.chars.count});
-    struct reader reader = reader_at(whole.whole, 0);
     TRY(read_tables(&profile, whole.whole));
+    /* So that a damaged profile adds nothing. */
+    TRY(read_samples(&profile, whole.whole, true));
     if (!profile.is_damaged)
         TRY(read_measure(&profile, &whole));
-    for (struct protobuf_field field; !profile.is_damaged && protobuf_next(&reader, &field);)
-        if (field.number == PROFILE_SAMPLE)
-            TRY(read_sample(&profile, field.bytes));
+    TRY(read_samples(&profile, whole.whole, false));
     return profile.is_damaged
                ? error_new("it is damaged, or is no pprof profile; compressed folded text goes through zcat")
                : NULL;

@@ -116,13 +116,18 @@ struct error *recording_push_text(struct recording *recording, struct bytes text
     return recording_push_named(recording, named);
 }
 
+void recording_drop_stack(struct recording *recording)
+{
+    label_set_clear(&recording->labels);
+    recording->stack = (struct stack){
+        .frames = {.items = recording->stack.frames.items, .capacity = recording->stack.frames.capacity}};
+}
+
 struct error *recording_finish_stack(struct recording *recording, const struct weight *weight)
 {
     struct error *error =
         recording->on_stack(recording->context, &recording->labels, &recording->stack, weight);
 
-    label_set_clear(&recording->labels);
-    recording->stack = (struct stack){
-        .frames = {.items = recording->stack.frames.items, .capacity = recording->stack.frames.capacity}};
+    recording_drop_stack(recording);
     return error;
 }

@@ -46,5 +46,8 @@ struct error *recording_push_raw(struct recording *recording, const struct modul
 struct error *recording_push_text(struct recording *recording, struct bytes text);
 struct error *recording_push_named(struct recording *recording, const struct named_frame *named);
 
+/* Empties the stack that has been built. */
+void recording_drop_stack(struct recording *recording);
+
 /* Hands on the stack that has been built, and empties it. */
 struct error *recording_finish_stack(struct recording *recording, const struct weight *weight);

@@ -10,6 +10,9 @@ uint32_t elf_draft_put(struct elf_draft *draft, struct draft_section section)
 {
     VECTOR_FOR_EACH (old, &draft->sections) {
         if (!strcmp(old->name, section.name)) {
+            /* gdb warns unless it finds each loaded section of the program. */
+            section.header.sh_flags |= old->header.sh_flags & SHF_ALLOC;
+            section.header.sh_addr = old->header.sh_addr;
             *old = section;
             return (uint32_t)(old - draft->sections.items) + 1;
         }

@@ -1,6 +1,7 @@
 #include "store/entry.h"
 
 #include "base/json_text.h"
+#include "object/layout.h"
 
 static const char *const rank_names[] = {
     [RANK_NONE] = "none",
@@ -41,7 +42,9 @@ void entry_describe(const struct object *program, const char *name, struct entry
                     struct text *metadata)
 {
     struct identity identity = object_identity(program);
-    const bool has_hash = identity.has_hash || object_content_hash(program, identity.hash);
+    /* That of a debug file would pass for its program's. */
+    const bool has_hash =
+        identity.has_hash || (layout_has_code(program) && object_content_hash(program, identity.hash));
     const struct build_id hash =
         build_id_from_bytes((struct bytes){identity.hash, has_hash ? sizeof(identity.hash) : 0});
 
@@ -86,8 +89,10 @@ struct error *entry_parse(const char *metadata, struct entry_state *state)
         const size_t length = strlen(rank_names[rank]);
 
         if (!strncmp(source + 1, rank_names[rank], length) && source[length + 1] == '"')
-            *state = (struct entry_state){true, rank,
-                                          !strncmp(value_of(metadata, "\"has_executable\""), "true", 4)};
+            *state = (struct entry_state){.exists = true,
+                                          .rank = rank,
+                                          .has_program =
+                                              !strncmp(value_of(metadata, "\"has_executable\""), "true", 4)};
     }
     return NULL;
 }

@@ -29,6 +29,7 @@ struct entry_state {
     bool exists;
     enum symbol_rank rank;
     bool has_program;
+    bool lacks_metadata; /* it is another tool's, or its upload broke off */
 };
 
 void entry_describe(const struct object *program, const char *name, struct entry_state state,

@@ -41,6 +41,16 @@ enum symbol_rank rank_of_forms(const struct symbol_forms *forms)
     return MAX(own, other);
 }
 
+struct entry_state state_of_symbols(int fd)
+{
+    AUTO(object) struct object *file = NULL;
+
+    error_free(object_from_fd(fd, &file));
+    if (!file || object_is_cut_short(file))
+        return (struct entry_state){0};
+    return (struct entry_state){.exists = true, .rank = rank_of_file(file, true), .lacks_metadata = true};
+}
+
 static bool is_needed(const char *name, const GElf_Shdr *header)
 {
     static const char *const needed[] = {".strtab", ".gnu_debugaltlink", ".gnu_debugdata",

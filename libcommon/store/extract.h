@@ -20,5 +20,8 @@ enum symbol_rank rank_of_forms(const struct symbol_forms *forms);
 /* Returns the best source in one file, a Go table included. */
 enum symbol_rank rank_of_file(const struct object *file, bool with_go_table);
 
+/* Judges an entry by its file of symbols alone. A damaged one makes no entry. Takes over `fd`. */
+struct entry_state state_of_symbols(int fd);
+
 /* Writes to `fd`. */
 struct error *extract_symbols(const struct symbol_forms *forms, int fd);

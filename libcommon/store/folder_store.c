@@ -40,19 +40,18 @@ static struct error *ask(struct store *base, const char *id, struct entry_state 
     AUTO_CLOSE int entry = open_folder(store->entries, id);
     AUTO_CLOSE int metadata = entry < 0 ? -1 : file_open_regular(entry, ENTRY_METADATA);
     AUTO_CLOSE int symbols = entry < 0 ? -1 : file_open_regular(entry, ENTRY_SYMBOLS);
-    AUTO(object) struct object *foreign = NULL;
     AUTO_FREE char *text = calloc(1, ENTRY_MAX_METADATA + 1);
 
     *state = (struct entry_state){0};
     TRY_ALLOC(text);
     if (metadata >= 0 && read(metadata, text, ENTRY_MAX_METADATA) > 0)
         TRY(entry_parse(text, state));
-    if (symbols < 0)
-        *state = (struct entry_state){0};
-    else if (!state->exists)
-        error_free(object_from_fd(take_fd(&symbols), &foreign));
-    if (foreign && !object_is_cut_short(foreign))
-        *state = (struct entry_state){.exists = true, .rank = rank_of_file(foreign, true)};
+
+    /* Whatever the metadata says, symbols that are gone or damaged are to be replaced. */
+    const struct entry_state found =
+        symbols < 0 ? (struct entry_state){0} : state_of_symbols(take_fd(&symbols));
+    if (!found.exists || !state->exists)
+        *state = found;
     state->has_program = state->exists && !faccessat(entry, ENTRY_PROGRAM, F_OK, 0);
     return NULL;
 }
@@ -127,7 +126,7 @@ static struct error *fill_and_publish(struct folder_store *store, int draft, con
     flock(store->entries, LOCK_EX);
     TRY(ask(&store->store, id, &state));
     *was_put = state.exists == expected.exists && state.rank == expected.rank &&
-               state.has_program == expected.has_program;
+               state.has_program == expected.has_program && state.lacks_metadata == expected.lacks_metadata;
     return *was_put && !publish(store, draft, draft_name, id)
                ? error_errno(errno, "cannot write to %s", store->path)
                : NULL;

@@ -1,21 +1,11 @@
 #include "store/publish.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
 
 #include "base/file.h"
 #include "object/go_table.h"
 #include "object/layout.h"
 #include "store/extract.h"
-
-/* On disk if possible, since the sections are in memory already. */
-static int open_scratch_file(void)
-{
-    const int fd = open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-
-    return fd >= 0 ? fd : memfd_create("symbols", MFD_CLOEXEC);
-}
 
 static struct error *put_if_better(const struct publishing *publishing, const struct symbol_forms *forms,
                                    const char *id, struct publication *publication, bool *is_settled)
@@ -30,20 +20,22 @@ static struct error *put_if_better(const struct publishing *publishing, const st
     const bool adds_program =
         publishing->options.whole && layout_has_code(forms->program) && (is_better || !before.has_program);
     publication->rank_before = before.rank;
-    publication->outcome = !is_better && !adds_program ? PUBLISH_NOT_BETTER
-                           : before.exists             ? PUBLISH_REPLACED
-                                                       : PUBLISH_ADDED;
+    publication->outcome = !before.exists          ? PUBLISH_ADDED
+                           : is_better             ? PUBLISH_REPLACED
+                           : adds_program          ? PUBLISH_ADDED_PROGRAM
+                           : before.lacks_metadata ? PUBLISH_ADDED_METADATA
+                                                   : PUBLISH_NOT_BETTER;
     *is_settled = publication->outcome == PUBLISH_NOT_BETTER || publishing->options.dry_run;
     if (*is_settled)
         return NULL;
-    if (is_better && (symbols = open_scratch_file()) < 0)
+    if (is_better && (symbols = file_open_scratch()) < 0)
         return error_errno(errno, "cannot make a temporary file");
     if (is_better)
         TRY(extract_symbols(forms, symbols));
-    entry_describe(
-        forms->program, path_base_name(publication->path),
-        (struct entry_state){true, MAX(publication->rank, before.rank), adds_program || before.has_program},
-        &metadata);
+    entry_describe(forms->program, path_base_name(publication->path),
+                   (struct entry_state){.rank = MAX(publication->rank, before.rank),
+                                        .has_program = adds_program || before.has_program},
+                   &metadata);
     TRY_ALLOC(!metadata.failed);
     return publishing->store->put(
         publishing->store, id, before,
@@ -60,14 +52,19 @@ static struct error *publish_forms(const struct publishing *publishing, const st
     struct publication publication = {
         .path = path, .key = identity_key(&identity), .rank = rank_of_forms(forms)};
 
+    /* No recording can have the hash of a debug file. */
+    const bool is_orphan = identity.has_hash && !layout_has_code(forms->program) &&
+                           !object_note(forms->program, OWN_NOTE_OWNER, NOTE_ORIGINAL_HASH).size;
+
     publication.lacks_go_table =
         publication.rank < RANK_GOPCLNTAB && rank_of_file(forms->program, true) == RANK_GOPCLNTAB;
-    *has_entry = id.size &&
+    *has_entry = id.size && !is_orphan &&
                  (options->whole || publication.rank >= (options->dynamic_symbols ? RANK_DYNAMIC_SYMBOL_TABLE
                                                                                   : RANK_SYMBOL_TABLE));
-    publication.outcome = publication.lacks_go_table ? PUBLISH_NEEDS_GO_TABLE
-                          : publication.rank         ? PUBLISH_NEEDS_DYNAMIC_SYMBOLS
-                                                     : PUBLISH_NO_SYMBOLS;
+    publication.outcome = is_orphan                    ? PUBLISH_NEEDS_PROGRAM
+                          : publication.lacks_go_table ? PUBLISH_NEEDS_GO_TABLE
+                          : publication.rank           ? PUBLISH_NEEDS_DYNAMIC_SYMBOLS
+                                                       : PUBLISH_NO_SYMBOLS;
 
     /* An entry only ever gets better, so another writer can come between only so often. */
     for (bool is_settled = !*has_entry; !is_settled;)

@@ -14,10 +14,13 @@ struct publish_options {
 enum publish_outcome {
     PUBLISH_ADDED,
     PUBLISH_REPLACED,
+    PUBLISH_ADDED_PROGRAM, /* to symbols that are as good */
+    PUBLISH_ADDED_METADATA,
     PUBLISH_NOT_BETTER,
     /* There was nothing to publish: */
     PUBLISH_NEEDS_GO_TABLE,
     PUBLISH_NEEDS_DYNAMIC_SYMBOLS,
+    PUBLISH_NEEDS_PROGRAM,
     PUBLISH_NO_SYMBOLS,
 };
 

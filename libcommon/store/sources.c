@@ -15,10 +15,13 @@ struct walk {
     struct interner later; /* the paths of debug files */
     struct module_cache *modules;
     size_t mappings;
+    size_t programs;
+    size_t failures;
 };
 
-static void report(const struct walk *walk, struct error *error)
+static void report(struct walk *walk, struct error *error)
 {
+    walk->failures += error != NULL;
     if (error)
         walk->visitor->failure(walk->visitor->context, error);
 }
@@ -37,6 +40,11 @@ static struct error *visit_once(struct walk *walk, const struct module *module)
     return walk->visitor->module(walk->visitor->context, module);
 }
 
+static bool is_dwz_file(const struct object *object)
+{
+    return object->header.e_type == ET_REL && object->build_id.size && !layout_has_code(object);
+}
+
 static struct error *visit_file(struct walk *walk, const char *path, bool was_named, bool may_wait)
 {
     AUTO(object) struct object *object = NULL;
@@ -44,11 +52,12 @@ static struct error *visit_file(struct walk *walk, const char *path, bool was_na
 
     if (error)
         return was_named || error->code ? TAKE(error) : NULL;
-    /* A dwz file is of this type too, and goes with those that refer to it. */
-    if (object->header.e_type != ET_EXEC && object->header.e_type != ET_DYN)
-        return was_named && !object->build_id.size
-                   ? error_new("%s: neither a program nor a library; name what it is linked into", path)
-                   : NULL;
+    /* In a folder, a dwz file goes with those that refer to it. */
+    if (object->header.e_type != ET_EXEC && object->header.e_type != ET_DYN &&
+        !(was_named && is_dwz_file(object)))
+        return was_named ? error_new("%s: neither a program nor a library; name what it is linked into", path)
+                         : NULL;
+    walk->programs++;
     if (object_is_cut_short(object))
         return error_new("%s: it is cut short; copy it again", path);
     if (may_wait && !layout_has_code(object)) {
@@ -132,6 +141,9 @@ void visit_sources(const struct path_list *paths, const struct pid_list *pids,
         visit_path(&walk, *path);
     VECTOR_FOR_EACH (path, &walk.later.entries)
         report(&walk, visit_file(&walk, path->bytes, true, false));
+    if (!pids->count && !walk.programs && !walk.failures)
+        report(&walk,
+               error_new("found no program, library or debug file; check the path, and unpack any archives"));
     interner_deinit(&walk.done);
     interner_deinit(&walk.later);
 }

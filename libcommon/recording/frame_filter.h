@@ -1,0 +1,12 @@
+/* Names the raw frames in text that is no profile, such as trace's, and leaves every other byte as it is. */
+#pragma once
+
+#include "recording/recording.h"
+#include "report/numbered_stack.h"
+
+/*
+ * Appends `line` to `result`. A frame that starts an indented line gets a line before it for each inlined
+ * function. What cannot be named stays raw. `frames` gets the numbers of all raw frames that were met.
+ */
+struct error *filter_line(struct bytes line, struct recording *recording, struct symbolizer *symbolizer,
+                          struct text *result, struct frame_numbers *frames);
