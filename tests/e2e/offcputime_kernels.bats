@@ -74,5 +74,6 @@ sweep_without_kprobes() {
     account -k --labels thread_name,state 1
     expect_every '[^;]+' 'ret_from_fork'
     # An idle worker's wait is uninterruptible to the kernel, but adds nothing to the load.
-    expect_every 'worker_thread;schedule|worker_thread$' 'state=sleeping'
+    expect_stack 'worker_thread;schedule|worker_thread$' 'state=sleeping'
+    expect_no_stack 'worker_thread;schedule|worker_thread$' 'state=uninterruptible'
 }
