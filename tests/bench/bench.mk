@@ -1,4 +1,6 @@
+BENCH_FIXTURES := $(addprefix $(B)/fixtures/,chain load ping_pong ping_pong-frame-pointers storm)
+
 .PHONY: bench
-bench: all $(B)/fixtures/ping_pong $(B)/fixtures/ping_pong-frame-pointers ## compare the tools with their peers (needs root; BENCH='--help' for options)
+bench: all $(BENCH_FIXTURES) ## compare the tools with their peers (needs root; BENCH='--help' for options)
 	@.ci/install-packages test bench
 	@WHOLESTACK_BUILD='$(abspath $(B))' python3 -B tests/bench/main.py $(BENCH)

@@ -51,13 +51,14 @@ def bpf_map_bytes(parent: int) -> int:
     return sum(sizes.values())
 
 
-def measure(*command: object) -> tuple[Cost, str]:
+def measure(*command: object, stdin: int = subprocess.DEVNULL) -> tuple[Cost, str]:
     """Runs a command to its end. Returns what it cost, and its stdout."""
     argv = [str(word) for word in command]
     with open("stdout", "wb") as stdout, open("stderr", "wb") as stderr:
         start = time.monotonic()
         # A child of ours would start with Python's peak memory as its own. A child of GNU time does not.
-        process = subprocess.Popen(["time", "-f", "%M", "-o", "peak", *argv], stdout=stdout, stderr=stderr)
+        timed = ["time", "-f", "%M", "-o", "peak", *argv]
+        process = subprocess.Popen(timed, stdin=stdin, stdout=stdout, stderr=stderr)
 
     maps = 0
     with open(os.pidfd_open(process.pid)) as exited:

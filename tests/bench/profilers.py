@@ -33,8 +33,8 @@ def checked(name: str, cost: Cost, stacks: list[tuple[str, int]], least_whole: f
     return Profile(cost, samples, whole)
 
 
-def profile(pid: int, hertz: int, seconds: int) -> Profile:
-    cost, folded = measure(BIN / "profile", "-f", "-F", hertz, "-p", pid, seconds)
+def profile(pid: int, hertz: int, seconds: int, *options: str) -> Profile:
+    cost, folded = measure(BIN / "profile", "--no-inline", *options, "-f", "-F", hertz, "-p", pid, seconds)
     lines = (line.rsplit(" ", 1) for line in folded.splitlines())
     return checked("profile", cost, [(stack, int(count)) for stack, count in lines], least_whole=0.99)
 

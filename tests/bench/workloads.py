@@ -1,12 +1,15 @@
 """Busy programs to aim the tools at. Each is a context manager that gives the pid to trace."""
 
+import os
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import BenchmarkError
+from harness import BIN, BenchmarkError
+
+FIXTURES = BIN.parent / "fixtures"
 
 
 @contextmanager
@@ -39,3 +42,34 @@ def redis() -> Iterator[int]:
             time.sleep(0.01)
         with running("redis-benchmark", "-s", socket, "-t", "set", "-r", "10000", "-P", "16", "-n", "2000000000"):
             yield pid
+
+
+class Gated:
+    """One of the tests' fixtures, held at its gate."""
+
+    def __init__(self, command: list[str]) -> None:
+        self.gate = Path("gate")
+        self.gate.unlink(missing_ok=True)
+        os.mkfifo(self.gate)
+        self.process = subprocess.Popen(command, env={"FIXTURE_GATE": "gate"}, stdout=subprocess.PIPE)
+        self.pid = self.process.pid
+        assert self.process.stdout
+        self.process.stdout.readline()
+
+    def open_gate(self) -> None:
+        self.gate.write_text("\n")
+
+    def release(self) -> str:
+        """Lets it run to its end, and returns what it printed."""
+        self.open_gate()
+        return self.process.communicate()[0].decode()
+
+
+@contextmanager
+def gated(fixture: str | Path, *arguments: object) -> Iterator[Gated]:
+    held = Gated([str(word) for word in (FIXTURES / fixture, *arguments)])
+    try:
+        yield held
+    finally:
+        held.process.kill()
+        held.process.wait()

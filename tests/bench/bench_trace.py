@@ -1,0 +1,110 @@
+"""trace beside bpftrace and perf, on one uprobe in a private copy of a fixture."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import workloads
+from harness import BIN, BenchmarkError, Figures, compare
+from profilers import ROOT
+from tracers import tracing
+
+CALLS = 200_000
+RATES = [round(10_000 * 2 ** (step / 2)) for step in range(14)]  # up to 900,000 a second
+FLOOD_SECONDS = 0.5
+
+
+def time_to_first_event(*command: object) -> Figures:
+    """The function is called every millisecond, and says its own name."""
+    start = time.monotonic()
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as tracer:
+        assert tracer.stdout
+        found = any(b"fired" in line for line in tracer.stdout)
+        elapsed = time.monotonic() - start
+        tracer.send_signal(signal.SIGINT)
+        tracer.communicate()
+    if not found:
+        raise BenchmarkError(f"{command[0]} printed no event")
+    return {"exec to first event, ms": elapsed * 1e3}
+
+
+def rejected_hit(program: Path, *command: object) -> Figures:
+    with workloads.gated(program, "calls", CALLS, 0) as load, tracing(*command, "-p", load.pid):
+        cost = float(load.release())
+    if Path("report").read_text().count("fired") != 1:
+        raise BenchmarkError(f"{command[0]} should have let exactly one call pass")
+    return {"one call, ns": cost}
+
+
+def ours_keeps_up(program: Path, rate: int) -> tuple[bool, float]:
+    count = int(rate * FLOOD_SECONDS)
+    with workloads.gated(program, "calls", count, rate) as load:
+        with tracing(BIN / "trace", "--no-inline", "-U", f"{program}:target", "-p", load.pid):
+            reached = 1e9 / float(load.release())
+    report = Path("report").read_text()
+    if report.count(ROOT) != report.count("target+0x0"):
+        raise BenchmarkError(f"some of trace's stacks do not reach {ROOT}")
+    return report.count(ROOT) == count, reached
+
+
+@contextmanager
+def perf_probe(program: Path) -> Iterator[tuple[str, ...]]:
+    """Gives the start of a perf command that can use the event. The host's mounts stay as they are."""
+    event = f"wholestack_bench_{os.getpid()}:target"
+    perf = ("unshare", "--mount", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec perf "$@"', "perf")
+    perf += ("--buildid-dir", str(Path("perf-cache").resolve()))
+    subprocess.run([*perf, "probe", "-q", "-x", program, "--add", f"{event}=target"], check=True)
+    try:
+        yield (*perf, "record", "-e", event)
+    finally:
+        subprocess.run([*perf, "probe", "-q", "--del", event], check=True)
+
+
+def perf_keeps_up(record: tuple[str, ...], program: Path, rate: int) -> tuple[bool, float]:
+    count = int(rate * FLOOD_SECONDS)
+    with workloads.gated(program, "calls", count, rate) as load:
+        with tracing(*record, "--call-graph", "dwarf", "--no-bpf-event", "-o", "perf.data", "-p", load.pid):
+            reached = 1e9 / float(load.release())
+    Path("perf.data").unlink()
+    written = re.search(r"\((\d+) samples\)", Path("log").read_text())
+    return written is not None and int(written[1]) == count, reached
+
+
+def highest_rate(keeps_up: Callable[[int], tuple[bool, float]]) -> Figures:
+    best = 0.0
+    for rate in RATES:
+        kept_up, reached = keeps_up(rate)
+        if not kept_up:
+            break
+        best = max(best, reached)
+        if reached < 0.9 * rate:  # The probe itself is the limit.
+            break
+    return {"thousand events a second": best / 1e3}
+
+
+def run(rounds: int) -> None:
+    program = Path(shutil.copy(workloads.FIXTURES / "load", "load")).resolve()
+
+    with workloads.running(str(program), "calls", "1000000000", "1000") as pid:
+        ours = (BIN / "trace", "-p", pid, f'{program}:target "fired"')
+        theirs = ("bpftrace", "-B", "line", "-p", pid, "-e", f'uprobe:{program}:target {{ printf("fired\\n"); }}')
+        contenders = {"trace": lambda: time_to_first_event(*ours), "bpftrace": lambda: time_to_first_event(*theirs)}
+        compare("starting", contenders, rounds)
+
+    picky = (BIN / "trace", f'{program}:target (arg1 == 7) "fired"')
+    picky_peer = ("bpftrace", "-e", f'uprobe:{program}:target /arg0 == 7/ {{ printf("fired\\n"); }}')
+    contenders = {"trace": lambda: rejected_hit(program, *picky), "bpftrace": lambda: rejected_hit(program, *picky_peer)}
+    compare("a hit that the predicate rejects", contenders, rounds)
+
+    with perf_probe(program) as record:
+        contenders = {
+            "trace -U": lambda: highest_rate(lambda rate: ours_keeps_up(program, rate)),
+            "perf record": lambda: highest_rate(lambda rate: perf_keeps_up(record, program, rate)),
+        }
+        compare("events with user stacks and no loss", contenders, min(rounds, 3))
