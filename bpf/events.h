@@ -82,14 +82,25 @@ static __always_inline void describe_event(struct event_header *header, const st
     bpf_probe_read_kernel(header->thread_name, NAME_SIZE - 1, task->comm);
 }
 
+/* So that a rare event is printed at once, and a flood costs no wake-up for each. */
+static __always_inline bool is_time_to_wake(const struct event_header *header)
+{
+    struct target_state *state = settings.stack.wake_interval ? shared_state() : NULL;
+
+    if (!state || header->time < state->woken_at + settings.stack.wake_interval)
+        return false;
+    state->woken_at = header->time;
+    return true;
+}
+
 /*
  * Counts `value` as sent or as lost. User space reads on a timer, so a wake-up is spent only when the buffer
  * starts to fill.
  */
 static __always_inline bool send_or_lose(void *record, __u64 size, __u64 value, bool is_urgent)
 {
-    const bool wake =
-        is_urgent || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) + size >= settings.stack.wake_threshold;
+    const bool wake = is_urgent || is_time_to_wake(record) ||
+                      bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) + size >= settings.stack.wake_threshold;
     const bool sent =
         !bpf_ringbuf_output(&events, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 

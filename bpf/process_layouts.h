@@ -19,16 +19,16 @@ static __always_inline struct process_layout *layout_of(__u32 pid)
     return layout && layout->id ? layout : NULL;
 }
 
-SEC("tp_btf/sched_process_fork")
+SEC("raw_tp/sched_process_fork")
 int inherit_layout(const __u64 *arguments)
 {
     const struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
 
-    if (child->pid != child->tgid)
+    if (BPF_CORE_READ(child, group_leader) != child)
         return 0;
 
-    const struct process_layout *layout = layout_of(task_pid(parent));
-    const __u32 pid = task_pid(child);
+    const struct process_layout *layout = layout_of(raw_task_pid(parent));
+    const __u32 pid = raw_task_pid(child);
 
     bpf_map_delete_elem(&layouts, &pid);
     if (layout && settings.target.follow_children) {
@@ -43,12 +43,12 @@ int inherit_layout(const __u64 *arguments)
 
 /* Exec renames a task just before user space hears of it, so what user space writes for the new program
  * stays. */
-SEC("tp_btf/task_rename")
+SEC("raw_tp/task_rename")
 int drop_layout(const __u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
 
-    if (task == bpf_get_current_task_btf() && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
-        bpf_map_delete_elem(&layouts, &(__u32){task_pid(task)});
+    if ((__u64)task == bpf_get_current_task() && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+        bpf_map_delete_elem(&layouts, &(__u32){raw_task_pid(task)});
     return 0;
 }

@@ -53,10 +53,12 @@ struct stack_settings {
     bool user;
     bool by_frame_pointer;
     __u32 max_frames;
-    __u32 max_bytes;      /* of user stack to copy, or of a frame chain */
-    __u32 cpu_slots;      /* one for each possible CPU, ... */
-    __u32 spare_slots;    /* ... then these, for programs that are preempted or interrupted */
-    __u32 slot_offset;    /* in a workspace */
+    __u32 max_bytes;   /* of user stack to copy, or of a frame chain */
+    __u32 cpu_slots;   /* one for each possible CPU, ... */
+    __u32 spare_slots; /* ... then these, for programs that are preempted or interrupted */
+    __u32 slot_offset; /* in a workspace */
+    __u64
+        wake_interval; /* if not 0, an event wakes user space unless another has within so many nanoseconds */
     __u64 wake_threshold; /* user space is woken early when this many bytes are waiting */
 };
 
@@ -85,6 +87,7 @@ struct capture_settings {
 /* Memory that both sides read and write. */
 struct target_state {
     __u64 active; /* starts and stops the run on all CPUs at once */
+    __u64 woken_at;
     /* By pid: goes up as soon as user space learns that the process has mapped a file. */
     __u32 mapping_epochs[MAPPING_EPOCHS];
     /* A bit for each pid in our namespace, set if the process is a target or may become one. */

@@ -57,6 +57,20 @@ static __always_inline __u32 task_pid(const struct task_struct *task)
     return settings.target.pid_namespace ? task_tid(task->group_leader) : (__u32)task->tgid;
 }
 
+/*
+ * The same for a raw tracepoint's argument, which the verifier does not know for a task. Such programs are
+ * slower, but libbpf can load them without parsing the kernel's BTF.
+ */
+static __always_inline __u32 raw_task_tid(const struct task_struct *task)
+{
+    return settings.target.pid_namespace ? task_tid(task) : (__u32)BPF_CORE_READ(task, pid);
+}
+
+static __always_inline __u32 raw_task_pid(const struct task_struct *task)
+{
+    return raw_task_tid(BPF_CORE_READ(task, group_leader));
+}
+
 static __always_inline struct target_state *shared_state(void)
 {
     return bpf_map_lookup_elem(&target_state, &(__u32){0});
@@ -96,14 +110,25 @@ static __always_inline void set_followed(__u32 pid, bool value)
         __sync_fetch_and_and(word, ~(1ULL << (pid % 64)));
 }
 
-static __always_inline bool is_in_target_cgroup(const struct task_struct *task)
+/* A global function takes no pointer that the verifier has a type for. */
+static __always_inline __u64 as_number(const void *pointer)
 {
-    const struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+    __u64 number;
+
+    bpf_probe_read_kernel(&number, sizeof(number), (const void *)&pointer);
+    return number;
+}
+
+/* Global, so that the verifier goes through its loop once. */
+__noinline bool is_in_target_cgroup(__u64 task_address)
+{
+    const struct task_struct *task = (const struct task_struct *)task_address;
+    const struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
 
     for (int depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
-        if (cgroup->kn->id == settings.target.cgroup_id)
+        if (BPF_CORE_READ(cgroup, kn, id) == settings.target.cgroup_id)
             return true;
-        cgroup = cgroup->self.parent->cgroup; /* the kernel makes a load through NULL give 0 */
+        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup); /* a read that fails gives 0 */
     }
     return false;
 }
@@ -134,7 +159,7 @@ static __always_inline bool is_target(const struct task_struct *task)
         return false;
     if (kind == TARGET_THREADS && !bpf_map_lookup_elem(&target_threads, &(__u32){task_tid(task)}))
         return false;
-    if (kind == TARGET_CGROUP && !is_in_target_cgroup(task))
+    if (kind == TARGET_CGROUP && !is_in_target_cgroup(as_number(task)))
         return false;
     if (settings.target.only_uid >= 0 && (__u32)bpf_get_current_uid_gid() != settings.target.only_uid)
         return false;
@@ -145,27 +170,27 @@ static __always_inline bool is_target(const struct task_struct *task)
 }
 
 /* Runs before the child does. Whatever the last holder of its id was, the child starts afresh. */
-SEC("tp_btf/sched_process_fork")
+SEC("raw_tp/sched_process_fork")
 int on_fork(const __u64 *arguments)
 {
     const struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
-    const __u32 tid = task_tid(child);
+    const __u32 tid = raw_task_tid(child);
 
     if (settings.target.kind == TARGET_THREADS)
         bpf_map_delete_elem(&target_threads, &tid);
-    if (tid && child->pid == child->tgid)
-        set_followed(tid, (settings.target.follow_children && is_followed(task_pid(parent))) ||
-                              (settings.target.kind == TARGET_CGROUP && is_in_target_cgroup(child)));
+    if (tid && tid == raw_task_pid(child))
+        set_followed(tid, (settings.target.follow_children && is_followed(raw_task_pid(parent))) ||
+                              (settings.target.kind == TARGET_CGROUP && is_in_target_cgroup((__u64)child)));
     return 0;
 }
 
-SEC("tp_btf/cgroup_attach_task")
+SEC("raw_tp/cgroup_attach_task")
 int on_cgroup_move(const __u64 *arguments)
 {
     const struct task_struct *task = (void *)arguments[2];
-    const __u32 pid = task_pid(task);
+    const __u32 pid = raw_task_pid(task);
 
-    if (pid && is_in_target_cgroup(task))
+    if (pid && is_in_target_cgroup((__u64)task))
         set_followed(pid, true);
     return 0;
 }

@@ -182,7 +182,7 @@ static struct error *sweep_before_report(void *context, bool is_last)
 static struct error *offcputime(struct session *session)
 {
     const struct offcputime_options *options = (const void *)session->options;
-    AUTO(offcputime_bpf) struct offcputime_bpf *bpf = offcputime_bpf__open();
+    AUTO(offcputime_bpf) struct offcputime_bpf *bpf = offcputime_bpf__open_opts(&session->loading.options);
     SCOPED(counting) struct counting counting = {0};
     SCOPED(wait_hooks) struct wait_hooks hooks = {0};
     SCOPED(text) struct text header = {0};

@@ -26,7 +26,7 @@ DEFINE_AUTO_SKELETON(profile_bpf)
 
 static struct error *profile(struct session *session)
 {
-    AUTO(profile_bpf) struct profile_bpf *bpf = profile_bpf__open();
+    AUTO(profile_bpf) struct profile_bpf *bpf = profile_bpf__open_opts(&session->loading.options);
 
     TRY_ALLOC(bpf);
     return sampling_run(session, CAPTURE_REQUEST(bpf), bpf->progs.on_sample);

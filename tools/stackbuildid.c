@@ -23,7 +23,8 @@ DEFINE_AUTO_SKELETON(stackbuildid_bpf)
 
 static struct error *sample(struct session *session)
 {
-    AUTO(stackbuildid_bpf) struct stackbuildid_bpf *bpf = stackbuildid_bpf__open();
+    AUTO(stackbuildid_bpf)
+    struct stackbuildid_bpf *bpf = stackbuildid_bpf__open_opts(&session->loading.options);
 
     TRY_ALLOC(bpf);
     return sampling_run(session, CAPTURE_REQUEST(bpf), bpf->progs.on_sample);

@@ -107,7 +107,7 @@ DEFINE_AUTO_SKELETON(stackcount_bpf)
 static struct error *count_stacks(struct session *session)
 {
     const struct stackcount_options *options = (const void *)session->options;
-    AUTO(stackcount_bpf) struct stackcount_bpf *bpf = stackcount_bpf__open();
+    AUTO(stackcount_bpf) struct stackcount_bpf *bpf = stackcount_bpf__open_opts(&session->loading.options);
     SCOPED(counting) struct counting counting = {0};
     SCOPED(probing) struct probing probing = {0};
     SCOPED(text) struct text header = {0};

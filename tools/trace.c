@@ -196,7 +196,7 @@ static struct error *list(struct session *session, struct plan *plan, const char
 static struct error *trace(struct session *session)
 {
     const struct trace_options *options = (const void *)session->options;
-    AUTO(trace_bpf) struct trace_bpf *bpf = trace_bpf__open();
+    AUTO(trace_bpf) struct trace_bpf *bpf = trace_bpf__open_opts(&session->loading.options);
     SCOPED(streaming) struct streaming streaming = {0};
     SCOPED(probing) struct probing probing = {0};
 

@@ -4,7 +4,6 @@
 #include "capture/chain_decoder.h"
 #include "capture/kernel_namer.h"
 #include "capture/label_reader.h"
-#include "capture/loader.h"
 #include "capture/stack_decoder.h"
 #include "capture/tracer_frames.h"
 #include "languages/jit_frames.h"
@@ -67,7 +66,7 @@ static struct error *load(const struct capture_request *request, struct target *
     TRY(target_configure(target, bpf, &settings->target));
     TRY(channel_configure(bpf, &request->channel, settings));
     TRY(chain_decoder_configure(bpf, by_frame_pointer ? request->stacks.buckets : 1));
-    TRY(loader_load(request->skeleton));
+    TRY(loader_load(request->loading, request->skeleton));
     return target_attach(target, bpf);
 }
 

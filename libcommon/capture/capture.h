@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/channel.h"
+#include "capture/loader.h"
 #include "capture/target.h"
 #include "labels/label_set.h"
 #include "process/address_space.h"
@@ -34,6 +35,7 @@ struct label_needs {
 
 struct capture_request {
     struct bpf_object_skeleton *skeleton; /* opened, and not yet loaded */
+    const struct loading *loading;        /* that it was opened with */
     struct capture_settings *settings;    /* in its read-only data */
     struct channel_needs channel;
     bool needs_mappings; /* even with no user stacks */

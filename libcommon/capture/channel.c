@@ -33,6 +33,7 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
     const uint64_t annex_size =
         all->annex.python || all->annex.application || all->annex.cgroup ? sizeof(struct annex) : 0;
 
+    settings->wake_interval = needs->wake_interval;
     settings->cpu_slots = possible_cpu_count();
     settings->spare_slots = needs->spare_slots;
     settings->slot_offset = (uint32_t)align_up(MAX(needs->workspace_size, sizeof(uint64_t)), 8);

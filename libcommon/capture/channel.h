@@ -13,6 +13,7 @@ struct channel_needs {
     uint32_t workspace_size;    /* what the tool keeps before its scratch slot; 0 for nothing */
     uint32_t spare_slots;       /* for programs that are preempted, or interrupted by another of ours */
     bool wakes_early;
+    uint64_t wake_interval; /* as in stack_settings */
 };
 
 /* Before `bpf` is loaded: sizes the buffers, and finishes the settings to match. */

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <linux/capability.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
+
+#include "capture/btf_excerpt.h"
 
 static bool has_capability(unsigned int capability)
 {
@@ -36,8 +39,25 @@ static const char *missing_feature(void)
     return NULL;
 }
 
-struct error *loader_load(struct bpf_object_skeleton *skeleton)
+struct error *loading_init(struct loading *loading)
 {
+    *loading = (struct loading){
+        .options = {.sz = sizeof(loading->options), .btf_custom_path = loading->path},
+        .types = memfd_create("types", MFD_CLOEXEC),
+    };
+    snprintf(loading->path, sizeof(loading->path), "/proc/self/fd/%d", loading->types);
+    return loading->types < 0 ? error_errno(errno, "cannot make a file in memory") : NULL;
+}
+
+void loading_deinit(struct loading *loading)
+{
+    close_if_open(&loading->types);
+}
+
+struct error *loader_load(const struct loading *loading, struct bpf_object_skeleton *skeleton)
+{
+    TRY(btf_excerpt_write(bpf_object__btf(*skeleton->obj), loading->types));
+
     const int code = -bpf_object__load_skeleton(skeleton);
     if (!code)
         return NULL;

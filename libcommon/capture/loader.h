@@ -8,7 +8,18 @@
 /* Catches what can be known before loading: missing privilege, missing BTF. */
 struct error *loader_check_host(void);
 
-struct error *loader_load(struct bpf_object_skeleton *skeleton);
+/* How a skeleton is to be opened, for loader_load() to give it the kernel's types in brief. Once made, it
+ * must not move. */
+struct loading {
+    struct bpf_object_open_opts options;
+    int types;
+    char path[32];
+};
+
+struct error *loading_init(struct loading *loading);
+void loading_deinit(struct loading *loading);
+
+struct error *loader_load(const struct loading *loading, struct bpf_object_skeleton *skeleton);
 
 /* Attaches a program where its section says. One that was not loaded is skipped, and leaves `link` alone. */
 struct error *loader_attach(const struct bpf_program *program, struct bpf_link **link);

@@ -38,6 +38,7 @@ static struct error *session_open(struct session *session, const struct options 
         .options = options,
         .console = console_open(options->tool, options->quiet),
         .signals = -1,
+        .loading.types = -1,
         .summary = {.unit = options->unit,
                     .counts_time = options->style.counts_time,
                     .is_raw = options->naming.raw},
@@ -49,6 +50,7 @@ static struct error *session_open(struct session *session, const struct options 
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
     TRY(signals_open(session->command, &session->signals));
     TRY(open_output(session));
+    TRY(loading_init(&session->loading));
     raise_descriptor_limit(); /* one is held for each file that a target has mapped */
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
@@ -58,6 +60,7 @@ static struct error *session_open(struct session *session, const struct options 
 
 struct error *session_load(struct session *session, struct capture_request request)
 {
+    request.loading = &session->loading;
     request.stacks = session->options->stacks;
     request.naming = session->options->naming;
     request.naming.on_new_module = session->saver ? saver_hold : NULL;
@@ -242,6 +245,7 @@ static int session_close(struct session *session, struct error *error)
     interner_deinit(&session->label_keys);
     capture_free(session->capture);
     saver_free(session->saver);
+    loading_deinit(&session->loading);
     locator_free(session->locator);
     output_free(session->output);
     text_deinit(&session->output_name);

@@ -26,6 +26,7 @@ struct session {
     struct text output_name; /* if it rotates */
     struct command *command; /* NULL if there is none */
     int signals;
+    struct loading loading; /* for the tool to open its skeleton with */
     struct target *target;
     struct locator *locator;
     struct saver *saver; /* NULL without --save-symbols */

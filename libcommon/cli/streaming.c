@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "process/late_string.h"
 
-/* The longest that an event waits to be read, and then to be flushed. */
+/* The longest that an event waits to be printed. */
 #define LATENCY (20 * MILLISECOND)
 
 static size_t cells_size(const struct streaming *streaming)
@@ -158,6 +158,13 @@ static struct error *print_record(void *context, struct bytes bytes)
     return NULL;
 }
 
+static struct error *flush_events(void *context, bool is_last)
+{
+    const struct streaming *streaming = context;
+
+    return is_last ? NULL : output_flush(streaming->session->output);
+}
+
 struct error *streaming_load(struct streaming *streaming, struct session *session, const struct plan *plan,
                              const struct stream_options *options, struct capture_request request,
                              struct probe_settings *settings)
@@ -175,7 +182,9 @@ struct error *streaming_load(struct streaming *streaming, struct session *sessio
     request.channel.workspace_size = (uint32_t)(sizeof(struct probe_workspace) + cells_size(streaming));
     session->summary.cures[LOSS_BUFFER_FULL] = "raise -b, or add a predicate";
     session->summary.cures[LOSS_TABLE_FULL] = "too many events differ for -A; print less that varies";
+    request.channel.wake_interval = LATENCY;
     request.handler = print_record;
+    request.after_batch = flush_events;
     request.context = streaming;
     return session_load(session, request);
 }
@@ -207,10 +216,8 @@ struct error *streaming_run(struct streaming *streaming)
         streaming->options.aggregate || !output_path_is_stdout(session->options->output_path);
     TRY(session_start(session, text_string(&streaming->text)));
     streaming->options.style.unix_start = clock_to_unix(session->began);
-    while (!session->is_over) {
+    while (!session->is_over)
         TRY(session_collect(session, clock_now() + LATENCY));
-        TRY(output_flush(session->output));
-    }
     TRY(session_stop(session));
 
     VECTOR_SORT(&streaming->counts.list, largest_first);

@@ -57,8 +57,8 @@ def ours_keeps_up(program: Path, rate: int) -> tuple[bool, float]:
 def perf_probe(program: Path) -> Iterator[tuple[str, ...]]:
     """Gives the start of a perf command that can use the event. The host's mounts stay as they are."""
     event = f"wholestack_bench_{os.getpid()}:target"
-    perf = ("unshare", "--mount", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec perf "$@"', "perf")
-    perf += ("--buildid-dir", str(Path("perf-cache").resolve()))
+    script = 'mount -t tracefs none /sys/kernel/tracing; exec perf --buildid-dir "$PWD/perf-cache" "$@"'
+    perf = ("unshare", "--mount", "sh", "-c", script, "perf")
     subprocess.run([*perf, "probe", "-q", "-x", program, "--add", f"{event}=target"], check=True)
     try:
         yield (*perf, "record", "-e", event)

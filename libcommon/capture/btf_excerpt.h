@@ -1,0 +1,20 @@
+/*
+ * Cuts the kernel's BTF down to the structures that a BPF object reads.
+ *
+ * libbpf parses all 5 MB of it, and then goes through every type again for each structure that it relocates.
+ * That was most of a tool's start-up, and half of its memory. One pass here leaves it some 50 KB to look at.
+ */
+#pragma once
+
+#include <bpf/btf.h>
+
+#include "base/error.h"
+#include "base/reader.h"
+#include "base/text.h"
+
+/* Appends BTF that has each of `kernel`'s structures with a namesake in `own`, and all that they hold by
+ * value. */
+struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struct text *excerpt);
+
+/* Writes the running kernel's excerpt to `fd`; or all of its BTF, if that has something new in it. */
+struct error *btf_excerpt_write(const struct btf *own, int fd);
