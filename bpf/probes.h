@@ -28,13 +28,15 @@ struct hit {
     const struct probe_site *site;
     __u32 site_number;
     enum hook hook;
+    bool is_plain; /* wants neither stacks nor labels, which is known when it is compiled */
 };
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source);
 
-static __always_inline int dispatch(void *context, enum hook hook)
+static __always_inline int dispatch(void *context, enum hook hook, bool is_plain)
 {
-    struct hit hit = {.context = context, .task = bpf_get_current_task_btf(), .hook = hook};
+    struct hit hit = {
+        .context = context, .task = bpf_get_current_task_btf(), .hook = hook, .is_plain = is_plain};
 
     if (!is_target(hit.task))
         return 0;
@@ -63,30 +65,30 @@ SEC("uprobe")
 #endif
 int on_uprobe(void *context)
 {
-    return dispatch(context, BY_UPROBE);
+    return dispatch(context, BY_UPROBE, false);
 }
 
 SEC("kprobe")
 int on_kprobe(void *context)
 {
-    return dispatch(context, BY_KPROBE);
+    return dispatch(context, BY_KPROBE, false);
 }
 
 /* Returning 0 would hide the event from everyone else who has it open with perf. */
 SEC("tracepoint")
 int on_tracepoint(void *context)
 {
-    return !dispatch(context, BY_TRACEPOINT);
+    return !dispatch(context, BY_TRACEPOINT, false);
 }
 
 SEC("fentry")
 int on_fentry(void *context)
 {
-    return dispatch(context, BY_FENTRY);
+    return dispatch(context, BY_FENTRY, false);
 }
 
 SEC("fexit")
 int on_fexit(void *context)
 {
-    return dispatch(context, BY_FEXIT);
+    return dispatch(context, BY_FEXIT, false);
 }

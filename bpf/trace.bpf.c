@@ -75,6 +75,10 @@ static __always_inline void send_event(const struct hit *hit, struct stack_sourc
     count(COUNTER_SEEN, 1);
     describe_event(&workspace->record.header, hit->task);
     workspace->record.site = hit->site_number;
+    if (hit->is_plain) {
+        send(&workspace->record, size, 1);
+        return;
+    }
     if (settings.stack.kernel || settings.stack.user) {
         slot_in(workspace)->record.charge.header = workspace->record.header;
         gather_stacks(source, slot_in(workspace), hit->task);
@@ -103,4 +107,12 @@ static __always_inline void on_probe(const struct hit *hit, struct stack_source 
             send_event(hit, source, workspace);
     }
     workspace_release(workspace);
+}
+
+/* The kernel's checks take time even for code that the settings rule out, and that is three quarters of
+ * on_uprobe. */
+SEC("uprobe.s")
+int on_plain_uprobe(void *context)
+{
+    return dispatch(context, BY_UPROBE, true);
 }

@@ -207,8 +207,8 @@ static struct error *trace(struct session *session)
     TRY(plan_add_probes(&probing.plan, options->probes, options->probe_count, options->byte_lists));
 
     struct capture_request request = CAPTURE_REQUEST(bpf);
-    request.channel.buffer_size =
-        options->buffer_pages * (uint64_t)getpagesize() * possible_cpu_count() ?: 8 << 20;
+    request.channel.buffer_size = options->buffer_pages * (uint64_t)getpagesize() * possible_cpu_count()
+                                      ?: (options->shared.stacks.user ? 8 << 20 : 4 << 20);
     TRY(probing_prepare(&probing, &request));
     TRY(streaming_load(&streaming, session, &probing.plan, &options->stream, request,
                        &bpf->rodata->probe_settings));

@@ -198,6 +198,28 @@ struct error *capture_name_late(struct capture *capture)
     return capture->jit ? jit_frames_tend(capture->jit, true) : NULL;
 }
 
+static struct error *forget_module(void *context, const struct module *module, bool *may_free)
+{
+    struct capture *capture = context;
+
+    *may_free = true;
+    stack_decoder_forget(capture->decoder, module);
+    locator_forget(capture->locator, module);
+    python_frames_forget(&capture->python, module);
+    if (capture->layouts)
+        layouts_forget(capture->layouts, module);
+    return NULL;
+}
+
+struct error *capture_start_afresh(struct capture *capture)
+{
+    TRY(symbolizer_restart(capture->symbolizer));
+    if (!capture->tracker)
+        return NULL;
+    return tracker_purge(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY,
+                         &(struct module_listener){forget_module, capture});
+}
+
 struct error *capture_stop(struct capture *capture)
 {
     target_set_active(capture->target, false);

@@ -80,6 +80,10 @@ struct error *capture_poll(struct capture *capture, bool *busy);
 /* Before a report: gives JIT frames the names that their maps have gained. */
 struct error *capture_name_late(struct capture *capture);
 
+/* Between reports: forgets all names, and the modules that are gone, unless module_cache_mark() has just kept
+ * them. */
+struct error *capture_start_afresh(struct capture *capture);
+
 /* Takes no more events, and hands over the last records. */
 struct error *capture_stop(struct capture *capture);
 

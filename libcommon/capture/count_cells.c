@@ -163,3 +163,9 @@ struct error *count_cells_collect(struct count_cells *cells, cell_visitor *visit
     }
     return NULL;
 }
+
+void count_cells_mark(const struct count_cells *cells)
+{
+    VECTOR_FOR_EACH (tenant, &cells->tenants)
+        saved_event_mark(&tenant->event);
+}

@@ -28,3 +28,6 @@ typedef struct error *cell_visitor(void *context, const struct saved_event *even
 
 /* Visits what was added since the last call, and frees the cells that have gone quiet. */
 struct error *count_cells_collect(struct count_cells *cells, cell_visitor *visit, void *context);
+
+/* As saved_event_mark(), for each. */
+void count_cells_mark(const struct count_cells *cells);

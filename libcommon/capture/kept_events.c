@@ -42,3 +42,9 @@ void kept_events_forget(struct kept_events *kept, uint64_t owner)
             saved_event_deinit(saved);
     }
 }
+
+void kept_events_mark(const struct kept_events *kept)
+{
+    MAP_FOR_EACH (slot, &kept->by_thread_and_state)
+        saved_event_mark(slot->value);
+}

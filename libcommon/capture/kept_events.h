@@ -19,3 +19,6 @@ struct error *kept_events_put(struct kept_events *kept, uint64_t owner, const st
 const struct saved_event *kept_events_get(const struct kept_events *kept, const struct charge_record *charge);
 
 void kept_events_forget(struct kept_events *kept, uint64_t owner);
+
+/* As saved_event_mark(), for each. */
+void kept_events_mark(const struct kept_events *kept);

@@ -198,3 +198,8 @@ bool layouts_has_work(const struct layouts *layouts)
 {
     return layouts->changed.count;
 }
+
+void layouts_forget(struct layouts *layouts, const struct module *module)
+{
+    free(map_remove(&layouts->studies, (uintptr_t)module));
+}

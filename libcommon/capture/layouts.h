@@ -32,3 +32,6 @@ bool layouts_has_work(const struct layouts *layouts);
 
 /* Whether the process has anything that we read, though BPF may not know that yet. */
 bool layouts_covers(const struct layouts *layouts, uint32_t pid);
+
+/* Before a module is freed. */
+void layouts_forget(struct layouts *layouts, const struct module *module);

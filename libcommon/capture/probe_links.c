@@ -29,8 +29,9 @@ static void size_table(struct bpf_object *bpf, const char *name, size_t entries)
 }
 
 struct error *probe_links_configure(struct probe_links *links, const struct plan *plan,
-                                    struct bpf_object *bpf)
+                                    struct bpf_object *bpf, bool is_plain)
 {
+    struct bpf_program *plain = bpf_object__find_program_by_name(bpf, "on_plain_uprobe");
     bool needed[ARRAY_SIZE(programs)] = {0};
 
     VECTOR_FOR_EACH (site, &plan->attachments)
@@ -41,10 +42,15 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
     bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_fentry"), false);
     bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_fexit"), false);
 
+    links->uprobe = bpf_object__find_program_by_name(bpf, programs[ATTACH_UPROBE]);
+    if (plain) {
+        bpf_program__set_autoload(is_plain ? links->uprobe : plain, false);
+        links->uprobe = is_plain ? plain : links->uprobe;
+        bpf_program__set_autoload(links->uprobe, needed[ATTACH_UPROBE]);
+    }
     links->by_many_uprobes = needed[ATTACH_UPROBE] && hook_has_many_uprobes();
     if (links->by_many_uprobes)
-        bpf_program__set_expected_attach_type(bpf_object__find_program_by_name(bpf, "on_uprobe"),
-                                              ATTACH_TYPE_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(links->uprobe, ATTACH_TYPE_UPROBE_MULTI);
     size_table(bpf, "sites", plan->sites.count);
     size_table(bpf, "bytecode", plan->code.count);
     size_table(bpf, "entries", plan->has_entries ? MAX_PENDING_CALLS : 1);
@@ -166,8 +172,7 @@ static struct error *attach_batch(struct probe_links *links, const struct plan *
     return NULL;
 }
 
-static struct error *attach_uprobes(struct probe_links *links, const struct plan *plan,
-                                    const struct bpf_object *bpf, uint32_t pid)
+static struct error *attach_uprobes(struct probe_links *links, const struct plan *plan, uint32_t pid)
 {
     AUTO_FREE bool *done = calloc(plan->attachments.count + 1, sizeof(*done));
 
@@ -178,10 +183,10 @@ static struct error *attach_uprobes(struct probe_links *links, const struct plan
         if (site->kind != ATTACH_UPROBE || done[i])
             continue;
         if (links->by_many_uprobes)
-            TRY(attach_batch(links, plan, program_for(bpf, site->kind), i, pid, done));
+            TRY(attach_batch(links, plan, bpf_program__fd(links->uprobe), i, pid, done));
         else
             TRY(keep(links, site,
-                     hook_through_perf(program_for(bpf, site->kind), site, pid,
+                     hook_through_perf(bpf_program__fd(links->uprobe), site, pid,
                                        (uint64_t)pid << COOKIE_PID_SHIFT | i)));
     }
     return NULL;
@@ -201,9 +206,9 @@ struct error *probe_links_attach(struct probe_links *links, const struct plan *p
             TRY(keep(links, site, hook_kernel_site(links, plan, skeleton, i)));
     }
     if (!pids->count)
-        TRY(attach_uprobes(links, plan, bpf, 0));
+        TRY(attach_uprobes(links, plan, 0));
     VECTOR_FOR_EACH (pid, pids)
-        TRY(attach_uprobes(links, plan, bpf, *pid));
+        TRY(attach_uprobes(links, plan, *pid));
     if (!links->fds.count && links->refused)
         return error_new("the kernel refused each of the %zu places that match; try a tracepoint",
                          links->refused);

@@ -9,13 +9,15 @@
 struct probe_links {
     VECTOR(int) fds;
     VECTOR(int) twins; /* copies of the tracepoints' program */
+    struct bpf_program *uprobe;
     bool by_many_uprobes;
     size_t refused; /* sites that a pattern matched and the kernel would not take */
 };
 
-/* Before `bpf` is loaded: picks the programs that the plan needs, and sizes its tables. */
+/* Before `bpf` is loaded: picks the programs that the plan needs, and sizes its tables. A run `is_plain` if
+ * it wants neither stacks nor labels. */
 struct error *probe_links_configure(struct probe_links *links, const struct plan *plan,
-                                    struct bpf_object *bpf);
+                                    struct bpf_object *bpf, bool is_plain);
 
 /*
  * After it is loaded. Uprobes are confined to `pids`, if there are any; that spares other processes the trap,

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "labels/labels.h"
+#include "process/module_cache.h"
 #include "unwind/stack.h"
 
 /* All zeros is an empty one. */
@@ -19,6 +20,15 @@ static inline struct error *saved_event_set(struct saved_event *saved, const str
     label_set_assign(&saved->labels, labels->set);
     TRY_ALLOC(!saved->labels.pairs.failed && stack_assign(&saved->stack, stack));
     return NULL;
+}
+
+/* Keeps the modules of its frames from being purged. */
+static inline void saved_event_mark(const struct saved_event *saved)
+{
+    VECTOR_FOR_EACH (frame, &saved->stack.frames)
+        if (frame->kind == FRAME_FILE &&
+            frame->module->path[0]) /* one that is only a build id is not the cache's */
+            module_cache_mark(frame->module);
 }
 
 static inline void saved_event_deinit(struct saved_event *saved)

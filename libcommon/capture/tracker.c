@@ -136,6 +136,14 @@ struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed)
     return module_cache_sweep(tracker->modules, oldest_needed, &tracker->listener);
 }
 
+struct error *tracker_purge(struct tracker *tracker, uint64_t oldest_needed,
+                            const struct module_listener *listener)
+{
+    TRY(tracker_catch_up(tracker));
+    process_table_visit_modules(&tracker->table, module_cache_mark);
+    return module_cache_purge(tracker->modules, oldest_needed, listener);
+}
+
 bool tracker_has_work(const struct tracker *tracker)
 {
     return tracker->to_snapshot.count;

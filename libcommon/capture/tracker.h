@@ -36,6 +36,10 @@ struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
  */
 struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed);
 
+/* As module_cache_purge(), for the modules that no address space has either. */
+struct error *tracker_purge(struct tracker *tracker, uint64_t oldest_needed,
+                            const struct module_listener *listener);
+
 /* Whether tracker_tend() stopped early, so as not to hold up events. */
 bool tracker_has_work(const struct tracker *tracker);
 

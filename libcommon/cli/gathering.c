@@ -107,7 +107,7 @@ static struct error *after_batch(void *context, bool is_last)
                                                                                : NULL;
 }
 
-struct error *gathering_restart(struct gathering *gathering)
+static struct error *start_tally(struct gathering *gathering)
 {
     const struct options *options = gathering->session->options;
     const struct tally_options tally = {
@@ -118,6 +118,16 @@ struct error *gathering_restart(struct gathering *gathering)
 
     tally_free(TAKE(gathering->tally));
     return tally_new(&tally, gathering->session->symbolizer, &gathering->tally);
+}
+
+struct error *gathering_restart(struct gathering *gathering)
+{
+    if (gathering->cells)
+        count_cells_mark(gathering->cells);
+    kept_events_mark(&gathering->kept);
+    summary_keep_worst_files(&gathering->session->summary);
+    TRY(start_tally(gathering));
+    return capture_start_afresh(gathering->session->capture);
 }
 
 struct error *gathering_load(struct gathering *gathering, struct session *session,
@@ -140,7 +150,7 @@ struct error *gathering_load(struct gathering *gathering, struct session *sessio
     TRY(session_load(session, request));
     if (counts_in_kernel)
         TRY(count_cells_new(bpf, session->capture, &gathering->cells));
-    return gathering_restart(gathering);
+    return start_tally(gathering);
 }
 
 void gathering_deinit(struct gathering *gathering)

@@ -27,5 +27,5 @@ void gathering_deinit(struct gathering *gathering);
 /* Brings the tally up to date with what BPF has counted. */
 struct error *gathering_collect(struct gathering *gathering);
 
-/* Empties the tally. */
+/* Empties the tally, and lets go of all that only it needed. */
 struct error *gathering_restart(struct gathering *gathering);

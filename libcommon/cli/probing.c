@@ -1,5 +1,7 @@
 #include "cli/probing.h"
 
+#include "cli/label_use.h"
+
 struct error *probing_init(struct probing *probing, struct session *session)
 {
     *probing = (struct probing){
@@ -25,6 +27,13 @@ static void list_programs(const struct plan *plan)
     fputs(text_string(&lines), stderr);
 }
 
+static bool is_plain(const struct options *options)
+{
+    const struct label_needs labels = label_needs_of(options);
+
+    return !options->stacks.kernel && !options->stacks.user && !labels.application && !labels.cgroup;
+}
+
 struct error *probing_prepare(struct probing *probing, struct capture_request *request)
 {
     console_warn(&probing->session->console, text_string(&probing->plan.warnings));
@@ -32,7 +41,8 @@ struct error *probing_prepare(struct probing *probing, struct capture_request *r
         list_programs(&probing->plan);
     request->channel.spare_slots = 32;
     request->hides_tracer = true;
-    return probe_links_configure(&probing->links, &probing->plan, *request->skeleton->obj);
+    return probe_links_configure(&probing->links, &probing->plan, *request->skeleton->obj,
+                                 is_plain(probing->session->options));
 }
 
 static uint64_t count_skipped(const void *links)

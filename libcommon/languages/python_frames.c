@@ -30,6 +30,11 @@ struct error *python_frames_add_interpreter(struct python_frames *python, const 
     return NULL;
 }
 
+void python_frames_forget(struct python_frames *python, const struct module *module)
+{
+    free(map_remove(&python->evaluators, (uintptr_t)module));
+}
+
 static void append_utf8(struct text *text, uint32_t code_point)
 {
     static const uint8_t first_bits[] = {0, 0xc0, 0xe0, 0xf0};

@@ -22,4 +22,6 @@ void python_frames_deinit(struct python_frames *python);
 /* Says that this module, which has an object, holds an interpreter. */
 struct error *python_frames_add_interpreter(struct python_frames *python, const struct module *module);
 
+void python_frames_forget(struct python_frames *python, const struct module *module);
+
 struct error *python_frames_merge(struct python_frames *python, struct bytes annex, struct stack *stack);

@@ -295,3 +295,45 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
     }
     return NULL;
 }
+
+/* Moves an entry's key and path into fresh interners, which is the only way to be rid of the others'. */
+static bool carry_over(struct entry *entry, struct module_key key, struct interner *paths,
+                       struct interner *keys)
+{
+    if (key.path[0] == '/' && !(key.path = interner_string(paths, key.path)))
+        return false;
+    entry->module.path = key.path;
+    entry->module.name = path_base_name(key.path);
+    return interner_add(keys, &key, sizeof(key), &(uint32_t){0});
+}
+
+struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
+                                 const struct module_listener *listener)
+{
+    struct interner paths = {0}, keys = {0};
+    struct error *error = NULL;
+    size_t kept = 0;
+
+    pthread_mutex_lock(&cache->lock);
+    for (size_t i = 0; i < cache->entries.count; i++) {
+        struct entry *entry = cache->entries.items[i];
+
+        if (!entry->is_in_use && !entry->module.object && entry->latest.time < horizon) {
+            error = error ?: listener->let_go(listener->context, &entry->module, &(bool){true});
+            free(entry);
+            continue;
+        }
+        if (!carry_over(entry, *(const struct module_key *)cache->keys.entries.items[i].bytes, &paths, &keys))
+            error = error ?: error_no_memory();
+        cache->entries.items[kept++] = entry;
+    }
+    cache->entries.count = kept;
+    interner_deinit(&cache->paths);
+    interner_deinit(&cache->keys);
+    map_deinit(&cache->latest_by_path);
+    cache->paths = paths;
+    cache->keys = keys;
+    cache->latest_by_path = (struct map){0};
+    pthread_mutex_unlock(&cache->lock);
+    return error;
+}

@@ -38,3 +38,11 @@ struct module_listener {
 void module_cache_mark(const struct module *module);
 struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
                                  const struct module_listener *listener);
+
+/*
+ * In a long run, the modules themselves must go too. After marking each that anything still points to, this
+ * frees the others whose files are closed and were not resolved after `horizon`, telling `listener` first.
+ * The paths of the rest move.
+ */
+struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
+                                 const struct module_listener *listener);

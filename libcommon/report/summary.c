@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 
 struct cause {
     const char *name;
@@ -49,10 +50,13 @@ static const struct cause label_troubles[LABEL_TROUBLE_COUNT] = {
     [LABELS_FOLDED] = {"folded", "had a label folded into (other)"},
 };
 
+/* Has its own copy of the description, since it outlives the symbolizer's. */
 struct nameless {
-    const struct nameless_file *file; /* NULL for code in no known file */
     uint64_t stacks;
     uint64_t last_row; /* so that a stack counts once however many such frames it has */
+    bool is_in_file;
+    bool has_debug_symbols;
+    char description[];
 };
 
 void summary_deinit(struct summary *summary)
@@ -62,14 +66,19 @@ void summary_deinit(struct summary *summary)
 
 static struct error *blame(struct summary *summary, const struct nameless_file *file, uint64_t value)
 {
-    struct nameless *entry = map_get(&summary->nameless, (uintptr_t)file);
+    const char *description = file ? file->description : "no known file";
+    const size_t size = strlen(description) + 1;
+    const uint64_t key = hash_bytes(description, size);
+    struct nameless *entry = map_get(&summary->nameless, key);
 
     if (!entry) {
-        AUTO_FREE struct nameless *fresh = calloc(1, sizeof(*fresh));
+        AUTO_FREE struct nameless *fresh = calloc(1, sizeof(*fresh) + size);
 
-        TRY_ALLOC(fresh && map_put(&summary->nameless, (uintptr_t)file, fresh));
+        TRY_ALLOC(fresh && map_put(&summary->nameless, key, fresh));
         entry = TAKE(fresh);
-        entry->file = file;
+        entry->is_in_file = file;
+        entry->has_debug_symbols = file && file->has_debug_symbols;
+        memcpy(entry->description, description, size);
     }
     if (entry->last_row != summary->rows)
         entry->stacks += value;
@@ -233,31 +242,57 @@ static void describe_missing_names(const struct summary *summary, struct text *l
         return;
 
     text_append(line, "; most nameless frames are in ");
-    text_append_escaped(line, worst->file ? worst->file->description : "no known file");
-    if (worst->file)
-        text_append(line, worst->file->has_debug_symbols ? ", outside its symbols"
-                                                         : ": give its symbols with --symbols");
+    text_append_escaped(line, worst->description);
+    if (worst->is_in_file)
+        text_append(line,
+                    worst->has_debug_symbols ? ", outside its symbols" : ": give its symbols with --symbols");
 }
+
+NAMED_VECTOR(culprits, struct map_slot);
 
 static int most_stacks_first(const void *left, const void *right)
 {
-    const struct nameless *a = left, *b = right;
+    const struct nameless *a = ((const struct map_slot *)left)->value,
+                          *b = ((const struct map_slot *)right)->value;
 
-    return COMPARE(b->stacks, a->stacks) ?: strcmp(a->file->description, b->file->description);
+    return COMPARE(b->stacks, a->stacks) ?: strcmp(a->description, b->description);
+}
+
+static bool rank_nameless(const struct summary *summary, struct culprits *culprits)
+{
+    if (!VECTOR_RESERVE(culprits, summary->nameless.count))
+        return false;
+    MAP_FOR_EACH (slot, &summary->nameless)
+        culprits->items[culprits->count++] = *slot;
+    VECTOR_SORT(culprits, most_stacks_first);
+    return true;
+}
+
+void summary_keep_worst_files(struct summary *summary)
+{
+    enum {
+        KEPT = 64
+    };
+    AUTO_VECTOR struct culprits culprits = {0};
+
+    rank_nameless(summary, &culprits);
+    for (size_t i = KEPT; i < culprits.count; i++)
+        free(map_remove(&summary->nameless, culprits.items[i].key));
 }
 
 void summary_list_nameless(const struct summary *summary, const char *prefix, struct text *lines)
 {
-    AUTO_VECTOR VECTOR(struct nameless) files = {0};
+    AUTO_VECTOR struct culprits culprits = {0};
 
-    MAP_FOR_EACH (slot, &summary->nameless)
-        if (slot->key)
-            lines->failed |= !VECTOR_PUSH(&files, *(const struct nameless *)slot->value);
-    VECTOR_SORT(&files, most_stacks_first);
-    VECTOR_FOR_EACH (entry, &files) {
+    lines->failed |= !rank_nameless(summary, &culprits);
+    VECTOR_FOR_EACH (slot, &culprits) {
+        const struct nameless *entry = slot->value;
+
+        if (!entry->is_in_file)
+            continue;
         text_printf(lines, "%s: %s ", prefix,
-                    entry->file->has_debug_symbols ? "outside the symbols of" : "missing symbols for");
-        text_append_escaped(lines, entry->file->description);
+                    entry->has_debug_symbols ? "outside the symbols of" : "missing symbols for");
+        text_append_escaped(lines, entry->description);
         text_append(lines, ": in ");
         append_share(lines, entry->stacks, summary->reported);
         text_append(lines, " of stacks\n");

@@ -58,6 +58,9 @@ void summary_add_troubles(struct summary *summary, uint32_t troubles, uint64_t v
 /* Returns what has been added since `earlier`, which is a plain copy. The result blames no file. */
 struct summary summary_since(const struct summary *summary, const struct summary *earlier);
 
+/* Forgets all but a few of the files with nameless frames, for a long run. */
+void summary_keep_worst_files(struct summary *summary);
+
 uint64_t summary_lost(const struct summary *summary);
 
 enum outcome {

@@ -281,6 +281,26 @@ bool symbolizer_find(const struct symbolizer *symbolizer, const struct frame *fr
     return interner_find(&symbolizer->frames, frame, sizeof(*frame), id);
 }
 
+struct error *symbolizer_restart(struct symbolizer *symbolizer)
+{
+    AUTO(symbolizer) struct symbolizer *old = malloc(sizeof(*old));
+
+    TRY_ALLOC(old);
+    *old = *symbolizer;
+    *symbolizer =
+        (struct symbolizer){.locator = old->locator, .kernel = old->kernel, .options = old->options};
+    MAP_FOR_EACH (slot, &old->modules) {
+        const struct module *module = (const struct module *)slot->key;
+        struct module_state *was = slot->value, *state;
+
+        if (!was->symbols || (!module->object && module->path[0]))
+            continue;
+        TRY(state_of(symbolizer, module, &state));
+        state->symbols = TAKE(was->symbols);
+    }
+    return NULL;
+}
+
 bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module)
 {
     const struct module_state *state = map_get(&symbolizer->modules, (uintptr_t)module);

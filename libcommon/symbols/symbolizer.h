@@ -81,6 +81,10 @@ struct error *symbolizer_name(struct symbolizer *symbolizer, uint32_t id, const 
 struct error *symbolizer_name_in_stack(struct symbolizer *symbolizer, const uint32_t *ids, size_t index,
                                        struct named_frame *result);
 
+/* Forgets every frame and name, so that a long run does not pile them up. What was read from files that are
+ * still in use stays. */
+struct error *symbolizer_restart(struct symbolizer *symbolizer);
+
 /* Whether frames in this module are numbered and not yet named. */
 bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module);
 

@@ -1,0 +1,42 @@
+#!/usr/bin/env bats
+# The verifier gives up after a million instructions, and a newer kernel may need more for the same program. So
+# none of ours may take more than half of that, with all of its options on.
+
+load helpers/common
+
+HALF_THE_LIMIT=500000
+
+# expect_room PROGRAMS TOOL OPTION...: the tool has at least so many programs, and each is within the budget.
+expect_room() {
+    local counts count
+    cp "$FIXTURES/chain" .
+    make_cgroup
+    start_tool "${@:2}" --cgroup "$CGROUP" --format json --lines
+    mapfile -t counts < <(cat "/proc/$TOOL_PID/fdinfo/"* 2>/dev/null | sed -n 's/^verified_insns:\s*//p' | sort -rn)
+    echo "# ${*:2}: verified instructions: ${counts[*]}" >&3
+    ((${#counts[@]} >= $1)) || fail "only ${#counts[@]} programs were found"
+    for count in "${counts[@]}"; do
+        expect_between 1 "$HALF_THE_LIMIT" "$count"
+    done
+    finish_tool INT
+}
+
+@test "the samplers' programs leave the verifier half of its limit" {
+    expect_room 6 profile
+    expect_room 6 profile --unwind fp
+    expect_room 4 stackbuildid
+}
+
+@test "offcputime's programs leave the verifier half of its limit" {
+    expect_room 10 offcputime
+    expect_room 10 offcputime --unwind fp
+}
+
+@test "the probes' programs leave the verifier half of its limit" {
+    local probes=('./chain:burn "%s", arg1' 'r:./chain:burn "%d", arg1' 'sys_chroot "%s", arg1')
+    [[ ! -e /sys/bus/event_source/devices/kprobe ]] || probes+=('do_exit "%d", arg1')
+    expect_room 7 trace -K -U "${probes[@]}"
+    expect_room 7 trace -K -U --unwind fp "${probes[@]}"
+    expect_room 6 stackcount ./chain:burn
+    expect_room 6 stackcount sys_chroot
+}
