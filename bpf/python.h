@@ -12,7 +12,7 @@
 enum {
     PYTHON_MAX_THREADS = 8192, /* that are searched */
     PYTHON_REMEMBERED_THREADS = 4096,
-    PYTHON_MAX_LINE_TABLE = 256 * 1024,
+    PYTHON_MAX_LINE_BYTES = 128 * 1024, /* for a whole event, which may hold up an interrupt */
 
     /* What has not moved from 3.8 to 3.14. */
     PYTHON_OBJECT_TYPE = 8,
@@ -116,7 +116,7 @@ static long read_line_table_byte(__u32 turn, struct python_walk *walk)
     __u64 size = at->line_table_left < sizeof(at->window) ? at->line_table_left : sizeof(at->window);
 
     OPAQUE(size);
-    if (!size || size > sizeof(at->window) ||
+    if (!size || size > sizeof(at->window) || at->line_bytes_read++ >= PYTHON_MAX_LINE_BYTES ||
         (turn % sizeof(at->window) == 0 &&
          !read_user(walk->other, at->window, (__u32)size, at->line_table + turn)))
         return 1;
@@ -144,7 +144,7 @@ static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
     at->line_table = table + PYTHON_BYTES_DATA;
     if (!read_user(walk->other, &at->line_table_left, sizeof(at->line_table_left), table + PYTHON_BYTES_SIZE))
         return 0;
-    bpf_loop(PYTHON_MAX_LINE_TABLE, read_line_table_byte, walk, 0);
+    bpf_loop(PYTHON_MAX_LINE_BYTES, read_line_table_byte, walk, 0);
     return line_walk_result(&at->lines, !at->line_table_left);
 }
 
@@ -175,11 +175,16 @@ static __always_inline bool add_python_code(struct python_walk *walk, __u64 code
  * Until 3.10 each frame has its own call of the evaluation loop. 3.11 marks the frame that such a call began
  * with, and later versions put a frame of the interpreter's own under that one.
  */
-static long add_python_frame(__u32 turn __attribute__((unused)), struct python_walk *walk)
+static long add_python_frame(__u32 turn, struct python_walk *walk)
 {
     struct python_scratch *at = &walk->annex->python;
     const struct python_layout *layout = walk->layout;
 
+    if (at->frame == at->landmark)
+        return 1;
+    /* It moves on at each power of two, so a cycle of any length is caught within a few rounds. */
+    if (!(turn & (turn + 1)))
+        at->landmark = at->frame;
     if (walk->annex->size > PYTHON_CAPACITY ||
         !read_user(walk->other, at->frame_bytes, layout->minor <= 10 ? 112 : 80, at->frame))
         return 1;
@@ -207,7 +212,7 @@ static __always_inline void add_python_frames(struct task_struct *other, struct 
     if (!remembered)
         return;
     at->thread = *remembered;
-    at->last_name = at->last_file = 0;
+    at->landmark = at->last_name = at->last_file = at->line_bytes_read = 0;
     bpf_loop(PYTHON_MAX_THREADS, try_next_python_thread, &walk, 0);
     if (!at->frame)
         return;

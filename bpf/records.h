@@ -188,10 +188,12 @@ struct python_scratch {
     __u64 interpreter;
     __u64 thread;
     __u64 frame;
+    __u64 landmark; /* a frame that was passed, and comes again only in a cycle */
     __u64 last_name;
     __u64 last_file;
     __u64 line_table; /* its next byte */
     __u64 line_table_left;
+    __u64 line_bytes_read; /* of all the event's tables */
     struct line_walk lines;
     __u8 frame_bytes[256 + 8];
     __u8 code_bytes[256 + 8];

@@ -25,6 +25,7 @@ struct capture {
     struct stack_decoder *decoder;
     struct channel *channel;
     struct kernel_name_service kernel_names;
+    uint32_t max_frames;
     bool hides_tracer;
     struct error *(*after_batch)(void *context, bool is_last);
     void *context;
@@ -129,6 +130,7 @@ struct error *capture_open(const struct capture_request *request, struct target 
     *capture = (struct capture){.bpf = *request->skeleton->obj,
                                 .target = target,
                                 .locator = locator,
+                                .max_frames = request->stacks.max_frames,
                                 .hides_tracer = request->hides_tracer,
                                 .after_batch = request->after_batch,
                                 .context = request->context};
@@ -255,7 +257,8 @@ struct error *capture_decode(struct capture *capture, const struct stack_record 
     TRY(stack_decoder_decode(capture->decoder, record, reader_take(&reader, record->user.size), steps,
                              &decoded));
     if (reader_left(&reader))
-        TRY(python_frames_merge(&capture->python, reader_take(&reader, reader_left(&reader)), decoded));
+        TRY(python_frames_merge(&capture->python, reader_take(&reader, reader_left(&reader)),
+                                capture->max_frames, decoded));
     if (capture->jit)
         TRY(jit_frames_name(capture->jit, header->pid, header->time, decoded));
     *stack = decoded;

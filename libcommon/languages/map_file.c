@@ -78,8 +78,8 @@ static uint64_t hash_tail(int fd, uint64_t position)
 static bool is_acceptable(const struct map_file *file, const struct stat *status)
 {
     /* A second's grace, since file times and the start time are both coarse. */
-    return S_ISREG(status->st_mode) && (status->st_uid == file->owner || status->st_uid == 0) &&
-           status->st_mtime >= file->started - 1;
+    return S_ISREG(status->st_mode) && status->st_nlink == 1 &&
+           (status->st_uid == file->owner || status->st_uid == 0) && status->st_mtime >= file->started - 1;
 }
 
 static bool is_unchanged(const struct stat *a, const struct stat *b)

@@ -1,7 +1,7 @@
 /*
  * Follows the file /tmp/perf-PID.map of one process: in its own /tmp, under its own pid, as it grows or is
- * written anew. Anyone can put a file there, so it counts only if it is a plain one, of the process's user or
- * root, written since the process started.
+ * written anew. Anyone can put a file there, so it counts only if it is a plain one with no other name, of
+ * the process's user or root, written since the process started.
  */
 #pragma once
 

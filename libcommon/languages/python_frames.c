@@ -133,7 +133,8 @@ static void take_frames(struct python_frames *python, size_t *taken, size_t call
         python->merged.items[python->merged.count++] = python->frames.items[(*taken)++];
 }
 
-struct error *python_frames_merge(struct python_frames *python, struct bytes annex, struct stack *stack)
+struct error *python_frames_merge(struct python_frames *python, struct bytes annex, uint32_t max_frames,
+                                  struct stack *stack)
 {
     const struct frames native = stack->frames;
     size_t evaluating = 0, taken = 0, call = 0;
@@ -168,7 +169,11 @@ struct error *python_frames_merge(struct python_frames *python, struct bytes ann
     take_frames(python, &taken, calls - 1);
     stack->frames = python->merged;
     python->merged = native;
-    if (is_cut && stack->user_end == STACK_WHOLE)
+    if (stack->frames.count - stack->kernel_count > max_frames) {
+        stack->frames.count = stack->kernel_count + max_frames;
+        stack->user_end = STACK_DEPTH_LIMIT;
+    } else if (is_cut && stack->user_end == STACK_WHOLE) {
         stack->user_end = STACK_PYTHON_CUT;
+    }
     return NULL;
 }

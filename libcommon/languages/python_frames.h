@@ -24,4 +24,6 @@ struct error *python_frames_add_interpreter(struct python_frames *python, const 
 
 void python_frames_forget(struct python_frames *python, const struct module *module);
 
-struct error *python_frames_merge(struct python_frames *python, struct bytes annex, struct stack *stack);
+/* Keeps the innermost `max_frames` of the user frames that result. */
+struct error *python_frames_merge(struct python_frames *python, struct bytes annex, uint32_t max_frames,
+                                  struct stack *stack);

@@ -1,0 +1,173 @@
+#!/usr/bin/env bats
+# Code made at run time, and the perf maps that name it.
+# bats file_tags=host
+
+load helpers/common
+load helpers/profile
+
+SOURCES=$BATS_TEST_DIRNAME/../fixtures/languages
+MAP=tmp/perf-1.map
+ANONYMOUS='\[anon\+0x10000006\]'
+
+# "${CONTAINED[@]}" COMMAND...: runs it as pid 1, in a /tmp of its own, which is ./tmp.
+CONTAINED=(unshare --pid --fork --kill-child --mount-proc sh -ec 'mount --bind tmp /tmp; cd /tmp; exec "$@"' sh)
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    mkdir -m 1777 tmp
+    cp "$FIXTURES/jit" "$SOURCES"/{orders.js,Orders.java} tmp
+}
+
+# start_jit TOOL ARG...: returns when the fixture has done its first work under the tool, and is at its gate.
+start_jit() {
+    rm -f tmp/jit.gate
+    mkfifo tmp/jit.gate
+    start_tool "$@" -- "${CONTAINED[@]}" env FIXTURE_GATE=jit.gate "${AS_USER[@]}" ./jit
+    wait_until grep -qx ready log report
+}
+
+finish_jit() {
+    open_gate tmp/jit
+    finish_tool
+}
+
+# sample_jit COMMAND...: runs that while the fixture is at its gate.
+sample_jit() {
+    start_jit profile -f -F 999
+    "$@"
+    finish_jit
+}
+
+append() {
+    printf '%b' "$@" >>$MAP
+}
+
+# expect_generated PATTERN [CALLEE]: the stacks are whole, and that is the generated function's frame.
+expect_generated() {
+    local callee=${2:-after_gate}
+    expect_every "$callee;burn" "$MAIN;enter;$1;$callee;burn"
+}
+
+@test "without a map, stacks cross generated code, and the closing line says how to get one" {
+    sample_jit true
+    expect_generated "$ANONYMOUS"
+    expect_line log 'node with --perf-basic-prof.*-XX:\+PreserveFramePointer.*jcmd PID Compiler.perfmap'
+}
+
+@test "a container's map is found under its own pid, and names the samples from before it was written" {
+    sample_jit append '10000000 8 JS:*made up\n'
+    expect_generated 'JS:\*made up' before_gate
+    expect_generated 'JS:\*made up'
+    expect_no_line log perf-basic-prof
+}
+
+@test "the map of a running process is read, and its names outlast it" {
+    start_gated target "$FIXTURES/jit"
+    local target=$!
+    echo '10000000 8 resident' >/tmp/perf-$target.map
+    start_tool trace -U t:syscalls:sys_enter_getppid -p $target
+    open_gate target
+    finish_tool
+    rm /tmp/perf-$target.map
+    expect_line report '^ +resident \[jit\]'
+}
+
+@test "where entries overlap, the latest wins" {
+    sample_jit append '0fffff00 1000 wide\n' '10000000 8 old\n' '10000004 2 new\n' '10000006 2 next\n'
+    expect_generated new
+}
+
+@test "code that takes the place of other code has its own name, as the map grows or is written anew" {
+    local change
+    for change in true "truncate -s 0 $MAP" "rm $MAP"; do
+        echo '10000000 8 first' >$MAP
+        touch -d '1 minute' $MAP # or it would be older than the process
+        start_jit trace -U t:syscalls:sys_enter_getppid
+        wait_until grep -q ' first \[jit\]' report
+        $change
+        append '10000000 8 later\n'
+        finish_jit
+        expect_equal 'before_gate first after_gate later' "$(grep -Eo '\w+_gate|first|later' report | xargs)"
+    done
+}
+
+@test "stackcount and offcputime name generated code" {
+    start_jit stackcount -f t:syscalls:sys_enter_getppid
+    append '10000000 8 counted\n'
+    finish_jit
+    expect_equal 2 "$(samples "$MAIN;enter;counted;\w+_gate")"
+
+    rm $MAP
+    start_jit offcputime -f
+    append '10000000 8 waiting\n'
+    finish_jit
+    expect_stack "$MAIN;enter;waiting;after_gate"
+}
+
+@test "a line is not believed before its end is written" {
+    sample_jit append '10000000 8 whole\n' '10000000 8 hal'
+    expect_generated whole
+}
+
+write_nonsense() {
+    append '10000000 8 lost\n'
+    head -c 200000 /dev/zero >>$MAP
+    append '10000000 8 end of a long line\n' '10000000 8 a;b\033[2J\n' '\n\xff\xfe\n' '10000000 8\n' \
+        '10000000 ffffffffffffffff wraps\n' '10000000 0 empty\n' '10000000 -8 negative\n'
+}
+
+@test "nonsense costs its own lines, and a name cannot break the format" {
+    sample_jit write_nonsense
+    expect_generated 'a[^;]+b[^;\e]+2J'
+}
+
+plant() {
+    echo '10000000 8 planted' >tmp/other
+    case $1 in
+    symlink) ln -s other $MAP ;;
+    hardlink) ln tmp/other $MAP ;;
+    fifo) mkfifo $MAP ;;
+    folder) mkdir $MAP ;;
+    foreign) install -o 12345 tmp/other $MAP ;;
+    stale) touch -d '1 hour ago' tmp/other && mv tmp/other $MAP ;;
+    huge) cp tmp/other $MAP && truncate -s 100G $MAP ;;
+    esac
+}
+
+@test "a map that is a link, a FIFO, a folder, another user's, older than the process or huge is not used" {
+    local kind
+    for kind in symlink hardlink fifo folder foreign stale huge; do
+        sample_jit plant $kind
+        expect_generated "$ANONYMOUS" || fail "with a map that is: $kind"
+        rm -r $MAP
+    done
+}
+
+@test "a map of the process's own user is used" {
+    AS_USER=(setpriv --reuid 12345)
+    umask 0
+    sample_jit plant foreign
+    expect_generated planted
+}
+
+@test "a Node.js program has its own functions, down to the thread's root" {
+    sample -- "${CONTAINED[@]}" /usr/bin/node --perf-basic-prof --no-turbo-inlining orders.js
+    local root='^node;_start;...;node::Start[^;]*'
+    expect_stack "$root;...;[^;]*takeOrders [^;]*orders.js:9[^;]*;[^;]*addTax [^;]*orders.js:2[^;]*"
+    expect_share 0 5 '[^;]*addTax [^;]*' "!$root"
+}
+
+@test "a Java program has its own methods, down to the thread's root" {
+    start "${CONTAINED[@]}" java -XX:+PreserveFramePointer -XX:CompileCommand=dontinline,Orders::addTax -Xbatch \
+        -XX:TieredStopAtLevel=1 Orders.java >target.out
+    local parent=$! java
+    wait_until grep -qx ready target.out
+    java=$(pgrep -P $parent)
+
+    start_sampling -p "$java"
+    nsenter --target "$java" --pid --mount jcmd 1 Compiler.perfmap >jcmd.out
+    finish_tool INT
+    local method='double Orders.addTax\(int\)'
+    expect_stack "$THREAD;...;JavaCalls::call_helper[^;]*;...;void Orders.takeOrders\\(\\);$method"
+    expect_share 0 5 "$method" "!$THREAD"
+}

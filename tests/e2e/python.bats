@@ -1,0 +1,247 @@
+#!/usr/bin/env bats
+# Python's frames in each tool. $PYTHON is the interpreter, and tests tagged `versions` depend on which it is.
+
+load helpers/common
+load helpers/profile
+load helpers/offcputime
+
+PYTHON=${PYTHON:-/usr/bin/python3}
+SCENES=$BATS_TEST_DIRNAME/../fixtures/languages/scenes.py
+ROOT='^[^;]+;[^;]+;__libc_start_main[^;]*' # not every build has names for _start and main
+EVALUATOR='_PyEval_EvalFrameDefault[^;]*'
+THREAD_AT_LINES='^[^;]+;_*clone3?[^;]*;start_thread[^;]*'
+GETPPID=t:syscalls:sys_enter_getppid
+
+# frames NAME...: prints a pattern for those functions of the script, with any frames between them.
+frames() {
+    local name pattern=
+    for name; do
+        pattern+="${pattern:+;...;}(?:[^;]+\\.)?$name \\[scenes\\.py(?::\\d+)?\\]"
+    done
+    echo "$pattern"
+}
+
+# frame_at NAME MARK: the same for one function, at the line of the script that has this mark.
+frame_at() {
+    echo "(?:[^;]+\\.)?$1 \\[scenes\\.py:$(grep -n "# line: $2\$" "$SCENES" | cut -d : -f 1)\\]"
+}
+
+# watch_scene 'SCENE [ARG]' TOOL ARG...: the tool attaches to a waiting interpreter, and runs until that exits.
+watch_scene() {
+    local scene
+    read -ra scene <<<"$1"
+    rm -f target.gate
+    start_gated target "$PYTHON" -I "$SCENES" "${scene[@]}"
+    local target=$!
+    start_tool "${@:2}" -p $target
+    open_gate target
+    wait_for $target
+    finish_tool
+}
+
+sample_scene() {
+    watch_scene "$1" profile -f -F 999 "${@:2}"
+}
+
+# Drops the other frames from the report.
+keep_python_frames() {
+    perl -i -pe 's/( \d+)$//; my $count = $1; chomp; $_ = join(";", grep /\.py[]:]/, split /;/) . "$count\n"' report
+}
+
+# bats test_tags=host,versions
+@test "95% of a one-second script's samples have the chain and the lines that traceback gives" {
+    sample_scene 'chain 1' --lines
+    expect_share 95 100 "$ROOT;...;$(frames '<module>' spin)" "!$EVALUATOR" "!$TRUNCATED"
+    keep_python_frames
+    expect_share 95 100 "^$(sed -n 's/[].[]/\\&/g; s/^callers //p' target.out);$(frames spin)\$"
+}
+
+# bats test_tags=host,versions
+@test "Python that calls C that calls Python reads that way, in a command that has exited" {
+    sample -- "$PYTHON" -I "$SCENES" chain 0.3
+    local native='(?![^;]*\.py\])[^;]+'
+    expect_stack "$ROOT;...;PyEval_EvalCode;...;$(frames '<module>' __init__);$native;...;$(frames price spin)"
+    expect_no_stack "$(frames __init__);$(frames price)"
+}
+
+# bats test_tags=host
+@test "--no-python leaves the interpreter's own frames" {
+    sample_scene 'chain 0.05' --no-python
+    expect_stack "$ROOT;...;$EVALUATOR"
+    expect_no_line report 'scenes\.py'
+}
+
+# bats test_tags=host,versions
+@test "each thread has its own frames, also in the memory of one that has ended" {
+    sample_scene threads
+    local run='[\w.]*run \[threading.py\]'
+    expect_every "$(frames spin)" "$THREAD;...;$run;...;$(frames '(?:left|right)' spin)"
+    expect_share 25 75 "$(frames left spin)"
+    expect_share 25 75 "$(frames right spin)"
+}
+
+# bats test_tags=host,versions
+@test "forked workers have their frames" {
+    sample_scene fork --follow
+    expect_stack "$ROOT;...;$(frames scene_fork left spin)"
+    expect_stack "$ROOT;...;$(frames scene_fork right spin)"
+    expect_share 0 5 "$EVALUATOR"
+}
+
+# bats test_tags=host,versions
+@test "a coroutine is under those that await it, and those under the event loop" {
+    sample_scene asyncio
+    local loop='[\w.]*run_forever \[base_events.py\]'
+    expect_stack "$(frames scene_asyncio);...;$loop;...;$(frames handle fetch spin)"
+    expect_stack "$(frames scene_asyncio);...;$loop;...;$(frames tick spin)"
+    expect_no_stack "$(frames handle)" "$(frames tick)"
+}
+
+# bats test_tags=host,versions
+@test "names in any script come out as UTF-8, and odd or long ones keep the format whole" {
+    sample_scene names
+    local name
+    for name in 'größe \[é.py\]' '計算 \[码.py\]' '𠮷田 \[🐍.py\]' 'odd \[a[^;]+b[^;]+\.py\]' 'x{256} \[deep.py\]'; do
+        expect_stack "$(frames scene_names);...;$name;...;$(frames spin)"
+    done
+    expect_flame_graph
+}
+
+# bats test_tags=host,versions
+@test "a code object in the memory of a freed one has its own name" {
+    watch_scene reuse stackcount -f 't:syscalls:sys_enter_getp[pg][ir][dp]'
+    expect_between 1 100 "$(sed -n 's/^addresses //p' target.out)"
+    expect_equal 100 "$(samples 'even \[even.py\];...;\w*getppid')"
+    expect_equal 100 "$(samples 'odd \[odd.py\];...;\w*getpgrp')"
+}
+
+# bats test_tags=host,versions
+@test "deep recursion has every frame" {
+    sample_scene 'recurse 100'
+    keep_python_frames
+    expect_every "$(frames spin)" "^$(frames '<module>');$(frames scene_recurse);(?:$(frames descend);){100}$(frames spin)"
+}
+
+# bats test_tags=host
+@test "--max-depth counts Python's frames, and keeps the innermost" {
+    sample_scene 'recurse 3000' -U --max-depth 50
+    expect_every "$(frames spin)" "^[^;]+;$TRUNCATED;(?:[^;]+;){49}[^;]+\$"
+    expect_line log 'truncated \(depth limit\): raise --max-depth'
+}
+
+# bats test_tags=host
+@test "more frames than an event holds make a truncated stack" {
+    sample_scene 'recurse 3000' --max-depth 4000
+    expect_every "$(frames spin)" "$TRUNCATED;...;$(frames descend spin)"
+    expect_line log 'truncated \(Python frames\)'
+}
+
+@test "stackcount tells apart the Python lines that make one native stack" {
+    watch_scene calls stackcount -f --lines $GETPPID
+    expect_equal 2000 "$(samples "$ROOT;...;$(frames scene_calls);...;$(frame_at often often)")"
+    expect_equal 1000 "$(samples "$ROOT;...;$(frames scene_calls);...;$(frame_at seldom seldom)")"
+}
+
+# bats test_tags=host
+@test "trace shows the Python frames of an event" {
+    watch_scene calls trace -U t:syscalls:sys_enter_getpgrp
+    expect_equal 'scene_calls [scenes.py],<module> [scenes.py]' "$(sed -n 's/^ *\(.*\.py\]\)$/\1/p' report | paste -sd ,)"
+}
+
+# bats test_tags=host
+@test "frame-pointer unwinding keeps the Python frames" {
+    sample_scene 'chain 0.05' --unwind fp
+    expect_stack "$(frames '<module>' scene_chain shops __init__ price spin)"
+}
+
+# bats test_tags=host,versions
+@test "offcputime shows which line sleeps" {
+    watch_scene naps offcputime -f --lines
+    local mark
+    for mark in first second; do
+        expect_between 50000 $((PATIENCE * 1000000)) "$(samples "$ROOT;...;$(frame_at nap "$mark nap")")"
+    done
+}
+
+is_stuck() {
+    grep -qx stuck target.out && [[ $(grep -h ^State: /proc/"$1"/task/*/status | cut -f 2 | tr -d '\n') =~ ^(S.\(sleeping\)){3}$ ]]
+}
+
+# bats test_tags=host,versions
+@test "offcputime shows the lines of threads that are blocked through the whole run" {
+    start "$PYTHON" -I "$SCENES" stuck >target.out
+    local target=$!
+    wait_until is_stuck $target
+    start_tool offcputime -f --lines -p $target
+    finish_tool INT
+    expect_stack "$THREAD_AT_LINES;...;$(frame_at on_lock lock)"
+    expect_stack "$THREAD_AT_LINES;...;$(frame_at on_socket socket)"
+    expect_stack "$ROOT;...;$(frame_at scene_stuck sleep)"
+}
+
+# bats test_tags=host
+@test "an interpreter in a container, at a path that only it can see, has its frames" {
+    mkdir inside
+    # shellcheck disable=SC2016
+    sample -- unshare --pid --fork --mount-proc sh -ec \
+        'mount -t tmpfs tmpfs inside; cp /usr/bin/python3 inside/app; exec inside/app -I "$0" chain 0.3' "$SCENES"
+    expect_stack "^app;_start;...;$(frames scene_chain price spin)"
+}
+
+# bats test_tags=host
+@test "a program that embeds a shared libpython has Python's frames" {
+    PYTHON=$FIXTURES/embeds_python sample_scene 'chain 0.05'
+    expect_every "$(frames spin)" "$MAIN;Py_BytesMain;...;$(frames '<module>' scene_chain price spin)"
+}
+
+# bats test_tags=host,versions
+@test "a cycle of frames, or a wild pointer to one, costs only the callers" {
+    local what
+    for what in cycle caller; do
+        sample_scene "damage $what"
+        expect_stack "$TRUNCATED;[^;]+;__libc_start_main;...;$(frames damage spin)"
+        expect_no_stack "(?:$(frames damage);){8}[^;]+"
+        expect_every "$(frames left)" "$ROOT;...;$(frames scene_damage left)"
+    done
+}
+
+# bats test_tags=host,versions
+@test "a wild name, or a huge length, costs only that name" {
+    local what
+    local -A shown=([name]='\[python\]' [length]='damage[^;]*' [table]=damage)
+    for what in name length table; do
+        sample_scene "damage $what" --lines
+        expect_stack "$ROOT;...;$(frames scene_damage "${shown[$what]}" spin)" "!$(frames left)"
+    done
+}
+
+# bats test_tags=host,versions
+@test "huge line tables cost lines, since an event reads only so much of them" {
+    watch_scene tables stackcount -f --lines $GETPPID
+    keep_python_frames
+    expect_equal 1 "$(samples "^<module> \\[scenes.py\\];...;(?:$(frames padded);){5}$(frame_at often often)")"
+}
+
+# bats test_tags=host
+@test "an unknown version has native stacks, and one warning for all its processes" {
+    local address start offset
+    cp /usr/bin/python3 future
+    address=0x$(nm -D future | awk '$3 == "Py_Version" { print $1 }')
+    read -r start offset < <(objdump -h future | awk '$2 == ".rodata" { print "0x" $4, "0x" $6 }')
+    printf '\x63' | dd of=future bs=1 seek=$((address - start + offset + 2)) conv=notrunc status=none
+
+    # shellcheck disable=SC2016
+    sample -- sh -c './future -I "$0" chain 0.05; ./future -I "$0" chain 0.05' "$SCENES"
+    expect_stack "$ROOT;...;$EVALUATOR"
+    expect_no_line report 'scenes\.py'
+    expect_equal 1 "$(grep -c 'future is an unknown version of Python' log)"
+}
+
+# bats test_tags=host,free-threaded
+@test "a free-threaded build has native stacks and one warning" {
+    "$PYTHON" -VV | grep -q free-thread || skip "make test-python-versions has such a build"
+    sample_scene threads
+    expect_stack "$THREAD;...;$EVALUATOR"
+    expect_no_line report 'scenes\.py'
+    expect_equal 1 "$(grep -c 'is a free-threaded build of Python' log)"
+}
