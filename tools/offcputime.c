@@ -194,7 +194,8 @@ static struct error *offcputime(struct session *session)
     struct capture_request request = CAPTURE_REQUEST(bpf);
     /* Without sampling, a busy thread sends every stack until the first has been unwound. */
     const bool takes_all = options->waits.exact || hooks.resume == RESUME_NOT_HOOKED;
-    request.channel = (struct channel_needs){.buffer_size = (takes_all ? 16U : 4U) << 20, .spare_slots = 2};
+    request.channel =
+        (struct channel_needs){.buffer_size = channel_size_by_cpus(takes_all ? 16 : 4), .spare_slots = 2};
     request.hides_tracer = true;
     TRY(counting_load(&counting, session, request));
     TRY(wait_hooks_attach(&hooks, bpf->obj));

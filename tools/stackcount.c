@@ -117,7 +117,7 @@ static struct error *count_stacks(struct session *session)
     TRY(plan_add_pattern(&probing.plan, options->pattern, options->is_regex));
 
     struct capture_request request = CAPTURE_REQUEST(bpf);
-    request.channel.buffer_size = 8 << 20;
+    request.channel.buffer_size = channel_size_by_cpus(8);
     TRY(probing_prepare(&probing, &request));
     TRY(counting_load(&counting, session, request));
     TRY(probing_attach(&probing, &request));

@@ -208,7 +208,7 @@ static struct error *trace(struct session *session)
 
     struct capture_request request = CAPTURE_REQUEST(bpf);
     request.channel.buffer_size = options->buffer_pages * (uint64_t)getpagesize() * possible_cpu_count()
-                                      ?: (options->shared.stacks.user ? 8 << 20 : 4 << 20);
+                                      ?: channel_size_by_cpus(options->shared.stacks.user ? 8 : 4);
     TRY(probing_prepare(&probing, &request));
     TRY(streaming_load(&streaming, session, &probing.plan, &options->stream, request,
                        &bpf->rodata->probe_settings));

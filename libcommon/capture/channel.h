@@ -16,6 +16,9 @@ struct channel_needs {
     uint64_t wake_interval; /* as in stack_settings */
 };
 
+/* Returns a `buffer_size` for events of no known rate: so many MiB for each eight CPUs. */
+uint64_t channel_size_by_cpus(uint64_t mebibytes);
+
 /* Before `bpf` is loaded: sizes the buffers, and finishes the settings to match. */
 struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,
                                 struct capture_settings *all);

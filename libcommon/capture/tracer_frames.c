@@ -16,6 +16,7 @@ static bool is_tracer(const struct named_frame *named)
         "__traceiter_*",
         "perf_trace_*",
         "perf_syscall_*",
+        "trace_syscall_e*",
         "perf_call_bpf_*",
         "trace_call_bpf",
         "*bpf_get_task_stack*",

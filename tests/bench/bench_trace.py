@@ -69,7 +69,8 @@ def perf_probe(program: Path) -> Iterator[tuple[str, ...]]:
 def perf_keeps_up(record: tuple[str, ...], program: Path, rate: int) -> tuple[bool, float]:
     count = int(rate * FLOOD_SECONDS)
     with workloads.gated(program, "calls", count, rate) as load:
-        with tracing(*record, "--call-graph", "dwarf", "--no-bpf-event", "-o", "perf.data", "-p", load.pid):
+        options = ("--call-graph", "dwarf", "--no-bpf-event", "--mmap-pages", "8M", "-o", "perf.data")
+        with tracing(*record, *options, "-p", load.pid):
             reached = 1e9 / float(load.release())
     Path("perf.data").unlink()
     written = re.search(r"\((\d+) samples\)", Path("log").read_text())
