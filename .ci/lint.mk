@@ -56,7 +56,7 @@ $(LINT)/%.c.tidy: %.c .clang-tidy Makefile .ci/lint.mk
 	    $(CLANG_TIDY) --quiet $(TIDY_EXCEPTIONS) $< -- $(call flags_for,$<) -fno-caret-diagnostics && touch $@
 
 # Fixtures misbehave on purpose, and get their arguments only from the tests.
-$(LINT)/tests/fixtures/%.tidy: TIDY_EXCEPTIONS := --checks='-cert-*,-*security*,-*unsafe-functions,-*Vfork'
+$(LINT)/tests/fixtures/%.tidy: TIDY_EXCEPTIONS := --checks='-cert-*,-*security*,-*unsafe-functions,-*signal-handler,-*Vfork'
 
 # -MM leaves out the skeletons, because they are included as system headers.
 $(foreach check,types tidy,$(TOOLS:%=$(LINT)/tools/%.c.$(check))): $(SKELETONS)

@@ -99,8 +99,11 @@ static __always_inline bool is_time_to_wake(const struct event_header *header)
  */
 static __always_inline bool send_or_lose(void *record, __u64 size, __u64 value, bool is_urgent)
 {
-    const bool wake = is_urgent || is_time_to_wake(record) ||
-                      bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) + size >= settings.stack.wake_threshold;
+    const __u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+    /* Only as each further step is reached: a wake-up for every record of a flood costs more than the record.
+     */
+    const bool is_filling = (waiting ^ (waiting + size)) >= settings.stack.wake_threshold;
+    const bool wake = is_urgent || is_time_to_wake(record) || is_filling;
     const bool sent =
         !bpf_ringbuf_output(&events, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 

@@ -59,7 +59,8 @@ struct stack_settings {
     __u32 slot_offset; /* in a workspace */
     __u64
         wake_interval; /* if not 0, an event wakes user space unless another has within so many nanoseconds */
-    __u64 wake_threshold; /* user space is woken early when this many bytes are waiting */
+    __u64 wake_threshold; /* a power of two; user space is woken each time that so many more bytes are waiting
+                           */
 };
 
 struct count_settings {

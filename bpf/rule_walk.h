@@ -12,8 +12,7 @@ struct {
     __type(value, struct rule_bucket);
 } rules SEC(".maps");
 
-/* Global, so that the verifier looks at it once. */
-__noinline __u64 find_rule(__u64 key)
+static __always_inline __u64 find_rule(__u64 key)
 {
     const struct rule_bucket *bucket = bpf_map_lookup_elem(&rules, &(__u32){key % RULE_BUCKETS});
 

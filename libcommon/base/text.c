@@ -44,6 +44,18 @@ void text_append(struct text *text, const char *string)
     text_append_bytes(text, string, strlen(string));
 }
 
+void text_append_hex(struct text *text, uint64_t number)
+{
+    char digits[2 + 2 * sizeof(number)], *start = digits + sizeof(digits);
+
+    do
+        *--start = "0123456789abcdef"[number % 16];
+    while (number /= 16);
+    *--start = 'x';
+    *--start = '0';
+    text_append_bytes(text, start, (size_t)(digits + sizeof(digits) - start));
+}
+
 void text_printf(struct text *text, const char *format, ...)
 {
     char short_text[256];
@@ -99,6 +111,11 @@ void text_append_escaped_bytes(struct text *text, const void *bytes, size_t size
     size_t appended = 0;
 
     for (size_t i = 0; i < size;) {
+        if (input[i] >= ' ' && input[i] <= '~') {
+            i++;
+            continue;
+        }
+
         uint32_t code_point;
         const size_t length = utf8_decode(input + i, size - i, &code_point);
 

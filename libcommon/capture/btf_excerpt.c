@@ -115,7 +115,7 @@ static struct error *list_types(struct cutting *cutting, struct bytes types)
               (size_t)trailers[btf_kind(type)].each * btf_vlen(type);
         if (at > types.size)
             return error_new("the kernel's BTF is cut short");
-        cutting->types.items[cutting->types.count++] = type;
+        TRY_ALLOC(VECTOR_PUSH(&cutting->types, type));
     }
     return NULL;
 }

@@ -15,10 +15,12 @@ static void append_symbol(struct text *text, const struct named_frame *named, co
                           const struct frame_style *style)
 {
     text_append_escaped(text, symbol->name);
-    if (symbol != &named->physical)
+    if (symbol != &named->physical) {
         text_append(text, " (inlined)");
-    else if (style->offset && named->has_offset)
-        text_printf(text, "+0x%" PRIx64, named->offset);
+    } else if (style->offset && named->has_offset) {
+        text_append(text, "+");
+        text_append_hex(text, named->offset);
+    }
     if (style->module && named->module_name) {
         text_append(text, " [");
         text_append_escaped(text, named->module_name);

@@ -260,10 +260,9 @@ static int most_stacks_first(const void *left, const void *right)
 
 static bool rank_nameless(const struct summary *summary, struct culprits *culprits)
 {
-    if (!VECTOR_RESERVE(culprits, summary->nameless.count))
-        return false;
     MAP_FOR_EACH (slot, &summary->nameless)
-        culprits->items[culprits->count++] = *slot;
+        if (!VECTOR_PUSH(culprits, *slot))
+            return false;
     VECTOR_SORT(culprits, most_stacks_first);
     return true;
 }

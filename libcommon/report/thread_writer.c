@@ -21,9 +21,10 @@ NAMED_VECTOR(threads, struct thread);
 static struct error *sum_by_thread(const struct tally *tally, struct threads *threads)
 {
     SCOPED(map) struct map by_labels = {0};
+    const size_t rows = tally_row_count(tally);
 
-    TRY_ALLOC(VECTOR_RESERVE(threads, tally_row_count(tally))); /* so that none moves */
-    for (size_t i = 0; i < tally_row_count(tally); i++) {
+    TRY_ALLOC(VECTOR_RESERVE(threads, rows)); /* so that none moves */
+    for (size_t i = 0; i < rows; i++) {
         const struct tally_row row = tally_row(tally, i);
         struct thread *thread = map_get(&by_labels, (uintptr_t)row.labels);
 

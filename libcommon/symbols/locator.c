@@ -268,8 +268,10 @@ const char *locator_module_name(struct locator *locator, const struct module *mo
         return module->name;
 
     /* In a folder laid out by build id, the file's name says less than the id. */
-    const char *path = (search->program ?: search->files.items[0])->path;
-    return strstr(path, build_id_format(&module->build_id).hex + 2) ? module->name : path_base_name(path);
+    const struct object *file = search->program ?: search->files.items[0];
+    const char *path = file ? file->path : NULL;
+    return !path || strstr(path, build_id_format(&module->build_id).hex + 2) ? module->name
+                                                                             : path_base_name(path);
 }
 
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines)

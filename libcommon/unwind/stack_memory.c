@@ -14,7 +14,7 @@ bool stack_memory_read(struct stack_memory *memory, uint64_t address, uint64_t *
         if (within < copy->spans[i].size && copy->spans[i].size - within >= sizeof(*word)) {
             struct reader reader = reader_at(memory->bytes, position + within);
 
-            *word = reader_u64(&reader);
+            reader_copy(&reader, word, sizeof(*word));
             return !reader.failed;
         }
     }

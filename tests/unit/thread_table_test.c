@@ -51,19 +51,18 @@ static void add_wait(struct rig *rig, uint32_t tid, const char *name, enum leaf 
     const struct stack stack = {.frames = {.items = frames, .count = 2}, .kernel_count = 2};
     const uint64_t length = microseconds * MICROSECOND;
     struct event_header header = {.pid = 7, .tid = tid};
-    bool added;
+    enum tally_outcome outcome;
 
     snprintf(header.thread_name, sizeof(header.thread_name), "%s", name);
     assert_ok(tally_add(rig->tally, &(struct event_labels){.header = &header}, &stack,
-                        &(struct weight){length, 1, length, length}, &added));
-    assert_true(added);
+                        &(struct weight){length, 1, length, length}, &outcome));
+    assert_int_equal(outcome, TALLY_ADDED);
 }
 
 /* The run lasted 1,000 microseconds. */
 static void expect_table(const struct rig *rig, const char *expected)
 {
-    const struct report report = {
-        .tally = rig->tally, .symbolizer = rig->symbolizer, .keys = &rig->keys, .end = MILLISECOND};
+    const struct report report = {.tally = rig->tally, .symbolizer = rig->symbolizer, .end = MILLISECOND};
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
