@@ -23,6 +23,9 @@ struct vm_run {
 static __always_inline __u64 bounded(__u64 index, __u64 count)
 {
     OPAQUE(index);
+    /* Each branch is another path for the verifier, which is most of the time that it takes to start. */
+    if (__builtin_constant_p(count) && !(count & (count - 1)))
+        return index & (count - 1);
     if (index >= count)
         index = 0;
     OPAQUE(index);
