@@ -87,6 +87,12 @@ static struct error *add_to_snapshot(void *context, const struct mapping_record 
     return NULL;
 }
 
+/* Every process has the kernel's [vsyscall] page, in the upper half of the addresses. */
+static bool may_be_generated(const struct mapping *mapping)
+{
+    return mapping->start <= INT64_MAX && (!mapping->module || !mapping->module->object);
+}
+
 static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
 {
     const uint64_t begun = clock_now();
@@ -95,6 +101,11 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
     TRY(procfs_visit_mappings(tracker->proc, pid, add_to_snapshot, tracker));
     TRY(tracker_catch_up(tracker));
     TRY(process_table_fill(&tracker->table, pid, begun, tracker->snapshot.items, tracker->snapshot.count));
+    /* Code in no file is named from elsewhere, which the listener must reach while the process lives. */
+    VECTOR_FOR_EACH (mapping, &tracker->snapshot)
+        if (may_be_generated(mapping))
+            TRY(tell(tracker, &(struct process_event){
+                                  .kind = PROCESS_MAPPED, .pid = pid, .time = begun, .mapping = *mapping}));
     return tell(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid});
 }
 

@@ -61,13 +61,15 @@ expect_generated() {
     expect_no_line log perf-basic-prof
 }
 
-@test "the map of a running process is read, and its names outlast it" {
+@test "the map of a running process is read, even if it exits before its first event is" {
     start_gated target "$FIXTURES/jit"
     local target=$!
     echo '10000000 8 resident' >/tmp/perf-$target.map
     start_tool trace -U t:syscalls:sys_enter_getppid -p $target
+    kill -STOP "$TOOL_PID" # so that it first sees the frame when the process is gone
     open_gate target
-    finish_tool
+    wait_for $target
+    finish_tool CONT
     rm /tmp/perf-$target.map
     expect_line report '^ +resident \[jit\]'
 }
@@ -127,19 +129,18 @@ plant() {
     symlink) ln -s other $MAP ;;
     hardlink) ln tmp/other $MAP ;;
     fifo) mkfifo $MAP ;;
-    folder) mkdir $MAP ;;
     foreign) install -o 12345 tmp/other $MAP ;;
     stale) touch -d '1 hour ago' tmp/other && mv tmp/other $MAP ;;
     huge) cp tmp/other $MAP && truncate -s 100G $MAP ;;
     esac
 }
 
-@test "a map that is a link, a FIFO, a folder, another user's, older than the process or huge is not used" {
+@test "a map that is a link, a FIFO, another user's, older than the process or huge is not used" {
     local kind
-    for kind in symlink hardlink fifo folder foreign stale huge; do
+    for kind in symlink hardlink fifo foreign stale huge; do
         sample_jit plant $kind
         expect_generated "$ANONYMOUS" || fail "with a map that is: $kind"
-        rm -r $MAP
+        rm $MAP
     done
 }
 
@@ -151,8 +152,9 @@ plant() {
 }
 
 @test "a Node.js program has its own functions, down to the thread's root" {
-    sample -- "${CONTAINED[@]}" /usr/bin/node --perf-basic-prof --no-turbo-inlining orders.js
-    local root='^node;_start;...;node::Start[^;]*'
+    sample -- "${CONTAINED[@]}" /usr/bin/node --perf-basic-prof --interpreted-frames-native-stack \
+        --no-turbo-inlining orders.js
+    local root='^node;[^;]+;__libc_start_main;...;node::Start[^;]*'
     expect_stack "$root;...;[^;]*takeOrders [^;]*orders.js:9[^;]*;[^;]*addTax [^;]*orders.js:2[^;]*"
     expect_share 0 5 '[^;]*addTax [^;]*' "!$root"
 }

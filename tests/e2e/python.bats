@@ -179,6 +179,20 @@ is_stuck() {
     expect_stack "$ROOT;...;$(frame_at scene_stuck sleep)"
 }
 
+has_lines() {
+    (($(wc -l <"$1") == $2))
+}
+
+# bats test_tags=host
+@test "offcputime has the frames of every worker in a pool that never wakes" {
+    make_cgroup
+    start "${IN_CGROUP[@]}" "$CGROUP" "$PYTHON" -I "$SCENES" pool 100 >target.out
+    wait_until has_lines target.out 100
+    start_tool offcputime -f --lines --cgroup "$CGROUP"
+    finish_tool INT
+    expect_share 100 100 "$(frames scene_pool)"
+}
+
 # bats test_tags=host
 @test "an interpreter in a container, at a path that only it can see, has its frames" {
     mkdir inside
