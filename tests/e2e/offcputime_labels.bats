@@ -64,9 +64,9 @@ STATES=("$FIXTURES/waits" states)
 @test "a busy thread that renames itself leaves each name its own time" {
     account -- "$FIXTURES/waits" rename_self
     expect_line log 'stacks were sampled'
-    # Its naps are so short that the clocks disagree by a few percent.
-    TOLERANCE=8 expect_measured one '^one'
-    TOLERANCE=8 expect_measured other '^other'
+    # Its naps are so short that the clocks disagree by a few percent. No stopwatch runs during a rename.
+    TOLERANCE=8 expect_measured one '^one' nap_briskly
+    TOLERANCE=8 expect_measured other '^other' nap_briskly
 }
 
 # The renaming thread may be kept waiting between a rename and its stopwatch, so these are lower bounds. Their
