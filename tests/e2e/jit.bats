@@ -5,7 +5,6 @@
 load helpers/common
 load helpers/profile
 
-SOURCES=$BATS_TEST_DIRNAME/../fixtures/languages
 MAP=tmp/perf-1.map
 ANONYMOUS='\[anon\+0x10000006\]'
 
@@ -15,7 +14,7 @@ CONTAINED=(unshare --pid --fork --kill-child --mount-proc sh -ec 'mount --bind t
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
     mkdir -m 1777 tmp
-    cp "$FIXTURES/jit" "$SOURCES"/{orders.js,Orders.java} tmp
+    cp "$FIXTURES"/{jit,Orders.class} "$BATS_TEST_DIRNAME/../fixtures/languages/orders.js" tmp
 }
 
 # start_jit TOOL ARG...: returns when the fixture has done its first work under the tool, and is at its gate.
@@ -159,15 +158,25 @@ plant() {
     expect_share 0 5 '[^;]*addTax [^;]*' "!$root"
 }
 
+ticks_of() {
+    cut -d ' ' -f 14 "/proc/$1/stat"
+}
+
+# has_used PID TICKS: of CPU time, in user mode.
+has_used() {
+    (($(ticks_of "$1") >= $2))
+}
+
 @test "a Java program has its own methods, down to the thread's root" {
     start "${CONTAINED[@]}" java -XX:+PreserveFramePointer -XX:CompileCommand=dontinline,Orders::addTax -Xbatch \
-        -XX:TieredStopAtLevel=1 Orders.java >target.out
+        -XX:TieredStopAtLevel=1 -cp . Orders >target.out
     local parent=$! java
     wait_until grep -qx ready target.out
     java=$(pgrep -P $parent)
 
     start_sampling -p "$java"
     nsenter --target "$java" --pid --mount jcmd 1 Compiler.perfmap >jcmd.out
+    wait_until has_used "$java" $(($(ticks_of "$java") + 10))
     finish_tool INT
     local method='double Orders.addTax\(int\)'
     expect_stack "$THREAD;...;JavaCalls::call_helper[^;]*;...;void Orders.takeOrders\\(\\);$method"
