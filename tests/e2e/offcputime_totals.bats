@@ -15,7 +15,8 @@ cpu_times() {
 }
 
 @test "each thread of a command adds up to its life, with sampled stacks and a hot path in the kernel" {
-    account -- "$FIXTURES/service" 600
+    # Under emulation, no thread switches often enough to be sampled until the first stacks have been named.
+    account -- "$FIXTURES/service" $((600 * ${TIME_SCALE:-1}))
     expect_service_measured
     expect_line log ' 0 lost.*; stacks were sampled for .*--exact'
     expect_line log '^offcputime: counted in the kernel: [1-9]'
