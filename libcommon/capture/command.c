@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -18,6 +19,8 @@ static _Noreturn void run_child(char *const argv[], int gate, bool stdout_to_std
 {
     char go;
 
+    /* Tracing begins within exec, a moment before the kernel gives the process this name. */
+    prctl(PR_SET_NAME, basename(argv[0]));
     if (read(gate, &go, 1) == 1) {
         if (stdout_to_stderr)
             dup2(STDERR_FILENO, STDOUT_FILENO);
