@@ -127,7 +127,7 @@ tid_of() {
     mkfifo target.gate
     start_sampling 1 -- sh -c "FIXTURE_GATE=target.gate '$FIXTURES/chain'; exit 5"
     wait_until grep -qx ready log
-    wait_until grep -q '^profile: [0-9]* samples' log
+    wait_until grep -Eq '^profile: [0-9]+ samples?,' log
     kill -0 "$TOOL_PID"
     open_gate target
     wait_for_tool
