@@ -77,8 +77,8 @@ round_trip() {
     diff direct.folded report
     succeed symbolize -s store -o named.pb.gz raw.pb.gz raw.pb.gz
     go tool pprof -traces named.pb.gz >traces 2>/dev/null
-    expect_line traces '^ +14 +leaf$'
-    expect_line traces '^ +middle \(inline\)$'
+    # A stack is listed once for each CPU that it ran on.
+    expect_equal 14 "$(grep -B 1 -E '^ +middle \(inline\)$' traces | awk '$2 == "leaf" { sum += $1 } END { print sum }')"
     go tool pprof -proto raw.pb.gz >rewritten.pb.gz 2>/dev/null
     succeed symbolize -s store --labels comm rewritten.pb.gz
     diff direct.folded report
