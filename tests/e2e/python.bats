@@ -138,8 +138,11 @@ keep_python_frames() {
 
 @test "stackcount tells apart the Python lines that make one native stack" {
     watch_scene calls stackcount -f --lines $GETPPID
-    expect_equal 2000 "$(samples "$ROOT;...;$(frames scene_calls);...;$(frame_at often often)")"
-    expect_equal 1000 "$(samples "$ROOT;...;$(frames scene_calls);...;$(frame_at seldom seldom)")"
+    expect_equal 2000 "$(samples "$(frames scene_calls);...;$(frame_at often often)")"
+    expect_equal 1000 "$(samples "$(frames scene_calls);...;$(frame_at seldom seldom)")"
+    # BPF cannot read a page of the stack while the kernel is moving it. Such a stack must say so.
+    expect_share 99 100 "$ROOT;...;$(frames scene_calls)"
+    expect_no_stack "!$ROOT" "!$TRUNCATED"
 }
 
 # bats test_tags=host
