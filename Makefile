@@ -32,7 +32,7 @@ say = $(if $(V),,@printf '  %-7s %s\n' $(1) $@;) mkdir -p $(@D);
 # With `deps` among the goals, nothing is built before it is done, even under -j.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
-.PHONY: all install clean help
+.PHONY: all clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -58,12 +58,6 @@ $(B)/bpf/%.bpf.o: $(B)/bpf/%.debug.o
 
 $(B)/skeletons/%.skel.h: $(B)/bpf/%.bpf.o
 	$(call say,SKEL) $(BPFTOOL) gen skeleton $< name $*_bpf > $@
-
-install: all ## install the tools and the manual under DESTDIR and PREFIX
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
-	for page in $(MAN_PAGES); do \
-	    install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}" "$$page" || exit; \
-	done
 
 clean: ## remove everything that was built
 	rm -rf $(B) compile_commands.json
