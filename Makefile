@@ -12,7 +12,14 @@ B := build
 
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE -DWHOLESTACK_VERSION='"$(VERSION)"' -Ilibcommon -I. -isystem $(B)/skeletons
-LIBS      := -lbpf -ldw -lelf -lcapstone -liberty -llzma -lmd -lz -lzstd -lcurl -pthread
+LIBS       = -lbpf -ldw -lelf $(CAPSTONE) -liberty -llzma -lmd -lz -lzstd -lcurl -pthread
+
+# Relocating the shared capstone's tables for twelve architectures takes 3 ms and 2 MB at every start. So its
+# archive is linked where there is one, and the architectures that we never ask for are kept out by naming them.
+CAPSTONE_UNUSED := ARM EVM M680X M68K Mips PPC Sparc SystemZ TMS320C64x XCore
+CAPSTONE_FILE    = $(wildcard $(shell $(CC) $(LDFLAGS) -print-file-name=libcapstone.a))
+CAPSTONE         = $(foreach name,$(CAPSTONE_UNUSED:=_global_init) $(CAPSTONE_UNUSED:=_option), \
+                       -Xlinker --defsym=$(name)=0) $(or $(CAPSTONE_FILE),-lcapstone)
 
 # The BPF target has no system headers of its own, so it borrows the host's <asm/types.h>.
 BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -I. \
