@@ -15,7 +15,7 @@ from harness import BIN, BenchmarkError, Figures, compare
 from profilers import ROOT
 from tracers import tracing
 
-CALLS = 200_000
+CALLS = 50_000
 RATES = [round(10_000 * 2 ** (step / 2)) for step in range(14)]  # up to 900,000 a second
 FLOOD_SECONDS = 0.5
 
@@ -96,12 +96,12 @@ def run(rounds: int) -> None:
         ours = (BIN / "trace", "-p", pid, f'{program}:target "fired"')
         theirs = ("bpftrace", "-B", "line", "-p", pid, "-e", f'uprobe:{program}:target {{ printf("fired\\n"); }}')
         contenders = {"trace": lambda: time_to_first_event(*ours), "bpftrace": lambda: time_to_first_event(*theirs)}
-        compare("starting", contenders, rounds)
+        compare("starting", contenders, 5 * rounds)
 
     picky = (BIN / "trace", f'{program}:target (arg1 == 7) "fired"')
     picky_peer = ("bpftrace", "-e", f'uprobe:{program}:target /arg0 == 7/ {{ printf("fired\\n"); }}')
     contenders = {"trace": lambda: rejected_hit(program, *picky), "bpftrace": lambda: rejected_hit(program, *picky_peer)}
-    compare("a hit that the predicate rejects", contenders, rounds)
+    compare("a hit that the predicate rejects", contenders, 5 * rounds)
 
     with perf_probe(program) as record:
         contenders = {
