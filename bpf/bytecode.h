@@ -92,6 +92,8 @@ enum vm_opcode {
      * kept. */
     OP_SAVED,   /* r[to] = the entry's value `aux`; or its fault */
     OP_LATENCY, /* r[to] = nanoseconds since the entry */
+
+    OP_COUNT,
 };
 
 struct vm_instruction {

@@ -7,8 +7,11 @@
  *     bool vm_read_string(void *context, __u32 cell, __u64 address, __u64 array_size, enum vm_space space);
  *     __u64 vm_builtin(void *context, enum vm_builtin which);
  *
- * and VM_INLINE, and VM_BOUND(index, count): `index` if it is below `count`, in a way that the verifier can
- * see.
+ * and these:
+ *
+ *     VM_INLINE
+ *     VM_BOUND(index, count)  `index` if it is below `count`, in a way that the verifier can see
+ *     VM_HAS(first, last)     false only if no program has an opcode in that range, whose code is then dead
  */
 #pragma once
 
@@ -108,15 +111,20 @@ VM_INLINE enum vm_fault vm_execute(void *context, struct vm_state *vm, struct vm
         *to = vm->inputs[VM_BOUND(aux, INPUT_COUNT)];
         break;
     case OP_BUILTIN:
-        *to = vm_builtin(context, aux);
+        if (VM_HAS(OP_BUILTIN, OP_BUILTIN))
+            *to = vm_builtin(context, aux);
         break;
     case OP_MOVE:
         *to = a;
         break;
     case OP_LOAD:
-        return vm_load(context, to, a, instruction->immediate, aux, instruction->b);
+        if (VM_HAS(OP_LOAD, OP_LOAD))
+            return vm_load(context, to, a, instruction->immediate, aux, instruction->b);
+        break;
     case OP_MATCH:
-        return vm_match(context, to, a, instruction);
+        if (VM_HAS(OP_MATCH, OP_MATCH))
+            return vm_match(context, to, a, instruction);
+        break;
     case OP_NARROW:
         *to = vm_binary(instruction->b ? OP_SHIFT_RIGHT_SIGNED : OP_SHIFT_RIGHT_UNSIGNED,
                         a << (64 - aux) % 64, 64 - aux);
@@ -124,7 +132,8 @@ VM_INLINE enum vm_fault vm_execute(void *context, struct vm_state *vm, struct vm
     case OP_DIVIDE_UNSIGNED ... OP_REMAINDER_SIGNED:
         if (!b)
             return FAULT_DIVISION_BY_ZERO;
-        *to = vm_divide(opcode, a, b);
+        if (VM_HAS(OP_DIVIDE_UNSIGNED, OP_REMAINDER_SIGNED))
+            *to = vm_divide(opcode, a, b);
         break;
     case OP_JUMP ... OP_JUMP_IF_NONZERO:
         if (opcode == OP_JUMP || (opcode == OP_JUMP_IF_ZERO) == (a == 0))
@@ -155,7 +164,8 @@ VM_INLINE enum vm_fault vm_execute(void *context, struct vm_state *vm, struct vm
         *to = vm->now - vm->entry.time;
         return vm->entry.time ? FAULT_NONE : FAULT_NO_ENTRY;
     default:
-        *to = vm_binary(opcode, a, b);
+        if (VM_HAS(OP_ADD, OP_AT_MOST_SIGNED))
+            *to = vm_binary(opcode, a, b);
     }
     return FAULT_NONE;
 }

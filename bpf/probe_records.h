@@ -21,8 +21,11 @@ struct probe_site {
     bool is_user_entry; /* on a function's first instruction, or at least before it has pushed anything */
 };
 
+/* The verifier, which is most of the time that it takes to start, skips what these rule out. */
 struct probe_settings {
-    __u32 cell_size; /* of one string, with its NUL */
+    __u64 opcodes;     /* a bit for each that the programs have */
+    __u32 has_entries; /* some site's role is not ROLE_EVENT */
+    __u32 cell_size;   /* of one string, with its NUL */
     __u32 cell_count;
 };
 

@@ -98,10 +98,10 @@ static __always_inline void on_probe(const struct hit *hit, struct stack_source 
         return;
     }
     set_inputs(hit, workspace->vm.inputs);
-    if (hit->site->role == ROLE_EVENT_WITH_ENTRY)
+    if (probe_settings.has_entries && hit->site->role == ROLE_EVENT_WITH_ENTRY)
         recall_entry(hit, &workspace->vm);
     if (run_program(workspace, hit->site, source.may_sleep)) {
-        if (hit->site->role == ROLE_SAVE_ENTRY)
+        if (probe_settings.has_entries && hit->site->role == ROLE_SAVE_ENTRY)
             save_entry(hit, workspace);
         else
             send_event(hit, source, workspace);

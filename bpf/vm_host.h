@@ -34,6 +34,9 @@ static __always_inline __u64 bounded(__u64 index, __u64 count)
 
 #define VM_INLINE static __always_inline
 #define VM_BOUND(index, count) bounded(index, count)
+#define VM_HAS(first, last) (probe_settings.opcodes & ((2ULL << (last)) - (1ULL << (first))))
+
+_Static_assert(OP_COUNT <= 64, "each opcode has a bit");
 
 VM_INLINE bool is_kernel_address(__u64 address, enum vm_space space)
 {

@@ -30,8 +30,9 @@ static const struct {
 
 struct cutting {
     struct bytes strings;
-    VECTOR(const struct btf_type *) types; /* the kernel's, from id 1 on */
-    VECTOR(uint32_t) chosen;               /* their ids, in the excerpt's order */
+    struct bytes types;
+    VECTOR(uint32_t) offsets; /* of the kernel's types, from id 1 on */
+    VECTOR(uint32_t) chosen;  /* their ids, in the excerpt's order */
     struct map new_ids;
     struct text new_types;
     struct text new_strings;
@@ -39,7 +40,7 @@ struct cutting {
 
 static void cutting_deinit(struct cutting *cutting)
 {
-    free((void *)cutting->types.items);
+    free(cutting->offsets.items);
     free(cutting->chosen.items);
     map_deinit(&cutting->new_ids);
     text_deinit(&cutting->new_types);
@@ -51,16 +52,22 @@ static uint32_t choose(struct cutting *cutting, uint32_t id)
 {
     const uintptr_t known = (uintptr_t)map_get(&cutting->new_ids, id);
 
-    if (known || !id || id > cutting->types.count)
+    if (known || !id || id > cutting->offsets.count)
         return (uint32_t)known;
     cutting->new_types.failed |=
         !VECTOR_PUSH(&cutting->chosen, id) || !map_put(&cutting->new_ids, id, (void *)cutting->chosen.count);
     return (uint32_t)cutting->chosen.count;
 }
 
+/* The table is known to end in a NUL. */
+static const char *name_at(const struct cutting *cutting, uint32_t offset)
+{
+    return offset < cutting->strings.size ? (const char *)cutting->strings.data + offset : "";
+}
+
 static uint32_t copy_name(struct cutting *cutting, uint32_t offset)
 {
-    const char *name = bytes_string_at(cutting->strings, offset);
+    const char *name = name_at(cutting, offset);
     const size_t new_offset = *name ? cutting->new_strings.chars.count : 0;
 
     if (*name)
@@ -103,39 +110,62 @@ static void copy_type(struct cutting *cutting, const struct btf_type *type)
     }
 }
 
-static struct error *list_types(struct cutting *cutting, struct bytes types)
+/* The names of the structures that we read. */
+struct wanted {
+    struct interner names;
+    bool starts[1 << 12]; /* by start_of(): spares most of the kernel's 12,000 structures a look-up */
+};
+
+static void wanted_deinit(struct wanted *wanted)
 {
-    TRY_ALLOC(VECTOR_RESERVE(&cutting->types, types.size / sizeof(struct btf_type)));
+    interner_deinit(&wanted->names);
+}
+
+static size_t start_of(const char *name)
+{
+    return (size_t)(name[0] & 63) << 6 | (size_t)(name[0] ? name[1] & 63 : 0);
+}
+
+static struct error *list_wanted(const struct btf *own, struct wanted *wanted)
+{
+    for (uint32_t id = 1; id < btf__type_cnt(own); id++) {
+        const struct btf_type *type = btf__type_by_id(own, id);
+        const char *name = btf__name_by_offset(own, type->name_off);
+
+        if (btf_is_struct(type) && *name) {
+            TRY_ALLOC(interner_string(&wanted->names, name));
+            wanted->starts[start_of(name)] = true;
+        }
+    }
+    return NULL;
+}
+
+static bool is_wanted(const struct wanted *wanted, const char *name)
+{
+    return wanted->starts[start_of(name)] &&
+           interner_find(&wanted->names, name, strlen(name), &(uint32_t){0});
+}
+
+/* One pass, which notes where each type is and chooses the namesakes of ours. */
+static struct error *scan_types(struct cutting *cutting, const struct btf *own)
+{
+    SCOPED(wanted) struct wanted wanted = {0};
+    const struct bytes types = cutting->types;
+
+    TRY(list_wanted(own, &wanted));
+    TRY_ALLOC(VECTOR_RESERVE(&cutting->offsets, types.size / sizeof(struct btf_type)));
     for (size_t at = 0; at < types.size;) {
         const struct btf_type *type = (const struct btf_type *)(types.data + at);
 
         if (types.size - at < sizeof(*type) || btf_kind(type) >= ARRAY_SIZE(trailers))
             return error_new("the kernel's BTF has a kind of type that we do not know");
+        cutting->offsets.items[cutting->offsets.count++] = (uint32_t)at;
         at += sizeof(*type) + trailers[btf_kind(type)].fixed +
               (size_t)trailers[btf_kind(type)].each * btf_vlen(type);
         if (at > types.size)
             return error_new("the kernel's BTF is cut short");
-        TRY_ALLOC(VECTOR_PUSH(&cutting->types, type));
-    }
-    return NULL;
-}
-
-static struct error *choose_namesakes(struct cutting *cutting, const struct btf *own)
-{
-    SCOPED(interner) struct interner wanted = {0};
-
-    for (uint32_t id = 1; id < btf__type_cnt(own); id++) {
-        const struct btf_type *type = btf__type_by_id(own, id);
-
-        if (btf_is_struct(type) && type->name_off)
-            TRY_ALLOC(interner_string(&wanted, btf__name_by_offset(own, type->name_off)));
-    }
-    for (uint32_t i = 0; i < cutting->types.count; i++) {
-        const struct btf_type *type = cutting->types.items[i];
-        const char *name = btf_is_struct(type) ? bytes_string_at(cutting->strings, type->name_off) : "";
-
-        if (*name && interner_find(&wanted, name, strlen(name), &(uint32_t){0}))
-            choose(cutting, i + 1);
+        if (btf_is_struct(type) && is_wanted(&wanted, name_at(cutting, type->name_off)))
+            choose(cutting, (uint32_t)cutting->offsets.count);
     }
     return NULL;
 }
@@ -150,15 +180,17 @@ struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struc
     reader = reader_at(kernel, (uint64_t)header.hdr_len + header.str_off);
     cutting.strings = reader_take(&reader, header.str_len);
     reader = reader_at(kernel, (uint64_t)header.hdr_len + header.type_off);
-    if (header.magic != BTF_MAGIC || !cutting.strings.size || reader.position % sizeof(uint32_t))
+    if (header.magic != BTF_MAGIC || !cutting.strings.size ||
+        cutting.strings.data[cutting.strings.size - 1] || reader.position % sizeof(uint32_t))
         return error_new("the kernel's BTF has a header that we do not know");
-    TRY(list_types(&cutting, reader_take(&reader, header.type_len)));
-    TRY(choose_namesakes(&cutting, own));
+    cutting.types = reader_take(&reader, header.type_len);
+    TRY(scan_types(&cutting, own));
 
     /* Copying a type chooses more. */
     text_append_bytes(&cutting.new_strings, "", 1);
     for (size_t i = 0; i < cutting.chosen.count; i++)
-        copy_type(&cutting, cutting.types.items[cutting.chosen.items[i] - 1]);
+        copy_type(&cutting,
+                  (const void *)(cutting.types.data + cutting.offsets.items[cutting.chosen.items[i] - 1]));
 
     const uint32_t types_size = (uint32_t)cutting.new_types.chars.count,
                    strings_size = (uint32_t)cutting.new_strings.chars.count;

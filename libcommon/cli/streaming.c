@@ -169,8 +169,11 @@ struct error *streaming_load(struct streaming *streaming, struct session *sessio
                              const struct stream_options *options, struct capture_request request,
                              struct probe_settings *settings)
 {
-    *settings =
-        (struct probe_settings){.cell_size = options->string_size + 1, .cell_count = plan->string_count};
+    *settings = (struct probe_settings){.has_entries = plan->has_entries,
+                                        .cell_size = options->string_size + 1,
+                                        .cell_count = plan->string_count};
+    VECTOR_FOR_EACH (instruction, &plan->code)
+        settings->opcodes |= 1ULL << instruction->opcode;
     *streaming =
         (struct streaming){.session = session, .plan = plan, .options = *options, .cells = *settings};
     VECTOR_FOR_EACH (site, &plan->attachments) {
