@@ -1,6 +1,7 @@
 #include "capture/watcher.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -8,6 +9,8 @@
 
 #include "base/clock.h"
 #include "capture/sideband.h"
+
+#define RESERVED_DESCRIPTORS 16384L
 
 struct watcher {
     const struct target *target;
@@ -110,6 +113,15 @@ static struct error *wake_on(const struct watcher *watcher, int fd)
     return NULL;
 }
 
+/*
+ * Once a process has threads, each doubling of its descriptor table waits for an RCU grace period. That is
+ * long enough for several programs to come and go unopened, so the table is grown before there are any.
+ */
+static void grow_descriptor_table(int any_fd)
+{
+    close(fcntl(any_fd, F_DUPFD_CLOEXEC, (int)MIN(sysconf(_SC_OPEN_MAX), RESERVED_DESCRIPTORS) - 1));
+}
+
 struct error *watcher_start(const struct target *target, struct module_cache *modules,
                             struct watcher **result)
 {
@@ -128,6 +140,8 @@ struct error *watcher_start(const struct target *target, struct module_cache *mo
     TRY(wake_on(watcher, watcher->doorbell));
     VECTOR_FOR_EACH (fd, sideband_events(watcher->sideband))
         TRY(wake_on(watcher, *fd));
+
+    grow_descriptor_table(watcher->epoll);
 
     const int code = pthread_create(&watcher->thread, NULL, watch, watcher);
     if (code)

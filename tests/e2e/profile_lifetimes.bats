@@ -48,7 +48,7 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
 # bats test_tags=host
 @test "short-lived programs, each deleted at once, are named from their first sample" {
     local i
-    for i in {1..25}; do
+    for i in {1..200}; do
         fixture_as "brief$i" chain
     done
     # shellcheck disable=SC2016
@@ -56,6 +56,13 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
     expect_no_stack '^brief\d+' "__libc_start_call_main;$NAMELESS"
     expect_every burn "$MAIN;$CHAIN"
     expect_whole_stacks
+}
+
+# bats test_tags=host
+@test "the descriptor table is large from the start, since growing it would stall the opening of files" {
+    ulimit -n 4096
+    start_sampling -- sleep 600
+    expect_line "/proc/$TOOL_PID/status" '^FDSize:\s+4096$'
 }
 
 # bats test_tags=host
