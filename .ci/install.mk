@@ -1,7 +1,26 @@
-.PHONY: install
+# NAME_PREFIX goes before each tool's name, because other packages have an offcputime and a trace(8).
+NAME_PREFIX ?=
 
-install: all ## install the tools and the manual under DESTDIR and PREFIX
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
-	for page in $(MAN_PAGES); do \
-	    install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}" "$$page" || exit; \
-	done
+DEB_NAME_PREFIX ?= ws-
+DEB_MAINTAINER  ?= wholestack <root@localhost>
+
+# Debian has no static libraries for what libcurl needs.
+STATIC_LIBS = $(filter-out -lcurl,$(LIBS))
+
+install_files = NAME_PREFIX='$(NAME_PREFIX)' .ci/install-files $(1) '$(DESTDIR)$(PREFIX)' $(PROGRAMS) $(MAN_PAGES)
+
+.PHONY: install uninstall static deb
+
+install: all ## install the tools, the manual and bash completion; takes DESTDIR, PREFIX and NAME_PREFIX
+	@$(call install_files,add)
+
+uninstall: ## remove what `make install` installed with the same settings
+	@$(call install_files,remove)
+
+static: | $(AFTER_DEPS) ## build tools that need no libraries into build/static/bin; they lack HTTP
+	@$(MAKE) --no-print-directory B=$(B)/static CPPFLAGS='$(CPPFLAGS) -DIS_STATIC_BUILD' \
+	    LDFLAGS='$(LDFLAGS) -static-pie -Wl,--strip-debug' LIBS='$(STATIC_LIBS)' all
+
+deb: all ## build a Debian package into build/, with tools named ws-profile and so on
+	@NAME_PREFIX='$(DEB_NAME_PREFIX)' MAINTAINER='$(DEB_MAINTAINER)' \
+	    .ci/build-deb $(VERSION) $(B) $(PROGRAMS) $(MAN_PAGES)

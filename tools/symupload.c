@@ -216,6 +216,9 @@ static struct error *run(struct upload *upload)
     raise_descriptor_limit();
     TRY(open_locator(upload, &locator));
     if (is_url(upload->http.url)) {
+        if (IS_STATIC_BUILD)
+            return error_new("HTTP is left out of this static build; give --to a folder, or use a build that "
+                             "is not static");
         TRY(secrets_read(upload->header_file, upload->token_file, &headers));
         upload->http.headers = text_string(&headers);
         TRY(http_store_open(&upload->http, &store));

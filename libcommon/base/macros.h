@@ -19,3 +19,8 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 {
     return (value + alignment - 1) & ~(alignment - 1);
 }
+
+/* Set by `make static`: there is no libcurl, and dlopen() is unsound on a host with another libc. */
+#ifndef IS_STATIC_BUILD
+#define IS_STATIC_BUILD 0
+#endif

@@ -106,6 +106,8 @@ struct error *resolver_run_in_library(const struct object *object, uint64_t reso
     SCOPED(child) struct child child = {0};
     int ends[2];
 
+    if (IS_STATIC_BUILD)
+        return error_new("this static build cannot load a library to ask its resolver");
     if (pipe2(ends, O_CLOEXEC))
         return error_errno(errno, "cannot make a pipe");
 

@@ -123,6 +123,11 @@ struct object *downloader_fetch(struct downloader *downloader, const struct buil
 
     if (!id->size || downloader->trouble)
         return NULL;
+    if (IS_STATIC_BUILD) {
+        downloader->trouble = "HTTP is left out of this static build; name the debug files with --symbols, "
+                              "or pass --no-debuginfod";
+        return NULL;
+    }
     if (!downloader->client && !connect_library(downloader)) {
         downloader->trouble = "its library is missing; install libdebuginfod1, or pass --no-debuginfod";
         return NULL;
