@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "base/interner.h"
 #include "base/map.h"
+#include "base/reader.h"
+#include "base/text.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -170,7 +172,9 @@ static struct error *scan_types(struct cutting *cutting, const struct btf *own)
     return NULL;
 }
 
-struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struct text *excerpt)
+/* Appends BTF that has each of `kernel`'s structures with a namesake in `own`, and all that they hold by
+ * value. */
+static struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struct text *excerpt)
 {
     SCOPED(cutting) struct cutting cutting = {0};
     struct reader reader = reader_at(kernel, 0);

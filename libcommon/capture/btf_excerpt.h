@@ -9,12 +9,6 @@
 #include <bpf/btf.h>
 
 #include "base/error.h"
-#include "base/reader.h"
-#include "base/text.h"
-
-/* Appends BTF that has each of `kernel`'s structures with a namesake in `own`, and all that they hold by
- * value. */
-struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struct text *excerpt);
 
 /* Writes the running kernel's excerpt to `fd`; or all of its BTF, if that has something new in it. */
 struct error *btf_excerpt_write(const struct btf *own, int fd);

@@ -32,7 +32,8 @@ static enum builtin find_builtin(const char *key)
     return builtin;
 }
 
-const char *event_label(struct event_labels *labels, const char *key)
+/* Returns the value under `key`, valid as long as `labels`; or NULL. */
+static const char *event_label(struct event_labels *labels, const char *key)
 {
     if (!labels->header)
         return label_set_find(labels->set, key);

@@ -23,9 +23,6 @@ bool label_is_builtin(const char *key);
 /* Whether its values are numbers. */
 bool label_is_numeric(const char *key);
 
-/* Returns the value under `key`, valid as long as `labels`; or NULL. */
-const char *event_label(struct event_labels *labels, const char *key);
-
 /* Replaces `list` with the labels under `keys`, where a missing one has the value NULL; or with all, if
  * `keys` is NULL. */
 MUST_USE bool event_labels_list(struct event_labels *labels, const struct key_list *keys,

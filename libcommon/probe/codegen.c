@@ -76,7 +76,9 @@ bool type_is_scalar(const struct type *type)
            type->size <= sizeof(uint64_t) && __builtin_popcountll(type->size) == 1;
 }
 
-struct error *operand_restore(struct codegen *gen, const struct operand *operand, struct saved_value value)
+/* Fetches a value that the function's entry keeps into the operand's register. */
+static struct error *operand_restore(struct codegen *gen, const struct operand *operand,
+                                     struct saved_value value)
 {
     uint32_t slot = 0;
 

@@ -68,9 +68,6 @@ struct error *operand_address(struct codegen *gen, struct operand *operand, cons
 /* Converts a loaded operand to a scalar type. */
 void operand_convert(struct codegen *gen, struct operand *operand, const struct type *type);
 
-/* Fetches a value that the function's entry keeps into the operand's register. */
-struct error *operand_restore(struct codegen *gen, const struct operand *operand, struct saved_value value);
-
 bool type_is_scalar(const struct type *type);
 
 /* Each of these compiles result->node into result->reg. */

@@ -39,7 +39,9 @@ void frame_text_append_name(struct text *text, const struct named_frame *named,
     append_symbol(text, named, &named->physical, style);
 }
 
-void frame_text_append(struct text *text, const struct named_frame *named, const struct frame_style *style)
+/* Appends a line for each inlined function, innermost first, and then one for the physical function. */
+static void frame_text_append(struct text *text, const struct named_frame *named,
+                              const struct frame_style *style)
 {
     for (size_t i = 0; i <= named->inlined_count; i++) {
         text_append(text, style->indent);

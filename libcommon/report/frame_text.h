@@ -22,9 +22,6 @@ struct frame_style {
 void frame_text_append_name(struct text *text, const struct named_frame *named,
                             const struct frame_style *style);
 
-/* Appends a line for each inlined function, innermost first, and then one for the physical function. */
-void frame_text_append(struct text *text, const struct named_frame *named, const struct frame_style *style);
-
 /* Appends those lines for each frame, and one more if the stack is cut short. */
 struct error *frame_text_append_stack(struct text *text, struct symbolizer *symbolizer,
                                       struct stack_part part, const struct frame_style *style);
