@@ -17,7 +17,7 @@ LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(CXX_SOURCES) $(HEADE
                $(patsubst %,$(LINT)/%.tidy,$(C_SOURCES)) \
                $(patsubst %,$(LINT)/%.shellcheck,$(SHELL_SOURCES)) \
                $(patsubst %,$(LINT)/%.mandoc,$(MAN_PAGES)) \
-               $(LINT)/mypy
+               $(LINT)/mypy $(LINT)/includes
 
 # $(call flags_for,SOURCE): how a C file is compiled, as far as a checker or an editor needs to know.
 flags_for = $(if $(filter bpf/%,$(1)),$(BPF_DIALECT) $(BPF_WARNINGS), \
@@ -69,6 +69,9 @@ $(LINT)/%.mandoc: %
 
 $(LINT)/mypy: $(PYTHON_SOURCES)
 	$(call say,MYPY) mypy --strict --no-error-summary --cache-dir $@-cache $^ && touch $@
+
+$(LINT)/includes: .ci/check-includes libcommon/README.md $(wildcard libcommon/*/*.[ch])
+	$(call say,LAYERS) $< && touch $@
 
 format: lint-packages ## reformat all C in place
 	@$(CLANG_FORMAT) -i $(C_SOURCES) $(CXX_SOURCES) $(HEADERS)
