@@ -18,15 +18,7 @@ build_with_each_go = for version in $(1); do \
 test-go-versions: all $(B)/sanitized/bin/go_test $(GO_ALL_VERSIONS:%=$(GO_TOOLCHAINS)/%/bin/go) ## run the Go tests with other releases of Go (needs root and micromamba)
 	@$(call build_with_each_go,$(GO_VERSIONS),go-fixtures)
 	@$(call build_with_each_go,$(GO_ALL_VERSIONS),go-label-fixtures)
-	@export WHOLESTACK_BUILD='$(abspath $(B))'; for version in $(GO_ALL_VERSIONS); do \
-	    echo "# Go $$version"; \
-	    export GO_FIXTURES="$$WHOLESTACK_BUILD/go/fixtures/$$version"; \
-	    bats --tap tests/e2e/labels_go.bats || echo "not ok - labels_go.bats with Go $$version"; \
-	    case ' $(GO_VERSIONS) ' in *" $$version "*) ;; *) continue ;; esac; \
-	    CMOCKA_MESSAGE_OUTPUT=TAP $(B)/sanitized/bin/go_test || echo "not ok - go_test with Go $$version"; \
-	    bats --tap tests/e2e/symbols_go.bats || echo "not ok - symbols_go.bats with Go $$version"; \
-	done | awk '{ print; fflush() } /^ok / { passed++ } /^not ok / { failed++ } \
-	    END { printf "%d passed, %d failed\n", passed, failed; exit !passed || failed }'
+	@$(run_tests) $(GO_VERSIONS:%=go-%) $(GO_ALL_VERSIONS:%=go-labels-%)
 
 $(GO_TOOLCHAINS)/%/bin/go:
 	@command -v micromamba >/dev/null || \

@@ -7,14 +7,7 @@ PYTHONS              := $(abspath $(B))/python
 .PHONY: test-python-versions
 
 test-python-versions: all $(B)/sanitized/bin/python_lines_test $(B)/fixtures/line_tables.py $(patsubst %,$(PYTHONS)/%/bin/python3,$(PYTHON_VERSIONS) $(PYTHON_FREE_THREADED)) ## run the Python tests with other releases of Python (needs root and micromamba)
-	@export WHOLESTACK_BUILD='$(abspath $(B))'; for version in $(PYTHON_VERSIONS) $(PYTHON_FREE_THREADED); do \
-	    echo "# Python $$version"; \
-	    case $$version in *t) tag=free-threaded ;; *) tag=versions ;; esac; \
-	    export PYTHON='$(PYTHONS)'/$$version/bin/python3; \
-	    CMOCKA_MESSAGE_OUTPUT=TAP $(B)/sanitized/bin/python_lines_test || echo "not ok - lines of Python $$version"; \
-	    bats --tap --filter-tags $$tag tests/e2e/python.bats || echo "not ok - python.bats with Python $$version"; \
-	done | awk '{ print; fflush() } /^ok / { passed++ } /^not ok / { failed++ } \
-	    END { printf "%d passed, %d failed\n", passed, failed; exit !passed || failed }'
+	@$(run_tests) $(addprefix python-,$(PYTHON_VERSIONS) $(PYTHON_FREE_THREADED))
 
 $(PYTHONS)/%/bin/python3:
 	@command -v micromamba >/dev/null || \
