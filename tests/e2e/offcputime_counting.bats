@@ -84,9 +84,7 @@ trace_two_owners_of_a_pid() {
 @test "if the tool is stopped meanwhile, that time is lost and not given to the old library" {
     account -- "$FIXTURES/reload" "$TWINS/castor.so" "$TWINS/pollux.so" stop
     expect_at_most castor castor
-    # A stack that BPF had not yet been told to count is sent, and gets the right name.
-    local lost=$(($(counter 'lost, code replaced') / 1000))
-    ((lost > 0 && $(samples pollux) + lost >= $(measured pollux) * 98 / 100))
+    (($(counter 'lost, code replaced') / 1000 >= $(measured pollux) * 90 / 100))
 }
 
 # bats test_tags=host
