@@ -2,22 +2,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "report/destination.h"
 #include "report/interruptible.h"
+
+enum {
+    READER_POLL_MS = 20,
+};
 
 struct output {
     const char *name; /* for messages */
     int fd;           /* the stream's */
     FILE *stream;
-    char *destination; /* NULL if the stream is written in place */
-    int folder;
-    char draft[32];      /* the name in `folder` from which it is renamed */
+    struct destination destination;
+    bool has_draft;      /* else the stream is written in place */
+    char draft[32];      /* its name in the destination's folder */
     bool draft_has_name; /* a file without one leaves nothing behind even if we are killed */
 };
 
@@ -26,64 +29,56 @@ bool output_path_is_stdout(const char *path)
     return !path || !strcmp(path, "-");
 }
 
-/* We usually run as root, so another user's link could aim us at any file. */
-static bool is_trusted(uid_t owner)
+static int open_draft(struct output *output)
 {
-    const char *sudo_user = getenv("SUDO_UID");
+    const struct destination *destination = &output->destination;
+    const struct stat *replaced = destination->file < 0 ? NULL : &destination->status;
 
-    return owner == 0 || owner == geteuid() || (sudo_user && owner == strtoul(sudo_user, NULL, 10));
-}
-
-static int open_draft(struct output *output, const struct stat *replaced)
-{
-    AUTO_FREE char *copy = strdup(output->destination);
-
-    output->folder = copy ? open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (output->folder < 0)
+    if (replaced && faccessat(destination->folder, destination->name, W_OK, AT_EACCESS))
         return -1;
     snprintf(output->draft, sizeof(output->draft), ".draft-%x-%x", getpid(), (uint32_t)clock_now());
 
-    int fd = openat(output->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    int fd = openat(destination->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (fd < 0 && errno == EOPNOTSUPP) {
-        fd = openat(output->folder, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        fd = openat(destination->folder, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
         output->draft_has_name = fd >= 0;
     }
-    if (fd >= 0 && replaced && is_trusted(replaced->st_uid)) {
+    if (fd >= 0 && replaced && destination_trusts(replaced->st_uid)) {
         fchmod(fd, replaced->st_mode & ACCESSPERMS);
         (void)!fchown(fd, replaced->st_uid, replaced->st_gid);
     }
     return fd;
 }
 
-/* Behind one of these may be a log that the shell has opened, which is not ours to replace. */
-static bool names_a_descriptor(const char *path)
+/* By its descriptor, since the name may be another file's by now. */
+static int open_in_place(const struct destination *destination, int interrupt)
 {
-    return !strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/proc/", 6);
+    /* A blocking open would wait for a FIFO's reader with the signals blocked. */
+    const bool is_fifo = S_ISFIFO(destination->status.st_mode);
+    char link[32];
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", destination->file);
+    do {
+        const int fd = open(link, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | (is_fifo ? O_NONBLOCK : 0));
+
+        if (fd >= 0 || !is_fifo || errno != ENXIO)
+            return fd;
+    } while (poll(&(struct pollfd){.fd = interrupt, .events = POLLIN}, 1, READER_POLL_MS) <= 0);
+    errno = EINTR;
+    return -1;
 }
 
-static struct error *open_file(struct output *output, const char *path)
+static struct error *open_file(struct output *output, const char *path, int interrupt)
 {
-    struct stat status;
-    int fd;
+    const struct destination *destination = &output->destination;
 
-    if (!lstat(path, &status) && S_ISLNK(status.st_mode) && !is_trusted(status.st_uid))
-        return error_new("%s is a link that belongs to another user; remove it, or choose another -o", path);
-
-    const bool exists = !stat(path, &status);
-    if (!exists && (errno != ENOENT || !*path_base_name(path))) {
-        fd = -1;
-    } else if (exists && (!S_ISREG(status.st_mode) || names_a_descriptor(path))) {
-        fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
-    } else {
-        output->destination = exists ? realpath(path, NULL) : strdup(path);
-        fd = output->destination && (!exists || !faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
-                 ? open_draft(output, exists ? &status : NULL)
-                 : -1;
-    }
-    if (fd < 0)
-        return error_advise(error_errno(errno, "cannot write %s", path), "choose another -o");
-    output->fd = fd;
-    return NULL;
+    TRY(destination_find(&output->destination, path));
+    /* Behind a descriptor may be a log that the shell has opened, which is not ours to replace. */
+    output->has_draft =
+        destination->file < 0 || (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
+    output->fd = output->has_draft ? open_draft(output) : open_in_place(destination, interrupt);
+    return output->fd < 0 ? error_advise(error_errno(errno, "cannot write %s", path), "choose another -o")
+                          : NULL;
 }
 
 struct error *output_open(const char *path, int interrupt, struct output **result)
@@ -91,10 +86,11 @@ struct error *output_open(const char *path, int interrupt, struct output **resul
     AUTO(output) struct output *output = malloc(sizeof(*output));
 
     TRY_ALLOC(output);
-    *output = (struct output){.name = "the report", .fd = STDOUT_FILENO, .folder = -1};
+    *output =
+        (struct output){.name = "the report", .fd = STDOUT_FILENO, .destination = {.folder = -1, .file = -1}};
     if (!output_path_is_stdout(path)) {
         output->name = path;
-        TRY(open_file(output, path));
+        TRY(open_file(output, path, interrupt));
     }
     output->stream = interruptible_open(output->fd, interrupt);
     if (!output->stream) {
@@ -112,9 +108,8 @@ void output_free(struct output *output)
     if (output->stream)
         fclose(output->stream);
     if (output->draft_has_name)
-        unlinkat(output->folder, output->draft, 0);
-    close_if_open(&output->folder);
-    free(output->destination);
+        unlinkat(output->destination.folder, output->draft, 0);
+    destination_deinit(&output->destination);
     free(output);
 }
 
@@ -140,20 +135,20 @@ struct error *output_flush(struct output *output)
 
 static bool publish(struct output *output)
 {
+    const int folder = output->destination.folder;
     char link[64];
 
     snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
-    if (!output->draft_has_name && linkat(AT_FDCWD, link, output->folder, output->draft, AT_SYMLINK_FOLLOW))
+    if (!output->draft_has_name && linkat(AT_FDCWD, link, folder, output->draft, AT_SYMLINK_FOLLOW))
         return false;
-    output->draft_has_name =
-        renameat(output->folder, output->draft, output->folder, path_base_name(output->destination));
+    output->draft_has_name = renameat(folder, output->draft, folder, output->destination.name);
     return !output->draft_has_name;
 }
 
 struct error *output_commit(struct output *output)
 {
     TRY(output_flush(output));
-    if ((output->destination && !publish(output)) || fclose(TAKE(output->stream)))
+    if ((output->has_draft && !publish(output)) || fclose(TAKE(output->stream)))
         return error_errno(errno, "cannot write %s", output->name);
     return NULL;
 }

@@ -1,0 +1,145 @@
+#include "report/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+enum {
+    MAX_LINKS = 40, /* the kernel's limit */
+};
+
+bool destination_trusts(uid_t owner)
+{
+    const char *sudo_user = getenv("SUDO_UID");
+
+    return owner == 0 || owner == geteuid() || (sudo_user && owner == strtoul(sudo_user, NULL, 10));
+}
+
+static bool is_in_procfs(int fd)
+{
+    struct statfs file_system;
+
+    return !fstatfs(fd, &file_system) && file_system.f_type == PROC_SUPER_MAGIC;
+}
+
+static bool open_name(struct destination *destination, int flags)
+{
+    close_if_open(&destination->file);
+    destination->file = openat(destination->folder, destination->name, O_PATH | O_CLOEXEC | flags);
+    return destination->file >= 0 && !fstat(destination->file, &destination->status);
+}
+
+static void enter(struct destination *destination, int folder)
+{
+    close_if_open(&destination->folder);
+    destination->folder = folder;
+}
+
+/* Moves the first name of `rest` to the destination. A slash at the end stands for "/.". */
+static bool take_name(struct destination *destination, char *rest)
+{
+    const char *name = rest + strspn(rest, "/");
+    const size_t length = strcspn(name, "/");
+
+    if (length > NAME_MAX) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    snprintf(destination->name, sizeof(destination->name), "%.*s", (int)length ?: 1, length ? name : ".");
+    memmove(rest, name + length, strlen(name + length) + 1);
+    return true;
+}
+
+/* Puts `path` before what is left to walk. */
+static bool divert(struct destination *destination, const char *path, char rest[PATH_MAX])
+{
+    char joined[PATH_MAX];
+
+    if (!*path || snprintf(joined, sizeof(joined), "%s%s", path, rest) >= PATH_MAX) {
+        errno = *path ? ENAMETOOLONG : ENOENT;
+        return false;
+    }
+    memcpy(rest, joined, strlen(joined) + 1);
+    if (path[0] == '/' || destination->folder < 0)
+        enter(destination, open(path[0] == '/' ? "/" : ".", O_PATH | O_CLOEXEC));
+    return destination->folder >= 0;
+}
+
+/* Its owner would get the report, or could keep us waiting. The kernel's fs.protected_fifos has this rule. */
+static bool is_planted_fifo(const struct destination *destination)
+{
+    struct stat folder;
+
+    return S_ISFIFO(destination->status.st_mode) && !destination_trusts(destination->status.st_uid) &&
+           !fstat(destination->folder, &folder) && folder.st_mode & S_IWOTH &&
+           folder.st_uid != destination->status.st_uid;
+}
+
+static struct error *refuse(const struct destination *destination, const char *path, const char *what)
+{
+    return error_new("cannot write %s: %s is %s; remove it, or choose another -o", path, destination->name,
+                     what);
+}
+
+static struct error *cannot_reach(const char *path, int code)
+{
+    return error_advise(error_errno(code, "cannot write %s", path), "choose another -o");
+}
+
+static struct error *follow(struct destination *destination, const char *path, bool is_abroad,
+                            char rest[PATH_MAX])
+{
+    char target[PATH_MAX + 1] = "";
+
+    if (is_abroad)
+        return refuse(destination, path, "a link among another process's files");
+    if (!destination_trusts(destination->status.st_uid))
+        return refuse(destination, path, "a link that belongs to another user");
+    if (readlinkat(destination->file, "", target, PATH_MAX) < 0 || !divert(destination, target, rest))
+        return cannot_reach(path, errno);
+    return NULL;
+}
+
+struct error *destination_find(struct destination *destination, const char *path)
+{
+    char rest[PATH_MAX] = "";
+    bool is_abroad = false;
+
+    *destination = (struct destination){.folder = -1, .file = -1};
+    if (!divert(destination, path, rest))
+        return cannot_reach(path, errno);
+    for (int links = 0; links <= MAX_LINKS;) {
+        if (!take_name(destination, rest))
+            return cannot_reach(path, errno);
+        if (!open_name(destination, O_NOFOLLOW))
+            return errno == ENOENT && !*rest ? NULL : cannot_reach(path, errno);
+
+        /* The kernel makes these, and their text need not be a path. */
+        const bool is_magic = S_ISLNK(destination->status.st_mode) && is_in_procfs(destination->file);
+        if (is_magic && !open_name(destination, 0))
+            return cannot_reach(path, errno);
+        is_abroad |= is_magic && !is_in_procfs(destination->file);
+
+        if (S_ISLNK(destination->status.st_mode)) {
+            TRY(follow(destination, path, is_abroad, rest));
+            links++;
+        } else if (*rest) {
+            enter(destination, take_fd(&destination->file));
+        } else {
+            destination->is_descriptor = is_in_procfs(destination->folder);
+            return is_planted_fifo(destination)
+                       ? refuse(destination, path, "a FIFO that belongs to another user")
+                       : NULL;
+        }
+    }
+    return cannot_reach(path, ELOOP);
+}
+
+void destination_deinit(struct destination *destination)
+{
+    close_if_open(&destination->folder);
+    close_if_open(&destination->file);
+}

@@ -1,0 +1,28 @@
+/*
+ * Follows the path of an output file without being led astray.
+ *
+ * We usually run as root, often in a folder that others can write to, and a link of theirs could aim us at
+ * any file. So the path is walked one name at a time, each name is opened once, and a link is followed only
+ * if it is root's, ours, or that of the user who ran sudo. Beyond /proc/PID/root and its like none is: the
+ * root of a container is not ours.
+ */
+#pragma once
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+struct destination {
+    int folder; /* both are O_PATH */
+    int file;   /* -1 if there is none yet */
+    char name[NAME_MAX + 1];
+    struct stat status; /* of the file */
+    bool is_descriptor; /* as /dev/stdout is; then `name` in `folder` is only a link to it */
+};
+
+/* The last name need not exist. Call destination_deinit() whatever the result. */
+struct error *destination_find(struct destination *destination, const char *path);
+void destination_deinit(struct destination *destination);
+
+bool destination_trusts(uid_t owner);
