@@ -9,6 +9,9 @@
 /* The kernel takes an address that is not mapped for part of the next mapping up, at a "negative" offset. */
 #define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)
 
+/* A program is given no higher address unless it asks for one. */
+#define LARGEST_ADDRESS (UINT64_C(1) << 48)
+
 struct chain_decoder {
     int stack_map;
     struct interner ids;
@@ -78,9 +81,20 @@ static struct error *decode_frame(struct chain_decoder *decoder, const struct ch
 }
 
 /* In code without frame pointers the walk follows whatever is in the register, for a step or two. */
-static bool is_debris(const struct frame *frame, size_t depth, const struct chain_request *request)
+static bool is_debris(const struct frame *frame, size_t depth)
 {
-    return frame->kind == FRAME_UNKNOWN && (request->space || depth == 1 || frame->offset < ARCH_PAGE_SIZE);
+    return frame->kind == FRAME_UNKNOWN && (depth == 1 || frame->offset < ARCH_PAGE_SIZE);
+}
+
+/* Such a walk can also read the program's data, which is not to be shown. Returns how many frames precede
+ * any. */
+static size_t count_before_data(const struct frame *frames, size_t count, const struct chain_request *request)
+{
+    for (size_t depth = 1; depth < count; depth++)
+        if (frames[depth].kind == FRAME_UNKNOWN &&
+            (request->space || frames[depth].offset >= LARGEST_ADDRESS))
+            return depth;
+    return count;
 }
 
 static void insert_caller(struct frame_chain *chain)
@@ -110,13 +124,22 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     TRY_ALLOC(VECTOR_RESERVE(frames, frames->count + count));
     for (size_t depth = 0; depth < count; depth++)
         TRY(decode_frame(decoder, request, &chain, depth, &frames->items[frames->count + depth]));
-    while (count > 1 && is_debris(&frames->items[frames->count + count - 1], count - 1, request))
+
+    const struct frame *walked = &frames->items[frames->count];
+    const size_t shown = count_before_data(walked, count, request);
+    bool hides_code = false;
+
+    for (size_t depth = shown; depth < count; depth++)
+        hides_code |= walked[depth].kind != FRAME_UNKNOWN;
+    for (count = shown; count > 1 && is_debris(&walked[count - 1], count - 1);)
         count--;
     frames->count += count;
 
     /* The kernel does not say why its walk ended. One that took no step at all has surely not reached the
      * root. */
-    stack->user_end = was_cut ? STACK_CHAIN_LIMIT : count < 2 ? STACK_NO_FRAME_POINTERS : STACK_WHOLE;
+    stack->user_end = was_cut                   ? STACK_CHAIN_LIMIT
+                      : count < 2 || hides_code ? STACK_NO_FRAME_POINTERS
+                                                : STACK_WHOLE;
     if (was_cut && request->max_frames < MAX_CHAIN_FRAMES)
         stack->user_end = STACK_DEPTH_LIMIT;
     return NULL;

@@ -236,6 +236,14 @@ struct error *unwind(struct rule_book *book, const struct unwind_request *reques
 
     move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
     for (uint32_t depth = 0; depth < request->max_frames; depth++) {
+        /* What a rule has found may be any word of the stack, and so a secret, unless it leads to code. */
+        if (depth && !cursor.is_mapped) {
+            if (request->steps)
+                TRY_ALLOC(VECTOR_PUSH(request->steps, (struct walk_step){.rule.base = WALK_IMPOSSIBLE}));
+            *end = STACK_NO_MAPPING;
+            return NULL;
+        }
+
         const struct site *site = rule_book_site(book, &cursor.frame);
 
         if (site->is_planted)
