@@ -1,26 +1,15 @@
 #include "capture/loader.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "capture/btf_excerpt.h"
-
-static bool has_capability(unsigned int capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-    return !syscall(SYS_capget, &header, sets) &&
-           (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
-}
+#include "capture/privileges.h"
 
 struct error *loader_check_host(void)
 {
-    if (!has_capability(CAP_SYS_ADMIN) && !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
-        return error_new("not permitted to trace without CAP_BPF and CAP_PERFMON; run it as root, with sudo");
+    TRY(privileges_check_tracing());
     if (access("/sys/kernel/btf/vmlinux", R_OK))
         return error_new("the kernel's type information (BTF) is not at /sys/kernel/btf/vmlinux; "
                          "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");

@@ -34,7 +34,8 @@ struct error *perf_events_open(const struct perf_event_attr *attributes, int onl
             events->items[events->count++] = fd;
         else if (errno == EACCES || errno == EPERM)
             return error_advise(error_errno(errno, "cannot open a perf event to %s", purpose),
-                                "run it with sudo, or see kernel.perf_event_paranoid");
+                                "with kernel.perf_event_paranoid above 2 it takes CAP_SYS_ADMIN: run it with "
+                                "sudo, or lower that");
         else if (errno != ENODEV) /* offline */
             return error_errno(errno, "cannot open a perf event to %s on CPU %d", purpose, cpu);
     }

@@ -76,7 +76,7 @@ static const char *cure_for(const struct attachment *site, int code)
         return "this kernel has no kprobes, and will not give fentry for it; use a tracepoint, or sys_NAME "
                "for a system call";
     if (code == EPERM || code == EACCES)
-        return "run it as root, with sudo";
+        return "this kernel may want CAP_SYS_ADMIN for it: run it as root, with sudo";
     if (site->kind == ATTACH_UPROBE)
         return code == KERNEL_ENOTSUPP ? "the kernel cannot step that instruction; try the next, with +OFFSET"
                                        : "the kernel may lack uprobes, or the file system support for them";

@@ -63,7 +63,7 @@ struct error *sideband_open(struct sideband **result)
 
         if (ring == MAP_FAILED)
             return error_advise(error_errno(errno, "cannot map a perf buffer"),
-                                "raise kernel.perf_event_mlock_kb");
+                                "give it CAP_IPC_LOCK, or raise `ulimit -l` or kernel.perf_event_mlock_kb");
         sideband->rings.items[sideband->rings.count++] = ring;
     }
     *result = TAKE(sideband);

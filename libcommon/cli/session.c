@@ -1,10 +1,13 @@
 #include "cli/session.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "capture/privileges.h"
 #include "cli/label_use.h"
 #include "cli/signals.h"
 #include "cli/symbol_files.h"
@@ -30,6 +33,14 @@ static struct error *open_output(struct session *session)
                        session->signals, &session->output);
 }
 
+/* Or what we open next would get the number of a closed stderr, and our messages with it. */
+static void reserve_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)!open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 static struct error *session_open(struct session *session, const struct options *options)
 {
     const bool report_is_piped = output_path_is_stdout(options->output_path) && !isatty(STDOUT_FILENO);
@@ -43,11 +54,14 @@ static struct error *session_open(struct session *session, const struct options 
                     .counts_time = options->style.counts_time,
                     .is_raw = options->naming.raw},
     };
+    reserve_standard_descriptors();
     libbpf_set_print(options->shows_libbpf_log ? print_libbpf_log : NULL);
     /* A command has the terminal to itself. */
     session->shows_status = session->console.is_terminal && !options->target.command;
     if (options->target.command)
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
+    /* A core file would hold the targets' stacks. RLIMIT_CORE does not stop one that goes to a pipe. */
+    prctl(PR_SET_DUMPABLE, 0);
     TRY(signals_open(session->command, &session->signals));
     TRY(open_output(session));
     TRY(loading_init(&session->loading));
@@ -200,6 +214,15 @@ struct error *session_stop(struct session *session)
     return session_read_counters(session);
 }
 
+static void warn_of_missing_privileges(struct session *session)
+{
+    SCOPED(text) struct text lines = {0};
+
+    if (session->summary.ends[STACK_NO_MAPPING] || session->summary.ends[STACK_FILE_GONE])
+        privileges_describe_reach(&lines);
+    console_warn(&session->console, text_string(&lines));
+}
+
 struct error *session_finish(struct session *session)
 {
     const struct options *options = session->options;
@@ -210,6 +233,7 @@ struct error *session_finish(struct session *session)
     TRY(output_commit(session->output));
     save_symbols(session);
     symbol_files_warn(session->locator, true, &session->console);
+    warn_of_missing_privileges(session);
     if (options->verbose)
         summary_itemize(&session->summary, options->tool, &details);
     fputs(text_string(&details), stderr);

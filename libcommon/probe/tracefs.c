@@ -7,15 +7,28 @@
 #include "base/file.h"
 #include "base/mount.h"
 
+static bool is_readable(int tracefs)
+{
+    return tracefs >= 0 && !faccessat(tracefs, "available_events", R_OK, AT_EACCESS);
+}
+
 struct error *tracefs_open(int *tracefs)
 {
     AUTO_CLOSE int mounted = open("/sys/kernel/tracing", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    *tracefs = mounted >= 0 && !faccessat(mounted, "events", X_OK, AT_EACCESS) ? take_fd(&mounted)
-                                                                               : mount_detached("tracefs");
-    if (*tracefs < 0)
-        return error_advise(error_errno(errno, "cannot read the list of tracepoints in tracefs"),
-                            "run it as root, with sudo");
+    if (is_readable(mounted)) {
+        *tracefs = take_fd(&mounted);
+        return NULL;
+    }
+
+    const bool is_forbidden = errno == EACCES;
+    AUTO_CLOSE int ours = mount_detached("tracefs");
+    if (!is_readable(ours))
+        return error_advise(
+            error_errno(errno, "cannot read the list of tracepoints in tracefs"),
+            "it takes CAP_DAC_READ_SEARCH%s: run it as root, with sudo",
+            is_forbidden || ours >= 0 ? "" : ", and CAP_SYS_ADMIN unless /sys/kernel/tracing is mounted");
+    *tracefs = take_fd(&ours);
     return NULL;
 }
 

@@ -1,0 +1,45 @@
+#include "capture/privileges.h"
+
+#include <sys/syscall.h>
+
+bool privileges_have(unsigned int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+    return !syscall(SYS_capget, &header, sets) &&
+           (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+struct error *privileges_check_tracing(void)
+{
+    const bool has_bpf = privileges_have(CAP_BPF), has_perfmon = privileges_have(CAP_PERFMON);
+
+    if ((has_bpf && has_perfmon) || privileges_have(CAP_SYS_ADMIN))
+        return NULL;
+    return error_new("not permitted to trace without %s; run it as root, with sudo",
+                     has_bpf       ? "CAP_PERFMON"
+                     : has_perfmon ? "CAP_BPF"
+                                   : "CAP_BPF and CAP_PERFMON");
+}
+
+void privileges_describe_reach(struct text *lines)
+{
+    const struct {
+        const char *name;
+        bool is_held;
+    } needs[] = {
+        {"CAP_SYS_PTRACE", privileges_have(CAP_SYS_PTRACE)},
+        {"CAP_DAC_READ_SEARCH", privileges_have(CAP_DAC_READ_SEARCH) || privileges_have(CAP_DAC_OVERRIDE)},
+        {"CAP_CHECKPOINT_RESTORE", privileges_have(CAP_CHECKPOINT_RESTORE) || privileges_have(CAP_SYS_ADMIN)},
+    };
+    size_t missing = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+        if (!needs[i].is_held)
+            text_printf(lines, "%s%s",
+                        missing++ ? ", " : "some mappings or files could not be read, maybe for lack of ",
+                        needs[i].name);
+    if (missing)
+        text_append(lines, "; run it as root, with sudo\n");
+}

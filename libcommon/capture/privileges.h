@@ -1,0 +1,21 @@
+/*
+ * Which capabilities this process has, and what to say about those that it lacks.
+ *
+ * Only CAP_BPF and CAP_PERFMON are asked for beforehand. Whether others are needed depends on the kernel and
+ * on the target, so they are named once something has been refused.
+ */
+#pragma once
+
+#include <linux/capability.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+bool privileges_have(unsigned int capability);
+
+/* Fails, naming what is missing, unless we may load BPF that traces. */
+struct error *privileges_check_tracing(void);
+
+/* Appends a line that names what we lack for reading any process's mappings and files, if we lack anything.
+ */
+void privileges_describe_reach(struct text *lines);
