@@ -22,7 +22,7 @@ LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(CXX_SOURCES) $(HEADE
 # $(call flags_for,SOURCE): how a C file is compiled, as far as a checker or an editor needs to know.
 flags_for = $(if $(filter bpf/%,$(1)),$(BPF_DIALECT) $(BPF_WARNINGS), \
             $(if $(filter tests/fixtures/%,$(1)),$(FIXTURE_LINT_FLAGS), \
-            $(C_DIALECT) $(WARNINGS) $(if $(filter tests/unit/%,$(1)),$(UNIT_DEFINES))))
+            $(C_DIALECT) $(WARNINGS) $(if $(filter tests/unit/% tests/fuzz/%,$(1)),$(UNIT_DEFINES))))
 FIXTURE_LINT_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unknown-attributes -Itests/fixtures \
                       -DPLUGIN_FUNCTION=plugin -DPLUGIN_FRAME_SIZE=200 -DWORK=work
 

@@ -11,7 +11,8 @@ UNIT_SUPPORT := $(filter-out $(UNIT_TESTS),$(wildcard tests/unit/*.c))
 unit-programs: $(UNIT_TESTS:tests/unit/%.c=$(SANITIZED)/bin/%) fixtures
 
 $(SANITIZED)/bin/%: $(SANITIZED)/tests/unit/%.o $(UNIT_SUPPORT:%.c=$(SANITIZED)/%.o) $(SANITIZED)/libcommon.a
-	$(call say,LINK) $(CC) $(SANITIZE) $(LDFLAGS) -o $@ $^ -Wl,--as-needed -lcmocka $(LIBS) $(LDLIBS)
+	$(call say,LINK) $(CC) $(SANITIZE) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	    -Wl,--as-needed -lcmocka $(LIBS) $(LDLIBS)
 
 $(SANITIZED)/libcommon.a: $(LIB_SOURCES:%.c=$(SANITIZED)/%.o)
 	$(call say,AR) rm -f $@ && $(AR) rcs $@ $^

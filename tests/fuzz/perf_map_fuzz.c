@@ -1,0 +1,30 @@
+/* A JIT compiler's perf map. Where the reads of a growing file fall must not matter. */
+#include "languages/perf_map.h"
+#include "targets.h"
+
+enum {
+    READ_SIZE = 7,
+};
+
+bool fuzz_perf_map(struct bytes input)
+{
+    SCOPED(perf_map) struct perf_map whole = {0}, pieced = {0};
+    AUTO_FREE char *text = string_from(input);
+    size_t used, position = 0;
+
+    require_ok(perf_map_add(&whole, input, &used));
+    for (size_t end = 0, more; end < input.size; position += more) {
+        end = MIN(end + READ_SIZE, input.size);
+        require_ok(perf_map_add(&pieced, (struct bytes){input.data + position, end - position}, &more));
+    }
+    REQUIRE(position == used && pieced.entry_count == whole.entry_count);
+    for (const char *line = text; line; line = strchr(line + 1, '\n')) {
+        const uint64_t start = strtoull(line, NULL, 16);
+
+        for (uint64_t address = start - 1; address != start + 2; address++)
+            REQUIRE(!strcmp(perf_map_find(&whole, address) ?: "", perf_map_find(&pieced, address) ?: ""));
+        if (!*line)
+            break;
+    }
+    return whole.entry_count;
+}

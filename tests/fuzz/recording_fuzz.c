@@ -1,0 +1,136 @@
+/* Folded text and pprof, read back as symbolize does it, and written in every format. */
+#include "base/file.h"
+#include "base/gzip.h"
+#include "recording/folded_reader.h"
+#include "recording/frame_filter.h"
+#include "recording/pprof_reader.h"
+#include "report/writer.h"
+#include "targets.h"
+
+struct replay {
+    struct locator *locator;
+    struct symbolizer *symbolizer;
+    struct tally *tally;
+    struct recording recording;
+    struct summary summary;
+};
+
+static struct error *on_stack(void *context, const struct label_set *set, const struct stack *stack,
+                              const struct weight *weight)
+{
+    struct replay *replay = context;
+    enum tally_outcome outcome;
+
+    if (weight->value > INT64_MAX - replay->summary.seen)
+        return error_new("too much");
+    replay->summary.seen += weight->value;
+    return tally_add(replay->tally, &(struct event_labels){.set = set}, stack, weight, &outcome);
+}
+
+static void replay_init(struct replay *replay)
+{
+    const struct naming_options naming = {
+        .raw = RAW_IF_NAMELESS, .inlines = true, .lines = true, .demangle = true};
+
+    *replay = (struct replay){.recording = {.on_stack = on_stack, .context = replay, .keeps_lines = true}};
+    require_ok(locator_new(&(struct locator_options){0}, &replay->locator));
+    require_ok(symbolizer_new(replay->locator, (struct kernel_namer){0}, naming, &replay->symbolizer));
+    require_ok(tally_new(&(struct tally_options){.max_rows = SIZE_MAX, .keeps_all_values = true},
+                         replay->symbolizer, &replay->tally));
+}
+
+static void replay_deinit(struct replay *replay)
+{
+    summary_deinit(&replay->summary);
+    tally_free(replay->tally);
+    symbolizer_free(replay->symbolizer);
+    locator_free(replay->locator);
+    recording_deinit(&replay->recording);
+}
+
+static void write_report(const struct report *report, const struct writer *writer)
+{
+    AUTO_FREE char *output = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&output, &size);
+
+    REQUIRE(stream);
+    require_ok(writer->write(report, stream));
+    REQUIRE(!fclose(stream));
+    if (!writer->is_binary)
+        require_printable(output, size);
+}
+
+static bool write_reports(struct replay *replay)
+{
+    const struct measure *measure = &replay->recording.measure;
+    const struct report report = {
+        .tally = replay->tally,
+        .symbolizer = replay->symbolizer,
+        .summary = &replay->summary,
+        .tool = "symbolize",
+        .period = measure->period,
+        .style = {.frames = {.indent = " ", .module = true},
+                  .count_indent = " ",
+                  .counts_time = measure->counts_time},
+        .start = measure->start,
+        .end = measure->start + measure->duration,
+    };
+
+    if (!tally_row_count(replay->tally))
+        return false;
+    replay->summary.unit = measure->unit ?: "samples";
+    replay->summary.counts_time = measure->counts_time;
+    require_ok(summary_add_tally(&replay->summary, replay->symbolizer, replay->tally));
+    write_report(&report, &text_writer);
+    write_report(&report, &folded_writer);
+    write_report(&report, &json_writer);
+    write_report(&report, &pprof_writer);
+    return true;
+}
+
+static void read_lines(struct replay *replay, struct bytes text, enum root_labels roots, bool as_whole)
+{
+    AUTO_VECTOR struct frame_numbers frames = {0};
+    SCOPED(text) struct text filtered = {0};
+
+    require_ok(filter_line(text, &replay->recording, replay->symbolizer, &filtered, &frames));
+    while (text.size) {
+        const struct folded_line line = folded_line_parse(folded_next_line(&text));
+
+        if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL)
+            error_free(folded_line_read(&line, roots, as_whole, &replay->recording));
+    }
+}
+
+bool fuzz_folded(struct bytes input)
+{
+    SCOPED(replay) struct replay replay;
+
+    replay_init(&replay);
+    for (struct reader reader = reader_at(input, 0); reader_left(&reader);) {
+        const uint8_t *start = input.data + reader.position, *end = memchr(start, '\n', reader_left(&reader));
+
+        /* The size stands in for the options. */
+        read_lines(&replay, reader_take(&reader, end ? (size_t)(end - start) + 1 : reader_left(&reader)),
+                   input.size & 1 ? LABELS_LEAVE_STACK : LABELS_STAY_FRAMES, input.size & 2);
+    }
+    return write_reports(&replay);
+}
+
+/* The input is packed here, since no mutation of a packed one would get past its checksum. */
+bool fuzz_pprof(struct bytes input)
+{
+    SCOPED(replay) struct replay replay;
+    AUTO_FREE char *packed = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&packed, &size);
+
+    replay_init(&replay);
+    REQUIRE(stream);
+    require_ok(gzip_write(input, stream));
+    REQUIRE(!fclose(stream));
+    error_free(pprof_read(input, &replay.recording));
+    error_free(pprof_read((struct bytes){(const uint8_t *)packed, size}, &replay.recording));
+    return write_reports(&replay);
+}
