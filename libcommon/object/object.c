@@ -122,7 +122,7 @@ void object_free(struct object *object)
 {
     if (!object)
         return;
-    dwarf_end(object->dwarf);
+
     elf_end(object->elf);
     if (object->unpacked)
         arena_deinit(object->unpacked);

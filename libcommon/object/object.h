@@ -32,8 +32,6 @@ struct object {
     VECTOR(GElf_Phdr) segments;
     struct build_id build_id;
     struct arena *unpacked; /* sections that libelf could not decompress */
-    Dwarf *dwarf;           /* see object_dwarf() */
-    bool tried_dwarf;
 };
 
 /* Takes over `fd`, whether it succeeds or not. */
@@ -95,9 +93,3 @@ struct bytes object_note(const struct object *object, const char *owner, uint32_
 
 /* Finds an entry of the dynamic segment. */
 bool object_dynamic_entry(const struct object *object, int64_t tag, uint64_t *value);
-
-/*
- * Returns the file's DWARF, or NULL. The first call reads and decompresses all of it. No dwz alternate is
- * attached, so names and types that were moved to one are missing: symbols/dwarf_file.h has those.
- */
-Dwarf *object_dwarf(struct object *object);

@@ -104,15 +104,3 @@ Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts)
         gelf_update_shdr(entry->section, &entry->header);
     return dwarf;
 }
-
-Dwarf *object_dwarf(struct object *object)
-{
-    static const char *const parts[] = {"info",     "types", "abbrev",   "aranges",     "addr",
-                                        "line",     "str",   "line_str", "str_offsets", "ranges",
-                                        "rnglists", "loc",   "loclists", "frame",       NULL};
-
-    if (!object->tried_dwarf)
-        object->dwarf = object_dwarf_begin(object, parts);
-    object->tried_dwarf = true;
-    return object->dwarf;
-}

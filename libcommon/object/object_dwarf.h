@@ -1,4 +1,4 @@
-/* An object's DWARF, for callers that want less than object_dwarf() reads. */
+/* An object's DWARF, as much of it as the caller wants. symbols/dwarf_file.h adds what dwz has moved away. */
 #pragma once
 
 #include "object/object.h"

@@ -27,15 +27,17 @@ static struct place constant(uint64_t number)
     return (struct place){.kind = PLACE_VALUE, .constant = (int64_t)number};
 }
 
-static struct place frame_address_at(const struct object *program, Dwarf *dwarf, uint64_t elf_address)
+static struct place frame_address_at(const struct object *program, const struct object *debug_file,
+                                     uint64_t elf_address)
 {
     SCOPED(arena) struct arena arena = {0};
-    Dwarf_CFI *eh_frame = dwarf_getcfi_elf(program->elf);
-    const struct rule *rule =
-        cfi_rule(eh_frame, elf_address, &arena) ?: cfi_rule(dwarf_getcfi(dwarf), elf_address, &arena);
+    SCOPED(cfi) struct cfi eh_frame = cfi_from_eh_frame(program), debug_frame = {0};
+    const struct rule *rule = cfi_rule(&eh_frame, elf_address, &arena);
 
-    if (eh_frame)
-        dwarf_cfi_end(eh_frame);
+    if (!rule) {
+        debug_frame = cfi_from_debug_frame(debug_file);
+        rule = cfi_rule(&debug_frame, elf_address, &arena);
+    }
     if (!rule || rule->cfa.base >= REGISTER_COUNT || rule->cfa.load)
         return place_nowhere("it is on the stack, and the unwind tables do not say where the frame is");
     return in_register(rule->cfa.base, (uint64_t)rule->cfa.offset);
@@ -49,8 +51,8 @@ static uint64_t entry_of(Dwarf_Die *function)
     return !dwarf_entrypc(function, &start) || dwarf_ranges(function, 0, &base, &start, &end) > 0 ? start : 0;
 }
 
-struct dwarf_spot dwarf_spot_at(const struct object *program, Dwarf *dwarf, Dwarf_Die function,
-                                uint64_t elf_address)
+struct dwarf_spot dwarf_spot_at(const struct object *program, const struct object *debug_file,
+                                Dwarf_Die function, uint64_t elf_address)
 {
     const uint64_t entry = entry_of(&function);
     struct dwarf_spot spot = {
@@ -64,12 +66,12 @@ struct dwarf_spot dwarf_spot_at(const struct object *program, Dwarf *dwarf, Dwar
 
     if (spot.is_entry)
         return spot;
-    spot.frame_address = frame_address_at(program, dwarf, elf_address);
+    spot.frame_address = frame_address_at(program, debug_file, elf_address);
     if (dwarf_entry_breakpoints(&function, &bodies) < 1)
         return spot;
 
     /* Where the body starts at once, a frame may yet be made on some paths only. */
-    const struct place settled = frame_address_at(program, dwarf, bodies[0]);
+    const struct place settled = frame_address_at(program, debug_file, bodies[0]);
     spot.has_frame_pointer = settled.terms[0].input == INPUT_REGISTER + REGISTER_FP;
     spot.is_in_prologue = entry <= elf_address && elf_address < bodies[0];
     spot.is_in_epilogue = !spot.is_in_prologue &&

@@ -18,8 +18,8 @@ struct dwarf_spot {
 };
 
 /* `program` has the code, and `dwarf` has `function`. */
-struct dwarf_spot dwarf_spot_at(const struct object *program, Dwarf *dwarf, Dwarf_Die function,
-                                uint64_t elf_address);
+struct dwarf_spot dwarf_spot_at(const struct object *program, const struct object *debug_file,
+                                Dwarf_Die function, uint64_t elf_address);
 
 enum location_form {
     LOCATION_ABSENT,

@@ -1,59 +1,64 @@
 #include "unwind/cfi.h"
 
-#include <dwarf.h>
+#include "unwind/cfi_program.h"
 
-#include "base/cleanup.h"
-#include "unwind/expression.h"
-
-/* libdw gives every rule as an expression. Nearly all are a base and an offset, and are turned back into
- * that. */
-static struct formula to_formula(const Dwarf_Op *ops, size_t count, bool load, struct arena *arena)
+static int by_start(const void *a, const void *b)
 {
-    if (count > 1 && ops[count - 1].atom == DW_OP_stack_value) {
-        load = false;
-        count--;
-    }
-    if (count == 1 && ops[0].atom == DW_OP_regx && ops[0].number < REGISTER_COUNT)
-        return (struct formula){.base = (uint8_t)ops[0].number};
-    if (count == 1 && ops[0].atom == DW_OP_bregx && ops[0].number < REGISTER_COUNT)
-        return (struct formula){
-            .base = (uint8_t)ops[0].number, .load = load, .offset = (int64_t)ops[0].number2};
-    if (count == 1 && ops[0].atom == DW_OP_call_frame_cfa)
-        return (struct formula){.base = BASE_CFA, .load = load};
-    if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst)
-        return (struct formula){.base = BASE_CFA, .load = load, .offset = (int64_t)ops[1].number};
-
-    const struct expression expression = {count, arena_copy(arena, ops, count * sizeof(*ops))};
-    const struct expression *kept =
-        expression.operations ? arena_copy(arena, &expression, sizeof(expression)) : NULL;
-    return (struct formula){.base = kept ? BASE_EXPRESSION : BASE_UNKNOWN, .load = load, .expression = kept};
+    return COMPARE(((const struct cfi_place *)a)->start, ((const struct cfi_place *)b)->start);
 }
 
-const struct rule *cfi_rule(Dwarf_CFI *cfi, uint64_t elf_address, struct arena *arena)
+/* Where memory runs out, less is covered. */
+static void list_places(struct cfi *cfi)
 {
-    AUTO_FREE Dwarf_Frame *frame = NULL;
-    struct restore restores[REGISTER_COUNT];
-    struct rule rule = {.restores = restores};
-    Dwarf_Op *ops, room[3];
-    size_t count;
+    struct frame_entry entry;
+    uint64_t offset = 0;
 
-    if (!cfi || dwarf_cfi_addrframe(cfi, elf_address, &frame) || dwarf_frame_cfa(frame, &ops, &count) ||
-        !count)
+    do {
+        if (frame_entry_at(&cfi->section, offset, &entry) &&
+            !VECTOR_PUSH(&cfi->places, (struct cfi_place){entry.start, offset}))
+            break;
+    } while (frame_entry_skip(&cfi->section, &offset));
+    VECTOR_SORT(&cfi->places, by_start);
+}
+
+struct cfi cfi_from_eh_frame(const struct object *object)
+{
+    struct cfi cfi = {.section = eh_frame_of(object), .index = frame_index_of(object)};
+
+    if (!cfi.index.rows.size)
+        list_places(&cfi);
+    return cfi;
+}
+
+struct cfi cfi_from_debug_frame(const struct object *object)
+{
+    struct cfi cfi = {.section = debug_frame_of(object)};
+
+    list_places(&cfi);
+    return cfi;
+}
+
+void cfi_deinit(struct cfi *cfi)
+{
+    free(cfi->places.items);
+}
+
+static bool find_entry(const struct cfi *cfi, uint64_t elf_address, struct frame_entry *entry)
+{
+    const size_t below = VECTOR_UPPER_BOUND(&cfi->places, start, elf_address);
+    uint64_t entry_address;
+
+    if (below)
+        return frame_entry_at(&cfi->section, cfi->places.items[below - 1].offset, entry);
+    return frame_index_find(&cfi->index, elf_address, &entry_address) &&
+           frame_entry_at(&cfi->section, entry_address - cfi->section.elf_address, entry);
+}
+
+const struct rule *cfi_rule(const struct cfi *cfi, uint64_t elf_address, struct arena *arena)
+{
+    struct frame_entry entry;
+
+    if (!find_entry(cfi, elf_address, &entry) || elf_address < entry.start || elf_address >= entry.end)
         return NULL;
-    rule.cfa = to_formula(ops, count, false, arena);
-
-    const int return_column = dwarf_frame_info(frame, NULL, NULL, &rule.is_signal);
-    for (uint32_t reg = 0; reg < REGISTER_COUNT; reg++) {
-        if (dwarf_frame_register(frame, reg == REGISTER_PC ? return_column : (int)reg, room, &ops, &count))
-            return NULL;
-        /*
-         * No operations means "undefined" if `ops` is set, else "unchanged". Only for the return address does
-         * that matter: libdw also calls %rbx undefined wherever a function leaves it alone.
-         */
-        if (count)
-            restores[rule.restore_count++] = (struct restore){reg, to_formula(ops, count, true, arena)};
-        else if (reg == REGISTER_PC)
-            rule.is_root = ops;
-    }
-    return rule_copy(&rule, arena);
+    return cfi_program_rule(&cfi->section, &entry, elf_address, arena);
 }

@@ -1,9 +1,29 @@
-/* Rules from DWARF call-frame information, in .eh_frame or .debug_frame. libdw runs the CFI programs. */
+/*
+ * Rules from DWARF call-frame information, in .eh_frame or .debug_frame.
+ *
+ * libdw could run these programs, but it makes room for as many registers as an instruction claims, and for
+ * as many saved states as it asks: a dozen bytes cost gigabytes. Here a lookup takes no memory but its rule.
+ */
 #pragma once
 
-#include <elfutils/libdw.h>
-
+#include "object/frame_data.h"
 #include "unwind/rule.h"
 
-/* Returns the rule for `elf_address`, in `arena`; NULL if `cfi` is NULL or does not cover it. */
-const struct rule *cfi_rule(Dwarf_CFI *cfi, uint64_t elf_address, struct arena *arena);
+/* One section. All zeros is one that covers nothing. */
+struct cfi {
+    struct frame_section section;
+    struct frame_index index;
+    VECTOR(struct cfi_place {
+        uint64_t start;
+        uint64_t offset;
+    })
+    places; /* our own index, if the linker made none */
+};
+
+/* The object must outlive the result. */
+struct cfi cfi_from_eh_frame(const struct object *object);
+struct cfi cfi_from_debug_frame(const struct object *object);
+void cfi_deinit(struct cfi *cfi);
+
+/* Returns the rule for `elf_address`, in `arena`; NULL if `cfi` does not cover it. */
+const struct rule *cfi_rule(const struct cfi *cfi, uint64_t elf_address, struct arena *arena);

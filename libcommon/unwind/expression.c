@@ -2,6 +2,58 @@
 
 #include <dwarf.h>
 
+enum {
+    MAX_OPERATIONS = 32, /* a PLT's has 9 */
+};
+
+/* An operation that we do not know may leave its operands behind as others, but it fails before they run. */
+static Dwarf_Op read_operation(struct reader *reader)
+{
+    Dwarf_Op op = {.atom = reader_u8(reader)};
+
+    switch (op.atom) {
+    case DW_OP_const1u ... DW_OP_const8s: {
+        const unsigned int form = op.atom - DW_OP_const1u, size = 1U << form / 2;
+
+        op.number = form % 2 ? (uint64_t)reader_signed(reader, size) : reader_unsigned(reader, size);
+        break;
+    }
+    case DW_OP_pick:
+        op.number = reader_u8(reader);
+        break;
+    case DW_OP_constu:
+    case DW_OP_plus_uconst:
+        op.number = reader_uleb128(reader);
+        break;
+    case DW_OP_consts:
+    case DW_OP_breg0 ... DW_OP_breg31:
+        op.number = (uint64_t)reader_sleb128(reader);
+        break;
+    case DW_OP_bregx:
+        op.number = reader_uleb128(reader);
+        op.number2 = (uint64_t)reader_sleb128(reader);
+        break;
+    default:
+        break;
+    }
+    return op;
+}
+
+const struct expression *expression_decode(struct bytes code, bool with_cfa, struct arena *arena)
+{
+    Dwarf_Op operations[MAX_OPERATIONS] = {{.atom = DW_OP_call_frame_cfa}};
+    struct reader reader = reader_at(code, 0);
+    size_t count = with_cfa;
+
+    while (reader_left(&reader) && count < MAX_OPERATIONS)
+        operations[count++] = read_operation(&reader);
+    if (reader.failed || reader_left(&reader))
+        return NULL;
+
+    const struct expression expression = {count, arena_copy(arena, operations, count * sizeof(*operations))};
+    return expression.operations ? arena_copy(arena, &expression, sizeof(expression)) : NULL;
+}
+
 struct evaluation {
     uint64_t values[32];
     size_t depth;

@@ -11,6 +11,9 @@ struct expression {
     const Dwarf_Op *operations;
 };
 
+/* Returns the expression in `arena`, or NULL. That of a register starts `with_cfa` on its stack. */
+const struct expression *expression_decode(struct bytes code, bool with_cfa, struct arena *arena);
+
 /* False on an unknown register, an unreadable word, a jump or a malformed expression. */
 bool expression_evaluate(const struct expression *expression, const struct machine_state *state, uint64_t cfa,
                          struct stack_memory *memory, uint64_t *result);

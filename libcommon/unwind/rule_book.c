@@ -8,8 +8,9 @@
 /* One module's part of the book. */
 struct chapter {
     struct object *program; /* NULL if we have no code for this architecture */
-    Dwarf_CFI *eh_frame;
-    struct go_table *go; /* NULL if it has no Go code */
+    struct cfi eh_frame;
+    VECTOR(struct cfi) debug_frames; /* of the first so many of its files */
+    struct go_table *go;             /* NULL if it has no Go code */
     struct map sites;
     struct arena arena;
 };
@@ -31,8 +32,10 @@ static void chapter_free(struct chapter *chapter)
 {
     if (!chapter)
         return;
-    if (chapter->eh_frame)
-        dwarf_cfi_end(chapter->eh_frame);
+    cfi_deinit(&chapter->eh_frame);
+    VECTOR_FOR_EACH (cfi, &chapter->debug_frames)
+        cfi_deinit(cfi);
+    free(chapter->debug_frames.items);
     go_table_free(chapter->go);
     map_deinit(&chapter->sites);
     arena_deinit(&chapter->arena);
@@ -71,31 +74,23 @@ static struct chapter *chapter_for(struct rule_book *book, const struct module *
     if (program && program->header.e_machine == ARCH_ELF_MACHINE) {
         chapter->program = program;
         chapter->go = go_table_new(program);
-        chapter->eh_frame = dwarf_getcfi_elf(program->elf);
-        if (chapter->eh_frame && !object_is_intact(program))
-            dwarf_cfi_end(TAKE(chapter->eh_frame));
+        chapter->eh_frame = cfi_from_eh_frame(program);
     }
     return chapter;
-}
-
-/* Opening DWARF is costly, so first make sure that the section is there. */
-static Dwarf_CFI *debug_frame_of(struct object *object)
-{
-    const bool present = object && (object_section_named(object, ".debug_frame", NULL) ||
-                                    object_section_named(object, ".zdebug_frame", NULL));
-    Dwarf *dwarf = present ? object_dwarf(object) : NULL;
-
-    return dwarf ? dwarf_getcfi(dwarf) : NULL;
 }
 
 static const struct rule *recorded_rule(struct rule_book *book, struct chapter *chapter,
                                         const struct module *module, uint64_t elf_address)
 {
-    const struct rule *rule = cfi_rule(chapter->eh_frame, elf_address, &chapter->arena);
+    const struct rule *rule = cfi_rule(&chapter->eh_frame, elf_address, &chapter->arena);
     struct object *file;
 
-    for (size_t i = 0; !rule && (file = locator_local_file(book->locator, module, i)); i++)
-        rule = cfi_rule(debug_frame_of(file), elf_address, &chapter->arena);
+    for (size_t i = 0; !rule && (file = locator_local_file(book->locator, module, i)); i++) {
+        if (i == chapter->debug_frames.count &&
+            !VECTOR_PUSH(&chapter->debug_frames, cfi_from_debug_frame(file)))
+            return NULL;
+        rule = cfi_rule(&chapter->debug_frames.items[i], elf_address, &chapter->arena);
+    }
     return rule;
 }
 
@@ -110,14 +105,14 @@ static bool calls_function_with_frame(struct chapter *chapter, uint64_t return_a
     if (!direct_call_target(chapter->program, return_address, &callee))
         return false;
 
-    const struct rule *rule = cfi_rule(chapter->eh_frame, callee + LONGEST_PROLOGUE, &scratch);
+    const struct rule *rule = cfi_rule(&chapter->eh_frame, callee + LONGEST_PROLOGUE, &scratch);
     return rule && rule->cfa.base == REGISTER_FP;
 }
 
 /* makecontext() starts a coroutine's stack with the address of a function, for the coroutine to return to. */
 static bool is_function_entry(struct chapter *chapter, uint64_t elf_address)
 {
-    const struct rule *rule = cfi_rule(chapter->eh_frame, elf_address, &chapter->arena);
+    const struct rule *rule = cfi_rule(&chapter->eh_frame, elf_address, &chapter->arena);
 
     return rule && rule->cfa.base == bare_function_rule.cfa.base &&
            rule->cfa.offset == bare_function_rule.cfa.offset;

@@ -1,6 +1,7 @@
 /* What the DWARF source leaves unread, and what it and the demangler do with bad input. */
 #include "support.h"
 
+#include "object/object_dwarf.h"
 #include "symbols/demangle.h"
 #include "symbols/source.h"
 
@@ -52,6 +53,12 @@ TEST(only_the_sections_in_use_are_decompressed)
     assert_true(is_still_compressed(object, ".debug_loclists"));
 }
 
+static Dwarf *whole_dwarf(const struct object *object)
+{
+    return object_dwarf_begin(
+        object, (const char *[]){"info", "abbrev", "line", "str", "line_str", "loclists", NULL});
+}
+
 TEST(the_whole_of_dwarf_is_still_there_after_naming)
 {
     AUTO(object) struct object *object = module_for(SHAPES "zlib").object;
@@ -61,17 +68,22 @@ TEST(the_whole_of_dwarf_is_still_there_after_naming)
     size_t count;
 
     assert_true(count_inlined(object, false));
-    assert_int_equal(dwarf_get_units(object_dwarf(object), NULL, &next, NULL, NULL, &unit, NULL), 0);
+
+    Dwarf *dwarf = whole_dwarf(object);
+    assert_int_equal(dwarf_get_units(dwarf, NULL, &next, NULL, NULL, &unit, NULL), 0);
     assert_int_equal(dwarf_getsrclines(&unit, &lines, &count), 0);
     assert_false(is_still_compressed(object, ".debug_loclists"));
+    dwarf_end(dwarf);
 }
 
 TEST(libdw_does_not_open_an_alternate_by_itself)
 {
     AUTO(object) struct object *object = module_for(SHAPES "dwz").object;
+    Dwarf *dwarf = whole_dwarf(object);
 
-    assert_non_null(object_dwarf(object));
-    assert_null(dwarf_getalt(object_dwarf(object)));
+    assert_non_null(dwarf);
+    assert_null(dwarf_getalt(dwarf));
+    dwarf_end(dwarf);
 }
 
 /* Returns a copy of `original` with some bytes replaced, `offset` bytes into a section. */

@@ -54,7 +54,7 @@ struct score {
     size_t compared, answered, wrong;
 };
 
-static void compare_at(struct decoder *decoder, const struct object *libc, Dwarf_CFI *cfi,
+static void compare_at(struct decoder *decoder, const struct object *libc, const struct cfi *cfi,
                        uint64_t elf_address, bool after_call, struct score *score)
 {
     SCOPED(arena) struct arena arena = {0};
@@ -75,7 +75,7 @@ TEST(following_the_code_gives_the_rules_that_the_compiler_recorded)
     AUTO(object) struct object *libc = module_for(libc_path()).object;
     AUTO(decoder) struct decoder *decoder = NULL;
     AUTO_VECTOR struct function_ranges functions = {0};
-    Dwarf_CFI *cfi = dwarf_getcfi_elf(libc->elf);
+    SCOPED(cfi) struct cfi cfi = cfi_from_eh_frame(libc);
     struct score score = {0};
 
     assert_ok(decoder_new(&decoder));
@@ -91,14 +91,14 @@ TEST(following_the_code_gives_the_rules_that_the_compiler_recorded)
                 break;
             if (instruction.kind == INSTRUCTION_CALL) {
                 assert_true(follows_call(libc, at + instruction.size));
-                compare_at(decoder, libc, cfi, at + instruction.size, true, &score);
+                compare_at(decoder, libc, &cfi, at + instruction.size, true, &score);
             } else if (n % 7 == 0 && code[0] != 0x0f && code[0] != 0x66 &&
                        code[0] != 0x90) { /* not padding */
-                compare_at(decoder, libc, cfi, at, false, &score);
+                compare_at(decoder, libc, &cfi, at, false, &score);
             }
         }
     }
-    dwarf_cfi_end(cfi);
+
     print_message("%zu places, %zu answered, %zu wrong\n", score.compared, score.answered, score.wrong);
     assert_true(score.compared > 2000);
     assert_true(score.answered > score.compared * 90 / 100);
