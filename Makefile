@@ -10,6 +10,13 @@ BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpft
 
 B := build
 
+# A file whose name ends in an architecture's is built for that one alone.
+ARCHES := x86_64 arm64
+ARCH   := $(subst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m))))
+for_this_arch = $(filter-out $(foreach other,$(filter-out $(ARCH),$(ARCHES)),%_$(other).c),$(1))
+# $(call arch_macro,ARCH)
+arch_macro = -D__TARGET_ARCH_$(1:x86_64=x86)
+
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE -DWHOLESTACK_VERSION='"$(VERSION)"' -Ilibcommon -I. -isystem $(B)/skeletons
 LIBS       = -lbpf -ldw -lelf $(CAPSTONE) -liberty -llzma -lmd -lz -lzstd -lcurl -pthread
@@ -22,12 +29,12 @@ CAPSTONE         = $(foreach name,$(CAPSTONE_UNUSED:=_global_init) $(CAPSTONE_UN
                        -Xlinker --defsym=$(name)=0) $(or $(CAPSTONE_FILE),-lcapstone)
 
 # The BPF target has no system headers of its own, so it borrows the host's <asm/types.h>.
-BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -I. \
-              -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 $(call arch_macro,$(ARCH)) -I. \
+              $(if $(SYSROOT),--sysroot=$(SYSROOT)) -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 BPF_WARNINGS := -Wall -Wextra -Wconversion -Wshadow
 
 TOOLS       := $(basename $(notdir $(wildcard tools/*.c)))
-LIB_SOURCES := $(wildcard libcommon/*/*.c)
+LIB_SOURCES := $(call for_this_arch,$(wildcard libcommon/*/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROGRAMS    := $(TOOLS:%=$(B)/bin/%)
 SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(B)/skeletons/%.skel.h)

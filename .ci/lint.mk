@@ -3,12 +3,12 @@
 CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY   ?= clang-tidy-19
 
-PRODUCT_SOURCES := $(LIB_SOURCES) $(wildcard tools/*.c)
+PRODUCT_SOURCES := $(wildcard libcommon/*/*.c tools/*.c)
 TEST_SOURCES    := $(wildcard tests/*/*.c tests/fixtures/*/*.c)
 CXX_SOURCES     := $(wildcard tests/fixtures/*/*.cc)
 HEADERS         := $(wildcard libcommon/*/*.h tools/*.h bpf/*.h vmlinux/*.h tests/*/*.h tests/fixtures/*/*.h)
 C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
-SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*.bash tests/*/*/*.bash))
+SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*/*.bats tests/*/*.bash tests/*/*/*.bash))
 PYTHON_SOURCES  := $(wildcard tests/bench/*.py)
 
 LINT := $(B)/lint
@@ -22,7 +22,8 @@ LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(CXX_SOURCES) $(HEADE
 # $(call flags_for,SOURCE): how a C file is compiled, as far as a checker or an editor needs to know.
 flags_for = $(if $(filter bpf/%,$(1)),$(BPF_DIALECT) $(BPF_WARNINGS), \
             $(if $(filter tests/fixtures/%,$(1)),$(FIXTURE_LINT_FLAGS), \
-            $(C_DIALECT) $(WARNINGS) $(if $(filter tests/unit/% tests/fuzz/%,$(1)),$(UNIT_DEFINES))))
+            $(C_DIALECT) $(WARNINGS) $(if $(filter tests/unit/% tests/fuzz/%,$(1)),$(UNIT_DEFINES)) \
+            $(foreach arch,$(ARCHES),$(if $(filter %_$(arch).c,$(1)),$(call arch_macro,$(arch))))))
 FIXTURE_LINT_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unknown-attributes -Itests/fixtures \
                       -DPLUGIN_FUNCTION=plugin -DPLUGIN_FRAME_SIZE=200 -DWORK=work
 

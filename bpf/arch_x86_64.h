@@ -21,18 +21,36 @@ enum {
     REGISTER_R13,
     REGISTER_R14,
     REGISTER_R15,
-    REGISTER_PC, /* DWARF's return-address column */
+    REGISTER_PC,
     REGISTER_COUNT,
+
+    REGISTER_RETURN = REGISTER_PC, /* DWARF's return-address column */
+    REGISTER_GOROUTINE = REGISTER_R14,
+    REGISTER_CLONE_STACK = REGISTER_SI, /* the second argument of a system call */
 };
+
+/* A call pushes its return address. */
+#define ARCH_HAS_LINK_REGISTER 0
 
 enum {
     ARCH_ELF_MACHINE = 62,           /* EM_X86_64 */
     ARCH_LOADER_CACHE_FLAGS = 0x303, /* of its libraries in ld.so.cache */
     ARCH_POPPED_BY_RETURN = 8,
+    ARCH_ARGUMENT_REGISTERS = 6,
     ARCH_PAGE_SIZE = 4096,
-    ARCH_RED_ZONE = 128,       /* below the stack pointer, and in use: an epilogue's popped registers too */
-    ARCH_STACK_ALIGNMENT = 16, /* of the stack pointer before a call */
+    ARCH_RED_ZONE = 128,        /* below the stack pointer, and in use: an epilogue's popped registers too */
+    ARCH_STACK_ALIGNMENT = 16,  /* of the stack pointer before a call */
+    ARCH_MAPS_DATA_AS_CODE = 0, /* a file's first segment is not executable */
 };
+
+/* Names in <elf.h>. */
+#define ARCH_RELOCATION_IFUNC R_X86_64_IRELATIVE
+#define ARCH_RELOCATION_TLS_OFFSET R_X86_64_TPOFF64
+#define ARCH_RELOCATION_TLS_DESCRIPTOR R_X86_64_TLSDESC
+#define ARCH_RELOCATION_TLS_MODULE R_X86_64_DTPMOD64
+
+#define ARCH_NAME "64-bit x86"
+#define ARCH_LINUX_NAME "x86_64" /* as in the paths of libraries */
 
 /* Of the kernel's wrappers around system calls. */
 #define ARCH_SYSCALL_PREFIX "__x64_sys_"
@@ -40,6 +58,19 @@ enum {
 struct registers {
     __u64 value[REGISTER_COUNT];
 };
+
+/* From the thread pointer to the program's own thread-local block. That ends there, less what it takes to
+ * keep its start aligned as in the file. */
+static inline __u64 arch_tls_block_offset(__u64 elf_address, __u64 size, __u64 alignment)
+{
+    return -size - (-(elf_address + size) & (alignment - 1));
+}
+
+/* Return addresses are not signed. */
+static inline __u64 arch_strip_signature(__u64 word, __u64 main_stack __attribute__((unused)))
+{
+    return word;
+}
 
 #ifdef __bpf__
 
@@ -78,9 +109,31 @@ static __always_inline __u64 arch_thread_pointer(const struct task_struct *task)
     return task->thread.fsbase;
 }
 
+/* Whether `self` is the thread's pthread_t. */
+static __always_inline bool arch_is_pthread(__u64 self, __u64 thread_pointer)
+{
+    return self == thread_pointer;
+}
+
 static __always_inline __u64 arch_stack_pointer(const struct pt_regs *saved)
 {
     return saved->sp;
+}
+
+static __always_inline __u64 arch_program_counter(const struct pt_regs *saved)
+{
+    return saved->ip;
+}
+
+static __always_inline __u64 arch_code_address(__u64 word)
+{
+    return word;
+}
+
+/* At a function's first instruction. */
+static __always_inline void arch_read_caller(__u64 *caller, const struct registers *registers)
+{
+    bpf_probe_read_user(caller, sizeof(*caller), (const void *)registers->value[REGISTER_SP]);
 }
 
 /* Where Go code keeps the current goroutine. */
@@ -88,6 +141,16 @@ static __always_inline __u64 arch_go_register(const struct pt_regs *saved)
 {
     return saved->r14;
 }
+
+/* From the thread pointer to the nth nearest thread-local word, counting from 1. */
+#define ARCH_TLS_WORD(n) (-sizeof(__u64) * (n))
+
+/* Whether the C library made a Go thread. Without cgo, the thread pointer points into the start of its m. */
+#define ARCH_GO_HAS_CGO(thread_pointer, m, room_above_stack) ((thread_pointer) - (m) > 192)
+
+/* How far down the thread's stack the vDSO pushes its first word, when nanotime and time.now call it. */
+#define ARCH_GO_NANOTIME_LINK 32
+#define ARCH_GO_TIME_NOW_LINK 48
 
 /* Where the pointer to a thread's vector of thread-local blocks is, from the thread pointer. */
 #define ARCH_DTV_OFFSET(is_musl) 8

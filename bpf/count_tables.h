@@ -29,8 +29,9 @@ union walk_rule {
     struct {
         __s32 cfa_offset;
         __s16 fp_offset; /* from the CFA; or one of the two below */
-        __s8 return_offset;
-        __u8 base; /* an enum walk_base */
+        __s8
+            return_offset; /* from the CFA; with a link register, in words from the base, or RETURN_IN_LINK */
+        __u8 base;         /* an enum walk_base */
     };
     __u64 bits;
 };
@@ -38,6 +39,7 @@ union walk_rule {
 enum {
     FP_UNCHANGED = 0,
     FP_UNKNOWN = 1,
+    RETURN_IN_LINK = -128,
 };
 
 struct rule_bucket {

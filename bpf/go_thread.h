@@ -24,13 +24,9 @@ enum {
     GO_M_G0 = 0,
     GO_M_GSIGNAL = 72, /* these two from Go 1.25; a word further on before that */
     GO_M_CURG = 184,
-    /* Without cgo, the thread pointer points into the m, and no further than this. */
-    GO_M_TLS_END = 192,
+    GO_G_SAVED_LINK = 88, /* this one too */
     /* The current g is thread-local. It comes first in a Go program, and after libc's data in a library. */
     GO_TLS_WORDS = 32,
-    /* How far down the thread's stack the vDSO pushes its first word, when these two call it. */
-    GO_NANOTIME_LINK = 32,
-    GO_TIME_NOW_LINK = 48,
 };
 
 struct go_thread {
@@ -74,12 +70,13 @@ static __always_inline bool go_is_on_signal_stack(const struct go_search *search
            search->sp >= g->low && search->sp < g->high;
 }
 
-/* Go code also keeps g in r14, which serves where a library's thread-local data is out of our reach. */
+/* Go code also keeps g in a register, which serves where a library's thread-local data is out of our reach.
+ */
 static long go_try_candidate(__u32 turn, struct go_search *search)
 {
     const __u64 candidate =
         turn == 1 ? search->g_register
-                  : go_read_word(search->other, search->thread_pointer, -sizeof(__u64) * (turn ? turn : 1));
+                  : go_read_word(search->other, search->thread_pointer, ARCH_TLS_WORD(turn ? turn : 1));
     const __u64 m = go_read_word(search->other, candidate, __builtin_offsetof(struct go_g, m));
     struct go_stacks stacks = {0};
     struct go_g g;
@@ -90,6 +87,9 @@ static long go_try_candidate(__u32 turn, struct go_search *search)
     const struct go_thread thread = {.m = m, .system_low = g.low, .system_high = g.high};
     stacks.system_sp = g.saved_sp;
     stacks.goroutine = go_read_g(search->other, m, GO_M_CURG, &g);
+#if ARCH_HAS_LINK_REGISTER
+    const __u64 saved_link = GO_G_SAVED_LINK + (stacks.goroutine ? 0 : sizeof(__u64));
+#endif
     if (!stacks.goroutine)
         stacks.goroutine = go_read_g(search->other, m, GO_M_CURG + sizeof(__u64), &g);
     if (stacks.goroutine) {
@@ -97,6 +97,9 @@ static long go_try_candidate(__u32 turn, struct go_search *search)
         stacks.high = g.high;
         stacks.saved_sp = g.saved_sp;
         stacks.saved_pc = g.saved_pc;
+#if ARCH_HAS_LINK_REGISTER
+        stacks.saved_link = go_read_word(search->other, stacks.goroutine, saved_link);
+#endif
     }
 
     /* Neither another thread's m, nor a C structure of the same shape, knows the stack that we are on. */
@@ -161,10 +164,20 @@ static __always_inline __u64 go_goroutine_start(struct task_struct *other, const
                                                 __u64 reach)
 {
     const struct go_stacks *go = &copy->go;
+#if ARCH_HAS_LINK_REGISTER
+    __u64 start = go_lower_start(go, go->high, go->saved_sp, reach),
+          link = copy->registers.value[REGISTER_FP];
+
+    /* Its place in the vDSO's frame varies, but the chain leads there. */
+    for (int depth = 0; depth < 2 && link - go->low >= go->high - go->low; depth++)
+        link = go_read_word(other, link, 0);
+    return go_lower_start(go, start, link, reach);
+#else
     const __u64 base = go->system_sp & -(__u64)ARCH_STACK_ALIGNMENT;
     __u64 start = go_lower_start(go, go->high, go->saved_sp, reach);
 
     start = go_lower_start(go, start, copy->registers.value[REGISTER_FP], reach);
-    start = go_lower_start(go, start, go_read_word(other, base - GO_NANOTIME_LINK, 0), reach);
-    return go_lower_start(go, start, go_read_word(other, base - GO_TIME_NOW_LINK, 0), reach);
+    start = go_lower_start(go, start, go_read_word(other, base - ARCH_GO_NANOTIME_LINK, 0), reach);
+    return go_lower_start(go, start, go_read_word(other, base - ARCH_GO_TIME_NOW_LINK, 0), reach);
+#endif
 }

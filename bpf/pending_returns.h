@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/stack_copy.h"
+#include "bpf/pending_links.h"
 
 struct repair {
     struct scratch_slot *slot;
@@ -68,17 +68,20 @@ static __always_inline void repair_stack_copy(struct scratch_slot *slot, const s
 {
     struct repair repair = repair_for(slot, task);
 
-    if (repair.instance)
+    if (repair.instance && ARCH_HAS_LINK_REGISTER)
+        repair_saved_links(&(struct link_repair){slot, repair.instance, repair.trampoline});
+    else if (repair.instance)
         bpf_loop(MAX_URETPROBE_DEPTH, repair_one_word, &repair, 0);
 }
 
+/* With a link register, also one whose function has nothing on the stack, and so no place in the chain. */
 static long skip_finished_return(__u32 turn __attribute__((unused)), struct repair *repair)
 {
     const struct return_instance *instance = (const struct return_instance *)repair->instance;
 
-    if (!instance ||
-        (BPF_CORE_READ(instance, stack) >= repair->slot->record.user.registers.value[REGISTER_SP] &&
-         !BPF_CORE_READ(instance, chained)))
+    if (!instance || (BPF_CORE_READ(instance, stack) >=
+                          repair->slot->record.user.registers.value[REGISTER_SP] + ARCH_HAS_LINK_REGISTER &&
+                      !BPF_CORE_READ(instance, chained)))
         return 1;
     repair->instance = (__u64)BPF_CORE_READ(instance, next);
     return 0;

@@ -52,7 +52,8 @@ static __always_inline __u64 python_top_frame(const struct python_walk *walk, __
 {
     const struct python_layout *layout = walk->layout;
 
-    if (!thread || read_user_word(walk->other, thread + layout->thread_id) != walk->thread_pointer)
+    if (!thread ||
+        !arch_is_pthread(read_user_word(walk->other, thread + layout->thread_id), walk->thread_pointer))
         return 0;
 
     /* These two versions keep it in a structure on the C stack. */

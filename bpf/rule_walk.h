@@ -47,6 +47,16 @@ static __always_inline __u64 walk_read(const struct walk *walk, __u64 address)
     return word;
 }
 
+static __always_inline __u64 walk_return_address(const struct walk *walk, union walk_rule rule, __u64 cfa)
+{
+    if (!ARCH_HAS_LINK_REGISTER)
+        return walk_read(walk, cfa + (__u64)rule.return_offset);
+    return arch_code_address(
+        rule.return_offset == RETURN_IN_LINK
+            ? walk->slot->record.user.registers.value[REGISTER_RETURN]
+            : walk_read(walk, cfa - (__u64)rule.cfa_offset + (__u64)rule.return_offset * sizeof(__u64)));
+}
+
 static long walk_one_frame(__u32 depth, struct walk *walk)
 {
     const struct stack_record *record = &walk->slot->record;
@@ -62,7 +72,7 @@ static long walk_one_frame(__u32 depth, struct walk *walk)
     }
     if (rule.fp_offset != FP_UNCHANGED)
         walk->fp = rule.fp_offset == FP_UNKNOWN ? 0 : walk_read(walk, cfa + (__u64)rule.fp_offset);
-    walk->pc = walk_read(walk, cfa + (__u64)rule.return_offset);
+    walk->pc = walk_return_address(walk, rule, cfa);
     walk->sp = cfa;
     return !walk->pc;
 }

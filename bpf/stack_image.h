@@ -21,6 +21,9 @@ struct go_stacks {
     __u64 high;
     __u64 saved_sp; /* where it last left that stack */
     __u64 saved_pc;
+#if ARCH_HAS_LINK_REGISTER
+    __u64 saved_link;
+#endif
 };
 
 /* Followed by the bytes of its spans, back to back. */

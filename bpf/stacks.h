@@ -18,7 +18,7 @@ static __always_inline bool has_user_stack(struct task_struct *task, const struc
 {
     /* The kernel's workers for io_uring and vhost live in a process, but have never been in user space. */
     return task->mm && !(task->flags & PF_KTHREAD) && !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) &&
-           saved->ip;
+           arch_program_counter(saved);
 }
 
 /* Where a program runs. All but `at_entry` are known when it is compiled. */
@@ -41,9 +41,10 @@ static __always_inline void take_chain(struct stack_source source, struct scratc
     take_chain_addresses(source.context, chain);
     repair_frame_chain(slot, task);
     if (source.in_uprobe && source.at_entry)
-        bpf_probe_read_user(&caller, sizeof(caller), (const void *)record->user.registers.value[REGISTER_SP]);
+        arch_read_caller(&caller, &record->user.registers);
     /* Newer kernels add it themselves, if the function starts by pushing the frame pointer. */
-    if (bpf_core_field_exists(task->utask->auprobe) && chain->count > 1 && chain->addresses[1] == caller)
+    if (!ARCH_HAS_LINK_REGISTER && bpf_core_field_exists(task->utask->auprobe) && chain->count > 1 &&
+        chain->addresses[1] == caller)
         caller = 0;
     chain->missed_caller = caller;
 }

@@ -9,15 +9,18 @@ enum {
 };
 
 enum instruction_kind {
-    INSTRUCTION_PLAIN,      /* leaves the stack and frame pointers alone */
-    INSTRUCTION_PUSH,       /* `reg` is pushed */
-    INSTRUCTION_POP,        /* `reg` is popped */
-    INSTRUCTION_ADD_TO_SP,  /* sp += operand */
-    INSTRUCTION_SP_FROM_FP, /* sp = fp + operand */
-    INSTRUCTION_FP_FROM_SP, /* fp = sp + operand */
-    INSTRUCTION_LEAVE,      /* sp = fp, then fp is popped */
-    INSTRUCTION_CLOBBER_SP, /* any other write to the stack pointer */
-    INSTRUCTION_CLOBBER_FP, /* any other write to the frame pointer */
+    INSTRUCTION_PLAIN,        /* leaves the stack and frame pointers alone */
+    INSTRUCTION_PUSH,         /* `reg` is pushed */
+    INSTRUCTION_POP,          /* `reg` is popped */
+    INSTRUCTION_ADD_TO_SP,    /* sp += operand */
+    INSTRUCTION_SP_FROM_FP,   /* sp = fp + operand */
+    INSTRUCTION_FP_FROM_SP,   /* fp = sp + operand */
+    INSTRUCTION_LEAVE,        /* sp = fp, then fp is popped */
+    INSTRUCTION_CLOBBER_SP,   /* any other write to the stack pointer */
+    INSTRUCTION_CLOBBER_FP,   /* any other write to the frame pointer */
+    INSTRUCTION_STORE,        /* `reg` and `second_reg` go to the words at sp + offset; then sp += operand */
+    INSTRUCTION_LOAD,         /* the same, the other way */
+    INSTRUCTION_CLOBBER_LINK, /* any other write to the link register */
     INSTRUCTION_CALL,
     INSTRUCTION_RETURN,
     INSTRUCTION_JUMP,          /* to the address `operand` */
@@ -30,6 +33,8 @@ struct instruction {
     enum instruction_kind kind;
     uint32_t size;
     int32_t reg; /* a DWARF register number, or -1 */
+    int32_t second_reg;
+    int32_t offset;
     int64_t operand;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "bpf/arch.h"
 #include "object/search_path.h"
 
 enum {
@@ -12,10 +13,10 @@ enum {
     MAX_SETTINGS_SIZE = 4096,
 };
 
-static const char glibc_folders[] =
-    "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib";
+static const char glibc_folders[] = "/lib/" ARCH_LINUX_NAME "-linux-gnu:/usr/lib/" ARCH_LINUX_NAME
+                                    "-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib";
 static const char musl_folders[] = "/lib:/usr/local/lib:/usr/lib";
-static const char musl_folders_file[] = "/etc/ld-musl-x86_64.path";
+static const char musl_folders_file[] = "/etc/ld-musl-" ARCH_LINUX_NAME ".path";
 
 /* A search for one library. Once it is found, each further step does nothing. */
 struct request {
@@ -51,7 +52,8 @@ static void try_path(struct request *request, const char *path)
 {
     AUTO(object) struct object *object = path ? object_try_open(request->list->environment.root, path) : NULL;
 
-    if (object && object->header.e_ident[EI_CLASS] == ELFCLASS64 && object->header.e_machine == EM_X86_64)
+    if (object && object->header.e_ident[EI_CLASS] == ELFCLASS64 &&
+        object->header.e_machine == ARCH_ELF_MACHINE)
         request->found = TAKE(object);
 }
 

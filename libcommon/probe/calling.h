@@ -18,7 +18,11 @@ struct place calling_go_argument(size_t index, bool uses_registers);
 struct place calling_result(void);
 
 /* Whether a kernel function is a system call's wrapper, whose one argument points to the user's registers. */
-bool calling_is_syscall_wrapper(const char *name);
+static inline bool calling_is_syscall_wrapper(const char *name)
+{
+    return !strncmp(name, ARCH_SYSCALL_PREFIX, strlen(ARCH_SYSCALL_PREFIX));
+}
+
 /* `input` holds that pointer. */
 struct place calling_syscall_argument(size_t index, uint32_t input);
 
@@ -36,6 +40,7 @@ struct shape {
     uint64_t size;
     uint64_t alignment;
     uint8_t integer_words, float_words; /* a bit for each of the first two words */
+    uint8_t float_sizes;                /* of those that it holds, ORed together */
     bool has_extended;
     bool is_misaligned;
     bool is_indirect; /* a C++ object that is passed by its address */

@@ -46,13 +46,6 @@ struct place calling_result(void)
     return place_of_input(INPUT_REGISTER + REGISTER_AX);
 }
 
-bool calling_is_syscall_wrapper(const char *name)
-{
-    static const char prefix[] = "__x64_sys_";
-
-    return !strncmp(name, prefix, sizeof(prefix) - 1);
-}
-
 struct place calling_syscall_argument(size_t index, uint32_t input)
 {
     return place_in_memory(input, syscall_offsets[index], SPACE_ANY);

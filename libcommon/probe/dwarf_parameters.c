@@ -65,7 +65,7 @@ static bool list_as_declared(Dwarf_Die function, struct parameters *parameters)
 
 static bool is_argument_register(const struct place *place)
 {
-    for (size_t i = 0; i < CALLING_ARGUMENTS; i++) {
+    for (size_t i = 0; i < ARCH_ARGUMENT_REGISTERS; i++) {
         const struct place argument = calling_argument(i);
 
         if (place_equals(place, &argument))

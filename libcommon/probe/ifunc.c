@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "bpf/arch.h"
 #include "object/elf_symbols.h"
 #include "probe/resolver_child.h"
 
@@ -19,7 +20,7 @@ static bool find_slot(const struct object *object, uint64_t resolver, uint64_t *
             Elf64_Rela entry;
 
             reader_copy(&entries, &entry, sizeof(entry));
-            if (ELF64_R_TYPE(entry.r_info) == R_X86_64_IRELATIVE && (uint64_t)entry.r_addend == resolver) {
+            if (ELF64_R_TYPE(entry.r_info) == ARCH_RELOCATION_IFUNC && (uint64_t)entry.r_addend == resolver) {
                 *slot = entry.r_offset;
                 return true;
             }

@@ -22,7 +22,7 @@ static const struct {
      "Unwind_ForcedUnwind ",
      "unwinds the stack from its return address"},
     {" restore_rt start_context dl_runtime_resolve_fxsave dl_runtime_resolve_xsave "
-     "dl_runtime_resolve_xsavec ",
+     "dl_runtime_resolve_xsavec dl_runtime_resolve startcontext thread_start ",
      "is not entered by a call"},
 };
 
@@ -69,7 +69,7 @@ static bool calls_for_more_stack(const struct placer *placer, uint64_t elf_addre
     struct go_function callee;
 
     for (int i = 0; i < MAX_SPILLS && decode_at(placer, elf_address, &instruction); i++) {
-        if (instruction.kind != INSTRUCTION_PLAIN)
+        if (instruction.kind != INSTRUCTION_PLAIN && instruction.kind != INSTRUCTION_STORE)
             return instruction.kind == INSTRUCTION_CALL &&
                    go_table_find(placer->go, (uint64_t)instruction.operand, &callee) &&
                    strstr(callee.name, "runtime.morestack");

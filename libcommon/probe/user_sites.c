@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 
+#include "bpf/arch.h"
 #include "object/layout.h"
 #include "object/usdt_notes.h"
 #include "probe/ifunc.h"
@@ -173,8 +174,8 @@ static struct error *search_files(struct search *search)
         const struct module *module = &(*file)->module;
         const GElf_Ehdr *header = &module->object->header;
 
-        if (header->e_machine != EM_X86_64 || header->e_ident[EI_CLASS] != ELFCLASS64)
-            refuse(search, error_new("%s is not 64-bit x86 code; only that can be probed", module->path));
+        if (header->e_machine != ARCH_ELF_MACHINE || header->e_ident[EI_CLASS] != ELFCLASS64)
+            refuse(search, error_new("%s is not " ARCH_NAME " code; only that can be probed", module->path));
         else if (!layout_has_code(module->object))
             refuse(
                 search,

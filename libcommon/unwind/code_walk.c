@@ -65,20 +65,16 @@ static struct formula word_at(struct formula address)
     return address;
 }
 
-static void push(struct path *path, int32_t reg)
+static void store(struct path *path, int32_t reg, int64_t offset)
 {
-    path->values[REGISTER_SP] = plus(path->values[REGISTER_SP], -WORD);
     if (reg >= 0 && path->pushed[reg].slot.base == BASE_UNKNOWN) {
-        path->pushed[reg].slot = path->values[REGISTER_SP];
+        path->pushed[reg].slot = plus(path->values[REGISTER_SP], offset);
         path->pushed[reg].value = path->values[reg];
     }
 }
 
-static void pop(struct path *path, int32_t reg)
+static void load(struct path *path, int32_t reg, struct formula slot)
 {
-    const struct formula slot = path->values[REGISTER_SP];
-
-    path->values[REGISTER_SP] = plus(slot, WORD);
     if (reg < 0)
         return;
     /* What the walk itself pushed is not on the real stack yet. */
@@ -90,6 +86,39 @@ static void pop(struct path *path, int32_t reg)
     }
 }
 
+static void push(struct path *path, int32_t reg)
+{
+    path->values[REGISTER_SP] = plus(path->values[REGISTER_SP], -WORD);
+    store(path, reg, 0);
+}
+
+static void pop(struct path *path, int32_t reg)
+{
+    const struct formula slot = path->values[REGISTER_SP];
+
+    path->values[REGISTER_SP] = plus(slot, WORD);
+    load(path, reg, slot);
+}
+
+static void lose_link(struct path *path)
+{
+#if ARCH_HAS_LINK_REGISTER
+    path->values[REGISTER_RETURN] = unknown;
+#else
+    (void)path;
+#endif
+}
+
+/* Where a return at the end of the path would go. */
+static struct formula return_address(const struct path *path)
+{
+#if ARCH_HAS_LINK_REGISTER
+    return path->values[REGISTER_RETURN];
+#else
+    return word_at(path->values[REGISTER_SP]);
+#endif
+}
+
 static void put_aside(struct walk *walk, const struct path *path, uint64_t elf_address)
 {
     if (walk->waiting.count < MAX_WAITING_PATHS && !map_get(&walk->visited, elf_address) &&
@@ -99,7 +128,8 @@ static void put_aside(struct walk *walk, const struct path *path, uint64_t elf_a
 
 /*
  * After a call that never returns, the walk runs into the next function and finds that one's return.
- * That shows: the stack is aligned at every call, and is one word off at a function's entry.
+ * That shows: the stack is aligned at every call, and is one word off at a function's entry. Or, with a link
+ * register, the call has overwritten that, and the next function does not bring it back from the real stack.
  */
 static bool is_aligned_like_last_call(const struct path *path, struct formula sp)
 {
@@ -107,11 +137,18 @@ static bool is_aligned_like_last_call(const struct path *path, struct formula sp
            (sp.offset - path->sp_at_call.offset) % ARCH_STACK_ALIGNMENT == 0;
 }
 
+static bool is_on_hand(struct formula value)
+{
+    return value.base != BASE_UNKNOWN && (value.base != REGISTER_SP || value.offset >= 0);
+}
+
 static bool is_true_return(const struct path *path)
 {
-    const struct formula cfa = plus(path->values[REGISTER_SP], WORD);
+    const struct formula cfa = plus(path->values[REGISTER_SP], ARCH_POPPED_BY_RETURN);
 
-    return cfa.base != BASE_UNKNOWN && (cfa.base != REGISTER_SP || cfa.offset > 0) &&
+    if (ARCH_HAS_LINK_REGISTER && !is_on_hand(return_address(path)))
+        return false;
+    return cfa.base != BASE_UNKNOWN && (cfa.base != REGISTER_SP || cfa.offset > -ARCH_HAS_LINK_REGISTER) &&
            is_aligned_like_last_call(path, cfa);
 }
 
@@ -152,6 +189,19 @@ static bool follow(struct walk *walk, struct path *path)
         case INSTRUCTION_CLOBBER_FP:
             *fp = unknown;
             break;
+        case INSTRUCTION_STORE:
+            store(path, instruction.reg, instruction.offset);
+            store(path, instruction.second_reg, instruction.offset + WORD);
+            *sp = plus(*sp, instruction.operand);
+            break;
+        case INSTRUCTION_LOAD:
+            load(path, instruction.reg, plus(*sp, instruction.offset));
+            load(path, instruction.second_reg, plus(*sp, instruction.offset + WORD));
+            *sp = plus(*sp, instruction.operand);
+            break;
+        case INSTRUCTION_CLOBBER_LINK:
+            lose_link(path);
+            break;
         case INSTRUCTION_JUMP:
             path->elf_address = (uint64_t)instruction.operand;
             break;
@@ -162,6 +212,7 @@ static bool follow(struct walk *walk, struct path *path)
             if (!is_aligned_like_last_call(path, *sp))
                 return false;
             path->calls++;
+            lose_link(path);
             path->sp_at_call = *sp;
             put_aside(walk, path, path->elf_address);
             return false;
@@ -192,15 +243,15 @@ static struct path take_surest(struct walk *walk)
 static const struct rule *to_rule(const struct path *path, struct arena *arena)
 {
     struct restore restores[REGISTER_COUNT];
-    struct rule rule = {.cfa = plus(path->values[REGISTER_SP], WORD), .restores = restores};
+    struct rule rule = {.cfa = plus(path->values[REGISTER_SP], ARCH_POPPED_BY_RETURN), .restores = restores};
 
     for (uint32_t reg = 0; reg < REGISTER_PC; reg++) {
         const struct formula value = path->values[reg];
 
-        if (reg != REGISTER_SP && (value.base != reg || value.load || value.offset))
+        if (reg != REGISTER_SP && reg != REGISTER_RETURN && (value.base != reg || value.load || value.offset))
             restores[rule.restore_count++] = (struct restore){reg, value};
     }
-    restores[rule.restore_count++] = (struct restore){REGISTER_PC, word_at(path->values[REGISTER_SP])};
+    restores[rule.restore_count++] = (struct restore){REGISTER_PC, return_address(path)};
     return rule_copy(&rule, arena);
 }
 
@@ -215,6 +266,8 @@ const struct rule *code_walk_rule(struct decoder *decoder, const struct object *
         path.values[reg].base = (uint8_t)reg;
         path.pushed[reg].slot = unknown;
     }
+    if (after_call)
+        lose_link(&path);
     while (!follow(&walk, &path)) {
         if (!walk.waiting.count)
             return NULL;

@@ -50,6 +50,11 @@ const struct rule signal_return_rule = {
     .restores = signal_context,
 };
 
+bool keeps_frame_pointer(const struct rule *rule)
+{
+    return rule->cfa.base == REGISTER_FP;
+}
+
 bool is_signal_return(const struct object *program, uint64_t elf_address)
 {
     /* mov $SYS_rt_sigreturn, %rax; syscall */

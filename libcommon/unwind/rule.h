@@ -54,6 +54,12 @@ static inline bool machine_state_get(const struct machine_state *state, uint64_t
 /* Returns a copy of `rule` and its restores in `arena`, or NULL. */
 const struct rule *rule_copy(const struct rule *rule, struct arena *arena);
 
+/* Returns how `rule` restores a register, or NULL if it does not. */
+const struct formula *rule_restore(const struct rule *rule, uint32_t reg);
+
+/* Returns the address in a saved return address, which pointer authentication may have signed. */
+uint64_t strip_signature(uint64_t word);
+
 /* False if the caller's stack pointer or program counter cannot be had. */
 bool rule_apply(const struct rule *rule, const struct machine_state *callee, struct stack_memory *memory,
                 struct machine_state *caller);

@@ -106,7 +106,7 @@ static bool calls_function_with_frame(struct chapter *chapter, uint64_t return_a
         return false;
 
     const struct rule *rule = cfi_rule(&chapter->eh_frame, callee + LONGEST_PROLOGUE, &scratch);
-    return rule && rule->cfa.base == REGISTER_FP;
+    return rule && keeps_frame_pointer(rule);
 }
 
 /* makecontext() starts a coroutine's stack with the address of a function, for the coroutine to return to. */
@@ -123,9 +123,10 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
     const struct object *program = chapter->program;
     uint64_t inside; /* the instruction being executed */
 
-    if (!program || !object_elf_address(program, frame_lookup_offset(frame), &inside) ||
-        !object_is_intact(program))
+    if (!program || !object_is_intact(program))
         return (struct site){0};
+    if (!object_elf_address(program, frame_lookup_offset(frame), &inside))
+        return (struct site){.has_code = ARCH_MAPS_DATA_AS_CODE};
 
     const uint64_t pc = inside + frame->after_call;
     struct site site = {.has_code = true};

@@ -84,10 +84,11 @@ static enum verdict judge(const struct cursor *cursor, uint64_t address)
 
 static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
 {
+    const bool may_have_no_frame = ARCH_HAS_LINK_REGISTER && !cursor->frame.after_call;
     struct machine_state caller;
 
     if (!rule || !rule_apply(rule, &cursor->state, &cursor->memory, &caller) ||
-        stack_pointer(&caller) <= stack_pointer(&cursor->state) ||
+        stack_pointer(&caller) + may_have_no_frame <= stack_pointer(&cursor->state) ||
         judge(cursor, caller.registers.value[REGISTER_PC]) == NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
     note_step(cursor, rule);
@@ -110,6 +111,61 @@ static enum step step_from_bare_leaf(struct cursor *cursor, const struct site *s
     return step_by_guess(cursor, &bare_function_rule);
 }
 
+/* Whether the rule of the cursor's frame leads to a return address, which bears out its stack pointer. */
+static bool leads_on(struct cursor cursor)
+{
+    const struct rule *rule = rule_book_site(cursor.book, &cursor.frame)->rule;
+    struct machine_state caller;
+
+    return rule &&
+           (rule->is_root || (rule_apply(rule, &cursor.state, &cursor.memory, &caller) &&
+                              (rule->is_signal ||
+                               judge(&cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)));
+}
+
+/* The same with a link register. That may be stale, and the function may have moved the stack pointer. */
+static enum step step_by_link(struct cursor *cursor, const struct site *site)
+{
+    struct cursor trial = *cursor, framed = *cursor;
+
+    if (site->rule || cursor->frame.after_call || !step_by_guess(&trial, &bare_function_rule) ||
+        !leads_on(trial))
+        return STEP_FAILED;
+    if (step_by_guess(&framed, &frame_pointer_rule) && framed.frame.address == trial.frame.address)
+        return STEP_FAILED;
+    *cursor = trial;
+    return STEP_TAKEN;
+}
+
+/*
+ * With a link register, a frame record may lie anywhere in its frame, so it does not give the caller's stack
+ * pointer. If the caller's rule needs that, it follows from where the rule has the caller's own record.
+ */
+static bool settle_stack_pointer(struct cursor *cursor)
+{
+    const struct rule *rule = rule_book_site(cursor->book, &cursor->frame)->rule;
+
+    if (!rule || rule->is_root || rule->cfa.base != REGISTER_SP)
+        return true;
+    if (keeps_frame_pointer(rule)) {
+        const struct formula *record = rule_restore(rule, REGISTER_FP);
+        const uint64_t sp = cursor->state.registers.value[REGISTER_FP] - (uint64_t)record->offset -
+                            (record->base == BASE_CFA ? (uint64_t)rule->cfa.offset : 0);
+        const uint64_t above = sp - stack_pointer(&cursor->state);
+        struct cursor trial = *cursor;
+
+        trial.state.registers.value[REGISTER_SP] = sp;
+        if (above < INT32_MAX / 2 && leads_on(trial)) {
+            trial.last_step.cfa_offset += (int32_t)above;
+            trial.last_step.fp_offset =
+                (int16_t)(above < INT16_MAX / 2 ? -trial.last_step.cfa_offset : FP_UNKNOWN);
+            *cursor = trial;
+            return true;
+        }
+    }
+    return leads_on(*cursor);
+}
+
 /* If the frame pointer is that of a function with unwind data, it is not ours, and frames in between would
  * vanish. */
 static enum step step_by_frame_pointer(struct cursor *cursor)
@@ -120,6 +176,9 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
     cursor->memory = trial.memory;
     if (outcome == STEP_FAILED || rule_book_site(cursor->book, &trial.frame)->callee_has_frame)
         return STEP_FAILED;
+    /* The caller is known, even if the way on from it is not. */
+    if (ARCH_HAS_LINK_REGISTER && !settle_stack_pointer(&trial))
+        trial.state.unknown |= 1ULL << REGISTER_SP;
     *cursor = trial;
     return STEP_TAKEN;
 }
@@ -133,28 +192,42 @@ static enum step step_by_elimination(struct cursor *cursor)
 {
     const uint64_t top = cursor->request->copy->top, sp = stack_pointer(&cursor->state);
     struct machine_state caller = {.unknown = ~(1ULL << REGISTER_SP | 1ULL << REGISTER_PC)};
+    uint64_t link;
 
     if (!cursor->is_mapped || top - sp > MAX_ROOT_DISTANCE)
         return STEP_FAILED;
+    if (ARCH_HAS_LINK_REGISTER && machine_state_get(&cursor->state, REGISTER_RETURN, &link) &&
+        judge(cursor, strip_signature(link)) != NOT_A_RETURN_ADDRESS)
+        return STEP_FAILED;
     for (uint64_t slot = sp, word; slot + sizeof(word) <= top; slot += sizeof(word)) {
-        const enum verdict verdict =
-            stack_memory_read(&cursor->memory, slot, &word) ? judge(cursor, word) : NOT_A_RETURN_ADDRESS;
+        const enum verdict verdict = stack_memory_read(&cursor->memory, slot, &word)
+                                         ? judge(cursor, strip_signature(word))
+                                         : NOT_A_RETURN_ADDRESS;
 
         if (verdict == NOT_A_RETURN_ADDRESS)
             continue;
         if (verdict == MAYBE_A_RETURN_ADDRESS || stack_pointer(&caller) ||
-            (slot + sizeof(word)) % ARCH_STACK_ALIGNMENT)
+            (!ARCH_HAS_LINK_REGISTER && (slot + sizeof(word)) % ARCH_STACK_ALIGNMENT))
             return STEP_FAILED;
         caller.registers.value[REGISTER_SP] = slot + sizeof(word);
-        caller.registers.value[REGISTER_PC] = word;
+        caller.registers.value[REGISTER_PC] = strip_signature(word);
     }
     if (!stack_pointer(&caller)) {
         cursor->last_step = (union walk_rule){.base = WALK_ROOT_NEAR_TOP, .cfa_offset = (int32_t)(top - sp)};
         return STEP_AT_ROOT;
     }
-    cursor->last_step = walk_rule_from(&bare_function_rule);
-    cursor->last_step.cfa_offset = (int32_t)(stack_pointer(&caller) - sp);
-    cursor->last_step.fp_offset = FP_UNKNOWN;
+    const struct restore restores[] = {
+        {REGISTER_PC, {.base = BASE_CFA, .load = true, .offset = -(int64_t)sizeof(uint64_t)}},
+        {REGISTER_FP, {.base = BASE_UNKNOWN}},
+    };
+    cursor->last_step = walk_rule_from(&(struct rule){
+        .cfa = {.base = REGISTER_SP, .offset = (int64_t)(stack_pointer(&caller) - sp)},
+        .restore_count = ARRAY_SIZE(restores),
+        .restores = restores,
+    });
+    /* The slot may be anywhere in the frame. */
+    if (ARCH_HAS_LINK_REGISTER)
+        caller.unknown |= 1ULL << REGISTER_SP;
     move_to(cursor, &caller, true);
     return STEP_TAKEN;
 }
@@ -207,7 +280,8 @@ static enum step step(struct cursor *cursor, const struct site *site)
     }
     if (site->rule && !site->is_inferred)
         return step_by_rule(cursor, site->rule);
-    if (step_by_guess(cursor, site->rule) || step_from_bare_leaf(cursor, site) ||
+    if (step_by_guess(cursor, site->rule) ||
+        (ARCH_HAS_LINK_REGISTER ? step_by_link : step_from_bare_leaf)(cursor, site) ||
         step_by_frame_pointer(cursor))
         return STEP_TAKEN;
     return step_by_elimination(cursor);

@@ -13,6 +13,19 @@ static int64_t slot_of(const struct formula *value, const struct formula *cfa, i
     return value->offset < origin && value->offset >= origin - reach ? value->offset - origin : 0;
 }
 
+/* A function saves its link register near the bottom of its frame, however large that is. */
+static bool place_return_address(const struct formula *value, const struct formula *cfa, int8_t *offset)
+{
+    if (!ARCH_HAS_LINK_REGISTER)
+        return (*offset = (int8_t)slot_of(value, cfa, INT8_MAX));
+    if (value->base == REGISTER_RETURN && !value->load && !value->offset)
+        return (*offset = RETURN_IN_LINK);
+
+    const int64_t slot = slot_of(value, cfa, INT32_MAX), from_base = slot + cfa->offset;
+    *offset = (int8_t)(from_base / (int64_t)sizeof(uint64_t));
+    return slot && *offset != RETURN_IN_LINK && *offset * (int64_t)sizeof(uint64_t) == from_base;
+}
+
 union walk_rule walk_rule_from(const struct rule *rule)
 {
     const struct formula *cfa = &rule->cfa;
@@ -33,10 +46,8 @@ union walk_rule walk_rule_from(const struct rule *rule)
             return (union walk_rule){0};
         if (reg == REGISTER_FP)
             result.fp_offset = (int16_t)(slot_of(value, cfa, INT16_MAX) ?: FP_UNKNOWN);
-        if (reg == REGISTER_PC && slot_of(value, cfa, INT8_MAX)) {
-            result.return_offset = (int8_t)slot_of(value, cfa, INT8_MAX);
+        if (reg == REGISTER_PC && place_return_address(value, cfa, &result.return_offset))
             result.base = cfa->base == REGISTER_SP ? WALK_FROM_SP : WALK_FROM_FP;
-        }
     }
     return result;
 }

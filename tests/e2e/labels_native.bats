@@ -23,8 +23,8 @@ repeated() {
 
 @test "labels in a library are found by each TLS model, also after dlopen, with glibc and musl" {
     readelf --wide --relocs "$LABELLED"/libglibc-{tlsdesc,initial-exec,global-dynamic}.so >relocations
-    expect_equal 'TLSDESC TPOFF64 DTPMOD64' \
-        "$(sed -En 's/.*R_X86_64_(TLSDESC|TPOFF64|DTPMOD64) .*current_set.*/\1/p' relocations | xargs)"
+    expect_equal "$TLS_RELOCATIONS" \
+        "$(sed -En 's/.*R_(X86_64|AARCH64)_(TLSDESC|TPOFF64|TLS_TPREL64|(TLS_)?DTPMOD64) .*current_set.*/\2/p' relocations | xargs)"
     expect_found_in {glibc,musl}-{tlsdesc,initial-exec,global-dynamic,symbolic} \
         {glibc,musl}-{tlsdesc,tlsdesc-large,global-dynamic}-dlopen
 }
@@ -66,6 +66,7 @@ repeated() {
     expect_equal "$(grep -c '^wild' labels)" "$(counter 'labels, unreadable')"
 }
 
+# bats test_tags=x86
 @test "binary bytes in labels break no line of the report, or of the closing line that lists their keys" {
     start_each "$LABELLED/cases"
     watch_each stackcount -f --labels a,nope "$CHECKPOINT"
@@ -90,6 +91,7 @@ repeated() {
     expect_equal 2 "$(counter 'labels, unreadable')"
 }
 
+# bats test_tags=x86
 @test "the example in the manual compiles, and shows what the manual says" {
     local page=$BATS_TEST_DIRNAME/../../man/wholestack-labels.7
     sed -n '/^#include/,/^\.Ed/p' "$page" | sed '$d' >server.c

@@ -6,7 +6,7 @@ load helpers/profile
 
 @test "the default root is the thread's name" {
     sample -- "$FIXTURES/threads" red green
-    expect_every burn '^(red|green);_*clone3?'
+    expect_every burn "^(red|green);$THREAD_ROOT"
     expect_stack '^red;...;burn'
     expect_stack '^green;...;burn'
 }
@@ -19,7 +19,7 @@ load helpers/profile
     start_sampling -p $pid --labels tid,comm,pid,thread_name
     open_gate target
     finish_tool
-    expect_every burn "^tid=$tid;comm=threads;pid=$pid;thread_name=red;_*clone3?"
+    expect_every burn "^tid=$tid;comm=threads;pid=$pid;thread_name=red;$THREAD_ROOT"
 }
 
 @test "the cpu label is where the thread ran" {

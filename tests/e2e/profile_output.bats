@@ -60,7 +60,7 @@ expect_header() {
 
 @test "text: -d puts a line between the kernel's frames and the user's" {
     text -d -- "$FIXTURES/reader"
-    expect_lines "    entry_SYSCALL_64\w*$OFFSET \[kernel\]" '    --' "    .* \[libc\.so\.6\]"
+    expect_lines "    $SYSCALL_ROOT$OFFSET \[kernel\]" '    --' "    .* \[libc\.so\.6\]"
     expect_no_line <(grep -A 1 '^$' report) '^    --$'
 }
 
@@ -108,12 +108,12 @@ expect_header() {
 @test "folded: -U leaves out the kernel's frames" {
     sample -U -- "$FIXTURES/reader"
     expect_share 50 100 "$MAIN;read_file;read"
-    expect_no_stack do_syscall_64
+    expect_no_stack "$IN_SYSCALL"
 }
 
 @test "folded: -K leaves out the user's frames, and still counts samples that have no others" {
     sample -K -- sh -c "'$FIXTURES/reader' && '$FIXTURES/chain'"
-    expect_stack '^reader;entry_SYSCALL_64\w*;...;vfs_read'
+    expect_stack "^reader;$SYSCALL_ROOT;...;vfs_read"
     expect_stack '^chain$'
     expect_no_stack "main|$TRUNCATED"
 }

@@ -65,7 +65,7 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
 }
 
 @test "unwinds from the vDSO" {
-    local in_vdso='(\[vdso\+0x[0-9a-f]+\]|(__vdso_)?clock_gettime)'
+    local in_vdso='(\[vdso\+0x[0-9a-f]+\]|(__vdso_|__kernel_)?clock_gettime)'
     sample -U -- "$FIXTURES/vdso"
     expect_stack "$MAIN;ask_the_time;clock_gettime;...;$in_vdso"
     expect_whole_stacks
@@ -152,7 +152,7 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
 
 @test "joins the kernel stack to the user stack" {
     sample -- "$FIXTURES/reader"
-    expect_share 50 100 "$MAIN;read_file;read;...;entry_SYSCALL_64\w*;do_syscall_64;...;vfs_read"
+    expect_share 50 100 "$MAIN;read_file;read;...;$SYSCALL_ENTRY;...;vfs_read"
 }
 
 @test "does not repeat the kernel's leaf frame" {

@@ -9,7 +9,7 @@ PYTHON=${PYTHON:-/usr/bin/python3}
 SCENES=$BATS_TEST_DIRNAME/../fixtures/languages/scenes.py
 ROOT='^[^;]+;[^;]+;__libc_start_main[^;]*' # not every build has names for _start and main
 EVALUATOR='_PyEval_EvalFrameDefault[^;]*'
-THREAD_AT_LINES='^[^;]+;_*clone3?[^;]*;start_thread[^;]*'
+THREAD_AT_LINES="^[^;]+;${THREAD_ROOT}[^;]*;start_thread[^;]*"
 GETPPID=t:syscalls:sys_enter_getppid
 
 # frames NAME...: prints a pattern for those functions of the script, with any frames between them.

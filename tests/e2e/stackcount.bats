@@ -100,7 +100,7 @@ END
 @test "a tracepoint has both stacks, and -d marks the border" {
     use calls
     run_tool stackcount -f -d 't:syscalls:sys_enter_clock_nanos*' -- ./calls nap nap
-    expect_equal 2 "$(samples "$MAIN;naps;nap;...;-;entry_SYSCALL_64\\w*;do_syscall_64")"
+    expect_equal 2 "$(samples "$MAIN;naps;nap;...;-;$SYSCALL_ENTRY")"
     expect_no_stack '(bpf|perf)_\w+'
 }
 
@@ -108,9 +108,9 @@ END
 @test "-K, -U and -c leave the rest out" {
     use calls
     run_tool stackcount -f -K sys_clock_nanosleep -- ./calls nap
-    expect_equal 1 "$(samples do_syscall_64 '!nap')"
+    expect_equal 1 "$(samples "$IN_SYSCALL" '!nap')"
     run_tool stackcount -f -U sys_clock_nanosleep -- ./calls nap
-    expect_equal 1 "$(samples nap '!do_syscall_64')"
+    expect_equal 1 "$(samples nap "!$IN_SYSCALL")"
 
     local cpus
     set_second_guest_cpu 1
@@ -131,13 +131,13 @@ END
     expect_equal 3 "$(awk '/^    [0-9]+$/ { sum += $1 } END { print sum }' report)"
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "kernel functions are matched and counted, by kprobe and by fentry" {
     use calls
     run_tool stackcount -f 'hrtimer_nanosl??p' -- ./calls nap nap
-    expect_equal 2 "$(samples "$MAIN;naps;nap;...;do_syscall_64;...;hrtimer_nanosleep\$")"
+    expect_equal 2 "$(samples "$MAIN;naps;nap;...;$IN_SYSCALL;...;hrtimer_nanosleep\$")"
     run_tool "${WITHOUT_KPROBES[@]}" stackcount -f hrtimer_nanosleep -- ./calls nap nap
-    expect_equal 2 "$(samples "$MAIN;naps;nap;...;do_syscall_64;...;hrtimer_nanosleep\$")"
+    expect_equal 2 "$(samples "$MAIN;naps;nap;...;$IN_SYSCALL;...;hrtimer_nanosleep\$")"
 }
 
 # bats test_tags=host

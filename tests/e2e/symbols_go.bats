@@ -10,7 +10,7 @@ GO_FIXTURES=${GO_FIXTURES:-$FIXTURES/go}
 GO_MAIN='^[^;]+;runtime.goexit;runtime.main;main.main'
 TO_C='runtime.cgocall(;runtime.asmcgocall)+'
 FROM_C='crosscall2;runtime.cgocallback;...;main.calledBack'
-GO_ROOT='^[^;]+;(runtime\.(goexit|mstart|mcall|morestack|rt0_go|clone)|_rt0_amd64\w*)'
+GO_ROOT='^[^;]+;(runtime\.(goexit|mstart|mcall|morestack|rt0_go|clone)|_rt0_a(md|rm)64\w*)'
 
 # sample_go PROGRAM MODE: the stacks are of user space alone, and whole.
 sample_go() {

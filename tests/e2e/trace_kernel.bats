@@ -14,7 +14,7 @@ expect_kernel_function_probes() {
     expect_events 'vfs_read passwd' 'vfs_read 11 root: 1'
     expect_line log "^$1 vfs_read\$"
     event_stacks >stacks
-    expect_equal 2 "$(grep -Ec '^vfs_read: (vfs_read )?ksys_read .*do_syscall_64 .* main .*_start$' stacks)"
+    expect_equal 2 "$(grep -Ec "^vfs_read: (vfs_read )?ksys_read .*$IN_SYSCALL .* main .*_start\$" stacks)"
     expect_line stacks '^vfs_read: vfs_read '
 }
 
@@ -23,12 +23,12 @@ expect_kernel_function_probes() {
     expect_kernel_function_probes kprobe
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "where there are no kprobes, fentry gives the same" {
     expect_kernel_function_probes fentry "${WITHOUT_KPROBES[@]}"
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "where there are no kprobes, offsets and registers are refused" {
     run_tool "${WITHOUT_KPROBES[@]}" trace vfs_read+5 -- true
     expect_line log '^trace: an offset needs kprobes'
@@ -36,14 +36,14 @@ expect_kernel_function_probes() {
     expect_line log '^trace: .*fentry, which is given no registers'
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "no return is missed when many threads are in the function at once" {
     use calls
     run_tool trace 'r::hrtimer_nanosleep "%d %d", arg1, retval' -- ./calls crowd 40
     expect_equal 40 "$(events | grep -cx 'hrtimer_nanosleep 500000000 0')"
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "registers can be read at an entry and at a return, and pending returns leave no mark on a kernel stack" {
     use documented
     run_tool trace -v -K 'rw_verify_area (ctx->cx == 11) "%K", ctx->ip' 'r::vfs_read (count == 11) "%d", ctx->ax' \
@@ -56,7 +56,7 @@ expect_kernel_function_probes() {
     expect_line stacks '^rw_verify_area: rw_verify_area vfs_read ksys_read (\w+_sys_read )?do_syscall_64 entry_\w+$'
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "a function in a module is probed by its parameters' names" {
     run_tool trace -v -K 'v9fs_file_open "%s", file->f_path.dentry->d_name.name' 'r::v9fs_file_open "=%d", retval' \
         -- cat "$BATS_TEST_FILENAME"
@@ -66,6 +66,7 @@ expect_kernel_function_probes() {
     expect_line report '^        v9fs_file_open\+0x[0-9] \[9p\]$'
 }
 
+# bats test_tags=x86
 @test "system calls and tracepoints have their arguments, and tracefs is left as it was" {
     use documented
     grep tracefs /proc/self/mounts >mounts || true
@@ -100,7 +101,7 @@ look_for_tracefs_during_a_run() {
     expect_events sys_ppoll
 }
 
-# bats test_tags=host
+# bats test_tags=host,x86
 @test "several probes share a tracepoint" {
     use strings
     run_tool trace 'sys_access (arg2 == 1) "first"' 't:syscalls:sys_enter_access (args->mode == 1) "second"' \

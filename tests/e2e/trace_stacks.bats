@@ -73,7 +73,7 @@ factorial: factorial factorial recurse main" "$(event_stacks | sed 's/ main .*/ 
     use calls
     run_tool trace -K -U sys_clock_nanosleep -- ./calls nap
     event_stacks >stacks
-    expect_line stacks '^sys_clock_nanosleep: .*do_syscall_64 entry_SYSCALL_64\w* .*nanosleep nap naps main .*_start$'
+    expect_line stacks "^sys_clock_nanosleep: .*$IN_SYSCALL (el0t_64_sync_handler )?$SYSCALL_ROOT .*nanosleep nap naps main .*_start\$"
     expect_no_line stacks 'bpf|perf_'
 }
 
@@ -102,7 +102,7 @@ trace_ping() {
     perl -00 -ne 'if (/^\d+ +\d+ +ping +inet_pton *\n(.*\n)\n/ms) { print $1; exit }' report >frames
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "bcc's ping example gives every frame that gdb has, and the same offsets with and without -s" {
     trace_ping -s libc.so.6,/bin/ping 'p:c:inet_pton' -U
     mv frames as-written

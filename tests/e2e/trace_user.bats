@@ -135,6 +135,7 @@ load helpers/trace
     expect_line log '^8098 45 999$'
 }
 
+# bats test_tags=x86
 @test "strings on pages that are not resident still print" {
     use strings
     mkfifo gate
@@ -209,7 +210,7 @@ return_offset() {
     expect_refusal "p:./calls:factorial+$(return_offset calls factorial) \"%d\", n" 'cannot use n: '
 }
 
-# bats test_tags=host
+# bats test_tags=host,x86
 @test "a return probe that an exception may cross is warned of, and the advice is safe" {
     use throws
     run_tool trace -q 'r:./throws:main' -- ./throws

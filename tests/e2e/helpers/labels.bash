@@ -5,7 +5,7 @@ export ACME_TRACE=4bf92f3577b34da6a3ce929d0e0e4736 GLOBEX_TRACE=0af7651916cd43dd
 export SPAN=00f067aa0ba902b7
 
 # What the fixtures' checkpoint() calls.
-export CHECKPOINT=t:syscalls:sys_enter_access
+export CHECKPOINT=t:syscalls:sys_enter_$ACCESS
 
 # start_each 'PROGRAM...' ARG...: starts them at their gates. Their pids are in $PIDS, with commas.
 start_each() {

@@ -7,7 +7,7 @@
 
 # The frames between the root label and the first of the program's own, with glibc.
 export MAIN='^[^;]+;_start;...;main'
-export THREAD='^[^;]+;_*clone3?;...;start_thread'
+export THREAD="^[^;]+;$THREAD_ROOT;...;start_thread"
 
 # How the fixture `chain` gets from main to its work.
 export CHAIN='outer;middle;inner;burn'

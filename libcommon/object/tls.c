@@ -1,13 +1,14 @@
-#include "object/elf_symbols.h"
 #include "object/tls.h"
 
-/* The program's block ends at the thread pointer, less what it takes to keep its start aligned as in the
- * file. */
+#include "bpf/arch.h"
+#include "object/elf_symbols.h"
+
 static struct tls_route route_in_program(const GElf_Phdr *segment, uint64_t value)
 {
-    const uint64_t padding = -(segment->p_vaddr + segment->p_memsz) & (MAX(segment->p_align, 1) - 1);
+    const uint64_t block =
+        arch_tls_block_offset(segment->p_vaddr, segment->p_memsz, MAX(segment->p_align, 1));
 
-    return (struct tls_route){.model = TLS_FIXED, .offset = (int64_t)(value - segment->p_memsz - padding)};
+    return (struct tls_route){.model = TLS_FIXED, .offset = (int64_t)(block + value)};
 }
 
 /* A variable that cannot be overridden is relocated without its name. `own` is NULL unless the file defines
@@ -21,13 +22,13 @@ static struct tls_route route_by(const Elf64_Rela *relocation, uint32_t number, 
     struct tls_route route = {.slot = relocation->r_offset, .offset = own ? (int64_t)own->value : 0};
 
     switch (ELF64_R_TYPE(relocation->r_info)) {
-    case R_X86_64_TPOFF64:
+    case ARCH_RELOCATION_TLS_OFFSET:
         route.model = is_it ? TLS_OFFSET_IN_SLOT : TLS_ABSENT;
         break;
-    case R_X86_64_TLSDESC:
+    case ARCH_RELOCATION_TLS_DESCRIPTOR:
         route.model = is_it ? TLS_DESCRIPTOR : TLS_ABSENT;
         break;
-    case R_X86_64_DTPMOD64:
+    case ARCH_RELOCATION_TLS_MODULE:
         route.model = is_named ? TLS_INDEX_IN_SLOT : is_own_block ? TLS_MODULE_IN_SLOT : TLS_ABSENT;
         break;
     default:
@@ -63,7 +64,7 @@ struct tls_route tls_route_to(const struct object *object, const char *name)
     struct elf_symbol symbol;
     uint32_t number;
 
-    if (object->header.e_machine != EM_X86_64 || object->header.e_ident[EI_CLASS] != ELFCLASS64)
+    if (object->header.e_machine != ARCH_ELF_MACHINE || object->header.e_ident[EI_CLASS] != ELFCLASS64)
         return route;
 
     const bool is_own =

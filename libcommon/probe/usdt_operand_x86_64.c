@@ -1,15 +1,11 @@
 /*
- *     argument := [ ["-"] size ["f"] "@" ] operand
  *     operand  := "$" number | register | [displacement] [ "(" [register] ["," register ["," scale]] ")" ]
  *
  * A displacement is a sum of numbers and at most one symbol.
  */
-#include "probe/usdt_arguments.h"
-
-#include <ctype.h>
+#include "probe/usdt_operand.h"
 
 enum {
-    MAX_OPERAND = 1024,
     WIDTHS = 4,
 };
 
@@ -21,16 +17,6 @@ static const char *const register_names[REGISTER_COUNT][WIDTHS] = {
     {"r12", "r12d", "r12w", "r12b"}, {"r13", "r13d", "r13w", "r13b"}, {"r14", "r14d", "r14w", "r14b"},
     {"r15", "r15d", "r15w", "r15b"}, {"rip", "rip", "rip", "rip"},
 };
-
-static const char unreadable[] = "the probe's note puts it in a place that cannot be read";
-
-static bool take(char **text, char wanted)
-{
-    const bool found = **text == wanted;
-
-    *text += found;
-    return found;
-}
 
 /* Only the first `widths` of each register's names count. */
 static bool take_register(char **text, size_t widths, uint32_t *input)
@@ -51,14 +37,6 @@ static bool take_register(char **text, size_t widths, uint32_t *input)
         }
     }
     return false;
-}
-
-static bool take_number(char **text, uint64_t *number)
-{
-    if (!isdigit((unsigned char)(*text)[**text == '-']))
-        return false;
-    *number = strtoull(*text, text, 0);
-    return true;
 }
 
 /* Leaves in `symbol`, which has room for any operand, the name of the symbol if there is one. */
@@ -107,22 +85,22 @@ static struct place memory_operand(char *text, struct usdt_symbols symbols)
 {
     const uint32_t pc = INPUT_REGISTER + REGISTER_PC;
     struct place place = {.kind = PLACE_MEMORY, .space = SPACE_USER};
-    char symbol[MAX_OPERAND] = "";
+    char symbol[USDT_MAX_OPERAND] = "";
     uint64_t sum = 0;
     int64_t distance = 0;
 
     if (!*text || !take_displacement(&text, &sum, symbol) || !take_base_and_index(&text, &place) || *text)
-        return place_nowhere(unreadable);
+        return place_nowhere(USDT_UNREADABLE);
 
     const bool is_relative = place.terms[0].scale && place.terms[0].input == pc;
     /* No instruction holds the operand, so a bare distance from one means nothing. */
     if (is_relative && !*symbol)
-        return place_nowhere(unreadable);
+        return place_nowhere(USDT_UNREADABLE);
     if (*symbol && !is_relative) {
         const size_t unused = place.terms[0].scale ? 1 : 0;
 
         if (place.terms[unused].scale)
-            return place_nowhere(unreadable);
+            return place_nowhere(USDT_UNREADABLE);
         place.terms[unused].input = pc;
         place.terms[unused].scale = 1;
     }
@@ -133,7 +111,7 @@ static struct place memory_operand(char *text, struct usdt_symbols symbols)
     return place;
 }
 
-static struct place parse_operand(char *text, struct usdt_symbols symbols)
+struct place usdt_operand(char *text, struct usdt_symbols symbols)
 {
     uint64_t number;
     uint32_t input;
@@ -141,37 +119,9 @@ static struct place parse_operand(char *text, struct usdt_symbols symbols)
     if (take(&text, '$'))
         return take_number(&text, &number) && !*text
                    ? (struct place){.kind = PLACE_VALUE, .constant = (int64_t)number}
-                   : place_nowhere(unreadable);
+                   : place_nowhere(USDT_UNREADABLE);
     if (*text == '%')
         return take_register(&text, WIDTHS, &input) && !*text ? place_of_input(input)
-                                                              : place_nowhere(unreadable);
+                                                              : place_nowhere(USDT_UNREADABLE);
     return memory_operand(text, symbols);
-}
-
-bool usdt_next_argument(const char **text, struct usdt_symbols symbols, struct usdt_argument *argument)
-{
-    const char *start = *text + strspn(*text, " ");
-    const size_t length = strcspn(start, " ");
-    char copy[MAX_OPERAND], *operand = copy;
-
-    *text = start + length;
-    *argument = (struct usdt_argument){type_integer(sizeof(uint64_t), false), place_nowhere(unreadable)};
-    if (!length || length >= sizeof(copy))
-        return length;
-    memcpy(copy, start, length);
-    copy[length] = '\0';
-    if (strchr(copy, '@')) {
-        const bool is_signed = take(&operand, '-');
-        uint64_t size;
-
-        if (!take_number(&operand, &size) || size > sizeof(uint64_t) || __builtin_popcountll(size) != 1)
-            return true;
-        if (take(&operand, 'f'))
-            argument->place.why = "it is a floating-point number";
-        if (!take(&operand, '@') || argument->place.why != unreadable)
-            return true;
-        argument->type = type_integer(size, is_signed);
-    }
-    argument->place = parse_operand(operand, symbols);
-    return true;
 }

@@ -13,15 +13,14 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "probe/resolver_machine.h"
 
 enum {
     NOBODY = 65534,
     TIME_LIMIT_MS = 3000,
-    BREAKPOINT = 0xcc,
 };
 
 struct child {
@@ -95,8 +94,7 @@ static _Noreturn void call_resolver(const struct object *object, uint64_t resolv
     if (!library || dlinfo(library, RTLD_DI_LINKMAP, (void *)&loaded))
         _exit(1);
 
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    const uint64_t implementation = ((uint64_t (*)(void))(loaded->l_addr + resolver))() - loaded->l_addr;
+    const uint64_t implementation = resolver_call(loaded->l_addr + resolver) - loaded->l_addr;
     _exit(write(reply, &implementation, sizeof(implementation)) < 0);
 }
 
@@ -134,7 +132,7 @@ static _Noreturn void start_program(const struct object *object)
     _exit(1);
 }
 
-static bool await_trap(struct child *child, struct user_regs_struct *registers)
+static bool await_trap(struct child *child, struct stop *registers)
 {
     int status;
     pid_t changed;
@@ -144,7 +142,7 @@ static bool await_trap(struct child *child, struct user_regs_struct *registers)
     if (changed < 0 || (changed && !WIFSTOPPED(status)))
         child->pid = 0;
     return changed > 0 && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP &&
-           !ptrace(PTRACE_GETREGS, child->pid, NULL, registers);
+           stop_read(child->pid, registers);
 }
 
 /* Returns 0 if there is no such word. */
@@ -156,16 +154,15 @@ static uint64_t peek(const struct child *child, uint64_t address)
     return errno ? 0 : (uint64_t)word;
 }
 
-static bool run_to(struct child *child, uint64_t address, struct user_regs_struct *registers)
+static bool run_to(struct child *child, uint64_t address, struct stop *registers)
 {
     const uint64_t code = peek(child, address);
 
-    if (ptrace(PTRACE_POKETEXT, child->pid, address, (code & ~UINT64_C(0xff)) | BREAKPOINT) ||
+    if (ptrace(PTRACE_POKETEXT, child->pid, address, with_breakpoint(code)) ||
         ptrace(PTRACE_CONT, child->pid, NULL, NULL) || !await_trap(child, registers) ||
-        --registers->rip != address)
+        registers->breakpoint != address)
         return false;
-    return !ptrace(PTRACE_POKETEXT, child->pid, address, code) &&
-           !ptrace(PTRACE_SETREGS, child->pid, NULL, registers);
+    return !ptrace(PTRACE_POKETEXT, child->pid, address, code) && stop_rewind(child->pid);
 }
 
 /* A new stack has argc, our one argument, the ends of argv and of the environment, and the auxiliary vector.
@@ -183,7 +180,7 @@ struct error *resolver_run_in_program(const struct object *object, uint64_t reso
                                       uint64_t *implementation)
 {
     SCOPED(child) struct child child = {0};
-    struct user_regs_struct registers;
+    struct stop registers;
 
     TRY(child_fork(&child));
     if (!child.pid)
@@ -191,10 +188,9 @@ struct error *resolver_run_in_program(const struct object *object, uint64_t reso
     if (!await_trap(&child, &registers))
         return explain_silence(&child);
 
-    const uint64_t bias = entry_point(&child, registers.rsp) - object->header.e_entry;
-    if (!run_to(&child, bias + resolver, &registers) ||
-        !run_to(&child, peek(&child, registers.rsp), &registers))
+    const uint64_t bias = entry_point(&child, registers.sp) - object->header.e_entry;
+    if (!run_to(&child, bias + resolver, &registers) || !run_to(&child, registers.return_address, &registers))
         return explain_silence(&child);
-    *implementation = registers.rax - bias;
+    *implementation = registers.result - bias;
     return NULL;
 }

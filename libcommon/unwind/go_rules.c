@@ -1,7 +1,10 @@
 #include "unwind/go_rules.h"
 
+#include "unwind/go_frames.h"
+
 static const char *const roots[] = {
-    "runtime.goexit", "runtime.mstart", "runtime.rt0_go", "_rt0_amd64", "_rt0_amd64_linux",
+    "runtime.goexit", "runtime.mstart",   "runtime.rt0_go",
+    "_rt0_amd64",     "_rt0_amd64_linux", "_rt0_arm64_linux",
 };
 
 static const struct {
@@ -22,16 +25,13 @@ static const struct {
     {"runtime.gogo", GO_GOGO},
     {"gogo", GO_GOGO},
     {"runtime.mcall", GO_MCALL},
+#if ARCH_HAS_LINK_REGISTER
+    {"runtime.morestack_noctxt", GO_MORESTACK},
+#endif
     {"runtime.morestack", GO_MORESTACK},
     {"runtime.systemstack", GO_SYSTEMSTACK},
     {"runtime.asmcgocall", GO_ASMCGOCALL},
     {"runtime.cgocallback", GO_CGOCALLBACK},
-};
-
-/* A function that has a frame at all keeps its caller's frame pointer at the top of it. */
-static const struct restore frame_record[] = {
-    {REGISTER_PC, {.base = BASE_CFA, .load = true, .offset = -8}},
-    {REGISTER_FP, {.base = BASE_CFA, .load = true, .offset = -16}},
 };
 
 static bool is_root(const struct go_function *function)
@@ -69,14 +69,12 @@ const struct rule *go_rule(const struct go_table *table, uint64_t elf_address, s
         !go_table_frame_size(table, &function, elf_address, &frame_size))
         return NULL;
 
-    const struct rule rule = {
-        .is_root = is_root(&function),
-        .cfa = {.base = REGISTER_SP, .offset = (int64_t)frame_size + GO_WORD},
-        .restore_count = frame_size ? 2 : 1,
-        .restores = frame_record,
-    };
     *role = role_of(&function);
     if (*role != GO_ORDINARY && is_wrapper(table, &function))
         *role = GO_ORDINARY;
-    return arena_copy(arena, &rule, sizeof(rule));
+
+    struct rule *rule = go_frame_rule(table, &function, frame_size, *role, arena);
+    if (rule)
+        rule->is_root = is_root(&function);
+    return rule;
 }

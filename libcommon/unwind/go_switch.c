@@ -1,16 +1,6 @@
 #include "unwind/go_switch.h"
 
-enum {
-    /* How far below the thread's saved stack pointer each of these makes its call, at most. */
-    SYSTEMSTACK_REACH = 8,
-    ASMCGOCALL_REACH = 80,
-};
-
-/* Where asmcgocall keeps its way back, counted from its stack pointer: in newer Go, and in older. */
-static const struct {
-    uint8_t depth;     /* below the top of the goroutine's stack; or the old stack pointer, if no ... */
-    uint8_t goroutine; /* ... goroutine was left */
-} asmcgocall_slots[] = {{0, 8}, {40, 48}};
+#include "unwind/go_frames.h"
 
 static bool on_goroutine(const struct go_stacks *go, uint64_t sp)
 {
@@ -30,7 +20,7 @@ static enum go_advice back_to_goroutine(const struct go_stacks *go, __u64 *sp)
 static enum go_advice leave_systemstack(const struct go_frame *frame, const struct go_stacks *go,
                                         uint64_t system_sp, __u64 *sp)
 {
-    if (system_sp - *sp <= SYSTEMSTACK_REACH)
+    if (system_sp - *sp <= go_assembly.systemstack_reach)
         return back_to_goroutine(go, sp);
     return frame->after_call || !system_sp ? GO_LOST : GO_CHECK_RULE;
 }
@@ -38,17 +28,17 @@ static enum go_advice leave_systemstack(const struct go_frame *frame, const stru
 /* The goroutine's saved registers tell only of the innermost call to C. These slots tell of each. */
 static enum go_advice leave_asmcgocall(const struct go_stacks *go, struct stack_memory *memory, __u64 *sp)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(asmcgocall_slots); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(go_assembly.asmcgocall_slots); i++) {
         uint64_t depth, goroutine;
 
-        if (!stack_memory_read(memory, *sp + asmcgocall_slots[i].depth, &depth) ||
-            !stack_memory_read(memory, *sp + asmcgocall_slots[i].goroutine, &goroutine))
+        if (!stack_memory_read(memory, *sp + go_assembly.asmcgocall_slots[i].depth, &depth) ||
+            !stack_memory_read(memory, *sp + go_assembly.asmcgocall_slots[i].goroutine, &goroutine))
             continue;
         if (goroutine && goroutine == go->goroutine && on_goroutine(go, go->high - depth)) {
             *sp = go->high - depth;
             return GO_CHECK_RULE;
         }
-        if (!goroutine && depth > *sp && depth - *sp <= ASMCGOCALL_REACH) {
+        if (!goroutine && depth > *sp && depth - *sp <= go_assembly.asmcgocall_reach) {
             *sp = depth;
             return GO_CHECK_RULE;
         }
@@ -56,13 +46,15 @@ static enum go_advice leave_asmcgocall(const struct go_stacks *go, struct stack_
     return GO_LOST;
 }
 
-/* Its frame on the goroutine's stack is a forgery that hides the C callers. The real one starts with a link.
+/* Its frame on the goroutine's stack is a forgery that hides the C callers. The real one holds a link.
  */
 static enum go_advice leave_cgocallback(struct go_walk *walk, uint64_t system_sp, struct stack_memory *memory,
                                         __u64 *sp)
 {
     *sp = system_sp;
-    return stack_memory_read(memory, system_sp, &walk->system_sp) ? GO_CHECK_RULE : GO_LOST;
+    return stack_memory_read(memory, system_sp + go_assembly.cgocallback_link, &walk->system_sp)
+               ? GO_CHECK_RULE
+               : GO_LOST;
 }
 
 /* Newstack runs the scheduler if it was asked to preempt, and then morestack is as far as the stack goes. */
@@ -73,24 +65,24 @@ static enum go_advice leave_morestack(const struct go_walk *walk, const struct g
         return GO_AT_ROOT;
     state->registers.value[REGISTER_PC] = go->saved_pc;
     state->registers.value[REGISTER_SP] = go->saved_sp;
+#if ARCH_HAS_LINK_REGISTER
+    state->registers.value[REGISTER_RETURN] = go->saved_link;
+    state->unknown &= ~(1ULL << REGISTER_RETURN);
+#endif
     return on_goroutine(go, go->saved_sp) ? GO_AT_CALLER : GO_LOST;
 }
 
 /*
  * The frame pointer still marks the frame, once the prologue has set it. That is certain at a call; and when
- * it agrees with r12, where the callers of the vDSO keep their stack pointer.
+ * it agrees with the register where the callers of the vDSO keep their stack pointer.
  */
 static enum go_advice undo_move(const struct go_frame *frame, struct machine_state *state)
 {
-    const uint64_t frame_size = (uint64_t)frame->rule->cfa.offset - GO_WORD;
-    uint64_t fp, r12;
+    uint64_t fp, sp, kept;
 
-    if (frame_size && machine_state_get(state, REGISTER_FP, &fp)) {
-        const uint64_t sp = fp + GO_WORD - frame_size;
-
-        if (frame->after_call || (machine_state_get(state, REGISTER_R12, &r12) && r12 == sp))
-            state->registers.value[REGISTER_SP] = sp;
-    }
+    if (machine_state_get(state, REGISTER_FP, &fp) && go_frame_base(frame->rule, fp, &sp) &&
+        (frame->after_call || (machine_state_get(state, go_assembly.vdso_sp_register, &kept) && kept == sp)))
+        state->registers.value[REGISTER_SP] = sp;
     return GO_CHECK_RULE;
 }
 
@@ -111,8 +103,9 @@ enum go_advice go_switch(struct go_walk *walk, const struct go_frame *frame, str
         break;
     case GO_MOVES_SP:
         return undo_move(frame, state);
-    case GO_CLONE: /* the child starts on the stack that rsi names, and only it makes calls */
-        return frame->after_call || *sp == state->registers.value[REGISTER_SI] ? GO_AT_ROOT : GO_CHECK_RULE;
+    case GO_CLONE: /* the child starts on the stack that a register names, and only it makes calls */
+        return frame->after_call || *sp == state->registers.value[REGISTER_CLONE_STACK] ? GO_AT_ROOT
+                                                                                        : GO_CHECK_RULE;
     case GO_GOGO:
         return at_home ? GO_LOST : GO_CHECK_RULE;
     case GO_MCALL:
@@ -124,7 +117,7 @@ enum go_advice go_switch(struct go_walk *walk, const struct go_frame *frame, str
     case GO_ASMCGOCALL:
         if (at_home)
             break;
-        if (!frame->after_call && system_sp - *sp <= ASMCGOCALL_REACH)
+        if (!frame->after_call && system_sp - *sp <= go_assembly.asmcgocall_reach)
             return back_to_goroutine(go, sp);
         return leave_asmcgocall(go, memory, sp);
     case GO_CGOCALLBACK:

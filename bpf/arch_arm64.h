@@ -1,0 +1,173 @@
+/* What is particular to arm64. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Registers go by their DWARF numbers, which are also their order in the kernel's pt_regs. */
+enum {
+    REGISTER_X0,
+    REGISTER_X1,
+    REGISTER_X3 = 3,
+    REGISTER_X16 = 16,
+    REGISTER_X17,
+    REGISTER_X20 = 20,
+    REGISTER_X28 = 28,
+    REGISTER_FP,
+    REGISTER_LR,
+    REGISTER_SP,
+    REGISTER_PC,
+    REGISTER_COUNT,
+
+    REGISTER_RETURN = REGISTER_LR, /* DWARF's usual return-address column */
+    REGISTER_GOROUTINE = REGISTER_X28,
+    REGISTER_CLONE_STACK = REGISTER_X1, /* the second argument of a system call */
+};
+
+/* A call leaves its return address in REGISTER_RETURN. The callee saves it where it likes, if at all. */
+#define ARCH_HAS_LINK_REGISTER 1
+
+enum {
+    ARCH_ELF_MACHINE = 183,          /* EM_AARCH64 */
+    ARCH_LOADER_CACHE_FLAGS = 0xa03, /* of its libraries in ld.so.cache */
+    ARCH_POPPED_BY_RETURN = 0,
+    ARCH_ARGUMENT_REGISTERS = 8,
+    ARCH_PAGE_SIZE = 4096, /* the smallest; the others are multiples of it */
+    ARCH_RED_ZONE = 16,    /* C has none, but Go saves the frame pointer just below the stack pointer */
+    ARCH_STACK_ALIGNMENT = 16,
+    /* A loader first maps all of a file like its first segment, which here is code. So a pointer to its
+     * variables seems to point into the file. */
+    ARCH_MAPS_DATA_AS_CODE = 1,
+};
+
+/* Names in <elf.h>. */
+#define ARCH_RELOCATION_IFUNC R_AARCH64_IRELATIVE
+#define ARCH_RELOCATION_TLS_OFFSET R_AARCH64_TLS_TPREL
+#define ARCH_RELOCATION_TLS_DESCRIPTOR R_AARCH64_TLSDESC
+#define ARCH_RELOCATION_TLS_MODULE R_AARCH64_TLS_DTPMOD
+
+#define ARCH_NAME "64-bit Arm"
+#define ARCH_LINUX_NAME "aarch64" /* as in the paths of libraries */
+
+/* Of the kernel's wrappers around system calls. */
+#define ARCH_SYSCALL_PREFIX "__arm64_sys_"
+
+struct registers {
+    __u64 value[REGISTER_COUNT];
+};
+
+/* From the thread pointer to the program's own thread-local block. Two words lie before it, and what it takes
+ * to keep it aligned as in the file. */
+static inline __u64 arch_tls_block_offset(__u64 elf_address, __u64 size __attribute__((unused)),
+                                          __u64 alignment)
+{
+    return 16 + ((elf_address - 16) & (alignment - 1));
+}
+
+/*
+ * Pointer authentication signs a return address in the bits that addresses do not use. How many those are
+ * depends on the kernel's build, and shows in where it puts a main thread's stack: at the very top.
+ */
+static inline __u64 arch_strip_signature(__u64 word, __u64 main_stack)
+{
+    __u64 mask = main_stack;
+
+    for (int shift = 1; shift < 64; shift *= 2)
+        mask |= mask >> shift;
+    return word & mask;
+}
+
+#ifdef __bpf__
+
+#include "vmlinux/arm64.h"
+
+static __always_inline void arch_read_registers(struct registers *registers, const struct pt_regs *saved)
+{
+    bpf_probe_read_kernel(registers, sizeof(*registers), saved);
+}
+
+static __always_inline bool arch_is_32_bit(const struct pt_regs *saved)
+{
+    return saved->pstate & 0x10; /* PSR_MODE32_BIT */
+}
+
+/*
+ * A program sets the register without telling the kernel, which saves it at each switch. So between an exec
+ * and the first switch after the C library has started, this is out of date.
+ */
+static __always_inline __u64 arch_thread_pointer(const struct task_struct *task)
+{
+    return task->thread.uw.tp_value;
+}
+
+/* Whether `self` is the thread's pthread_t. That structure ends at the thread pointer, and its size varies.
+ */
+static __always_inline bool arch_is_pthread(__u64 self, __u64 thread_pointer)
+{
+    return self && thread_pointer - self <= 4096;
+}
+
+static __always_inline __u64 arch_stack_pointer(const struct pt_regs *saved)
+{
+    return saved->sp;
+}
+
+static __always_inline __u64 arch_program_counter(const struct pt_regs *saved)
+{
+    return saved->pc;
+}
+
+static __always_inline __u64 arch_code_address(__u64 word)
+{
+    return arch_strip_signature(word, bpf_get_current_task_btf()->mm->start_stack);
+}
+
+/* At a function's first instruction. */
+static __always_inline void arch_read_caller(__u64 *caller, const struct registers *registers)
+{
+    *caller = arch_code_address(registers->value[REGISTER_LR]);
+}
+
+/* Where Go code keeps the current goroutine. */
+static __always_inline __u64 arch_go_register(const struct pt_regs *saved)
+{
+    return saved->regs[REGISTER_GOROUTINE];
+}
+
+/* From the thread pointer to the nth nearest thread-local word, counting from 1. */
+#define ARCH_TLS_WORD(n) (sizeof(__u64) * ((n) + 1))
+
+/*
+ * Whether the C library made a Go thread. Without cgo a thread has no thread pointer, or the main thread's;
+ * and its stack is in Go's heap, far from whatever would bound a stack of the C library's.
+ */
+#define ARCH_GO_HAS_CGO(thread_pointer, m, room_above_stack) \
+    ((thread_pointer) && (room_above_stack) < 1 << 30)
+
+/* Where the pointer to a thread's vector of thread-local blocks is, from the thread pointer. */
+#define ARCH_DTV_OFFSET(is_musl) ((is_musl) ? -sizeof(__u64) : 0)
+
+/* The blocks that every thread has from its start lie just above the thread pointer. No linker puts a
+ * program, and so its heap, as low as this. */
+static __always_inline bool arch_is_tls_offset(__u64 word)
+{
+    return word < 2 << 20;
+}
+
+/* The start of the ucontext that the kernel builds for a signal handler. */
+struct signal_context {
+    __u64 flags;
+    __u64 link;
+    __u64 stack_base;
+    __u64 stack_flags;
+    __u64 stack_size;
+    __u64 mask_and_padding[17];
+    __u64 fault_address;
+    __u64 other_registers[31];
+    __u64 sp;
+};
+
+/* How far below the top of an alternate stack that can lie. The vector registers between take 4 KiB, and up
+ * to 9 more with SVE. */
+#define ARCH_SIGNAL_FRAME_REACH (16 * 1024)
+
+#endif

@@ -1,0 +1,31 @@
+# Builds the tools and the fixtures for arm64 in build/arm64, and tests them under QEMU.
+# The fixtures' rules name their compilers plainly, so cross compilers take those names at the front of PATH.
+
+ARM64      := $(abspath $(B))/arm64
+ARM64_ROOT := $(ARM64)/root
+ARM64_KERNELS ?= 6.1
+
+arm64_make = PATH='$(ARM64)/toolchain':"$$PATH" GOARCH=arm64 $(MAKE) --no-print-directory \
+             B=$(B)/arm64 CC=gcc CLANG='$(CLANG)' SYSROOT='$(ARM64_ROOT)'
+
+.PHONY: arm64 arm64-packages test-arm64
+
+ifndef SYSROOT
+ARM64_GOALS ?= all fixtures
+
+arm64: $(ARM64)/toolchain/gcc ## cross-build the tools and the fixtures into build/arm64
+	+@$(arm64_make) $(ARM64_GOALS)
+
+test-arm64: arm64 ## run the end-to-end tests that concern the architecture on Debian's arm64 kernel, under QEMU
+	@WHOLESTACK_BUILD='$(ARM64)' tests/run $(ARM64_KERNELS:=-arm64)
+
+arm64-packages: | $(AFTER_DEPS)
+	@.ci/install-packages build test guests arm64
+
+# The guest cannot make the place where it mounts the repository.
+$(ARM64_ROOT): | arm64-packages
+	tests/guest/fetch-arm64 root $@ && mkdir -p '$@$(CURDIR)'
+
+$(ARM64)/toolchain/gcc: tests/guest/make-toolchain | $(ARM64_ROOT) arm64-packages
+	$(call say,SCRIPTS) $< $(@D) $(ARM64_ROOT)
+endif
