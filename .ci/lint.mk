@@ -11,6 +11,9 @@ C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
 SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*/*.bats tests/*/*.bash tests/*/*/*.bash))
 PYTHON_SOURCES  := $(wildcard tests/bench/*.py)
 
+# Those that ours refer to.
+SYSTEM_PAGES = $(filter-out wholestack% $(TOOLS),$(sort $(shell awk '$$1 == ".Xr" { print $$2 }' $(MAN_PAGES))))
+
 LINT := $(B)/lint
 LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(CXX_SOURCES) $(HEADERS)) \
                $(patsubst %,$(LINT)/%.types,$(PRODUCT_SOURCES) $(BPF_SOURCES)) \
@@ -65,8 +68,10 @@ $(foreach check,types tidy,$(TOOLS:%=$(LINT)/tools/%.c.$(check))): $(SKELETONS)
 $(LINT)/%.shellcheck: % $(filter %.bash,$(SHELL_SOURCES))
 	$(call say,SHELL) shellcheck --external-sources --source-path=SCRIPTDIR $< && touch $@
 
-$(LINT)/%.mandoc: %
-	$(call say,MANDOC) mandoc -Tlint -Wwarning $< && touch $@
+# mandoc finds our other pages in its working directory. Whether it finds a system's depends on the machine.
+$(LINT)/%.mandoc: % .ci/lint.mk
+	$(call say,MANDOC) (cd $(<D) && mandoc -Tlint $(<F) 2>&1 || [ $$? -le 4 ]) >$@ && \
+	    ! grep -vE 'outdated mandoc.db|not found: Xr ($(subst $() ,|,$(SYSTEM_PAGES))) ' $@
 
 $(LINT)/mypy: $(PYTHON_SOURCES)
 	$(call say,MYPY) mypy --strict --no-error-summary --cache-dir $@-cache $^ && touch $@

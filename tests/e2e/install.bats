@@ -81,7 +81,7 @@ flags_in_page() {
     done
     cat usr/share/man/*/* >pages
     expect_no_line pages "^(\.(Xr|Nm|Dl|Li) |.*[$|] +|ExecStart=|)(${TOOLS//$'\n'/|}) ([-'\"0-9]|$)"
-    expect_line pages '^\.Dl ws-profile -f -- xz'
+    expect_line pages '^\.Dl ws-profile -f .* xz '
     expect_line pages '^\.Xr wholestack-symbols 7'
     expect_line pages '^\.Nd stacks by trace id'
     expect_equal --frequency "$(completions ws-profile --freq)"
