@@ -32,6 +32,7 @@ teardown() {
     kill_started_processes
     remove_cgroups
     set_second_guest_cpu 0
+    restore_sysctls
     [[ -n ${BATS_TEST_COMPLETED-} ]] || show_tool_output
 }
 

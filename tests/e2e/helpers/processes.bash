@@ -72,3 +72,16 @@ allowed_cpus() {
 set_second_guest_cpu() {
     [[ ! -d /run/guest ]] || echo "$1" >/sys/devices/system/cpu/cpu1/online
 }
+
+SAVED_SYSCTLS=()
+
+# set_sysctl NAME VALUE: until the end of the test. It holds for the whole machine, so it is refused outside a guest.
+set_sysctl() {
+    [[ -d /run/guest ]] || fail "not in a guest" || return
+    SAVED_SYSCTLS=("$1=$(sysctl -n "$1")" "${SAVED_SYSCTLS[@]}")
+    sysctl -qw "$1=$2"
+}
+
+restore_sysctls() {
+    ((${#SAVED_SYSCTLS[@]} == 0)) || sysctl -qw "${SAVED_SYSCTLS[@]}"
+}

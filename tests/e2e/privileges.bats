@@ -1,0 +1,166 @@
+#!/usr/bin/env bats
+# The tools as an ordinary user with just the capabilities that profile(8) lists, and with one too few.
+# shellcheck disable=SC2030,SC2031,SC2153 # each test has its own copy of the helpers' variables
+
+load helpers/common
+load helpers/together
+
+# with CAPABILITY...: sets LAUNCHER, to run a command as nobody with only those.
+with() {
+    local list
+    printf -v list ',+%s' "$@"
+    (($#)) || list=
+    LAUNCHER=(setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps "-all$list" --ambient-caps "-all$list")
+}
+
+# The usual folders may be closed to that user, so the tools are copied to one that is not.
+setup_file() {
+    OPEN=$(mktemp -d /tmp/wholestack-test.XXXXXX)
+    chmod 755 "$OPEN"
+    mkdir "$OPEN/bin"
+    cp "$BIN"/{profile,stackbuildid,offcputime,stackcount,trace} "$OPEN/bin"
+    export OPEN
+}
+
+teardown_file() {
+    rm -r "$OPEN"
+}
+
+setup() {
+    PATH=$OPEN/bin:$PATH
+    mkdir -m 755 "$OPEN/$BATS_TEST_NUMBER"
+    cd "$OPEN/$BATS_TEST_NUMBER" || return
+    fixture_as medley medley
+}
+
+# Debian's kernels have a level above 2, which keeps perf events for CAP_SYS_ADMIN.
+need_perf_events() {
+    (($(sysctl -n kernel.perf_event_paranoid) <= 2)) || skip "kernel.perf_event_paranoid is above 2"
+}
+
+# The kernel gives root the /proc files of a process that is not to be dumped.
+expect_undumpable() {
+    expect_equal '65534 0' "$(stat -c %u "/proc/$TOOL_PID" "/proc/$TOOL_PID/mem" | xargs)"
+}
+
+# bats test_tags=host
+@test "CAP_BPF and CAP_PERFMON are enough for each tool on the user's own process, and none can be dumped" {
+    need_perf_events
+    with
+    start_medley medley "${LAUNCHER[@]}"
+    with bpf perfmon
+    # Whether a uprobe takes more depends on the kernel.
+    "${LAUNCHER[@]}" trace -q ./medley:mark -- true &>log || {
+        expect_line log CAP_SYS_ADMIN
+        TOOLS=(profile stackbuildid offcputime)
+    }
+    start_tools -p "$MEDLEY"
+    for_each_tool expect_undumpable
+    tell "plain 40"
+    finish_tools
+    for_each_tool expect_work 40 plain
+}
+
+# bats test_tags=host
+@test "each tool names the one of the two that it lacks, and does not start its command" {
+    for TOOL in "${TOOLS[@]}"; do
+        with bpf
+        command_for "$TOOL" -- echo ran
+        run_tool "${COMMAND[@]}"
+        expect_line log "^$TOOL: not permitted to trace without CAP_PERFMON; "
+        expect_status 1
+        with perfmon
+        command_for "$TOOL" -- echo ran
+        run_tool "${COMMAND[@]}"
+        expect_line log "^$TOOL: not permitted to trace without CAP_BPF; "
+        expect_no_line log '^ran'
+    done
+}
+
+# sample_medley CAPABILITY...: profiles the running one with those, and CAP_BPF and CAP_PERFMON.
+sample_medley() {
+    with bpf perfmon "$@"
+    start_tool "${LAUNCHER[@]}" profile -f -F 999 -p "$MEDLEY"
+    tell "plain 40"
+    finish_tool INT
+}
+
+# bats test_tags=host
+@test "another user's private program takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; deleted, one more" {
+    need_perf_events
+    chmod 700 medley
+    start_medley
+    sample_medley sys_ptrace
+    expect_line log '^profile: warning: .* for lack of CAP_DAC_READ_SEARCH'
+    sample_medley sys_ptrace dac_read_search
+    TOOL=profile expect_work 40 plain
+
+    cp "$FIXTURES/libcastor.so" .
+    tell "load castor"
+    rm libcastor.so
+    local capability
+    for capability in '' checkpoint_restore; do
+        with bpf perfmon sys_ptrace dac_read_search $capability
+        start_tool "${LAUNCHER[@]}" profile -f -F 999 -p "$MEDLEY"
+        tell "plugged 40"
+        finish_tool INT
+        [[ $capability ]] || expect_line log '^profile: warning: .* for lack of CAP_CHECKPOINT_RESTORE;'
+    done
+    TOOL=profile expect_work 40 'plugged;castor_plugin'
+}
+
+trace_naps_with() {
+    with bpf perfmon "$@"
+    run_tool "${LAUNCHER[@]}" trace t:syscalls:sys_enter_clock_nanosleep -- ./medley "plain 3"
+}
+
+trace_with_and_without_tracefs() {
+    mount -t tmpfs none /sys/kernel/tracing
+    trace_naps_with dac_read_search
+    expect_error 1 CAP_SYS_ADMIN
+    trace_naps_with dac_read_search sys_admin
+    expect_line log '^trace: 3 events'
+
+    mount -t tracefs none /sys/kernel/tracing
+    trace_naps_with dac_read_search
+    expect_line log '^trace: 3 events'
+    [[ $(stat -c %a /sys/kernel/tracing) == 700 ]] || return 0
+    trace_naps_with
+    expect_error 1 'CAP_DAC_READ_SEARCH: '
+    trace_naps_with sys_admin
+    expect_error 1 'CAP_DAC_READ_SEARCH: '
+}
+
+# bats test_tags=host
+@test "a tracepoint takes CAP_DAC_READ_SEARCH, and CAP_SYS_ADMIN unless tracefs is mounted" {
+    need_perf_events
+    export -f with trace_naps_with
+    in_mount_namespace trace_with_and_without_tracefs
+}
+
+# bats test_tags=guest
+@test "on Debian's kernels, each refusal names the capability that ends it" {
+    with bpf perfmon
+    set_sysctl kernel.perf_event_paranoid 3
+    run_tool "${LAUNCHER[@]}" profile -- true
+    expect_error 1 perf_event_paranoid CAP_SYS_ADMIN
+
+    set_sysctl kernel.perf_event_paranoid 2
+    set_sysctl kernel.perf_event_mlock_kb 4
+    run_tool prlimit --memlock=0: "${LAUNCHER[@]}" profile -- true
+    expect_error 1 CAP_IPC_LOCK
+
+    start_medley
+    sample_medley ipc_lock
+    expect_line log '^profile: warning: .* for lack of CAP_SYS_PTRACE'
+    sample_medley sys_ptrace
+    TOOL=profile expect_work 40 plain
+
+    run_tool "${LAUNCHER[@]}" trace ./medley:mark -- ./medley "plain 3"
+    if ((STATUS != 0)); then
+        expect_line log '^trace: cannot probe mark: .*CAP_SYS_ADMIN'
+        with sys_admin
+        run_tool "${LAUNCHER[@]}" trace ./medley:mark -- ./medley "plain 3"
+    fi
+    expect_line log '^trace: 3 events'
+}
