@@ -1,6 +1,7 @@
 #include "probe/dwarf_location.h"
 
 #include "probe/calling.h"
+#include "symbols/dwarf_lines.h"
 #include "unwind/cfi.h"
 
 static const char optimized_out[] = "the compiler has optimized it out at this place";
@@ -51,7 +52,20 @@ static uint64_t entry_of(Dwarf_Die *function)
     return !dwarf_entrypc(function, &start) || dwarf_ranges(function, 0, &base, &start, &end) > 0 ? start : 0;
 }
 
-struct dwarf_spot dwarf_spot_at(const struct object *program, const struct object *debug_file,
+/* Returns the end of the part that holds `entry`. */
+static uint64_t end_of_part(Dwarf_Die *function, uint64_t entry)
+{
+    Dwarf_Addr base, start, end;
+    ptrdiff_t next = 0;
+
+    for (size_t i = 0; i < ENTRY_MAX_VISITS && (next = dwarf_ranges(function, next, &base, &start, &end)) > 0;
+         i++)
+        if (start <= entry && entry < end)
+            return end;
+    return entry;
+}
+
+struct dwarf_spot dwarf_spot_at(const struct object *program, const struct dwarf_file *file,
                                 Dwarf_Die function, uint64_t elf_address)
 {
     const uint64_t entry = entry_of(&function);
@@ -62,22 +76,21 @@ struct dwarf_spot dwarf_spot_at(const struct object *program, const struct objec
         .is_in_prologue = true,
         .frame_address = calling_frame_address(),
     };
-    AUTO_FREE Dwarf_Addr *bodies = NULL;
 
     if (spot.is_entry)
         return spot;
-    spot.frame_address = frame_address_at(program, debug_file, elf_address);
-    if (dwarf_entry_breakpoints(&function, &bodies) < 1)
-        return spot;
+    spot.frame_address = frame_address_at(program, file->object, elf_address);
+
+    const uint64_t body = line_table_body_start(file, &function, entry, end_of_part(&function, entry));
 
     /* Where the body starts at once, a frame may yet be made on some paths only. */
-    const struct place settled = frame_address_at(program, debug_file, bodies[0]);
+    const struct place settled = frame_address_at(program, file->object, body);
     spot.has_frame_pointer = settled.terms[0].input == INPUT_REGISTER + REGISTER_FP;
-    spot.is_in_prologue = entry <= elf_address && elf_address < bodies[0];
+    spot.is_in_prologue = entry <= elf_address && elf_address < body;
     spot.is_in_epilogue = !spot.is_in_prologue &&
                           spot.frame_address.terms[0].input == INPUT_REGISTER + REGISTER_SP &&
                           (spot.has_frame_pointer || spot.frame_address.constant < settled.constant);
-    spot.frame_is_settled = !spot.is_in_prologue && bodies[0] != entry && settled.kind == PLACE_VALUE &&
+    spot.frame_is_settled = !spot.is_in_prologue && body != entry && settled.kind == PLACE_VALUE &&
                             place_equals(&settled, &spot.frame_address);
     return spot;
 }

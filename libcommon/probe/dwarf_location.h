@@ -5,6 +5,7 @@
 #include "object/object.h"
 #include "probe/dwarf_entry.h"
 #include "probe/scope.h"
+#include "symbols/dwarf_file.h"
 
 /* One instruction of one function. */
 struct dwarf_spot {
@@ -17,8 +18,8 @@ struct dwarf_spot {
     struct place frame_address;
 };
 
-/* `program` has the code, and `dwarf` has `function`. */
-struct dwarf_spot dwarf_spot_at(const struct object *program, const struct object *debug_file,
+/* `program` has the code, and `file` has `function`. */
+struct dwarf_spot dwarf_spot_at(const struct object *program, const struct dwarf_file *file,
                                 Dwarf_Die function, uint64_t elf_address);
 
 enum location_form {

@@ -165,7 +165,7 @@ struct error *dwarf_bind_parameters(struct scope *scope, struct dwarf_program *p
                                     const struct user_site *site, Dwarf_Die function)
 {
     const struct dwarf_spot spot =
-        dwarf_spot_at(site->module->object, program->file.object, function, site->elf_address);
+        dwarf_spot_at(site->module->object, &program->file, function, site->elf_address);
     AUTO_VECTOR struct parameters parameters = {0};
 
     TRY_ALLOC(list_as_declared(function, &parameters));

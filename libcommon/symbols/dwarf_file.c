@@ -5,7 +5,7 @@
 #define NAME_PARTS "info", "abbrev", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists"
 
 static const char *const name_parts[] = {NAME_PARTS, NULL};
-static const char *const value_parts[] = {NAME_PARTS, "types", "loc", "loclists", "line", NULL};
+static const char *const value_parts[] = {NAME_PARTS, "types", "loc", "loclists", NULL};
 
 static bool open_handle(struct dwarf_handle *handle, const struct object *object, const char *const *parts)
 {

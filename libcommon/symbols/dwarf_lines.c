@@ -2,10 +2,22 @@
 
 #include <dwarf.h>
 
+#include "object/object_dwarf.h"
+
+/* A search for where one function's prologue ends. */
+struct body_search {
+    uint64_t entry, end;
+    uint64_t body;
+    size_t rows_seen;
+    bool is_marked; /* the next row is */
+    bool is_over;
+};
+
 /* The machine of DWARF 5, section 6.2, less the registers that we do not report. */
 struct machine {
     const struct dwarf_file *file;
     struct line_table *table;
+    struct body_search *search; /* in place of a table */
     struct reader program;
     uint8_t instruction_size, line_range, opcode_base;
     int64_t line_base;
@@ -35,11 +47,25 @@ static bool read_header(struct machine *machine, struct reader *section)
     machine->opcode_base = reader_u8(&header);
     machine->operand_counts = reader_take(&header, machine->opcode_base - UINT64_C(1));
     return version >= 2 && version <= 5 && machine->line_range && !header.failed &&
-           source_paths_read(&machine->table->paths, machine->file, &header, version, offset_size);
+           (machine->search ||
+            source_paths_read(&machine->table->paths, machine->file, &header, version, offset_size));
+}
+
+/* The body starts at the row that is marked so. gcc marks none, and starts it at the second. */
+static void consider_row(struct body_search *search, uint64_t elf_address)
+{
+    if (search->rows_seen || elf_address == search->entry) {
+        const bool is_inside = search->entry <= elf_address && elf_address < search->end;
+
+        if (is_inside && (++search->rows_seen == 2 || search->is_marked))
+            search->body = elf_address;
+        search->is_over = !is_inside || search->is_marked;
+    }
+    search->is_marked = false;
 }
 
 /* Of the rows for one address the last counts, and a row that repeats the place adds nothing. */
-static bool emit_row(struct machine *machine)
+static bool keep_row(struct machine *machine)
 {
     struct line_rows *rows = &machine->table->rows;
     const struct line_row *row = &machine->row;
@@ -56,7 +82,15 @@ static bool emit_row(struct machine *machine)
     return VECTOR_PUSH(rows, *row);
 }
 
-static bool end_sequence(struct machine *machine)
+static bool emit_row(struct machine *machine)
+{
+    if (!machine->search)
+        return keep_row(machine);
+    consider_row(machine->search, machine->row.elf_address);
+    return true;
+}
+
+static bool keep_sequence(struct machine *machine)
 {
     struct line_table *table = machine->table;
     const struct code_span span = {
@@ -70,9 +104,18 @@ static bool end_sequence(struct machine *machine)
         table->rows.count = machine->first_row;
     else if (!VECTOR_PUSH(&table->sequences, span) || !VECTOR_PUSH(&table->starts, table->rows.count))
         return false;
-    machine->row = initial_row;
     machine->first_row = table->rows.count;
     machine->went_back = false;
+    return true;
+}
+
+static bool end_sequence(struct machine *machine)
+{
+    if (machine->search)
+        machine->search->is_over = machine->search->rows_seen;
+    else if (!keep_sequence(machine))
+        return false;
+    machine->row = initial_row;
     return true;
 }
 
@@ -133,10 +176,48 @@ static bool step(struct machine *machine)
     case DW_LNS_fixed_advance_pc:
         machine->row.elf_address += reader_u16(program);
         break;
+    case DW_LNS_set_prologue_end:
+        if (machine->search)
+            machine->search->is_marked = true;
+        break;
     default:
         skip_operands(machine, opcode);
     }
     return true;
+}
+
+/* Not dwarf_formudata(), which refuses an offset into a section that libdw was not shown. */
+bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset)
+{
+    Dwarf_Attribute value;
+    Dwarf_Die unused;
+    uint8_t size;
+
+    if (!dwarf_attr(root, DW_AT_stmt_list, &value) || !dwarf_diecu(root, &unused, NULL, &size))
+        return false;
+
+    struct reader reader = reader_at(file->own.info, (uintptr_t)value.valp - (uintptr_t)file->own.info.data);
+    *offset = reader_unsigned(&reader, size);
+    return !reader.failed &&
+           (value.form == DW_FORM_sec_offset || value.form == (size == 8 ? DW_FORM_data8 : DW_FORM_data4));
+}
+
+uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *function, uint64_t entry,
+                               uint64_t end)
+{
+    struct body_search search = {.entry = entry, .end = end, .body = entry};
+    struct machine machine = {.file = file, .search = &search};
+    Dwarf_Die root;
+    uint64_t offset;
+
+    if (!dwarf_diecu(function, &root, NULL, NULL) || !line_table_offset(file, &root, &offset))
+        return entry;
+
+    struct reader section = reader_at(object_debug_bytes(file->object, "line"), offset);
+    for (bool is_sound = read_header(&machine, &section);
+         is_sound && !search.is_over && reader_left(&machine.program);)
+        is_sound = step(&machine);
+    return search.body;
 }
 
 struct line_table *line_table_new(const struct dwarf_file *file, struct reader *section,

@@ -1,9 +1,10 @@
 /*
  * One unit's line table, DWARF 2 to 5.
  *
- * This does not go through libdw, for two reasons. libdw takes .debug_line when a file is opened or never,
- * and most runs want no lines. And it sorts all rows into one list, so those of a discarded function, which
- * count up from address 0, end up among the rows of real code.
+ * This does not go through libdw, for three reasons. libdw takes .debug_line when a file is opened or never,
+ * and most runs want no lines. It sorts all rows into one list, so those of a discarded function, which
+ * count up from address 0, end up among the rows of real code. And it reads past the end of a path that has
+ * none.
  */
 #pragma once
 
@@ -23,6 +24,14 @@ struct line_table {
     VECTOR(size_t) starts;  /* the first row of each sequence, and then the number of rows */
     struct spans sequences; /* an owner is an index into `starts` */
 };
+
+/* Finds where in .debug_line the table of the unit with this root entry is. */
+bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset);
+
+/* Returns where the prologue of the function with code from `entry` to `end` is over; `entry` if nothing
+ * says. */
+uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *function, uint64_t entry,
+                               uint64_t end);
 
 /* Reads the table at the cursor, and moves past it. What is damaged is left out. NULL if memory ran out. */
 struct line_table *line_table_new(const struct dwarf_file *file, struct reader *section,

@@ -102,22 +102,6 @@ static const struct inline_tree *tree_at(struct dwarf_names *names, const struct
     return tree && map_put(&names->trees, span->owner, tree) ? TAKE(tree) : NULL;
 }
 
-/* Not dwarf_formudata(), which refuses an offset into a section that libdw was not shown. */
-static bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset)
-{
-    Dwarf_Attribute value;
-    Dwarf_Die unused;
-    uint8_t size;
-
-    if (!dwarf_attr(root, DW_AT_stmt_list, &value) || !dwarf_diecu(root, &unused, NULL, &size))
-        return false;
-
-    struct reader reader = reader_at(file->own.info, (uintptr_t)value.valp - (uintptr_t)file->own.info.data);
-    *offset = reader_unsigned(&reader, size);
-    return !reader.failed &&
-           (value.form == DW_FORM_sec_offset || value.form == (size == 8 ? DW_FORM_data8 : DW_FORM_data4));
-}
-
 static struct line_table *read_lines(struct dwarf_names *names, Dwarf_Die *root)
 {
     uint64_t offset;
