@@ -2,12 +2,29 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
+
+/* These pass for regular files, but opening one may stop a trace, and reading one take the kernel's log. */
+static bool is_kernel_interface(int fd)
+{
+    static const uint32_t types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC,        DEBUGFS_MAGIC,       TRACEFS_MAGIC,
+                                     SECURITYFS_MAGIC, CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, BPF_FS_MAGIC,
+                                     EFIVARFS_MAGIC,   NSFS_MAGIC};
+    struct statfs file_system = {0};
+
+    fstatfs(fd, &file_system);
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+        if ((uint32_t)file_system.f_type == types[i])
+            return true;
+    return false;
+}
 
 /* Turns an O_PATH descriptor, which it consumes, into a readable one for the very same file. */
 static int reopen_if_regular(int fd)
@@ -18,7 +35,7 @@ static int reopen_if_regular(int fd)
 
     if (handle < 0 || fstat(handle, &status))
         return -1;
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(status.st_mode) || is_kernel_interface(handle)) {
         errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
         return -1;
     }

@@ -20,8 +20,8 @@ static inline void directory_release(DIR **directory)
 
 /*
  * Opens `path`, relative to the folder `at`, for reading. Anything but a regular file is refused before it is
- * really opened, so a FIFO cannot block us and a device does not see us. Returns -1 and sets errno on
- * failure: EISDIR for a folder, EINVAL for another kind of file.
+ * really opened, so a FIFO cannot block us and a device does not see us. So are the files of /proc and /sys.
+ * Returns -1 and sets errno on failure: EISDIR for a folder, EINVAL for another kind of file.
  */
 int file_open_regular(int at, const char *path);
 

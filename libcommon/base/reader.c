@@ -85,9 +85,11 @@ int64_t reader_sleb128(struct reader *reader)
 
 const char *reader_string(struct reader *reader)
 {
-    const size_t left = reader_left(reader);
-    const size_t length = left ? strnlen((const char *)reader->bytes.data + reader->position, left) : 0;
-    const struct bytes string = reader_take(reader, length + 1);
+    const size_t most = MIN(reader_left(reader), READER_MAX_STRING_SIZE);
+    const size_t length = most ? strnlen((const char *)reader->bytes.data + reader->position, most) : 0;
 
+    reader->failed |= length == most;
+
+    const struct bytes string = reader_take(reader, length + 1);
     return string.data ? (const char *)string.data : "";
 }

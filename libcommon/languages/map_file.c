@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/memory.h"
 
 enum {
     BLOCK_SIZE = 64 * 1024, /* and the longest line */
@@ -90,7 +91,7 @@ static bool is_unchanged(const struct stat *a, const struct stat *b)
 
 static bool is_too_large(const struct map_file *file)
 {
-    return file->position > MAX_FILE_SIZE || file->map.entry_count > MAX_ENTRIES;
+    return file->position > MAX_FILE_SIZE || file->map.entry_count > MAX_ENTRIES || file->is_out_of_room;
 }
 
 /* A last line without its newline is still being written, and waits. */
@@ -103,6 +104,7 @@ static struct error *read_on(struct map_file *file, int fd)
         const ssize_t size = pread(fd, block, BLOCK_SIZE, (off_t)file->position);
         const uint8_t *newline = size > 0 ? memchr(block, '\n', (size_t)size) : NULL;
 
+        file->is_out_of_room = size == BLOCK_SIZE && !memory_has_room(BLOCK_SIZE);
         if (newline && !file->is_in_long_line) {
             TRY(perf_map_add(&file->map, (struct bytes){block, (size_t)size}, &used));
         } else {

@@ -19,6 +19,7 @@ struct map_file {
     struct stat status; /* at the last reading */
     uint64_t position;
     uint64_t tail_hash; /* of the bytes before `position`, to tell a file that was written anew */
+    bool is_out_of_room;
     bool is_in_long_line;
 };
 

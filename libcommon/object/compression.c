@@ -16,7 +16,7 @@ static bool decompress_zstd(const struct object *object, Elf_Scn *section, const
     if (!data || data->d_size < skipped || !gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS)
         return false;
 
-    void *plain = arena_alloc(object->unpacked, compression->ch_size);
+    void *plain = arena_alloc(&object->parts->bytes, compression->ch_size);
     const bool is_sound =
         plain && ZSTD_decompress(plain, compression->ch_size, (const uint8_t *)data->d_buf + skipped,
                                  data->d_size - skipped) == compression->ch_size;
@@ -36,7 +36,7 @@ bool section_decompress(const struct object *object, Elf_Scn *section)
 {
     GElf_Chdr compression;
 
-    if (!gelf_getchdr(section, &compression) || compression.ch_size > OBJECT_MAX_PART_SIZE)
+    if (!gelf_getchdr(section, &compression) || !object_pay_for_part(object, compression.ch_size))
         return false;
     return elf_compress(section, 0, 0) >= 0 ||
            (compression.ch_type == ELFCOMPRESS_ZSTD && decompress_zstd(object, section, &compression));

@@ -46,14 +46,19 @@ bool object_is_go(const struct object *object)
     return false;
 }
 
+static bool can_copy(const struct object *object, uint64_t size)
+{
+    return size && size <= MAX_TABLE_SIZE && size <= (uint64_t)object->status.st_size &&
+           allowance_covers(&object->parts->allowance, size);
+}
+
 /* Some linkers leave a pointer 0 in the file, and give its value only in the relocation. */
 static void *read_relocations(const struct object *object, struct bytes *relocations)
 {
     uint64_t elf_address, size;
 
     if (!object_dynamic_entry(object, DT_RELA, &elf_address) ||
-        !object_dynamic_entry(object, DT_RELASZ, &size) || !size || size > (uint64_t)object->status.st_size ||
-        size > MAX_TABLE_SIZE)
+        !object_dynamic_entry(object, DT_RELASZ, &size) || !can_copy(object, size))
         return NULL;
 
     uint8_t *copy = malloc(size);
@@ -91,7 +96,7 @@ static bool search_segments(struct search *search, uint32_t flags, visitor *visi
 {
     AUTO_FREE uint8_t *buffer = malloc(SEARCH_STEP);
     /* Damaged headers can list the same bytes thousands of times. */
-    int64_t budget = search->object->status.st_size;
+    int64_t budget = (int64_t)object_size_to_scan(search->object);
 
     VECTOR_FOR_EACH (segment, &search->object->segments) {
         if (!buffer || segment->p_type != PT_LOAD || (segment->p_flags & flags) != flags)
@@ -155,8 +160,7 @@ static bool try_table(struct search *search, uint64_t elf_address, uint64_t word
 
 static bool copy_table(struct go_image *image, const struct search *search, uint64_t size)
 {
-    if (!size || size > MAX_TABLE_SIZE || size > (uint64_t)search->object->status.st_size ||
-        !(image->copy = malloc(size)))
+    if (!can_copy(search->object, size) || !(image->copy = malloc(size)))
         return false;
     image->table =
         (struct bytes){image->copy, read_relocated(search, search->table_address, image->copy, size)};

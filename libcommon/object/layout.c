@@ -49,7 +49,7 @@ static bool bytes_differ(const struct object *a, const struct object *b, const G
 static bool code_differs(const struct object *a, const struct object *b)
 {
     const struct object *described = elf_nextscn(a->elf, NULL) ? a : b;
-    uint64_t allowance = (uint64_t)described->status.st_size; /* damaged sections may overlap without end */
+    uint64_t allowance = object_size_to_scan(described); /* damaged sections may overlap without end */
 
     for (Elf_Scn *section = NULL; (section = elf_nextscn(described->elf, section));) {
         GElf_Shdr header;

@@ -4,27 +4,75 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 
 #include "base/file.h"
 #include "base/hash.h"
-#include "object/compression.h"
 
 enum {
     MAX_SEGMENTS = 4096,
     MAX_NOTES_SIZE = 1 << 20,
+    MAX_SECTION_NAMES_SIZE = 4 << 20,
+    COST_OF_SECTION = 320, /* what libelf allocates for each */
 };
+
+/*
+ * libelf makes room at once for all the sections that a file claims, and through the first one's header it
+ * can claim billions, though no linked file does. Checking beforehand is no use while the owner can write. So
+ * libelf begins on a file that is empty but for the ELF header, and the real one then takes its descriptor.
+ */
+static Elf *begin_elf(struct object *object)
+{
+    const off_t size = object->status.st_size;
+    uint8_t header[sizeof(Elf64_Ehdr)];
+    const size_t header_size = MIN(sizeof(header), (size_t)size);
+    AUTO_CLOSE int stand_in = memfd_create("header", MFD_CLOEXEC);
+    struct rlimit limit;
+
+    elf_version(EV_CURRENT);
+    if (stand_in < 0 || getrlimit(RLIMIT_FSIZE, &limit) || (rlim_t)size > limit.rlim_cur)
+        return elf_begin(object->fd, ELF_C_READ, NULL);
+    if (!file_read_at(object->fd, header, header_size, 0) || ftruncate(stand_in, size) ||
+        write(stand_in, header, header_size) != (ssize_t)header_size)
+        return NULL;
+
+    Elf *elf = elf_begin(stand_in, ELF_C_READ, NULL);
+    if (dup3(object->fd, stand_in, O_CLOEXEC) < 0) {
+        elf_end(elf);
+        return NULL;
+    }
+    close(object->fd);
+    object->fd = take_fd(&stand_in);
+    return elf;
+}
+
+/* libelf and libdw read the sections' names by themselves, at any size, and unpack them. */
+static bool can_afford_sections(struct object *object)
+{
+    GElf_Shdr header = {0};
+    size_t count = 0, names;
+
+    elf_getshdrnum(object->elf, &count);
+    if (!elf_getshdrstrndx(object->elf, &names))
+        gelf_getshdr(elf_getscn(object->elf, names), &header);
+    if ((header.sh_flags & SHF_COMPRESSED) || header.sh_size > MAX_SECTION_NAMES_SIZE)
+        return false;
+    return allowance_spend(&object->parts->allowance, count * COST_OF_SECTION + header.sh_size);
+}
 
 static struct error *read_headers(struct object *object)
 {
     size_t count;
 
-    elf_version(EV_CURRENT);
-    object->elf = elf_begin(object->fd, ELF_C_READ, NULL);
+    object->elf = begin_elf(object);
+    object->parts->allowance.fd = object->fd;
     if (!object->elf || elf_kind(object->elf) != ELF_K_ELF || !gelf_getehdr(object->elf, &object->header))
         return error_new("not an ELF file");
     if (object->header.e_ident[EI_DATA] != ELFDATA2LSB)
         return error_new("a big-endian ELF file, which is not supported");
+    if (!can_afford_sections(object))
+        return error_new("its section headers are damaged or too large");
     if (elf_getphdrnum(object->elf, &count) || count > MAX_SEGMENTS)
         return error_new("damaged ELF program headers");
     for (int i = 0; i < (int)count; i++) {
@@ -57,7 +105,7 @@ struct error *object_from_fd(int fd, struct object **result)
 
     TRY_ALLOC(object);
     object->fd = take_fd(&owned);
-    TRY_ALLOC(object->unpacked = calloc(1, sizeof(*object->unpacked)));
+    TRY_ALLOC(object->parts = calloc(1, sizeof(*object->parts)));
     if (fstat(object->fd, &object->status))
         return error_errno(errno, "fstat");
     object->fingerprint = take_fingerprint(object);
@@ -81,7 +129,7 @@ struct object *object_copy(const struct object *object)
     AUTO_CLOSE int fd = memfd_create("object", MFD_CLOEXEC);
     struct object *copy = NULL;
 
-    if (fd >= 0 &&
+    if (fd >= 0 && allowance_covers(&object->parts->allowance, (uint64_t)object->status.st_size) &&
         sendfile(fd, object->fd, &(off_t){0}, (size_t)object->status.st_size) == object->status.st_size &&
         object_is_intact(object))
         error_free(object_from_fd(take_fd(&fd), &copy));
@@ -115,6 +163,8 @@ struct object *object_try_open(int root, const char *path)
 
     if (fd >= 0)
         error_free(from_named_fd(fd, path, &object));
+    if (object)
+        object->is_foreign = root >= 0;
     return object;
 }
 
@@ -124,9 +174,7 @@ void object_free(struct object *object)
         return;
 
     elf_end(object->elf);
-    if (object->unpacked)
-        arena_deinit(object->unpacked);
-    free(object->unpacked);
+    object_parts_free(object->parts);
     close_if_open(&object->fd);
     free(object->path);
     free(object->segments.items);
@@ -151,6 +199,11 @@ bool object_is_cut_short(const struct object *object)
 
     return header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize >
            (uint64_t)object->status.st_size;
+}
+
+uint64_t object_size_to_scan(const struct object *object)
+{
+    return allowance_to_scan(&object->parts->allowance, (uint64_t)object->status.st_size);
 }
 
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type)
@@ -226,37 +279,12 @@ size_t object_read(const struct object *object, uint64_t elf_address, void *buff
     return file_read_at(object->fd, buffer, size, file_offset) && object_is_intact(object) ? size : 0;
 }
 
-static struct bytes checked_bytes(const struct object *object, const Elf_Data *data)
-{
-    if (!data || !data->d_buf || !object_is_intact(object))
-        return (struct bytes){0};
-    return (struct bytes){.data = data->d_buf, .size = data->d_size};
-}
-
-struct bytes object_range(const struct object *object, uint64_t file_offset, uint64_t size)
-{
-    if (!size || size > OBJECT_MAX_PART_SIZE || file_offset > INT64_MAX)
-        return (struct bytes){0};
-    return checked_bytes(object, elf_getdata_rawchunk(object->elf, (int64_t)file_offset, size, ELF_T_BYTE));
-}
-
 struct bytes object_loaded_range(const struct object *object, uint64_t elf_address, uint64_t size)
 {
     uint64_t file_offset;
     const uint64_t available = locate(object, elf_address, &file_offset);
 
     return object_range(object, file_offset, MIN(size, available));
-}
-
-struct bytes object_section_bytes(const struct object *object, Elf_Scn *section)
-{
-    GElf_Shdr header;
-
-    if (!section || !gelf_getshdr(section, &header) || header.sh_size > OBJECT_MAX_PART_SIZE)
-        return (struct bytes){0};
-    if ((header.sh_flags & SHF_COMPRESSED) && !section_decompress(object, section))
-        return (struct bytes){0};
-    return checked_bytes(object, elf_getdata(section, NULL));
 }
 
 /* Finds a section by `name`, or by `type` if that is NULL. */
@@ -311,20 +339,32 @@ static struct bytes find_note(struct bytes notes, uint64_t alignment, const char
     return (struct bytes){0};
 }
 
+/* Takes `size` from `left`, if it is there. */
+static bool take_from(uint64_t *left, uint64_t size)
+{
+    if (size > *left)
+        return false;
+    *left -= size;
+    return true;
+}
+
 struct bytes object_note(const struct object *object, const char *owner, uint32_t type)
 {
+    uint64_t left = MAX_NOTES_SIZE;
     struct bytes note = {0};
 
     VECTOR_FOR_EACH (segment, &object->segments)
-        if (!note.size && segment->p_type == PT_NOTE && segment->p_filesz <= MAX_NOTES_SIZE)
+        if (!note.size && segment->p_type == PT_NOTE && take_from(&left, segment->p_filesz))
             note = find_note(object_range(object, segment->p_offset, segment->p_filesz), segment->p_align,
                              owner, type);
 
     /* A debug file's segments may not lead to its notes, and Go's linker puts only one note in a segment. */
+    left = MAX_NOTES_SIZE;
     for (Elf_Scn *section = NULL; !note.size && (section = elf_nextscn(object->elf, section));) {
         GElf_Shdr header;
 
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE && header.sh_size <= MAX_NOTES_SIZE)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE &&
+            !(header.sh_flags & SHF_COMPRESSED) && take_from(&left, header.sh_size))
             note = find_note(object_section_bytes(object, section), header.sh_addralign, owner, type);
     }
     return note;

@@ -3,7 +3,7 @@
  *
  * Opening reads only the headers and notes; the rest is read when asked for. The file is read and never
  * mapped, so its owner cannot kill us by truncating it. One that has been rewritten in place yields nothing
- * more, since its new bytes would give wrong names.
+ * more, since its new bytes would give wrong names. Nor does one that has used up its allowance.
  *
  * Three kinds of number locate a byte: an `address` in some process, a `file_offset`, and the
  * `elf_address` that symbols and unwind data use.
@@ -14,24 +14,26 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
-#include "base/arena.h"
 #include "base/error.h"
 #include "base/vector.h"
 #include "object/build_id.h"
+#include "object/parts.h"
 
-/* No part of a file is read if it is larger than this, before or after decompression. */
-#define OBJECT_MAX_PART_SIZE (UINT64_C(2) << 30)
+/* No part of a file is read if it is larger than this, before or after decompression. 32-bit DWARF ends here
+ * too. */
+#define OBJECT_MAX_PART_SIZE ((UINT64_C(4) << 30) - 1)
 
 struct object {
     int fd;
     struct stat status;   /* when it was opened */
     uint64_t fingerprint; /* of its first and last page, then */
     Elf *elf;
-    char *path; /* that it was opened by; NULL if that was a descriptor */
+    char *path;      /* that it was opened by; NULL if that was a descriptor */
+    bool is_foreign; /* that path is in another root than ours */
     GElf_Ehdr header;
     VECTOR(GElf_Phdr) segments;
     struct build_id build_id;
-    struct arena *unpacked; /* sections that libelf could not decompress */
+    struct object_parts *parts;
 };
 
 /* Takes over `fd`, whether it succeeds or not. */
@@ -58,6 +60,9 @@ bool object_is_intact(const struct object *object);
 /* True if the section headers, which come last, lie past the end of the file. */
 bool object_is_cut_short(const struct object *object);
 
+/* Returns how much of the file is worth a pass: all of it, unless it is nearly all holes. */
+uint64_t object_size_to_scan(const struct object *object);
+
 /* Returns the first segment of a type, or NULL. */
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
 
@@ -74,6 +79,9 @@ bool object_is_program(const struct object *object);
 
 /* Copies up to `size` bytes from `elf_address`, stopping at the end of the segment. Returns how many. */
 size_t object_read(const struct object *object, uint64_t elf_address, void *buffer, size_t size);
+
+/* Counts `size` bytes that will live as long as the object against its limits. False if they do not fit. */
+bool object_pay_for_part(const struct object *object, uint64_t size);
 
 /* These return bytes that live as long as the object, or none: a range of the file, ... */
 struct bytes object_range(const struct object *object, uint64_t file_offset, uint64_t size);

@@ -28,7 +28,8 @@ static struct bytes gnu_compressed_bytes(const struct object *object, Elf_Scn *s
     reader_copy(&reader, magic, sizeof(magic));
     if (memcmp(magic, "ZLIB", sizeof(magic)) != 0)
         return stored;
-    if (__builtin_bswap64(reader_u64(&reader)) > OBJECT_MAX_PART_SIZE || elf_compress_gnu(section, 0, 0) < 0)
+    if (!object_pay_for_part(object, __builtin_bswap64(reader_u64(&reader))) ||
+        elf_compress_gnu(section, 0, 0) < 0)
         return (struct bytes){0};
 
     /* libdw would unpack a second layer, with no limit. */

@@ -3,10 +3,8 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/reader.h"
@@ -102,8 +100,7 @@ static DIR *open_folder(int root, const char *folder)
     if (root < 0)
         return file_open_directory(AT_FDCWD, folder);
 
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, root, folder, &how, sizeof(how));
+    AUTO_CLOSE int fd = file_open_folder_in_root(root, folder);
     return fd < 0 ? NULL : file_open_directory(fd, ".");
 }
 

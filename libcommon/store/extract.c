@@ -7,6 +7,7 @@
 #include "store/elf_draft.h"
 
 #define MOST_CALL_BYTES (256 << 20)
+#define LONGEST_SECTION_NAME 256
 
 static bool has_functions(const struct object *file, enum elf_table table)
 {
@@ -76,6 +77,9 @@ static struct error *copy_sections(struct elf_draft *draft, const struct object 
         if (!gelf_getshdr(section, &copy.header))
             return error_new("its section headers are damaged");
         copy.name = elf_strptr(file->elf, names, copy.header.sh_name) ?: "";
+        /* Names may share their bytes there, and will not in the copy. */
+        if (strnlen(copy.name, LONGEST_SECTION_NAME) == LONGEST_SECTION_NAME)
+            copy.name = "";
         if (copy.header.sh_type == SHT_NOBITS || !is_needed(copy.name, &copy.header)) {
             copy.header.sh_type = SHT_NOBITS;
             copy.header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
@@ -141,14 +145,16 @@ static void visit_calls(const struct go_table *table, uint64_t *start, uint64_t 
     }
 }
 
-static struct error *put_go_table(struct elf_draft *draft, const struct go_table *table)
+static struct error *put_go_table(struct elf_draft *draft, const struct object *program,
+                                  const struct go_table *table)
 {
     const struct go_image *image = go_table_image(table);
     uint64_t start = UINT64_MAX, end = 0;
 
     visit_calls(table, &start, &end, NULL);
 
-    const uint64_t size = end && end - start <= MOST_CALL_BYTES ? end - start : 0,
+    const uint64_t most = MIN(MOST_CALL_BYTES, object_size_to_scan(program));
+    const uint64_t size = end && end - start <= most ? end - start : 0,
                    words[] = {image->text, image->data, size ? start : 0};
     uint8_t *extras = arena_alloc(&draft->arena, sizeof(words) + size);
     const GElf_Shdr header = {.sh_type = SHT_PROGBITS, .sh_addralign = 8};
@@ -196,7 +202,7 @@ struct error *extract_symbols(const struct symbol_forms *forms, int fd)
     TRY(copy_sections(&draft, symbols));
     TRY(put_dynamic_symbols(&draft, forms->program));
     if (go)
-        TRY(put_go_table(&draft, go));
+        TRY(put_go_table(&draft, forms->program, go));
     TRY(put_ids(&draft, forms->program));
     return elf_draft_write(&draft, forms->program, fd);
 }

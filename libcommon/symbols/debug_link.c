@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 
-/* A file larger than this is not worth the wait for its checksum; and it may be all holes. */
+/* A file larger than this is not worth the wait for its checksum. */
 #define LARGEST_CHECKED_FILE (UINT64_C(16) << 30)
 
 static bool has_checksum(const struct object *object, uint32_t expected)
@@ -14,14 +14,16 @@ static bool has_checksum(const struct object *object, uint32_t expected)
     uint8_t block[65536];
     uLong crc = crc32(0, NULL, 0);
 
-    for (uint64_t done = 0; done < length && length <= LARGEST_CHECKED_FILE; done += sizeof(block)) {
+    if (length > LARGEST_CHECKED_FILE || length > object_size_to_scan(object))
+        return false;
+    for (uint64_t done = 0; done < length; done += sizeof(block)) {
         const uInt size = (uInt)MIN(sizeof(block), length - done);
 
         if (!file_read_at(object->fd, block, size, done))
             return false;
         crc = crc32(crc, block, size);
     }
-    return length <= LARGEST_CHECKED_FILE && crc == expected;
+    return crc == expected;
 }
 
 struct object *debug_link_follow(int root, const struct object *program, const char *path)

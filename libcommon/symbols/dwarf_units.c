@@ -7,7 +7,8 @@
 #include "object/object_dwarf.h"
 
 enum {
-    MAX_UNITS = 1 << 19, /* libdw spends a kilobyte on each, however small it is */
+    MAX_UNITS = 1 << 19,
+    COST_OF_UNIT = 1024, /* to libdw, however small it is */
 };
 
 struct unit {
@@ -71,7 +72,8 @@ bool dwarf_index_units(struct dwarf_file *file, struct spans *spans)
     AUTO_VECTOR struct units units = {0};
     struct reader section = reader_at(object_debug_bytes(file->object, "aranges"), 0);
 
-    if (!list_units(file, &units))
+    if (!list_units(file, &units) ||
+        !allowance_covers(&file->object->parts->allowance, units.count * COST_OF_UNIT))
         return false;
     while (reader_left(&section))
         if (!add_listed(file, &section, &units, spans))

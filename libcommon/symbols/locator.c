@@ -18,6 +18,7 @@ enum stage {
 };
 
 struct search {
+    const struct module *module;
     enum stage stage;
     struct object_list files;
     size_t supplied_count; /* the first so many */
@@ -30,6 +31,7 @@ struct locator {
     struct downloader *downloader; /* NULL if there is to be none */
     struct map searches;           /* by module */
     struct object_list alternates;
+    char first_too_large[NAME_MAX + 1]; /* among the modules that have been forgotten; or "" */
 };
 
 struct error *locator_new(const struct locator_options *options, struct locator **result)
@@ -72,9 +74,21 @@ void locator_free(struct locator *locator)
     free(locator);
 }
 
+static bool met_a_limit(const struct search *search)
+{
+    VECTOR_FOR_EACH (file, &search->files)
+        if ((*file)->parts->allowance.has_refused)
+            return true;
+    return false;
+}
+
 void locator_forget(struct locator *locator, const struct module *module)
 {
-    search_free(map_remove(&locator->searches, (uintptr_t)module));
+    struct search *search = map_remove(&locator->searches, (uintptr_t)module);
+
+    if (search && !locator->first_too_large[0] && met_a_limit(search))
+        snprintf(locator->first_too_large, sizeof(locator->first_too_large), "%s", module->name);
+    search_free(search);
 }
 
 bool locator_may_download(const struct locator *locator)
@@ -94,6 +108,7 @@ static struct search *search_for(struct locator *locator, const struct module *m
         free(search);
         return NULL;
     }
+    search->module = module;
     error_free(supplied_match(locator->supplied, module, &search->files));
     search->supplied_count = search->files.count;
     if (module->object && object_is_intact(module->object) && VECTOR_PUSH(&search->files, module->object))
@@ -215,16 +230,31 @@ void *locator_open_table(struct locator *locator, const struct module *module,
     return table;
 }
 
-/* A relative path starts from the folder in which the referring file really lies. */
-static struct object *alternate_by_path(int root, const char *referrer, const char *path,
-                                        const struct build_id *id)
+static bool is_installed(const char *path)
 {
+    char resolved[PATH_MAX], folder[PATH_MAX];
+
+    return realpath(path, resolved) && realpath(SYSTEM_DEBUG_FOLDER, folder) &&
+           !strncmp(resolved, folder, strlen(folder)) && resolved[strlen(folder)] == '/';
+}
+
+/*
+ * A relative path starts from the folder in which the referring file really lies. A file from another root
+ * can name any path, and of ours gets only the installed debug files.
+ */
+static struct object *alternate_by_path(int root, const struct module *module, const struct object *referrer,
+                                        const char *path, const struct build_id *id)
+{
+    const bool is_foreign = referrer == module->object ? module->root >= 0 : referrer->is_foreign;
+    const char *origin = referrer->path ?: module->path;
     char resolved[PATH_MAX], joined[2 * PATH_MAX];
 
-    if (root < 0 && realpath(referrer, resolved))
-        referrer = resolved;
-    snprintf(joined, sizeof(joined), "%.*s%s",
-             path[0] == '/' ? 0 : (int)(path_base_name(referrer) - referrer), referrer, path);
+    if (root < 0 && realpath(origin, resolved))
+        origin = resolved;
+    snprintf(joined, sizeof(joined), "%.*s%s", path[0] == '/' ? 0 : (int)(path_base_name(origin) - origin),
+             origin, path);
+    if (root < 0 && is_foreign && !is_installed(joined))
+        return NULL;
 
     AUTO(object) struct object *object = object_try_open(root, joined);
     return object && build_id_matches(&object->build_id, id) ? TAKE(object) : NULL;
@@ -240,9 +270,8 @@ struct object *locator_alternate(struct locator *locator, const struct module *m
         if (!found && build_id_matches(&(*object)->build_id, id))
             found = *object;
     for (size_t i = module->root < 0; i < ARRAY_SIZE(roots) && !found; i++)
-        found = keep(&locator->alternates,
-                     installed_by_id(roots[i], id)
-                         ?: alternate_by_path(roots[i], referrer->path ?: module->path, path, id));
+        found = keep(&locator->alternates, installed_by_id(roots[i], id)
+                                               ?: alternate_by_path(roots[i], module, referrer, path, id));
     if (!found && locator->downloader)
         found = keep(&locator->alternates, downloader_fetch(locator->downloader, id, module->name));
     return found;
@@ -276,7 +305,18 @@ const char *locator_module_name(struct locator *locator, const struct module *mo
 
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines)
 {
+    const char *too_large = locator->first_too_large;
+
     supplied_warnings(locator->supplied, after_run, lines);
+    MAP_FOR_EACH (slot, &locator->searches)
+        if (!*too_large && met_a_limit(slot->value))
+            too_large = ((const struct search *)slot->value)->module->name;
+    if (after_run && *too_large) {
+        text_append(lines, "parts of ");
+        text_append_escaped(lines, too_large);
+        text_append(lines,
+                    " would take too much memory and were left out; see LIMITS in wholestack-symbols(7)\n");
+    }
     if (locator->downloader && downloader_trouble(locator->downloader))
         text_printf(lines, "gave up on debuginfod: %s\n", downloader_trouble(locator->downloader));
 }

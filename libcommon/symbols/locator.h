@@ -67,6 +67,6 @@ bool locator_may_download(const struct locator *locator);
 /* Closes the files that were opened for a module alone. */
 void locator_forget(struct locator *locator, const struct module *module);
 
-/* Appends a line for each supplied file that cannot match anything; and, `after_run`, for each that did not.
- */
+/* Appends a line for each supplied file that cannot match anything; and, `after_run`, for each that did not,
+ * and one if some file met the limits on memory. */
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines);

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <errno.h>
+
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/reader.h"
@@ -88,6 +90,26 @@ TEST(escaping_keeps_text_and_defuses_the_rest)
     }
 }
 
+TEST(a_string_may_be_long_but_not_endless)
+{
+    static uint8_t table[2 * READER_MAX_STRING_SIZE];
+
+    memset(table, 'x', sizeof(table) - 1);
+    assert_int_equal(strlen(bytes_string_at((struct bytes){table, sizeof(table)}, READER_MAX_STRING_SIZE)),
+                     READER_MAX_STRING_SIZE - 1);
+    assert_string_equal(bytes_string_at((struct bytes){table, sizeof(table)}, READER_MAX_STRING_SIZE - 1),
+                        "");
+}
+
+TEST(a_file_of_the_kernel_is_not_opened_but_a_link_through_proc_is_followed)
+{
+    AUTO_CLOSE int program = file_open_regular_in_root(-1, "/proc/self/exe");
+
+    assert_true(program >= 0);
+    assert_int_equal(file_open_regular_in_root(-1, "/proc/self/status"), -1);
+    assert_int_equal(errno, EINVAL);
+}
+
 TEST(an_error_gathers_context_and_advice_and_keeps_its_code)
 {
     AUTO(error)
@@ -100,5 +122,7 @@ TEST(an_error_gathers_context_and_advice_and_keeps_its_code)
 RUN_TESTS(T(a_map_agrees_with_an_array_through_puts_and_removals),
           T(an_interner_numbers_strings_in_order_of_arrival),
           T(a_reader_stays_failed_after_a_read_past_the_end), T(a_reader_decodes_leb128),
+          T(a_string_may_be_long_but_not_endless),
+          T(a_file_of_the_kernel_is_not_opened_but_a_link_through_proc_is_followed),
           T(escaping_keeps_text_and_defuses_the_rest),
           T(an_error_gathers_context_and_advice_and_keeps_its_code))
