@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# `make install` and `make uninstall`, and what they install: pages, and completion.
+# `make install` and `make uninstall`, and what they install: pages, their examples, and completion.
 # bats file_tags=host
 
 load helpers/common
@@ -117,4 +117,11 @@ flags_in_page() {
     expect_equal '' "$(completions profile -F app)"
     expect_equal stackbuildid "$(completions profile -f -- stackbui | cut -d ' ' -f 1)"
     [[ " $(completions trace -p $$) " == *" $$ "* ]]
+}
+
+@test "make test-examples knows how to run every example" {
+    "$REPO/tests/examples/extract" "$BIN" >examples
+    expect_line examples '^@test "README.md:'
+    expect_line examples '^@test "profile --help:'
+    expect_line examples '^@test "wholestack.7:'
 }

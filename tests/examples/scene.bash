@@ -1,0 +1,135 @@
+# Runs one example, in a folder that has what it names. The process 185 is fixtures/examples/app.c, and the
+# thread 191 is its worker. An example passes if each command succeeds, each tracing tool reports an event and
+# warns of nothing, and there is a result on stdout or in a new file.
+
+# shellcheck source-path=SCRIPTDIR
+{
+    source "${BASH_SOURCE[0]%/*}/../e2e/helpers/common.bash"
+    source "$HELPERS/store.bash"
+}
+
+EXAMPLES=${BASH_SOURCE[0]%/*}
+APP=$FIXTURES/examples/app
+PATIENCE=$((3 * PATIENCE))
+
+# The manual's blocks that are files, by name.
+declare -gA FILES
+
+mentions() {
+    [[ $TEXT =~ $1 ]]
+}
+
+# bind_to PLACEHOLDER VALUE
+bind_to() {
+    TEXT=${TEXT//"$1"/"$2"}
+}
+
+start_app() {
+    local pid
+    mkfifo ../requests ../replies
+    start TIME_SCALE=1 ./app ../requests ../replies
+    pid=$!
+    read -rt "$PATIENCE" <>../replies
+    bind_to ' 185' " $pid"
+    bind_to ' 191' " $(grep -lx worker /proc/"$pid"/task/*/comm | cut -d / -f 5)"
+}
+
+# record FILE OPTION...: of a stripped app, which is gone afterwards.
+record() {
+    mkdir -p gone "$(dirname "$1")"
+    strip -o gone/app app
+    TIME_SCALE=1 profile -q -F 499 -o "$@" -- gone/app
+    rm -r gone
+}
+
+provide_recordings() {
+    local file
+    if mentions '< cpu\.raw' && ! mentions '> cpu\.raw'; then
+        record cpu.raw --raw -f
+        symupload -q --to store build
+    fi
+    for file in host1.pb.gz host2.pb.gz raw.pb.gz; do
+        ! mentions " $file" || record $file --raw
+    done
+    ! mentions 'host-\*' || { record host-1/cpu.pb.gz && record host-2/cpu.pb.gz; }
+    ! mentions ' cpu\.json' || record cpu.json
+}
+
+# The server is set up as symupload(1) says.
+provide_server() {
+    local location=${FILES[location.conf]}
+    location=${location/root \/srv/root .}
+    location=${location/deny all/allow 127.0.0.1; deny all}
+    location=${location#*\{}
+    mkdir ../server
+    cd ../server || return
+    start_nginx http "$(sed -E '/dav_methods|create_full_put_path/d' <<<"${location%\}*}")"$'\n'
+    cd - >/dev/null || return
+    ! mentions DEBUGINFOD_URLS || symupload -q --to "$URL" build
+    echo secret >token
+    bind_to https://symbols.example/store "$URL"
+    export DEBUGINFOD_CACHE_PATH=$PWD/../cache
+}
+
+provide_disk() {
+    modprobe loop
+    truncate --size 1M ../disk
+    DISK=$(losetup --find --show ../disk)
+    export DISK
+}
+
+provide_programs() {
+    mkdir build profiles
+    cp "$APP" .
+    cp "$APP" build
+    ! mentions app.debug || objcopy --only-keep-debug app app.debug
+    ! mentions libc.so.6 || cp "$(ldd app | awk '/libc\.so/ { print $3 }')" .
+    ! mentions big.tar || seq 400000 >big.tar
+    ! mentions server.c || echo "${FILES[server.c]}" >server.c
+    ! mentions 0x1189 || bind_to 0x1189 "0x$(nm app | awk '$3 == "serve" { print $1 }')"
+    ! mentions app.jar || jar --create --file app.jar --main-class Orders -C "$FIXTURES" Orders.class
+    if mentions server.js; then
+        cat "$HELPERS/../../fixtures/languages/orders.js" - >server.js <<<"require('fs').writeFileSync('../pid', '' + process.pid);"
+    fi
+}
+
+# The tracing tools that an example calls are `stand-in`.
+setup_file() {
+    local tool
+    for tool in "$BIN"/*; do
+        [[ ${tool##*/} == sym* ]] || ln -s "$EXAMPLES/stand-in" "$BATS_FILE_TMPDIR/${tool##*/}"
+    done
+}
+
+# What the example's shell reads first. Its one sleep is for a Java program's warm-up.
+# shellcheck disable=SC2016
+PRELUDE='
+    sleep() { until grep -qx ready ../report; do command sleep 0.1; done; }
+    trap "if [[ \$! ]]; then echo \$! >../pid; kill \$!; wait; fi" EXIT
+'
+
+run_example() {
+    TEXT=$1
+    mkdir scene
+    cd scene || return
+    provide_programs
+    provide_recordings
+    ! mentions symbols.example || provide_server
+    ! mentions 'submit_bio|t:block:' || provide_disk
+    start_app
+
+    find . -type f | sort >../before
+    start PATH="$BATS_FILE_TMPDIR:$PATH:/usr/share/perl5/Devel/NYTProf" timeout --signal KILL "$PATIENCE" \
+        bash -eo pipefail -c "$PRELUDE$TEXT" >../report 2>../log </dev/null
+    cd .. || return
+    STATUS=0
+    wait $! || STATUS=$?
+    [[ ! -s pid ]] || rm -f "/tmp/perf-$(<pid).map"
+    expect_status 0
+    expect_no_line log 'warning|gave up'
+
+    (cd scene && find . -type f | sort | comm -13 ../before - | xargs --no-run-if-empty zcat --force) | cat report - >results
+    [[ -s results ]] || fail "the example gave no result"
+    expect_no_line report '^null$'
+    ! mentions '(^|[$ '$'\n''])symbolize ' || grep -aq serve results || fail "app's frames were not named"
+}
