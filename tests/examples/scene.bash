@@ -2,11 +2,10 @@
 # thread 191 is its worker. An example passes if each command succeeds, each tracing tool reports an event and
 # warns of nothing, and there is a result on stdout or in a new file.
 
-# shellcheck source-path=SCRIPTDIR
-{
-    source "${BASH_SOURCE[0]%/*}/../e2e/helpers/common.bash"
-    source "$HELPERS/store.bash"
-}
+# shellcheck source=../e2e/helpers/common.bash
+source "${BASH_SOURCE[0]%/*}/../e2e/helpers/common.bash"
+# shellcheck source=../e2e/helpers/store.bash
+source "$HELPERS/store.bash"
 
 EXAMPLES=${BASH_SOURCE[0]%/*}
 APP=$FIXTURES/examples/app
@@ -122,10 +121,10 @@ run_example() {
     start PATH="$BATS_FILE_TMPDIR:$PATH:/usr/share/perl5/Devel/NYTProf" timeout --signal KILL "$PATIENCE" \
         bash -eo pipefail -c "$PRELUDE$TEXT" >../report 2>../log </dev/null
     cd .. || return
-    STATUS=0
-    wait $! || STATUS=$?
+    local status=0
+    wait $! || status=$?
     [[ ! -s pid ]] || rm -f "/tmp/perf-$(<pid).map"
-    expect_status 0
+    expect_equal 0 "$status"
     expect_no_line log 'warning|gave up'
 
     (cd scene && find . -type f | sort | comm -13 ../before - | xargs --no-run-if-empty zcat --force) | cat report - >results
