@@ -2,8 +2,11 @@
 
 run_tests := WHOLESTACK_BUILD='$(abspath $(B))' tests/run
 
-test: unit-programs all fixtures ## run the unit and end-to-end tests (needs root)
-	@$(run_tests) unit e2e
+# The unit tests expect x86-64's registers and instructions in the fixtures.
+WITH_UNIT := $(filter x86_64,$(ARCH))
+
+test: $(if $(WITH_UNIT),unit-programs) all fixtures ## run the unit and end-to-end tests (needs root)
+	@$(run_tests) $(if $(WITH_UNIT),unit) e2e
 
 test-unit: unit-programs ## run the unit tests, under ASan and UBSan
 	@$(run_tests) unit

@@ -79,6 +79,17 @@ static struct chapter *chapter_for(struct rule_book *book, const struct module *
     return chapter;
 }
 
+/*
+ * With a link register, a function cannot have saved its return address above its own frame. glibc's lazy
+ * binder says so, because its unwind data leaves out what the PLT has pushed.
+ */
+static bool understates_frame(const struct rule *rule)
+{
+    const struct formula *pc = rule && !rule->is_signal ? rule_restore(rule, REGISTER_PC) : NULL;
+
+    return ARCH_HAS_LINK_REGISTER && pc && pc->base == BASE_CFA && pc->load && pc->offset >= 0;
+}
+
 static const struct rule *recorded_rule(struct rule_book *book, struct chapter *chapter,
                                         const struct module *module, uint64_t elf_address)
 {
@@ -138,6 +149,8 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
         site.rule = go_rule(chapter->go, inside, &chapter->arena, &site.go_role);
     if (!site.rule)
         site.rule = recorded_rule(book, chapter, frame->module, inside);
+    if (understates_frame(site.rule))
+        site.rule = NULL;
     if (!site.rule && is_signal_return(program, pc))
         site.rule = &signal_return_rule;
     if (frame->after_call) {

@@ -196,9 +196,13 @@ static enum step step_by_elimination(struct cursor *cursor)
 
     if (!cursor->is_mapped || top - sp > MAX_ROOT_DISTANCE)
         return STEP_FAILED;
-    if (ARCH_HAS_LINK_REGISTER && machine_state_get(&cursor->state, REGISTER_RETURN, &link) &&
-        judge(cursor, strip_signature(link)) != NOT_A_RETURN_ADDRESS)
-        return STEP_FAILED;
+    if (ARCH_HAS_LINK_REGISTER && machine_state_get(&cursor->state, REGISTER_RETURN, &link)) {
+        /* A process starts with zeros in both, and the first call changes that. */
+        if (!link && !cursor->state.registers.value[REGISTER_FP])
+            return STEP_AT_ROOT;
+        if (judge(cursor, strip_signature(link)) != NOT_A_RETURN_ADDRESS)
+            return STEP_FAILED;
+    }
     for (uint64_t slot = sp, word; slot + sizeof(word) <= top; slot += sizeof(word)) {
         const enum verdict verdict = stack_memory_read(&cursor->memory, slot, &word)
                                          ? judge(cursor, strip_signature(word))

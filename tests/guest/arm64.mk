@@ -22,10 +22,15 @@ test-arm64: arm64 ## run the end-to-end tests that concern the architecture on D
 arm64-packages: | $(AFTER_DEPS)
 	@.ci/install-packages build test guests arm64
 
-# The guest cannot make the place where it mounts the repository.
 $(ARM64_ROOT): | arm64-packages
-	tests/guest/fetch-arm64 root $@ && mkdir -p '$@$(CURDIR)'
+	tests/guest/fetch-arm64 root $@
 
 $(ARM64)/toolchain/gcc: tests/guest/make-toolchain | $(ARM64_ROOT) arm64-packages
 	$(call say,SCRIPTS) $< $(@D) $(ARM64_ROOT)
 endif
+
+# `make lint` needs no cross compiler to check the branches that only arm64 takes in shared files.
+lint-stamps: $(patsubst %,$(B)/lint/%.arm64,$(BPF_SOURCES) $(filter-out %_x86_64.c,$(wildcard libcommon/unwind/*.c)))
+
+$(B)/lint/%.c.arm64: %.c $(wildcard bpf/*.h vmlinux/*.h libcommon/unwind/*.h)
+	$(call say,TYPES) $(CLANG) $(call flags_for,$<) $(call arch_macro,arm64) -Werror -fsyntax-only $< && touch $@

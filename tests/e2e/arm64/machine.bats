@@ -63,3 +63,10 @@ load ../helpers/trace
         expect_stack "$MAIN;...;(descend;){20}p[io]ng"
     done
 }
+
+@test "a stack goes through glibc's lazy binder, whose unwind data is wrong" {
+    use calls
+    cp "$(ldd calls | awk '/ld-linux/ { print $1 }')" loader
+    run_tool stackcount -f ./loader:_dl_fixup -- ./loader ./calls nap
+    expect_equal 1 "$(samples "$MAIN;naps;nap;_dl_runtime_resolve;_dl_fixup")"
+}

@@ -12,7 +12,7 @@ symbol_address() {
 
 # return_address FILE CALLER CALLEE: prints the address of the instruction after that call, as 0x...
 return_address() {
-    objdump --no-show-raw-insn --disassemble="$2" "$1" | sed -n "/call.*<$3>/ { n; s/ *\(.*\):.*/0x\1/p; q }"
+    objdump --no-show-raw-insn --disassemble="$2" "$1" | sed -n "/\t\(call\|bl\).*<$3>/ { n; s/ *\(.*\):.*/0x\1/p; q }"
 }
 
 # symbol_size FILE SYMBOL
