@@ -127,6 +127,20 @@ static __always_inline void arch_read_caller(__u64 *caller, const struct registe
     *caller = arch_code_address(registers->value[REGISTER_LR]);
 }
 
+/* The same in the kernel. A kretprobe on the function may have swapped the link register already. */
+static __always_inline __u64 arch_kernel_caller(const struct pt_regs *saved, const struct task_struct *task)
+{
+    const __u64 fp = BPF_CORE_READ(saved, regs[REGISTER_FP]), link = BPF_CORE_READ(saved, regs[REGISTER_LR]);
+
+    if (!bpf_core_field_exists(struct kretprobe_instance, ret_addr))
+        return link;
+
+    const char *node = (const char *)BPF_CORE_READ(task, kretprobe_instances.first);
+    const struct kretprobe_instance *newest =
+        (const void *)(node - bpf_core_field_offset(struct kretprobe_instance, llist));
+    return node && (__u64)BPF_CORE_READ(newest, fp) == fp ? (__u64)BPF_CORE_READ(newest, ret_addr) : link;
+}
+
 /* Where Go code keeps the current goroutine. */
 static __always_inline __u64 arch_go_register(const struct pt_regs *saved)
 {

@@ -18,7 +18,7 @@ struct probe_site {
     __u32 pair;
     __u32 first_instruction;
     __u32 instruction_count;
-    bool is_user_entry; /* on a function's first instruction, or at least before it has pushed anything */
+    bool is_entry; /* on a function's first instruction, or at least before it has pushed anything */
 };
 
 /* The verifier, which is most of the time that it takes to start, skips what these rule out. */

@@ -51,9 +51,10 @@ static __always_inline int dispatch(void *context, enum hook hook, bool is_plain
         on_probe(&hit, (struct stack_source){
                            .context = context,
                            .in_uprobe = hook == BY_UPROBE,
+                           .in_kprobe = hook == BY_KPROBE,
                            .in_tracepoint = hook == BY_TRACEPOINT,
                            .may_sleep = hook == BY_UPROBE && UPROBE_MAY_SLEEP,
-                           .at_entry = hit.site->is_user_entry,
+                           .at_entry = hit.site->is_entry,
                        });
     return 0;
 }

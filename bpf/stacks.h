@@ -26,9 +26,10 @@ struct stack_source {
     void *context;
     bool of_other_task; /* which is off its CPU; the kernel walks no frame pointers for it */
     bool in_uprobe;
+    bool in_kprobe;
     bool in_tracepoint;
     bool may_sleep;
-    bool at_entry; /* of a user function */
+    bool at_entry; /* of a function */
 };
 
 static __always_inline void take_chain(struct stack_source source, struct scratch_slot *slot,
@@ -78,6 +79,23 @@ static __always_inline void clear_stacks(struct stack_record *record)
     record->user.size = record->user.span_count = 0;
 }
 
+#if ARCH_HAS_LINK_REGISTER
+/* The function has made no frame record yet, so the kernel's walk leaves out its caller. */
+static __always_inline void take_kernel_stack_at_entry(void *context, struct stack_record *record,
+                                                       const struct task_struct *task)
+{
+    __u64 *frames = record->kernel;
+
+    record->kernel_size =
+        (__s32)bpf_get_stack(context, &frames[1], sizeof(record->kernel) - sizeof(*frames), 0);
+    if (record->kernel_size <= 0)
+        return;
+    frames[0] = frames[1];
+    frames[1] = arch_kernel_caller(context, task);
+    record->kernel_size += sizeof(*frames);
+}
+#endif
+
 /* Takes enough to tell these stacks from others. */
 static __always_inline void gather_stacks(struct stack_source source, struct scratch_slot *slot,
                                           struct task_struct *task)
@@ -87,6 +105,10 @@ static __always_inline void gather_stacks(struct stack_source source, struct scr
     clear_stacks(record);
     if (settings.stack.kernel && source.of_other_task)
         record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
+#if ARCH_HAS_LINK_REGISTER
+    else if (settings.stack.kernel && source.in_kprobe && source.at_entry)
+        take_kernel_stack_at_entry(source.context, record, task);
+#endif
     else if (settings.stack.kernel && !source.in_uprobe)
         record->kernel_size = (__s32)bpf_get_stack(source.context, record->kernel, sizeof(record->kernel), 0);
     /* Older kernels give a system call's tracepoint the user's registers, which have no kernel stack. */

@@ -14,4 +14,18 @@ struct thread_struct {
     } KERNEL_TYPE uw;
 } KERNEL_TYPE;
 
+struct llist_node {
+    struct llist_node *next;
+} KERNEL_TYPE;
+
+struct llist_head {
+    struct llist_node *first;
+} KERNEL_TYPE;
+
+struct kretprobe_instance {
+    struct llist_node llist;
+    void *ret_addr;
+    void *fp; /* at the function's entry */
+} KERNEL_TYPE;
+
 #include "vmlinux/task.h"

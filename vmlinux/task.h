@@ -113,6 +113,9 @@ struct task_struct {
     unsigned long sas_ss_sp; /* the alternate signal stack */
     unsigned long sas_ss_size;
     struct thread_struct thread;
+#ifdef __TARGET_ARCH_arm64
+    struct llist_head kretprobe_instances; /* the newest first */
+#endif
 } KERNEL_TYPE;
 
 struct bpf_iter_meta {

@@ -128,7 +128,8 @@ static struct error *add_site(struct plan *plan, const struct attachment *attach
         .pair = (uint32_t)pair,
         .first_instruction = (uint32_t)plan->code.count,
         .instruction_count = (uint32_t)code->count,
-        .is_user_entry = attachment->user.is_at_entry && !attachment->is_return,
+        .is_entry = !attachment->is_return &&
+                    (attachment->kind == ATTACH_KPROBE ? !attachment->offset : attachment->user.is_at_entry),
     };
 
     VECTOR_FOR_EACH (instruction, code)

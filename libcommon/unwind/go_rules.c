@@ -27,6 +27,7 @@ static const struct {
     {"runtime.mcall", GO_MCALL},
 #if ARCH_HAS_LINK_REGISTER
     {"runtime.morestack_noctxt", GO_MORESTACK},
+    {"runtime.(*sigctxt).preparePanic", GO_FORGING},
 #endif
     {"runtime.morestack", GO_MORESTACK},
     {"runtime.systemstack", GO_SYSTEMSTACK},

@@ -12,6 +12,7 @@
 enum go_role {
     GO_ORDINARY,  /* or not Go at all */
     GO_INJECTED,  /* a signal handler made it look called, so its "return address" follows no call */
+    GO_FORGING,   /* is part way through making one look called */
     GO_SCHEDULER, /* the thread has let go of the goroutine that brought it here */
     GO_MOVES_SP,  /* borrows or aligns a stack, as a call to the vDSO does */
     GO_CLONE,     /* returns in one thread, and is the root of another */
@@ -25,7 +26,7 @@ enum go_role {
 
 static inline bool go_role_switches_stacks(enum go_role role)
 {
-    return role != GO_ORDINARY && role != GO_INJECTED && role != GO_SCHEDULER;
+    return role != GO_ORDINARY && role != GO_INJECTED && role != GO_FORGING && role != GO_SCHEDULER;
 }
 
 /* Returns the rule for the instruction at `elf_address`, or NULL if it is not Go. `table` may be NULL. */

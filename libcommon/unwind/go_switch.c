@@ -98,6 +98,9 @@ enum go_advice go_switch(struct go_walk *walk, const struct go_frame *frame, str
     case GO_ORDINARY:
     case GO_INJECTED:
         break;
+    case GO_FORGING: /* it makes its one call after moving the stack pointer, and before moving the rest */
+        walk->forged = frame->after_call ? ARCH_STACK_ALIGNMENT : 0;
+        break;
     case GO_SCHEDULER:
         walk->left_goroutine = true;
         break;

@@ -12,6 +12,7 @@
 /* What one walk up a stack has learnt so far. Starts as all zeros. */
 struct go_walk {
     bool left_goroutine; /* the thread's goroutine, if it has one, is not the one that called */
+    uint8_t forged;      /* bytes by which the next signal's context has had its stack pointer lowered */
     uint64_t system_sp;  /* where the next callback out left the thread's stack; 0 before the first */
 };
 

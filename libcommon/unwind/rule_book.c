@@ -85,9 +85,10 @@ static struct chapter *chapter_for(struct rule_book *book, const struct module *
  */
 static bool understates_frame(const struct rule *rule)
 {
-    const struct formula *pc = rule && !rule->is_signal ? rule_restore(rule, REGISTER_PC) : NULL;
+    const struct formula *pc =
+        ARCH_HAS_LINK_REGISTER && rule && !rule->is_signal ? rule_restore(rule, REGISTER_PC) : NULL;
 
-    return ARCH_HAS_LINK_REGISTER && pc && pc->base == BASE_CFA && pc->load && pc->offset >= 0;
+    return pc && pc->base == BASE_CFA && pc->load && pc->offset >= 0;
 }
 
 static const struct rule *recorded_rule(struct rule_book *book, struct chapter *chapter,

@@ -59,6 +59,10 @@ static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
         return STEP_AT_ROOT;
     if (caller.registers.value[REGISTER_PC] == 0 && !rule->is_signal)
         return STEP_AT_ROOT;
+    if (rule->is_signal) {
+        caller.registers.value[REGISTER_SP] += cursor->go.forged;
+        cursor->go.forged = 0;
+    }
     move_to(cursor, &caller, !rule->is_signal);
     return STEP_TAKEN;
 }

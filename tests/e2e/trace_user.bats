@@ -154,7 +154,7 @@ is_zombie() {
     grep -q '^State:.Z' "/proc/$1/status"
 }
 
-# bats test_tags=host
+# bats test_tags=host,x86
 @test "control characters are escaped, and a string may be empty, null, unmapped or at the end of its page" {
     use strings
     run_tool trace 'p:./strings:show "[%s]", arg1' -- ./strings awkward
@@ -172,7 +172,7 @@ is_zombie() {
     expect_events 'tick <unreadable memory> <unreadable memory>'
 }
 
-# bats test_tags=host
+# bats test_tags=host,x86
 @test "the \$ variables are the thread's" {
     use calls
     local cpu

@@ -70,3 +70,14 @@ load ../helpers/trace
     run_tool stackcount -f ./loader:_dl_fixup -- ./loader ./calls nap
     expect_equal 1 "$(samples "$MAIN;naps;nap;_dl_runtime_resolve;_dl_fixup")"
 }
+
+@test "a kernel function's entry has its caller, whichever of its entry and its return is probed first" {
+    local entry='vfs_read (count == 11)' return='r::vfs_read (0)'
+    use documented
+    for probes in "$entry" "$entry,$return" "$return,$entry"; do
+        IFS=, read -ra list <<<"$probes"
+        run_tool trace -K "${list[@]}" -- ./documented kernel
+        event_stacks >stacks
+        expect_line stacks '^vfs_read: vfs_read ksys_read __arm64_sys_read '
+    done
+}

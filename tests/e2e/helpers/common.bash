@@ -5,7 +5,7 @@
 #   TIME_SCALE        multiplies every time-out and the fixtures' work, for emulated machines
 # Tags: `host` tests assert on rates or lifetimes, or are heavy, so they do not run under emulation.
 # `guest` tests trace the whole system, so they run nowhere else.
-# `x86` tests do not run on arm64: they need x86's registers or system calls, or what the arm64 guest lacks.
+# `x86` tests do not run on arm64: they need x86's registers, system calls or layout, or what its guest lacks.
 
 HELPERS=$(dirname "${BASH_SOURCE[0]}")
 BUILD=$(realpath -m "${WHOLESTACK_BUILD:-$HELPERS/../../../build}")
