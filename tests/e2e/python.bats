@@ -97,7 +97,7 @@ keep_python_frames() {
     expect_no_stack "$(frames handle)" "$(frames tick)"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=host,versions,x86
 @test "names in any script come out as UTF-8, and odd or long ones keep the format whole" {
     sample_scene names
     local name
@@ -145,7 +145,7 @@ keep_python_frames() {
     expect_no_stack "!$ROOT" "!$TRUNCATED"
 }
 
-# bats test_tags=host
+# bats test_tags=host,x86
 @test "trace shows the Python frames of an event" {
     watch_scene calls trace -U t:syscalls:sys_enter_getpgrp
     expect_equal 'scene_calls [scenes.py],<module> [scenes.py]' "$(sed -n 's/^ *\(.*\.py\]\)$/\1/p' report | paste -sd ,)"
