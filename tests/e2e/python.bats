@@ -107,7 +107,7 @@ keep_python_frames() {
     expect_flame_graph
 }
 
-# bats test_tags=host,versions
+# bats test_tags=host,versions,x86
 @test "a code object in the memory of a freed one has its own name" {
     watch_scene reuse stackcount -f 't:syscalls:sys_enter_getp[pg][ir][dp]'
     expect_between 1 100 "$(sed -n 's/^addresses //p' target.out)"
