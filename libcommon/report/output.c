@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "report/destination.h"
+#include "base/destination.h"
 #include "report/interruptible.h"
 
 enum {
@@ -50,6 +50,18 @@ static int open_draft(struct output *output)
     return fd;
 }
 
+/* A socket cannot be opened, and under systemd /dev/stdout is one. */
+static int copy_own_socket(const struct stat *wanted)
+{
+    struct stat own;
+
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (!fstat(fd, &own) && own.st_dev == wanted->st_dev && own.st_ino == wanted->st_ino)
+            return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    errno = ENXIO;
+    return -1;
+}
+
 /* By its descriptor, since the name may be another file's by now. */
 static int open_in_place(const struct destination *destination, int interrupt)
 {
@@ -57,6 +69,8 @@ static int open_in_place(const struct destination *destination, int interrupt)
     const bool is_fifo = S_ISFIFO(destination->status.st_mode);
     char link[32];
 
+    if (S_ISSOCK(destination->status.st_mode))
+        return copy_own_socket(&destination->status);
     snprintf(link, sizeof(link), "/proc/self/fd/%d", destination->file);
     do {
         const int fd = open(link, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | (is_fifo ? O_NONBLOCK : 0));
@@ -77,8 +91,7 @@ static struct error *open_file(struct output *output, const char *path, int inte
     output->has_draft =
         destination->file < 0 || (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
     output->fd = output->has_draft ? open_draft(output) : open_in_place(destination, interrupt);
-    return output->fd < 0 ? error_advise(error_errno(errno, "cannot write %s", path), "choose another -o")
-                          : NULL;
+    return output->fd < 0 ? error_errno(errno, "cannot write %s", path) : NULL;
 }
 
 struct error *output_open(const char *path, int interrupt, struct output **result)
@@ -90,7 +103,10 @@ struct error *output_open(const char *path, int interrupt, struct output **resul
         (struct output){.name = "the report", .fd = STDOUT_FILENO, .destination = {.folder = -1, .file = -1}};
     if (!output_path_is_stdout(path)) {
         output->name = path;
-        TRY(open_file(output, path, interrupt));
+
+        struct error *error = open_file(output, path, interrupt);
+        if (error)
+            return error_advise(error, "choose another -o");
     }
     output->stream = interruptible_open(output->fd, interrupt);
     if (!output->stream) {
@@ -133,22 +149,28 @@ struct error *output_flush(struct output *output)
     return NULL;
 }
 
-static bool publish(struct output *output)
+static struct error *publish(struct output *output)
 {
     const int folder = output->destination.folder;
     char link[64];
 
     snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
     if (!output->draft_has_name && linkat(AT_FDCWD, link, folder, output->draft, AT_SYMLINK_FOLLOW))
-        return false;
-    output->draft_has_name = renameat(folder, output->draft, folder, output->destination.name);
-    return !output->draft_has_name;
+        return error_errno(errno, "cannot write %s", output->name);
+
+    /* The report is whole by now, so it stays even if the file cannot be replaced, as a mount point cannot.
+     */
+    output->draft_has_name = false;
+    if (renameat(folder, output->draft, folder, output->destination.name))
+        return error_advise(error_errno(errno, "cannot replace %s", output->name),
+                            "the report is beside it, in %s", output->draft);
+    return NULL;
 }
 
 struct error *output_commit(struct output *output)
 {
     TRY(output_flush(output));
-    if ((output->has_draft && !publish(output)) || fclose(TAKE(output->stream)))
-        return error_errno(errno, "cannot write %s", output->name);
-    return NULL;
+    if (output->has_draft)
+        TRY(publish(output));
+    return fclose(TAKE(output->stream)) ? error_errno(errno, "cannot write %s", output->name) : NULL;
 }

@@ -10,6 +10,7 @@
 #include <sys/sendfile.h>
 
 #include "base/clock.h"
+#include "base/destination.h"
 #include "base/file.h"
 #include "store/extract.h"
 #include "store/store.h"
@@ -163,16 +164,16 @@ static void free_store(struct store *base)
     free(store);
 }
 
-static void make_with_parents(const char *path)
+static struct error *open_for_writing(struct folder_store *store, const char *path)
 {
-    char part[PATH_MAX];
+    AUTO_CLOSE int folder = -1;
 
-    for (size_t length = 1; length <= strlen(path) && length < sizeof(part); length++) {
-        if (path[length] && path[length] != '/')
-            continue;
-        snprintf(part, sizeof(part), "%.*s", (int)length, path);
-        mkdir(part, 0777);
-    }
+    TRY(destination_make_folder(path, &folder));
+    if ((store->entries = make_folder(folder, "buildid")) < 0 ||
+        (store->drafts = make_folder(folder, STORE_DRAFTS)) < 0 ||
+        faccessat(store->drafts, ".", W_OK, AT_EACCESS))
+        return error_errno(errno, "cannot write %s", path);
+    return NULL;
 }
 
 struct error *folder_store_open(const char *path, bool read_only, struct store **result)
@@ -183,17 +184,17 @@ struct error *folder_store_open(const char *path, bool read_only, struct store *
     *store = (struct folder_store){{ask, put, free_store}, path, -1, -1};
 
     AUTO(store) struct store *owned = &store->store;
-    if (!read_only)
-        make_with_parents(path);
+    if (read_only) {
+        AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (read_only)
         store->entries = open_folder(folder, "buildid");
-    else if (folder < 0 || (store->entries = make_folder(folder, "buildid")) < 0 ||
-             (store->drafts = make_folder(folder, STORE_DRAFTS)) < 0 ||
-             faccessat(store->drafts, ".", W_OK, AT_EACCESS))
-        return error_advise(error_errno(errno, "cannot make a symbol store in %s", path),
-                            "name a folder that you may write to");
+    } else {
+        struct error *error = open_for_writing(store, path);
+
+        if (error)
+            return error_advise(error_context(error, "cannot make a symbol store in %s", path),
+                                "name a folder that you may write to");
+    }
     *result = TAKE(owned);
     return NULL;
 }

@@ -43,6 +43,10 @@ expect_secret_kept() {
         expect_line report 'overwritten|medley\+0x'
         expect_no_secret report log
     done
+    run_tool profile -F 999 -o out.pb.gz -- "$FIXTURES/medley" "secret 1"
+    gunzip out.pb.gz
+    expect_line out.pb overwritten
+    expect_no_secret out.pb log
 }
 
 # bats test_tags=guest
@@ -140,6 +144,54 @@ make_private_file() {
     mkfifo shared/out
     chown 65534 shared/out
     refuses_output shared/out 'out is a FIFO that belongs to another user'
+}
+
+# bats test_tags=host
+@test "nor root's link in another user's folder, nor what that user's process has open" {
+    make_private_file
+    mkdir theirs
+    ln -s ../private/file theirs/out
+    chown 65534 theirs
+    refuses_output theirs/out "out is a link in another user's folder"
+
+    start setpriv --reuid 65534 sleep 600 4<private/file
+    local pid=$!
+    wait_until grep -qx sleep "/proc/$pid/comm"
+    refuses_output "/proc/$pid/fd/4" "another user's process has open"
+}
+
+# bats test_tags=host
+@test "a symbol store is not made through another user's link" {
+    make_private_file
+    plant private store
+    run_tool symupload --to store/new "$FIXTURES/chain"
+    expect_error 1 'store is a link that belongs to another user'
+    run_tool profile --save-symbols store -- true
+    expect_error 1 'store is a link that belongs to another user'
+    expect_equal file "$(ls -A private)"
+}
+
+write_to_mount_point() {
+    mount --bind out out
+    run_tool symbolize -o out folded
+    expect_error 1 'cannot replace out: .* \.draft-'
+}
+
+# bats test_tags=host
+@test "a report that cannot take its file's place is kept beside it" {
+    echo 'main;work 1' >folded
+    touch out
+    in_mount_namespace write_to_mount_point
+    cmp folded .draft-*
+}
+
+# bats test_tags=host
+@test "-o /dev/stdout works when that is a socket" {
+    echo 'main;work 1' >folded
+    perl -MSocket -e 'socketpair my $in, my $out, AF_UNIX, SOCK_STREAM, 0;
+        if (!fork) { open STDOUT, ">&", $out; exec @ARGV } close $out; print <$in>' \
+        -- symbolize -q -o /dev/stdout folded >out
+    cmp folded out
 }
 
 # bats test_tags=host

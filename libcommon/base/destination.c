@@ -1,4 +1,4 @@
-#include "report/destination.h"
+#include "base/destination.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +16,13 @@ bool destination_trusts(uid_t owner)
     const char *sudo_user = getenv("SUDO_UID");
 
     return owner == 0 || owner == geteuid() || (sudo_user && owner == strtoul(sudo_user, NULL, 10));
+}
+
+static bool has_trusted_owner(int folder, const char *name)
+{
+    struct stat status;
+
+    return !fstatat(folder, name, &status, AT_EMPTY_PATH) && destination_trusts(status.st_uid);
 }
 
 static bool is_in_procfs(int fd)
@@ -80,13 +87,12 @@ static bool is_planted_fifo(const struct destination *destination)
 
 static struct error *refuse(const struct destination *destination, const char *path, const char *what)
 {
-    return error_new("cannot write %s: %s is %s; remove it, or choose another -o", path, destination->name,
-                     what);
+    return error_new("cannot write %s: %s is %s", path, destination->name, what);
 }
 
 static struct error *cannot_reach(const char *path, int code)
 {
-    return error_advise(error_errno(code, "cannot write %s", path), "choose another -o");
+    return error_errno(code, "cannot write %s", path);
 }
 
 static struct error *follow(struct destination *destination, const char *path, bool is_abroad,
@@ -98,6 +104,9 @@ static struct error *follow(struct destination *destination, const char *path, b
         return refuse(destination, path, "a link among another process's files");
     if (!destination_trusts(destination->status.st_uid))
         return refuse(destination, path, "a link that belongs to another user");
+    /* Who may have renamed it. */
+    if (!has_trusted_owner(destination->folder, ""))
+        return refuse(destination, path, "a link in another user's folder");
     if (readlinkat(destination->file, "", target, PATH_MAX) < 0 || !divert(destination, target, rest))
         return cannot_reach(path, errno);
     return NULL;
@@ -119,6 +128,10 @@ struct error *destination_find(struct destination *destination, const char *path
 
         /* The kernel makes these, and their text need not be a path. */
         const bool is_magic = S_ISLNK(destination->status.st_mode) && is_in_procfs(destination->file);
+        /* /proc/PID keeps its owner even when that process is undumpable, and its links seem to be root's. */
+        if (is_magic && !*rest &&
+            !(has_trusted_owner(destination->folder, "") && has_trusted_owner(destination->folder, "..")))
+            return refuse(destination, path, "a file that another user's process has open");
         if (is_magic && !open_name(destination, 0))
             return cannot_reach(path, errno);
         is_abroad |= is_magic && !is_in_procfs(destination->file);
@@ -136,6 +149,28 @@ struct error *destination_find(struct destination *destination, const char *path
         }
     }
     return cannot_reach(path, ELOOP);
+}
+
+struct error *destination_make_folder(const char *path, int *folder)
+{
+    const size_t whole = strlen(path);
+
+    for (size_t length = 1; length <= whole && length < PATH_MAX; length++) {
+        SCOPED(destination) struct destination part = {.folder = -1, .file = -1};
+        char start[PATH_MAX];
+
+        if (path[length] && path[length] != '/')
+            continue;
+        snprintf(start, sizeof(start), "%.*s", (int)length, path);
+        TRY(destination_find(&part, start));
+        if (part.file < 0 && mkdirat(part.folder, part.name, 0777) && errno != EEXIST)
+            return cannot_reach(path, errno);
+    }
+
+    SCOPED(destination) struct destination found = {.folder = -1, .file = -1};
+    TRY(destination_find(&found, path));
+    *folder = openat(found.file, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return *folder < 0 ? cannot_reach(path, errno) : NULL;
 }
 
 void destination_deinit(struct destination *destination)

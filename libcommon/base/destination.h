@@ -1,10 +1,10 @@
 /*
- * Follows the path of an output file without being led astray.
+ * Follows the path of an output file or folder without being led astray.
  *
  * We usually run as root, often in a folder that others can write to, and a link of theirs could aim us at
  * any file. So the path is walked one name at a time, each name is opened once, and a link is followed only
- * if it is root's, ours, or that of the user who ran sudo. Beyond /proc/PID/root and its like none is: the
- * root of a container is not ours.
+ * if it and its folder are root's, ours, or those of the user who ran sudo. Beyond /proc/PID/root and its
+ * like none is: the root of a container is not ours.
  */
 #pragma once
 
@@ -24,5 +24,8 @@ struct destination {
 /* The last name need not exist. Call destination_deinit() whatever the result. */
 struct error *destination_find(struct destination *destination, const char *path);
 void destination_deinit(struct destination *destination);
+
+/* Opens the folder at `path`, first making it and its parents if need be. */
+struct error *destination_make_folder(const char *path, int *folder);
 
 bool destination_trusts(uid_t owner);
