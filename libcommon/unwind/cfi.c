@@ -2,6 +2,15 @@
 
 #include "unwind/cfi_program.h"
 
+/*
+ * A lookup runs its function's instructions from the start, so a file could make each cost a megabyte. These
+ * bound the bytes that are run for one section. Few real functions have a tenth of the second.
+ */
+enum {
+    FIRST_ALLOWANCE = 32 << 20,
+    ALLOWANCE_PER_LOOKUP = 16 << 10,
+};
+
 static int by_start(const void *a, const void *b)
 {
     return COMPARE(((const struct cfi_place *)a)->start, ((const struct cfi_place *)b)->start);
@@ -54,11 +63,18 @@ static bool find_entry(const struct cfi *cfi, uint64_t elf_address, struct frame
            frame_entry_at(&cfi->section, entry_address - cfi->section.elf_address, entry);
 }
 
-const struct rule *cfi_rule(const struct cfi *cfi, uint64_t elf_address, struct arena *arena)
+const struct rule *cfi_rule(struct cfi *cfi, uint64_t elf_address, struct arena *arena)
 {
     struct frame_entry entry;
 
     if (!find_entry(cfi, elf_address, &entry) || elf_address < entry.start || elf_address >= entry.end)
         return NULL;
+
+    const int64_t cost =
+        (int64_t)(reader_left(&entry.common_instructions) + reader_left(&entry.instructions));
+    cfi->overspent = MAX(cfi->overspent - ALLOWANCE_PER_LOOKUP, 0);
+    if (cfi->overspent + cost > FIRST_ALLOWANCE)
+        return NULL;
+    cfi->overspent += cost;
     return cfi_program_rule(&cfi->section, &entry, elf_address, arena);
 }

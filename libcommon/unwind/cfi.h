@@ -17,7 +17,8 @@ struct cfi {
         uint64_t start;
         uint64_t offset;
     })
-    places; /* our own index, if the linker made none */
+    places;            /* our own index, if the linker made none */
+    int64_t overspent; /* bytes of instructions run, beyond what the lookups so far were allowed */
 };
 
 /* The object must outlive the result. */
@@ -25,5 +26,5 @@ struct cfi cfi_from_eh_frame(const struct object *object);
 struct cfi cfi_from_debug_frame(const struct object *object);
 void cfi_deinit(struct cfi *cfi);
 
-/* Returns the rule for `elf_address`, in `arena`; NULL if `cfi` does not cover it. */
-const struct rule *cfi_rule(const struct cfi *cfi, uint64_t elf_address, struct arena *arena);
+/* Returns the rule for `elf_address`, in `arena`; NULL if `cfi` does not cover it, or has cost too much. */
+const struct rule *cfi_rule(struct cfi *cfi, uint64_t elf_address, struct arena *arena);

@@ -62,7 +62,7 @@ static void assert_rule(const struct rule *rule, Dwarf_Frame *frame)
 }
 
 /* Compares each of libdw's rows at both ends, and the byte after each function. */
-static size_t compare(const struct object *object, const struct cfi *ours, Dwarf_CFI *theirs)
+static size_t compare(const struct object *object, struct cfi *ours, Dwarf_CFI *theirs)
 {
     AUTO_VECTOR struct function_ranges functions = {0};
     size_t rows = 0;
@@ -170,7 +170,36 @@ TEST(states_that_are_saved_without_end_give_no_rule)
     assert_null(run(program, sizeof(program), &arena));
 }
 
-RUN_TESTS(T(every_rule_in_eh_frame_is_the_one_that_libdw_gives),
+TEST(a_function_with_half_a_megabyte_of_instructions_is_not_run_for_every_address)
+{
+    enum {
+        PADDING = 512 << 10,
+        LOOKUPS = 1000
+    };
+    /* As in .debug_frame: a CIE of version 1, and an FDE for addresses 0x1000 to 0x2000 that is padded with
+     * no-ops. */
+    static const struct __attribute__((packed)) {
+        uint32_t cie_size, cie_id;
+        uint8_t cie[8];
+        uint32_t fde_size, cie_offset;
+        uint64_t start, length;
+        uint8_t padding[PADDING];
+    } data = {12,           UINT32_MAX, {1, 0, 1, 0x78, REGISTER_PC, DW_CFA_def_cfa, REGISTER_SP, 8},
+              20 + PADDING, 0,          0x1000,
+              0x1000,       {0}};
+    SCOPED(cfi) struct cfi cfi = {.section = {.bytes = {(const void *)&data, sizeof(data)}, .word_size = 8}};
+    SCOPED(arena) struct arena arena = {0};
+    size_t answered = 0;
+
+    assert_true(VECTOR_PUSH(&cfi.places, (struct cfi_place){0x1000, 16}));
+    for (uint64_t i = 0; i < LOOKUPS; i++)
+        answered += cfi_rule(&cfi, 0x1000 + i, &arena) != NULL;
+    /* The manual's limit: 32 MiB, and 16 KiB for each address. */
+    assert_in_range(answered, 64, 64 + LOOKUPS / 32);
+}
+
+RUN_TESTS(T(a_function_with_half_a_megabyte_of_instructions_is_not_run_for_every_address),
+          T(every_rule_in_eh_frame_is_the_one_that_libdw_gives),
           T(every_rule_in_debug_frame_is_the_one_that_libdw_gives),
           T(a_register_with_a_huge_number_is_passed_over), T(the_offset_of_the_cfa_outlasts_an_expression),
           T(states_that_are_saved_without_end_give_no_rule))

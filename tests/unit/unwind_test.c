@@ -54,7 +54,7 @@ struct score {
     size_t compared, answered, wrong;
 };
 
-static void compare_at(struct decoder *decoder, const struct object *libc, const struct cfi *cfi,
+static void compare_at(struct decoder *decoder, const struct object *libc, struct cfi *cfi,
                        uint64_t elf_address, bool after_call, struct score *score)
 {
     SCOPED(arena) struct arena arena = {0};
