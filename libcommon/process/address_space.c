@@ -1,6 +1,6 @@
 /*
  * A search tree of disjoint ranges, each with the list of what has occupied it, newest first.
- * The lists are immutable, so the two halves of a split range share theirs.
+ * A list only grows at its head and loses its oldest, so the two halves of a split range share theirs.
  */
 #include "process/address_space.h"
 
@@ -13,13 +13,14 @@ struct occupant {
     uint64_t since;
     const struct module *module;
     uint64_t bias; /* address minus file offset */
-    const struct occupant *previous;
+    struct occupant *previous;
+    bool has_lost_past; /* what came before it has been forgotten */
 };
 
 struct range {
     uint64_t start;
     uint64_t end;
-    const struct occupant *occupant;
+    struct occupant *occupant;
 };
 
 struct address_space {
@@ -29,6 +30,8 @@ struct address_space {
     struct address_space *parent; /* answers, as of `fork_time`, for what this one has not mapped itself */
     uint64_t fork_time;
     size_t references;
+    uint64_t first_fork;  /* of the spaces that refer to this one */
+    uint64_t replaced_at; /* the earliest time at which a file that is still remembered was replaced; or 0 */
 };
 
 struct address_space *address_space_new(void)
@@ -47,7 +50,7 @@ struct address_space *address_space_fork(struct address_space *parent, uint64_t 
     if (space) {
         space->parent = parent;
         space->fork_time = time;
-        parent->references++;
+        parent->first_fork = parent->references++ == 1 ? time : MIN(parent->first_fork, time);
     }
     return space;
 }
@@ -123,7 +126,7 @@ static struct error *split_at(struct address_space *space, uint64_t address)
 static struct error *occupy(struct address_space *space, struct range *range, const struct mapping *mapping,
                             uint64_t time)
 {
-    const struct occupant *previous = range->occupant;
+    struct occupant *previous = range->occupant;
     const uint64_t bias = mapping->module ? mapping->start - mapping->file_offset : 0;
 
     /* A JIT compiler reports the same memory each time that it changes the protection. */
@@ -135,6 +138,8 @@ static struct error *occupy(struct address_space *space, struct range *range, co
     *occupant =
         (struct occupant){.since = time, .module = mapping->module, .bias = bias, .previous = previous};
     range->occupant = occupant;
+    if (previous && previous->module && !space->replaced_at)
+        space->replaced_at = time;
     return NULL;
 }
 
@@ -174,12 +179,14 @@ struct error *address_space_fill(struct address_space *space, const struct mappi
 static const struct occupant *find_occupant(const struct address_space *space, uint64_t address,
                                             uint64_t time)
 {
+    static const struct occupant forgotten;
+
     for (; space; time = space->fork_time, space = space->parent) {
         const struct range *range = any_overlap(space, address, address + 1);
 
         for (const struct occupant *it = range ? range->occupant : NULL; it; it = it->previous)
-            if (it->since <= time)
-                return it;
+            if (it->since <= time || it->has_lost_past)
+                return it->since <= time ? it : &forgotten;
     }
     return NULL;
 }
@@ -259,6 +266,44 @@ struct error *address_space_list(const struct address_space *space, struct loade
         twalk_r(space->tree, list_range, &listing);
     TRY_ALLOC(!listing.failed);
     VECTOR_SORT(list, oldest_first);
+    return NULL;
+}
+
+struct forgetting {
+    struct address_space *space;
+    uint64_t horizon;
+    bool failed;
+};
+
+static void forget_in_range(const void *node, VISIT when, void *context)
+{
+    struct forgetting *forgetting = context;
+    struct address_space *space = forgetting->space;
+
+    if (when != postorder && when != leaf)
+        return;
+    for (struct occupant *it = (*(struct range *const *)node)->occupant; it; it = it->previous) {
+        if (it->module)
+            forgetting->failed |= !map_put(&space->modules, (uintptr_t)it->module, (void *)it->module);
+        if (it->since <= forgetting->horizon)
+            it->has_lost_past |= TAKE(it->previous) != NULL;
+        else if (it->previous && it->previous->module)
+            space->replaced_at = MIN(space->replaced_at ?: UINT64_MAX, it->since);
+    }
+}
+
+struct error *address_space_forget(struct address_space *space, uint64_t horizon)
+{
+    struct forgetting forgetting = {
+        .space = space, .horizon = space->references > 1 ? MIN(horizon, space->first_fork) : horizon};
+
+    if (!space->replaced_at || space->replaced_at > forgetting.horizon)
+        return NULL;
+    space->replaced_at = 0;
+    map_deinit(&space->modules);
+    space->modules = (struct map){0};
+    twalk_r(space->tree, forget_in_range, &forgetting);
+    TRY_ALLOC(!forgetting.failed);
     return NULL;
 }
 

@@ -54,6 +54,10 @@ NAMED_VECTOR(loaded_modules, struct loaded_module);
  * among them. */
 struct error *address_space_list(const struct address_space *space, struct loaded_modules *list);
 
+/* Lets go of the files that were replaced by `horizon`, unless a fork still has them. Their past is nameless
+ * then. */
+struct error *address_space_forget(struct address_space *space, uint64_t horizon);
+
 /* Calls `visit` at least once for each module that address_space_locate() can give. */
 void address_space_visit_modules(const struct address_space *space,
                                  void (*visit)(const struct module *module));

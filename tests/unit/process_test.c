@@ -39,6 +39,60 @@ static struct mapping page_of(const struct module *module)
     return (struct mapping){.start = 0x1000, .end = 0x2000, .module = module};
 }
 
+static bool is_held[ARRAY_SIZE(modules)];
+
+static void hold(const struct module *module)
+{
+    is_held[module - modules] = true;
+}
+
+static bool holds(const struct address_space *space, const struct module *module)
+{
+    memset(is_held, 0, sizeof(is_held));
+    address_space_visit_modules(space, hold);
+    return is_held[module - modules];
+}
+
+static const struct module *mapped_in(const struct address_space *space, uint64_t time)
+{
+    struct frame frame;
+
+    address_space_locate(space, 0x1800, false, time, &frame);
+    return frame.module;
+}
+
+TEST(a_replaced_file_is_let_go_once_no_event_and_no_fork_can_need_it)
+{
+    AUTO(address_space) struct address_space *space = address_space_new();
+    const struct mapping old = page_of(first), new = page_of(second);
+
+    assert_ok(address_space_map(space, &old, 10));
+    struct address_space *child = address_space_fork(space, 15);
+    assert_ok(address_space_map(space, &new, 20));
+    assert_ok(address_space_forget(space, 30));
+    assert_true(holds(child, first) && mapped_in(child, 30) == first);
+
+    address_space_free(child);
+    assert_ok(address_space_forget(space, 19));
+    assert_true(holds(space, first) && mapped_in(space, 19) == first);
+    assert_ok(address_space_forget(space, 30));
+    assert_true(!holds(space, first) && !mapped_in(space, 19));
+    assert_true(holds(space, second) && mapped_in(space, 20) == second);
+}
+
+TEST(what_a_fork_has_forgotten_is_not_taken_from_its_parent)
+{
+    AUTO(address_space) struct address_space *parent = address_space_new();
+    const struct mapping inherited = page_of(&modules[2]), old = page_of(first), new = page_of(second);
+
+    assert_ok(address_space_map(parent, &inherited, 1));
+    AUTO(address_space) struct address_space *child = address_space_fork(parent, 5);
+    assert_ok(address_space_map(child, &old, 10));
+    assert_ok(address_space_map(child, &new, 20));
+    assert_ok(address_space_forget(child, 30));
+    assert_null(mapped_in(child, 15));
+}
+
 static const struct module *mapped(const struct process_table *table, uint32_t pid, uint64_t time)
 {
     struct frame frame;
@@ -156,6 +210,8 @@ TEST(pruning_forgets_a_dead_parent_but_not_what_its_child_inherited)
 }
 
 RUN_TESTS(T(an_address_space_agrees_with_a_log_of_its_mappings),
+          T(a_replaced_file_is_let_go_once_no_event_and_no_fork_can_need_it),
+          T(what_a_fork_has_forgotten_is_not_taken_from_its_parent),
           T(a_child_has_what_its_parent_had_at_the_fork), T(a_reused_pid_inherits_nothing),
           T(a_snapshot_says_nothing_of_the_time_before_a_newer_mapping),
           T(a_snapshot_that_an_exec_overtook_is_dropped),
