@@ -97,11 +97,14 @@ struct error *layouts_on_event(struct layouts *layouts, const struct process_eve
         TRY(study(layouts, event->mapping.module, &file));
     else if (event->kind != PROCESS_SNAPSHOT)
         map_remove(&layouts->covered, pid);
-    if ((file && (publisher_has_labels(&file->labels) || file->python.interpreters)) ||
-        (event->kind == PROCESS_FORKED && layouts_covers(layouts, event->parent)))
+
+    const bool adds = file && (publisher_has_labels(&file->labels) || file->python.interpreters);
+    /* Any file may take the place of one with labels. BPF itself notices an interpreter that is gone. */
+    const bool matters = adds || (file && layouts->needs.labels) || event->kind == PROCESS_FORKED;
+
+    if (adds || (event->kind == PROCESS_FORKED && layouts_covers(layouts, event->parent)))
         TRY_ALLOC(map_put(&layouts->covered, pid, layouts));
-    if (event->kind == PROCESS_SNAPSHOT ||
-        (layouts_covers(layouts, pid) && (file || event->kind == PROCESS_FORKED)))
+    if (event->kind == PROCESS_SNAPSHOT || (matters && layouts_covers(layouts, pid)))
         TRY_ALLOC(map_put(&layouts->changed, pid, layouts));
     return NULL;
 }
