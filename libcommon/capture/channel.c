@@ -28,7 +28,7 @@ struct channel {
 
 uint64_t channel_size_by_cpus(uint64_t mebibytes)
 {
-    return (mebibytes << 20) * ((possible_cpu_count() + 7) / 8);
+    return (mebibytes << 20) * ((online_cpu_count() + 7) / 8);
 }
 
 struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,

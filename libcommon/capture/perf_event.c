@@ -12,6 +12,11 @@ int perf_event_open(const struct perf_event_attr *attributes, int pid, int cpu)
     return (int)syscall(SYS_perf_event_open, &sized, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+uint32_t online_cpu_count(void)
+{
+    return (uint32_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
 uint32_t possible_cpu_count(void)
 {
     const int count = libbpf_num_possible_cpus();

@@ -19,5 +19,7 @@ struct error *perf_events_open(const struct perf_event_attr *attributes, int onl
 /* Closes them. */
 void perf_events_deinit(struct perf_events *events);
 
+uint32_t online_cpu_count(void);
+
 /* Returns one more than the highest number that a CPU can have here. */
 uint32_t possible_cpu_count(void);

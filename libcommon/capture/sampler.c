@@ -12,7 +12,7 @@ uint64_t sampling_rate(const struct sampling *sampling)
 {
     const uint64_t per_cpu = sampling->period ? SECOND / sampling->period + 1 : sampling->frequency;
 
-    return per_cpu * (uint64_t)(sampling->cpu < 0 ? sysconf(_SC_NPROCESSORS_ONLN) : 1);
+    return per_cpu * (sampling->cpu < 0 ? online_cpu_count() : 1);
 }
 
 static struct error *check_frequency(uint64_t frequency)
