@@ -55,6 +55,7 @@ VM_INLINE bool vm_read(void *context, void *to, __u32 size, __u64 address, enum 
     return !bpf_probe_read_user(to, size, (const void *)address);
 }
 
+/* For an empty string, Linux 6.1 returns 0 and later ones 1. */
 VM_INLINE bool vm_read_string(void *context, __u32 cell, __u64 address, __u64 array_size, enum vm_space space)
 {
     const struct vm_run *run = context;
@@ -67,18 +68,18 @@ VM_INLINE bool vm_read_string(void *context, __u32 cell, __u64 address, __u64 ar
     char *to = run->workspace->cells + bounded(cell, probe_settings.cell_count) * cell_size;
     const __u32 limit = size ? size + 1 : cell_size;
     if (is_kernel_address(address, space))
-        return bpf_probe_read_kernel_str(to, limit, (const void *)address) > 0;
-    if (bpf_probe_read_user_str(to, limit, (const void *)address) > 0)
+        return bpf_probe_read_kernel_str(to, limit, (const void *)address) >= 0;
+    if (bpf_probe_read_user_str(to, limit, (const void *)address) >= 0)
         return true;
     if (!run->may_sleep)
         return false;
 
     /* A string lies on two pages at most. The second may well not exist. */
     bpf_copy_from_user(to, 1, (const void *)address);
-    if (bpf_probe_read_user_str(to, limit, (const void *)address) > 0)
+    if (bpf_probe_read_user_str(to, limit, (const void *)address) >= 0)
         return true;
     bpf_copy_from_user(to, 1, (const void *)((address | (ARCH_PAGE_SIZE - 1)) + 1));
-    return bpf_probe_read_user_str(to, limit, (const void *)address) > 0;
+    return bpf_probe_read_user_str(to, limit, (const void *)address) >= 0;
 }
 
 VM_INLINE __u64 vm_builtin(void *context __attribute__((unused)), enum vm_builtin which)
