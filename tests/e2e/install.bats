@@ -86,6 +86,7 @@ flags_in_page() {
     expect_line pages '^\.Nd stacks by trace id'
     expect_equal --frequency "$(completions ws-profile --freq)"
 
+    make_here uninstall # without the prefix, by mistake
     make_here uninstall NAME_PREFIX=ws-
     expect_equal "another package's" "$(find usr ! -type d -exec cat {} +)"
 }
