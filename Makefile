@@ -23,7 +23,7 @@ LIBS       = -lbpf -ldw -lelf $(CAPSTONE) -liberty -llzma -lmd -lz -lzstd -lcurl
 
 # Relocating the shared capstone's tables for twelve architectures takes 3 ms and 2 MB at every start. So its
 # archive is linked where there is one, and the architectures that we never ask for are kept out by naming them.
-CAPSTONE_UNUSED := ARM EVM M680X M68K Mips PPC Sparc SystemZ TMS320C64x XCore
+CAPSTONE_UNUSED := AArch64 ARM EVM M680X M68K Mips PPC Sparc SystemZ TMS320C64x XCore
 CAPSTONE_FILE    = $(wildcard $(shell $(CC) $(LDFLAGS) -print-file-name=libcapstone.a))
 CAPSTONE         = $(foreach name,$(CAPSTONE_UNUSED:=_global_init) $(CAPSTONE_UNUSED:=_option), \
                        -Xlinker --defsym=$(name)=0) $(or $(CAPSTONE_FILE),-lcapstone)
