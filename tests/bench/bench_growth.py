@@ -12,7 +12,7 @@ from harness import BIN, BenchmarkError, Cost, Figures, compare, measure
 
 
 def figures(cost: Cost) -> Figures:
-    return {"CPU, ms": cost.cpu_seconds * 1e3, "peak resident memory, MB": cost.resident_bytes / 1e6}
+    return {"CPU, ms": cost.cpu_seconds * 1e3, "memory with BPF maps, MB": (cost.resident_bytes + cost.bpf_map_bytes) / 1e6}
 
 
 def total(report: str, frame: str) -> int:
@@ -41,9 +41,9 @@ def threads(count: int) -> Figures:
 
 
 def processes(count: int) -> Figures:
-    cost, report = measure(BIN / "profile", "--no-inline", "-f", "-F", 999, "--", workloads.FIXTURES / "storm", count, "/bin/true")
-    if total(report, "[truncated]") > 0.02 * total(report, ""):
-        raise BenchmarkError("too many of the storm's stacks are truncated")
+        cost, report = trace_load((BIN / "profile", "-F", 999, "--follow"), "processes", count)
+    if total(report, "") < count / 10 or total(report, "[truncated]") > 0.02 * total(report, ""):
+        raise BenchmarkError("too few of the storm's stacks are whole")
     return figures(cost)
 
 

@@ -22,14 +22,22 @@ def bare_switch(program: str) -> float:
         return switch_time(game)
 
 
+def check_report(command: tuple[str, ...], elapsed: float) -> None:
+    """At any moment of the game, one of its two threads is waiting. Times are in microseconds."""
+    report = Path("report").read_text(errors="replace")
+    if "pong (" not in report:
+        raise BenchmarkError(f"{command[0]} did not report the threads")
+    whole = sum(int(stack.split()[-1]) for stack in report.split("\n\n") if "    descend\n" * 20 in stack)
+    if command != PEER and whole < 0.95 * elapsed:
+        raise BenchmarkError(f"only {whole} of {elapsed:.0f} us are in whole stacks: {Path('log').read_text()}")
+
+
 def inside(command: tuple[str, ...], program: str) -> Figures:
     bare = bare_switch(program)
     with workloads.gated(program, ROUNDS) as game, tracing(*command, "-p", game.pid):
         traced = switch_time(game)
 
-    report = Path("report").read_text(errors="replace")
-    if "pong (" not in report or (command != PEER and "    descend\n" * 20 not in report):
-        raise BenchmarkError(f"{command[0]} did not report the threads' stacks")
+    check_report(command, traced * 2 * ROUNDS / 1e3)
     return {"bare switch, ns": bare, "traced switch, ns": traced, "traced, % of bare": 100 * traced / bare}
 
 

@@ -3,6 +3,7 @@
 import random
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 from harness import BIN, BenchmarkError, Figures, compare, measure
@@ -40,22 +41,33 @@ def write_addresses(debug_file: Path) -> None:
     Path("addresses").write_text("".join(f"{start + dice.randrange(size):#x}\n" for start, size in chosen))
 
 
-def name_all(lines_found: list[int], *command: object) -> Figures:
+def name_all(answers: list[Counter[str]], *command: object) -> Figures:
     with open("addresses", "rb") as addresses:
         cost, answer = measure(*command, stdin=addresses.fileno())
-    lines_found.append(len(re.findall(r"^/?[^?\n]+:[1-9]\d*", answer, re.MULTILINE)))
+    answers.append(Counter(re.findall(r"^(?:/?[^?\n]*/)?([^?/:\n]+:[1-9]\d*)", answer, re.MULTILINE)))
     # A function that gcc has inlined into itself is one frame to us, and two to the peer.
-    if min(lines_found) < 0.9 * max(lines_found) or min(lines_found) < 0.9 * ADDRESSES:
-        raise BenchmarkError(f"the two do not find as many frames with lines: {lines_found}")
-    return {"time, ms": cost.wall_seconds * 1e3, "peak resident memory, MB": cost.resident_bytes / 1e6}
+    agreed, most = (answers[0] & answers[-1]).total(), max(answers[0].total(), answers[-1].total(), ADDRESSES)
+    if agreed < 0.9 * most:
+        raise BenchmarkError(f"the two agree on the file and line of only {agreed} frames of {most}")
+return {"time, ms": cost.wall_seconds * 1e3, "peak resident memory, MB": cost.resident_bytes / 1e6}
+
+
+def dwarf_bytes(debug_file: Path) -> int:
+    """Unpacked."""
+    output_of("objcopy", "--decompress-debug-sections", debug_file, "unpacked")
+    sizes = re.findall(r"^\.debug_\w+ +(\d+)", output_of("size", "-A", "unpacked"), re.MULTILINE)
+    Path("unpacked").unlink()
+    return sum(map(int, sizes))
 
 
 def run(rounds: int) -> None:
     for name, debug_file in (("libc", libc_debug_file()), (LARGE_PACKAGE, large_debug_file())):
         write_addresses(debug_file)
-        found: list[int] = []
+        answers: list[Counter[str]] = []
+        options = ("--no-debuginfod", "-e", debug_file)
         contenders = {
-            "symbolize": lambda: name_all(found, BIN / "symbolize", "--no-debuginfod", "-e", debug_file),
-            "llvm-symbolizer": lambda: name_all(found, "llvm-symbolizer-19", "--no-debuginfod", "-e", debug_file),
+            "symbolize": lambda: name_all(answers, BIN / "symbolize", *options),
+            "llvm-symbolizer": lambda: name_all(answers, "llvm-symbolizer-19", *options),
         }
-        compare(f"{ADDRESSES} addresses in {name}", contenders, min(rounds, 3))
+        title = f"{ADDRESSES} addresses in {name}, with {dwarf_bytes(debug_file) / 1e6:.0f} MB of DWARF"
+        compare(title, contenders, min(rounds, 3))

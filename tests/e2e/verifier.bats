@@ -29,11 +29,15 @@ expect_room() {
 
 @test "offcputime's programs leave the verifier half of its limit" {
     expect_room 10 offcputime
+    expect_room 10 offcputime --exact
     expect_room 10 offcputime --unwind fp
 }
 
 @test "the probes' programs leave the verifier half of its limit" {
     local probes=('./chain:burn "%s", arg1' 'r:./chain:burn "%d", arg1' 'sys_chroot "%s", arg1')
+    # The verifier skips the opcodes that no probe has.
+    # shellcheck disable=SC2016
+    probes+=('./chain:inner (STRCMP("abc", (char *)arg1) && $pid / arg1 + *(long *)arg1 > 2)')
     [[ ! -e /sys/bus/event_source/devices/kprobe ]] || probes+=('do_exit "%d", arg1')
     expect_room 7 trace -K -U "${probes[@]}"
     expect_room 7 trace -K -U --unwind fp "${probes[@]}"
