@@ -41,7 +41,7 @@ def threads(count: int) -> Figures:
 
 
 def processes(count: int) -> Figures:
-        cost, report = trace_load((BIN / "profile", "-F", 999, "--follow"), "processes", count)
+    cost, report = trace_load((BIN / "profile", "-F", 999, "--follow"), "processes", count)
     if total(report, "") < count / 10 or total(report, "[truncated]") > 0.02 * total(report, ""):
         raise BenchmarkError("too few of the storm's stacks are whole")
     return figures(cost)

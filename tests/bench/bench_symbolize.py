@@ -49,7 +49,7 @@ def name_all(answers: list[Counter[str]], *command: object) -> Figures:
     agreed, most = (answers[0] & answers[-1]).total(), max(answers[0].total(), answers[-1].total(), ADDRESSES)
     if agreed < 0.9 * most:
         raise BenchmarkError(f"the two agree on the file and line of only {agreed} frames of {most}")
-return {"time, ms": cost.wall_seconds * 1e3, "peak resident memory, MB": cost.resident_bytes / 1e6}
+    return {"time, ms": cost.wall_seconds * 1e3, "peak resident memory, MB": cost.resident_bytes / 1e6}
 
 
 def dwarf_bytes(debug_file: Path) -> int:

@@ -15,7 +15,7 @@ from harness import BIN, BenchmarkError, Figures, compare
 from profilers import ROOT
 from tracers import tracing
 
-CALLS = 50_000
+CALLS = 5_000
 RATES = [round(10_000 * 2 ** (step / 2)) for step in range(14)]  # up to 900,000 a second
 FLOOD_SECONDS = 0.5
 
@@ -34,12 +34,34 @@ def time_to_first_event(*command: object) -> Figures:
     return {"exec to first event, ms": elapsed * 1e3}
 
 
-def rejected_hit(program: Path, *command: object) -> Figures:
-    with workloads.gated(program, "calls", CALLS, 0) as load, tracing(*command, "-p", load.pid):
-        cost = float(load.release())
-    if Path("report").read_text().count("fired") != 1:
-        raise BenchmarkError(f"{command[0]} should have let exactly one call pass")
-    return {"one call, ns": cost}
+@contextmanager
+def rejecting(name: str, command: Callable[[Path], tuple[object, ...]]) -> Iterator[Callable[[], Figures]]:
+    """Keeps a tool attached to its own copy of the fixture, and gives a way to time one burst of calls."""
+    program = Path(shutil.copy(workloads.FIXTURES / "load", name)).resolve()
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), str(program), "bursts", str(CALLS)]
+    costs: list[float] = []
+
+    def burst() -> Figures:
+        assert load.stdin and load.stdout
+        load.stdin.write(b"\n")
+        costs.append(float(load.stdout.readline()))
+        return {"one call, ns": costs[-1]}
+
+    with subprocess.Popen(pinned, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
+        burst()  # By then it is the fixture that runs.
+        with tracing(*command(program), "-p", load.pid, report=f"{name}.report"):
+            yield burst
+    if Path(f"{name}.report").read_text().count("fired") != len(costs) - 1:
+        raise BenchmarkError(f"{name} should have let one call of each burst pass")
+
+
+def compare_rejections(rounds: int) -> None:
+    """The difference is smaller than the machine's drift, so the two take short turns."""
+    with (
+        rejecting("ours", lambda file: (BIN / "trace", f'{file}:target (arg1 == 7) "fired"')) as ours,
+        rejecting("peer", lambda file: ("bpftrace", "-e", f'u:{file}:target /arg0 == 7/ {{ printf("fired\\n"); }}')) as peer,
+    ):
+        compare("a hit that the predicate rejects", {"trace": ours, "bpftrace": peer}, 60 * rounds, pause=0)
 
 
 def ours_keeps_up(program: Path, rate: int) -> tuple[bool, float]:
@@ -98,10 +120,7 @@ def run(rounds: int) -> None:
         contenders = {"trace": lambda: time_to_first_event(*ours), "bpftrace": lambda: time_to_first_event(*theirs)}
         compare("starting", contenders, 5 * rounds)
 
-    picky = (BIN / "trace", f'{program}:target (arg1 == 7) "fired"')
-    picky_peer = ("bpftrace", "-e", f'uprobe:{program}:target /arg0 == 7/ {{ printf("fired\\n"); }}')
-    contenders = {"trace": lambda: rejected_hit(program, *picky), "bpftrace": lambda: rejected_hit(program, *picky_peer)}
-    compare("a hit that the predicate rejects", contenders, 5 * rounds)
+    compare_rejections(rounds)
 
     with perf_probe(program) as record:
         contenders = {

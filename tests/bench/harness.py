@@ -78,17 +78,19 @@ def summarize(values: list[float]) -> str:
     return f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
 
-def after_a_pause(run: Callable[[], Figures]) -> Figures:
-    """Whoever hooks a tracepoint that was just unhooked waits some 40 ms for the kernel to finish with it."""
-    time.sleep(0.2)
+def after(pause: float, run: Callable[[], Figures]) -> Figures:
+    time.sleep(pause)
     return run()
 
 
-def compare(title: str, contenders: dict[str, Callable[[], Figures]], rounds: int) -> None:
-    """Runs two contenders in turn, ours first, and prints a Markdown table of their figures."""
+def compare(title: str, contenders: dict[str, Callable[[], Figures]], rounds: int, pause: float = 0.2) -> None:
+    """Runs two contenders in turn, ours first, and prints a Markdown table of their figures.
+
+    Without the pause, a tool that hooks a tracepoint that the last one has just unhooked waits some 40 ms.
+    """
     for run in contenders.values():
         run()  # Fills the page cache.
-    ours, theirs = zip(*([after_a_pause(run) for run in contenders.values()] for _ in range(rounds)))
+    ours, theirs = zip(*([after(pause, run) for run in contenders.values()] for _ in range(rounds)))
 
     def print_row(heading: str, left: str, right: str, ratio: str) -> None:
         print(f"| {heading:<30} | {left:<28} | {right:<28} | {ratio:<6} |", flush=True)

@@ -37,10 +37,10 @@ def is_attached(pid: int) -> bool:
 
 
 @contextmanager
-def tracing(*command: object) -> Iterator[int]:
+def tracing(*command: object, report: str = "report") -> Iterator[int]:
     """Gives the tracer's pid once it is attached. Afterwards its output is in the files `report` and `log`."""
-    with open("report", "wb") as report, open("log", "wb") as log:
-        tracer = subprocess.Popen([str(word) for word in command], stdout=report, stderr=log)
+    with open(report, "wb") as output, open("log", "wb") as log:
+        tracer = subprocess.Popen([str(word) for word in command], stdout=output, stderr=log)
     try:
         while tracer.poll() is None and not is_attached(tracer.pid):
             time.sleep(0.05)
