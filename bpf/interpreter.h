@@ -95,6 +95,15 @@ VM_INLINE enum vm_fault vm_match(void *context, __u64 *to, __u64 address,
     return fault;
 }
 
+VM_INLINE enum vm_fault vm_emit_string(void *context, __u64 address, const struct vm_instruction *instruction)
+{
+    if (address < ARCH_PAGE_SIZE)
+        return FAULT_NULL_POINTER;
+    return vm_read_string(context, instruction->aux, address, instruction->immediate, instruction->b)
+               ? FAULT_NONE
+               : FAULT_STRING_UNREADABLE;
+}
+
 VM_INLINE enum vm_fault vm_execute(void *context, struct vm_state *vm, struct vm_output *output,
                                    const struct vm_instruction *instruction)
 {
@@ -150,13 +159,7 @@ VM_INLINE enum vm_fault vm_execute(void *context, struct vm_state *vm, struct vm
     case OP_EMIT:
     case OP_EMIT_STRING:
         output->values[VM_BOUND(vm->value, VM_MAX_VALUES)] = a;
-        if (opcode == OP_EMIT)
-            break;
-        if (a < ARCH_PAGE_SIZE)
-            return FAULT_NULL_POINTER;
-        return vm_read_string(context, aux, a, instruction->immediate, instruction->b)
-                   ? FAULT_NONE
-                   : FAULT_STRING_UNREADABLE;
+        return opcode == OP_EMIT ? FAULT_NONE : vm_emit_string(context, a, instruction);
     case OP_SAVED:
         *to = vm->entry.values[VM_BOUND(aux, VM_MAX_SAVED)];
         return vm->entry.time ? vm->entry.faults[VM_BOUND(aux, VM_MAX_SAVED)] : FAULT_NO_ENTRY;

@@ -163,12 +163,14 @@ struct error *destination_make_folder(const char *path, int *folder)
             continue;
         snprintf(start, sizeof(start), "%.*s", (int)length, path);
         TRY(destination_find(&part, start));
-        if (part.file < 0 && mkdirat(part.folder, part.name, 0777) && errno != EEXIST)
+        if (part.file < 0 && part.folder >= 0 && mkdirat(part.folder, part.name, 0777) && errno != EEXIST)
             return cannot_reach(path, errno);
     }
 
     SCOPED(destination) struct destination found = {.folder = -1, .file = -1};
     TRY(destination_find(&found, path));
+    if (found.file < 0)
+        return cannot_reach(path, ENOENT);
     *folder = openat(found.file, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return *folder < 0 ? cannot_reach(path, errno) : NULL;
 }
