@@ -104,6 +104,7 @@ give_a_targets_pid_to_a_stranger() {
     set_next_pid "$first"
     start ./stranger "deep 30"
     expect_equal "$first" $!
+    set_next_pid 10000 # bash forgets the status of a tool whose pid it sees again
     wait_for $!
     finish_tools
 }
