@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/descriptor_path.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -31,7 +33,6 @@ static int reopen_if_regular(int fd)
 {
     AUTO_CLOSE int handle = fd;
     struct stat status;
-    char link[64];
 
     if (handle < 0 || fstat(handle, &status))
         return -1;
@@ -39,9 +40,8 @@ static int reopen_if_regular(int fd)
         errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
         return -1;
     }
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
     /* O_NONBLOCK: do not wait for the holder of a lease. */
-    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return open(descriptor_path(handle).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 int file_open_regular(int at, const char *path)

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
+#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "capture/perf_event.h"
 
@@ -34,19 +35,6 @@ enum {
     LINKED_KRETPROBE = 4,
 };
 
-struct descriptor_path {
-    char text[32];
-};
-
-/* The file may have no other name: it may be deleted, or in a container. */
-static struct descriptor_path path_of(const struct attachment *site)
-{
-    struct descriptor_path path;
-
-    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", site->user.module->object->fd);
-    return path;
-}
-
 static uint32_t event_source_type(const char *source)
 {
     char path[64], text[16];
@@ -59,8 +47,9 @@ static uint32_t event_source_type(const char *source)
 int hook_through_perf(int program, const struct attachment *site, uint32_t pid, uint64_t cookie)
 {
     struct perf_event_attr event = {.type = PERF_TYPE_TRACEPOINT, .config = site->tracepoint_id};
-    const struct descriptor_path path =
-        site->kind == ATTACH_UPROBE ? path_of(site) : (struct descriptor_path){""};
+    const struct descriptor_path path = site->kind == ATTACH_UPROBE
+                                            ? descriptor_path(site->user.module->object->fd)
+                                            : (struct descriptor_path){""};
 
     if (site->kind == ATTACH_KPROBE) {
         event.type = event_source_type("kprobe");
@@ -116,7 +105,7 @@ bool hook_has_many_uprobes(void)
 int hook_many_uprobes(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
                       uint32_t pid)
 {
-    const struct descriptor_path path = path_of(&sites[numbers[0]]);
+    const struct descriptor_path path = descriptor_path(sites[numbers[0]].user.module->object->fd);
     AUTO_FREE uint64_t *offsets = calloc(2 * count, sizeof(*offsets));
 
     if (!offsets)

@@ -31,10 +31,10 @@ static const char *missing_feature(void)
 struct error *loading_init(struct loading *loading)
 {
     *loading = (struct loading){
-        .options = {.sz = sizeof(loading->options), .btf_custom_path = loading->path},
+        .options = {.sz = sizeof(loading->options), .btf_custom_path = loading->path.text},
         .types = memfd_create("types", MFD_CLOEXEC),
     };
-    snprintf(loading->path, sizeof(loading->path), "/proc/self/fd/%d", loading->types);
+    loading->path = descriptor_path(loading->types);
     return loading->types < 0 ? error_errno(errno, "cannot make a file in memory") : NULL;
 }
 

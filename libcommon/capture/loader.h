@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "base/descriptor_path.h"
 #include "base/error.h"
 
 /* Catches what can be known before loading: missing privilege, missing BTF. */
@@ -13,7 +14,7 @@ struct error *loader_check_host(void);
 struct loading {
     struct bpf_object_open_opts options;
     int types;
-    char path[32];
+    struct descriptor_path path;
 };
 
 struct error *loading_init(struct loading *loading);

@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/descriptor_path.h"
 #include "probe/resolver_machine.h"
 
 enum {
@@ -86,11 +87,8 @@ static int confine(const struct object *object, mode_t mode, int reply)
 static _Noreturn void call_resolver(const struct object *object, uint64_t resolver, int reply)
 {
     struct link_map *loaded;
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", confine(object, S_IROTH, reply));
-
-    void *library = dlopen(path, RTLD_LAZY);
+    const struct descriptor_path path = descriptor_path(confine(object, S_IROTH, reply));
+    void *library = dlopen(path.text, RTLD_LAZY);
     if (!library || dlinfo(library, RTLD_DI_LINKMAP, (void *)&loaded))
         _exit(1);
 

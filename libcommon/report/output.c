@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/descriptor_path.h"
 #include "base/destination.h"
 #include "report/interruptible.h"
 
@@ -67,13 +68,13 @@ static int open_in_place(const struct destination *destination, int interrupt)
 {
     /* A blocking open would wait for a FIFO's reader with the signals blocked. */
     const bool is_fifo = S_ISFIFO(destination->status.st_mode);
-    char link[32];
+    const struct descriptor_path link = descriptor_path(destination->file);
 
     if (S_ISSOCK(destination->status.st_mode))
         return copy_own_socket(&destination->status);
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", destination->file);
     do {
-        const int fd = open(link, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | (is_fifo ? O_NONBLOCK : 0));
+        const int fd =
+            open(link.text, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | (is_fifo ? O_NONBLOCK : 0));
 
         if (fd >= 0 || !is_fifo || errno != ENXIO)
             return fd;
@@ -152,10 +153,9 @@ struct error *output_flush(struct output *output)
 static struct error *publish(struct output *output)
 {
     const int folder = output->destination.folder;
-    char link[64];
+    const struct descriptor_path link = descriptor_path(output->fd);
 
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", output->fd);
-    if (!output->draft_has_name && linkat(AT_FDCWD, link, folder, output->draft, AT_SYMLINK_FOLLOW))
+    if (!output->draft_has_name && linkat(AT_FDCWD, link.text, folder, output->draft, AT_SYMLINK_FOLLOW))
         return error_errno(errno, "cannot write %s", output->name);
 
     /* The report is whole by now, so it stays even if the file cannot be replaced, as a mount point cannot.
