@@ -9,6 +9,7 @@
 #pragma once
 
 #include "bpf/events.h"
+#include "bpf/user_memory.h"
 
 #define NOBODY 0
 #define NOT_TO_BE_USED (~0U)
@@ -58,6 +59,34 @@ static __always_inline void take_chain_addresses(void *context, struct frame_cha
     const long size = bpf_get_stack(context, chain->addresses, sizeof(chain->addresses), BPF_F_USER_STACK);
 
     chain->count = size > 0 ? (__u32)size / sizeof(chain->addresses[0]) : 0;
+}
+
+struct chain_check {
+    struct frame_chain *chain;
+    __u64 program_start;
+    __u64 program_end;
+};
+
+static long hide_if_data(__u32 turn, const struct chain_check *check)
+{
+    __u64 depth = turn + 1;
+
+    OPAQUE(depth);
+    if (depth >= MAX_CHAIN_FRAMES || depth >= check->chain->count)
+        return 1;
+
+    /* A forked child may not have touched its program's pages yet, and then they cannot be read. */
+    const __u64 call = check->chain->addresses[depth] - 1;
+    if ((call < check->program_start || call >= check->program_end) && !read_user(NULL, &(char){0}, 1, call))
+        check->chain->addresses[depth] = NOT_AN_ADDRESS;
+    return 0;
+}
+
+/* Without frame pointers the walk can stray into data, which a tool that knows no mappings would print. */
+static __always_inline void hide_data_in_chain(struct frame_chain *chain, const struct task_struct *task)
+{
+    bpf_loop(MAX_CHAIN_FRAMES, hide_if_data,
+             &(struct chain_check){chain, task->mm->start_code, task->mm->end_code}, 0);
 }
 
 /* Returns how many bytes of `chain` are in use then. A program that may sleep is not allowed a stack map. */

@@ -138,6 +138,9 @@ enum user_stack_kind {
     USER_STACK_32_BIT, /* only the registers are sent */
 };
 
+/* Stands in a chain for a word that points nowhere. */
+#define NOT_AN_ADDRESS (~0ULL)
+
 /* The kernel's walk by frame pointer. */
 struct frame_chain {
     __s32 stack_id; /* of `frames` in the stack map; if negative, they are sent */

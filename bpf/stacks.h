@@ -41,6 +41,9 @@ static __always_inline void take_chain(struct stack_source source, struct scratc
 
     take_chain_addresses(source.context, chain);
     repair_frame_chain(slot, task);
+#ifdef ONLY_FRAME_CHAINS
+    hide_data_in_chain(chain, task);
+#endif
     if (source.in_uprobe && source.at_entry)
         arch_read_caller(&caller, &record->user.registers);
     /* Newer kernels add it themselves, if the function starts by pushing the frame pointer. */

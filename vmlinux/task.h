@@ -84,6 +84,8 @@ struct uprobe_task {
 
 struct mm_struct {
     struct uprobes_state uprobes_state;
+    unsigned long start_code; /* of the program, without its libraries */
+    unsigned long end_code;
     unsigned long start_stack;
 } KERNEL_TYPE;
 

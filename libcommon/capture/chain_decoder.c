@@ -9,9 +9,6 @@
 /* The kernel takes an address that is not mapped for part of the next mapping up, at a "negative" offset. */
 #define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)
 
-/* A program is given no higher address unless it asks for one. */
-#define LARGEST_ADDRESS (UINT64_C(1) << 48)
-
 struct chain_decoder {
     int stack_map;
     struct interner ids;
@@ -80,19 +77,14 @@ static struct error *decode_frame(struct chain_decoder *decoder, const struct ch
     return module_with_id(decoder, kernels->build_id, &frame->module);
 }
 
-/* In code without frame pointers the walk follows whatever is in the register, for a step or two. */
-static bool is_debris(const struct frame *frame, size_t depth)
-{
-    return frame->kind == FRAME_UNKNOWN && (depth == 1 || frame->offset < ARCH_PAGE_SIZE);
-}
-
-/* Such a walk can also read the program's data, which is not to be shown. Returns how many frames precede
- * any. */
+/*
+ * In code without frame pointers the walk follows whatever is in the register, and can read the program's
+ * data, which is not to be shown. Returns how many frames precede any.
+ */
 static size_t count_before_data(const struct frame *frames, size_t count, const struct chain_request *request)
 {
     for (size_t depth = 1; depth < count; depth++)
-        if (frames[depth].kind == FRAME_UNKNOWN &&
-            (request->space || frames[depth].offset >= LARGEST_ADDRESS))
+        if (frames[depth].kind == FRAME_UNKNOWN && (request->space || frames[depth].offset == NOT_AN_ADDRESS))
             return depth;
     return count;
 }
@@ -131,8 +123,8 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
 
     for (size_t depth = shown; depth < count; depth++)
         hides_code |= walked[depth].kind != FRAME_UNKNOWN;
-    for (count = shown; count > 1 && is_debris(&walked[count - 1], count - 1);)
-        count--;
+    /* One step to an unknown place is likelier to be chance than a caller. */
+    count = shown == 2 && walked[1].kind == FRAME_UNKNOWN ? 1 : shown;
     frames->count += count;
 
     /* The kernel does not say why its walk ended. One that took no step at all has surely not reached the

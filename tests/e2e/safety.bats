@@ -10,9 +10,9 @@ export SECRET=Zq7xK2vW
 # expect_no_secret FILE...: neither as text, nor as a number.
 expect_no_secret() {
     local number found
-    number=$(perl -e 'printf "%x", unpack "Q", shift' "$SECRET")
+    number=$(perl -e 'printf "%x", unpack "Q", pack "a8", shift' "$SECRET")
     # A frame's address may have been moved back into its call.
-    found=$(grep -rlaiF -e "$SECRET" -e "${number:4:10}" "$@" || true)
+    found=$(grep -rlaiF -e "$SECRET" -e "${number: -12:10}" "$@" || true)
     [[ -z $found ]] || fail "the secret is in: $found"
 }
 
@@ -47,6 +47,13 @@ expect_secret_kept() {
     gunzip out.pb.gz
     expect_line out.pb overwritten
     expect_no_secret out.pb log
+}
+
+@test "nor by stackbuildid, which knows no mappings, if the word could be an address" {
+    SECRET=Zq7xK2
+    run_tool stackbuildid -f -F 999 -s "$FIXTURES/medley" -- "$FIXTURES/medley" "secret 1"
+    expect_stack overwritten
+    expect_no_secret report log
 }
 
 # bats test_tags=guest
