@@ -1,21 +1,12 @@
 #include "capture/privileges.h"
 
-#include <sys/syscall.h>
-
-bool privileges_have(unsigned int capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-    return !syscall(SYS_capget, &header, sets) &&
-           (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
-}
+#include "base/capability.h"
 
 struct error *privileges_check_tracing(void)
 {
-    const bool has_bpf = privileges_have(CAP_BPF), has_perfmon = privileges_have(CAP_PERFMON);
+    const bool has_bpf = capability_is_held(CAP_BPF), has_perfmon = capability_is_held(CAP_PERFMON);
 
-    if ((has_bpf && has_perfmon) || privileges_have(CAP_SYS_ADMIN))
+    if ((has_bpf && has_perfmon) || capability_is_held(CAP_SYS_ADMIN))
         return NULL;
     return error_new("not permitted to trace without %s; run it as root, with sudo",
                      has_bpf       ? "CAP_PERFMON"
@@ -29,9 +20,11 @@ void privileges_describe_reach(struct text *lines)
         const char *name;
         bool is_held;
     } needs[] = {
-        {"CAP_SYS_PTRACE", privileges_have(CAP_SYS_PTRACE)},
-        {"CAP_DAC_READ_SEARCH", privileges_have(CAP_DAC_READ_SEARCH) || privileges_have(CAP_DAC_OVERRIDE)},
-        {"CAP_CHECKPOINT_RESTORE", privileges_have(CAP_CHECKPOINT_RESTORE) || privileges_have(CAP_SYS_ADMIN)},
+        {"CAP_SYS_PTRACE", capability_is_held(CAP_SYS_PTRACE)},
+        {"CAP_DAC_READ_SEARCH",
+         capability_is_held(CAP_DAC_READ_SEARCH) || capability_is_held(CAP_DAC_OVERRIDE)},
+        {"CAP_CHECKPOINT_RESTORE",
+         capability_is_held(CAP_CHECKPOINT_RESTORE) || capability_is_held(CAP_SYS_ADMIN)},
     };
     size_t missing = 0;
 

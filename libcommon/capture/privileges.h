@@ -1,17 +1,13 @@
 /*
- * Which capabilities this process has, and what to say about those that it lacks.
+ * What to say about the capabilities that a tracing tool lacks.
  *
  * Only CAP_BPF and CAP_PERFMON are asked for beforehand. Whether others are needed depends on the kernel and
  * on the target, so they are named once something has been refused.
  */
 #pragma once
 
-#include <linux/capability.h>
-
 #include "base/error.h"
 #include "base/text.h"
-
-bool privileges_have(unsigned int capability);
 
 /* Fails, naming what is missing, unless we may load BPF that traces. */
 struct error *privileges_check_tracing(void);

@@ -220,6 +220,7 @@ static void warn_of_missing_privileges(struct session *session)
 
     if (session->summary.ends[STACK_NO_MAPPING] || session->summary.ends[STACK_FILE_GONE])
         privileges_describe_reach(&lines);
+    session->summary.may_lack_privileges = lines.chars.count;
     console_warn(&session->console, text_string(&lines));
 }
 

@@ -5,16 +5,15 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <link.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/capability.h"
 #include "base/clock.h"
 #include "base/descriptor_path.h"
 #include "probe/resolver_machine.h"
@@ -38,8 +37,16 @@ static void child_deinit(struct child *child)
         continue;
 }
 
+static bool is_root(void)
+{
+    return !getuid() || !geteuid();
+}
+
 static struct error *child_fork(struct child *child)
 {
+    if (is_root() && !(capability_is_held(CAP_SETUID) && capability_is_held(CAP_SETGID)))
+        return error_new(
+            "its resolver is not run as root, and to become nobody takes CAP_SETUID and CAP_SETGID");
     *child = (struct child){.pid = fork(), .deadline = clock_now() + TIME_LIMIT_MS * MILLISECOND};
     return child->pid < 0 ? error_errno(errno, "cannot fork") : NULL;
 }
@@ -53,14 +60,12 @@ static struct error *explain_silence(const struct child *child)
 
 static bool drop_privileges(void)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     const struct rlimit zero = {0, 0};
 
-    if ((!getuid() || !geteuid()) &&
+    if (is_root() &&
         (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) || setresuid(NOBODY, NOBODY, NOBODY)))
         return false;
-    return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+    return capabilities_drop_all() && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
            !prctl(PR_SET_PDEATHSIG, SIGKILL) && !setrlimit(RLIMIT_NPROC, &zero) &&
            !setrlimit(RLIMIT_CORE, &zero) && setsid() >= 0 && !clearenv();
 }

@@ -215,6 +215,18 @@ static size_t largest(const uint64_t *values, size_t first, size_t count)
     return best;
 }
 
+static const char *cure_for_loss(const struct summary *summary, size_t loss)
+{
+    return summary->cures[loss] ?: losses[loss].cure;
+}
+
+static const char *cure_for_truncation(const struct summary *summary, size_t end)
+{
+    if (summary->may_lack_privileges && (end == STACK_NO_MAPPING || end == STACK_FILE_GONE))
+        return "grant the capabilities that the warning names";
+    return truncations[end].cure;
+}
+
 static void describe_missing_stacks(const struct summary *summary, struct text *line)
 {
     const size_t loss = largest(summary->lost, 0, LOSS_COUNT);
@@ -228,7 +240,7 @@ static void describe_missing_stacks(const struct summary *summary, struct text *
     append_share(line, is_loss ? summary->lost[loss] : summary->ends[end],
                  is_loss ? summary->seen : summary->reported);
     text_printf(line, " %s (%s): %s", is_loss ? "lost" : "truncated", cause->name,
-                is_loss && summary->cures[loss] ? summary->cures[loss] : cause->cure);
+                is_loss ? cure_for_loss(summary, loss) : cure_for_truncation(summary, end));
 }
 
 static void describe_missing_names(const struct summary *summary, struct text *line)

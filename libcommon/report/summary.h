@@ -39,6 +39,7 @@ struct summary {
     uint64_t named_frames;
     struct map nameless; /* by file: how many stacks have a nameless frame in it */
     bool has_unnamed_jit;
+    bool may_lack_privileges; /* to read mappings and files, as a warning has said */
     uint64_t rows;
 };
 

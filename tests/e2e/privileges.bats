@@ -43,22 +43,32 @@ expect_undumpable() {
     expect_equal '65534 0' "$(stat -c %u "/proc/$TOOL_PID" "/proc/$TOOL_PID/mem" | xargs)"
 }
 
-# bats test_tags=host
-@test "CAP_BPF and CAP_PERFMON are enough for each tool on the user's own process, and none can be dumped" {
-    need_perf_events
+trace_own_medley() {
     with
     start_medley medley "${LAUNCHER[@]}"
     with bpf perfmon
-    # Whether a uprobe takes more depends on the kernel.
-    "${LAUNCHER[@]}" trace -q ./medley:mark -- true &>log || {
-        expect_line log CAP_SYS_ADMIN
-        TOOLS=(profile stackbuildid offcputime)
-    }
     start_tools -p "$MEDLEY"
     for_each_tool expect_undumpable
     tell "plain 40"
     finish_tools
     for_each_tool expect_work 40 plain
+}
+
+# bats test_tags=host
+@test "CAP_BPF and CAP_PERFMON are enough to sample and time the user's own process, and no tool can be dumped" {
+    need_perf_events
+    TOOLS=(profile stackbuildid offcputime)
+    trace_own_medley
+}
+
+# bats test_tags=host
+@test "they are enough to probe it too, on a kernel that does not ask for CAP_SYS_ADMIN" {
+    need_perf_events
+    with bpf perfmon
+    run_tool "${LAUNCHER[@]}" trace -q ./medley:mark -- true
+    ! grep -q CAP_SYS_ADMIN log || skip "this kernel keeps uprobes for CAP_SYS_ADMIN"
+    TOOLS=(stackcount trace)
+    trace_own_medley
 }
 
 # bats test_tags=host
@@ -92,6 +102,7 @@ sample_medley() {
     start_medley
     sample_medley sys_ptrace
     expect_line log '^profile: warning: .* for lack of CAP_DAC_READ_SEARCH'
+    expect_line log 'truncated \([a-z ]+\): grant the capabilities that the warning names'
     sample_medley sys_ptrace dac_read_search
     TOOL=profile expect_work 40 plain
 
@@ -124,7 +135,10 @@ trace_with_and_without_tracefs() {
     mount -t tracefs none /sys/kernel/tracing
     trace_naps_with dac_read_search
     expect_line log '^trace: 3 events'
-    [[ $(stat -c %a /sys/kernel/tracing) == 700 ]] || return 0
+}
+
+trace_with_closed_tracefs() {
+    mount -t tracefs none /sys/kernel/tracing
     trace_naps_with
     expect_error 1 'CAP_DAC_READ_SEARCH: '
     trace_naps_with sys_admin
@@ -132,10 +146,30 @@ trace_with_and_without_tracefs() {
 }
 
 # bats test_tags=host
-@test "a tracepoint takes CAP_DAC_READ_SEARCH, and CAP_SYS_ADMIN unless tracefs is mounted" {
+@test "a tracepoint takes CAP_SYS_ADMIN unless tracefs is mounted" {
     need_perf_events
     export -f with trace_naps_with
     in_mount_namespace trace_with_and_without_tracefs
+}
+
+# bats test_tags=host
+@test "it takes CAP_DAC_READ_SEARCH where only root may enter tracefs" {
+    need_perf_events
+    [[ $(unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing; stat -c %a /sys/kernel/tracing') == 700 ]] ||
+        skip "tracefs is open to other users here"
+    export -f with trace_naps_with
+    in_mount_namespace trace_with_closed_tracefs
+}
+
+# bats test_tags=host
+@test "root needs CAP_SETUID and CAP_SETGID to find what an IFUNC stands for" {
+    local capability
+    cp "$(ldd medley | awk '/libc\.so/ { print $3 }')" libc.so.6
+    for capability in setuid setgid; do
+        run_tool setpriv --bounding-set "-$capability" trace ./libc.so.6:strlen -- true
+        expect_status 1
+        expect_line log 'strlen.* takes CAP_SETUID and CAP_SETGID'
+    done
 }
 
 # bats test_tags=guest
