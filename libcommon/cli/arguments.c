@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "cli/tool_names.h"
 
 enum {
     MAX_GROUPS = 20,
@@ -17,6 +17,23 @@ struct parsing {
     bool answered;
 };
 
+static bool show_help(const struct argp_state *state, const char *tool)
+{
+    SCOPED(text) struct text shown = {0};
+    AUTO_FREE char *help = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&help, &size);
+
+    if (!stream)
+        return false;
+    argp_state_help(state, stream, ARGP_HELP_SHORT_USAGE | ARGP_HELP_LONG | ARGP_HELP_DOC);
+    if (fclose(stream))
+        return false;
+    append_with_tool_names(&shown, tool, help);
+    fputs(text_string(&shown), stdout);
+    return !shown.failed;
+}
+
 static error_t parse_basics(int key, char *argument, struct argp_state *state)
 {
     struct parsing *parsing = state->input;
@@ -28,7 +45,8 @@ static error_t parse_basics(int key, char *argument, struct argp_state *state)
             state->child_inputs[i] = parsing->input;
         return 0;
     case 'h':
-        argp_state_help(state, stdout, ARGP_HELP_SHORT_USAGE | ARGP_HELP_LONG | ARGP_HELP_DOC);
+        if (!show_help(state, parsing->line->tool))
+            return arguments_check(state, error_no_memory());
         break;
     case 'V':
         printf("%s (wholestack) %s\n", parsing->line->tool, WHOLESTACK_VERSION);
@@ -215,13 +233,14 @@ struct error *parse_ids(const char *what, char *list, struct pid_list *ids)
 int conclude(const char *tool, struct error *error)
 {
     AUTO(error) struct error *owned = error;
-    SCOPED(text) struct text line = {0};
+    SCOPED(text) struct text escaped = {0}, line = {0};
 
     /* Whoever closed the pipe has had all that they wanted. */
     if (!owned || owned->code == EPIPE)
         return EXIT_SUCCESS;
-    text_append_escaped(&line, owned->message);
-    fprintf(stderr, "%s: %s\n%s", tool, line.failed ? "out of memory" : text_string(&line),
+    text_append_escaped(&escaped, owned->message);
+    append_with_tool_names(&line, tool, text_string(&escaped));
+    fprintf(stderr, "%s: %s\n%s", tool, escaped.failed || line.failed ? "out of memory" : text_string(&line),
             owned->excerpt ?: "");
     return owned->usage ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -91,6 +91,23 @@ flags_in_page() {
     expect_equal "another package's" "$(find usr ! -type d -exec cat {} +)"
 }
 
+@test "with a prefix, the commands in --help and in advice have it, and messages start as always" {
+    make_here install NAME_PREFIX=ws-
+    for tool in $TOOLS; do
+        "usr/bin/ws-$tool" --help >help
+        expect_line help "^Usage: ws-$tool "
+        expect_line help "^  ws-$tool "
+        expect_no_line help "^(  |  or: +)$tool "
+        diff <("$tool" --help) <(sed 's/ ws-/ /g' help)
+
+        run_tool "usr/bin/ws-$tool" --no-such-flag
+        expect_error 2 "^$tool: .*; see ws-$tool --help$"
+    done
+    fixture_as chain chain
+    run_tool usr/bin/ws-stackcount './chain:no_such_*' -- true
+    expect_line log '^stackcount: .* ws-trace --list'
+}
+
 @test "a NAME_PREFIX that cannot start a file's name is refused, and nothing is installed" {
     run make_here install NAME_PREFIX=../
     [[ $status != 0 && $output == *"'../' is no good as NAME_PREFIX"* && ! -e usr ]]
