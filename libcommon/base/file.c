@@ -28,30 +28,9 @@ static bool is_kernel_interface(int fd)
     return false;
 }
 
-/* Turns an O_PATH descriptor, which it consumes, into a readable one for the very same file. */
-static int reopen_if_regular(int fd)
+static int open_in_root(int root, const char *path, int flags)
 {
-    AUTO_CLOSE int handle = fd;
-    struct stat status;
-
-    if (handle < 0 || fstat(handle, &status))
-        return -1;
-    if (!S_ISREG(status.st_mode) || is_kernel_interface(handle)) {
-        errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
-        return -1;
-    }
-    /* O_NONBLOCK: do not wait for the holder of a lease. */
-    return open(descriptor_path(handle).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
-int file_open_regular(int at, const char *path)
-{
-    return reopen_if_regular(openat(at, path, O_PATH | O_CLOEXEC));
-}
-
-static int locate_in_root(int root, const char *path, uint64_t flags)
-{
-    const struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
+    const struct open_how how = {.flags = (uint32_t)(flags | O_CLOEXEC),
                                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     long fd;
     int tries = 8;
@@ -63,14 +42,54 @@ static int locate_in_root(int root, const char *path, uint64_t flags)
     return (int)fd;
 }
 
+static int open_in_folder(int at, const char *path, int flags)
+{
+    return openat(at, path, flags | O_CLOEXEC);
+}
+
+static bool is_same_file(int fd, const struct stat *wanted)
+{
+    struct stat status;
+
+    errno = ESTALE;
+    return !fstat(fd, &status) && status.st_dev == wanted->st_dev && status.st_ino == wanted->st_ino;
+}
+
+/* Looks at the file through an O_PATH descriptor, which does not open it, and then opens that very file. */
+static int open_if_regular(int (*open_at)(int, const char *, int), int at, const char *path)
+{
+    /* O_NONBLOCK: do not wait for the holder of a lease. */
+    const int to_read = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+    AUTO_CLOSE int handle = open_at(at, path, O_PATH);
+    struct stat status;
+
+    if (handle < 0 || fstat(handle, &status))
+        return -1;
+    if (!S_ISREG(status.st_mode) || is_kernel_interface(handle)) {
+        errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+        return -1;
+    }
+
+    AUTO_CLOSE int fd = open_in_folder(AT_FDCWD, descriptor_path(handle).text, to_read);
+    if (fd >= 0 || has_descriptor_paths())
+        return take_fd(&fd);
+    fd = open_at(at, path, to_read);
+    return fd >= 0 && is_same_file(fd, &status) ? take_fd(&fd) : -1;
+}
+
+int file_open_regular(int at, const char *path)
+{
+    return open_if_regular(open_in_folder, at, path);
+}
+
 int file_open_regular_in_root(int root, const char *path)
 {
-    return root < 0 ? file_open_regular(AT_FDCWD, path) : reopen_if_regular(locate_in_root(root, path, 0));
+    return root < 0 ? file_open_regular(AT_FDCWD, path) : open_if_regular(open_in_root, root, path);
 }
 
 int file_open_folder_in_root(int root, const char *path)
 {
-    return locate_in_root(root, path, O_DIRECTORY);
+    return open_in_root(root, path, O_PATH | O_DIRECTORY);
 }
 
 FILE *file_open_stream(int at, const char *path)

@@ -1,27 +1,68 @@
 #include "base/memory.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 
-#include "base/cleanup.h"
+#include "base/file.h"
 
-/* It is the second number. */
-static uint64_t resident_pages(void)
+/* Returns the number that follows so many others in a small file; `otherwise` if there is none. */
+static uint64_t read_number(const char *path, int skipped, uint64_t otherwise)
 {
-    AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    char line[64] = "";
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char line[64] = "", *end = line;
+    uint64_t number = otherwise;
 
-    return fd >= 0 && read(fd, line, sizeof(line) - 1) > 0 ? strtoull(strchrnul(line, ' '), NULL, 10) : 0;
+    if (fd < 0 || read(fd, line, sizeof(line) - 1) <= 0)
+        return otherwise;
+    for (int i = 0; i <= skipped; i++)
+        number = strtoull(end, &end, 10);
+    return end == line ? otherwise : number;
+}
+
+/* A container may have its own cgroup mounted as the root, so the way up passes folders that do not exist. */
+static uint64_t least_on_the_way_up(const char *mount, char *cgroup, const char *file)
+{
+    uint64_t least = UINT64_MAX;
+
+    for (char *end = strchrnul(cgroup, '\n'); end; end = strrchr(cgroup, '/')) {
+        char path[PATH_MAX];
+
+        *end = '\0';
+        snprintf(path, sizeof(path), "%s%s/%s", mount, cgroup, file);
+
+        const uint64_t limit = read_number(path, 0, UINT64_MAX);
+        least = MIN(least, limit);
+    }
+    return least;
+}
+
+/* Each line is "ID:CONTROLLERS:PATH". Version 2 has no controllers there, and comes last. */
+static uint64_t cgroup_limit(void)
+{
+    static const char version_1[] = ":memory:", version_2[] = "0::";
+    AUTO(stream) FILE *list = file_open_stream(AT_FDCWD, "/proc/self/cgroup");
+
+    for (char line[PATH_MAX], *found; list && fgets(line, sizeof(line), list);) {
+        if ((found = strstr(line, version_1)))
+            return least_on_the_way_up("/sys/fs/cgroup/memory", found + strlen(version_1),
+                                       "memory.limit_in_bytes");
+        if (!strncmp(line, version_2, strlen(version_2)))
+            return least_on_the_way_up("/sys/fs/cgroup", line + strlen(version_2), "memory.max");
+    }
+    return UINT64_MAX;
 }
 
 bool memory_has_room(uint64_t size)
 {
-    const uint64_t page = (uint64_t)getpagesize();
+    const uint64_t page = (uint64_t)getpagesize(), resident = read_number("/proc/self/statm", 1, 0) * page;
+    const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * page, cgroup = cgroup_limit();
+    const uint64_t half = MIN(machine, cgroup) / 2;
     struct rlimit wanted = {RLIM_INFINITY, RLIM_INFINITY};
 
     getrlimit(RLIMIT_RSS, &wanted);
 
-    const uint64_t half = (uint64_t)sysconf(_SC_PHYS_PAGES) / 2 * page, limit = MIN(half, wanted.rlim_cur);
-    return size <= limit && resident_pages() * page <= limit - size;
+    const uint64_t limit = MIN(half, wanted.rlim_cur);
+    return size <= limit && resident <= limit - size;
 }

@@ -3,5 +3,8 @@
 
 #include "base/macros.h"
 
-/* Whether `size` more bytes would leave this process within half of the machine's memory, and `ulimit -m`. */
+/*
+ * Whether `size` more bytes would leave this process within `ulimit -m`, and within half of the memory of the
+ * machine and of its cgroup.
+ */
 bool memory_has_room(uint64_t size);

@@ -39,8 +39,9 @@ static int open_draft(struct output *output)
         return -1;
     snprintf(output->draft, sizeof(output->draft), ".draft-%x-%x", getpid(), (uint32_t)clock_now());
 
-    int fd = openat(destination->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-    if (fd < 0 && errno == EOPNOTSUPP) {
+    const bool can_link = has_descriptor_paths();
+    int fd = can_link ? openat(destination->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+    if (!can_link || (fd < 0 && errno == EOPNOTSUPP)) {
         fd = openat(destination->folder, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
         output->draft_has_name = fd >= 0;
     }
@@ -91,6 +92,8 @@ static struct error *open_file(struct output *output, const char *path, int inte
     /* Behind a descriptor may be a log that the shell has opened, which is not ours to replace. */
     output->has_draft =
         destination->file < 0 || (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
+    if (!output->has_draft && !has_descriptor_paths())
+        return error_new("cannot write %s, which is no regular file, without /proc", path);
     output->fd = output->has_draft ? open_draft(output) : open_in_place(destination, interrupt);
     return output->fd < 0 ? error_errno(errno, "cannot write %s", path) : NULL;
 }

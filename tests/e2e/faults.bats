@@ -302,6 +302,40 @@ has_signalfd() {
     [[ ! -e ran ]]
 }
 
+# bats test_tags=guest
+@test "a file that would exceed the memory of the tool's cgroup is read in part, and the tool is not killed" {
+    with_large_dwarf "$FIXTURES/chain" large
+    echo +memory >"$(cgroup_mount)/cgroup.subtree_control"
+    make_cgroup
+    echo 40M >"$CGROUP/memory.max"
+    mkdir "$CGROUP/below"
+    run_tool "${IN_CGROUP[@]}" "$CGROUP/below" symbolize -e large "$(symbol_address large middle)"
+    expect_status 0
+    expect_line report '^middle$'
+    expect_line log 'parts of large would take too much memory'
+}
+
+work_without_proc() {
+    local middle
+    middle=$(symbol_address "$FIXTURES/chain" middle)
+    mount -t tmpfs none /proc
+    symbolize -q -o out -e "$FIXTURES/chain" "$middle"
+    expect_line out '^middle$'
+    symupload -q --to store "$FIXTURES/chain"
+    expect_equal 1 "$(find store -name '*debug*' | wc -l)"
+
+    run_tool symbolize -o /dev/null -e "$FIXTURES/chain" "$middle"
+    expect_error 1 'without /proc'
+    run_tool profile -o out -- true
+    expect_error 1 '/proc is missing'
+    expect_equal '' "$(find . -name '.draft*' -type f)"
+}
+
+# bats test_tags=host
+@test "without /proc, symbolize and symupload work, and a tracing tool says what it lacks" {
+    in_mount_namespace work_without_proc
+}
+
 expect_kernel_frames_named() {
     expect_stack 'nap;...;do_nanosleep'
     expect_no_stack 'nap' '\[kernel\+0x\w+\]'

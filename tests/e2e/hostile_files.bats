@@ -92,9 +92,7 @@ sample_each() {
 }
 
 @test "a large file is read, unless that would take the tool beyond ulimit -m" {
-    objcopy --dump-section .debug_str=text "$FIXTURES/chain" large
-    head -c 48M /dev/zero | tr '\0' x >>text
-    objcopy --update-section .debug_str=text large
+    with_large_dwarf "$FIXTURES/chain" large
     capped symbolize -e large "$(symbol_address large middle)"
     expect_line report 'chain\.c:[1-9]'
     expect_no_warning

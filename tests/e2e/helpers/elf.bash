@@ -24,3 +24,10 @@ symbol_size() {
 debug_file_path() {
     readelf --notes "$1" | sed -n 's|.*Build ID: \(..\)\(.*\)|/usr/lib/debug/.build-id/\1/\2.debug|p'
 }
+
+# with_large_dwarf FILE COPY: makes a copy whose DWARF really takes 48 MiB to read.
+with_large_dwarf() {
+    objcopy --dump-section .debug_str="$2.text" "$1" "$2"
+    head -c 48M /dev/zero | tr '\0' x >>"$2.text"
+    objcopy --update-section .debug_str="$2.text" "$2"
+}
