@@ -2,7 +2,6 @@
 NAME_PREFIX ?=
 
 DEB_NAME_PREFIX ?= ws-
-DEB_MAINTAINER  ?= wholestack <root@localhost>
 
 # Debian has no static libraries for what libcurl needs.
 STATIC_LIBS = $(filter-out -lcurl,$(LIBS))
@@ -22,5 +21,4 @@ static: | $(AFTER_DEPS) ## build tools that need no libraries into build/static/
 	    LDFLAGS='$(LDFLAGS) -static-pie -Wl,--strip-debug' LIBS='$(STATIC_LIBS)' all
 
 deb: all ## build a Debian package into build/, with tools named ws-profile and so on
-	@NAME_PREFIX='$(DEB_NAME_PREFIX)' MAINTAINER='$(DEB_MAINTAINER)' \
-	    .ci/build-deb $(VERSION) $(B) $(PROGRAMS) $(MAN_PAGES)
+	@NAME_PREFIX='$(DEB_NAME_PREFIX)' .ci/build-deb $(VERSION) $(B) $(PROGRAMS) $(MAN_PAGES)
