@@ -6,7 +6,7 @@ load helpers/common
 load helpers/profile
 
 MAP=tmp/perf-1.map
-ANONYMOUS='\[anon\+0x10000006\]'
+ANONYMOUS='\[anon\+0x1000000c\]'
 
 # "${CONTAINED[@]}" COMMAND...: runs it as pid 1, in a /tmp of its own, which is ./tmp.
 CONTAINED=(unshare --pid --fork --kill-child --mount-proc sh -ec 'mount --bind tmp /tmp; cd /tmp; exec "$@"' sh)
@@ -54,7 +54,7 @@ expect_generated() {
 }
 
 @test "a container's map is found under its own pid, and names the samples from before it was written" {
-    sample_jit append '10000000 8 JS:*made up\n'
+    sample_jit append '10000000 14 JS:*made up\n'
     expect_generated 'JS:\*made up' before_gate
     expect_generated 'JS:\*made up'
     expect_no_line log perf-basic-prof
@@ -63,7 +63,7 @@ expect_generated() {
 @test "the map of a running process is read, even if it exits before its first event is" {
     start_gated target "$FIXTURES/jit"
     local target=$!
-    echo '10000000 8 resident' >/tmp/perf-$target.map
+    echo '10000000 14 resident' >/tmp/perf-$target.map
     start_tool trace -U t:syscalls:sys_enter_getppid -p $target
     kill -STOP "$TOOL_PID" # so that it first sees the frame when the process is gone
     open_gate target
@@ -74,19 +74,19 @@ expect_generated() {
 }
 
 @test "where entries overlap, the latest wins" {
-    sample_jit append '0fffff00 1000 wide\n' '10000000 8 old\n' '10000004 2 new\n' '10000006 2 next\n'
+    sample_jit append '0fffff00 1000 wide\n' '10000000 14 old\n' '1000000a 2 new\n' '1000000c 2 next\n'
     expect_generated new
 }
 
 @test "code that takes the place of other code has its own name, as the map grows or is written anew" {
     local change
     for change in true "truncate -s 0 $MAP" "rm $MAP"; do
-        echo '10000000 8 first' >$MAP
+        echo '10000000 14 first' >$MAP
         touch -d '1 minute' $MAP # or it would be older than the process
         start_jit trace -U t:syscalls:sys_enter_getppid
         wait_until grep -q ' first \[jit\]' report
         $change
-        append '10000000 8 later\n'
+        append '10000000 14 later\n'
         finish_jit
         expect_equal 'before_gate first after_gate later' "$(grep -Eo '\w+_gate|first|later' report | xargs)"
     done
@@ -94,26 +94,26 @@ expect_generated() {
 
 @test "stackcount and offcputime name generated code" {
     start_jit stackcount -f t:syscalls:sys_enter_getppid
-    append '10000000 8 counted\n'
+    append '10000000 14 counted\n'
     finish_jit
     expect_equal 2 "$(samples "$MAIN;enter;counted;\w+_gate")"
 
     rm $MAP
     start_jit offcputime -f
-    append '10000000 8 waiting\n'
+    append '10000000 14 waiting\n'
     finish_jit
     expect_stack "$MAIN;enter;waiting;after_gate"
 }
 
 @test "a line is not believed before its end is written" {
-    sample_jit append '10000000 8 whole\n' '10000000 8 hal'
+    sample_jit append '10000000 14 whole\n' '10000000 14 hal'
     expect_generated whole
 }
 
 write_nonsense() {
-    append '10000000 8 lost\n'
+    append '10000000 14 lost\n'
     head -c 200000 /dev/zero >>$MAP
-    append '10000000 8 end of a long line\n' '10000000 8 a;b\033[2J\n' '\n\xff\xfe\n' '10000000 8\n' \
+    append '10000000 14 end of a long line\n' '10000000 14 a;b\033[2J\n' '\n\xff\xfe\n' '10000000 14\n' \
         '10000000 ffffffffffffffff wraps\n' '10000000 0 empty\n' '10000000 -8 negative\n'
 }
 
@@ -123,7 +123,7 @@ write_nonsense() {
 }
 
 plant() {
-    echo '10000000 8 planted' >tmp/other
+    echo '10000000 14 planted' >tmp/other
     case $1 in
     symlink) ln -s other $MAP ;;
     hardlink) ln tmp/other $MAP ;;
