@@ -116,7 +116,8 @@ static long go_try_candidate(__u32 turn, struct go_search *search)
 
 /* If `sp` is on one of a Go thread's stacks, fills in `stacks`. Otherwise the result's `m` is 0. */
 static __always_inline struct go_thread go_find_thread(struct task_struct *other, struct go_stacks *stacks,
-                                                       __u64 thread_pointer, __u64 g_register, __u64 sp)
+                                                       __u64 thread_pointer, __u64 g_register, __u64 sp,
+                                                       bool takes_signal_stack)
 {
     struct go_search search = {
         .other = other,
@@ -124,6 +125,7 @@ static __always_inline struct go_thread go_find_thread(struct task_struct *other
         .thread_pointer = thread_pointer,
         .g_register = g_register,
         .sp = sp,
+        .takes_signal_stack = takes_signal_stack,
     };
 
     bpf_loop(GO_TLS_WORDS + 1, go_try_candidate, &search, 0);
@@ -135,16 +137,8 @@ static __always_inline __u64 go_find_goroutine(struct task_struct *other, __u64 
                                                __u64 g_register, __u64 sp)
 {
     struct go_stacks stacks = {0};
-    struct go_search search = {
-        .other = other,
-        .stacks = &stacks,
-        .thread_pointer = thread_pointer,
-        .g_register = g_register,
-        .sp = sp,
-        .takes_signal_stack = true,
-    };
 
-    bpf_loop(GO_TLS_WORDS + 1, go_try_candidate, &search, 0);
+    go_find_thread(other, &stacks, thread_pointer, g_register, sp, true);
     return stacks.goroutine;
 }
 

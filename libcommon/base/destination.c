@@ -112,7 +112,15 @@ static struct error *follow(struct destination *destination, const char *path, b
     return NULL;
 }
 
-struct error *destination_find(struct destination *destination, const char *path)
+static bool open_or_make(struct destination *destination, bool may_make)
+{
+    return open_name(destination, O_NOFOLLOW) ||
+           (errno == ENOENT && may_make &&
+            (!mkdirat(destination->folder, destination->name, 0777) || errno == EEXIST) &&
+            open_name(destination, O_NOFOLLOW));
+}
+
+static struct error *walk(struct destination *destination, const char *path, bool makes_folders)
 {
     char rest[PATH_MAX] = "";
     bool is_abroad = false;
@@ -123,7 +131,7 @@ struct error *destination_find(struct destination *destination, const char *path
     for (int links = 0; links <= MAX_LINKS;) {
         if (!take_name(destination, rest))
             return cannot_reach(path, errno);
-        if (!open_name(destination, O_NOFOLLOW))
+        if (!open_or_make(destination, makes_folders))
             return errno == ENOENT && !*rest ? NULL : cannot_reach(path, errno);
 
         /* The kernel makes these, and their text need not be a path. */
@@ -151,24 +159,16 @@ struct error *destination_find(struct destination *destination, const char *path
     return cannot_reach(path, ELOOP);
 }
 
+struct error *destination_find(struct destination *destination, const char *path)
+{
+    return walk(destination, path, false);
+}
+
 struct error *destination_make_folder(const char *path, int *folder)
 {
-    const size_t whole = strlen(path);
-
-    for (size_t length = 1; length <= whole && length < PATH_MAX; length++) {
-        SCOPED(destination) struct destination part = {.folder = -1, .file = -1};
-        char start[PATH_MAX];
-
-        if (path[length] && path[length] != '/')
-            continue;
-        snprintf(start, sizeof(start), "%.*s", (int)length, path);
-        TRY(destination_find(&part, start));
-        if (part.file < 0 && part.folder >= 0 && mkdirat(part.folder, part.name, 0777) && errno != EEXIST)
-            return cannot_reach(path, errno);
-    }
-
     SCOPED(destination) struct destination found = {.folder = -1, .file = -1};
-    TRY(destination_find(&found, path));
+
+    TRY(walk(&found, path, true));
     if (found.file < 0)
         return cannot_reach(path, ENOENT);
     *folder = openat(found.file, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -47,7 +47,21 @@ struct shape {
     bool is_unknown;  /* then neither is the place of this argument, or of any after it */
 };
 
-void shape_add_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size);
+/* The architecture's part of shape_add_scalar(). */
+void shape_classify_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size);
+
+static inline void shape_add_scalar(struct shape *shape, enum scalar_class class, uint64_t offset,
+                                    uint64_t size)
+{
+    if (!size || size > CALLING_MAX_IN_REGISTERS || (size & (size - 1))) {
+        shape->is_unknown = true;
+        return;
+    }
+    shape->alignment = MAX(shape->alignment, size);
+    shape->is_misaligned |= offset % size != 0;
+    shape_classify_scalar(shape, class, offset, size);
+}
+
 void shape_add_bits(struct shape *shape, uint64_t bit_offset, uint64_t bit_size);
 
 /* Deals out registers and stack to a function's parameters, in order. */

@@ -50,14 +50,9 @@ struct place calling_frame_address(void)
 }
 
 /* Which word holds what makes no difference here. */
-void shape_add_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size)
+void shape_classify_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size)
 {
-    if (!size || size > CALLING_MAX_IN_REGISTERS || (size & (size - 1))) {
-        shape->is_unknown = true;
-        return;
-    }
-    shape->alignment = MAX(shape->alignment, size);
-    shape->is_misaligned |= offset % size != 0;
+    (void)offset;
     if (class == SCALAR_INTEGER)
         shape->integer_words = 1;
     else

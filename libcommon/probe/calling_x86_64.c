@@ -66,14 +66,8 @@ static uint8_t words_covered(uint64_t offset, uint64_t size)
     return (uint8_t)((offset < CALLING_WORD) | (offset + size > CALLING_WORD) << 1);
 }
 
-void shape_add_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size)
+void shape_classify_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size)
 {
-    if (!size || size > CALLING_MAX_IN_REGISTERS || (size & (size - 1))) {
-        shape->is_unknown = true;
-        return;
-    }
-    shape->alignment = MAX(shape->alignment, size);
-    shape->is_misaligned |= offset % size != 0;
     shape->has_extended |= class == SCALAR_EXTENDED;
     if (class == SCALAR_INTEGER)
         shape->integer_words |= words_covered(offset, size);
