@@ -1,6 +1,7 @@
 /* Takes a thread's kernel and user stacks, and sends them. */
 #pragma once
 
+#include "bpf/annex_sending.h"
 #include "bpf/frame_chain.h"
 #include "bpf/kernel_names.h"
 #include "bpf/labels.h"

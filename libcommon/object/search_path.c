@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/reader.h"
 #include "bpf/arch.h"
 
 /* The layout of /etc/ld.so.cache. Strings are at offsets from the magic, which an older table may precede. */
@@ -26,8 +25,13 @@ struct cache_entry {
     uint64_t hardware; /* not 0 for a variant that needs a newer processor */
 };
 
-static char *search_cache(struct bytes cache, const char *name, bool as_prefix)
+char *search_loader_cache_bytes(struct bytes file, const char *name, bool as_prefix)
 {
+    const uint8_t *start = memmem(file.data, file.size, cache_magic, strlen(cache_magic));
+    if (!start)
+        return NULL;
+
+    const struct bytes cache = {start, file.size - (size_t)(start - file.data)};
     struct reader count = reader_at(cache, CACHE_COUNT_OFFSET),
                   entries = reader_at(cache, CACHE_ENTRIES_OFFSET);
 
@@ -54,9 +58,7 @@ char *search_loader_cache(int root, const char *name, bool as_prefix)
     AUTO_FREE uint8_t *file = malloc(size + 1);
     if (!file || !file_read_at(fd, file, size, 0))
         return NULL;
-
-    const uint8_t *start = memmem(file, size, cache_magic, strlen(cache_magic));
-    return start ? search_cache((struct bytes){start, size - (size_t)(start - file)}, name, as_prefix) : NULL;
+    return search_loader_cache_bytes((struct bytes){file, size}, name, as_prefix);
 }
 
 char *search_folders(int root, const char *folders, const char *name)

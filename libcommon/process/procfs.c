@@ -76,8 +76,8 @@ static uint64_t next_number(char **cursor, int base)
     return number;
 }
 
-/* A line is "start-end rwxp offset major:minor inode   path". False unless it is executable. */
-static bool parse_executable_mapping(char *line, struct mapping_record *record)
+/* A line is "start-end rwxp offset major:minor inode   path". */
+bool procfs_parse_mapping(char *line, struct mapping_record *record)
 {
     line[strcspn(line, "\n")] = '\0';
     record->start = next_number(&line, 16);
@@ -108,7 +108,7 @@ static struct error *visit_through_thread(int proc, uint32_t tid, mapping_visito
         struct mapping_record record = {.tid = tid, .time = clock_now()};
 
         *found = true;
-        if (parse_executable_mapping(line, &record))
+        if (procfs_parse_mapping(line, &record))
             TRY(visit(context, &record));
     }
     return NULL;

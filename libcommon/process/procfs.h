@@ -31,6 +31,9 @@ struct error *procfs_list(int proc, const char *folder, struct pid_list *ids);
 /* Finds the process that a thread belongs to. False if there is no such thread. */
 bool procfs_process_of(int proc, uint32_t tid, uint32_t *pid);
 
+/* Parses a line of /proc/PID/maps, which the record then points into. False unless it is executable. */
+bool procfs_parse_mapping(char *line, struct mapping_record *record);
+
 typedef struct error *mapping_visitor(void *context, const struct mapping_record *record);
 
 /* Visits the executable mappings of a process. One that is gone has none. */

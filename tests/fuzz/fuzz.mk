@@ -19,6 +19,9 @@ fuzz-packages: | $(AFTER_DEPS)
 fuzz-seeds: fixtures
 	@tests/fuzz/seed $(B)/fixtures $(FUZZ)/seeds
 
+# BPF's loads need no alignment.
+%/python_walk_fuzz.o: SANITIZE += -fno-sanitize=alignment
+
 unit-programs: fuzz-seeds
 $(B)/sanitized/bin/fuzz_cases_test: $(FUZZ_SOURCES:%.c=$(B)/sanitized/%.o)
 

@@ -1,6 +1,6 @@
 /*
  * What comes from a Python process's objects. The input serves as an annex with their names, and as a line
- * table. The pointers between objects are followed in BPF, where the verifier bounds every read.
+ * table. python_walk_fuzz.c follows the pointers between the objects.
  */
 #include "bpf/python_lines.h"
 #include "languages/python_build.h"

@@ -8,12 +8,20 @@ enum {
 };
 
 const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT] = {
-    {"dwarf", fuzz_dwarf},       {"elf", fuzz_elf},
-    {"folded", fuzz_folded},     {"go", fuzz_go},
-    {"labels", fuzz_labels},     {"metadata", fuzz_metadata},
-    {"perf_map", fuzz_perf_map}, {"perf_record", fuzz_perf_record},
-    {"pprof", fuzz_pprof},       {"probe", fuzz_probe},
-    {"python", fuzz_python},     {"unwind", fuzz_unwind},
+    {"dwarf", fuzz_dwarf},
+    {"elf", fuzz_elf},
+    {"folded", fuzz_folded},
+    {"go", fuzz_go},
+    {"labels", fuzz_labels},
+    {"mappings", fuzz_mappings},
+    {"metadata", fuzz_metadata},
+    {"perf_map", fuzz_perf_map},
+    {"perf_record", fuzz_perf_record},
+    {"pprof", fuzz_pprof},
+    {"probe", fuzz_probe},
+    {"python", fuzz_python},
+    {"python_walk", fuzz_python_walk},
+    {"unwind", fuzz_unwind},
 };
 
 void fail_because(const char *what, const char *file, int line)

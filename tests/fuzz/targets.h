@@ -16,7 +16,7 @@ struct fuzz_target {
 };
 
 enum {
-    FUZZ_TARGET_COUNT = 12,
+    FUZZ_TARGET_COUNT = 14,
 };
 
 extern const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT];
@@ -26,12 +26,14 @@ bool fuzz_elf(struct bytes input);
 bool fuzz_folded(struct bytes input);
 bool fuzz_go(struct bytes input);
 bool fuzz_labels(struct bytes input);
+bool fuzz_mappings(struct bytes input);
 bool fuzz_metadata(struct bytes input);
 bool fuzz_perf_map(struct bytes input);
 bool fuzz_perf_record(struct bytes input);
 bool fuzz_pprof(struct bytes input);
 bool fuzz_probe(struct bytes input);
 bool fuzz_python(struct bytes input);
+bool fuzz_python_walk(struct bytes input);
 bool fuzz_unwind(struct bytes input);
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail_because(#condition, __FILE__, __LINE__))

@@ -1,0 +1,57 @@
+/*
+ * BPF's walk through a Python process's objects, compiled natively. The input is that process's memory, from
+ * address 0. It starts with the layout of the objects, which a program of Python 3.13 or later dictates too.
+ */
+#include "targets.h"
+
+#include "bpf/settings.h"
+
+static struct bytes memory;
+static __u64 remembered_thread;
+static const struct capture_settings native_settings = {.stack.max_frames = 1024, .annex.python_lines = true};
+
+static long read_memory(void *to, __u32 size, const void *address)
+{
+    struct reader reader = reader_at(memory, (uintptr_t)address);
+
+    reader_copy(&reader, to, size);
+    return reader.failed;
+}
+
+#define settings native_settings
+#define arch_is_pthread(self, thread_pointer) ((self) == (thread_pointer))
+#define bpf_probe_read_user read_memory
+#define bpf_map_lookup_elem(map, key) ((void)(key), &remembered_thread)
+#define bpf_loop(count, callback, context, flags)                          \
+    for (__u32 turn_ = 0; turn_ < (count) && !(callback)(turn_, context);) \
+    turn_++
+
+#include "bpf/python.h"
+
+bool fuzz_python_walk(struct bytes input)
+{
+    enum {
+        THREAD_POINTER = 0x77
+    };
+    static struct annex annex;
+    struct python_layout layout;
+
+    memory = input;
+    read_memory(&layout, sizeof(layout), NULL);
+    remembered_thread = 0;
+    clear_annex(&annex);
+    add_python_frames(NULL, &annex, &layout, 1, THREAD_POINTER);
+
+    /* The labels need the rest. */
+    REQUIRE(annex.size <= PYTHON_CAPACITY + 2 * MAX_PYTHON_TEXT + 16 * sizeof(struct chunk));
+
+    struct reader chunks = reader_at((struct bytes){annex.bytes, annex.size}, 0);
+    while (reader_left(&chunks)) {
+        struct chunk chunk;
+
+        reader_copy(&chunks, &chunk, sizeof(chunk));
+        reader_take(&chunks, (chunk.size + 7) / 8 * sizeof(__u64));
+        REQUIRE(!chunks.failed && chunk.size <= MAX_PYTHON_TEXT);
+    }
+    return fuzz_python((struct bytes){annex.bytes, annex.size});
+}
