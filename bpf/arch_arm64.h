@@ -8,6 +8,7 @@ enum {
     REGISTER_X0,
     REGISTER_X1,
     REGISTER_X3 = 3,
+    REGISTER_X8 = 8,
     REGISTER_X16 = 16,
     REGISTER_X17,
     REGISTER_X20 = 20,

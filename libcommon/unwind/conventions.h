@@ -25,3 +25,20 @@ bool follows_call(const struct object *program, uint64_t elf_address);
 
 /* Finds the target of the direct call that ends at `elf_address`. */
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target);
+
+#if ARCH_HAS_LINK_REGISTER
+/*
+ * A link register holds a return address even where the stack pointer is not the caller's. So these places
+ * must be known by their code, whereas a rule that is wrong about the stack would otherwise find no caller.
+ */
+
+/* Returns the rule for the way from a PLT into the lazy binder, which no unwind data has right; or NULL. */
+const struct rule *lazy_binding_rule(const struct object *program, uint64_t elf_address);
+
+/* Whether this is between a system call and a branch on its result being 0, as a new thread's first steps
+ * are. */
+bool may_start_thread(const struct object *program, uint64_t elf_address);
+
+/* Whether the thread that is there is the new one, and not its maker. */
+bool is_new_thread(const struct registers *registers);
+#endif

@@ -1,10 +1,13 @@
 #include "unwind/conventions.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 
 enum {
     INSTRUCTION_SIZE = 4,
 };
+
+#define SYSTEM_CALL 0xd4000001U /* svc #0 */
 
 static const struct restore return_address = {REGISTER_PC, {.base = REGISTER_LR}};
 
@@ -58,7 +61,7 @@ bool keeps_frame_pointer(const struct rule *rule)
 
 bool is_signal_return(const struct object *program, uint64_t elf_address)
 {
-    static const uint32_t stub[] = {0xd2801168, 0xd4000001}; /* mov x8, #SYS_rt_sigreturn; svc #0 */
+    static const uint32_t stub[] = {0xd2801168, SYSTEM_CALL}; /* mov x8, #SYS_rt_sigreturn */
     uint32_t code[ARRAY_SIZE(stub)];
 
     for (size_t into = 0; into <= sizeof(stub); into += INSTRUCTION_SIZE)
@@ -68,13 +71,14 @@ bool is_signal_return(const struct object *program, uint64_t elf_address)
     return false;
 }
 
-/* Returns 0, which is no instruction, if there is none. */
-static uint32_t instruction_before(const struct object *program, uint64_t elf_address)
+/* Returns the one that lies so many further on. 0, which is no instruction, if there is none. */
+static uint32_t instruction_at(const struct object *program, uint64_t elf_address, int64_t distance)
 {
     uint32_t word;
 
+    elf_address += (uint64_t)(distance * INSTRUCTION_SIZE);
     if (elf_address % INSTRUCTION_SIZE ||
-        object_read(program, elf_address - sizeof(word), &word, sizeof(word)) != sizeof(word))
+        object_read(program, elf_address, &word, sizeof(word)) != sizeof(word))
         return 0;
     return word;
 }
@@ -86,16 +90,56 @@ static bool is_direct_call(uint32_t word)
 
 bool follows_call(const struct object *program, uint64_t elf_address)
 {
-    const uint32_t word = instruction_before(program, elf_address);
+    const uint32_t word = instruction_at(program, elf_address, -1);
 
     return is_direct_call(word) || (word & 0xfeff0000) == 0xd63f0000; /* blr, signed or not */
 }
 
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target)
 {
-    const uint32_t word = instruction_before(program, elf_address);
+    const uint32_t word = instruction_at(program, elf_address, -1);
     const int64_t instructions = (int64_t)(word & 0x1ffffff) - (int64_t)(word & 0x2000000);
 
     *target = elf_address + (uint64_t)((instructions - 1) * INSTRUCTION_SIZE);
     return is_direct_call(word);
+}
+
+const struct rule *lazy_binding_rule(const struct object *program, uint64_t elf_address)
+{
+    static const uint32_t push_in_plt = 0xa9bf7bf0;    /* stp x16, x30, [sp, #-16]! */
+    static const uint32_t jump_from_plt = 0xd61f0220;  /* br x17 */
+    static const uint32_t push_in_binder = 0xa9b327e8; /* stp x8, x9, [sp, #-208]!, after a hint */
+    static const struct rule rule = {
+        .cfa = {.base = REGISTER_SP, .offset = 16}, .restore_count = 1, .restores = &return_address};
+    const int64_t push_to_jump = 4;
+
+    for (int64_t back = 1; back <= push_to_jump; back++)
+        if (instruction_at(program, elf_address, -back) == push_in_plt &&
+            instruction_at(program, elf_address, push_to_jump - back) == jump_from_plt)
+            return &rule;
+    return instruction_at(program, elf_address, 1) == push_in_binder &&
+                   (instruction_at(program, elf_address, 0) & 0xfffff01f) == 0xd503201f /* bti or nop */
+               ? &rule
+               : NULL;
+}
+
+bool may_start_thread(const struct object *program, uint64_t elf_address)
+{
+    static const uint32_t compare = 0xf100001f; /* cmp x0, #0 */
+    const uint32_t word = instruction_at(program, elf_address, 0),
+                   before = instruction_at(program, elf_address, -1);
+
+    if (before == compare)
+        return instruction_at(program, elf_address, -2) == SYSTEM_CALL;
+    return before == SYSTEM_CALL && (word == compare || (word & 0x7f00001f) == 0x34000000); /* cbz x0 */
+}
+
+/* A fork is a clone that keeps its stack, and its callers. */
+bool is_new_thread(const struct registers *registers)
+{
+    const __u64 *value = registers->value;
+
+    return !value[REGISTER_X0] &&
+           (value[REGISTER_X8] == SYS_clone3 ||
+            (value[REGISTER_X8] == SYS_clone && value[REGISTER_CLONE_STACK] == value[REGISTER_SP]));
 }

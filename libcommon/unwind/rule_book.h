@@ -11,6 +11,7 @@ struct site {
     bool is_inferred; /* the rule comes from reading the code: check the caller that it gives */
     bool has_code;    /* we hold the file, so the next fields mean something */
     bool is_return_address;
+    bool may_start_thread; /* then the rule is that of the thread that made it */
     bool is_planted;       /* nothing was called from here: the address was put on the stack by hand */
     bool callee_has_frame; /* the call before it goes to a function that, by its unwind data, keeps a frame
                               pointer */

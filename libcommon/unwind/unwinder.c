@@ -279,6 +279,10 @@ static enum step step(struct cursor *cursor, const struct site *site)
 {
     cursor->memory.read_past_limit = false;
     cursor->last_step = (union walk_rule){0};
+#if ARCH_HAS_LINK_REGISTER
+    if (site->may_start_thread && is_new_thread(&cursor->state.registers))
+        return STEP_AT_ROOT;
+#endif
     if (site->rule && site->go_role != GO_ORDINARY && !site->rule->is_root) {
         const bool after_call = cursor->frame.after_call;
         const enum step outcome = step_in_go_runtime(cursor, site);
