@@ -28,12 +28,11 @@ bool direct_call_target(const struct object *program, uint64_t elf_address, uint
 
 #if ARCH_HAS_LINK_REGISTER
 /*
- * A link register holds a return address even where the stack pointer is not the caller's. So these places
- * must be known by their code, whereas a rule that is wrong about the stack would otherwise find no caller.
+ * A link register gives a good caller even to a rule that is wrong about the stack pointer, and stale ones
+ * follow. So the places whose unwind data is missing or wrong are known by their code. Returns NULL for any
+ * other.
  */
-
-/* Returns the rule for the way from a PLT into the lazy binder, which no unwind data has right; or NULL. */
-const struct rule *lazy_binding_rule(const struct object *program, uint64_t elf_address);
+const struct rule *corrected_rule(const struct object *program, uint64_t elf_address);
 
 /* Whether this is between a system call and a branch on its result being 0, as a new thread's first steps
  * are. */

@@ -104,23 +104,44 @@ bool direct_call_target(const struct object *program, uint64_t elf_address, uint
     return is_direct_call(word);
 }
 
-const struct rule *lazy_binding_rule(const struct object *program, uint64_t elf_address)
+/* Whether the instruction is one of the `count` that follow `first`, of which `last` is the last. */
+static bool is_between(const struct object *program, uint64_t elf_address, uint32_t first, int64_t count,
+                       uint32_t last)
 {
-    static const uint32_t push_in_plt = 0xa9bf7bf0;    /* stp x16, x30, [sp, #-16]! */
-    static const uint32_t jump_from_plt = 0xd61f0220;  /* br x17 */
-    static const uint32_t push_in_binder = 0xa9b327e8; /* stp x8, x9, [sp, #-208]!, after a hint */
-    static const struct rule rule = {
-        .cfa = {.base = REGISTER_SP, .offset = 16}, .restore_count = 1, .restores = &return_address};
-    const int64_t push_to_jump = 4;
+    for (int64_t back = 1; back <= count; back++)
+        if (instruction_at(program, elf_address, -back) == first &&
+            instruction_at(program, elf_address, count - back) == last)
+            return true;
+    return false;
+}
 
-    for (int64_t back = 1; back <= push_to_jump; back++)
-        if (instruction_at(program, elf_address, -back) == push_in_plt &&
-            instruction_at(program, elf_address, push_to_jump - back) == jump_from_plt)
-            return &rule;
-    return instruction_at(program, elf_address, 1) == push_in_binder &&
-                   (instruction_at(program, elf_address, 0) & 0xfffff01f) == 0xd503201f /* bti or nop */
-               ? &rule
-               : NULL;
+/* From stp x16, x30, [sp, #-16]! to br x17. */
+static bool is_in_plt_header(const struct object *program, uint64_t elf_address)
+{
+    return is_between(program, elf_address, 0xa9bf7bf0, 4, 0xd61f0220);
+}
+
+/* glibc's starts with a bti or a nop, and then stp x8, x9, [sp, #-208]! */
+static bool starts_lazy_binder(const struct object *program, uint64_t elf_address)
+{
+    return (instruction_at(program, elf_address, 0) & 0xfffff01f) == 0xd503201f &&
+           instruction_at(program, elf_address, 1) == 0xa9b327e8;
+}
+
+/* Go's systemstack pops its frame unbeknown to its table: from ldr x30, [sp], #16 to br x3. */
+static bool is_in_go_tail_call(const struct object *program, uint64_t elf_address)
+{
+    return is_between(program, elf_address, 0xf84107fe, 2, 0xd61f0060);
+}
+
+const struct rule *corrected_rule(const struct object *program, uint64_t elf_address)
+{
+    static const struct rule after_plt_push = {
+        .cfa = {.base = REGISTER_SP, .offset = 16}, .restore_count = 1, .restores = &return_address};
+
+    if (is_in_plt_header(program, elf_address) || starts_lazy_binder(program, elf_address))
+        return &after_plt_push;
+    return is_in_go_tail_call(program, elf_address) ? &bare_function_rule : NULL;
 }
 
 bool may_start_thread(const struct object *program, uint64_t elf_address)

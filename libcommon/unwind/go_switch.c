@@ -57,12 +57,8 @@ static enum go_advice leave_cgocallback(struct go_walk *walk, uint64_t system_sp
                : GO_LOST;
 }
 
-/* Newstack runs the scheduler if it was asked to preempt, and then morestack is as far as the stack goes. */
-static enum go_advice leave_morestack(const struct go_walk *walk, const struct go_stacks *go,
-                                      struct machine_state *state)
+static enum go_advice resume_saved_state(const struct go_stacks *go, struct machine_state *state)
 {
-    if (walk->left_goroutine || (go->system_sp && !go->goroutine))
-        return GO_AT_ROOT;
     state->registers.value[REGISTER_PC] = go->saved_pc;
     state->registers.value[REGISTER_SP] = go->saved_sp;
 #if ARCH_HAS_LINK_REGISTER
@@ -70,6 +66,21 @@ static enum go_advice leave_morestack(const struct go_walk *walk, const struct g
     state->unknown &= ~(1ULL << REGISTER_RETURN);
 #endif
     return on_goroutine(go, go->saved_sp) ? GO_AT_CALLER : GO_LOST;
+}
+
+/* For a function with no frame, which saves its way back in the goroutine before it makes a call. */
+static enum go_advice leave_before_switch(const struct go_frame *frame, const struct go_stacks *go,
+                                          struct machine_state *state)
+{
+    return frame->has_lost_link ? resume_saved_state(go, state) : GO_FOLLOW_RULE;
+}
+
+/* Newstack runs the scheduler if it was asked to preempt, and then morestack is as far as the stack goes. */
+static enum go_advice leave_morestack(const struct go_walk *walk, const struct go_stacks *go,
+                                      struct machine_state *state)
+{
+    return walk->left_goroutine || (go->system_sp && !go->goroutine) ? GO_AT_ROOT
+                                                                     : resume_saved_state(go, state);
 }
 
 /*
@@ -110,11 +121,11 @@ enum go_advice go_switch(struct go_walk *walk, const struct go_frame *frame, str
         return frame->after_call || *sp == state->registers.value[REGISTER_CLONE_STACK] ? GO_AT_ROOT
                                                                                         : GO_CHECK_RULE;
     case GO_GOGO:
-        return at_home ? GO_LOST : GO_CHECK_RULE;
+        return at_home || frame->has_lost_link ? GO_LOST : GO_CHECK_RULE;
     case GO_MCALL:
-        return at_home ? GO_FOLLOW_RULE : GO_AT_ROOT;
+        return at_home ? leave_before_switch(frame, go, state) : GO_AT_ROOT;
     case GO_MORESTACK:
-        return at_home ? GO_FOLLOW_RULE : leave_morestack(walk, go, state);
+        return at_home ? leave_before_switch(frame, go, state) : leave_morestack(walk, go, state);
     case GO_SYSTEMSTACK:
         return at_home ? GO_FOLLOW_RULE : leave_systemstack(frame, go, system_sp, sp);
     case GO_ASMCGOCALL:
@@ -123,8 +134,8 @@ enum go_advice go_switch(struct go_walk *walk, const struct go_frame *frame, str
         if (!frame->after_call && system_sp - *sp <= go_assembly.asmcgocall_reach)
             return back_to_goroutine(go, sp);
         return leave_asmcgocall(go, memory, sp);
-    case GO_CGOCALLBACK:
-        return at_home ? leave_cgocallback(walk, system_sp, memory, sp) : GO_CHECK_RULE;
+    case GO_CGOCALLBACK: /* it saves the thread's stack pointer a little before it leaves that stack */
+        return at_home || *sp == system_sp ? leave_cgocallback(walk, system_sp, memory, sp) : GO_CHECK_RULE;
     }
     return GO_FOLLOW_RULE;
 }

@@ -28,6 +28,7 @@ struct go_frame {
     enum go_role role;
     const struct rule *rule;
     bool after_call;
+    bool has_lost_link; /* a call of its own has overwritten the link register */
 };
 
 /* Adjusts `state` for a step out of `frame`, and says how to take it. */

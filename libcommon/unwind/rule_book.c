@@ -143,17 +143,17 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
     const uint64_t pc = inside + frame->after_call;
     struct site site = {.has_code = true};
 
+#if ARCH_HAS_LINK_REGISTER
+    if (!frame->after_call) {
+        site.rule = corrected_rule(program, pc);
+        site.may_start_thread = may_start_thread(program, pc);
+    }
+#endif
     /* Go's table takes the stub that its signal handlers return to for an ordinary function. */
     if (chapter->go && is_signal_return(program, pc))
         site.rule = &signal_return_rule;
     if (!site.rule)
         site.rule = go_rule(chapter->go, inside, &chapter->arena, &site.go_role);
-#if ARCH_HAS_LINK_REGISTER
-    if (!site.rule && !frame->after_call) {
-        site.rule = lazy_binding_rule(program, pc);
-        site.may_start_thread = may_start_thread(program, pc);
-    }
-#endif
     if (!site.rule)
         site.rule = recorded_rule(book, chapter, frame->module, inside);
     if (understates_frame(site.rule))

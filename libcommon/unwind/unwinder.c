@@ -240,9 +240,20 @@ static enum step step_by_elimination(struct cursor *cursor)
     return STEP_TAKEN;
 }
 
+static bool has_lost_link(const struct cursor *cursor, const struct site *site)
+{
+    uint64_t link;
+    struct frame linked;
+
+    return ARCH_HAS_LINK_REGISTER && (!machine_state_get(&cursor->state, REGISTER_RETURN, &link) ||
+                                      (locate(cursor, link, true, &linked) &&
+                                       rule_book_site(cursor->book, &linked)->go_role == site->go_role));
+}
+
 static enum step step_in_go_runtime(struct cursor *cursor, const struct site *site)
 {
-    const struct go_frame frame = {site->go_role, site->rule, cursor->frame.after_call};
+    const struct go_frame frame = {site->go_role, site->rule, cursor->frame.after_call,
+                                   has_lost_link(cursor, site)};
     struct machine_state caller;
 
     switch (go_switch(&cursor->go, &frame, &cursor->memory, &cursor->state)) {

@@ -5,6 +5,7 @@
 load ../helpers/common
 load ../helpers/profile
 load ../helpers/trace
+load ../helpers/instructions
 
 @test "return addresses are really signed, and stacks are whole all the same" {
     grep -qw paca /proc/cpuinfo || skip 'this CPU has no pointer authentication'
@@ -69,6 +70,25 @@ load ../helpers/trace
     cp "$(ldd calls | awk '/ld-linux/ { print $1 }')" loader
     run_tool stackcount -f ./loader:_dl_fixup -- ./loader ./calls nap
     expect_equal 1 "$(samples "$MAIN;naps;nap;_dl_runtime_resolve;_dl_fixup")"
+
+    probe_offsets ./loader:_dl_runtime_resolve "$(seq 0 4 116)" ./loader ./calls nap
+    expect_true_callers
+    expect_no_line hits truncated
+    expect_line hits ' 0x0: nap\+\w+ naps\+\w+ main'
+}
+
+@test "a new thread does not get the callers of its maker, whose link register it has" {
+    use calls
+    cp "$(ldd calls | awk '/libc\.so/ { print $3 }')" libc.so.6
+    probe_every_instruction ./libc.so.6 clone env LD_LIBRARY_PATH=. ./calls threads 1
+    local maker
+    read -r maker _ <hits
+    expect_no_line hits truncated
+    expect_line hits "^$maker 0x0: create_thread"
+    expect_equal "$(grep -c "^$maker " hits)" "$(grep -c ': create_thread.* main' hits)"
+    grep -v "^$maker " hits >new
+    expect_line new ': $'
+    expect_no_line new ': .'
 }
 
 @test "a kernel function's entry has its caller, whichever of its entry and its return is probed first" {
