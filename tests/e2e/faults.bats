@@ -19,16 +19,33 @@ expect_both_losses() {
     expect_line log ': lost, buffer full: [1-9]'
     [[ $TOOL == trace ]] || expect_line log ': lost, table full: [1-9]'
     expect_line log " lost \([0-9.]+%\)"
-    ! counts_calls || expect_equal 1240 "$(counter seen)"
+
+    # What was seen is checked against the target's own accounts: RAN on a CPU, and from INNER to OUTER in all.
+    case $TOOL in
+    profile | stackbuildid) expect_between $((RAN * 80 / 100)) $((RAN * 120 / 100)) $(($(counter seen) * 1000000 / HZ)) ;;
+    offcputime) expect_between $(((INNER - RAN) * 90 / 100)) $((OUTER - RAN * 90 / 100)) $(($(counter seen) / 1000)) ;;
+    *) expect_equal 1240 "$(counter seen)" ;;
+    esac
+}
+
+# These two print microseconds.
+now() {
+    echo "${EPOCHREALTIME/./}"
+}
+
+time_on_cpu() {
+    echo $(($(cut -d ' ' -f 1 "/proc/$MEDLEY/schedstat") / 1000))
 }
 
 # bats test_tags=host
 @test "with tiny tables and buffers, and stopped for two seconds, each tool accounts for every event" {
-    local tiny='--hash-storage-size 1 --stack-storage-size 1'
-    # The samplers' buffers are 2 MiB up to this frequency.
-    EXTRA_FLAGS=([profile]=$tiny [stackbuildid]="$tiny -F 1279" [offcputime]=$tiny [stackcount]=$tiny [trace]='-b 1')
+    local HZ=1279 # the samplers' buffers are 2 MiB up to this
+    local tiny='--hash-storage-size 1 --stack-storage-size 1' RAN INNER OUTER
+    EXTRA_FLAGS=([profile]="$tiny -F $HZ" [stackbuildid]="$tiny -F $HZ" [offcputime]=$tiny [stackcount]=$tiny [trace]='-b 1')
     start_medley
+    OUTER=$(now)
     start_tools -p "$MEDLEY"
+    INNER=$(now) RAN=$(time_on_cpu)
     tell "plain 20"
     stop_tools
     start sleep 2
@@ -37,7 +54,9 @@ expect_both_losses() {
     wait_for $pause
     resume_tools
     tell "plain 20"
+    INNER=$(($(now) - INNER)) RAN=$(($(time_on_cpu) - RAN))
     finish_tools
+    OUTER=$(($(now) - OUTER))
     for_each_tool expect_both_losses
 }
 

@@ -66,7 +66,6 @@ repeated() {
     expect_equal "$(grep -c '^wild' labels)" "$(counter 'labels, unreadable')"
 }
 
-# bats test_tags=x86
 @test "binary bytes in labels break no line of the report, or of the closing line that lists their keys" {
     start_each "$LABELLED/cases"
     watch_each stackcount -f --labels a,nope "$CHECKPOINT"
@@ -91,7 +90,6 @@ repeated() {
     expect_equal 2 "$(counter 'labels, unreadable')"
 }
 
-# bats test_tags=x86
 @test "the example in the manual compiles, and shows what the manual says" {
     local page=$BATS_TEST_DIRNAME/../../man/wholestack-labels.7
     sed -n '/^#include/,/^\.Ed/p' "$page" | sed '$d' >server.c

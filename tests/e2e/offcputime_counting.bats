@@ -87,7 +87,7 @@ trace_two_owners_of_a_pid() {
     (($(counter 'lost, code replaced') / 1000 >= $(measured pollux) * 90 / 100))
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "a busy thread keeps its time when exec gives it another id" {
     account -- "$FIXTURES/waits" exec_from_thread "$TWINS/castor" 20
     TOLERANCE=8 expect_measured in_handler 'exec_when_busy;...;in_handler'
@@ -125,7 +125,7 @@ trace_two_owners_of_a_pid() {
     (($(counter seen) >= 20000 * $(tail -n 1 target.out) * 98 / 100))
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "a truncated stack is classed, as a share of time" {
     account -U --max-depth 2 -- "$TWINS/castor" 10
     expect_line log '^offcputime: truncated, depth limit: [1-9][0-9]* \((9[0-9]|100)\.[0-9]%\)$'

@@ -60,7 +60,7 @@ STATES=("$FIXTURES/waits" states)
     expect_between 1 50000 "$(cell napper MAX_US)"
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "a busy thread that renames itself leaves each name its own time" {
     account -- "$FIXTURES/waits" rename_self
     expect_line log 'stacks were sampled'
@@ -100,6 +100,7 @@ expect_three_names() {
 # bats test_tags=host
 @test "a thread that is swept up has the CPU that it last ran on" {
     local first last
+    set_second_guest_cpu 1
     first=$(allowed_cpus | head -n 1) last=$(allowed_cpus | tail -n 1)
     ((first != last)) || skip "needs two CPUs"
     start_gated target taskset -c "$last" "$FIXTURES/service"

@@ -38,9 +38,9 @@ refuses() {
 @test "-U and -K each leave out the other stack" {
     glance -f -U
     expect_stack deadlock
-    expect_no_stack do_syscall_64
+    expect_no_stack "$IN_SYSCALL"
     glance -f -K
-    expect_stack '^stuck;...;do_syscall_64'
+    expect_stack "^stuck;...;$IN_SYSCALL"
     expect_no_stack deadlock
 }
 
@@ -63,6 +63,7 @@ refuses() {
     expect_equal "$(cell sleeper TOP_LEAF)" "$(cell napper TOP_LEAF)"
 }
 
+# bats test_tags=native
 @test "--summary counts every wait of a thread whose stacks are sampled" {
     run_tool offcputime --summary --state sleeping -- "$FIXTURES/waits" periodic
     expect_line log 'stacks were sampled'

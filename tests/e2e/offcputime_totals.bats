@@ -96,7 +96,7 @@ cpu_times() {
     expect_equal '100.0% 1' "$(cell napper SHARE) $(cell napper WAITS)"
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "sampling is fair to both halves of a rhythm, and takes every long wait" {
     local name total
     account -- "$FIXTURES/waits" periodic

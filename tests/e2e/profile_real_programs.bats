@@ -9,7 +9,7 @@ load helpers/profile
 # rooted_in PROGRAM: matches a stack that starts where a thread of a stripped program does: at its nameless
 # or exported _start, in clone, or in the loader. This does not rely on the tool's own [truncated].
 rooted_in() {
-    echo "^[^;]+;((\[$1\+0x\w+\]|_start);__libc_start_main|_*clone3?|\[ld-linux[^;]+)"
+    echo "^[^;]+;((\[$1\+0x\w+\]|_start);__libc_start_main|$THREAD_ROOT|_*clone3?|\[ld-linux[^;]+)"
 }
 
 @test "xz: 99% of stacks reach their roots, and flamegraph.pl draws them" {
@@ -17,7 +17,7 @@ rooted_in() {
     sample -- xz -T2 --block-size=1MiB -k numbers
     xz --decompress --stdout numbers.xz | cmp - numbers
 
-    expect_share 99 100 "$(rooted_in xz)|^xz;(entry_SYSCALL_64\w*|ret_from_fork\w*)"
+    expect_share 99 100 "$(rooted_in xz)|^xz;($SYSCALL_ROOT|ret_from_fork\w*)"
     expect_share 90 100 "$THREAD;\[liblzma\.so[.0-9]*\+0x\w+\]"
     expect_flame_graph
 }

@@ -143,7 +143,7 @@ tid_of() {
     expect_share 14 26 'main;one_fifth'
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "-F sets the samples per second of CPU time" {
     run_tool profile -f -F 500 -- "$FIXTURES/chain" 300
     expect_between 110 190 "$(samples burn)"

@@ -97,7 +97,7 @@ keep_python_frames() {
     expect_no_stack "$(frames handle)" "$(frames tick)"
 }
 
-# bats test_tags=host,versions,x86
+# bats test_tags=host,versions
 @test "names in any script come out as UTF-8, and odd or long ones keep the format whole" {
     sample_scene names
     local name
@@ -107,12 +107,12 @@ keep_python_frames() {
     expect_flame_graph
 }
 
-# bats test_tags=host,versions,x86
+# bats test_tags=host,versions
 @test "a code object in the memory of a freed one has its own name" {
-    watch_scene reuse stackcount -f 't:syscalls:sys_enter_getp[pg][ir][dp]'
+    watch_scene reuse stackcount -f 't:syscalls:sys_enter_getp[pg]id'
     expect_between 1 100 "$(sed -n 's/^addresses //p' target.out)"
     expect_equal 100 "$(samples 'even \[even.py\];...;\w*getppid')"
-    expect_equal 100 "$(samples 'odd \[odd.py\];...;\w*getpgrp')"
+    expect_equal 100 "$(samples 'odd \[odd.py\];...;\w*getpgid')"
 }
 
 # bats test_tags=host,versions
@@ -145,9 +145,9 @@ keep_python_frames() {
     expect_no_stack "!$ROOT" "!$TRUNCATED"
 }
 
-# bats test_tags=host,x86
+# bats test_tags=host
 @test "trace shows the Python frames of an event" {
-    watch_scene calls trace -U t:syscalls:sys_enter_getpgrp
+    watch_scene calls trace -U t:syscalls:sys_enter_getpgid
     expect_equal 'scene_calls [scenes.py],<module> [scenes.py]' "$(sed -n 's/^ *\(.*\.py\]\)$/\1/p' report | paste -sd ,)"
 }
 

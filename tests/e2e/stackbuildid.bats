@@ -14,12 +14,25 @@ sample_ids() {
     expect_status 0
 }
 
-# expect_all_named_from ENDING
+# Its notes lie beyond its first page.
+FAR_NOTES=lld-segments
+
+# expect_all_named_from ENDING [KIND...]
 expect_all_named_from() {
-    stripped $LAYOUTS $ID_SIZES
-    sample_ids -s "$(files_of "$1" $LAYOUTS $ID_SIZES)" -- "${RUN_EACH[@]}" $LAYOUTS $ID_SIZES
-    expect_named $LAYOUTS $ID_SIZES
+    local kinds=${*:2}
+    : "${kinds:=${LAYOUTS/$FAR_NOTES/} $ID_SIZES}"
+    stripped $kinds
+    sample_ids -s "$(files_of "$1" $kinds)" -- "${RUN_EACH[@]}" $kinds
+    expect_named $kinds
     expect_no_warning
+}
+
+# bats test_tags=host
+@test "a build id beyond the first page is found, by the kernels that look there" {
+    printf '6.12\n%s\n' "$(uname -r)" | sort -CV || skip "the kernel looks there since 6.12"
+    for ending in full debug eu-debug; do
+        expect_all_named_from $ending $FAR_NOTES
+    done
 }
 
 # bats test_tags=host
@@ -123,6 +136,7 @@ expect_all_named_from() {
     expect_nameless second
 }
 
+# bats test_tags=x86
 @test "shallow stacks point to profile" {
     fixture_as chain chain
     sample_ids -s chain -- ./chain

@@ -21,9 +21,9 @@ expect_report() {
     printf '%s\n' '.section .note.go.buildid, "a", @note' '.long 4, 8, 4' '.ascii "Go\0\0ab/c_d-e"' >go.s
     as -o code.o code.s
     as -o go.o go.s
-    ld -z separate-code --build-id=0x0123456789abcdef0123456789abcdef01234567 -o by-gnu code.o
-    ld -z separate-code -o by-go code.o go.o
-    ld -z separate-code -o by-hash code.o
+    ld -z separate-code -z max-page-size=4096 --build-id=0x0123456789abcdef0123456789abcdef01234567 -o by-gnu code.o
+    ld -z separate-code -z max-page-size=4096 -o by-go code.o go.o
+    ld -z separate-code -z max-page-size=4096 -o by-hash code.o
     hash=$(content_hash by-hash)
     upload by-gnu by-go by-hash
     diff <(ls store/buildid) <(printf '%s\n' 0123456789abcdef0123456789abcdef01234567 "$hash" \

@@ -6,7 +6,8 @@ load helpers/store
 
 # count NAME FUNCTION OUTPUT ARG...
 count() {
-    succeed stackcount -o "$3" "${@:4}" "./$1:$2" -- "./$1"
+    # On arm64, Go may run a function's first instructions again after preempting it there.
+    GODEBUG=asyncpreemptoff=1 succeed stackcount -o "$3" "${@:4}" "./$1:$2" -- "./$1"
 }
 
 # round_trip NAME FUNCTION UPLOADED...: the result, in `report`, is that of a direct run.

@@ -92,7 +92,7 @@ by_id() {
 
 @test "a bare name is looked for in the loader's cache" {
     local libm
-    libm=$(ldconfig -p | awk '/libm\.so\.6 .*x86-64/ { print $NF; exit }')
+    libm=$(ldconfig -p | awk '/libm\.so\.6 \(libc6,(x86-64|AArch64)/ { print $NF; exit }')
     sample -s libc.so.6,libm.so.6 -- "$APPS/pie.full"
     expect_line log "warning: $libm .*matched nothing"
     expect_no_line log 'warning: .*libc\.so'

@@ -15,7 +15,7 @@ store/buildid/$id/metadata.json
 END
     jq -c . <<END | diff - store/buildid/$id/metadata.json
 {"format": 1, "gnu_build_id": "$id", "go_build_id": null, "file_hash": "$(content_hash "$SEALED/fixed")",
- "architecture": "x86_64", "file_name": "fixed", "symbol_source": "debug_info", "has_executable": true}
+ "architecture": "$HOSTTYPE", "file_name": "fixed", "symbol_source": "debug_info", "has_executable": true}
 END
     cmp "$SEALED/fixed" store/buildid/$id/executable
 }
@@ -129,7 +129,7 @@ END
         rm -rf store
         upload "$file"
         strip -o stripped "$file"
-        objdump -d "$file" | sed -n 's/^ *\([0-9a-f]*\):.*call.*/\1/p' >addresses
+        objdump -d "$file" | sed -n 's/^ *\([0-9a-f]*\):.*\t\(call\|bl\)\b.*/\1/p' >addresses
         symbolize -e "$file" <addresses >expected
         expect_line expected 'innermost|middle'
         symbolize -s store -e stripped <addresses | diff expected -

@@ -41,6 +41,7 @@ write writing $(tail -n +2 app.out | wc -c) bytes to STDOUT
 END
 }
 
+# bats test_tags=x86
 @test "the probes on offsets" {
     use a.out
     run_tool trace 'p:./a.out:main+0xd "%x", ctx->dx' 'p:./a.out:main+0x25 "%x", ctx->dx' -- ./a.out
@@ -99,6 +100,7 @@ pthread_create thread_main+0x0 [documented]" "$(events | sed 's/^libpthread://' 
     expect_events 'method__entry Kernel.puts'
 }
 
+# bats test_tags=x86
 @test "the probes on system calls, by their old names" {
     trace_documented syscalls -B sys_open 'sys_execve "%s", arg1' 'sys_read (arg3 > 20000) "read %d bytes", arg3' \
         'r::sys_futex "%d", retval' \
@@ -113,11 +115,11 @@ pthread_create thread_main+0x0 [documented]" "$(events | sed 's/^libpthread://' 
     use documented
     make_cgroup
     start_gated app "${IN_CGROUP[@]}" "$CGROUP" ./documented syscalls
-    start_tool trace -c "$CGROUP" __x64_sys_nanosleep __x64_sys_clone
+    start_tool trace -c "$CGROUP" "$SYSCALL_PREFIX"{nanosleep,clone}
     ./documented syscalls
     open_gate app
     finish_tool
-    expect_events __x64_sys_nanosleep __x64_sys_clone
+    expect_events "$SYSCALL_PREFIX"{nanosleep,clone}
 }
 
 # successor PROBE: prints the function to use for it: its own, or the one that the message names.
@@ -143,7 +145,7 @@ successor() {
     expect_event 'do_sys_openat2 3'
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "the probes on sockets, tasks and memory" {
     local kfree_skb kmalloc
     kfree_skb=$(successor kfree_skb+0x12)

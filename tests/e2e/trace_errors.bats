@@ -42,6 +42,7 @@ load helpers/trace
     expect_refusal r:./greeter-stripped:main.nine 'Go.*stack'
 }
 
+# bats test_tags=x86
 @test "an offset inside an instruction, or past the function, is refused" {
     use a.out
     expect_refusal p:./a.out:main+2 'instruction'

@@ -36,7 +36,7 @@ expect_kernel_function_probes() {
     expect_line log '^trace: .*fentry, which is given no registers'
 }
 
-# bats test_tags=guest,x86
+# bats test_tags=guest
 @test "no return is missed when many threads are in the function at once" {
     use calls
     run_tool trace 'r::hrtimer_nanosleep "%d %d", arg1, retval' -- ./calls crowd 40
@@ -101,12 +101,12 @@ look_for_tracefs_during_a_run() {
     expect_events sys_ppoll
 }
 
-# bats test_tags=host,x86
+# bats test_tags=host
 @test "several probes share a tracepoint" {
     use strings
-    run_tool trace 'sys_access (arg2 == 1) "first"' 't:syscalls:sys_enter_access (args->mode == 1) "second"' \
-        'r::sys_access (arg2 == 1) "%d", $latency > 0' -- ./strings absent
-    local call=('sys_access first' 'sys_enter_access second' 'sys_access 1')
+    run_tool trace "sys_$ACCESS (mode == 1) \"first\"" "t:syscalls:sys_enter_$ACCESS (args->mode == 1) \"second\"" \
+        "r::sys_$ACCESS (mode == 1) \"%d\", \$latency > 0" -- ./strings absent
+    local call=("sys_$ACCESS first" "sys_enter_$ACCESS second" "sys_$ACCESS 1")
     expect_events "${call[@]}" "${call[@]}"
 }
 

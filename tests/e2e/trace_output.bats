@@ -88,7 +88,7 @@ TICK='p:./calls:tick "%d", arg1'
 @test "JSON has one event a line, with its values and frames" {
     use calls
     run_tool trace --format json -U \
-        'u:./calls:sale "%5d %hhx %lu %-9s %c %p %U %d", arg1, arg1, arg3, arg2, *(char *)arg2, 255, ctx->ip, 1 / 0' \
+        'u:./calls:sale "%5d %hhx %lu %-9s %c %p %U %d", arg1, arg1, arg3, arg2, *(char *)arg2, 255, ctx->'"$PC_REGISTER, 1 / 0" \
         -- ./calls sales
     expect_equal 1 "$(wc -l <report)"
     expect_equal "[-3,253,$((1 << 40)),\"tea\",\"t\",\"0xff\",null]" "$(jq -c '.values | del(.[6])' report)"

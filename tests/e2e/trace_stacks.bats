@@ -102,7 +102,7 @@ trace_ping() {
     perl -00 -ne 'if (/^\d+ +\d+ +ping +inet_pton *\n(.*\n)\n/ms) { print $1; exit }' report >frames
 }
 
-# bats test_tags=guest,x86
+# bats test_tags=guest
 @test "bcc's ping example gives every frame that gdb has, and the same offsets with and without -s" {
     trace_ping -s libc.so.6,/bin/ping 'p:c:inet_pton' -U
     mv frames as-written

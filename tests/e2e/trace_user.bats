@@ -135,26 +135,25 @@ load helpers/trace
     expect_line log '^8098 45 999$'
 }
 
-# bats test_tags=x86
 @test "strings on pages that are not resident still print" {
     use strings
     mkfifo gate
-    start_tool FIXTURE_GATE=gate trace 'p:./strings:show "%s", arg1' 'sys_access (arg2 == 1) "%s", arg1' \
+    start_tool FIXTURE_GATE=gate trace 'p:./strings:show "%s", arg1' "sys_$ACCESS (mode == 1) \"%s\", filename" \
         -- ./strings absent
     # The first is read from the living process, and the second from the file of one that has gone.
-    wait_until grep -q sys_access report
+    wait_until grep -q "sys_$ACCESS" report
     kill -STOP "$TOOL_PID"
     echo 1<>gate
-    wait_until is_zombie "$(awk '/sys_access/ { print $1 }' report)"
+    wait_until is_zombie "$(awk '/ sys_/ { print $1 }' report)"
     finish_tool CONT
-    expect_events 'show on two pages' 'sys_access on two pages' 'show a constant' 'sys_access a constant'
+    expect_events 'show on two pages' "sys_$ACCESS on two pages" 'show a constant' "sys_$ACCESS a constant"
 }
 
 is_zombie() {
     grep -q '^State:.Z' "/proc/$1/status"
 }
 
-# bats test_tags=host,x86
+# bats test_tags=host
 @test "control characters are escaped, and a string may be empty, null, unmapped or at the end of its page" {
     use strings
     run_tool trace 'p:./strings:show "[%s]", arg1' -- ./strings awkward
@@ -172,7 +171,7 @@ is_zombie() {
     expect_events 'tick <unreadable memory> <unreadable memory>'
 }
 
-# bats test_tags=host,x86
+# bats test_tags=host
 @test "the \$ variables are the thread's" {
     use calls
     local cpu
@@ -210,12 +209,12 @@ return_offset() {
     expect_refusal "p:./calls:factorial+$(return_offset calls factorial) \"%d\", n" 'cannot use n: '
 }
 
-# bats test_tags=host,x86
+# bats test_tags=host
 @test "a return probe that an exception may cross is warned of, and the advice is safe" {
     use throws
     run_tool trace -q 'r:./throws:main' -- ./throws
     expect_line log '^trace: warning: a C\+\+ exception .* p:./throws:main\+OFFSET, '
-    run_tool trace "p:./throws:_Z5parsei+$(return_offset throws _Z5parsei) \"%d\", ctx->ax" -- ./throws
+    run_tool trace "p:./throws:_Z5parsei+$(return_offset throws _Z5parsei) \"%d\", ctx->$RESULT_REGISTER" -- ./throws
     expect_events '_Z5parsei 42'
     expect_no_line log warning
 }

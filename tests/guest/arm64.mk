@@ -16,14 +16,14 @@ ARM64_GOALS ?= all fixtures
 arm64: $(ARM64)/toolchain/gcc ## cross-build the tools and the fixtures into build/arm64
 	+@$(arm64_make) $(ARM64_GOALS)
 
-test-arm64: arm64 ## run the end-to-end tests that concern the architecture on Debian's arm64 kernel, under QEMU
+test-arm64: arm64 ## run the end-to-end tests on Debian's arm64 kernel, under QEMU
 	@WHOLESTACK_BUILD='$(ARM64)' tests/run $(ARM64_KERNELS:=-arm64)
 
 arm64-packages: | $(AFTER_DEPS)
 	@.ci/install-packages build test guests arm64
 
-$(ARM64_ROOT): | arm64-packages
-	tests/guest/fetch-arm64 root $@
+$(ARM64_ROOT): .ci/packages | arm64-packages
+	tests/guest/fetch-arm64 root $@ && touch $@
 
 $(ARM64)/toolchain/gcc: tests/guest/make-toolchain | $(ARM64_ROOT) arm64-packages
 	$(call say,SCRIPTS) $< $(@D) $(ARM64_ROOT)

@@ -6,3 +6,5 @@ export IN_SYSCALL=el0_svc
 export SYSCALL_ENTRY="$SYSCALL_ROOT;el0t_64_sync_handler;$IN_SYSCALL"
 export ACCESS=faccessat
 export TLS_RELOCATIONS='TLSDESC TLS_TPREL64 TLS_DTPMOD64'
+export SYSCALL_PREFIX=__arm64_sys_
+export PC_REGISTER=pc RESULT_REGISTER=x0

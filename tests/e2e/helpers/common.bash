@@ -3,9 +3,11 @@
 # Tests write only in their own temporary folder, which is also their working directory.
 #   WHOLESTACK_BUILD  the folder that holds bin/ and fixtures/ (default: build/ in the repository)
 #   TIME_SCALE        multiplies every time-out and the fixtures' work, for emulated machines
-# Tags: `host` tests assert on rates or lifetimes, or are heavy, so they do not run under emulation.
-# `guest` tests trace the whole system, so they run nowhere else.
-# `x86` tests do not run on arm64: they need x86's registers, system calls or layout, or what its guest lacks.
+# Tags:
+#   host    is left out of the x86-64 guests, being heavy or the same on any kernel
+#   native  is left out of the arm64 guest too: it asserts on rates or short times, or needs the build's tools
+#   guest   traces the whole system, so it runs in guests only
+#   x86     needs that architecture's registers, system calls or compiler defaults, or fentry
 
 HELPERS=$(dirname "${BASH_SOURCE[0]}")
 BUILD=$(realpath -m "${WHOLESTACK_BUILD:-$HELPERS/../../../build}")

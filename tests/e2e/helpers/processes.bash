@@ -62,10 +62,9 @@ fixture_as() {
     cp "$FIXTURES/$2" "$1"
 }
 
-# Prints the numbers of the CPUs that this process may use, one per line.
+# Prints the numbers of the CPUs that this process may use and that are online, one per line.
 allowed_cpus() {
-    perl -ne 'print "$_\n" for map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } /^Cpus_allowed_list/ ? /[\d-]+/g : ()' \
-        /proc/self/status
+    taskset --cpu-list --pid $$ | perl -ne 'print "$_\n" for map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } s/.*://r =~ /[\d-]+/g'
 }
 
 # set_second_guest_cpu 0|1: takes it offline or online; outside a guest, does nothing. It goes offline after each test.
