@@ -32,6 +32,7 @@ check_go() {
 @test "the way from a PLT to the lazy binder has the callers of the function that is bound" {
     use calls
     objcopy --add-symbol plt_header=.plt:0,function,global calls
+    set_symbol_size calls plt_header 32
     probe_every_instruction ./calls plt_header ./calls nap
     expect_true_callers
     expect_no_line hits truncated

@@ -163,7 +163,7 @@ successor() {
     expect_no_line report 'failed'
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "the probes on uprobes, CPU quotas and disks" {
     use calls
     make_cgroup

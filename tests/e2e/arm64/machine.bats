@@ -80,7 +80,7 @@ load ../helpers/instructions
 @test "a new thread does not get the callers of its maker, whose link register it has" {
     use calls
     cp "$(ldd calls | awk '/libc\.so/ { print $3 }')" libc.so.6
-    probe_every_instruction ./libc.so.6 clone env LD_LIBRARY_PATH=. ./calls threads 1
+    probe_every_instruction ./libc.so.6 __clone env LD_LIBRARY_PATH=. ./calls threads 1
     local maker
     read -r maker _ <hits
     expect_no_line hits truncated

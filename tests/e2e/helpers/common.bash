@@ -7,7 +7,7 @@
 #   host    is left out of the x86-64 guests, being heavy or the same on any kernel
 #   native  is left out of the arm64 guest too: it asserts on rates or short times, or needs the build's tools
 #   guest   traces the whole system, so it runs in guests only
-#   x86     needs that architecture's registers, system calls or compiler defaults, or fentry
+#   x86     needs that architecture's registers, system calls or compiler defaults, or its kernel's options
 
 HELPERS=$(dirname "${BASH_SOURCE[0]}")
 BUILD=$(realpath -m "${WHOLESTACK_BUILD:-$HELPERS/../../../build}")

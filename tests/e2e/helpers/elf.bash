@@ -31,3 +31,11 @@ with_large_dwarf() {
     head -c 48M /dev/zero | tr '\0' x >>"$2.text"
     objcopy --update-section .debug_str="$2.text" "$2"
 }
+
+# set_symbol_size FILE SYMBOL SIZE: objcopy has no way to.
+set_symbol_size() {
+    local table index
+    table=$(readelf --wide --sections "$1" | sed -En 's/.* SYMTAB +\w+ (\w+) .*/0x\1/p')
+    index=$(readelf --wide --symbols "$1" | awk -v name="$2" '$8 == name { print $1 + 0 }')
+    perl -e 'print pack "Q", shift' "$3" | dd of="$1" bs=1 seek=$((table + 24 * index + 16)) conv=notrunc status=none
+}
