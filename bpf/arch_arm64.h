@@ -136,9 +136,8 @@ static __always_inline __u64 arch_kernel_caller(const struct pt_regs *saved, con
     if (!bpf_core_field_exists(struct kretprobe_instance, ret_addr))
         return link;
 
-    const char *node = (const char *)BPF_CORE_READ(task, kretprobe_instances.first);
-    const struct kretprobe_instance *newest =
-        (const void *)(node - bpf_core_field_offset(struct kretprobe_instance, llist));
+    const struct llist_node *node = BPF_CORE_READ(task, kretprobe_instances.first);
+    const struct kretprobe_instance *newest = KERNEL_CONTAINER(node, struct kretprobe_instance, llist);
     return node && (__u64)BPF_CORE_READ(newest, fp) == fp ? (__u64)BPF_CORE_READ(newest, ret_addr) : link;
 }
 

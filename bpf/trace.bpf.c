@@ -1,5 +1,6 @@
 /* On each hit of a probe, runs its bytecode, and sends the values and stacks of the events that pass. */
 #define UPROBE_MAY_SLEEP 1
+#include "bpf/dropped_returns.h"
 #include "bpf/probes.h"
 #include "bpf/vm_host.h"
 

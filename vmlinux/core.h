@@ -17,3 +17,7 @@
 #include <bpf/bpf_helpers.h>
 
 #define KERNEL_TYPE __attribute__((preserve_access_index))
+
+/* Returns the structure of that type whose `member` is at `pointer`. */
+#define KERNEL_CONTAINER(pointer, type, member) \
+    ((const type *)((const char *)(pointer) - bpf_core_field_offset(type, member)))

@@ -109,6 +109,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct mm_struct *mm;
+    struct files_struct *files;
     struct uprobe_task *utask;
     struct css_set *cgroups;
     struct nsproxy *nsproxy;

@@ -180,5 +180,14 @@ struct hook_misses hook_misses(int link)
         bpf_obj_get_info_by_fd(program, &program_info, &(uint32_t){sizeof(program_info)});
     return (struct hook_misses){.program_id = info.program_id,
                                 .of_program = program_info.recursion_misses,
-                                .of_link = is_kprobe ? info.missed : 0};
+                                .of_link = is_kprobe ? info.missed : 0,
+                                .knows_link = is_kprobe};
+}
+
+uint64_t hook_dropped_returns(int program, int link)
+{
+    const uint64_t argument = (uint64_t)link;
+    struct bpf_test_run_opts run = {.sz = sizeof(run), .ctx_in = &argument, .ctx_size_in = sizeof(argument)};
+
+    return bpf_prog_test_run_opts(program, &run) ? 0 : run.retval;
 }

@@ -36,6 +36,10 @@ struct hook_misses {
     uint32_t program_id;
     uint64_t of_program; /* over all of its links */
     uint64_t of_link;
+    bool knows_link; /* since Linux 6.7, for a kprobe */
 };
 
 struct hook_misses hook_misses(int link);
+
+/* For a kretprobe whose link the kernel does not tell of. `program` is a twin of bpf/dropped_returns.h's. */
+uint64_t hook_dropped_returns(int program, int link);

@@ -19,6 +19,16 @@ static const char *const programs[] = {
     [ATTACH_TRACEPOINT] = "on_tracepoint",
 };
 
+static const char dropped_returns[] = "count_dropped_returns";
+
+static void leave_for_twins(struct bpf_object *bpf, const char *name)
+{
+    struct bpf_program *program = bpf_object__find_program_by_name(bpf, name);
+
+    if (program)
+        bpf_program__set_autoload(program, false);
+}
+
 /* A tool that runs no bytecode lacks some of the tables. */
 static void size_table(struct bpf_object *bpf, const char *name, size_t entries)
 {
@@ -39,8 +49,9 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
     for (size_t kind = 0; kind < ARRAY_SIZE(programs); kind++)
         if (programs[kind])
             bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, programs[kind]), needed[kind]);
-    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_fentry"), false);
-    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_fexit"), false);
+    leave_for_twins(bpf, "on_fentry");
+    leave_for_twins(bpf, "on_fexit");
+    leave_for_twins(bpf, dropped_returns);
 
     links->uprobe = bpf_object__find_program_by_name(bpf, programs[ATTACH_UPROBE]);
     if (plain) {
@@ -92,10 +103,13 @@ static struct error *keep(struct probe_links *links, const struct attachment *si
     const int code = errno;
 
     if (fd >= 0) {
-        if (VECTOR_PUSH(&links->fds, fd))
-            return NULL;
-        close(fd);
-        return error_no_memory();
+        if (!VECTOR_PUSH(&links->fds, fd)) {
+            close(fd);
+            return error_no_memory();
+        }
+        if (site->kind == ATTACH_KPROBE && site->is_return)
+            TRY_ALLOC(VECTOR_PUSH(&links->kretprobes, fd));
+        return NULL;
     }
     if (code == ESRCH && site->kind == ATTACH_UPROBE) /* that process has just exited */
         return NULL;
@@ -197,6 +211,7 @@ struct error *probe_links_attach(struct probe_links *links, const struct plan *p
 {
     const struct bpf_object *bpf = *skeleton->obj;
 
+    links->skeleton = skeleton;
     TRY(fill_table(bpf, "sites", plan->sites.items, plan->sites.count, sizeof(*plan->sites.items)));
     TRY(fill_table(bpf, "bytecode", plan->code.items, plan->code.count, sizeof(*plan->code.items)));
     for (size_t i = 0; i < plan->attachments.count; i++) {
@@ -215,10 +230,23 @@ struct error *probe_links_attach(struct probe_links *links, const struct plan *p
     return NULL;
 }
 
+static uint64_t untold_returns(const struct probe_links *links)
+{
+    if (!links->kretprobes.count || hook_misses(links->kretprobes.items[0]).knows_link)
+        return 0;
+
+    AUTO_CLOSE int program = hook_load_twin(links->skeleton, dropped_returns, NULL);
+    uint64_t dropped = 0;
+
+    VECTOR_FOR_EACH (link, &links->kretprobes)
+        dropped += hook_dropped_returns(program, *link);
+    return dropped;
+}
+
 uint64_t probe_links_skipped(const struct probe_links *links)
 {
     AUTO_VECTOR VECTOR(uint32_t) counted = { 0 };
-    uint64_t skipped = 0;
+    uint64_t skipped = untold_returns(links);
 
     VECTOR_FOR_EACH (link, &links->fds) {
         const struct hook_misses misses = hook_misses(*link);
@@ -263,6 +291,7 @@ void probe_links_deinit(struct probe_links *links)
     VECTOR_FOR_EACH (twin, &links->twins)
         close(*twin);
     free(links->twins.items);
+    free(links->kretprobes.items);
     free(links->fds.items);
     *links = (struct probe_links){0};
 }

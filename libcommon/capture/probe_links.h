@@ -7,8 +7,10 @@
 
 /* All zeros is an empty set. */
 struct probe_links {
+    const struct bpf_object_skeleton *skeleton;
     VECTOR(int) fds;
-    VECTOR(int) twins; /* copies of the tracepoints' program */
+    VECTOR(int) kretprobes; /* some of those */
+    VECTOR(int) twins;      /* copies of the tracepoints' program */
     struct bpf_program *uprobe;
     bool by_many_uprobes;
     size_t refused; /* sites that a pattern matched and the kernel would not take */

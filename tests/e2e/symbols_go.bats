@@ -99,7 +99,7 @@ expect_named_frames() {
     expect_every c_burn "$GO_MAIN;main.callC;...;$TO_C;...;c_outer;c_burn"
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "a C function whose name was stripped gets none of Go's" {
     sample_go cgo-stripped c
     expect_share 80 100 "$GO_MAIN;main.callC;...;$TO_C(;(?!runtime|main)[^;]+)+;\[cgo-stripped\+0x\w+\]\$"

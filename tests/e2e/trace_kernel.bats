@@ -36,11 +36,21 @@ expect_kernel_function_probes() {
     expect_line log '^trace: .*fentry, which is given no registers'
 }
 
-# bats test_tags=guest
+# bats test_tags=guest,x86
 @test "no return is missed when many threads are in the function at once" {
     use calls
     run_tool trace 'r::hrtimer_nanosleep "%d %d", arg1, retval' -- ./calls crowd 40
     expect_equal 40 "$(events | grep -cx 'hrtimer_nanosleep 500000000 0')"
+}
+
+# bats test_tags=guest
+@test "the returns that a kretprobe has no room for are counted" {
+    local reported
+    use calls
+    run_tool trace "r::hrtimer_nanosleep \"%d\", ctx->$RESULT_REGISTER" -- ./calls crowd 40
+    reported=$(events | grep -cx 'hrtimer_nanosleep 0')
+    expect_between 1 39 "$reported"
+    expect_line log "; the kernel skipped $((40 - reported)) of the hits"
 }
 
 # bats test_tags=guest,x86

@@ -153,8 +153,7 @@ is_zombie() {
     grep -q '^State:.Z' "/proc/$1/status"
 }
 
-# bats test_tags=host
-@test "control characters are escaped, and a string may be empty, null, unmapped or at the end of its page" {
+@test "control characters are escaped, and a string may be empty, null, unreadable or at the end of its page" {
     use strings
     run_tool trace 'p:./strings:show "[%s]", arg1' -- ./strings awkward
     expect_events 'show [\x1b[31m"red"\x0a\xff café]' 'show []' 'show [<null pointer>]' \
