@@ -12,6 +12,7 @@ enum {
     MAX_KEY_SIZE = 64,
     MAX_VALUE_SIZE = 128,
     MAX_RAW_LABELS = 2 * MAX_LABELS, /* since a key may be repeated */
+    MAX_CGROUP_DEPTH = 64,
     MAX_CHUNK_SIZE = 4096,
     MAX_PYTHON_TEXT = 256, /* bytes of a name, or of the end of a path */
     PYTHON_CAPACITY = 32 * 1024,

@@ -20,6 +20,7 @@ enum {
     REGISTER_COUNT,
 
     REGISTER_RETURN = REGISTER_LR, /* DWARF's usual return-address column */
+    REGISTER_RESULT = REGISTER_X0,
     REGISTER_GOROUTINE = REGISTER_X28,
     REGISTER_CLONE_STACK = REGISTER_X1, /* the second argument of a system call */
 };
@@ -47,6 +48,7 @@ enum {
 #define ARCH_RELOCATION_TLS_MODULE R_AARCH64_TLS_DTPMOD
 
 #define ARCH_NAME "64-bit Arm"
+#define ARCH_SOME_REGISTERS "x0, x29, sp and pc"
 #define ARCH_LINUX_NAME "aarch64" /* as in the paths of libraries */
 
 /* Of the kernel's wrappers around system calls. */

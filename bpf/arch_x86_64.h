@@ -25,6 +25,7 @@ enum {
     REGISTER_COUNT,
 
     REGISTER_RETURN = REGISTER_PC, /* DWARF's return-address column */
+    REGISTER_RESULT = REGISTER_AX,
     REGISTER_GOROUTINE = REGISTER_R14,
     REGISTER_CLONE_STACK = REGISTER_SI, /* the second argument of a system call */
 };
@@ -50,6 +51,7 @@ enum {
 #define ARCH_RELOCATION_TLS_MODULE R_X86_64_DTPMOD64
 
 #define ARCH_NAME "64-bit x86"
+#define ARCH_SOME_REGISTERS "ax, di, r8 and ip"
 #define ARCH_LINUX_NAME "x86_64" /* as in the paths of libraries */
 
 /* Of the kernel's wrappers around system calls. */

@@ -46,7 +46,6 @@ enum vm_opcode {
     OP_CONSTANT, /* r[to] = immediate */
     OP_INPUT,    /* r[to] = the input `aux` */
     OP_BUILTIN,  /* r[to] = the builtin `aux` */
-    OP_MOVE,     /* r[to] = r[a] */
     OP_LOAD,     /* r[to] = the `aux` (1 to 8) bytes at r[a] + immediate in the space `b`, zero-extended */
     OP_MATCH,    /* r[to] = whether the `aux` (1 to 8) bytes at r[a] in the space `b` are the low ones of
                     immediate */

@@ -123,9 +123,6 @@ VM_INLINE enum vm_fault vm_execute(void *context, struct vm_state *vm, struct vm
         if (VM_HAS(OP_BUILTIN, OP_BUILTIN))
             *to = vm_builtin(context, aux);
         break;
-    case OP_MOVE:
-        *to = a;
-        break;
     case OP_LOAD:
         if (VM_HAS(OP_LOAD, OP_LOAD))
             return vm_load(context, to, a, instruction->immediate, aux, instruction->b);

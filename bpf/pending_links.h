@@ -72,7 +72,8 @@ static long repair_one_saved_link(__u32 turn, struct link_repair *repair)
     const bool is_register = position >= copy->size;
     __u64 *word = is_register ? &copy->registers.value[REGISTER_RETURN]
                               : (__u64 *)(repair->slot->stack_bytes + position);
-    if (arch_code_address(*word) != repair->trampoline)
+    /* With 52-bit addresses the trampoline lies above all else, and so loses bits as a signature does. */
+    if (arch_code_address(*word) != arch_code_address(repair->trampoline))
         return 0;
 
     struct link_search search = {.slot = repair->slot, .address = position};

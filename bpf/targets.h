@@ -3,8 +3,6 @@
 
 #include "bpf/settings.h"
 
-#define MAX_CGROUP_DEPTH 64
-
 /* User space maps this, to drop the mapping records of every other process. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "capture/wait_hooks.h"
 #include "cli/counting.h"
+#include "cli/header.h"
 
 #include "offcputime.skel.h"
 
@@ -101,7 +102,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         options->tid_flag = "-t";
         /* fall through */
     case 'L':
-        return arguments_check(state, parse_ids("tid for -t", argument, &options->target.tids));
+        return arguments_check(
+            state, parse_ids(key == 't' ? "tid for -t" : "tid for -L", argument, &options->target.tids));
     case 'u':
     case 'k':
         return arguments_check(state,

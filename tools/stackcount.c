@@ -122,7 +122,8 @@ static struct error *count_stacks(struct session *session)
     TRY(counting_load(&counting, session, request));
     TRY(probing_attach(&probing, &request));
 
-    text_printf(&header, "Tracing %zu functions for \"", probing.plan.sites.count - probing.links.refused);
+    text_printf(&header, "Tracing %zu functions for \"",
+                probing.plan.sites.count - probing.links.refused.count);
     text_append_escaped(&header, options->pattern);
     text_append(&header, "\"... Hit Ctrl-C to end.\n");
     TRY(counting_run(&counting, text_string(&header)));

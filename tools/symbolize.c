@@ -1,11 +1,11 @@
 /* symbolize: names the raw frames of recordings, or the addresses of one file. */
 #include <ctype.h>
 #include <errno.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #include "cli/arguments.h"
 #include "cli/rereading.h"
+#include "cli/startup.h"
 #include "cli/symbol_files.h"
 #include "report/output.h"
 #include "symbols/address_lookup.h"
@@ -143,7 +143,8 @@ int main(int argc, char **argv)
 
     options.shared.default_writer = &folded_writer;
     options.shared.naming.raw = RAW_IF_NAMELESS;
-    signal(SIGPIPE, SIG_IGN);
+    reserve_standard_descriptors();
+    adjust_process_settings();
 
     struct error *error = arguments_parse(&command_line, argc, argv, &options, NULL, &answered);
     const int status =

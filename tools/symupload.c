@@ -1,13 +1,13 @@
 /* symupload: publishes the symbols of programs to a store, by build id. */
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 
 #include "base/file.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/options.h"
 #include "cli/secrets.h"
+#include "cli/startup.h"
 #include "store/publish.h"
 #include "store/sources.h"
 
@@ -108,8 +108,7 @@ static const struct command_line command_line = {
     .tool = "symupload",
     .operands = "--to STORE [PATH...]",
     .help = "Publish the symbols of programs, without their code or data sections, to a store that "
-            "symbolize, gdb and "
-            "debuginfod's clients can read.\v"
+            "symbolize, gdb and debuginfod's clients can read.\v"
             "Examples:\n"
             "  symupload --to ./store build/\n"
             "  symupload --to ./store --upload-gopclntab -p 185\n"
@@ -213,7 +212,6 @@ static struct error *run(struct upload *upload)
     const bool dry_run = upload->publishing.options.dry_run;
 
     upload->console = console_open(command_line.tool, upload->shared.quiet);
-    raise_descriptor_limit();
     TRY(open_locator(upload, &locator));
     if (is_url(upload->http.url)) {
         if (IS_STATIC_BUILD)
@@ -241,7 +239,8 @@ int main(int argc, char **argv)
     };
     bool answered = false;
 
-    signal(SIGPIPE, SIG_IGN);
+    reserve_standard_descriptors();
+    adjust_process_settings();
 
     struct error *error = arguments_parse(&command_line, argc, argv, &upload, NULL, &answered);
     const int status = conclude(command_line.tool, error || answered ? error : run(&upload));

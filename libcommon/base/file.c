@@ -8,7 +8,6 @@
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -137,17 +136,22 @@ bool path_ends_with(const char *path, const char *ending)
     return strlen(path) >= strlen(ending) && !strcmp(path + strlen(path) - strlen(ending), ending);
 }
 
-void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (!getrlimit(RLIMIT_NOFILE, &limit))
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 int file_open_scratch(void)
 {
     const int fd = open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 
     return fd >= 0 ? fd : memfd_create("scratch", MFD_CLOEXEC);
+}
+
+uint64_t file_read_number(const char *path, int skipped, uint64_t otherwise)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char line[64] = "", *end = line;
+    uint64_t number = otherwise;
+
+    if (fd < 0 || read(fd, line, sizeof(line) - 1) <= 0)
+        return otherwise;
+    for (int i = 0; i <= skipped; i++)
+        number = strtoull(end, &end, 10);
+    return end == line ? otherwise : number;
 }

@@ -42,10 +42,10 @@ int file_open_scratch(void);
 /* Reads exactly `size` bytes at `offset`. */
 MUST_USE bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 
+/* For a file of /proc or /sys: returns the number that follows so many others, or `otherwise`. */
+uint64_t file_read_number(const char *path, int skipped, uint64_t otherwise);
+
 /* Returns what follows the last slash. */
 const char *path_base_name(const char *path);
 
 bool path_ends_with(const char *path, const char *ending);
-
-/* Lets this process have as many descriptors as it is allowed to ask for. */
-void raise_descriptor_limit(void);

@@ -7,20 +7,6 @@
 
 #include "base/file.h"
 
-/* Returns the number that follows so many others in a small file; `otherwise` if there is none. */
-static uint64_t read_number(const char *path, int skipped, uint64_t otherwise)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char line[64] = "", *end = line;
-    uint64_t number = otherwise;
-
-    if (fd < 0 || read(fd, line, sizeof(line) - 1) <= 0)
-        return otherwise;
-    for (int i = 0; i <= skipped; i++)
-        number = strtoull(end, &end, 10);
-    return end == line ? otherwise : number;
-}
-
 /* A container may have its own cgroup mounted as the root, so the way up passes folders that do not exist. */
 static uint64_t least_on_the_way_up(const char *mount, char *cgroup, const char *file)
 {
@@ -32,7 +18,7 @@ static uint64_t least_on_the_way_up(const char *mount, char *cgroup, const char 
         *end = '\0';
         snprintf(path, sizeof(path), "%s%s/%s", mount, cgroup, file);
 
-        const uint64_t limit = read_number(path, 0, UINT64_MAX);
+        const uint64_t limit = file_read_number(path, 0, UINT64_MAX);
         least = MIN(least, limit);
     }
     return least;
@@ -56,7 +42,8 @@ static uint64_t cgroup_limit(void)
 
 bool memory_has_room(uint64_t size)
 {
-    const uint64_t page = (uint64_t)getpagesize(), resident = read_number("/proc/self/statm", 1, 0) * page;
+    const uint64_t page = (uint64_t)getpagesize(),
+                   resident = file_read_number("/proc/self/statm", 1, 0) * page;
     const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * page, cgroup = cgroup_limit();
     const uint64_t half = MIN(machine, cgroup) / 2;
     struct rlimit wanted = {RLIM_INFINITY, RLIM_INFINITY};

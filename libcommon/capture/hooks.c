@@ -37,11 +37,10 @@ enum {
 
 static uint32_t event_source_type(const char *source)
 {
-    char path[64], text[16];
+    char path[64];
 
     snprintf(path, sizeof(path), "/sys/bus/event_source/devices/%s/type", source);
-    AUTO(stream) FILE *file = file_open_stream(AT_FDCWD, path);
-    return file && fgets(text, sizeof(text), file) ? (uint32_t)strtoul(text, NULL, 10) : UINT32_MAX;
+    return (uint32_t)file_read_number(path, 0, UINT32_MAX);
 }
 
 int hook_through_perf(int program, const struct attachment *site, uint32_t pid, uint64_t cookie)

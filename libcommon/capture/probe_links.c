@@ -114,7 +114,7 @@ static struct error *keep(struct probe_links *links, const struct attachment *si
     if (code == ESRCH && site->kind == ATTACH_UPROBE) /* that process has just exited */
         return NULL;
     if (site->is_optional && code != EMFILE && code != EPERM && code != EACCES) {
-        links->refused++;
+        TRY_ALLOC(map_put(&links->refused, (uintptr_t)site, (void *)site));
         return NULL;
     }
 
@@ -224,9 +224,9 @@ struct error *probe_links_attach(struct probe_links *links, const struct plan *p
         TRY(attach_uprobes(links, plan, 0));
     VECTOR_FOR_EACH (pid, pids)
         TRY(attach_uprobes(links, plan, *pid));
-    if (!links->fds.count && links->refused)
+    if (!links->fds.count && links->refused.count)
         return error_new("the kernel refused each of the %zu places that match; try a tracepoint",
-                         links->refused);
+                         links->refused.count);
     return NULL;
 }
 
@@ -293,5 +293,6 @@ void probe_links_deinit(struct probe_links *links)
     free(links->twins.items);
     free(links->kretprobes.items);
     free(links->fds.items);
+    map_deinit(&links->refused);
     *links = (struct probe_links){0};
 }

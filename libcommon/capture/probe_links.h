@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "base/map.h"
 #include "probe/plan.h"
 
 /* All zeros is an empty set. */
@@ -13,7 +14,7 @@ struct probe_links {
     VECTOR(int) twins;      /* copies of the tracepoints' program */
     struct bpf_program *uprobe;
     bool by_many_uprobes;
-    size_t refused; /* sites that a pattern matched and the kernel would not take */
+    struct map refused; /* the set of sites that a pattern matched and the kernel would not take */
 };
 
 /* Before `bpf` is loaded: picks the programs that the plan needs, and sizes its tables. A run `is_plain` if

@@ -17,10 +17,7 @@ uint64_t sampling_rate(const struct sampling *sampling)
 
 static struct error *check_frequency(uint64_t frequency)
 {
-    AUTO(stream) FILE *setting = file_open_stream(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate");
-    char text[32];
-    const uint64_t limit =
-        setting && fgets(text, sizeof(text), setting) ? strtoull(text, NULL, 10) : UINT64_MAX;
+    const uint64_t limit = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 0, UINT64_MAX);
 
     if (frequency <= limit)
         return NULL;

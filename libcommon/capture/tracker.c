@@ -59,8 +59,7 @@ int tracker_news(const struct tracker *tracker)
 
 static struct error *tell(const struct tracker *tracker, const struct process_event *event)
 {
-    return tracker->processes.on_event ? tracker->processes.on_event(tracker->processes.context, event)
-                                       : NULL;
+    return tracker->processes.on_event(tracker->processes.context, event);
 }
 
 struct error *tracker_catch_up(struct tracker *tracker)
@@ -71,7 +70,7 @@ struct error *tracker_catch_up(struct tracker *tracker)
         TRY(process_table_apply(&tracker->table, event));
         TRY(tell(tracker, event));
         /* What it has from its parent may not be known yet. */
-        if (event->kind == PROCESS_FORKED && tracker_has_work(tracker) && tracker->processes.on_event)
+        if (event->kind == PROCESS_FORKED && tracker_has_work(tracker))
             TRY_ALLOC(VECTOR_PUSH(&tracker->to_snapshot, event->pid));
     }
     return NULL;

@@ -8,7 +8,7 @@
 
 struct tracker;
 
-/* `on_event` may be NULL. It hears of each event once the table has it, and of each snapshot. */
+/* Hears of each event once the table has it, and of each snapshot. */
 struct process_listener {
     struct error *(*on_event)(void *context, const struct process_event *event);
     void *context;

@@ -8,9 +8,10 @@
 
 struct command_line {
     const char *tool;
-    const char *operands;             /* for the usage line */
-    const char *help;                 /* what goes before the options, "\v", and what goes after */
-    const struct argp *const *groups; /* ends with NULL; each gets the same input */
+    const char *operands; /* for the usage line */
+    const char *help;     /* what goes before the options, "\v", and what goes after */
+    const struct argp *const
+        *groups; /* ends with NULL; each gets the same input, and ARGP_KEY_END from the last to the first */
 };
 
 /*

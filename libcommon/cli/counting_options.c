@@ -63,18 +63,3 @@ static const struct argp_option table[] = {
 };
 
 const struct argp counting_options = {.options = table, .parser = parse};
-
-void describe_run(const struct options *options, const char *remark, struct text *header)
-{
-    const struct stack_options *stacks = &options->stacks;
-
-    text_printf(header, " by %s stack%s",
-                !stacks->kernel ? "user"
-                : !stacks->user ? "kernel"
-                                : "user + kernel",
-                remark);
-    if (options->duration)
-        text_printf(header, " for %" PRIu64 " secs.\n", options->duration);
-    else
-        text_append(header, "... Hit Ctrl-C to end.\n");
-}

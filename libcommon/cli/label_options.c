@@ -100,8 +100,7 @@ static const struct argp_option table[] = {
     {"where", OPTION_WHERE, "KEY=VALUE", 0, "Only events with this label; repeatable", SECTION_TARGETS},
     {"labels", OPTION_LABELS, "KEY,...", 0,
      "Show these: comm, thread_name, pid, tid, cpu, state, cgroup, container, trace_id, or the program's "
-     "own; or "
-     "none",
+     "own; or none",
      SECTION_OUTPUT},
     {0},
 };

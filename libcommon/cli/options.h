@@ -65,7 +65,7 @@ extern const struct argp target_options;       /* -p, --follow, --cgroup, ... */
 extern const struct argp thread_options;       /* -L */
 extern const struct argp sampling_options;     /* -F, -c, -C, -I, and the duration */
 extern const struct argp reach_options;        /* --unwind, --max-depth, --max-stack-size */
-extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, --no-demangle */
+extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, ... */
 extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
 extern const struct argp raw_option;           /* --raw */
 extern const struct argp save_option;          /* --save-symbols */
@@ -81,12 +81,3 @@ struct error *parse_symbol_paths(char *list, struct options *options);
 
 /* For the parser of a -s that is bcc's --offset: fails if the user seems to have meant --symbols. */
 struct error *refuse_file_after_offset(const struct argp_state *state);
-
-/* Appends bcc's header for a sampling tool. */
-void describe_sampling(const struct options *options, struct text *header);
-
-/* Appends the end of such a header: " by user + kernel stack", any `remark`, and for how long. */
-void describe_run(const struct options *options, const char *remark, struct text *header);
-
-/* Appends who is traced, as in "PID [1, 2]". */
-void describe_target(const struct target_spec *target, struct text *text);

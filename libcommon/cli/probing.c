@@ -58,8 +58,8 @@ struct error *probing_attach(struct probing *probing, const struct capture_reque
     TRY(probe_links_attach(&probing->links, &probing->plan, request->skeleton, pids));
     probing->session->count_skipped = count_skipped;
     probing->session->hooks = &probing->links;
-    if (probing->links.refused)
+    if (probing->links.refused.count)
         console_say(&probing->session->console, "the kernel refused %zu of the places that match",
-                    probing->links.refused);
+                    probing->links.refused.count);
     return NULL;
 }

@@ -11,6 +11,7 @@
 #include "recording/frame_filter.h"
 #include "recording/pprof_reader.h"
 #include "report/output.h"
+#include "report/summary_text.h"
 
 enum {
     MAX_COMPLAINTS = 20, /* about the lines of one file */

@@ -1,6 +1,7 @@
 #include "cli/sampling.h"
 
 #include "cli/counting.h"
+#include "cli/header.h"
 
 struct error *sampling_run(struct session *session, struct capture_request request,
                            const struct bpf_program *program)

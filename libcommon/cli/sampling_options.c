@@ -59,18 +59,3 @@ static const struct argp_option table[] = {
 };
 
 const struct argp sampling_options = {.options = table, .parser = parse};
-
-void describe_sampling(const struct options *options, struct text *header)
-{
-    const struct sampling *sampling = &options->sampling;
-    char cpu[32] = "";
-
-    if (sampling->period)
-        text_printf(header, "Sampling at every %" PRIu64 " events of ", sampling->period);
-    else
-        text_printf(header, "Sampling at %" PRIu64 " Hertz of ", sampling->frequency);
-    describe_target(&options->target, header);
-    if (sampling->cpu >= 0)
-        snprintf(cpu, sizeof(cpu), " on CPU#%d", sampling->cpu);
-    describe_run(options, cpu, header);
-}

@@ -1,17 +1,18 @@
 #include "cli/session.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "capture/privileges.h"
+#include "cli/header.h"
 #include "cli/label_use.h"
 #include "cli/signals.h"
+#include "cli/startup.h"
 #include "cli/symbol_files.h"
 #include "report/rotation.h"
+#include "report/summary_text.h"
 
 #define TICK (100 * MILLISECOND)
 
@@ -31,14 +32,6 @@ static struct error *open_output(struct session *session)
         TRY(rotation_name(options->output_path, clock_to_unix(clock_now()), &session->output_name));
     return output_open(options->rotates ? text_string(&session->output_name) : options->output_path,
                        session->signals, &session->output);
-}
-
-/* Or what we open next would get the number of a closed stderr, and our messages with it. */
-static void reserve_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0)
-            (void)!open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
 static struct error *session_open(struct session *session, const struct options *options)
@@ -62,10 +55,10 @@ static struct error *session_open(struct session *session, const struct options 
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
     /* A core file would hold the targets' stacks. RLIMIT_CORE does not stop one that goes to a pipe. */
     prctl(PR_SET_DUMPABLE, 0);
+    adjust_process_settings();
     TRY(signals_open(session->command, &session->signals));
     TRY(open_output(session));
     TRY(loading_init(&session->loading));
-    raise_descriptor_limit(); /* one is held for each file that a target has mapped */
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
     TRY(symbol_files_open(options, &session->console, &session->locator));

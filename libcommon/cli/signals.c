@@ -18,8 +18,6 @@ struct error *signals_open(const struct command *command, int *fd)
         sigaddset(&set, SIGUSR1);
         sigaddset(&set, SIGUSR2);
     }
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     sigprocmask(SIG_BLOCK, &set, NULL);
     *fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     return *fd < 0 ? error_errno(errno, "cannot wait for signals") : NULL;

@@ -81,22 +81,3 @@ static const struct argp_option thread_table[] = {
     {"tid", 'L', "TID,...", 0, "These threads", SECTION_TARGETS}, {0}};
 
 const struct argp thread_options = {.options = thread_table, .parser = parse_threads};
-
-void describe_target(const struct target_spec *target, struct text *text)
-{
-    const struct pid_list *ids = target->pids.count ? &target->pids : &target->tids;
-
-    if (ids->count) {
-        text_append(text, target->pids.count ? "PID [" : "TID [");
-        VECTOR_FOR_EACH (id, ids)
-            text_printf(text, "%s%u", id == ids->items ? "" : ", ", *id);
-        text_append(text, "]");
-    } else if (target->command || target->cgroup) {
-        text_append(text, target->command ? "command " : "cgroup ");
-        text_append_escaped(text, target->command ? target->command[0] : target->cgroup);
-    } else {
-        text_append(text, !target->only_threads                  ? "all threads"
-                          : target->only_threads == USER_THREADS ? "user threads"
-                                                                 : "kernel threads");
-    }
-}

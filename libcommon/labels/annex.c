@@ -8,7 +8,6 @@
 enum {
     TRACE_ID_SIZE = 16,
     SPAN_ID_SIZE = 8,
-    MAX_CGROUP_DEPTH = 64,
 };
 
 struct decoding {

@@ -64,14 +64,6 @@ static bool has_other_abi(const struct object *object, const char *name, struct 
     return true;
 }
 
-static bool is_musl_program(const struct object *object)
-{
-    const GElf_Phdr *loader = object_segment(object, PT_INTERP);
-
-    return loader &&
-           strstr(bytes_string_at(object_range(object, loader->p_offset, loader->p_filesz), 0), "ld-musl");
-}
-
 struct publisher publisher_study(const struct object *object, const char *name, struct text *warnings)
 {
     return (struct publisher){
@@ -79,7 +71,7 @@ struct publisher publisher_study(const struct object *object, const char *name, 
         .otel_context = tls_route_to(object, "otel_thread_ctx_v1"),
         .go = object_is_go(object) ? study_go(object, name, warnings) : (struct go_label_layout){0},
         .has_other_abi = has_other_abi(object, name, warnings),
-        .is_musl_program = is_musl_program(object),
+        .is_musl_program = object_uses_musl(object),
     };
 }
 

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "process/procfs.h"
 
 enum {
     BLOCK_SIZE = 64 * 1024, /* and the longest line */
@@ -15,24 +16,6 @@ enum {
     MAX_ENTRIES = 2000000,
     START_TIME_FIELD = 22, /* of /proc/PID/stat */
 };
-
-static void read_status(struct map_file *file, int proc, uint32_t pid)
-{
-    char path[32], line[512];
-
-    snprintf(path, sizeof(path), "%u/status", pid);
-    AUTO(stream) FILE *status = file_open_stream(proc, path);
-    while (status && fgets(line, sizeof(line), status)) {
-        /* Each line's last number is the one that counts: the id that files get, and the innermost pid. */
-        const char *last = strrchr(line, '\t');
-
-        if (last && !strncmp(line, "Uid:", 4))
-            file->owner = (uid_t)strtoul(last, NULL, 10);
-        if (last && !strncmp(line, "NSpid:", 6))
-            pid = (uint32_t)strtoul(last, NULL, 10);
-    }
-    snprintf(file->name, sizeof(file->name), "perf-%" PRIu32 ".map", pid);
-}
 
 static time_t start_time(int proc, uint32_t pid)
 {
@@ -52,14 +35,14 @@ static time_t start_time(int proc, uint32_t pid)
 
 void map_file_init(struct map_file *file, int proc, uint32_t pid)
 {
-    char path[32];
+    AUTO_CLOSE int root = procfs_open_root(proc, pid);
 
-    snprintf(path, sizeof(path), "%u/root", pid);
-    AUTO_CLOSE int root = openat(proc, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
+    /* The last of its user ids is the one that files get, and the last of its pids the innermost. */
     *file = (struct map_file){.folder = root < 0 ? -1 : file_open_folder_in_root(root, "/tmp"),
+                              .owner = procfs_status_id(proc, pid, "Uid:", 0),
                               .started = start_time(proc, pid)};
-    read_status(file, proc, pid);
+    snprintf(file->name, sizeof(file->name), "perf-%" PRIu32 ".map",
+             procfs_status_id(proc, pid, "NSpid:", pid));
 }
 
 void map_file_deinit(struct map_file *file)

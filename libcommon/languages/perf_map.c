@@ -1,66 +1,33 @@
 #include "languages/perf_map.h"
 
 #include <ctype.h>
-#include <search.h>
 #include <string.h>
 
 enum {
     MAX_NAME = 512,
 };
 
-struct piece {
-    uint64_t start;
-    uint64_t end;
-    const char *name;
-};
-
-static void leave_to_arena(void *piece)
-{
-    (void)piece;
-}
-
 void perf_map_deinit(struct perf_map *map)
 {
-    tdestroy(map->tree, leave_to_arena);
+    range_tree_deinit(&map->names);
     arena_deinit(&map->arena);
 }
 
-/* Pieces that overlap compare equal. */
-static int compare_pieces(const void *left, const void *right)
+static struct error *cover(struct perf_map *map, struct range piece)
 {
-    const struct piece *a = left, *b = right;
-
-    return (a->start >= b->end) - (a->end <= b->start);
-}
-
-static struct piece *any_overlap(const struct perf_map *map, const struct piece *piece)
-{
-    struct piece *const *found = (struct piece **)tfind(piece, &map->tree, compare_pieces);
-
-    return found ? *found : NULL;
-}
-
-static bool insert(struct perf_map *map, struct piece piece)
-{
-    const struct piece *copy = arena_copy(&map->arena, &piece, sizeof(piece));
-
-    return copy && tsearch(copy, &map->tree, compare_pieces);
-}
-
-static struct error *cover(struct perf_map *map, struct piece piece)
-{
-    for (struct piece *old; (old = any_overlap(map, &piece));) {
-        const struct piece was = *old;
+    for (struct range *old; (old = range_tree_find(&map->names, piece.start, piece.end));) {
+        const struct range was = *old;
 
         map->replaced_count++;
         if (was.start < piece.start)
             old->end = piece.start;
         else
-            tdelete(old, &map->tree, compare_pieces);
+            range_tree_remove(&map->names, old);
         if (was.end > piece.end)
-            TRY_ALLOC(insert(map, (struct piece){piece.end, was.end, was.name}));
+            TRY_ALLOC(
+                range_tree_add(&map->names, &map->arena, (struct range){piece.end, was.end, was.value}));
     }
-    TRY_ALLOC(insert(map, piece));
+    TRY_ALLOC(range_tree_add(&map->names, &map->arena, piece));
     map->entry_count++;
     return NULL;
 }
@@ -88,9 +55,9 @@ static struct error *add_line(struct perf_map *map, const uint8_t *next, const u
         !*next)
         return NULL;
 
-    const char *name = arena_copy(&map->arena, next, MIN((size_t)(end - next), MAX_NAME));
+    char *name = arena_copy(&map->arena, next, MIN((size_t)(end - next), MAX_NAME));
     TRY_ALLOC(name);
-    return cover(map, (struct piece){start, start + size, name});
+    return cover(map, (struct range){start, start + size, name});
 }
 
 struct error *perf_map_add(struct perf_map *map, struct bytes text, size_t *used)
@@ -104,8 +71,7 @@ struct error *perf_map_add(struct perf_map *map, struct bytes text, size_t *used
 
 const char *perf_map_find(const struct perf_map *map, uint64_t address)
 {
-    const struct piece *piece =
-        address == UINT64_MAX ? NULL : any_overlap(map, &(struct piece){address, address + 1, NULL});
+    const struct range *piece = range_tree_find(&map->names, address, address + 1);
 
-    return piece ? piece->name : NULL;
+    return piece ? piece->value : NULL;
 }

@@ -2,13 +2,13 @@
  * hex. */
 #pragma once
 
-#include "base/arena.h"
 #include "base/error.h"
+#include "base/range_tree.h"
 #include "base/reader.h"
 
 /* All zeros is an empty one. */
 struct perf_map {
-    void *tree;
+    struct range_tree names;
     struct arena arena;
     size_t entry_count;
     size_t replaced_count; /* entries that took the place of others */

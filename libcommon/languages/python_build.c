@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "object/elf_symbols.h"
+#include "object/instruction.h"
 
 #define EVALUATOR "_PyEval_EvalFrameDefault"
 
@@ -147,9 +148,6 @@ static void find_cold_parts(const struct object *object, const struct function_r
                             struct python_evaluator *evaluator)
 {
     enum {
-        JUMP = 0xe9,
-        TWO_BYTE_OPCODE = 0x0f,
-        BRANCH = 0x80,
         ENOUGH_JUMPS = 16
     };
     const struct function_range hot = evaluator->parts[0];
@@ -157,14 +155,12 @@ static void find_cold_parts(const struct object *object, const struct function_r
     SCOPED(map) struct map jumps = {0};
     size_t found = 1;
 
-    for (size_t at = 1; at + 1 + sizeof(int32_t) <= code.size && found < MAX_EVALUATOR_PARTS; at++) {
-        if (code.data[at] != JUMP &&
-            (code.data[at - 1] != TWO_BYTE_OPCODE || (code.data[at] & 0xf0) != BRANCH))
+    for (size_t at = 0; at < code.size && found < MAX_EVALUATOR_PARTS; at++) {
+        uint64_t target;
+
+        if (!instruction_may_jump(code, at, hot.start, &target))
             continue;
 
-        struct reader reader = reader_at(code, at + 1);
-        const uint64_t target =
-            hot.start + at + 1 + sizeof(int32_t) + (uint64_t)reader_signed(&reader, sizeof(int32_t));
         const struct function_range *range = function_ranges_find(ranges, target);
         if (!range || range->start == hot.start || range->start == target)
             continue;

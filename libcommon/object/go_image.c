@@ -1,7 +1,8 @@
 #include "object/go_image.h"
 
+#include "object/identity.h"
+
 enum {
-    GO_BUILD_ID_NOTE = 4,
     MAX_TABLE_SIZE = 512 << 20,
     SEARCH_STEP = 64 << 10,
     /* Constants that look like a table are rare, and each costs a search for its moduledata. */
@@ -27,7 +28,7 @@ static Elf_Scn *table_section(const struct object *object, GElf_Shdr *header)
 /* Go's own linker starts the writable data with this. */
 static bool starts_with_build_info(const struct object *object, const GElf_Phdr *segment)
 {
-    static const char magic[] = "\xff Go buildinf:";
+    static const char magic[] = GO_BUILD_INFO_MAGIC;
     char start[sizeof(magic) - 1];
 
     return segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
@@ -38,7 +39,7 @@ static bool starts_with_build_info(const struct object *object, const GElf_Phdr 
 bool object_is_go(const struct object *object)
 {
     if (table_section(object, NULL) || object_section_named(object, ".go.buildinfo", NULL) ||
-        object_note(object, "Go", GO_BUILD_ID_NOTE).size)
+        object_note(object, "Go", NOTE_GO_BUILD_ID).size)
         return true;
     VECTOR_FOR_EACH (segment, &object->segments)
         if (starts_with_build_info(object, segment))

@@ -10,6 +10,10 @@
 
 #include "object/go_image.h"
 
+enum {
+    GO_MAX_INLINE_DEPTH = 256, /* only a damaged table goes deeper */
+};
+
 struct go_function {
     const char *name;
     uint64_t start;
@@ -34,8 +38,10 @@ struct go_table *go_table_new(const struct object *object);
 void go_table_free(struct go_table *table);
 DEFINE_AUTO(go_table)
 
-/* Functions are numbered in order of address. False for one that is damaged, or is not Go's. */
+/* Functions are numbered in order of address. */
 size_t go_table_function_count(const struct go_table *table);
+
+/* False for one that is damaged, or is not Go's. */
 bool go_table_function(const struct go_table *table, size_t index, struct go_function *function);
 
 /* Finds the function whose code holds `elf_address`. */

@@ -1,5 +1,7 @@
 #include "object/go_version.h"
 
+#include "object/go_layout.h"
+
 enum {
     FLAGS_AT = 15,
     HAS_TEXT_INLINE = 2, /* from Go 1.18 on; before, there is a pointer to a Go string */
@@ -9,7 +11,7 @@ enum {
     LONGEST_SEARCH = 1 << 20,
 };
 
-static const char magic[] = "\xff Go buildinf:";
+static const char magic[] = GO_BUILD_INFO_MAGIC;
 
 /* Without its section, it is near the start of the writable data. */
 static struct bytes find_build_info(const struct object *object)

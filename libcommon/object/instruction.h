@@ -52,3 +52,7 @@ bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address
  * instructions by their opcode alone, so a vector instruction that shares one with a jump is never run.
  */
 bool instruction_confuses_uprobes(struct bytes code);
+
+/* Finds where a far jump would lead if it started at byte `at` of `code`, which lies at `address`. Fast,
+ * since it decodes nothing else. */
+bool instruction_may_jump(struct bytes code, size_t at, uint64_t address, uint64_t *target);

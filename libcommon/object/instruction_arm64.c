@@ -194,3 +194,14 @@ bool instruction_confuses_uprobes(struct bytes code)
     (void)code;
     return false;
 }
+
+/* Only b reaches far enough. */
+bool instruction_may_jump(struct bytes code, size_t at, uint64_t address, uint64_t *target)
+{
+    struct reader reader = reader_at(code, at);
+    const uint32_t word = at % sizeof(word) ? 0 : reader_u32(&reader);
+    const int64_t instructions = (int64_t)(word & 0x1ffffff) - (int64_t)(word & 0x2000000);
+
+    *target = address + at + (uint64_t)instructions * sizeof(word);
+    return word >> 26 == 5;
+}

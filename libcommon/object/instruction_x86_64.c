@@ -130,3 +130,17 @@ bool instruction_confuses_uprobes(struct bytes code)
 
     return code.size && (code.data[0] == EVEX || code.data[0] == LONG_VEX || code.data[0] == SHORT_VEX);
 }
+
+/* e9 is jmp, and 0f 80 to 0f 8f are the conditional ones. */
+bool instruction_may_jump(struct bytes code, size_t at, uint64_t address, uint64_t *target)
+{
+    const bool is_branch = code.data[at] == 0x0f && at + 1 < code.size && (code.data[at + 1] & 0xf0) == 0x80;
+    if (code.data[at] != 0xe9 && !is_branch)
+        return false;
+
+    struct reader reader = reader_at(code, at + 1 + is_branch);
+    const int64_t distance = reader_signed(&reader, sizeof(int32_t));
+
+    *target = address + reader.position + (uint64_t)distance;
+    return !reader.failed;
+}

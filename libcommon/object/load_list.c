@@ -194,14 +194,11 @@ static struct error *need(struct load_list *list, size_t asker, const char *name
 static struct error *add_interpreter(struct load_list *list)
 {
     const struct object *program = object_at(list, 0);
-    const GElf_Phdr *segment = object_segment(program, PT_INTERP);
-    if (!segment)
-        return NULL;
+    const char *path = object_loader(program);
 
-    const char *path =
-        bytes_string_at(object_range(program, segment->p_offset, MIN(segment->p_filesz, PATH_MAX)), 0);
-    list->is_musl = strstr(path, "ld-musl-");
-    /* musl's loader is its C library too. */
+    if (!*path)
+        return NULL;
+    list->is_musl = object_uses_musl(program);
     return add(list, list->is_musl ? "libc.so" : path_base_name(path),
                object_try_open(list->environment.root, path), 0);
 }

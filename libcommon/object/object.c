@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -9,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "object/notes.h"
 
 enum {
     MAX_SEGMENTS = 4096,
@@ -262,6 +264,20 @@ bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_
     return false;
 }
 
+const char *object_loader(const struct object *object)
+{
+    const GElf_Phdr *segment = object_segment(object, PT_INTERP);
+
+    return segment
+               ? bytes_string_at(object_range(object, segment->p_offset, MIN(segment->p_filesz, PATH_MAX)), 0)
+               : "";
+}
+
+bool object_uses_musl(const struct object *object)
+{
+    return strstr(object_loader(object), "ld-musl-");
+}
+
 bool object_is_program(const struct object *object)
 {
     uint64_t value;
@@ -322,21 +338,9 @@ Elf_Scn *object_section_of_type(const struct object *object, uint32_t type, GElf
 static struct bytes find_note(struct bytes notes, uint64_t alignment, const char *owner, uint32_t type)
 {
     struct reader reader = reader_at(notes, 0);
+    struct bytes contents;
 
-    alignment = alignment == 8 ? 8 : 4;
-    while (reader_left(&reader)) {
-        const uint32_t name_size = reader_u32(&reader);
-        const uint32_t size = reader_u32(&reader);
-        const uint32_t its_type = reader_u32(&reader);
-        const struct bytes name = reader_take(&reader, name_size);
-        reader_align(&reader, alignment);
-        const struct bytes contents = reader_take(&reader, size);
-        reader_align(&reader, alignment);
-
-        if (its_type == type && !strcmp(bytes_string_at(name, 0), owner))
-            return contents;
-    }
-    return (struct bytes){0};
+    return notes_find_next(&reader, alignment, owner, type, &contents) ? contents : (struct bytes){0};
 }
 
 /* Takes `size` from `left`, if it is there. */

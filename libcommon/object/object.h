@@ -74,6 +74,12 @@ bool object_file_offset(const struct object *object, uint64_t elf_address, uint6
  * `address`. */
 bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_t address, uint64_t *bias);
 
+/* Returns the path of the loader that a program asks for, or "". */
+const char *object_loader(const struct object *object);
+
+/* Whether that is musl's, which is its C library too. */
+bool object_uses_musl(const struct object *object);
+
 /* Whether it is a program, and not a library. */
 bool object_is_program(const struct object *object);
 

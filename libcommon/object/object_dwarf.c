@@ -105,3 +105,18 @@ Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts)
         gelf_update_shdr(entry->section, &entry->header);
     return dwarf;
 }
+
+bool object_has_dwarf(const struct object *object)
+{
+    return object_section_named(object, ".debug_info", NULL) ||
+           object_section_named(object, ".zdebug_info", NULL);
+}
+
+struct dwarf_link object_dwarf_link(const struct object *object)
+{
+    struct reader link =
+        reader_at(object_section_bytes(object, object_section_named(object, ".gnu_debugaltlink", NULL)), 0);
+    const char *path = reader_string(&link);
+
+    return (struct dwarf_link){path, build_id_from_bytes(reader_take(&link, reader_left(&link)))};
+}

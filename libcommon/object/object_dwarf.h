@@ -11,3 +11,14 @@ struct bytes object_debug_bytes(const struct object *object, const char *part);
  * passes it to dwarf_end() before the object is freed. Handles on one object share the sections' bytes.
  */
 Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts);
+
+/* Whether it has a section of DWARF's entries. Reads none of it. */
+bool object_has_dwarf(const struct object *object);
+
+/* Names the file to which dwz has moved what several files had in common. */
+struct dwarf_link {
+    const char *path;
+    struct build_id id; /* empty if there is no such file */
+};
+
+struct dwarf_link object_dwarf_link(const struct object *object);

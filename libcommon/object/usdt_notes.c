@@ -1,5 +1,7 @@
 #include "object/usdt_notes.h"
 
+#include "object/notes.h"
+
 enum {
     NOTE_STAPSDT = 3,
     NOTE_ALIGNMENT = 4,
@@ -34,20 +36,9 @@ static bool parse(struct bytes contents, uint64_t base, struct usdt_note *note)
 
 bool usdt_notes_next(struct usdt_iterator *iterator, struct usdt_note *note)
 {
-    struct reader *notes = &iterator->notes;
-
-    while (reader_left(notes)) {
-        const uint32_t owner_size = reader_u32(notes);
-        const uint32_t size = reader_u32(notes);
-        const uint32_t type = reader_u32(notes);
-        const struct bytes owner = reader_take(notes, owner_size);
-        reader_align(notes, NOTE_ALIGNMENT);
-        const struct bytes contents = reader_take(notes, size);
-        reader_align(notes, NOTE_ALIGNMENT);
-
-        if (type == NOTE_STAPSDT && !strcmp(bytes_string_at(owner, 0), "stapsdt") &&
-            parse(contents, iterator->base, note))
+    for (struct bytes contents;
+         notes_find_next(&iterator->notes, NOTE_ALIGNMENT, "stapsdt", NOTE_STAPSDT, &contents);)
+        if (parse(contents, iterator->base, note))
             return true;
-    }
     return false;
 }

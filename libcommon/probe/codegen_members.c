@@ -124,7 +124,7 @@ static struct error *find_compound_name(struct codegen *gen, const struct node *
                        suggestion_advise(&near, error_usage("%s has no member %s", base, node->name),
                                          strcmp(base, "ctx") != 0
                                              ? "--list shows the names that a probe has"
-                                             : "registers are named as in ax, di, r8 and ip"));
+                                             : "registers are named as in " ARCH_SOME_REGISTERS));
 }
 
 static const struct type *type_before_arrow(const struct codegen *gen, const struct node *node,

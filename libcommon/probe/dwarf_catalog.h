@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "probe/dwarf_entry.h"
+#include "symbols/dwarf_entry.h"
 #include "symbols/dwarf_file.h"
 
 struct dwarf_name {

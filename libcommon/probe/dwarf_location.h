@@ -3,8 +3,8 @@
 #pragma once
 
 #include "object/object.h"
-#include "probe/dwarf_entry.h"
 #include "probe/scope.h"
+#include "symbols/dwarf_entry.h"
 #include "symbols/dwarf_file.h"
 
 /* One instruction of one function. */

@@ -3,8 +3,6 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
-#include "base/file.h"
-
 /* Returns a descriptor, or -1. */
 static int open_module_btf(const char *module)
 {

@@ -2,8 +2,7 @@
  * Whether a function's return can be hooked by fexit.
  *
  * A kretprobe has room for about two pending calls a CPU, which every process on the machine competes for,
- * and misses the rest without a word. A dozen threads asleep in read(2) blind one on vfs_read. fexit has no
- * limit.
+ * and drops the rest. A dozen threads asleep in read(2) blind one on vfs_read. fexit has no limit.
  */
 #pragma once
 

@@ -60,10 +60,9 @@ static bool needs_another_loader(const struct module *module)
 static struct error *ask_child(const struct module *module, uint64_t resolver, uint64_t *implementation)
 {
     const struct object *object = module->object;
-    uint64_t flags, slot;
+    uint64_t slot;
 
-    if (object->header.e_type == ET_EXEC ||
-        (object_dynamic_entry(object, DT_FLAGS_1, &flags) && (flags & DF_1_PIE))) {
+    if (object_is_program(object)) {
         /* Only a slot makes sure that the resolver runs before main() does. */
         if (!find_slot(object, resolver, &slot))
             return error_new("the program never calls it");

@@ -155,7 +155,7 @@ static bool is_better_by_fexit(struct kernel_finder *finder, const struct attach
     struct kernel_function function;
 
     return site->kind == ATTACH_KPROBE && site->is_return && !site->syscall &&
-           !probe_mentions_registers(site->probe) &&
+           !site->probe->mentions_registers &&
            btf_types_find_function(finder->types, site->name, &function) && fexit_can_hook(&function);
 }
 

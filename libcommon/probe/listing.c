@@ -6,7 +6,6 @@ static const char *const templates[] = {
     [OP_CONSTANT] = "T = i",
     [OP_INPUT] = "T = input x",
     [OP_BUILTIN] = "T = builtin x",
-    [OP_MOVE] = "T = A",
     [OP_LOAD] = "T = x bytes at A + i in s memory",
     [OP_MATCH] = "T = x bytes at A in s memory == i",
     [OP_NARROW] = "T = low x bits of A e",

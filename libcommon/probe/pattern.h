@@ -3,7 +3,12 @@
 
 #include <regex.h>
 
-#include "probe/user_sites.h"
+#include "base/error.h"
+
+struct name_filter {
+    bool (*matches)(const void *context, const char *name);
+    const void *context;
+};
 
 /* All zeros matches nothing. */
 struct pattern {

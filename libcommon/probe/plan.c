@@ -103,9 +103,6 @@ static struct error *make_scope(struct plan *plan, const struct attachment *site
     *scope = (struct scope){.kernel_types = plan->kernel_types, .is_return = site->is_return};
     if (site->kind != ATTACH_UPROBE)
         return kernel_site_scope(plan->kernel, site, scope);
-    /* Or the kernel's `struct request` would pass for the program's. */
-    if (!with_dwarf)
-        scope->kernel_types = NULL;
     return scope_for_user_site(scope, &site->user, &plan->user_types, with_dwarf);
 }
 
@@ -115,7 +112,6 @@ static struct error *compile(struct plan *plan, const struct attachment *site, b
     SCOPED(scope) struct scope scope = {0};
 
     compiled_deinit(compiled);
-    *compiled = (struct compiled){0};
     TRY(make_scope(plan, site, with_dwarf, &scope));
     return probe_compile(site->probe, &scope, compiled);
 }
@@ -145,7 +141,7 @@ static struct error *add_compiled_site(struct plan *plan, const struct attachmen
 
     /* DWARF is slow to open, and most probes do without. But a parameter may be called ctx, and so hide ours.
      */
-    const bool with_dwarf = site->kind != ATTACH_UPROBE || probe_mentions_registers(site->probe);
+    const bool with_dwarf = site->kind != ATTACH_UPROBE || site->probe->mentions_registers;
     struct error *error = site->probe->is_bare ? NULL : compile(plan, site, with_dwarf, &compiled);
     if (error && !with_dwarf) {
         error_free(error);
@@ -205,8 +201,7 @@ struct error *plan_add_pattern(struct plan *plan, const char *pattern, bool is_r
 
 static void describe_site(const struct attachment *site, const struct scope *scope, struct text *line)
 {
-    static const char letters[] = {
-        [PROBE_ENTRY] = 'p', [PROBE_RETURN] = 'r', [PROBE_TRACEPOINT] = 't', [PROBE_USDT] = 'u'};
+    static const char letters[] = PROBE_KIND_LETTERS;
     const struct probe_spec *spec = &site->probe->spec;
     bool any = false;
 

@@ -65,6 +65,8 @@ struct error *probe_parse(const char *text, struct parse_options options, struct
     TRY(spec_parse(probe, options.is_pattern, &spec_end));
     TRY(lexer_run(probe, spec_end, &tokens));
     probe->is_bare = tokens.count == 1;
+    VECTOR_FOR_EACH (token, &tokens)
+        probe->mentions_registers |= token_is(token, "ctx");
 
     struct parser parser = {.probe = probe, .next = tokens.items, .byte_lists = options.byte_lists};
     TRY(parse_clauses(&parser, spec_end));
@@ -80,11 +82,4 @@ void probe_free(struct probe *probe)
         arena_deinit(&probe->syntax->arena);
     free(probe->syntax);
     free(probe);
-}
-
-bool probe_mentions_registers(const struct probe *probe)
-{
-    const char *after_name = probe->text + probe->spec.name_span.start + probe->spec.name_span.length;
-
-    return strstr(after_name, "ctx");
 }

@@ -21,6 +21,9 @@ enum probe_kind {
     PROBE_USDT,
 };
 
+/* Each one's, in that order. */
+#define PROBE_KIND_LETTERS "prtu"
+
 /* A stretch of the probe's text. */
 struct span {
     uint32_t start;
@@ -44,6 +47,7 @@ struct probe {
     struct probe_spec spec;
     bool has_format;
     bool is_bare;                /* nothing follows the spec */
+    bool mentions_registers;     /* ctx, though that may turn out to be a parameter */
     struct probe_syntax *syntax; /* the rest, for the compiler */
 };
 
@@ -59,6 +63,3 @@ DEFINE_AUTO(probe)
 
 /* Adds to `error`, which it consumes, an excerpt: the probe's text with a caret under `span`. */
 NEW_ERROR struct error *probe_blame(const struct probe *probe, struct span span, struct error *error);
-
-/* Whether it may use ctx->REGISTER, as far as can be told before its names are bound. */
-bool probe_mentions_registers(const struct probe *probe);

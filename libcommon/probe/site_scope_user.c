@@ -134,7 +134,7 @@ struct error *scope_for_user_site(struct scope *scope, const struct user_site *s
     if (with_dwarf)
         TRY(bind_from_dwarf(scope, site, types));
     else
-        scope->kernel_types = NULL;
+        scope->kernel_types = NULL; /* or the kernel's `struct request` would pass for the program's */
     /* Last, so that on entry a parameter may have that name. */
     return scope->is_return ? NULL : scope_bind_result(scope, calling_result(), SPACE_USER);
 }

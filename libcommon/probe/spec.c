@@ -49,9 +49,8 @@ static struct error *copy_field(struct probe *probe, struct span span, const cha
 
 static struct error *parse_kind(struct probe *probe, struct span span)
 {
-    static const char letters[] = {
-        [PROBE_ENTRY] = 'p', [PROBE_RETURN] = 'r', [PROBE_TRACEPOINT] = 't', [PROBE_USDT] = 'u'};
-    const char *letter = memchr(letters, span.length ? probe->text[span.start] : 'p', sizeof(letters));
+    static const char letters[] = PROBE_KIND_LETTERS;
+    const char *letter = memchr(letters, span.length ? probe->text[span.start] : 'p', strlen(letters));
 
     if (!letter || span.length > 1)
         return SYNTAX_ERROR(probe, span,

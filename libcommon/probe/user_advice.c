@@ -1,6 +1,5 @@
 #include "probe/user_advice.h"
 
-#include "base/file.h"
 #include "object/elf_symbols.h"
 #include "object/usdt_notes.h"
 #include "probe/suggest.h"

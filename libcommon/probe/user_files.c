@@ -111,14 +111,8 @@ static struct object *open_mapped(int proc, const struct mapping_record *record)
 
 static void note_placement(struct user_file *file, const struct mapping_record *record)
 {
-    VECTOR_FOR_EACH (segment, &file->module.object->segments) {
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-            record->file_offset < segment->p_offset + segment->p_filesz) {
-            file->tid = record->tid;
-            file->bias = record->start - record->file_offset + segment->p_offset - segment->p_vaddr;
-            return;
-        }
-    }
+    if (object_load_bias(file->module.object, record->file_offset, record->start, &file->bias))
+        file->tid = record->tid;
 }
 
 static struct error *consider_mapping(void *context, const struct mapping_record *shown)

@@ -5,10 +5,6 @@
 #include "object/function_ranges.h"
 #include "symbols/source.h"
 
-enum {
-    MAX_INLINE_DEPTH = 256, /* only a damaged table goes deeper */
-};
-
 bool user_function_is_fragment(const struct user_function *function)
 {
     return !function->is_go && (path_ends_with(function->name, ".cold") || strstr(function->name, ".cold."));
@@ -18,7 +14,7 @@ static const char *go_source_file(const struct go_table *table, const struct go_
 {
     struct go_place place = {.is_inlined = true, .call_site = function->start};
 
-    for (int depth = 0; depth < MAX_INLINE_DEPTH && place.is_inlined; depth++)
+    for (int depth = 0; depth < GO_MAX_INLINE_DEPTH && place.is_inlined; depth++)
         if (!go_table_place(table, function, place.call_site, &place))
             return "";
     return place.file ?: "";

@@ -1,6 +1,7 @@
 /* Finds the places in programs and libraries that a probe means. */
 #pragma once
 
+#include "probe/pattern.h"
 #include "probe/probe.h"
 #include "process/procfs.h"
 #include "symbols/locator.h"
@@ -10,7 +11,7 @@ struct user_site {
     const char *name;            /* of the function, or of the USDT probe */
     uint64_t elf_address;
     uint64_t file_offset;
-    uint64_t function_start; /* an ELF address; 0 for USDT */
+    uint64_t function_start; /* an ELF address, for the tests to check; 0 for USDT */
     bool is_at_entry; /* the stack is as the caller left it, though this may be a little past the start */
     bool is_go;
     bool go_uses_registers;
@@ -28,11 +29,6 @@ struct user_context {
     int proc;
     struct pid_list pids; /* running processes: what they have loaded, or would load inside their own root */
     char *const *command; /* not yet started: what its loader would find */
-};
-
-struct name_filter {
-    bool (*matches)(const void *context, const char *name);
-    const void *context;
 };
 
 struct user_finder;

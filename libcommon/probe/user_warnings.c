@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "object/elf_symbols.h"
+#include "probe/calling.h"
 
 static void add_once(struct text *warnings, const struct text *raw)
 {
@@ -66,8 +67,8 @@ static void warn_of_exceptions(struct text *warnings, const struct probe_spec *s
             text_printf(&line,
                         "a C++ exception or a Rust panic that leaves %s under a return probe aborts the "
                         "program; if one can, probe its entry, or a ret instruction with p:%s:%s+OFFSET, "
-                        "where ctx->ax is the result",
-                        spec->name, spec->library, spec->name);
+                        "where ctx->%s is the result",
+                        spec->name, spec->library, spec->name, calling_register_name(REGISTER_RESULT));
             add_once(warnings, &line);
             return;
         }

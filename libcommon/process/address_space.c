@@ -4,10 +4,8 @@
  */
 #include "process/address_space.h"
 
-#include <search.h>
-
-#include "base/arena.h"
 #include "base/map.h"
+#include "base/range_tree.h"
 
 struct occupant {
     uint64_t since;
@@ -17,14 +15,8 @@ struct occupant {
     bool has_lost_past; /* what came before it has been forgotten */
 };
 
-struct range {
-    uint64_t start;
-    uint64_t end;
-    struct occupant *occupant;
-};
-
 struct address_space {
-    void *tree;
+    struct range_tree ranges; /* whose values are their newest occupants */
     struct arena arena;
     struct map modules;           /* a set */
     struct address_space *parent; /* answers, as of `fork_time`, for what this one has not mapped itself */
@@ -55,17 +47,12 @@ struct address_space *address_space_fork(struct address_space *parent, uint64_t 
     return space;
 }
 
-static void leave_to_arena(void *range)
-{
-    (void)range;
-}
-
 void address_space_free(struct address_space *space)
 {
     while (space && --space->references == 0) {
         struct address_space *parent = space->parent;
 
-        tdestroy(space->tree, leave_to_arena);
+        range_tree_deinit(&space->ranges);
         arena_deinit(&space->arena);
         map_deinit(&space->modules);
         free(space);
@@ -73,52 +60,25 @@ void address_space_free(struct address_space *space)
     }
 }
 
-/* Ranges that overlap compare equal. */
-static int compare_ranges(const void *left, const void *right)
-{
-    const struct range *a = left, *b = right;
-
-    return (a->start >= b->end) - (a->end <= b->start);
-}
-
-static struct range *any_overlap(const struct address_space *space, uint64_t start, uint64_t end)
-{
-    const struct range key = {.start = start, .end = end};
-    struct range *const *found =
-        start < end ? (struct range **)tfind(&key, &space->tree, compare_ranges) : NULL;
-
-    return found ? *found : NULL;
-}
-
 static struct range *lowest_overlap(const struct address_space *space, uint64_t start, uint64_t end)
 {
     struct range *lowest = NULL;
 
-    for (struct range *range; (range = any_overlap(space, start, end)); end = range->start)
+    for (struct range *range; (range = range_tree_find(&space->ranges, start, end)); end = range->start)
         lowest = range;
     return lowest;
-}
-
-static struct range *insert(struct address_space *space, struct range value)
-{
-    struct range *range = arena_alloc(&space->arena, sizeof(*range));
-
-    if (!range)
-        return NULL;
-    *range = value;
-    return tsearch(range, &space->tree, compare_ranges) ? range : NULL;
 }
 
 /* Makes sure that no range straddles `address`. */
 static struct error *split_at(struct address_space *space, uint64_t address)
 {
-    struct range *lower = any_overlap(space, address, address + 1);
+    struct range *lower = range_tree_find(&space->ranges, address, address + 1);
 
     if (lower && lower->start < address) {
-        const struct range upper = {.start = address, .end = lower->end, .occupant = lower->occupant};
+        const struct range upper = {.start = address, .end = lower->end, .value = lower->value};
 
         lower->end = address;
-        TRY_ALLOC(insert(space, upper));
+        TRY_ALLOC(range_tree_add(&space->ranges, &space->arena, upper));
     }
     return NULL;
 }
@@ -126,7 +86,7 @@ static struct error *split_at(struct address_space *space, uint64_t address)
 static struct error *occupy(struct address_space *space, struct range *range, const struct mapping *mapping,
                             uint64_t time)
 {
-    struct occupant *previous = range->occupant;
+    struct occupant *previous = range->value;
     const uint64_t bias = mapping->module ? mapping->start - mapping->file_offset : 0;
 
     /* A JIT compiler reports the same memory each time that it changes the protection. */
@@ -137,7 +97,7 @@ static struct error *occupy(struct address_space *space, struct range *range, co
     TRY_ALLOC(occupant);
     *occupant =
         (struct occupant){.since = time, .module = mapping->module, .bias = bias, .previous = previous};
-    range->occupant = occupant;
+    range->value = occupant;
     if (previous && previous->module && !space->replaced_at)
         space->replaced_at = time;
     return NULL;
@@ -154,7 +114,8 @@ static struct error *cover(struct address_space *space, const struct mapping *ma
         const bool gap = !range || range->start > next;
 
         if (gap) {
-            range = insert(space, (struct range){.start = next, .end = range ? range->start : mapping->end});
+            range = range_tree_add(&space->ranges, &space->arena,
+                                   (struct range){.start = next, .end = range ? range->start : mapping->end});
             TRY_ALLOC(range);
         }
         if (gap || replace)
@@ -182,9 +143,9 @@ static const struct occupant *find_occupant(const struct address_space *space, u
     static const struct occupant forgotten;
 
     for (; space; time = space->fork_time, space = space->parent) {
-        const struct range *range = any_overlap(space, address, address + 1);
+        const struct range *range = range_tree_find(&space->ranges, address, address + 1);
 
-        for (const struct occupant *it = range ? range->occupant : NULL; it; it = it->previous)
+        for (const struct occupant *it = range ? range->value : NULL; it; it = it->previous)
             if (it->since <= time || it->has_lost_past)
                 return it->since <= time ? it : &forgotten;
     }
@@ -225,9 +186,9 @@ void address_space_neighbours(const struct address_space *space, uint64_t addres
     uint64_t low = 0, high = UINT64_MAX;
 
     for (const struct address_space *part = space; part; part = part->parent) {
-        for (const struct range *range; (range = any_overlap(part, low, address + 1));)
+        for (const struct range *range; (range = range_tree_find(&part->ranges, low, address + 1));)
             low = range->end;
-        for (const struct range *range; (range = any_overlap(part, address + 1, high));)
+        for (const struct range *range; (range = range_tree_find(&part->ranges, address + 1, high));)
             high = range->start;
     }
     address_space_locate(space, MIN(low - 1, address), false, time, below);
@@ -240,14 +201,13 @@ struct listing {
     bool failed;
 };
 
-static void list_range(const void *node, VISIT when, void *context)
+static void list_range(const struct range *range, void *context)
 {
-    const struct range *range = *(const struct range *const *)node;
+    const struct occupant *occupant = range->value;
     struct listing *listing = context;
-    struct loaded_module loaded = {.since = range->occupant ? range->occupant->since : 0};
+    struct loaded_module loaded = {.since = occupant ? occupant->since : 0};
 
-    if ((when == postorder || when == leaf) &&
-        address_space_locate(listing->space, range->start, false, UINT64_MAX, &loaded.start) &&
+    if (address_space_locate(listing->space, range->start, false, UINT64_MAX, &loaded.start) &&
         loaded.start.module)
         listing->failed |= !VECTOR_PUSH(listing->list, loaded);
 }
@@ -263,7 +223,7 @@ struct error *address_space_list(const struct address_space *space, struct loade
 
     list->count = 0;
     for (; space; space = space->parent)
-        twalk_r(space->tree, list_range, &listing);
+        range_tree_visit(&space->ranges, list_range, &listing);
     TRY_ALLOC(!listing.failed);
     VECTOR_SORT(list, oldest_first);
     return NULL;
@@ -275,14 +235,12 @@ struct forgetting {
     bool failed;
 };
 
-static void forget_in_range(const void *node, VISIT when, void *context)
+static void forget_in_range(const struct range *range, void *context)
 {
     struct forgetting *forgetting = context;
     struct address_space *space = forgetting->space;
 
-    if (when != postorder && when != leaf)
-        return;
-    for (struct occupant *it = (*(struct range *const *)node)->occupant; it; it = it->previous) {
+    for (struct occupant *it = range->value; it; it = it->previous) {
         if (it->module)
             forgetting->failed |= !map_put(&space->modules, (uintptr_t)it->module, (void *)it->module);
         if (it->since <= forgetting->horizon)
@@ -302,7 +260,7 @@ struct error *address_space_forget(struct address_space *space, uint64_t horizon
     space->replaced_at = 0;
     map_deinit(&space->modules);
     space->modules = (struct map){0};
-    twalk_r(space->tree, forget_in_range, &forgetting);
+    range_tree_visit(&space->ranges, forget_in_range, &forgetting);
     TRY_ALLOC(!forgetting.failed);
     return NULL;
 }

@@ -26,7 +26,6 @@ size_t mapped_file_path_length(const char *path)
                                                                                     : length;
 }
 
-/* Only the last component is compared, because a link in /proc shows the path from our root. */
 /* /proc/PID/maps writes a newline as \012, and those four characters as they are. */
 static bool is_listed_as(const char *name, const char *listed)
 {
@@ -40,6 +39,7 @@ static bool is_listed_as(const char *name, const char *listed)
     return !*listed;
 }
 
+/* Only the last component is compared, because a link in /proc shows the path from our root. */
 static bool link_has_name(int proc, const char *link, const char *path)
 {
     char target[PATH_MAX];
@@ -70,10 +70,8 @@ static bool written_after(const struct stat *status, uint64_t time)
 
 static int open_in_root(int proc, const struct mapping_record *record)
 {
-    char link[32];
+    AUTO_CLOSE int root = procfs_open_root(proc, record->tid);
 
-    snprintf(link, sizeof(link), "%u/root", record->tid);
-    AUTO_CLOSE int root = openat(proc, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return root < 0 ? -1 : file_open_regular_in_root(root, record->path);
 }
 

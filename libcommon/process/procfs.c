@@ -57,13 +57,27 @@ struct error *procfs_list(int proc, const char *folder, struct pid_list *ids)
     return NULL;
 }
 
-bool procfs_process_of(int proc, uint32_t tid, uint32_t *pid)
+int procfs_open_root(int proc, uint32_t tid)
+{
+    char link[32];
+
+    snprintf(link, sizeof(link), "%u/root", tid);
+    return openat(proc, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+uint32_t procfs_status_id(int proc, uint32_t tid, const char *key, uint32_t otherwise)
 {
     char path[32];
 
     snprintf(path, sizeof(path), "%u/status", tid);
-    AUTO_FREE char *number = status_field(proc, path, "Tgid:\t");
-    *pid = number ? (uint32_t)strtoul(number, NULL, 10) : 0;
+    AUTO_FREE char *ids = status_field(proc, path, key);
+    const char *last = ids ? strrchr(ids, '\t') : NULL;
+    return last ? (uint32_t)strtoul(last, NULL, 10) : otherwise;
+}
+
+bool procfs_process_of(int proc, uint32_t tid, uint32_t *pid)
+{
+    *pid = procfs_status_id(proc, tid, "Tgid:", 0);
     return *pid;
 }
 

@@ -28,6 +28,12 @@ struct error *procfs_open(int *proc);
 /* Appends the numbers among the names in `folder`: processes for ".", threads for "PID/task". */
 struct error *procfs_list(int proc, const char *folder, struct pid_list *ids);
 
+/* Opens a thread's root folder, as a place. -1 on failure. */
+int procfs_open_root(int proc, uint32_t tid);
+
+/* Returns the last number on the line of a thread's status that starts with `key`. */
+uint32_t procfs_status_id(int proc, uint32_t tid, const char *key, uint32_t otherwise);
+
 /* Finds the process that a thread belongs to. False if there is no such thread. */
 bool procfs_process_of(int proc, uint32_t tid, uint32_t *pid);
 

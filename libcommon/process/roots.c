@@ -1,11 +1,11 @@
 #include "process/roots.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/hash.h"
+#include "process/procfs.h"
 
 void roots_deinit(struct roots *roots)
 {
@@ -26,10 +26,7 @@ static uint64_t identify(int at, const char *path)
 
 int roots_hold(struct roots *roots, int proc, uint32_t tid)
 {
-    char link[32];
-
-    snprintf(link, sizeof(link), "%u/root", tid);
-    AUTO_CLOSE int root = openat(proc, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int root = procfs_open_root(proc, tid);
     const uint64_t identity = root < 0 ? 0 : identify(root, "");
     if (!identity || identity == identify(AT_FDCWD, "/"))
         return -1;

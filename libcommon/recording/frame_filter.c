@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <limits.h>
 
+#include "report/frame_text.h"
+
 #define LONGEST_FRAME (NAME_MAX + 2 * sizeof(struct identity_text))
 
 static struct bytes between(const uint8_t *start, const uint8_t *end)
@@ -36,11 +38,7 @@ static bool is_indentation(struct bytes text)
 static void append_symbol(struct text *result, const struct symbol *symbol)
 {
     text_append_escaped(result, symbol->name);
-    if (symbol->file) {
-        text_append(result, " at ");
-        text_append_escaped(result, symbol->file);
-        text_printf(result, ":%u", symbol->line);
-    }
+    frame_text_append_place(result, symbol);
 }
 
 struct error *filter_line(struct bytes line, struct recording *recording, struct symbolizer *symbolizer,

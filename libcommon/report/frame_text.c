@@ -11,6 +11,15 @@ static void append_address(struct text *text, const struct frame *frame, enum ad
         text_printf(text, style == ADDRESS_LEFT ? "%-16" PRIx64 " " : "%16" PRIx64 " ", frame->address);
 }
 
+void frame_text_append_place(struct text *text, const struct symbol *symbol)
+{
+    if (!symbol->file)
+        return;
+    text_append(text, " at ");
+    text_append_escaped(text, symbol->file);
+    text_printf(text, ":%u", symbol->line);
+}
+
 static void append_symbol(struct text *text, const struct named_frame *named, const struct symbol *symbol,
                           const struct frame_style *style)
 {
@@ -26,11 +35,7 @@ static void append_symbol(struct text *text, const struct named_frame *named, co
         text_append_escaped(text, named->module_name);
         text_append(text, "]");
     }
-    if (symbol->file) {
-        text_append(text, " at ");
-        text_append_escaped(text, symbol->file);
-        text_printf(text, ":%u", symbol->line);
-    }
+    frame_text_append_place(text, symbol);
 }
 
 void frame_text_append_name(struct text *text, const struct named_frame *named,

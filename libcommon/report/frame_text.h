@@ -18,10 +18,13 @@ struct frame_style {
     bool module;
 };
 
+/* Appends " at FILE:LINE", if that is known. */
+void frame_text_append_place(struct text *text, const struct symbol *symbol);
+
 /* Appends the physical function alone, with no indent and no newline. */
 void frame_text_append_name(struct text *text, const struct named_frame *named,
                             const struct frame_style *style);
 
-/* Appends those lines for each frame, and one more if the stack is cut short. */
+/* Appends a line for each function, inlined or not, and one more if the stack is cut short. */
 struct error *frame_text_append_stack(struct text *text, struct symbolizer *symbolizer,
                                       struct stack_part part, const struct frame_style *style);

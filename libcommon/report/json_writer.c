@@ -1,8 +1,8 @@
 /* JSON Lines: a record for each stack, the largest first, and then one with the totals. */
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "report/json.h"
+#include "report/summary_text.h"
 #include "report/writer.h"
 
 static struct error *append_row(const struct report *report, const struct tally_row *row, struct text *line)
@@ -40,6 +40,10 @@ static void append_totals(const struct report *report, struct text *line)
     json_number(line, "reported", summary->reported);
     json_number(line, "filtered", summary->filtered);
     json_number(line, "lost", summary_lost(summary));
+    if (summary->skipped)
+        json_number(line, "skipped", summary->skipped);
+    if (summary->untimed)
+        json_number(line, "untimed", summary->untimed);
     append_causes(line, summary, "losses", OUTCOME_LOST);
     append_causes(line, summary, "truncations", OUTCOME_TRUNCATED);
     append_causes(line, summary, "label_troubles", OUTCOME_LABELS);

@@ -8,9 +8,9 @@
 
 #include "base/gzip.h"
 #include "base/interner.h"
-#include "base/map.h"
 #include "base/protobuf.h"
 #include "report/pprof.h"
+#include "report/summary_text.h"
 #include "report/writer.h"
 
 #define MAPPING_SIZE (UINT64_C(1) << 40)

@@ -1,63 +1,6 @@
 #include "report/summary.h"
 
-#include <inttypes.h>
-
-#include "base/clock.h"
 #include "base/hash.h"
-
-struct cause {
-    const char *name;
-    const char *cure;
-};
-
-static const struct cause losses[LOSS_COUNT] = {
-    [LOSS_BUFFER_FULL] = {"buffer full", "lower the rate, or narrow the target"},
-    [LOSS_NO_SLOT] = {"no scratch slot", "narrow the target"},
-    [LOSS_TABLE_FULL] = {"table full", "raise --hash-storage-size"},
-    [LOSS_CODE_REPLACED] =
-        {"code replaced",
-         "a library took another's place while BPF was counting, or mapping records were lost"},
-    [LOSS_RESUME_MISSED] = {"resume missed",
-                            "the kernel skipped our hook; stop other tracers of the scheduler"},
-};
-
-static const struct cause truncations[STACK_END_COUNT] = {
-    [STACK_DEPTH_LIMIT] = {"depth limit", "raise --max-depth"},
-    [STACK_SIZE_LIMIT] = {"stack size limit", "raise --max-stack-size"},
-    [STACK_UNREADABLE] = {"unreadable memory", "the stack was swapped out, or is a coroutine's"},
-    [STACK_GO_SWITCH] = {"Go stack switch", "the runtime was changing or moving stacks; a few are normal"},
-    [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables or frame pointers"},
-    [STACK_GENERATED_CODE] = {"generated code",
-                              "have the JIT keep frame pointers, as with -XX:+PreserveFramePointer"},
-    [STACK_FILE_GONE] = {"file unavailable",
-                         "it was gone, overwritten or past `ulimit -n`; give it with --symbols"},
-    [STACK_NO_MAPPING] = {"unknown mapping",
-                          "mapping records were lost in a flood of them, or while the tool was stopped"},
-    [STACK_PYTHON_CUT] = {"Python frames", "they were too many, or the interpreter was changing them"},
-    [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
-    [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "profile needs none, when run without --unwind fp"},
-    [STACK_CHAIN_LIMIT] = {"frame-pointer limit",
-                           "the kernel walks 127 frames; profile goes further, without --unwind fp"},
-    [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
-    [STACK_CUT_IN_RECORDING] = {"as recorded", "the recording tool's closing line says why"},
-    [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
-};
-
-static const struct cause label_troubles[LABEL_TROUBLE_COUNT] = {
-    [LABELS_CUT] = {"cut", "had labels cut to the limits"},
-    [LABELS_UNREADABLE] = {"unreadable", "had labels that could not be read"},
-    [LABELS_NOT_LOCATED] = {"not yet located", "came before their process's labels were located"},
-    [LABELS_FOLDED] = {"folded", "had a label folded into (other)"},
-};
-
-/* Has its own copy of the description, since it outlives the symbolizer's. */
-struct nameless {
-    uint64_t stacks;
-    uint64_t last_row; /* so that a stack counts once however many such frames it has */
-    bool is_in_file;
-    bool has_debug_symbols;
-    char description[];
-};
 
 void summary_deinit(struct summary *summary)
 {
@@ -151,6 +94,7 @@ struct summary summary_since(const struct summary *summary, const struct summary
         .is_raw = summary->is_raw,
         .events = summary->events - earlier->events,
         .untimed = summary->untimed - earlier->untimed,
+        .skipped = summary->skipped - earlier->skipped,
         .sampled = summary->sampled - earlier->sampled,
         .reported = summary->reported - earlier->reported,
         .filtered = summary->filtered - earlier->filtered,
@@ -169,99 +113,6 @@ struct summary summary_since(const struct summary *summary, const struct summary
     return part;
 }
 
-bool summary_next_account(const struct summary *summary, enum outcome outcome, struct account *account)
-{
-    const struct {
-        const struct cause *causes;
-        const uint64_t *amounts;
-        size_t count;
-    } tables[] = {
-        [OUTCOME_LOST] = {losses, summary->lost, LOSS_COUNT},
-        [OUTCOME_TRUNCATED] = {truncations, summary->ends, STACK_END_COUNT},
-        [OUTCOME_LABELS] = {label_troubles, summary->label_troubles, LABEL_TROUBLE_COUNT},
-    };
-
-    for (size_t i = account->next; i < tables[outcome].count; i++) {
-        *account = (struct account){tables[outcome].causes[i].name, tables[outcome].amounts[i], i + 1};
-        if (account->cause && account->amount)
-            return true;
-    }
-    return false;
-}
-
-/* Rounds so that 100% means all and 0% means none. */
-static void append_share(struct text *text, uint64_t part, uint64_t whole)
-{
-    const double percent = whole ? 100.0 * (double)part / (double)whole : 100.0;
-
-    text_printf(text, "%.1f%%", part == 0 || part >= whole ? percent : MIN(MAX(percent, 0.1), 99.9));
-}
-
-static void append_amount(const struct summary *summary, uint64_t amount, struct text *text)
-{
-    if (summary->counts_time && amount)
-        text_printf(text, "%" PRIu64 " us", to_microseconds(amount));
-    else
-        text_printf(text, "%" PRIu64, amount);
-}
-
-static size_t largest(const uint64_t *values, size_t first, size_t count)
-{
-    size_t best = first;
-
-    for (size_t i = first; i < count; i++)
-        if (values[i] > values[best])
-            best = i;
-    return best;
-}
-
-static const char *cure_for_loss(const struct summary *summary, size_t loss)
-{
-    return summary->cures[loss] ?: losses[loss].cure;
-}
-
-static const char *cure_for_truncation(const struct summary *summary, size_t end)
-{
-    if (summary->may_lack_privileges && (end == STACK_NO_MAPPING || end == STACK_FILE_GONE))
-        return "grant the capabilities that the warning names";
-    return truncations[end].cure;
-}
-
-static void describe_missing_stacks(const struct summary *summary, struct text *line)
-{
-    const size_t loss = largest(summary->lost, 0, LOSS_COUNT);
-    const size_t end = largest(summary->ends, STACK_WHOLE + 1, STACK_END_COUNT);
-    const bool is_loss = summary->lost[loss] >= summary->ends[end];
-    const struct cause *cause = is_loss ? &losses[loss] : &truncations[end];
-
-    if (!summary->lost[loss] && !summary->ends[end])
-        return;
-    text_append(line, "; ");
-    append_share(line, is_loss ? summary->lost[loss] : summary->ends[end],
-                 is_loss ? summary->seen : summary->reported);
-    text_printf(line, " %s (%s): %s", is_loss ? "lost" : "truncated", cause->name,
-                is_loss ? cure_for_loss(summary, loss) : cure_for_truncation(summary, end));
-}
-
-static void describe_missing_names(const struct summary *summary, struct text *line)
-{
-    const struct nameless *worst = NULL;
-
-    MAP_FOR_EACH (slot, &summary->nameless)
-        if (!worst || ((const struct nameless *)slot->value)->stacks > worst->stacks)
-            worst = slot->value;
-    if (!worst || summary->is_raw)
-        return;
-
-    text_append(line, "; most nameless frames are in ");
-    text_append_escaped(line, worst->description);
-    if (worst->is_in_file)
-        text_append(line,
-                    worst->has_debug_symbols ? ", outside its symbols" : ": give its symbols with --symbols");
-}
-
-NAMED_VECTOR(culprits, struct map_slot);
-
 static int most_stacks_first(const void *left, const void *right)
 {
     const struct nameless *a = ((const struct map_slot *)left)->value,
@@ -270,7 +121,7 @@ static int most_stacks_first(const void *left, const void *right)
     return COMPARE(b->stacks, a->stacks) ?: strcmp(a->description, b->description);
 }
 
-static bool rank_nameless(const struct summary *summary, struct culprits *culprits)
+bool summary_rank_nameless(const struct summary *summary, struct culprits *culprits)
 {
     MAP_FOR_EACH (slot, &summary->nameless)
         if (!VECTOR_PUSH(culprits, *slot))
@@ -286,107 +137,7 @@ void summary_keep_worst_files(struct summary *summary)
     };
     AUTO_VECTOR struct culprits culprits = {0};
 
-    rank_nameless(summary, &culprits);
+    summary_rank_nameless(summary, &culprits);
     for (size_t i = KEPT; i < culprits.count; i++)
         free(map_remove(&summary->nameless, culprits.items[i].key));
-}
-
-void summary_list_nameless(const struct summary *summary, const char *prefix, struct text *lines)
-{
-    AUTO_VECTOR struct culprits culprits = {0};
-
-    lines->failed |= !rank_nameless(summary, &culprits);
-    VECTOR_FOR_EACH (slot, &culprits) {
-        const struct nameless *entry = slot->value;
-
-        if (!entry->is_in_file)
-            continue;
-        text_printf(lines, "%s: %s ", prefix,
-                    entry->has_debug_symbols ? "outside the symbols of" : "missing symbols for");
-        text_append_escaped(lines, entry->description);
-        text_append(lines, ": in ");
-        append_share(lines, entry->stacks, summary->reported);
-        text_append(lines, " of stacks\n");
-    }
-}
-
-void summary_describe(const struct summary *summary, struct text *line)
-{
-    const uint64_t lost = summary_lost(summary);
-    const uint64_t count = summary->counts_time ? summary->events : summary->reported;
-
-    text_printf(line, "%" PRIu64 " %.*s, ", count, (int)strlen(summary->unit) - (count == 1), summary->unit);
-    if (summary->counts_time)
-        text_printf(line, "%" PRIu64 " us, ", to_microseconds(summary->reported));
-    if (summary->frames) {
-        append_share(line, summary->ends[STACK_WHOLE], summary->reported);
-        text_append(line, " whole stacks, ");
-        if (!summary->is_raw)
-            append_share(line, summary->named_frames, summary->frames);
-        text_append(line, summary->is_raw ? "user frames left raw, " : " of frames named, ");
-    }
-    append_amount(summary, lost, line);
-    text_append(line, " lost");
-    if (lost) {
-        text_append(line, " (");
-        append_share(line, lost, summary->seen);
-        text_append(line, ")");
-    }
-    if (summary->untimed)
-        text_printf(line, "; %" PRIu64 " more %s not timed, for lack of kernel memory", summary->untimed,
-                    summary->unit);
-    if (summary->skipped)
-        text_printf(line, "; the kernel skipped %" PRIu64 " of the hits, in any process", summary->skipped);
-    if (summary->filtered) {
-        text_append(line, "; ");
-        append_amount(summary, summary->filtered, line);
-        text_append(line, " filtered out");
-    }
-    if (summary->sampled) {
-        text_append(line, "; stacks were sampled for ");
-        append_share(line, summary->sampled, summary->seen);
-        text_append(line, " of the time, in threads that switch very often: --exact takes every one");
-    }
-    if (summary->faults)
-        text_printf(line, "; %" PRIu64 " with a value that could not be had", summary->faults);
-    for (size_t i = 0; i < LABEL_TROUBLE_COUNT; i++) {
-        if (!summary->label_troubles[i])
-            continue;
-        text_append(line, "; ");
-        append_amount(summary, summary->label_troubles[i], line);
-        text_printf(line, " %s", label_troubles[i].cure);
-    }
-    describe_missing_stacks(summary, line);
-    describe_missing_names(summary, line);
-    if (summary->has_unnamed_jit)
-        text_append(line, "; some generated code is in no perf map: run node with --perf-basic-prof, or java "
-                          "with -XX:+PreserveFramePointer and then `jcmd PID Compiler.perfmap`");
-}
-
-static void itemize(const struct summary *summary, enum outcome outcome, const char *prefix,
-                    struct text *lines)
-{
-    static const char *const names[] = {
-        [OUTCOME_LOST] = "lost", [OUTCOME_TRUNCATED] = "truncated", [OUTCOME_LABELS] = "labels"};
-
-    for (struct account account = {0}; summary_next_account(summary, outcome, &account);) {
-        text_printf(lines, "%s: %s, %s: %" PRIu64 " (", prefix, names[outcome], account.cause,
-                    account.amount);
-        append_share(lines, account.amount, outcome == OUTCOME_TRUNCATED ? summary->reported : summary->seen);
-        text_append(lines, ")\n");
-    }
-}
-
-void summary_itemize(const struct summary *summary, const char *prefix, struct text *lines)
-{
-    text_printf(lines, "%s: seen: %" PRIu64 "\n", prefix, summary->seen);
-    text_printf(lines, "%s: reported: %" PRIu64 "\n", prefix, summary->reported);
-    text_printf(lines, "%s: filtered out: %" PRIu64 "\n", prefix, summary->filtered);
-    if (summary->in_kernel)
-        text_printf(lines, "%s: counted in the kernel: %" PRIu64 "\n", prefix, summary->in_kernel);
-    if (summary->mapping_overflows)
-        text_printf(lines, "%s: overflows of mapping records: %" PRIu64 "\n", prefix,
-                    summary->mapping_overflows);
-    for (enum outcome outcome = OUTCOME_LOST; outcome <= OUTCOME_LABELS; outcome++)
-        itemize(summary, outcome, prefix, lines);
 }

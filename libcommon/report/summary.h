@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/map.h"
-#include "base/text.h"
 #include "bpf/weight.h"
 #include "labels/label_set.h"
 #include "report/tally.h"
@@ -14,6 +13,15 @@ enum loss {
     LOSS_CODE_REPLACED,
     LOSS_RESUME_MISSED,
     LOSS_COUNT,
+};
+
+/* A file with nameless frames. Has its own copy of the description, since it outlives the symbolizer's. */
+struct nameless {
+    uint64_t stacks;
+    uint64_t last_row; /* so that a stack counts once however many such frames it has */
+    bool is_in_file;
+    bool has_debug_symbols;
+    char description[];
 };
 
 /* All zeros but `unit` is an empty one. */
@@ -59,31 +67,12 @@ void summary_add_troubles(struct summary *summary, uint32_t troubles, uint64_t v
 /* Returns what has been added since `earlier`, which is a plain copy. The result blames no file. */
 struct summary summary_since(const struct summary *summary, const struct summary *earlier);
 
+NAMED_VECTOR(culprits, struct map_slot);
+
+/* Lists the slots of `nameless`, the worst first. False if memory ran out. */
+bool summary_rank_nameless(const struct summary *summary, struct culprits *culprits);
+
 /* Forgets all but a few of the files with nameless frames, for a long run. */
 void summary_keep_worst_files(struct summary *summary);
 
 uint64_t summary_lost(const struct summary *summary);
-
-enum outcome {
-    OUTCOME_LOST,
-    OUTCOME_TRUNCATED,
-    OUTCOME_LABELS,
-};
-
-struct account {
-    const char *cause;
-    uint64_t amount;
-    size_t next;
-};
-
-/* Goes through the causes of an outcome that have come up. Start with an `account` of all zeros. */
-bool summary_next_account(const struct summary *summary, enum outcome outcome, struct account *account);
-
-/* Appends the closing line: the totals, and what would mend the largest gap. */
-void summary_describe(const struct summary *summary, struct text *line);
-
-/* Appends a line for each total and each cause, each starting with `prefix`. */
-void summary_itemize(const struct summary *summary, const char *prefix, struct text *lines);
-
-/* Appends such a line for each file with nameless frames, the worst first. */
-void summary_list_nameless(const struct summary *summary, const char *prefix, struct text *lines);

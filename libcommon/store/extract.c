@@ -4,6 +4,7 @@
 
 #include "object/elf_symbols.h"
 #include "object/go_table.h"
+#include "object/object_dwarf.h"
 #include "store/elf_draft.h"
 
 #define MOST_CALL_BYTES (256 << 20)
@@ -22,8 +23,7 @@ static bool has_functions(const struct object *file, enum elf_table table)
 enum symbol_rank rank_of_file(const struct object *file, bool with_go_table)
 {
     /* What dwz has moved out of several files may be only strings. */
-    if (object_section_named(file, ".debug_info", NULL) || object_section_named(file, ".zdebug_info", NULL) ||
-        (!file->segments.count && object_section_named(file, ".debug_str", NULL)))
+    if (object_has_dwarf(file) || (!file->segments.count && object_section_named(file, ".debug_str", NULL)))
         return RANK_DEBUG_INFO;
 
     AUTO(go_table) struct go_table *go = with_go_table ? go_table_new(file) : NULL;
@@ -187,7 +187,7 @@ static struct error *put_ids(struct elf_draft *draft, const struct object *progr
 
 struct error *extract_symbols(const struct symbol_forms *forms, int fd)
 {
-    /* With DWARF, the table tells nothing more; and frames are named from it. */
+    /* Beside DWARF the table gives away nothing more, and frames are named from it. */
     AUTO(go_table)
     struct go_table *go = forms->with_go_table || rank_of_file(forms->symbols, false) == RANK_DEBUG_INFO
                               ? go_table_new(forms->program)

@@ -17,7 +17,7 @@ struct symbol_forms {
 /* Returns the best source that extract_symbols() would put in its file. */
 enum symbol_rank rank_of_forms(const struct symbol_forms *forms);
 
-/* Returns the best source in one file, a Go table included. */
+/* Returns the best source in one file. */
 enum symbol_rank rank_of_file(const struct object *file, bool with_go_table);
 
 /* Judges an entry by its file of symbols alone. A damaged one makes no entry. Takes over `fd`. */

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "object/go_table.h"
 #include "object/layout.h"
+#include "object/object_dwarf.h"
 #include "store/extract.h"
 
 static struct error *put_if_better(const struct publishing *publishing, const struct symbol_forms *forms,
@@ -77,19 +78,15 @@ static struct error *publish_forms(const struct publishing *publishing, const st
 static struct error *publish_alternate(const struct publishing *publishing, const struct module *module,
                                        const struct object *referrer)
 {
-    struct reader link = reader_at(
-        object_section_bytes(referrer, object_section_named(referrer, ".gnu_debugaltlink", NULL)), 0);
-    const char *path = reader_string(&link);
-    const struct build_id id = build_id_from_bytes(reader_take(&link, reader_left(&link)));
-    const struct object *alternate =
-        id.size ? locator_alternate(publishing->locator, module, referrer, path, &id) : NULL;
+    const struct dwarf_link link = object_dwarf_link(referrer);
+    const struct object *alternate = locator_alternate(publishing->locator, module, referrer);
 
-    if (id.size && !alternate)
+    if (link.id.size && !alternate)
         return error_new("part of its DWARF is in %s, which was not found, so inlined functions will lack "
                          "names; give it with -s",
-                         path);
+                         link.path);
     return alternate ? publish_forms(publishing, &(struct symbol_forms){alternate, alternate, false},
-                                     alternate->path ?: path, &(bool){false})
+                                     alternate->path ?: link.path, &(bool){false})
                      : NULL;
 }
 

@@ -1,7 +1,13 @@
 /* Debug files from the servers in DEBUGINFOD_URLS. libdebuginfod is opened only once one is wanted. */
 #pragma once
 
-#include "symbols/locator.h"
+#include "object/object.h"
+
+/* Told of a download as it goes on; `total` is 0 while unknown. */
+struct download_progress {
+    void (*show)(void *context, const char *name, uint64_t done, uint64_t total);
+    void *context;
+};
 
 struct downloader;
 

@@ -16,15 +16,10 @@ static bool open_handle(struct dwarf_handle *handle, const struct object *object
     return handle->dwarf;
 }
 
-/* .gnu_debugaltlink is a path and then a build id. Without that file, only the names in it are lost. */
+/* Without that file, only the names in it are lost. */
 static void open_alternate(struct dwarf_file *file, struct locator *locator, const struct module *module)
 {
-    Elf_Scn *section = object_section_named(file->object, ".gnu_debugaltlink", NULL);
-    struct reader link = reader_at(object_section_bytes(file->object, section), 0);
-    const char *path = reader_string(&link);
-    const struct build_id id = build_id_from_bytes(reader_take(&link, reader_left(&link)));
-    const struct object *object =
-        id.size ? locator_alternate(locator, module, file->object, path, &id) : NULL;
+    const struct object *object = locator_alternate(locator, module, file->object);
 
     if (object && open_handle(&file->alternate, object, name_parts))
         dwarf_setalt(file->own.dwarf, file->alternate.dwarf);

@@ -25,7 +25,7 @@ struct dwarf_file {
 /* `object` is one of the module's files. False if it has no usable DWARF, and then nothing is held. */
 bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
                      const struct object *object);
-/* The same, and libdw also sees type units, locations, lines and frames. */
+/* The same, and libdw also sees type units and locations. */
 bool dwarf_file_init_for_values(struct dwarf_file *file, struct locator *locator, const struct module *module,
                                 const struct object *object);
 void dwarf_file_deinit(struct dwarf_file *file);

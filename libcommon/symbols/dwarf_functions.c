@@ -2,11 +2,8 @@
 
 #include <dwarf.h>
 
+#include "symbols/dwarf_entry.h"
 #include "symbols/made_up_names.h"
-
-enum {
-    MAX_ORIGIN_HOPS = 8, /* a damaged file may have a cycle */
-};
 
 /* Nothing can be skipped: a lambda's code is described inside a type, inside what may be a declaration. */
 bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans)
@@ -35,25 +32,9 @@ const char *dwarf_function_name(const struct dwarf_file *file, Dwarf_Die *die)
 
 static uint32_t number_or(Dwarf_Die *die, unsigned attribute, uint32_t fallback)
 {
-    Dwarf_Attribute value;
-    Dwarf_Word number;
+    const uint64_t number = entry_number_or(die, attribute, fallback);
 
-    if (dwarf_formudata(dwarf_attr_integrate(die, attribute, &value), &number) || number > UINT32_MAX)
-        return fallback;
-    return (uint32_t)number;
-}
-
-/* Follows an instance back to the entry of the function as it was written. */
-static const void *origin_of(Dwarf_Die die)
-{
-    Dwarf_Attribute value;
-    Dwarf_Die origin;
-
-    for (int hops = 0; hops < MAX_ORIGIN_HOPS &&
-                       dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &value), &origin);
-         hops++)
-        die = origin;
-    return die.addr;
+    return number > UINT32_MAX ? fallback : (uint32_t)number;
 }
 
 /*
@@ -65,8 +46,8 @@ static bool is_rejoined_part(Dwarf_Die *call, const struct inlined_call *caller)
 {
     const uint32_t line = number_or(call, DW_AT_call_line, 0), column = number_or(call, DW_AT_call_column, 0);
 
-    return origin_of(*call) == caller->origin && line && line == number_or(call, DW_AT_decl_line, 0) &&
-           column == number_or(call, DW_AT_decl_column, 0);
+    return entry_origin(*call).addr == caller->origin && line &&
+           line == number_or(call, DW_AT_decl_line, 0) && column == number_or(call, DW_AT_decl_column, 0);
 }
 
 static bool add_call(struct inline_tree *tree, struct dwarf_file *file, struct dwarf_walk *walk,
@@ -74,7 +55,7 @@ static bool add_call(struct inline_tree *tree, struct dwarf_file *file, struct d
 {
     const struct inlined_call call = {
         .function = dwarf_function_name(file, &walk->die),
-        .origin = origin_of(walk->die),
+        .origin = entry_origin(walk->die).addr,
         .caller = (uint32_t)caller,
         .depth = (uint32_t)walk->depth,
         .file = number_or(&walk->die, DW_AT_call_file, UINT32_MAX),

@@ -2,10 +2,6 @@
 #include "object/go_table.h"
 #include "symbols/source.h"
 
-enum {
-    MAX_INLINE_DEPTH = 256, /* only a damaged table goes deeper */
-};
-
 static void *table_in(const struct object *file)
 {
     return go_table_new(file);
@@ -39,7 +35,7 @@ static bool find_lines(void *table, uint64_t elf_address, bool with_lines __attr
 
     if (!go_table_find(table, elf_address, &function))
         return false;
-    for (int depth = 0; depth < MAX_INLINE_DEPTH; depth++, elf_address = place.call_site) {
+    for (int depth = 0; depth < GO_MAX_INLINE_DEPTH; depth++, elf_address = place.call_site) {
         if (!go_table_place(table, &function, elf_address, &place) ||
             !VECTOR_PUSH(lines, (struct source_line){place.function, place.file, place.line}))
             return false;

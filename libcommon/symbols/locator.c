@@ -4,11 +4,11 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "object/identity.h"
 #include "object/layout.h"
+#include "object/object_dwarf.h"
 #include "symbols/debug_folder.h"
 #include "symbols/debug_link.h"
-#include "symbols/downloader.h"
-#include "symbols/supplied.h"
 
 /* How far the search for a module's files has gone. */
 enum stage {
@@ -26,11 +26,17 @@ struct search {
     struct object_list opened; /* for this module alone */
 };
 
+/* A file of DWARF that several modules may share. */
+struct alternate {
+    struct object *object;
+    struct map users; /* a set of modules */
+};
+
 struct locator {
     struct supplied *supplied;
     struct downloader *downloader; /* NULL if there is to be none */
     struct map searches;           /* by module */
-    struct object_list alternates;
+    VECTOR(struct alternate) alternates;
     char first_too_large[NAME_MAX + 1]; /* among the modules that have been forgotten; or "" */
 };
 
@@ -45,20 +51,21 @@ struct error *locator_new(const struct locator_options *options, struct locator 
     return NULL;
 }
 
-static void close_all(struct object_list *objects)
-{
-    VECTOR_FOR_EACH (object, objects)
-        object_free(*object);
-    free((void *)objects->items);
-}
-
 static void search_free(struct search *search)
 {
     if (!search)
         return;
-    close_all(&search->opened);
+    VECTOR_FOR_EACH (object, &search->opened)
+        object_free(*object);
+    free((void *)search->opened.items);
     free((void *)search->files.items);
     free(search);
+}
+
+static void alternate_deinit(struct alternate *alternate)
+{
+    object_free(alternate->object);
+    map_deinit(&alternate->users);
 }
 
 void locator_free(struct locator *locator)
@@ -69,7 +76,9 @@ void locator_free(struct locator *locator)
         search_free(slot->value);
     map_deinit(&locator->searches);
     supplied_free(locator->supplied);
-    close_all(&locator->alternates);
+    VECTOR_FOR_EACH (alternate, &locator->alternates)
+        alternate_deinit(alternate);
+    free(locator->alternates.items);
     downloader_free(locator->downloader);
     free(locator);
 }
@@ -89,6 +98,15 @@ void locator_forget(struct locator *locator, const struct module *module)
     if (search && !locator->first_too_large[0] && met_a_limit(search))
         snprintf(locator->first_too_large, sizeof(locator->first_too_large), "%s", module->name);
     search_free(search);
+    for (size_t i = locator->alternates.count; i-- > 0;) {
+        struct alternate *alternate = &locator->alternates.items[i];
+
+        map_remove(&alternate->users, (uintptr_t)module);
+        if (alternate->users.count)
+            continue;
+        alternate_deinit(alternate);
+        *alternate = locator->alternates.items[--locator->alternates.count];
+    }
 }
 
 bool locator_may_download(const struct locator *locator)
@@ -119,14 +137,6 @@ static struct search *search_for(struct locator *locator, const struct module *m
     return search;
 }
 
-/* Takes over `object`, which may be NULL, and returns it or NULL. */
-static struct object *keep(struct object_list *owner, struct object *object)
-{
-    AUTO(object) struct object *owned = object;
-
-    return owned && VECTOR_PUSH(owner, owned) ? TAKE(owned) : NULL;
-}
-
 /* Takes over `object`, which may be NULL. True if it is one of the module's files now. */
 static bool adopt(struct search *search, struct object *object)
 {
@@ -134,7 +144,7 @@ static bool adopt(struct search *search, struct object *object)
 
     if (!owned || (search->program && !layout_is_same_program(search->program, owned)))
         return false;
-    return keep(&search->opened, TAKE(owned)) && VECTOR_PUSH(&search->files, object);
+    return VECTOR_PUSH(&search->opened, owned) && VECTOR_PUSH(&search->files, TAKE(owned));
 }
 
 static struct object *installed_by_id(int root, const struct build_id *id)
@@ -171,8 +181,7 @@ static bool find_installed(const struct module *module, struct search *search)
 static bool has_dwarf(const struct search *search)
 {
     VECTOR_FOR_EACH (file, &search->files)
-        if (object_section_named(*file, ".debug_info", NULL) ||
-            object_section_named(*file, ".zdebug_info", NULL))
+        if (object_has_dwarf(*file))
             return true;
     return false;
 }
@@ -260,21 +269,42 @@ static struct object *alternate_by_path(int root, const struct module *module, c
     return object && build_id_matches(&object->build_id, id) ? TAKE(object) : NULL;
 }
 
-struct object *locator_alternate(struct locator *locator, const struct module *module,
-                                 const struct object *referrer, const char *path, const struct build_id *id)
+static struct alternate *open_alternate(struct locator *locator, const struct module *module,
+                                        const struct object *referrer, const struct dwarf_link *link)
 {
     const int roots[] = {module->root, -1};
-    struct object *found = supplied_find(locator->supplied, id);
+    AUTO(object) struct object *found = NULL;
 
-    VECTOR_FOR_EACH (object, &locator->alternates)
-        if (!found && build_id_matches(&(*object)->build_id, id))
-            found = *object;
+    VECTOR_FOR_EACH (alternate, &locator->alternates)
+        if (build_id_matches(&alternate->object->build_id, &link->id))
+            return alternate;
     for (size_t i = module->root < 0; i < ARRAY_SIZE(roots) && !found; i++)
-        found = keep(&locator->alternates, installed_by_id(roots[i], id)
-                                               ?: alternate_by_path(roots[i], module, referrer, path, id));
+        found = installed_by_id(roots[i], &link->id)
+                    ?: alternate_by_path(roots[i], module, referrer, link->path, &link->id);
     if (!found && locator->downloader)
-        found = keep(&locator->alternates, downloader_fetch(locator->downloader, id, module->name));
-    return found;
+        found = downloader_fetch(locator->downloader, &link->id, module->name);
+    if (!found || !VECTOR_PUSH(&locator->alternates, (struct alternate){0}))
+        return NULL;
+
+    struct alternate *alternate = &locator->alternates.items[locator->alternates.count - 1];
+    alternate->object = TAKE(found);
+    return alternate;
+}
+
+struct object *locator_alternate(struct locator *locator, const struct module *module,
+                                 const struct object *referrer)
+{
+    const struct dwarf_link link = object_dwarf_link(referrer);
+    if (!link.id.size)
+        return NULL;
+
+    struct object *supplied = supplied_find(locator->supplied, &link.id);
+    if (supplied)
+        return supplied;
+
+    struct alternate *alternate = open_alternate(locator, module, referrer, &link);
+    return alternate && map_put(&alternate->users, (uintptr_t)module, (void *)module) ? alternate->object
+                                                                                      : NULL;
 }
 
 bool locator_elf_address(struct locator *locator, const struct module *module, uint64_t file_offset,

@@ -9,14 +9,8 @@
 
 #include "base/text.h"
 #include "object/module.h"
-
-NAMED_VECTOR(path_list, const char *);
-
-/* Told of a download as it goes on; `total` is 0 while unknown. */
-struct download_progress {
-    void (*show)(void *context, const char *name, uint64_t done, uint64_t total);
-    void *context;
-};
+#include "symbols/downloader.h"
+#include "symbols/supplied.h"
 
 struct locator_options {
     struct path_list supplied; /* files, folders and bare names */
@@ -47,12 +41,9 @@ struct object *locator_file(struct locator *locator, const struct module *module
 /* The same, but never waits for a download. */
 struct object *locator_local_file(struct locator *locator, const struct module *module, size_t index);
 
-/*
- * Returns the file that `referrer`, one of the module's, shares its DWARF with (dwz); or NULL. `path` and
- * `id` are from its .gnu_debugaltlink.
- */
+/* Returns the file that `referrer`, one of the module's, shares its DWARF with (dwz); or NULL. */
 struct object *locator_alternate(struct locator *locator, const struct module *module,
-                                 const struct object *referrer, const char *path, const struct build_id *id);
+                                 const struct object *referrer);
 
 /* Converts through the module's segments, which a debug file alone is enough for. False if they are not
  * known. */
@@ -64,9 +55,8 @@ const char *locator_module_name(struct locator *locator, const struct module *mo
 
 bool locator_may_download(const struct locator *locator);
 
-/* Closes the files that were opened for a module alone. */
+/* Closes the files that were opened for a module, unless another still uses them. */
 void locator_forget(struct locator *locator, const struct module *module);
 
-/* Appends a line for each supplied file that cannot match anything; and, `after_run`, for each that did not,
- * and one if some file met the limits on memory. */
+/* Appends those of supplied_warnings(); and, `after_run`, a line if some file met the limits on memory. */
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines);

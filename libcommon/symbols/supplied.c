@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/file.h"
+#include "object/identity.h"
 #include "object/layout.h"
 #include "object/search_path.h"
 #include "symbols/debug_folder.h"

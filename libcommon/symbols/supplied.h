@@ -1,9 +1,10 @@
 /* The files and folders that the user named with --symbols. */
 #pragma once
 
-#include "object/identity.h"
-#include "symbols/locator.h"
+#include "base/text.h"
+#include "object/module.h"
 
+NAMED_VECTOR(path_list, const char *);
 NAMED_VECTOR(object_list, struct object *);
 
 struct supplied;
@@ -20,5 +21,5 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
 /* Returns a file that has this build id, whatever is in it; or NULL. It stays the set's. */
 struct object *supplied_find(struct supplied *supplied, const struct build_id *id);
 
-/* See locator_warnings(). */
+/* Appends a line for each file that cannot match anything; and, `after_run`, for each that did not. */
 void supplied_warnings(const struct supplied *supplied, bool after_run, struct text *lines);

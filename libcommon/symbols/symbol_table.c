@@ -23,15 +23,20 @@ struct symbol_table {
  * A symbol with no size names nothing, since what follows it may be a function that was stripped. These stubs
  * of the C library are the exception: they are written in assembly, and end up in a great many stacks.
  */
-static uint64_t size_of_known_stub(const char *name)
+static uint64_t size_of_known_stub(const struct object *object, const char *name)
 {
+    /* The file may be another machine's. */
     static const struct {
+        uint16_t machine;
         const char *name;
         uint64_t at_most;
-    } stubs[] = {{"_start", 24}, {"_dl_start_user", 72}, {"__restore_rt", 10}};
+    } stubs[] = {
+        {EM_X86_64, "_start", 24},  {EM_X86_64, "_dl_start_user", 72},  {EM_X86_64, "__restore_rt", 10},
+        {EM_AARCH64, "_start", 24}, {EM_AARCH64, "_dl_start_user", 72},
+    };
 
     for (size_t i = 0; i < ARRAY_SIZE(stubs); i++)
-        if (!strcmp(name, stubs[i].name))
+        if (stubs[i].machine == object->header.e_machine && !strcmp(name, stubs[i].name))
             return stubs[i].at_most;
     return 0;
 }
@@ -50,7 +55,7 @@ struct symbol_table *symbol_table_new(const struct object *object, enum elf_tabl
     struct elf_symbol symbol;
     for (struct elf_symbol_iterator symbols = elf_symbols(object, which);
          elf_symbols_next(&symbols, &symbol);) {
-        const uint64_t size = symbol.size ?: size_of_known_stub(symbol.name);
+        const uint64_t size = symbol.size ?: size_of_known_stub(object, symbol.name);
         const bool is_code =
             symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC || symbol.type == STT_NOTYPE;
         const struct entry entry = {symbol.value, symbol.value + size, 0,

@@ -6,6 +6,7 @@
 #include "base/interner.h"
 #include "base/map.h"
 #include "object/identity.h"
+#include "object/object_dwarf.h"
 #include "symbols/demangle.h"
 #include "symbols/made_up_names.h"
 #include "symbols/module_symbols.h"
@@ -163,7 +164,7 @@ static bool has_debug_symbols(struct locator *locator, const struct module *modu
     const struct object *file;
 
     for (size_t i = 0; (file = locator_local_file(locator, module, i)); i++)
-        if (object_section_named(file, ".debug_info", NULL))
+        if (object_has_dwarf(file))
             return true;
     return false;
 }

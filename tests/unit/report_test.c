@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "report/summary.h"
+#include "report/summary_text.h"
 #include "report/writer.h"
 
 /* A tally over made-up kernel frames, whose names the test chooses. */

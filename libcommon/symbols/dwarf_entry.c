@@ -1,4 +1,4 @@
-#include "probe/dwarf_entry.h"
+#include "symbols/dwarf_entry.h"
 
 Dwarf_Die entry_first_child(Dwarf_Die *die)
 {

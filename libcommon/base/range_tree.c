@@ -1,0 +1,64 @@
+#include "base/range_tree.h"
+
+#include <search.h>
+
+static void leave_to_arena(void *range)
+{
+    (void)range;
+}
+
+void range_tree_deinit(struct range_tree *tree)
+{
+    tdestroy(tree->root, leave_to_arena);
+    tree->root = NULL;
+}
+
+/* Ranges that overlap compare equal. */
+static int compare(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+
+    return (a->start >= b->end) - (a->end <= b->start);
+}
+
+struct range *range_tree_find(const struct range_tree *tree, uint64_t start, uint64_t end)
+{
+    const struct range key = {.start = start, .end = end};
+    struct range *const *found = start < end ? (struct range **)tfind(&key, &tree->root, compare) : NULL;
+
+    return found ? *found : NULL;
+}
+
+struct range *range_tree_add(struct range_tree *tree, struct arena *arena, struct range range)
+{
+    struct range *copy = arena_alloc(arena, sizeof(*copy));
+
+    if (!copy)
+        return NULL;
+    *copy = range;
+    return tsearch(copy, &tree->root, compare) ? copy : NULL;
+}
+
+void range_tree_remove(struct range_tree *tree, const struct range *range)
+{
+    tdelete(range, &tree->root, compare);
+}
+
+struct visitor {
+    void (*visit)(const struct range *range, void *context);
+    void *context;
+};
+
+static void visit_node(const void *node, VISIT when, void *context)
+{
+    const struct visitor *visitor = context;
+
+    if (when == postorder || when == leaf)
+        visitor->visit(*(const struct range *const *)node, visitor->context);
+}
+
+void range_tree_visit(const struct range_tree *tree, void (*visit)(const struct range *range, void *context),
+                      void *context)
+{
+    twalk_r(tree->root, visit_node, &(struct visitor){visit, context});
+}
