@@ -31,6 +31,7 @@ enum {
 enum {
     ARCH_ELF_MACHINE = 183,          /* EM_AARCH64 */
     ARCH_LOADER_CACHE_FLAGS = 0xa03, /* of its libraries in ld.so.cache */
+    ARCH_BREAKPOINT_ADVANCE = 0,
     ARCH_POPPED_BY_RETURN = 0,
     ARCH_ARGUMENT_REGISTERS = 8,
     ARCH_PAGE_SIZE = 4096, /* the smallest; the others are multiples of it */
@@ -142,6 +143,13 @@ static __always_inline __u64 arch_kernel_caller(const struct pt_regs *saved, con
     const struct kretprobe_instance *newest = KERNEL_CONTAINER(node, struct kretprobe_instance, llist);
     return node && (__u64)BPF_CORE_READ(newest, fp) == fp ? (__u64)BPF_CORE_READ(newest, ret_addr) : link;
 }
+
+#define ARCH_LONGEST_INSTRUCTION 4
+
+/* A return probe's trampoline is a breakpoint. */
+#define ARCH_TRAMPOLINE_END 0
+#define arch_pushed_by_trampoline(offset) 0
+#define arch_finish_trampoline(registers, offset) ((void)0)
 
 /* Where Go code keeps the current goroutine. */
 static __always_inline __u64 arch_go_register(const struct pt_regs *saved)

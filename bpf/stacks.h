@@ -7,6 +7,7 @@
 #include "bpf/labels.h"
 #include "bpf/pending_returns.h"
 #include "bpf/python.h"
+#include "bpf/uprobe_page.h"
 
 #ifdef ONLY_FRAME_CHAINS
 #define BY_FRAME_POINTER true
@@ -41,6 +42,7 @@ static __always_inline void take_chain(struct stack_source source, struct scratc
     __u64 caller = 0;
 
     take_chain_addresses(source.context, chain);
+    chain->addresses[0] = record->user.registers.value[REGISTER_PC];
     repair_frame_chain(slot, task);
 #ifdef ONLY_FRAME_CHAINS
     hide_data_in_chain(chain, task);
@@ -63,6 +65,8 @@ static __always_inline void take_user_stack(struct stack_source source, struct s
     if (!has_user_stack(task, saved))
         return;
     arch_read_registers(&record->user.registers, saved);
+    if (!source.in_uprobe)
+        leave_uprobe_page(&record->user.registers, task);
     if (BY_FRAME_POINTER && !source.of_other_task) {
         record->user_kind = USER_STACK_CHAIN;
         take_chain(source, slot, task);

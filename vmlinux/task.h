@@ -78,6 +78,8 @@ struct return_instance {
 } KERNEL_TYPE;
 
 struct uprobe_task {
+    unsigned long vaddr;     /* of the probed instruction that is being stepped, ... */
+    unsigned long xol_vaddr; /* ... and of its copy; else 0 */
     struct return_instance *return_instances;
     struct arch_uprobe *auprobe; /* came with the stack walk's knowing about a function's entry */
 } KERNEL_TYPE;

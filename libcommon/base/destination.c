@@ -123,15 +123,20 @@ static bool open_or_make(struct destination *destination, bool may_make)
 static struct error *walk(struct destination *destination, const char *path, bool makes_folders)
 {
     char rest[PATH_MAX] = "";
+    size_t own = strlen(path); /* how much of the rest is from the path itself, and not from a link */
     bool is_abroad = false;
 
     *destination = (struct destination){.folder = -1, .file = -1};
     if (!divert(destination, path, rest))
         return cannot_reach(path, errno);
     for (int links = 0; links <= MAX_LINKS;) {
+        /* A link that leads nowhere may be waiting for a disk. */
+        const bool may_make = makes_folders && strlen(rest) <= own;
+
         if (!take_name(destination, rest))
             return cannot_reach(path, errno);
-        if (!open_or_make(destination, makes_folders))
+        own = MIN(own, strlen(rest));
+        if (!open_or_make(destination, may_make))
             return errno == ENOENT && !*rest ? NULL : cannot_reach(path, errno);
 
         /* The kernel makes these, and their text need not be a path. */

@@ -4,6 +4,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/memory.h"
+
 enum {
     WINDOW_BITS = MAX_WBITS + 16, /* the 16 asks for gzip's header */
     MEMORY_LEVEL = 8,
@@ -32,18 +34,22 @@ struct error *gzip_write(struct bytes bytes, FILE *stream)
 struct error *gzip_unpack(struct bytes file, uint64_t limit, struct text *bytes)
 {
     z_stream gzip = {.next_in = file.data, .avail_in = (uInt)file.size};
+    struct error *no_room = NULL;
     int status = Z_OK;
 
     TRY_ALLOC(file.size <= UINT32_MAX && inflateInit2(&gzip, WINDOW_BITS) == Z_OK);
-    while (status == Z_OK && gzip.total_out <= limit && !bytes->failed) {
+    while (status == Z_OK && gzip.total_out <= limit && !bytes->failed && !no_room) {
+        const uint64_t before = gzip.total_out;
         Bytef block[BLOCK_SIZE];
 
         gzip.next_out = block;
         gzip.avail_out = sizeof(block);
         status = inflate(&gzip, Z_NO_FLUSH);
         text_append_bytes(bytes, block, sizeof(block) - gzip.avail_out);
+        no_room = memory_check_growth(before, gzip.total_out);
     }
     inflateEnd(&gzip);
+    TRY(no_room);
     TRY_ALLOC(!bytes->failed);
     if (gzip.total_out > limit)
         return error_new("it unpacks to more than %" PRIu64 " MiB", limit >> 20);

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -40,16 +41,38 @@ static uint64_t cgroup_limit(void)
     return UINT64_MAX;
 }
 
+/* `field` is that of /proc/self/statm which counts towards the limit. */
+static bool fits(uint64_t size, int field, uint64_t limit)
+{
+    return limit == UINT64_MAX ||
+           (size <= limit &&
+            file_read_number("/proc/self/statm", field, 0) * (uint64_t)getpagesize() <= limit - size);
+}
+
+static uint64_t soft_limit(__rlimit_resource_t resource)
+{
+    struct rlimit limit;
+
+    return getrlimit(resource, &limit) ? UINT64_MAX : limit.rlim_cur;
+}
+
 bool memory_has_room(uint64_t size)
 {
-    const uint64_t page = (uint64_t)getpagesize(),
-                   resident = file_read_number("/proc/self/statm", 1, 0) * page;
-    const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * page, cgroup = cgroup_limit();
-    const uint64_t half = MIN(machine, cgroup) / 2;
-    struct rlimit wanted = {RLIM_INFINITY, RLIM_INFINITY};
+    enum {
+        MAPPED,
+        RESIDENT
+    };
+    const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize(),
+                   cgroup = cgroup_limit();
 
-    getrlimit(RLIMIT_RSS, &wanted);
+    return fits(size, RESIDENT, MIN(machine, cgroup) / 2) && fits(size, RESIDENT, soft_limit(RLIMIT_RSS)) &&
+           fits(size, MAPPED, soft_limit(RLIMIT_AS));
+}
 
-    const uint64_t limit = MIN(half, wanted.rlim_cur);
-    return size <= limit && resident <= limit - size;
+struct error *memory_check_growth(uint64_t before, uint64_t after)
+{
+    if (before / MEMORY_CHECK_INTERVAL == after / MEMORY_CHECK_INTERVAL || memory_has_room(after - before))
+        return NULL;
+    return error_advise(error_errno(ENOMEM, "it does not fit"),
+                        "the limit is `ulimit -m`, and half of the memory of the machine or of the cgroup");
 }

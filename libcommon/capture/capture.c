@@ -108,7 +108,8 @@ static struct error *follow_processes(struct capture *capture, const struct capt
         TRY(layouts_new(capture->bpf, needs, &capture->layouts));
     if (!capture->layouts && !request->needs_mappings && !has_mapped_stacks(request))
         return NULL;
-    TRY(jit_frames_new(target_proc(capture->target), (struct jit_listener){on_new_jit_names, capture->target},
+    TRY(jit_frames_new(target_proc(capture->target),
+                       (struct jit_listener){on_new_jit_names, capture->target, &capture->warnings},
                        &capture->jit));
     TRY(tracker_start(capture->target, (struct module_listener){let_go, capture},
                       (struct process_listener){on_process_event, capture}, &capture->tracker));

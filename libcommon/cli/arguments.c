@@ -122,6 +122,8 @@ struct error *arguments_parse(const struct command_line *line, int argc, char **
     TRY_ALLOC(!fclose(captured));
 
     *answered = parsing.answered;
+    if (parsing.answered && (fflush(stdout) || ferror(stdout)))
+        return error_errno(errno, "cannot write the answer");
     if (!code || parsing.answered)
         return NULL;
 
@@ -239,7 +241,11 @@ int conclude(const char *tool, struct error *error)
     if (!owned || owned->code == EPIPE)
         return EXIT_SUCCESS;
     text_append_escaped(&escaped, owned->message);
-    append_with_tool_names(&line, tool, text_string(&escaped));
+
+    /* What comes before the advice may quote the user. */
+    const char *message = text_string(&escaped), *advice = strstr(message, "; ") ?: strchr(message, '\0');
+    text_append_bytes(&line, message, (size_t)(advice - message));
+    append_with_tool_names(&line, tool, advice);
     fprintf(stderr, "%s: %s\n%s", tool, escaped.failed || line.failed ? "out of memory" : text_string(&line),
             owned->excerpt ?: "");
     return owned->usage ? EXIT_USAGE : EXIT_FAILURE;

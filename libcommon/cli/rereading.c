@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/gzip.h"
+#include "base/memory.h"
 #include "cli/arguments.h"
 #include "cli/symbol_files.h"
 #include "recording/folded_reader.h"
@@ -29,6 +30,7 @@ struct rereading {
     struct text passed_through; /* lines that only folded text can hold */
     bool filters;
     size_t failures;
+    uint64_t frame_bytes; /* of all stacks so far */
 };
 
 static void rereading_deinit(struct rereading *rereading)
@@ -47,8 +49,11 @@ static struct error *on_stack(void *context, const struct label_set *set, const 
 {
     struct rereading *rereading = context;
     struct event_labels labels = {.set = set};
+    const uint64_t before = rereading->frame_bytes;
     enum tally_outcome outcome;
 
+    rereading->frame_bytes += (stack->frames.count + 1) * sizeof(struct named_frame);
+    TRY(memory_check_growth(before, rereading->frame_bytes));
     if (weight->value > INT64_MAX - rereading->summary.seen)
         return error_new("its counts add up to more than 2^63; the rest was left out");
     rereading->summary.seen += weight->value;
@@ -83,15 +88,40 @@ static struct error *add_line(struct rereading *rereading, const struct folded_l
     return folded_line_read(line, roots, stays_folded, &rereading->recording);
 }
 
+/* Leaves `line` empty at the end of the file. Unlike getline(), it gives up on one that does not fit. */
+static struct error *read_line(FILE *file, struct text *line)
+{
+    char block[4096];
+    int byte = 0;
+
+    text_clear(line);
+    while (byte != '\n' && byte != EOF) {
+        size_t size = 0;
+
+        while (size < sizeof(block) && byte != '\n' && (byte = getc_unlocked(file)) != EOF)
+            block[size++] = (char)byte;
+        TRY(memory_check_growth(line->chars.count, line->chars.count + size));
+        text_append_bytes(line, block, size);
+        TRY_ALLOC(!line->failed);
+    }
+    return ferror(file) ? error_errno(errno, "cannot read it") : NULL;
+}
+
+static struct bytes bytes_of(const struct text *text)
+{
+    return (struct bytes){(const uint8_t *)text_string(text), text->chars.count};
+}
+
 static struct error *read_folded(struct rereading *rereading, FILE *file, const char *name)
 {
-    AUTO_FREE char *text = NULL;
-    size_t capacity = 0, bad_lines = 0, number = 0;
+    SCOPED(text) struct text text = {0};
+    size_t bad_lines = 0, number = 0;
 
     if (rereading->recording.measure.counts_time)
         return error_new("folded text cannot be added to a profile of waits; give it in a run of its own");
-    for (ssize_t length; (length = getline(&text, &capacity, file)) > 0;) {
-        for (struct bytes rest = {(const uint8_t *)text, (size_t)length}; rest.size;) {
+    do {
+        TRY(read_line(file, &text));
+        for (struct bytes rest = bytes_of(&text); rest.size;) {
             const struct folded_line line = folded_line_parse(folded_next_line(&rest));
 
             number++;
@@ -100,9 +130,7 @@ static struct error *read_folded(struct rereading *rereading, FILE *file, const 
             else if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL)
                 TRY(add_line(rereading, &line));
         }
-    }
-    if (ferror(file))
-        return error_errno(errno, "cannot read it");
+    } while (text.chars.count);
     return bad_lines > MAX_COMPLAINTS ? error_new("%zu more lines were left out", bad_lines - MAX_COMPLAINTS)
                                       : NULL;
 }
@@ -112,27 +140,28 @@ static struct error *read_pprof(struct rereading *rereading, FILE *file)
     SCOPED(text) struct text whole = {0};
     char block[16384];
 
-    for (size_t size; (size = fread(block, 1, sizeof(block), file));)
+    for (size_t size; (size = fread(block, 1, sizeof(block), file));) {
+        TRY(memory_check_growth(whole.chars.count, whole.chars.count + size));
         text_append_bytes(&whole, block, size);
+    }
     if (ferror(file))
         return error_errno(errno, "cannot read it");
     TRY_ALLOC(!whole.failed);
-    return pprof_read((struct bytes){(const uint8_t *)text_string(&whole), whole.chars.count},
-                      &rereading->recording);
+    return pprof_read(bytes_of(&whole), &rereading->recording);
 }
 
 /* Line by line, since it may come from a tool that is still running. */
 static struct error *filter(struct rereading *rereading, FILE *file)
 {
-    AUTO_FREE char *text = NULL;
-    SCOPED(text) struct text named = {0};
+    SCOPED(text) struct text text = {0}, named = {0};
     AUTO_VECTOR struct frame_numbers frames = {0};
-    size_t capacity = 0;
 
-    for (ssize_t length; (length = getline(&text, &capacity, file)) > 0; frames.count = 0) {
+    for (;; frames.count = 0) {
+        TRY(read_line(file, &text));
+        if (!text.chars.count)
+            return NULL;
         text_clear(&named);
-        TRY(filter_line((struct bytes){(const uint8_t *)text, (size_t)length}, &rereading->recording,
-                        rereading->symbolizer, &named, &frames));
+        TRY(filter_line(bytes_of(&text), &rereading->recording, rereading->symbolizer, &named, &frames));
         fwrite(text_string(&named), 1, named.chars.count, output_stream(rereading->output));
         TRY(output_flush(rereading->output));
         rereading->summary.seen++;
@@ -142,7 +171,6 @@ static struct error *filter(struct rereading *rereading, FILE *file)
                 &(struct numbered_stack){.user = {.frames = frames.items, .count = (uint32_t)frames.count}},
                 &(struct weight){.value = 1, .events = 1}));
     }
-    return ferror(file) ? error_errno(errno, "cannot read it") : NULL;
 }
 
 static struct error *read_file(struct rereading *rereading, const char *path)
@@ -216,7 +244,7 @@ struct error *reread_recordings(const struct options *options, const struct path
     VECTOR_FOR_EACH (path, paths) {
         struct error *error = read_file(&rereading, *path);
 
-        if (error && error->code == EPIPE)
+        if (error && (error->code == EPIPE || error->code == ENOMEM))
             return error;
         if (error)
             complain(&rereading, error);

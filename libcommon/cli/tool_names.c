@@ -15,7 +15,7 @@ static bool follows(const char *prose, const char *place, const char *before)
     return (size_t)(place - prose) >= strlen(before) && starts_with(place - strlen(before), before);
 }
 
-/* "trace" and "profile" are also words. A command has a flag, or starts a line of the usage or the examples.
+/* "trace" and "profile" are also words. A command has a flag, or is an example or the usage.
  */
 static bool is_command(const char *prose, const char *place)
 {
@@ -25,7 +25,7 @@ static bool is_command(const char *prose, const char *place)
     for (size_t i = 0; i < ARRAY_SIZE(tools); i++)
         if (starts_with(place, tools[i]) && follows(prose, place, " "))
             return place[strlen(tools[i])] == '-' || follows(prose, place, "\n  ") ||
-                   starts_with(place + strlen(tools[i]), "[OPTION");
+                   follows(prose, place, "as in: ") || starts_with(place + strlen(tools[i]), "[OPTION");
     return false;
 }
 

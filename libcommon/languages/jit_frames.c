@@ -96,10 +96,17 @@ static bool holds_generated_code(const struct module *module)
 
 static struct error *refresh(struct jit_frames *jit, struct process *process)
 {
+    const bool was_given_up = process->file.is_given_up;
     bool names_changed;
 
     process->read_at = clock_now();
     TRY(map_file_refresh(&process->file, &names_changed));
+    if (process->file.is_given_up && !was_given_up)
+        text_printf(jit->listener.warnings,
+                    "the perf map of process %" PRIu32
+                    " would take too much memory and was left out; see LIMITS "
+                    "in wholestack-symbols(7)\n",
+                    process->pid);
     if (names_changed)
         jit->listener.names_changed(jit->listener.context, process->pid);
     return NULL;

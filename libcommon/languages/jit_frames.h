@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "process/process_table.h"
 #include "unwind/stack.h"
 
@@ -15,6 +16,7 @@ struct jit_frames;
 struct jit_listener {
     void (*names_changed)(void *context, uint32_t pid);
     void *context;
+    struct text *warnings;
 };
 
 /* `proc` must outlive the result, and that the symbolizer that gets its frames. */

@@ -131,6 +131,7 @@ struct error *map_file_refresh(struct map_file *file, bool *names_changed)
     *names_changed |= file->map.replaced_count > replaced || is_too_large(file);
     /* What we do not read may take the place of what we have. */
     if (is_too_large(file)) {
+        file->is_given_up = true;
         forget_names(file);
         close_if_open(&file->folder);
     }

@@ -20,6 +20,7 @@ struct map_file {
     uint64_t position;
     uint64_t tail_hash; /* of the bytes before `position`, to tell a file that was written anew */
     bool is_out_of_room;
+    bool is_given_up; /* for its size */
     bool is_in_long_line;
 };
 

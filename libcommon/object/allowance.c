@@ -7,7 +7,6 @@
 
 enum {
     MAX_EXTENTS = 1 << 16,
-    CHECK_INTERVAL = 1 << 20, /* of the process's memory, which takes a few system calls */
 };
 
 /* Not by st_blocks, which counts space that was only reserved, and is 0 on some file systems. */
@@ -43,8 +42,9 @@ static uint64_t total_of(struct allowance *allowance)
 bool allowance_covers(struct allowance *allowance, uint64_t size)
 {
     const uint64_t after = allowance->spent + MIN(size, UINT64_MAX / 2);
-    const bool fits = (after <= ALLOWANCE_OF_ANY_FILE || after <= total_of(allowance)) &&
-                      (after / CHECK_INTERVAL == allowance->spent / CHECK_INTERVAL || memory_has_room(size));
+    const bool fits =
+        (after <= ALLOWANCE_OF_ANY_FILE || after <= total_of(allowance)) &&
+        (after / MEMORY_CHECK_INTERVAL == allowance->spent / MEMORY_CHECK_INTERVAL || memory_has_room(size));
 
     allowance->has_refused |= !fits;
     return fits;

@@ -18,6 +18,15 @@ struct module {
     int root;                        /* its process's root folder, if that is not ours; else -1 */
 };
 
+/* The path of the module that stands for the kernel's page of probed instructions. */
+#define MODULE_UPROBE_PAGE "uprobes"
+
+/* `module` may be NULL. */
+static inline bool module_is_uprobe_page(const struct module *module)
+{
+    return module && !module->object && !strcmp(module->path, MODULE_UPROBE_PAGE);
+}
+
 enum frame_kind {
     FRAME_FILE,      /* `offset` is a file offset in `module` */
     FRAME_ANONYMOUS, /* code that is in no file; `offset` is its address */

@@ -16,6 +16,7 @@ struct lookup {
     uint32_t pid;
     int root;
     char path[PATH_MAX]; /* of the file or program of that name, as /proc would show it; or "" */
+    ino_t inode;         /* of that file, for when its path is not as the target has it; or 0 */
     struct user_file_list *found;
     bool is_answered;
 };
@@ -125,7 +126,9 @@ static struct error *consider_mapping(void *context, const struct mapping_record
     snprintf(path, sizeof(path), "%.*s", (int)mapped_file_path_length(shown->path), shown->path);
     record.path = path;
 
-    const bool is_meant = has_name(lookup, path_base_name(path)) || !strcmp(path, lookup->path);
+    const bool is_meant =
+        has_name(lookup, path_base_name(path)) || !strcmp(path, lookup->path) ||
+        (shown->inode == lookup->inode && !strcmp(path_base_name(path), path_base_name(lookup->path)));
     if (!mapped_file_exists(shown->path) || !(is_meant || may_have_soname(lookup, path_base_name(path))))
         return NULL;
 
@@ -141,10 +144,13 @@ static struct error *consider_mapping(void *context, const struct mapping_record
 static void resolve_path(struct lookup *lookup, const char *path)
 {
     AUTO_CLOSE int fd = file_open_regular_in_root(lookup->root, path);
+    struct stat status;
     AUTO_FREE char *folder = strndup(path, (size_t)(path_base_name(path) - path));
     AUTO_FREE char *real_folder = folder && lookup->root < 0 ? realpath(folder, NULL) : NULL;
     char link[32];
 
+    if (fd < 0 ? !stat(path, &status) : !fstat(fd, &status))
+        lookup->inode = status.st_ino;
     snprintf(link, sizeof(link), "self/fd/%d", fd);
     if (fd < 0 || readlinkat(lookup->files->context->proc, link, lookup->path, sizeof(lookup->path) - 1) < 0)
         snprintf(lookup->path, sizeof(lookup->path), "%s%s", real_folder ?: "",

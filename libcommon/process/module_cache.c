@@ -231,12 +231,22 @@ static struct error *resolve_vdso(struct module_cache *cache, const struct mappi
     return NULL;
 }
 
+static struct error *resolve_uprobe_page(struct module_cache *cache, const struct mapping_record *record,
+                                         struct entry **result)
+{
+    TRY(find_or_add(cache, &(struct module_key){.path = MODULE_UPROBE_PAGE}, result));
+    (*result)->latest.time = record->time;
+    return NULL;
+}
+
 static struct error *resolve(struct module_cache *cache, struct mapping_record record, struct entry **result)
 {
     uint32_t id;
 
     if (!strcmp(record.path, "[vdso]"))
         return resolve_vdso(cache, &record, result);
+    if (!strcmp(record.path, "[uprobes]"))
+        return resolve_uprobe_page(cache, &record, result);
     if (!mapped_file_exists(record.path))
         return NULL;
     TRY_ALLOC(interner_add(&cache->paths, record.path, mapped_file_path_length(record.path), &id));

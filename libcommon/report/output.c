@@ -34,6 +34,7 @@ static int open_draft(struct output *output)
 {
     const struct destination *destination = &output->destination;
     const struct stat *replaced = destination->file < 0 ? NULL : &destination->status;
+    struct stat draft;
 
     if (replaced && faccessat(destination->folder, destination->name, W_OK, AT_EACCESS))
         return -1;
@@ -48,6 +49,8 @@ static int open_draft(struct output *output)
     if (fd >= 0 && replaced && destination_trusts(replaced->st_uid)) {
         fchmod(fd, replaced->st_mode & ACCESSPERMS);
         (void)!fchown(fd, replaced->st_uid, replaced->st_gid);
+    } else if (fd >= 0 && replaced && !fstat(fd, &draft)) {
+        fchmod(fd, draft.st_mode & replaced->st_mode & ACCESSPERMS);
     }
     return fd;
 }

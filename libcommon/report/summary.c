@@ -41,7 +41,8 @@ static struct error *add_frames(struct summary *summary, struct symbolizer *symb
             summary->named_frames += value;
         else if (named->frame.kind == FRAME_ANONYMOUS)
             summary->has_unnamed_jit = true;
-        else if (named->frame.kind != FRAME_KERNEL && named->frame.kind != FRAME_NAMED)
+        else if (named->frame.kind != FRAME_KERNEL && named->frame.kind != FRAME_NAMED &&
+                 !module_is_uprobe_page(named->frame.module))
             TRY(blame(summary, named->nameless_in, value));
     }
     return NULL;

@@ -85,7 +85,11 @@ static struct error *copy_sections(struct elf_draft *draft, const struct object 
             copy.header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
         } else if ((copy.bytes = object_range(file, copy.header.sh_offset, copy.header.sh_size)).size !=
                    copy.header.sh_size) {
-            return error_new("its section %s is cut short, too large, or was changed meanwhile", copy.name);
+            return error_new(
+                "its section %s %s", copy.name,
+                file->parts->allowance.has_refused
+                    ? "is too large for the memory that it may take; see LIMITS in wholestack-symbols(7)"
+                    : "is cut short, or was changed meanwhile");
         }
         TRY_ALLOC(VECTOR_PUSH(&draft->sections, copy));
     }

@@ -169,10 +169,11 @@ static struct error *open_for_writing(struct folder_store *store, const char *pa
     AUTO_CLOSE int folder = -1;
 
     TRY(destination_make_folder(path, &folder));
-    if ((store->entries = make_folder(folder, "buildid")) < 0 ||
-        (store->drafts = make_folder(folder, STORE_DRAFTS)) < 0 ||
+    if ((store->entries = make_folder(folder, "buildid")) < 0)
+        return error_errno(errno, "cannot write %s/buildid", path);
+    if ((store->drafts = make_folder(folder, STORE_DRAFTS)) < 0 ||
         faccessat(store->drafts, ".", W_OK, AT_EACCESS))
-        return error_errno(errno, "cannot write %s", path);
+        return error_errno(errno, "cannot write %s/" STORE_DRAFTS, path);
     return NULL;
 }
 

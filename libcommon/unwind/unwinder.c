@@ -286,7 +286,31 @@ static union walk_rule go_step_for_walk(const struct site *site, bool after_call
     return (union walk_rule){0};
 }
 
-static enum step step(struct cursor *cursor, const struct site *site)
+/*
+ * A uprobe's breakpoint leaves the program counter just past itself until the kernel puts it back. If it
+ * stands for a push or a pop of that same length, the rule there takes that for done, and finds no return
+ * address.
+ */
+static enum step step_from_breakpoint(struct cursor *cursor, const struct rule *rule)
+{
+    struct machine_state caller, earlier = cursor->state;
+    struct cursor trial = *cursor;
+
+    if (!rule_apply(rule, &cursor->state, &trial.memory, &caller) ||
+        judge(cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)
+        return STEP_FAILED;
+    earlier.registers.value[REGISTER_PC] -= ARCH_BREAKPOINT_ADVANCE;
+    move_to(&trial, &earlier, false);
+
+    const struct site *site = rule_book_site(cursor->book, &trial.frame);
+    if (site->is_inferred || !step_by_guess(&trial, site->rule) ||
+        judge(cursor, trial.frame.address) != A_RETURN_ADDRESS)
+        return STEP_FAILED;
+    move_to(cursor, &trial.state, true);
+    return STEP_TAKEN;
+}
+
+static enum step step(struct cursor *cursor, const struct site *site, bool is_innermost)
 {
     cursor->memory.read_past_limit = false;
     cursor->last_step = (union walk_rule){0};
@@ -301,8 +325,16 @@ static enum step step(struct cursor *cursor, const struct site *site)
         cursor->last_step = go_step_for_walk(site, after_call, outcome);
         return outcome;
     }
-    if (site->rule && !site->is_inferred)
-        return step_by_rule(cursor, site->rule);
+    if (site->rule && !site->is_inferred) {
+        const bool may_be_at_breakpoint =
+            ARCH_BREAKPOINT_ADVANCE && is_innermost && !site->rule->is_root && !site->rule->is_signal;
+
+        return may_be_at_breakpoint && step_from_breakpoint(cursor, site->rule)
+                   ? STEP_TAKEN
+                   : step_by_rule(cursor, site->rule);
+    }
+    if (module_is_uprobe_page(cursor->frame.module))
+        return STEP_FAILED;
     if (step_by_guess(cursor, site->rule) ||
         (ARCH_HAS_LINK_REGISTER ? step_by_link : step_from_bare_leaf)(cursor, site) ||
         step_by_frame_pointer(cursor))
@@ -314,6 +346,8 @@ static enum stack_end explain_failure(const struct cursor *cursor, const struct 
 {
     if (!cursor->is_mapped)
         return STACK_NO_MAPPING;
+    if (module_is_uprobe_page(cursor->frame.module))
+        return STACK_IN_UPROBE;
     if (cursor->memory.read_past_limit)
         return STACK_SIZE_LIMIT;
     if (site->rule && go_role_switches_stacks(site->go_role))
@@ -347,7 +381,7 @@ struct error *unwind(struct rule_book *book, const struct unwind_request *reques
             cursor.frame.after_call = 0;
         TRY_ALLOC(VECTOR_PUSH(frames, cursor.frame));
 
-        const enum step outcome = step(&cursor, site);
+        const enum step outcome = step(&cursor, site, depth == 0);
         if (request->steps)
             TRY_ALLOC(VECTOR_PUSH(request->steps, (struct walk_step){frames->items[frames->count - 1].address,
                                                                      cursor.last_step}));

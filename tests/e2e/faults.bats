@@ -15,6 +15,31 @@ load helpers/together
     for_each_tool expect_line log ' 0 lost'
 }
 
+# sample_under_probes PROGRAM: its `tick` has an entry and a return probe of another tool's.
+sample_under_probes() {
+    cp "$FIXTURES/probed/$1" .
+    start_gated "$1" "./$1" gate ticks 100000000
+    local target=$! mode
+    start trace -p $target "./$1:tick (0)" "r:./$1:tick (0)" &>"$1.log"
+    wait_until grep -qs ready "$1.log"
+    open_gate "$1"
+    for mode in fp auto; do
+        run_tool profile -f -U -F 999 --unwind $mode -p $target 1
+        expect_stack 'ticks?'
+        expect_no_stack '\[(anon\+)?0x\w+\]'
+        expect_no_line log 'perf map|in uprobes'
+    done
+    kill $target
+    # The breakpoint leaves the thread one byte on for a moment, which may be past all of `tick`.
+    expect_no_stack "!$TRUNCATED" "!$MAIN;ticks(;tick|;\[$1\+0x\w+\])?\$"
+    expect_share 0 20 "$TRUNCATED"
+}
+
+@test "a thread that is passing through another tool's probes is not taken for a JIT, and has its own callers" {
+    sample_under_probes calls
+    sample_under_probes calls-O0 # whose probed instruction is a push
+}
+
 expect_both_losses() {
     expect_line log ': lost, buffer full: [1-9]'
     [[ $TOOL == trace ]] || expect_line log ': lost, table full: [1-9]'
@@ -332,6 +357,18 @@ has_signalfd() {
     expect_status 0
     expect_line report '^middle$'
     expect_line log 'parts of large would take too much memory'
+}
+
+# bats test_tags=host
+@test "symbolize keeps its messages out of the report when stderr is closed, and outlives ulimit -f" {
+    printf 'a;b 1\nbad line\n' >input
+    run_tool sh -c 'exec symbolize -o out <input 2>&-'
+    expect_equal 'a;b 1' "$(<out)"
+    seq -f 'main;f%.0f 1' 2000 >input
+    run_tool prlimit --fsize=1024 symbolize -o out input
+    expect_error 1 'File too large'
+    run_tool sh -c 'exec symbolize --help >/dev/full'
+    expect_error 1 'No space left'
 }
 
 work_without_proc() {

@@ -158,3 +158,13 @@ sample_each() {
     finish_tool
     expect_nameless foreign
 }
+
+@test "a recording that is a bomb, one long line or too many stacks is refused within ulimit -m" {
+    head -c 200M /dev/zero | gzip -1 >bomb.pb.gz
+    truncate --size 1G line.folded
+    seq -f 'main;f%.0f 1' 1000000 >many.folded
+    for input in bomb.pb.gz line.folded many.folded; do
+        run_tool prlimit --rss=$((30 << 20)) --data=$((128 << 20)) symbolize $input
+        expect_error 1 "$input: it does not fit.*ulimit -m"
+    done
+}

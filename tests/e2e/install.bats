@@ -106,6 +106,23 @@ flags_in_page() {
     fixture_as chain chain
     run_tool usr/bin/ws-stackcount './chain:no_such_*' -- true
     expect_line log '^stackcount: .* ws-trace --list'
+    run_tool usr/bin/ws-stackcount
+    expect_error 2 'as in: ws-stackcount '
+    run_tool usr/bin/ws-symbolize 'my profile -2'
+    expect_error 1 ': my profile -2: '
+}
+
+@test "install replaces no other package's file, and uninstall leaves another prefix its pages" {
+    mkdir -p usr/bin
+    echo "another package's" >usr/bin/trace
+    run make_here install
+    [[ $status != 0 && $output == *"usr/bin/trace is another package's"* ]]
+    expect_equal "another package's" "$(find usr ! -type d -exec cat {} +)"
+
+    make_here install NAME_PREFIX=one-
+    make_here install NAME_PREFIX=two-
+    make_here uninstall NAME_PREFIX=two-
+    [[ -e usr/share/man/man7/wholestack.7 && -e usr/bin/one-trace && ! -e usr/bin/two-trace ]]
 }
 
 @test "a NAME_PREFIX that cannot start a file's name is refused, and nothing is installed" {

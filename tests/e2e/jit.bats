@@ -182,3 +182,12 @@ has_used() {
     expect_stack "$THREAD;...;JavaCalls::call_helper[^;]*;...;void Orders.takeOrders\\(\\);$method"
     expect_share 0 5 "$method" "!$THREAD"
 }
+
+@test "a map that does not fit in memory is left out with a warning" {
+    start_jit prlimit --rss=$((1 << 20)) profile -f -F 999
+    seq -f '%.0f0 8 filler' 20000000 20020000 >$MAP
+    append '10000000 14 unread\n'
+    finish_jit
+    expect_generated "$ANONYMOUS"
+    expect_line log 'warning: the perf map of process [0-9]+ would take too much memory'
+}

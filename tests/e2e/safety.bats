@@ -178,6 +178,26 @@ make_private_file() {
     expect_equal file "$(ls -A private)"
 }
 
+# bats test_tags=host
+@test "a store is made with the folders that its path names, but not with those that a link waits for" {
+    mkdir real
+    ln -s real ours
+    symupload -q --to ours/a/b "$FIXTURES/chain"
+    [[ -d real/a/b/buildid ]]
+    ln -s unmounted/disk dangling
+    run_tool symupload --to dangling/store "$FIXTURES/chain"
+    expect_error 1 'No such file'
+    [[ ! -e unmounted ]]
+}
+
+# bats test_tags=host
+@test "a report that replaces another user's private file is private too" {
+    echo 'main;work 1' >folded
+    install -m 600 -o 65534 /dev/null out
+    symbolize -q -o out folded
+    expect_equal '600 0' "$(stat -c '%a %u' out)"
+}
+
 write_to_mount_point() {
     mount --bind out out
     run_tool symbolize -o out folded

@@ -170,3 +170,11 @@ TICK='p:./calls:tick "%d", arg1'
     run_tool trace --list 't:sched:sched_process_e*'
     expect_line report '^t:sched:sched_process_exec\(.*filename'
 }
+
+@test "-o takes the format from the same endings as in the other tools" {
+    use calls
+    run_tool trace -o events.jsonl ./calls:leaf -- ./calls chain
+    expect_equal leaf "$(jq -r .func events.jsonl)"
+    run_tool trace -o events.pprof ./calls:leaf -- ./calls chain
+    expect_error 2 'text or json'
+}

@@ -242,3 +242,15 @@ return_offset() {
     finish_tool CONT
     expect_events tick
 }
+
+# bats test_tags=host
+@test "a program in another mount namespace is known for loaded, by whichever path it is named" {
+    use calls
+    start_gated target unshare --mount ./calls gate chain
+    local target=$! path
+    for path in ./calls "/proc/$target/root$PWD/calls"; do
+        start_tool trace -p $target "$path:leaf"
+        finish_tool INT
+        expect_no_line log warning
+    done
+}
