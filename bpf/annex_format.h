@@ -29,8 +29,8 @@ enum chunk_kind {
     CHUNK_MORE,            /* some labels, or frames, were left out */
     CHUNK_DAMAGE,          /* a pointer to some led nowhere */
 
-    /* From the innermost frame out. A name or file holds until the next, and is empty if it could not be
-     * read. */
+    /* From the innermost frame out. A name or file holds until the next,
+     * and is empty if it could not be read. */
     CHUNK_PYTHON_NAME,
     CHUNK_PYTHON_FILE,
     CHUNK_PYTHON_FRAME,  /* holds its line, or 0 */

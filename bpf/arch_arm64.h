@@ -103,8 +103,8 @@ static __always_inline __u64 arch_thread_pointer(const struct task_struct *task)
     return task->thread.uw.tp_value;
 }
 
-/* Whether `self` is the thread's pthread_t. That structure ends at the thread pointer, and its size varies.
- */
+/* Whether `self` is the thread's pthread_t.
+ * That structure ends at the thread pointer, and its size varies. */
 static __always_inline bool arch_is_pthread(__u64 self, __u64 thread_pointer)
 {
     return self && thread_pointer - self <= 4096;

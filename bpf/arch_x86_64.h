@@ -203,8 +203,8 @@ struct signal_context {
     __u64 sp;
 };
 
-/* How far below the top of an alternate stack that can lie. The vector registers between take 11 KiB with
- * AMX. */
+/* How far below the top of an alternate stack that can lie.
+ * The vector registers between take 11 KiB with AMX. */
 #define ARCH_SIGNAL_FRAME_REACH (12 * 1024)
 
 #endif

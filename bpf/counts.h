@@ -175,8 +175,8 @@ static __always_inline __u64 charge_stacks(struct stack_source source, void *wor
     return anchor;
 }
 
-/* Adds a record's weight, which may be 0, where an earlier event of its thread and state went. That uses up
- * the anchor. */
+/* Adds a record's weight, which may be 0, where an earlier event of its thread and state went.
+ * That uses up the anchor. */
 __noinline int charge_anchor(__u64 anchor, struct charge_record *record)
 {
     if (!record)

@@ -48,8 +48,8 @@ static long try_spare(__u32 turn, __u64 *taken)
     return *taken != 0;
 }
 
-/* Takes this CPU's workspace or, if a program that was preempted still holds that, a spare. NULL if all are
- * taken. */
+/* Takes this CPU's workspace or, if a program that was preempted still holds that, a spare.
+ * NULL if all are taken. */
 static __always_inline void *workspace_claim(void)
 {
     void *own = try_workspace(bpf_get_smp_processor_id());
@@ -100,8 +100,8 @@ static __always_inline bool is_time_to_wake(const struct event_header *header)
 static __always_inline bool send_or_lose(void *record, __u64 size, __u64 value, bool is_urgent)
 {
     const __u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
-    /* Only as each further step is reached: a wake-up for every record of a flood costs more than the record.
-     */
+    /* Only as each further step is reached:
+     * a wake-up for every record of a flood costs more than the record. */
     const bool is_filling = (waiting ^ (waiting + size)) >= settings.stack.wake_threshold;
     const bool wake = is_urgent || is_time_to_wake(record) || is_filling;
     const bool sent =

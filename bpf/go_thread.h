@@ -70,8 +70,8 @@ static __always_inline bool go_is_on_signal_stack(const struct go_search *search
            search->sp >= g->low && search->sp < g->high;
 }
 
-/* Go code also keeps g in a register, which serves where a library's thread-local data is out of our reach.
- */
+/* Go code also keeps g in a register,
+ * which serves where a library's thread-local data is out of our reach. */
 static long go_try_candidate(__u32 turn, struct go_search *search)
 {
     const __u64 candidate =

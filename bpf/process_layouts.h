@@ -41,8 +41,8 @@ int inherit_layout(const __u64 *arguments)
     return 0;
 }
 
-/* Exec renames a task just before user space hears of it, so what user space writes for the new program
- * stays. */
+/* Exec renames a task just before user space hears of it,
+ * so what user space writes for the new program stays. */
 SEC("raw_tp/task_rename")
 int drop_layout(const __u64 *arguments)
 {

@@ -63,8 +63,8 @@ static __always_inline __u64 python_top_frame(const struct python_walk *walk, __
                : top;
 }
 
-/* By the interpreters' own lists, since no thread-local variable holds the state while the GIL is released.
- */
+/* By the interpreters' own lists, since no thread-local variable holds the state while
+ * the GIL is released. */
 static long try_next_python_thread(__u32 turn, struct python_walk *walk)
 {
     struct python_scratch *at = &walk->annex->python;
@@ -131,8 +131,8 @@ static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
     const struct python_layout *layout = walk->layout;
     const __u64 position = word_at(at->frame_bytes, layout->frame_position),
                 table = word_at(at->code_bytes, layout->code_lines);
-    /* A number of bytes, then of instructions, and then a pointer. Before the first instruction it is
-     * negative. */
+    /* A number of bytes, then of instructions, and then a pointer.
+     * Before the first instruction it is negative. */
     const __s32 target = (__s32)(layout->minor < 10    ? position
                                  : layout->minor == 10 ? 2 * position
                                                        : position - code - layout->code_bytecode);

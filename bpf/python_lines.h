@@ -1,5 +1,5 @@
-/* Finds a line in a CPython code object's table, a byte at a time. The same code is compiled for BPF and
- * natively. */
+/* Finds a line in a CPython code object's table, a byte at a time.
+ * The same code is compiled for BPF and natively. */
 #pragma once
 
 #include <linux/types.h>
@@ -17,8 +17,8 @@ struct line_walk {
     __u32 is_done;
 };
 
-/* Until 3.10 the table is pairs: a length of code and a change of line. 3.10 turned round which comes into
- * force first. */
+/* Until 3.10 the table is pairs: a length of code and a change of line.
+ * 3.10 turned round which comes into force first. */
 static inline bool line_pair_step(struct line_walk *walk, __u8 byte)
 {
     const __u32 no_line = -128U, change = byte < 128 ? byte : byte - 256U;
@@ -35,8 +35,8 @@ static inline bool line_pair_step(struct line_walk *walk, __u8 byte)
     return walk->minor == 10 && walk->end > walk->target;
 }
 
-/* From 3.11 an entry starts with the only byte whose top bit is set: then four bits of form, and three of
- * length. */
+/* From 3.11 an entry starts with the only byte whose top bit is set:
+ * then four bits of form, and three of length. */
 static inline bool line_entry_step(struct line_walk *walk, __u8 byte)
 {
     enum {

@@ -8,8 +8,8 @@
 #include "bpf/process_layout.h"
 #include "bpf/user_memory.h"
 
-/* The thread's vector of blocks, by module, starts with its length. A block is made when the thread first
- * uses it. */
+/* The thread's vector of blocks, by module, starts with its length.
+ * A block is made when the thread first uses it. */
 static __always_inline __u64 in_module_block(struct task_struct *other, __u64 thread_pointer, bool is_musl,
                                              __u64 module, __u64 offset)
 {

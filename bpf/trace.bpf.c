@@ -110,8 +110,8 @@ static __always_inline void on_probe(const struct hit *hit, struct stack_source 
     workspace_release(workspace);
 }
 
-/* The kernel's checks take time even for code that the settings rule out, and that is three quarters of
- * on_uprobe. */
+/* The kernel's checks take time even for code that the settings rule out,
+ * and that is three quarters of on_uprobe. */
 SEC("uprobe.s")
 int on_plain_uprobe(void *context)
 {

@@ -23,8 +23,8 @@ static __always_inline void leave_uprobe_page(struct registers *registers, const
     if (offset > ARCH_TRAMPOLINE_END)
         return;
 
-    /* It is still pending if the stack pointer is where its return left it, but for what the trampoline
-     * pushed. */
+    /* It is still pending if the stack pointer is where its return left it,
+     * but for what the trampoline pushed. */
     const struct return_instance *pending = probing->return_instances;
     const __u64 pushed = pending->stack + ARCH_POPPED_BY_RETURN - *sp;
     if (pending && (!pushed || pushed == arch_pushed_by_trampoline(offset))) {

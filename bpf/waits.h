@@ -75,8 +75,8 @@ static __always_inline bool is_same_wait(const struct thread *thread, const stru
     return thread->switches == switches_of(task);
 }
 
-/* Returns NOT_WAITING for a state that the user has not asked for. An idle kernel thread adds nothing to the
- * load. */
+/* Returns NOT_WAITING for a state that the user has not asked for.
+ * An idle kernel thread adds nothing to the load. */
 static __always_inline enum wait_state classify(__u32 task_state)
 {
     const __u32 wanted = wait_settings.filter.task_states;
@@ -118,8 +118,8 @@ static __always_inline struct weight weigh(const struct thread *thread, __u64 si
     return (struct weight){value, value == length, is_over ? length : 0, length};
 }
 
-/* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its callbacks together.
- */
+/* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its
+ * callbacks together. */
 static __noinline void charge_later(const struct thread *thread, __u64 anchor, enum wait_state state,
                                     const struct weight *weight)
 {
@@ -136,8 +136,8 @@ struct due_wait {
     __u64 task;
 };
 
-/* Returns how much of a wait lies before the thread's last renaming. With an anchor, gives that to the names
- * of then. */
+/* Returns how much of a wait lies before the thread's last renaming.
+ * With an anchor, gives that to the names of then. */
 __noinline __u64 charge_former_names(const struct thread *thread, __u64 since, __u64 value, __u64 anchor)
 {
     __u64 done = 0;

@@ -31,8 +31,8 @@ int file_open_regular_in_root(int root, const char *path);
 /* The same for a folder, which is opened only as a place. */
 int file_open_folder_in_root(int root, const char *path);
 
-/* Open a stream or a folder relative to `at`, for AUTO(stream) and AUTO(directory). NULL and errno on
- * failure. */
+/* Open a stream or a folder relative to `at`, for AUTO(stream) and AUTO(directory).
+ * NULL and errno on failure. */
 FILE *file_open_stream(int at, const char *path);
 DIR *file_open_directory(int at, const char *path);
 

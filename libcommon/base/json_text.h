@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 
-/* A quoted string, or null. JSON has no way to write a byte that is not UTF-8, so that reads \xNN once
- * parsed. */
+/* A quoted string, or null. JSON has no way to write a byte that is not UTF-8,
+ * so that reads \xNN once parsed. */
 void json_string(struct text *line, const char *string);
 
 /* Starts a member of the open object, up to its colon. */

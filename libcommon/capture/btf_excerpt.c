@@ -172,8 +172,8 @@ static struct error *scan_types(struct cutting *cutting, const struct btf *own)
     return NULL;
 }
 
-/* Appends BTF that has each of `kernel`'s structures with a namesake in `own`, and all that they hold by
- * value. */
+/* Appends BTF that has each of `kernel`'s structures with a namesake in `own`,
+ * and all that they hold by value. */
 static struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struct text *excerpt)
 {
     SCOPED(cutting) struct cutting cutting = {0};

@@ -1,5 +1,5 @@
-/* A tool's BPF object at work: loaded, aimed at its targets, and giving records whose stacks can be decoded.
- */
+/* A tool's BPF object at work: loaded, aimed at its targets,
+ * and giving records whose stacks can be decoded. */
 #pragma once
 
 #include "capture/channel.h"
@@ -44,8 +44,8 @@ struct capture_request {
     struct naming_options naming;
     struct label_needs labels;
     record_handler *handler;
-    /* May be NULL. Called after each batch of records, while the mappings of the last moments are still
-     * known. */
+    /* May be NULL. Called after each batch of records,
+     * while the mappings of the last moments are still known. */
     struct error *(*after_batch)(void *context, bool is_last);
     void *context;
 };
@@ -80,8 +80,8 @@ struct error *capture_poll(struct capture *capture, bool *busy);
 /* Before a report: gives JIT frames the names that their maps have gained. */
 struct error *capture_name_late(struct capture *capture);
 
-/* Between reports: forgets all names, and the modules that are gone, unless module_cache_mark() has just kept
- * them. */
+/* Between reports: forgets all names, and the modules that are gone,
+ * unless module_cache_mark() has just kept them. */
 struct error *capture_start_afresh(struct capture *capture);
 
 /* Takes no more events, and hands over the last records. */

@@ -127,8 +127,8 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     count = shown == 2 && walked[1].kind == FRAME_UNKNOWN ? 1 : shown;
     frames->count += count;
 
-    /* The kernel does not say why its walk ended. One that took no step at all has surely not reached the
-     * root. */
+    /* The kernel does not say why its walk ended.
+     * One that took no step at all has surely not reached the root. */
     stack->user_end = was_cut                   ? STACK_CHAIN_LIMIT
                       : count < 2 || hides_code ? STACK_NO_FRAME_POINTERS
                                                 : STACK_WHOLE;

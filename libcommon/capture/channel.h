@@ -38,8 +38,8 @@ int channel_fd(const struct channel *channel);
 /* Makes that descriptor readable also while `fd` is. */
 struct error *channel_wake_on(const struct channel *channel, int fd);
 
-/* Hands waiting records to the handler. It stops early, with `emptied` false, rather than run on under a
- * flood. */
+/* Hands waiting records to the handler.
+ * It stops early, with `emptied` false, rather than run on under a flood. */
 struct error *channel_read(struct channel *channel, bool *emptied);
 
 /* Once BPF takes no new events: reads until each one that it has counted is accounted for. */

@@ -15,14 +15,14 @@ struct error *count_cells_new(const struct bpf_object *bpf, struct capture *capt
 void count_cells_free(struct count_cells *cells);
 DEFINE_AUTO(count_cells)
 
-/* Has BPF count this event's like itself from now on, if it can and there is room. `steps` is as for
- * rule_cache_teach(). */
+/* Has BPF count this event's like itself from now on, if it can and there is room.
+ * `steps` is as for rule_cache_teach(). */
 struct error *count_cells_learn(struct count_cells *cells, const struct stack_record *record,
                                 const struct event_labels *labels, const struct stack *stack,
                                 const struct walk_rules *steps);
 
-/* `event` is NULL if its code was replaced while BPF was counting, so that the weight may be another stack's.
- */
+/* `event` is NULL if its code was replaced while BPF was counting,
+ * so that the weight may be another stack's. */
 typedef struct error *cell_visitor(void *context, const struct saved_event *event,
                                    const struct weight *weight);
 

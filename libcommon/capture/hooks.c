@@ -95,8 +95,8 @@ bool hook_has_many_uprobes(void)
     /* A kernel that has it objects to the folder, and not to the request. */
     if (program < 0 || create_uprobe_multi(&trial) >= 0 || errno != EBADF)
         return false;
-    /* At first `pid` caught only the main thread. The change that mended that also began to check its sign.
-     */
+    /* At first `pid` caught only the main thread.
+     * The change that mended that also began to check its sign. */
     trial.pid = UINT32_MAX;
     return create_uprobe_multi(&trial) < 0 && errno == EINVAL;
 }

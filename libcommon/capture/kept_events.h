@@ -1,5 +1,5 @@
-/* The events that BPF has asked us to keep, one for each thread and state, so as to add to them without a
- * stack. */
+/* The events that BPF has asked us to keep, one for each thread and state,
+ * so as to add to them without a stack. */
 #pragma once
 
 #include "base/map.h"

@@ -104,8 +104,8 @@ static struct bytes otel_key(void *context, uint64_t layout_id, uint8_t index)
     if (!process)
         return (struct bytes){0};
 
-    /* A name is published before it is used, so a look that was taken after the event is not worth repeating.
-     */
+    /* A name is published before it is used,
+     * so a look that was taken after the event is not worth repeating. */
     const size_t known = process->keys.names.count;
     if (index >= known && reader->header->time > process->read_at &&
         (known || clock_now() - process->read_at > REREAD_INTERVAL)) {

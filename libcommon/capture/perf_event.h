@@ -11,8 +11,8 @@ NAMED_VECTOR(perf_events, int);
 /* Returns a descriptor, or -1 and errno. */
 int perf_event_open(const struct perf_event_attr *attributes, int pid, int cpu);
 
-/* Opens the event on one CPU, or on each that is online if `only_cpu` is negative. `purpose` goes in errors.
- */
+/* Opens the event on one CPU, or on each that is online if `only_cpu` is negative.
+ * `purpose` goes in errors. */
 struct error *perf_events_open(const struct perf_event_attr *attributes, int only_cpu, const char *purpose,
                                struct perf_events *events);
 

@@ -12,6 +12,6 @@
 /* Fails, naming what is missing, unless we may load BPF that traces. */
 struct error *privileges_check_tracing(void);
 
-/* Appends a line that names what we lack for reading any process's mappings and files, if we lack anything.
- */
+/* Appends a line that names what we lack for reading any process's mappings and files,
+ * if we lack anything. */
 void privileges_describe_reach(struct text *lines);

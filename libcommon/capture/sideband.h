@@ -1,5 +1,5 @@
-/* The kernel's running account of forks, execs and executable mappings, merged from all CPUs into time order.
- */
+/* The kernel's running account of forks, execs and executable mappings,
+ * merged from all CPUs into time order. */
 #pragma once
 
 #include "capture/perf_event.h"

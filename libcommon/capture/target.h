@@ -24,8 +24,8 @@ struct target_spec {
 
 struct target;
 
-/* Checks that the targets exist. `command_pid` is the prepared command's, or 0. `spec` must outlive the
- * result. */
+/* Checks that the targets exist. `command_pid` is the prepared command's, or 0.
+ * `spec` must outlive the result. */
 struct error *target_open(const struct target_spec *spec, uint32_t command_pid, struct target **result);
 void target_free(struct target *target);
 DEFINE_AUTO(target)

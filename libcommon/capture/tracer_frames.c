@@ -47,8 +47,8 @@ static void drop(struct stack *stack, size_t index, size_t count)
     memmove(first, first + count, (stack->frames.count - index) * sizeof(*first));
 }
 
-/* While an fexit is pending, the function has called a trampoline, which has called the rest of the function.
- */
+/* While an fexit is pending, the function has called a trampoline,
+ * which has called the rest of the function. */
 static struct error *drop_pending_exits(struct symbolizer *symbolizer, struct stack *stack)
 {
     for (size_t i = 1; i + 1 < stack->kernel_count; i++) {

@@ -1,5 +1,5 @@
-/* Keeps a process table up to date: from the watcher's events, and from /proc for what was already running.
- */
+/* Keeps a process table up to date: from the watcher's events,
+ * and from /proc for what was already running. */
 #pragma once
 
 #include "capture/target.h"

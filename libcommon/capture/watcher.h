@@ -21,6 +21,6 @@ DEFINE_AUTO(watcher)
 /* Returns a descriptor that is readable while a followed process has events waiting. */
 int watcher_news(const struct watcher *watcher);
 
-/* Replaces `events` with all that happened since the last call, up to the time that it returns in `horizon`.
- */
+/* Replaces `events` with all that happened since the last call,
+ * up to the time that it returns in `horizon`. */
 struct error *watcher_collect(struct watcher *watcher, struct process_events *events, uint64_t *horizon);

@@ -38,8 +38,8 @@ struct error *parse_duration(const char *text, uint64_t *seconds);
 /* A number with an optional K or M. */
 struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size);
 
-/* Takes the next item off a comma-separated list, which it cuts up. Skips spaces and empty items; NULL at the
- * end. */
+/* Takes the next item off a comma-separated list, which it cuts up.
+ * Skips spaces and empty items; NULL at the end. */
 char *next_list_item(char **list);
 
 /* Appends a list of process or thread ids. */

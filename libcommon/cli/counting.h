@@ -1,5 +1,5 @@
-/* The part of a run that the stack-counting tools share: gathering stacks, and reporting them after each
- * interval. */
+/* The part of a run that the stack-counting tools share:
+ * gathering stacks, and reporting them after each interval. */
 #pragma once
 
 #include "cli/gathering.h"

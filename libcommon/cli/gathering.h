@@ -1,5 +1,5 @@
-/* Brings each weight, from a record or from one of BPF's cells, together with its stack and labels in a
- * tally. */
+/* Brings each weight, from a record or from one of BPF's cells,
+ * together with its stack and labels in a tally. */
 #pragma once
 
 #include "capture/count_cells.h"

@@ -1,5 +1,5 @@
-/* The part of a run that the tools with probes share: planning them for the session's targets, and attaching.
- */
+/* The part of a run that the tools with probes share:
+ * planning them for the session's targets, and attaching. */
 #pragma once
 
 #include "capture/probe_links.h"

@@ -1,5 +1,5 @@
-/* Credentials for a server. They come from files and the environment, since anyone can read a command line.
- */
+/* Credentials for a server. They come from files and the environment,
+ * since anyone can read a command line. */
 #pragma once
 
 #include "base/error.h"

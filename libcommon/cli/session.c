@@ -238,8 +238,8 @@ struct error *session_finish(struct session *session)
     return NULL;
 }
 
-/* The command is never killed for us: if it outlasts the run, we stay to pass on signals and its exit status.
- */
+/* The command is never killed for us:
+ * if it outlasts the run, we stay to pass on signals and its exit status. */
 static int await_command(struct session *session)
 {
     while (!target_has_ended(session->target)) {

@@ -9,6 +9,6 @@
  */
 struct error *signals_open(const struct command *command, int *fd);
 
-/* Takes the signals that have arrived, and passes them on to `command` if that is running. True if one ends
- * the run. */
+/* Takes the signals that have arrived, and passes them on to `command` if that is running.
+ * True if one ends the run. */
 bool signals_take(int fd, const struct command *command);

@@ -15,8 +15,8 @@ static bool follows(const char *prose, const char *place, const char *before)
     return (size_t)(place - prose) >= strlen(before) && starts_with(place - strlen(before), before);
 }
 
-/* "trace" and "profile" are also words. A command has a flag, or is an example or the usage.
- */
+/* "trace" and "profile" are also words.
+ * A command has a flag, or is an example or the usage. */
 static bool is_command(const char *prose, const char *place)
 {
     static const char *const tools[] = {"offcputime ", "profile ",   "stackbuildid ", "stackcount ",

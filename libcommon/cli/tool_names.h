@@ -6,6 +6,6 @@
 
 #include "base/text.h"
 
-/* Appends `prose`, in which each command that runs one of our tools gets the prefix that `tool` was run with.
- */
+/* Appends `prose`, in which each command that runs one of our tools gets the prefix that
+ * `tool` was run with. */
 void append_with_tool_names(struct text *text, const char *tool, const char *prose);

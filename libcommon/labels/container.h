@@ -7,6 +7,6 @@ enum {
     CONTAINER_ID_SIZE = 64,
 };
 
-/* Knows the paths of Docker, containerd, CRI-O and Podman, under systemd or not. Returns the innermost id, or
- * none. */
+/* Knows the paths of Docker, containerd, CRI-O and Podman, under systemd or not.
+ * Returns the innermost id, or none. */
 struct bytes container_id_in(const char *cgroup);

@@ -13,8 +13,8 @@ struct publisher {
     bool is_musl_program;
 };
 
-/* If the file has labels that we cannot read, appends a line that says so to `warnings`. `name` is for that.
- */
+/* If the file has labels that we cannot read, appends a line that says so to `warnings`.
+ * `name` is for that. */
 struct publisher publisher_study(const struct object *object, const char *name, struct text *warnings);
 
 /* Whether the file brings labels that we can read. */

@@ -1,5 +1,5 @@
-/* The names that a JIT compiler gives its code, in perf's format: a line "START SIZE NAME" for each piece, in
- * hex. */
+/* The names that a JIT compiler gives its code, in perf's format:
+ * a line "START SIZE NAME" for each piece, in hex. */
 #pragma once
 
 #include "base/error.h"

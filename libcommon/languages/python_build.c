@@ -26,8 +26,8 @@ static const struct python_layout layouts[] = {
 };
 /* clang-format on */
 
-/* Where the groups of _Py_DebugOffsets start. Each is a list of 64-bit offsets, of which the first is a size.
- */
+/* Where the groups of _Py_DebugOffsets start.
+ * Each is a list of 64-bit offsets, of which the first is a size. */
 static const struct debug_groups {
     uint16_t runtime, interpreter, thread, frame, code, string;
 } debug_groups[] = {
@@ -75,8 +75,8 @@ static bool defines(const struct object *object, const char *name, struct elf_sy
                             symbol ?: &(struct elf_symbol){0});
 }
 
-/* Returns 0xMMmm. Before 3.11 a file does not say, but each release brought new functions; 0 is for any
- * before 3.8. */
+/* Returns 0xMMmm. Before 3.11 a file does not say, but each release brought new functions;
+ * 0 is for any before 3.8. */
 static uint32_t version_of(const struct object *object)
 {
     struct elf_symbol symbol;

@@ -93,8 +93,8 @@ struct frame_section debug_frame_of(const struct object *object)
                                   .word_size = word_size_of(object)};
 }
 
-/* Returns a reader that starts after the entry's length and stops at its end. A length of 0 ends the section.
- */
+/* Returns a reader that starts after the entry's length and stops at its end.
+ * A length of 0 ends the section. */
 static struct reader open_entry(const struct frame_section *section, uint64_t offset, size_t *id_size)
 {
     struct reader reader = reader_at(section->bytes, offset);

@@ -1,5 +1,5 @@
-/* Where functions begin and end, by the unwind data. Stripping keeps that, so it holds for nameless code too.
- */
+/* Where functions begin and end, by the unwind data.
+ * Stripping keeps that, so it holds for nameless code too. */
 #pragma once
 
 #include "object/object.h"

@@ -152,8 +152,8 @@ static bool find_module(struct search *search, uint64_t elf_address)
 
 static bool try_table(struct search *search, uint64_t elf_address, uint64_t word)
 {
-    /* What all headers start with: the magic but for its last digit, two zeros, any quantum, the word size.
-     */
+    /* What all headers start with: the magic but for its last digit, two zeros,
+     * any quantum, the word size. */
     const uint64_t common = UINT64_C(0x08000000fffffff0), mask = UINT64_C(0xff00fffffffffff0);
 
     return (word & mask) == common && find_module(search, elf_address);

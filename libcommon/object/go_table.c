@@ -251,8 +251,8 @@ bool go_table_place(const struct go_table *table, const struct go_function *func
     return place->function && place->call_site < function->end;
 }
 
-/* Go 1.16 and 1.17 share a layout, but only the later has this helper of reflect's, which is always linked.
- */
+/* Go 1.16 and 1.17 share a layout, but only the later has this helper of reflect's,
+ * which is always linked. */
 static bool can_spill_arguments(const struct go_table *table)
 {
     static const char name[] = "\0runtime.spillArgs";

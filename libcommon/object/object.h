@@ -19,8 +19,8 @@
 #include "object/build_id.h"
 #include "object/parts.h"
 
-/* No part of a file is read if it is larger than this, before or after decompression. 32-bit DWARF ends here
- * too. */
+/* No part of a file is read if it is larger than this, before or after decompression.
+ * 32-bit DWARF ends here too. */
 #define OBJECT_MAX_PART_SIZE ((UINT64_C(4) << 30) - 1)
 
 struct object {
@@ -70,8 +70,8 @@ const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
 bool object_elf_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address);
 bool object_file_offset(const struct object *object, uint64_t elf_address, uint64_t *file_offset);
 
-/* Finds what was added to the file's ELF addresses, given that code from `file_offset` is mapped at
- * `address`. */
+/* Finds what was added to the file's ELF addresses,
+ * given that code from `file_offset` is mapped at `address`. */
 bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_t address, uint64_t *bias);
 
 /* Returns the path of the loader that a program asks for, or "". */

@@ -15,8 +15,8 @@ char *search_loader_cache_bytes(struct bytes file, const char *name, bool as_pre
 /* Looks for a regular file in the colon-separated `folders`, which may be NULL. */
 char *search_folders(int root, const char *folders, const char *name);
 
-/* Looks in one folder for the library `name` or, with `any_version`, for the newest that has it as its stem.
- */
+/* Looks in one folder for the library `name` or, with `any_version`,
+ * for the newest that has it as its stem. */
 char *search_library_folder(int root, const char *folder, const char *name, bool any_version);
 
 /* Whether `file_name` is `stem` ("libssl.so") with or without a version: libssl.so.3, libssl-1.0.so. */

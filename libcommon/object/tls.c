@@ -11,8 +11,8 @@ static struct tls_route route_in_program(const GElf_Phdr *segment, uint64_t valu
     return (struct tls_route){.model = TLS_FIXED, .offset = (int64_t)(block + value)};
 }
 
-/* A variable that cannot be overridden is relocated without its name. `own` is NULL unless the file defines
- * it. */
+/* A variable that cannot be overridden is relocated without its name.
+ * `own` is NULL unless the file defines it. */
 static struct tls_route route_by(const Elf64_Rela *relocation, uint32_t number, const struct elf_symbol *own)
 {
     const bool is_named = number && ELF64_R_SYM(relocation->r_info) == number;

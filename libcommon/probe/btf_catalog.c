@@ -1,5 +1,5 @@
-/* libbpf searches by going through every type, which is too slow for a listing. So each unit gets an index.
- */
+/* libbpf searches by going through every type, which is too slow for a listing.
+ * So each unit gets an index. */
 #include "probe/btf_catalog.h"
 
 #include <fcntl.h>

@@ -38,8 +38,8 @@ const char *btf_catalog_string(const struct btf_catalog *catalog, struct btf_ref
 /* Returns the type `id`, which `from` mentions, without its typedefs and qualifiers. */
 struct btf_ref btf_catalog_follow(const struct btf_catalog *catalog, struct btf_ref from, uint32_t id);
 
-/* Reads vmlinux, and the modules too `with_modules`, unless that was done. Returns how many units there are.
- */
+/* Reads vmlinux, and the modules too `with_modules`, unless that was done.
+ * Returns how many units there are. */
 size_t btf_catalog_load(struct btf_catalog *catalog, bool with_modules);
 
 NAMED_VECTOR(btf_refs, struct btf_ref);

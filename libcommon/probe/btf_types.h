@@ -9,8 +9,8 @@ struct kernel_function {
     uint32_t parameter_count;
 };
 
-/* Reads nothing until something is looked up. Types of loaded modules are found too. NULL if memory ran out.
- */
+/* Reads nothing until something is looked up. Types of loaded modules are found too.
+ * NULL if memory ran out. */
 struct type_source *btf_types_new(void);
 
 /* Finds a function that BTF describes, unless namesakes disagree. `types` is from btf_types_new(). */

@@ -72,8 +72,8 @@ struct call call_begin(const struct shape *result, enum vm_space stack_space)
     return (struct call){.stack_space = stack_space};
 }
 
-/* Returns how many floating-point registers it takes: none, unless it holds one such type and nothing else.
- */
+/* Returns how many floating-point registers it takes:
+ * none, unless it holds one such type and nothing else. */
 static uint64_t float_members(const struct shape *shape)
 {
     if (shape->integer_words || __builtin_popcount(shape->float_sizes) != 1)

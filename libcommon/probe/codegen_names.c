@@ -75,8 +75,8 @@ static bool is_floating(const struct parameter *parameter)
     return !name->stars && name->builtin && name->builtin->kind == TYPE_OTHER;
 }
 
-/* What a pointer points to is looked up only if it is used, so a pasted prototype works without its header.
- */
+/* What a pointer points to is looked up only if it is used,
+ * so a pasted prototype works without its header. */
 struct error *codegen_check_signature(struct codegen *gen)
 {
     const struct probe_syntax *syntax = gen->probe->syntax;

@@ -1,5 +1,5 @@
-/* The types and enumerators of one unit or of a whole program, by name. Those local to a function are left
- * out. */
+/* The types and enumerators of one unit or of a whole program, by name.
+ * Those local to a function are left out. */
 #pragma once
 
 #include "base/arena.h"

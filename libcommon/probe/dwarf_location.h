@@ -1,5 +1,5 @@
-/* Turns the location that DWARF gives a parameter at one address into a place, if it is a sum of registers.
- */
+/* Turns the location that DWARF gives a parameter at one address into a place,
+ * if it is a sum of registers. */
 #pragma once
 
 #include "object/object.h"

@@ -1,5 +1,5 @@
-/* Parses a format. It works on the text as typed, escapes and all, so that a caret lands on the right spot.
- */
+/* Parses a format. It works on the text as typed, escapes and all,
+ * so that a caret lands on the right spot. */
 #include <ctype.h>
 
 #include "probe/lexer.h"

@@ -8,8 +8,8 @@
 #include "probe/site_scopes.h"
 #include "probe/tracefs.h"
 
-/* Functions that bcc's examples name, and what has taken their place. The first successor that exists is
- * meant. */
+/* Functions that bcc's examples name, and what has taken their place.
+ * The first successor that exists is meant. */
 static const struct successor {
     const char *old;
     const char *current[2];

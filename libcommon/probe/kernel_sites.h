@@ -18,8 +18,8 @@ struct error *kernel_finder_new(struct type_source *types, struct kernel_finder 
 void kernel_finder_free(struct kernel_finder *finder);
 DEFINE_AUTO(kernel_finder)
 
-/* Appends the probe's one site. If there is none, the error names what to use. Warnings go to `warnings`, one
- * a line. */
+/* Appends the probe's one site. If there is none, the error names what to use.
+ * Warnings go to `warnings`, one a line. */
 struct error *kernel_sites_find(struct kernel_finder *finder, const struct probe *probe,
                                 struct attachments *found, struct text *warnings);
 

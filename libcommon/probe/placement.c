@@ -78,8 +78,8 @@ static bool calls_for_more_stack(const struct placer *placer, uint64_t elf_addre
     return false;
 }
 
-/* A Go function starts again from the top after growing its stack or yielding. What follows the check runs
- * once. */
+/* A Go function starts again from the top after growing its stack or yielding.
+ * What follows the check runs once. */
 static uint64_t past_stack_check(const struct placer *placer, uint64_t start)
 {
     struct instruction instruction;

@@ -139,8 +139,8 @@ static struct error *add_compiled_site(struct plan *plan, const struct attachmen
     SCOPED(compiled) struct compiled compiled = {0};
     const size_t pair = plan->sites.count;
 
-    /* DWARF is slow to open, and most probes do without. But a parameter may be called ctx, and so hide ours.
-     */
+    /* DWARF is slow to open, and most probes do without.
+     * But a parameter may be called ctx, and so hide ours. */
     const bool with_dwarf = site->kind != ATTACH_UPROBE || site->probe->mentions_registers;
     struct error *error = site->probe->is_bare ? NULL : compile(plan, site, with_dwarf, &compiled);
     if (error && !with_dwarf) {

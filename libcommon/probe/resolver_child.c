@@ -78,8 +78,8 @@ static bool close_all_but(int one, int other)
            !close_range(high + 1, ~0U, 0);
 }
 
-/* Returns a descriptor for the file that the child can still use, `mode` being what it needs. Keeps `reply`.
- */
+/* Returns a descriptor for the file that the child can still use,
+ * `mode` being what it needs. Keeps `reply`. */
 static int confine(const struct object *object, mode_t mode, int reply)
 {
     const struct object *usable = (object->status.st_mode & mode) == mode ? object : object_copy(object);
@@ -168,8 +168,8 @@ static bool run_to(struct child *child, uint64_t address, struct stop *registers
     return !ptrace(PTRACE_POKETEXT, child->pid, address, code) && stop_rewind(child->pid);
 }
 
-/* A new stack has argc, our one argument, the ends of argv and of the environment, and the auxiliary vector.
- */
+/* A new stack has argc, our one argument, the ends of argv and of the environment,
+ * and the auxiliary vector. */
 static uint64_t entry_point(const struct child *child, uint64_t stack)
 {
     uint64_t pair = stack + 4 * sizeof(uint64_t);

@@ -55,8 +55,8 @@ struct error *scope_bind_argument(struct scope *scope, size_t index, struct plac
 /* Binds "retval". Unless it is a return probe, that is only to say why it cannot be used. */
 struct error *scope_bind_result(struct scope *scope, struct place place, enum vm_space pointees);
 
-/* Lets "retval" be followed if `type`, which may be NULL, is a pointer. In arithmetic it stays as bcc has it.
- */
+/* Lets "retval" be followed if `type`, which may be NULL, is a pointer.
+ * In arithmetic it stays as bcc has it. */
 void scope_describe_result(struct scope *scope, const struct type *type);
 
 /* Binds "ctx->ax" and the rest: to the registers, or nowhere if there is a reason `why_not`. */

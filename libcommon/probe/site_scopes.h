@@ -21,8 +21,8 @@ struct error *scope_for_kernel_function(struct scope *scope, const char *name, e
 
 struct error *scope_for_tracepoint(struct scope *scope, const struct tracepoint *tracepoint);
 
-/* For sys_NAME through its tracepoints: arg1..arg6, the parameters' names, and args->NAME. `exit` may be
- * NULL. */
+/* For sys_NAME through its tracepoints: arg1..arg6, the parameters' names, and args->NAME.
+ * `exit` may be NULL. */
 struct error *scope_for_syscall(struct scope *scope, const struct tracepoint *enter,
                                 const struct tracepoint *exit);
 

@@ -13,7 +13,7 @@ struct suggestion {
 /* Quick enough to be offered every symbol of the kernel. */
 void suggestion_offer(struct suggestion *suggestion, const char *name);
 
-/* Advises "did you mean ...?", or `otherwise` if nothing came close and that is not NULL. Consumes `error`.
- */
+/* Advises "did you mean ...?", or `otherwise` if nothing came close and that is not NULL.
+ * Consumes `error`. */
 NEW_ERROR struct error *suggestion_advise(const struct suggestion *suggestion, struct error *error,
                                           const char *otherwise);

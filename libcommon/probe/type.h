@@ -62,8 +62,8 @@ extern const struct type void_type;
 /* `size` is 1, 2, 4 or 8. */
 const struct type *type_integer(uint64_t size, bool is_signed);
 
-/* Returns one of C's own types or a well-known typedef, such as "unsigned long", "size_t" or "u32"; or NULL.
- */
+/* Returns one of C's own types or a well-known typedef, such as "unsigned long",
+ * "size_t" or "u32"; or NULL. */
 const struct type *type_builtin(const char *name);
 
 /* These return NULL if `target` is, or if memory ran out. */
@@ -73,8 +73,8 @@ const struct type *type_array_of(const struct type *target, uint64_t count, stru
 /* Returns "struct " and so on; "" for a typedef. */
 const char *type_keyword(enum type_tag tag);
 
-/* Stands for namesakes that differ. It can only be pointed at, and its name says why. NULL if memory ran out.
- */
+/* Stands for namesakes that differ. It can only be pointed at, and its name says why.
+ * NULL if memory ran out. */
 const struct type *type_ambiguous(enum type_tag tag, const char *name, const char *owner,
                                   struct arena *arena);
 

@@ -16,8 +16,8 @@ struct user_function {
 
 NAMED_VECTOR(user_functions, struct user_function);
 
-/* Whether it is a rare path that the compiler moved out of a function. That is jumped to, and never called.
- */
+/* Whether it is a rare path that the compiler moved out of a function.
+ * That is jumped to, and never called. */
 bool user_function_is_fragment(const struct user_function *function);
 
 struct function_query {

@@ -38,8 +38,8 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
 bool address_space_still_has(const struct address_space *space, const struct frame *frame, uint64_t time,
                              uint64_t until);
 
-/* Gives the frames for the nearest code at or below `address`, and above it. Where there is none, it is
- * unknown. */
+/* Gives the frames for the nearest code at or below `address`, and above it.
+ * Where there is none, it is unknown. */
 void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,
                               struct frame *below, struct frame *above);
 
@@ -50,12 +50,12 @@ struct loaded_module {
 
 NAMED_VECTOR(loaded_modules, struct loaded_module);
 
-/* Lists the mappings of files that nothing has replaced, oldest first. One that was only unmapped is still
- * among them. */
+/* Lists the mappings of files that nothing has replaced, oldest first.
+ * One that was only unmapped is still among them. */
 struct error *address_space_list(const struct address_space *space, struct loaded_modules *list);
 
-/* Lets go of the files that were replaced by `horizon`, unless a fork still has them. Their past is nameless
- * then. */
+/* Lets go of the files that were replaced by `horizon`, unless a fork still has them.
+ * Their past is nameless then. */
 struct error *address_space_forget(struct address_space *space, uint64_t horizon);
 
 /* Calls `visit` at least once for each module that address_space_locate() can give. */

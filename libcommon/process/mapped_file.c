@@ -94,8 +94,8 @@ static int open_candidate(int proc, const struct mapping_record *record, enum fi
     return fd >= 0 && link_has_name(proc, link, record->path) ? take_fd(&fd) : -1;
 }
 
-/* On overlayfs and btrfs stat() gives another device than the mapping has, and on overlayfs maybe another
- * inode. */
+/* On overlayfs and btrfs stat() gives another device than the mapping has,
+ * and on overlayfs maybe another inode. */
 static bool is_same_inode(int fd, const struct stat *status, const struct mapping_record *record,
                           enum file_route route)
 {

@@ -292,8 +292,8 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
     }
     pthread_mutex_unlock(&cache->lock);
 
-    /* The listener is slow, and the watcher must not wait for it. If that maps the file again, it stays open.
-     */
+    /* The listener is slow, and the watcher must not wait for it.
+     * If that maps the file again, it stays open. */
     VECTOR_FOR_EACH (entry, &idle) {
         bool may_close = true;
 

@@ -23,8 +23,8 @@ DEFINE_AUTO(module_cache)
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping);
 
-/* Told before a module's file is closed, so as to finish with it. May clear `may_close` to keep it for now.
- */
+/* Told before a module's file is closed, so as to finish with it.
+ * May clear `may_close` to keep it for now. */
 struct module_listener {
     struct error *(*let_go)(void *context, const struct module *module, bool *may_close);
     void *context;

@@ -10,8 +10,8 @@
 #include "base/file.h"
 #include "base/mount.h"
 
-/* Returns the numbers on the line of a status file that starts with `key`, which the caller frees; or NULL.
- */
+/* Returns the numbers on the line of a status file that starts with `key`,
+ * which the caller frees; or NULL. */
 static char *status_field(int proc, const char *path, const char *key)
 {
     AUTO(stream) FILE *status = file_open_stream(proc, path);

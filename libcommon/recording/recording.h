@@ -17,8 +17,8 @@ struct measure {
     uint64_t duration;
 };
 
-/* Set the first three members, and leave the rest zero. It must outlive the symbolizer that gets its frames.
- */
+/* Set the first three members, and leave the rest zero.
+ * It must outlive the symbolizer that gets its frames. */
 struct recording {
     struct error *(*on_stack)(void *context, const struct label_set *labels, const struct stack *stack,
                               const struct weight *weight);

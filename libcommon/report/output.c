@@ -164,8 +164,8 @@ static struct error *publish(struct output *output)
     if (!output->draft_has_name && linkat(AT_FDCWD, link.text, folder, output->draft, AT_SYMLINK_FOLLOW))
         return error_errno(errno, "cannot write %s", output->name);
 
-    /* The report is whole by now, so it stays even if the file cannot be replaced, as a mount point cannot.
-     */
+    /* The report is whole by now, so it stays even if the file cannot be replaced,
+     * as a mount point cannot. */
     output->draft_has_name = false;
     if (renameat(folder, output->draft, folder, output->destination.name))
         return error_advise(error_errno(errno, "cannot replace %s", output->name),

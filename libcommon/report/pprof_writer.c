@@ -104,8 +104,8 @@ static uint64_t mapping_for(struct builder *builder, const struct named_frame *n
     return id;
 }
 
-/* `named` is NULL for the mark of a stack that is cut short. A kernel address would tell where the kernel
- * lies. */
+/* `named` is NULL for the mark of a stack that is cut short.
+ * A kernel address would tell where the kernel lies. */
 static uint64_t location_for(struct builder *builder, uint64_t key, const struct named_frame *named,
                              const char *mark)
 {

@@ -40,8 +40,8 @@ static struct error *sum_by_thread(const struct tally *tally, struct threads *th
     return NULL;
 }
 
-/* Every kernel stack ends in the scheduler, so the leaf that says something is the user's, or the scheduler's
- * caller. */
+/* Every kernel stack ends in the scheduler, so the leaf that says something is the user's,
+ * or the scheduler's caller. */
 static struct error *append_leaf(const struct report *report, const struct numbered_stack *stack,
                                  struct text *line)
 {

@@ -7,8 +7,8 @@
 #include "report/summary.h"
 #include "report/tally.h"
 
-/* With no --labels, the tally's keys are the thread's name and an id, and text shows them as bcc's tool does.
- */
+/* With no --labels, the tally's keys are the thread's name and an id,
+ * and text shows them as bcc's tool does. */
 enum root_style {
     ROOT_LABELS,   /* key=value */
     ROOT_DASHED,   /* "-  name (id)" */

@@ -19,8 +19,8 @@ struct elf_draft {
 
 void elf_draft_deinit(struct elf_draft *draft);
 
-/* Puts a section in the place of its namesake, or else at the end. Returns its number; 0 if memory ran out.
- */
+/* Puts a section in the place of its namesake, or else at the end.
+ * Returns its number; 0 if memory ran out. */
 uint32_t elf_draft_put(struct elf_draft *draft, struct draft_section section);
 
 /* Adds a section that holds one note. */

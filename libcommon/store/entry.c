@@ -60,8 +60,8 @@ void entry_describe(const struct object *program, const char *name, struct entry
     text_append(metadata, state.has_program ? "true}\n" : "false}\n");
 }
 
-/* The object is flat, and a quote inside a string has a backslash before it; so a quoted key and a colon are
- * that member. */
+/* The object is flat, and a quote inside a string has a backslash before it;
+ * so a quoted key and a colon are that member. */
 static const char *value_of(const char *metadata, const char *quoted_key)
 {
     static const char space[] = " \t\r\n";

@@ -94,8 +94,8 @@ static bool write_file(int folder, const char *name, int source, const char *tex
     return file >= 0 && moved >= 0 && !fsync(file);
 }
 
-/* With the lock held. Where folders cannot be exchanged, as on NFS, the files go one by one and the metadata
- * last. */
+/* With the lock held. Where folders cannot be exchanged, as on NFS,
+ * the files go one by one and the metadata last. */
 static bool publish(const struct folder_store *store, int draft, const char *draft_name, const char *id)
 {
     AUTO_CLOSE int old = open_folder(store->entries, id);

@@ -13,7 +13,7 @@ struct source_visitor {
     void *context;
 };
 
-/* Programs come before debug files, which then have been found beside them. A folder's other files are passed
- * over. */
+/* Programs come before debug files, which then have been found beside them.
+ * A folder's other files are passed over. */
 void visit_sources(const struct path_list *paths, const struct pid_list *pids,
                    const struct source_visitor *visitor);

@@ -1,11 +1,11 @@
-/* A symbol store: buildid/ID/{debuginfo,executable,metadata.json}, which is what a debuginfod client asks
- * for. */
+/* A symbol store: buildid/ID/{debuginfo,executable,metadata.json},
+ * which is what a debuginfod client asks for. */
 #pragma once
 
 #include "store/entry.h"
 
-/* What is to be written to one entry. A descriptor of -1 leaves that file as it is, and so does NULL
- * metadata. */
+/* What is to be written to one entry.
+ * A descriptor of -1 leaves that file as it is, and so does NULL metadata. */
 struct entry_files {
     int symbols;
     int program;

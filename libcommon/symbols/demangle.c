@@ -66,8 +66,8 @@ static bool has_sane_binders(const char *name, struct output *output)
     return !changed || attempt(rust_demangle_callback, probe, output);
 }
 
-/* Takes one from `budget` for each part of the tree, as often as it is referred to. False if that runs out.
- */
+/* Takes one from `budget` for each part of the tree, as often as it is referred to.
+ * False if that runs out. */
 static bool fits(const struct demangle_component *part, size_t *budget)
 {
     if (!part)

@@ -29,8 +29,8 @@ struct downloader {
     long done;
 };
 
-/* libdebuginfod's callback has no argument for it, and the function that fetches one is itself behind
- * dlsym(). */
+/* libdebuginfod's callback has no argument for it,
+ * and the function that fetches one is itself behind dlsym(). */
 static _Thread_local struct downloader *current;
 
 static uint64_t limit_from(const char *variable, uint64_t fallback)

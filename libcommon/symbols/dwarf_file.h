@@ -37,8 +37,8 @@ bool dwarf_file_has_code(const struct dwarf_file *file, uint64_t start, uint64_t
 MUST_USE bool dwarf_file_add_spans(struct dwarf_file *file, Dwarf_Die *die, uint64_t owner,
                                    struct spans *spans);
 
-/* Returns an attribute of `die` or of what it is an instance of; NULL if that is missing, empty or damaged.
- */
+/* Returns an attribute of `die` or of what it is an instance of;
+ * NULL if that is missing, empty or damaged. */
 const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, unsigned attribute);
 
 /* Reads the length that starts a unit in any section, and returns a reader of that unit alone. */

@@ -28,8 +28,8 @@ struct line_table {
 /* Finds where in .debug_line the table of the unit with this root entry is. */
 bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset);
 
-/* Returns where the prologue of the function with code from `entry` to `end` is over; `entry` if nothing
- * says. */
+/* Returns where the prologue of the function with code from `entry` to `end` is over;
+ * `entry` if nothing says. */
 uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *function, uint64_t entry,
                                uint64_t end);
 

@@ -310,8 +310,8 @@ struct object *locator_alternate(struct locator *locator, const struct module *m
 bool locator_elf_address(struct locator *locator, const struct module *module, uint64_t file_offset,
                          uint64_t *elf_address)
 {
-    /* A program's own segments were read when it was opened, so they hold even if it has been rewritten
-     * since. */
+    /* A program's own segments were read when it was opened,
+     * so they hold even if it has been rewritten since. */
     const struct object *program = module->object ?: locator_program(locator, module);
     if (program)
         return object_elf_address(program, file_offset, elf_address);

@@ -45,8 +45,8 @@ struct object *locator_local_file(struct locator *locator, const struct module *
 struct object *locator_alternate(struct locator *locator, const struct module *module,
                                  const struct object *referrer);
 
-/* Converts through the module's segments, which a debug file alone is enough for. False if they are not
- * known. */
+/* Converts through the module's segments, which a debug file alone is enough for.
+ * False if they are not known. */
 bool locator_elf_address(struct locator *locator, const struct module *module, uint64_t file_offset,
                          uint64_t *elf_address);
 

@@ -10,8 +10,8 @@ struct module_symbols *module_symbols_new(struct locator *locator, const struct 
 void module_symbols_free(struct module_symbols *symbols);
 DEFINE_AUTO(module_symbols)
 
-/* Finds the physical function, under its public name. DWARF is costly to open, and is asked only
- * `with_dwarf`. */
+/* Finds the physical function, under its public name.
+ * DWARF is costly to open, and is asked only `with_dwarf`. */
 bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_address, bool with_dwarf,
                              struct function *function);
 

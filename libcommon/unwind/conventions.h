@@ -7,8 +7,8 @@
 /* For a function that has put nothing on the stack. */
 extern const struct rule bare_function_rule;
 
-/* For a function that has set up a frame pointer, and has the record that it points to at the top of its
- * frame. */
+/* For a function that has set up a frame pointer,
+ * and has the record that it points to at the top of its frame. */
 extern const struct rule frame_pointer_rule;
 
 /* For the stub that a signal handler returns to. */
@@ -34,8 +34,8 @@ bool direct_call_target(const struct object *program, uint64_t elf_address, uint
  */
 const struct rule *corrected_rule(const struct object *program, uint64_t elf_address);
 
-/* Whether this is between a system call and a branch on its result being 0, as a new thread's first steps
- * are. */
+/* Whether this is between a system call and a branch on its result being 0,
+ * as a new thread's first steps are. */
 bool may_start_thread(const struct object *program, uint64_t elf_address);
 
 /* Whether the thread that is there is the new one, and not its maker. */

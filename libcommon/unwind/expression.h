@@ -1,5 +1,5 @@
-/* The DWARF expressions of call-frame data: PLT stubs, realigned stacks, hand-written assembly, signal
- * frames. */
+/* The DWARF expressions of call-frame data:
+ * PLT stubs, realigned stacks, hand-written assembly, signal frames. */
 #pragma once
 
 #include <elfutils/libdw.h>

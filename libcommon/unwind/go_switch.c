@@ -46,8 +46,8 @@ static enum go_advice leave_asmcgocall(const struct go_stacks *go, struct stack_
     return GO_LOST;
 }
 
-/* Its frame on the goroutine's stack is a forgery that hides the C callers. The real one holds a link.
- */
+/* Its frame on the goroutine's stack is a forgery that hides the C callers.
+ * The real one holds a link. */
 static enum go_advice leave_cgocallback(struct go_walk *walk, uint64_t system_sp, struct stack_memory *memory,
                                         __u64 *sp)
 {

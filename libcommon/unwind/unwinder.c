@@ -4,8 +4,8 @@
 #include "unwind/go_switch.h"
 
 enum {
-    /* How much may lie between a thread's outermost frames and the top of its stack: thread-local data,
-     * mostly. */
+    /* How much may lie between a thread's outermost frames and the top of its stack:
+     * thread-local data, mostly. */
     MAX_ROOT_DISTANCE = 16 * 1024,
 };
 
@@ -170,8 +170,8 @@ static bool settle_stack_pointer(struct cursor *cursor)
     return leads_on(*cursor);
 }
 
-/* If the frame pointer is that of a function with unwind data, it is not ours, and frames in between would
- * vanish. */
+/* If the frame pointer is that of a function with unwind data, it is not ours,
+ * and frames in between would vanish. */
 static enum step step_by_frame_pointer(struct cursor *cursor)
 {
     struct cursor trial = *cursor;
@@ -275,8 +275,8 @@ static enum step step_in_go_runtime(struct cursor *cursor, const struct site *si
     return STEP_FAILED;
 }
 
-/* Most of the runtime's steps depend on more than the address. These do not, and an idle thread needs no
- * others. */
+/* Most of the runtime's steps depend on more than the address.
+ * These do not, and an idle thread needs no others. */
 static union walk_rule go_step_for_walk(const struct site *site, bool after_call, enum step outcome)
 {
     if (site->go_role == GO_SCHEDULER && outcome == STEP_TAKEN)

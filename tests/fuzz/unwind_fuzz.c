@@ -14,8 +14,8 @@ enum {
     MAX_FRAMES = 24,
 };
 
-/* Few numbers are addresses, so each is drawn from four bytes: the first says near what, and the rest where.
- */
+/* Few numbers are addresses, so each is drawn from four bytes:
+ * the first says near what, and the rest where. */
 static uint64_t next_word(struct reader *reader)
 {
     static const uint64_t bases[] = {0, CODE_START, STACK_START, GENERATED_START, -UINT64_C(4096), INT64_MAX};

@@ -176,8 +176,8 @@ TEST(a_function_with_half_a_megabyte_of_instructions_is_not_run_for_every_addres
         PADDING = 512 << 10,
         LOOKUPS = 1000
     };
-    /* As in .debug_frame: a CIE of version 1, and an FDE for addresses 0x1000 to 0x2000 that is padded with
-     * no-ops. */
+    /* As in .debug_frame: a CIE of version 1,
+     * and an FDE for addresses 0x1000 to 0x2000 that is padded with no-ops. */
     static const struct __attribute__((packed)) {
         uint32_t cie_size, cie_id;
         uint8_t cie[8];

@@ -184,8 +184,8 @@ static enum outcome judge(struct comparison *comparison, uint64_t elf_address,
     return outcome ?: is_alias ? OTHER_ALIAS : SAME;
 }
 
-/* Names up to about twice `wanted` addresses, spread evenly over .text. The other programs read `reference`.
- */
+/* Names up to about twice `wanted` addresses, spread evenly over .text.
+ * The other programs read `reference`. */
 static void compare(struct comparison *comparison, const char *path, const char *reference, uint64_t wanted)
 {
     const struct module module = module_for(path);
