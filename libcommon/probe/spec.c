@@ -50,7 +50,7 @@ static struct error *copy_field(struct probe *probe, struct span span, const cha
 static struct error *parse_kind(struct probe *probe, struct span span)
 {
     static const char letters[] = PROBE_KIND_LETTERS;
-    const char *letter = memchr(letters, span.length ? probe->text[span.start] : 'p', strlen(letters));
+    const char *letter = strchr(letters, span.length ? probe->text[span.start] : 'p');
 
     if (!letter || span.length > 1)
         return SYNTAX_ERROR(probe, span,
