@@ -99,8 +99,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 static const struct argp_option table[] = {
     {"where", OPTION_WHERE, "KEY=VALUE", 0, "Only events with this label; repeatable", SECTION_TARGETS},
     {"labels", OPTION_LABELS, "KEY,...", 0,
-     "Show these: comm, thread_name, pid, tid, cpu, cgroup, container, state (offcputime), trace_id, or the "
-     "program's "
+     "Show these: comm, thread_name, pid, tid, cpu, state, cgroup, container, trace_id, or the program's "
      "own; or none",
      SECTION_OUTPUT},
     {0},
