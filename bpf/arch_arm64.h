@@ -80,6 +80,14 @@ static inline __u64 arch_strip_signature(__u64 word, __u64 main_stack)
     return word & mask;
 }
 
+/* A return probe's trampoline is a breakpoint. */
+#define ARCH_TRAMPOLINE_END 0
+
+static inline __u64 arch_pushed_by_trampoline(__u64 offset __attribute__((unused)))
+{
+    return 0;
+}
+
 #ifdef __bpf__
 
 #include "vmlinux/arm64.h"
@@ -145,11 +153,6 @@ static __always_inline __u64 arch_kernel_caller(const struct pt_regs *saved, con
 }
 
 #define ARCH_LONGEST_INSTRUCTION 4
-
-/* A return probe's trampoline is a breakpoint. */
-#define ARCH_TRAMPOLINE_END 0
-#define arch_pushed_by_trampoline(offset) 0
-#define arch_finish_trampoline(registers, offset) ((void)0)
 
 /* Where Go code keeps the current goroutine. */
 static __always_inline __u64 arch_go_register(const struct pt_regs *saved)

@@ -75,6 +75,17 @@ static inline __u64 arch_strip_signature(__u64 word, __u64 main_stack __attribut
     return word;
 }
 
+/*
+ * A return probe's trampoline is an int3 or, since Linux 6.11: push rax; push rcx; push r11; mov; syscall;
+ * pop r11; pop rcx; ret. The system call leaves the real return address in the place of rax.
+ */
+#define ARCH_TRAMPOLINE_END 16
+
+static inline __u64 arch_pushed_by_trampoline(__u64 offset)
+{
+    return offset == 0 ? 0 : offset == 1 || offset == 16 ? 8 : offset == 2 || offset == 15 ? 16 : 24;
+}
+
 #ifdef __bpf__
 
 #include "vmlinux/x86_64.h"
@@ -140,32 +151,6 @@ static __always_inline void arch_read_caller(__u64 *caller, const struct registe
 }
 
 #define ARCH_LONGEST_INSTRUCTION 15
-
-/*
- * A return probe's trampoline is an int3 or, since Linux 6.11: push rax; push rcx; push r11; mov; syscall;
- * pop r11; pop rcx; ret. The system call leaves the real return address in the place of rax.
- */
-#define ARCH_TRAMPOLINE_END 16
-
-static __always_inline __u64 arch_pushed_by_trampoline(__u64 offset)
-{
-    return offset == 0 ? 0 : offset == 1 || offset == 16 ? 8 : offset == 2 || offset == 15 ? 16 : 24;
-}
-
-/* For when the kernel has let go of the return. For a moment it has not put the address in place either. */
-static __always_inline void arch_finish_trampoline(struct registers *registers, __u64 offset)
-{
-    const __u64 after_system_call = 13,
-                sp = registers->value[REGISTER_SP] + arch_pushed_by_trampoline(offset);
-    __u64 caller;
-
-    if (offset >= after_system_call &&
-        !bpf_probe_read_user(&caller, sizeof(caller), (const void *)(sp - sizeof(caller))) &&
-        caller != registers->value[REGISTER_AX]) {
-        registers->value[REGISTER_PC] = caller;
-        registers->value[REGISTER_SP] = sp;
-    }
-}
 
 /* Where Go code keeps the current goroutine. */
 static __always_inline __u64 arch_go_register(const struct pt_regs *saved)

@@ -30,7 +30,5 @@ static __always_inline void leave_uprobe_page(struct registers *registers, const
     if (pending && (!pushed || pushed == arch_pushed_by_trampoline(offset))) {
         *pc = pending->orig_ret_vaddr;
         *sp += pushed;
-    } else {
-        arch_finish_trampoline(registers, offset);
     }
 }

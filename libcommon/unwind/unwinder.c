@@ -310,6 +310,17 @@ static enum step step_from_breakpoint(struct cursor *cursor, const struct rule *
     return STEP_TAKEN;
 }
 
+/* BPF takes a thread out of that page, unless the kernel has finished with its return and put it on the
+ * stack. */
+static enum step step_from_trampoline(struct cursor *cursor)
+{
+    struct rule rule = bare_function_rule;
+
+    rule.cfa.offset = (int64_t)arch_pushed_by_trampoline(cursor->frame.offset);
+    return cursor->frame.offset <= ARCH_TRAMPOLINE_END && rule.cfa.offset ? step_by_guess(cursor, &rule)
+                                                                          : STEP_FAILED;
+}
+
 static enum step step(struct cursor *cursor, const struct site *site, bool is_innermost)
 {
     cursor->memory.read_past_limit = false;
@@ -334,7 +345,7 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
                    : step_by_rule(cursor, site->rule);
     }
     if (module_is_uprobe_page(cursor->frame.module))
-        return STEP_FAILED;
+        return step_from_trampoline(cursor);
     if (step_by_guess(cursor, site->rule) ||
         (ARCH_HAS_LINK_REGISTER ? step_by_link : step_from_bare_leaf)(cursor, site) ||
         step_by_frame_pointer(cursor))

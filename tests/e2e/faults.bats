@@ -31,10 +31,11 @@ sample_under_probes() {
     done
     kill $target
     # The breakpoint leaves the thread one byte on for a moment, which may be past all of `tick`.
-    expect_no_stack "!$TRUNCATED" "!$MAIN;ticks(;tick|;\[$1\+0x\w+\])?\$"
+    expect_no_stack "!$TRUNCATED" "!$MAIN;ticks(;tick|;\[($1|uprobes)\+0x\w+\])?\$"
     expect_share 0 20 "$TRUNCATED"
 }
 
+# bats test_tags=host
 @test "a thread that is passing through another tool's probes is not taken for a JIT, and has its own callers" {
     sample_under_probes calls
     sample_under_probes calls-O0 # whose probed instruction is a push

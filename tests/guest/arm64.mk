@@ -13,7 +13,7 @@ arm64_make = PATH='$(ARM64)/toolchain':"$$PATH" GOARCH=arm64 $(MAKE) --no-print-
 ifndef SYSROOT
 ARM64_GOALS ?= all fixtures
 
-arm64: $(ARM64)/toolchain/gcc ## cross-build the tools and the fixtures into build/arm64
+arm64: $(ARM64_ROOT) $(ARM64)/toolchain/gcc ## cross-build the tools and the fixtures into build/arm64
 	+@$(arm64_make) $(ARM64_GOALS)
 
 test-arm64: arm64 ## run the end-to-end tests on Debian's arm64 kernel, under QEMU
