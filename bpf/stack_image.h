@@ -30,9 +30,10 @@ struct go_stacks {
 struct stack_copy {
     struct registers registers;
     struct go_stacks go;
-    __u64 top;   /* the root of the stack lies just below this; 0 if that is not known */
-    __u64 limit; /* where the copy stopped for lack of room; 0 if it did not */
-    __u32 size;  /* of all spans together */
+    __u64 top;                  /* the root of the stack lies just below this; 0 if that is not known */
+    __u64 limit;                /* where the copy stopped for lack of room; 0 if it did not */
+    __u64 may_be_at_breakpoint; /* it has met uprobes, and this event is not one */
+    __u32 size;                 /* of all spans together */
     __u32 span_count;
     struct stack_span spans[MAX_STACK_SPANS];
 };

@@ -65,7 +65,8 @@ static __always_inline void take_user_stack(struct stack_source source, struct s
     if (!has_user_stack(task, saved))
         return;
     arch_read_registers(&record->user.registers, saved);
-    if (!source.in_uprobe)
+    record->user.may_be_at_breakpoint = !source.in_uprobe && task->utask;
+    if (record->user.may_be_at_breakpoint)
         leave_uprobe_page(&record->user.registers, task);
     if (BY_FRAME_POINTER && !source.of_other_task) {
         record->user_kind = USER_STACK_CHAIN;

@@ -7,13 +7,12 @@
 
 #include "bpf/arch.h"
 
+/* For a task that has met uprobes. */
 static __always_inline void leave_uprobe_page(struct registers *registers, const struct task_struct *task)
 {
     const struct uprobe_task *probing = task->utask;
     __u64 *pc = &registers->value[REGISTER_PC], *sp = &registers->value[REGISTER_SP];
 
-    if (!probing)
-        return;
     if (*pc - probing->xol_vaddr <= ARCH_LONGEST_INSTRUCTION && probing->xol_vaddr) {
         *pc += probing->vaddr - probing->xol_vaddr;
         return;

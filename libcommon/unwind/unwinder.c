@@ -337,8 +337,9 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
         return outcome;
     }
     if (site->rule && !site->is_inferred) {
-        const bool may_be_at_breakpoint =
-            ARCH_BREAKPOINT_ADVANCE && is_innermost && !site->rule->is_root && !site->rule->is_signal;
+        const bool may_be_at_breakpoint = ARCH_BREAKPOINT_ADVANCE && is_innermost &&
+                                          cursor->request->copy->may_be_at_breakpoint &&
+                                          !site->rule->is_root && !site->rule->is_signal;
 
         return may_be_at_breakpoint && step_from_breakpoint(cursor, site->rule)
                    ? STEP_TAKEN

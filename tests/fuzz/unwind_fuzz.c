@@ -32,6 +32,7 @@ static void make_stack(struct bytes input, struct stack_copy *copy, uint64_t wor
     struct reader reader = reader_at(input, input.size - MIN(input.size, size));
 
     *copy = (struct stack_copy){.size = STACK_WORDS * sizeof(*words),
+                                .may_be_at_breakpoint = input.size % 2,
                                 .span_count = 1,
                                 .spans = {{STACK_START, STACK_WORDS * sizeof(*words)}}};
     for (size_t i = 0; i < STACK_WORDS; i++)
