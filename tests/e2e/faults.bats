@@ -45,12 +45,14 @@ expect_both_losses() {
     expect_line log ': lost, buffer full: [1-9]'
     [[ $TOOL == trace ]] || expect_line log ': lost, table full: [1-9]'
     expect_line log " lost \([0-9.]+%\)"
+    ! counts_calls || expect_equal 1240 "$(counter seen)"
+}
 
-    # What was seen is checked against the target's own accounts: RAN on a CPU, and from INNER to OUTER in all.
+# The target RAN so long on a CPU, in a run whose length is from INNER to OUTER.
+expect_seen_as_measured() {
     case $TOOL in
     profile | stackbuildid) expect_between $((RAN * 80 / 100)) $((RAN * 120 / 100)) $(($(counter seen) * 1000000 / HZ)) ;;
     offcputime) expect_between $(((INNER - RAN) * 90 / 100)) $((OUTER - RAN * 90 / 100)) $(($(counter seen) / 1000)) ;;
-    *) expect_equal 1240 "$(counter seen)" ;;
     esac
 }
 
@@ -63,10 +65,10 @@ time_on_cpu() {
     echo $(($(cut -d ' ' -f 1 "/proc/$MEDLEY/schedstat") / 1000))
 }
 
-# bats test_tags=host
-@test "with tiny tables and buffers, and stopped for two seconds, each tool accounts for every event" {
-    local HZ=1279 # the samplers' buffers are 2 MiB up to this
-    local tiny='--hash-storage-size 1 --stack-storage-size 1' RAN INNER OUTER
+HZ=1279 # the samplers' buffers are 2 MiB up to this
+
+overwhelm_tools() {
+    local tiny='--hash-storage-size 1 --stack-storage-size 1'
     EXTRA_FLAGS=([profile]="$tiny -F $HZ" [stackbuildid]="$tiny -F $HZ" [offcputime]=$tiny [stackcount]=$tiny [trace]='-b 1')
     start_medley
     OUTER=$(now)
@@ -83,7 +85,19 @@ time_on_cpu() {
     INNER=$(($(now) - INNER)) RAN=$(($(time_on_cpu) - RAN))
     finish_tools
     OUTER=$(($(now) - OUTER))
+}
+
+# bats test_tags=host
+@test "with tiny tables and buffers, and stopped for two seconds, each tool accounts for every event" {
+    overwhelm_tools
     for_each_tool expect_both_losses
+}
+
+# bats test_tags=host,native
+@test "and the samples and waits that it then accounts for are those that the target's own times are due" {
+    TOOLS=(profile stackbuildid offcputime)
+    overwhelm_tools
+    for_each_tool expect_seen_as_measured
 }
 
 expect_no_stale_name() {

@@ -76,7 +76,8 @@ INSPECT='
     ionice; pwd; env | grep -v "^_=" | sort; ls /proc/self/fd'
 
 # Settings of the caller's own, which must get through.
-PECULIAR=(nice -n 3 chrt --batch 0 prlimit --nofile=200: --core=4096: --memlock=4194304:
+MOST_CORE=$(prlimit --core --raw --noheadings --output HARD) # sudo makes it 0
+PECULIAR=(nice -n 3 chrt --batch 0 prlimit --nofile=200: --core="$MOST_CORE": --memlock=4194304:
     env --ignore-signal=USR2 --ignore-signal=CHLD --block-signal=USR1)
 
 # bats test_tags=host
