@@ -18,6 +18,9 @@
 /* Inside exec the saved registers belong to the old program and the memory to the new. */
 static __always_inline bool has_user_stack(struct task_struct *task, const struct pt_regs *saved)
 {
+    /* Whoever joins an exiting thread may free its stack, or give it to another, before that has gone. */
+    if (task->flags & PF_EXITING && task->pid != task->tgid)
+        return false;
     /* The kernel's workers for io_uring and vhost live in a process, but have never been in user space. */
     return task->mm && !(task->flags & PF_KTHREAD) && !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) &&
            arch_program_counter(saved);

@@ -4,6 +4,7 @@
 #include "vmlinux/core.h"
 
 /* task_struct.flags */
+#define PF_EXITING 0x00000004
 #define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 
