@@ -65,7 +65,7 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
     expect_line "/proc/$TOOL_PID/status" '^FDSize:\s+4096$'
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "in a storm of short-lived processes, 98% of stacks are whole and named" {
     sample -- "${STORM[@]}"
     expect_share 98 100 "!$TRUNCATED" "!$NAMELESS"

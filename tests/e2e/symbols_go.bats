@@ -68,7 +68,7 @@ expect_named_frames() {
     expect_stack '^[^;]+;runtime.goexit;main.grow.func1;...;main.descend;runtime.morestack;runtime.newstack'
 }
 
-# bats test_tags=host
+# bats test_tags=host,native
 @test "a sample in the middle of a stack switch is not blamed on memory" {
     TIME_SCALE=3 sample -U -v -F 4999 -- "$GO_FIXTURES/plain-stripped" yield
     expect_line log 'truncated, Go stack switch: '
