@@ -6,7 +6,6 @@
 #include <stdbool.h>
 
 #include "bpf/annex_format.h"
-#include "bpf/python_lines.h"
 #include "bpf/stack_image.h"
 #include "bpf/weight.h"
 
@@ -185,33 +184,4 @@ struct stack_record {
 struct scratch_slot {
     struct stack_record record;
     __u8 stack_bytes[];
-};
-
-/* Where the verifier does not try to follow the values. Any offset that fits a byte can be read from. */
-struct python_scratch {
-    __u64 interpreter;
-    __u64 thread;
-    __u64 frame;
-    __u64 landmark; /* a frame that was passed, and comes again only in a cycle */
-    __u64 last_name;
-    __u64 last_file;
-    __u64 line_table; /* its next byte */
-    __u64 line_table_left;
-    __u64 line_bytes_read; /* of all the event's tables */
-    struct line_walk lines;
-    __u8 frame_bytes[256 + 8];
-    __u8 code_bytes[256 + 8];
-    __u8 window[512];
-};
-
-/* Built here, and copied to the end of the record if that is sent. */
-struct annex {
-    __u64 size;
-    __u64 python_size;
-    __u64 key; /* while it is being hashed */
-    struct python_scratch python;
-    __u32 labels; /* so far */
-    __u32 is_urgent;
-    __u8 bytes[ANNEX_CAPACITY + sizeof(struct chunk) + MAX_CHUNK_SIZE +
-               sizeof(__u64)]; /* more, for the verifier */
 };
