@@ -150,6 +150,14 @@ static struct error *show_status(struct session *session, uint64_t seconds)
     return NULL;
 }
 
+static struct error *poll_hooks(struct session *session, uint64_t now)
+{
+    if (!session->poll_hooks || now - session->polled_at < TICK)
+        return NULL;
+    session->polled_at = now;
+    return session->poll_hooks(session->hooks, capture_warnings(session->capture));
+}
+
 struct error *session_collect(struct session *session, uint64_t until)
 {
     const uint64_t duration = session->options->duration;
@@ -159,6 +167,7 @@ struct error *session_collect(struct session *session, uint64_t until)
     until = MIN(until, deadline);
     for (uint64_t now; !session->is_over && (now = clock_now()) < until;) {
         TRY(show_status(session, (now - session->began) / SECOND));
+        TRY(poll_hooks(session, now));
         TRY(await(session, busy ? 0 : MIN(TICK, until - now)));
         if (signals_take(session->signals, session->command) || target_has_ended(session->target))
             session->is_over = true;

@@ -42,9 +42,11 @@ struct session {
     uint64_t seconds_shown;
     uint64_t filtered_in_kernel; /* the part of the summary's that is */
 
-    /* A tool whose hooks the kernel may skip sets these. It is asked when the run stops. */
-    uint64_t (*count_skipped)(const void *hooks);
-    const void *hooks;
+    /* The tool's attachments to the kernel. It may set any of these. */
+    void *hooks;
+    struct error *(*poll_hooks)(void *hooks, struct text *warnings); /* ten times a second */
+    uint64_t (*count_skipped)(const void *hooks); /* events that the kernel kept from BPF, so far */
+    uint64_t polled_at;
 };
 
 /*
