@@ -212,6 +212,8 @@ struct error *session_stop(struct session *session)
     if (session->count_skipped)
         session->summary.skipped = session->count_skipped(session->hooks);
     TRY(capture_stop(session->capture));
+    if (session->finish_hooks)
+        TRY(session->finish_hooks(session->hooks, capture_warnings(session->capture)));
     pass_on_warnings(session);
     return session_read_counters(session);
 }

@@ -44,7 +44,8 @@ struct session {
 
     /* The tool's attachments to the kernel. It may set any of these. */
     void *hooks;
-    struct error *(*poll_hooks)(void *hooks, struct text *warnings); /* ten times a second */
+    struct error *(*poll_hooks)(void *hooks, struct text *warnings);   /* ten times a second */
+    struct error *(*finish_hooks)(void *hooks, struct text *warnings); /* once the last event is in */
     uint64_t (*count_skipped)(const void *hooks); /* events that the kernel kept from BPF, so far */
     uint64_t polled_at;
 };
