@@ -86,10 +86,9 @@ static struct error *add_to_snapshot(void *context, const struct mapping_record 
     return NULL;
 }
 
-/* Every process has the kernel's [vsyscall] page, in the upper half of the addresses. */
 static bool may_be_generated(const struct mapping *mapping)
 {
-    return mapping->start <= INT64_MAX && (!mapping->module || !mapping->module->object);
+    return !mapping->module || (!mapping->module->object && !mapping->module->special);
 }
 
 static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)

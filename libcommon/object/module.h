@@ -9,6 +9,17 @@
 
 #include "object/object.h"
 
+/* Code that the kernel maps, and that is in no file. */
+enum special_mapping {
+    NOT_SPECIAL,
+    SPECIAL_VDSO,
+    SPECIAL_VSYSCALL,
+    SPECIAL_UPROBES,            /* copies of probed instructions, and the trampoline of return probes */
+    SPECIAL_UPROBES_TRAMPOLINE, /* what a probed nop calls */
+    SPECIAL_SIGPAGE,            /* these two are for 32-bit Arm programs */
+    SPECIAL_VECTORS,
+};
+
 struct module {
     const char *path; /* as its process saw it; "" if unknown */
     const char *name; /* what a report calls it */
@@ -16,15 +27,13 @@ struct module {
     const struct identity *identity; /* if a recording gave more than a GNU build id; else NULL */
     struct object *object;           /* NULL if the file could not be opened, or has been let go */
     int root;                        /* its process's root folder, if that is not ours; else -1 */
+    enum special_mapping special;
 };
-
-/* The path of the module that stands for the kernel's page of probed instructions. */
-#define MODULE_UPROBE_PAGE "uprobes"
 
 /* `module` may be NULL. */
 static inline bool module_is_uprobe_page(const struct module *module)
 {
-    return module && !module->object && !strcmp(module->path, MODULE_UPROBE_PAGE);
+    return module && (module->special == SPECIAL_UPROBES || module->special == SPECIAL_UPROBES_TRAMPOLINE);
 }
 
 enum frame_kind {

@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "base/range_tree.h"
+#include "process/special_mapping.h"
 
 struct occupant {
     uint64_t since;
@@ -156,7 +157,10 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
                           struct frame *frame)
 {
     const struct occupant *occupant = find_occupant(space, address - after_call, time);
+    struct occupant fixed = {0};
 
+    if (!occupant && (fixed.module = special_mapping_at(address, &fixed.bias)))
+        occupant = &fixed;
     *frame = (struct frame){.kind = occupant ? FRAME_ANONYMOUS : FRAME_UNKNOWN,
                             .offset = address,
                             .address = address,
@@ -175,7 +179,7 @@ bool address_space_still_has(const struct address_space *space, const struct fra
     const struct occupant *occupant = find_occupant(space, frame->address - frame->after_call, until);
 
     if (!occupant)
-        return frame->kind == FRAME_UNKNOWN;
+        return frame->kind == FRAME_UNKNOWN || special_mapping_at(frame->address, &(uint64_t){0});
     return occupant->since <= time && occupant->module == frame->module &&
            frame->address - occupant->bias == frame->offset;
 }

@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "process/mapped_file.h"
 #include "process/roots.h"
+#include "process/special_mapping.h"
 #include "process/vdso.h"
 
 /* A build or a deployment may overwrite a program in place the moment it exits, so small ones are copied. */
@@ -227,14 +228,7 @@ static struct error *resolve_vdso(struct module_cache *cache, const struct mappi
         (*result)->module.object = vdso_open();
         (*result)->is_closed = false;
     }
-    (*result)->latest.time = record->time;
-    return NULL;
-}
-
-static struct error *resolve_uprobe_page(struct module_cache *cache, const struct mapping_record *record,
-                                         struct entry **result)
-{
-    TRY(find_or_add(cache, &(struct module_key){.path = MODULE_UPROBE_PAGE}, result));
+    (*result)->module.special = SPECIAL_VDSO;
     (*result)->latest.time = record->time;
     return NULL;
 }
@@ -243,10 +237,6 @@ static struct error *resolve(struct module_cache *cache, struct mapping_record r
 {
     uint32_t id;
 
-    if (!strcmp(record.path, "[vdso]"))
-        return resolve_vdso(cache, &record, result);
-    if (!strcmp(record.path, "[uprobes]"))
-        return resolve_uprobe_page(cache, &record, result);
     if (!mapped_file_exists(record.path))
         return NULL;
     TRY_ALLOC(interner_add(&cache->paths, record.path, mapped_file_path_length(record.path), &id));
@@ -257,20 +247,26 @@ static struct error *resolve(struct module_cache *cache, struct mapping_record r
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping)
 {
+    const struct module *special = special_mapping_named(record->path);
     struct entry *entry = NULL;
 
+    /* The kernel's records give these an offset that means nothing. */
+    *mapping = (struct mapping){record->start, record->end, special ? 0 : record->file_offset, special};
+    if (special && special->special != SPECIAL_VDSO)
+        return NULL;
+
     pthread_mutex_lock(&cache->lock);
-    struct error *error = resolve(cache, *record, &entry);
+    struct error *error = special ? resolve_vdso(cache, record, &entry) : resolve(cache, *record, &entry);
     pthread_mutex_unlock(&cache->lock);
 
-    *mapping =
-        (struct mapping){record->start, record->end, record->file_offset, entry ? &entry->module : NULL};
+    mapping->module = entry ? &entry->module : NULL;
     return error;
 }
 
 void module_cache_mark(const struct module *module)
 {
-    ((struct entry *)module)->is_in_use = true;
+    if (!module->special || module->special == SPECIAL_VDSO)
+        ((struct entry *)module)->is_in_use = true;
 }
 
 /* With the lock held. */
