@@ -8,7 +8,10 @@
 bool kernel_code_rule(const struct frame *frame, struct rule *rule);
 
 /*
- * The kernel may turn a probed nop into a call to [uprobes-trampoline], and move the stack pointer for it.
- * Returns by how much, for a frame that is at the end of such a nop if `at_end`, or else inside one; or 0.
+ * The kernel may turn a probed nop into a call to [uprobes-trampoline], which takes stack that the file's
+ * unwind data knows nothing of. These return how much: for the frame that the trampoline returns to, ...
  */
-uint64_t stack_taken_by_probed_nop(const struct frame *frame, bool at_end);
+uint64_t stack_taken_after_probed_nop(const struct frame *frame);
+
+/* ... and for one that was interrupted anywhere, which is nearly always 0. */
+uint64_t stack_taken_in_probed_nop(const struct frame *frame, struct stack_memory memory, uint64_t sp);

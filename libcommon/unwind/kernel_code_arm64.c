@@ -8,9 +8,16 @@ bool kernel_code_rule(const struct frame *frame, struct rule *rule)
     return false;
 }
 
-uint64_t stack_taken_by_probed_nop(const struct frame *frame, bool at_end)
+uint64_t stack_taken_after_probed_nop(const struct frame *frame)
 {
     (void)frame;
-    (void)at_end;
+    return 0;
+}
+
+uint64_t stack_taken_in_probed_nop(const struct frame *frame, struct stack_memory memory, uint64_t sp)
+{
+    (void)frame;
+    (void)memory;
+    (void)sp;
     return 0;
 }

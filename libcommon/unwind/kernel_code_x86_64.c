@@ -33,16 +33,40 @@ bool kernel_code_rule(const struct frame *frame, struct rule *rule)
     return rule->cfa.offset;
 }
 
-/* Some kernels make a call of a 5-byte nop. Later ones want 10 bytes, to step over the red zone first. */
-uint64_t stack_taken_by_probed_nop(const struct frame *frame, bool at_end)
+/* Some kernels make a call of the short nop. Later ones want the long one, to step over the red zone first.
+ */
+static const uint8_t short_nop[] = {0x0f, 0x1f, 0x44, 0, 0};
+static const uint8_t long_nop[] = {0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
+
+/* Whether that nop starts `distance` bytes before the frame. */
+static bool has_nop(const struct frame *frame, uint64_t distance, const uint8_t *nop, size_t size)
 {
-    static const uint8_t after_prefixes[] = {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
     const struct object *program = frame->module ? frame->module->object : NULL;
-    uint8_t nop[10];
+    uint8_t code[sizeof(long_nop)];
     uint64_t start;
 
-    if (!program || !object_elf_address(program, frame->offset - sizeof(nop) / (at_end ? 1 : 2), &start) ||
-        object_read(program, start, nop, sizeof(nop)) != sizeof(nop))
-        return 0;
-    return nop[0] == 0x66 && !memcmp(nop + 2, after_prefixes, sizeof(after_prefixes)) ? ARCH_RED_ZONE : 0;
+    return program && object_elf_address(program, frame->offset - distance, &start) &&
+           object_read(program, start, code, size) == size && !memcmp(code, nop, size);
+}
+
+uint64_t stack_taken_after_probed_nop(const struct frame *frame)
+{
+    return has_nop(frame, sizeof(long_nop), long_nop, sizeof(long_nop)) ? ARCH_RED_ZONE : 0;
+}
+
+uint64_t stack_taken_in_probed_nop(const struct frame *frame, struct stack_memory memory, uint64_t sp)
+{
+    const uint64_t pushed = 4 * sizeof(uint64_t);
+    uint64_t returns_to;
+
+    /* The system call shows probes the registers as at the nop, and sets them one after the other. */
+    if (stack_memory_read(&memory, sp + pushed - sizeof(returns_to), &returns_to)) {
+        if (returns_to == frame->address + sizeof(short_nop) &&
+            has_nop(frame, 0, short_nop, sizeof(short_nop)))
+            return pushed;
+        if (returns_to == frame->address + sizeof(long_nop) && has_nop(frame, 0, long_nop, sizeof(long_nop)))
+            return pushed + ARCH_RED_ZONE;
+    }
+    return has_nop(frame, sizeof(long_nop) - sizeof(short_nop), long_nop, sizeof(long_nop)) ? ARCH_RED_ZONE
+                                                                                            : 0;
 }
