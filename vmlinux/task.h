@@ -82,6 +82,7 @@ struct uprobe_task {
     unsigned long vaddr;     /* of the probed instruction that is being stepped, ... */
     unsigned long xol_vaddr; /* ... and of its copy; else 0 */
     struct return_instance *return_instances;
+    unsigned int depth; /* of those */
     struct arch_uprobe *auprobe; /* came with the stack walk's knowing about a function's entry */
 } KERNEL_TYPE;
 
@@ -94,6 +95,7 @@ struct mm_struct {
 
 struct thread_info {
     __u32 cpu;
+    __u32 status; /* on x86 only */
 } KERNEL_TYPE;
 
 struct task_struct {
