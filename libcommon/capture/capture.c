@@ -94,11 +94,6 @@ static struct error *on_process_event(void *context, const struct process_event 
     return capture->layouts ? layouts_on_event(capture->layouts, event) : NULL;
 }
 
-static void on_new_jit_names(void *target, uint32_t pid)
-{
-    target_note_mapping(target, pid);
-}
-
 static struct error *follow_processes(struct capture *capture, const struct capture_request *request)
 {
     const struct layout_needs needs = {request->labels.application,
@@ -108,9 +103,8 @@ static struct error *follow_processes(struct capture *capture, const struct capt
         TRY(layouts_new(capture->bpf, needs, &capture->layouts));
     if (!capture->layouts && !request->needs_mappings && !has_mapped_stacks(request))
         return NULL;
-    TRY(jit_frames_new(target_proc(capture->target),
-                       (struct jit_listener){on_new_jit_names, capture->target, &capture->warnings},
-                       &capture->jit));
+    TRY(jit_frames_new(target_proc(capture->target), &capture->warnings, &capture->jit));
+    TRY(channel_wake_on(capture->channel, jit_frames_timer(capture->jit)));
     TRY(tracker_start(capture->target, (struct module_listener){let_go, capture},
                       (struct process_listener){on_process_event, capture}, &capture->tracker));
     if (!capture->layouts)
@@ -248,6 +242,12 @@ struct text *capture_warnings(struct capture *capture)
     return &capture->warnings;
 }
 
+struct error *capture_name_generated(struct capture *capture, uint32_t pid, uint64_t from, uint64_t until,
+                                     struct stack *stack)
+{
+    return capture->jit ? jit_frames_name(capture->jit, pid, (struct time_span){from, until}, stack) : NULL;
+}
+
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
                              struct walk_rules *steps, const struct stack **stack)
 {
@@ -260,8 +260,7 @@ struct error *capture_decode(struct capture *capture, const struct stack_record 
     if (reader_left(&reader))
         TRY(python_frames_merge(&capture->python, reader_take(&reader, reader_left(&reader)),
                                 capture->max_frames, decoded));
-    if (capture->jit)
-        TRY(jit_frames_name(capture->jit, header->pid, header->time, decoded));
+    TRY(capture_name_generated(capture, header->pid, header->time, header->time, decoded));
     *stack = decoded;
     return capture->hides_tracer ? drop_tracer_frames(capture->symbolizer, decoded) : NULL;
 }

@@ -77,6 +77,10 @@ int capture_fd(const struct capture *capture);
 /* Hands waiting records to the handler. Sets `busy` if there is more to do at once. */
 struct error *capture_poll(struct capture *capture, bool *busy);
 
+/* Gives a decoded stack's JIT frames the names that they had all through that time, or none. */
+struct error *capture_name_generated(struct capture *capture, uint32_t pid, uint64_t from, uint64_t until,
+                                     struct stack *stack);
+
 /* Before a report: gives JIT frames the names that their maps have gained. */
 struct error *capture_name_late(struct capture *capture);
 

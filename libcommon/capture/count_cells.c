@@ -109,11 +109,13 @@ struct error *count_cells_learn(struct count_cells *cells, const struct stack_re
 /* BPF does not see one library take another's place, and the same addresses may then come up again. */
 static struct error *check_frames(const struct count_cells *cells, struct tenant *tenant, uint64_t until)
 {
-    const struct saved_event *event = &tenant->event;
+    struct saved_event *event = &tenant->event;
     const struct address_space *space;
 
     if (until <= tenant->checked_until || event->stack.frames.count == event->stack.kernel_count)
         return NULL;
+    TRY(capture_name_generated(cells->capture, event->header.pid, tenant->checked_until, until,
+                               &event->stack));
     tenant->checked_until = until;
     TRY(capture_address_space(cells->capture, event->header.pid, until, &space));
     for (size_t i = event->stack.kernel_count; i < event->stack.frames.count; i++)

@@ -1,43 +1,70 @@
 #include "languages/jit_frames.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/timerfd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "languages/frame_names.h"
 #include "languages/map_file.h"
 #include "process/procfs.h"
 
 #define MODULE_NAME "jit"
+#define PLACEHOLDER "[anon+0x%" PRIx64 "]"
 #define TEND_INTERVAL (100 * MILLISECOND)
+/* An address that is reused has no name between two looks at the map, so for a while those come faster. */
+#define REUSE_INTERVAL (5 * MILLISECOND)
+#define REUSE_MEMORY (2 * SECOND)
 #define AFTERLIFE (3 * SECOND) /* its last events may still be on their way */
 #define STILL_RUNNING UINT64_MAX
-#define MAX_NAMELESS 250000 /* in all; further ones are not looked up again */
+#define MAX_PENDING 250000 /* in all; further frames stay nameless */
+
+/* A frame whose address had no name yet. Its name may change until a report is written. */
+struct pending {
+    struct named_frame named;
+    uint64_t address;
+    bool after_call;
+    uint32_t version; /* of the map, at the time */
+    bool is_ambiguous;
+    struct pending *next;
+};
 
 struct process {
     uint32_t pid;
     uint64_t since;
     uint64_t until;
-    uint64_t read_at;
+    uint64_t hurry_until;
     struct map_file file;
-    struct map nameless;      /* by address: frames that wait for their names */
-    struct process *previous; /* with this pid */
+    struct pending *pending;
+    struct map pending_by_address; /* the latest of each */
+    struct process *previous;      /* with this pid */
 };
 
 struct jit_frames {
     int proc;
-    struct jit_listener listener;
+    int timer;
+    struct text *warnings;
     struct map processes; /* the newest with each pid */
     struct frame_names names;
-    struct arena nameless;
-    size_t nameless_count;
-    uint64_t tended_at;
+    struct arena pending;
+    size_t pending_count;
+    uint64_t tended_at; /* all processes */
+    uint64_t hurry_until;
+    uint64_t timer_due; /* 0 if it is not set */
 };
 
-struct error *jit_frames_new(int proc, struct jit_listener listener, struct jit_frames **result)
+struct error *jit_frames_new(int proc, struct text *warnings, struct jit_frames **result)
 {
     TRY_ALLOC(*result = malloc(sizeof(**result)));
-    **result = (struct jit_frames){.proc = proc, .listener = listener};
-    return NULL;
+    **result = (struct jit_frames){
+        .proc = proc, .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), .warnings = warnings};
+    return (*result)->timer < 0 ? error_errno(errno, "cannot make a timer") : NULL;
+}
+
+int jit_frames_timer(const struct jit_frames *jit)
+{
+    return jit->timer;
 }
 
 static void free_processes(struct process *process)
@@ -46,7 +73,7 @@ static void free_processes(struct process *process)
         struct process *previous = process->previous;
 
         map_file_deinit(&process->file);
-        map_deinit(&process->nameless);
+        map_deinit(&process->pending_by_address);
         free(process);
         process = previous;
     }
@@ -60,7 +87,8 @@ void jit_frames_free(struct jit_frames *jit)
         free_processes(slot->value);
     map_deinit(&jit->processes);
     frame_names_deinit(&jit->names);
-    arena_deinit(&jit->nameless);
+    arena_deinit(&jit->pending);
+    close_if_open(&jit->timer);
     free(jit);
 }
 
@@ -94,37 +122,68 @@ static bool holds_generated_code(const struct module *module)
                        !strncmp(module->path, "/memfd:", strlen("/memfd:")));
 }
 
-static struct error *refresh(struct jit_frames *jit, struct process *process)
+/* Unlike a frame that is left anonymous, it does not suggest that a map is missing. */
+static struct error *name_ambiguous(struct jit_frames *jit, uint64_t address,
+                                    const struct named_frame **result)
 {
-    const bool was_given_up = process->file.is_given_up;
-    bool names_changed;
+    char name[32];
 
-    process->read_at = clock_now();
-    TRY(map_file_refresh(&process->file, &names_changed));
-    if (process->file.is_given_up && !was_given_up)
-        text_printf(jit->listener.warnings,
-                    "the perf map of process %" PRIu32
-                    " would take too much memory and was left out; see LIMITS "
-                    "in wholestack-symbols(7)\n",
-                    process->pid);
-    if (names_changed)
-        jit->listener.names_changed(jit->listener.context, process->pid);
+    snprintf(name, sizeof(name), PLACEHOLDER, address);
+    return frame_names_add(&jit->names, &(struct symbol){.name = name}, NULL, result);
+}
+
+/* Code that the next version of the map lacks was gone by then, so later versions can only raise doubts. */
+static struct error *update_from(struct jit_frames *jit, const struct map_version *version,
+                                 struct pending *pending)
+{
+    if (pending->is_ambiguous || version->number < pending->version)
+        return NULL;
+
+    const struct perf_name found =
+        perf_map_find(&version->map, pending->address - pending->after_call, ALL_TIME);
+    const bool has_name = pending->named.frame.kind == FRAME_NAMED;
+    const struct named_frame *named = &pending->named;
+
+    pending->is_ambiguous =
+        found.is_ambiguous || (found.name && has_name && strcmp(found.name, named->physical.name) != 0);
+    if (pending->is_ambiguous)
+        TRY(name_ambiguous(jit, pending->address, &named));
+    else if (found.name && !has_name && version->number <= pending->version + 1)
+        TRY(frame_names_add(&jit->names, &(struct symbol){.name = found.name}, MODULE_NAME, &named));
+    pending->named = *named;
     return NULL;
 }
 
-static struct error *name_late(struct jit_frames *jit, const struct process *process)
+static struct error *update(struct jit_frames *jit, const struct map_file *file, struct pending *pending)
 {
-    MAP_FOR_EACH (slot, &process->nameless) {
-        struct named_frame *waiting = slot->value;
-        const char *name = waiting->is_named ? NULL : perf_map_find(&process->file.map, slot->key);
-        const struct named_frame *named;
+    return update_from(jit, &file->previous, pending) ?: update_from(jit, &file->current, pending);
+}
 
-        if (name) {
-            TRY(frame_names_add(&jit->names, &(struct symbol){.name = name}, MODULE_NAME, &named));
-            *waiting = *named;
-        }
-    }
+static struct error *update_all(struct jit_frames *jit, const struct process *process)
+{
+    for (struct pending *pending = process->pending; pending; pending = pending->next)
+        TRY(update(jit, &process->file, pending));
     return NULL;
+}
+
+static struct error *refresh(struct jit_frames *jit, struct process *process)
+{
+    const struct map_file *file = &process->file;
+    const bool was_given_up = file->is_given_up;
+    const uint32_t version = file->current.number;
+    const size_t replaced = file->current.map.replaced_count;
+
+    TRY(map_file_refresh(&process->file));
+    if (file->is_given_up && !was_given_up)
+        text_printf(jit->warnings,
+                    "the perf map of process %" PRIu32 " would take too much memory and was left out; see "
+                    "\"Maps that are not used\" in wholestack-languages(7)\n",
+                    process->pid);
+
+    const bool is_rewritten = version && file->current.number != version;
+    if (is_rewritten || file->current.map.replaced_count > replaced)
+        jit->hurry_until = process->hurry_until = file->checked_at + REUSE_MEMORY;
+    return is_rewritten ? update_all(jit, process) : NULL;
 }
 
 struct error *jit_frames_on_event(struct jit_frames *jit, const struct process_event *event)
@@ -140,60 +199,95 @@ struct error *jit_frames_on_event(struct jit_frames *jit, const struct process_e
     /* From now on a file of that name is the next program's. */
     process->until = event->time;
     TRY(refresh(jit, process));
-    close_if_open(&process->file.folder);
+    map_file_close(&process->file);
     return NULL;
 }
 
-static struct error *name_one(struct jit_frames *jit, struct process *process, struct frame *frame)
+/* Leaves `result` NULL if there are too many. */
+static struct error *find_pending(struct jit_frames *jit, struct process *process, const struct frame *frame,
+                                  uint32_t version, struct pending **result)
 {
     const uint64_t address = frame->address - frame->after_call;
-    const char *name = perf_map_find(&process->file.map, address);
-    const struct named_frame *named = map_get(&process->nameless, address);
 
-    if (name) {
-        TRY(frame_names_add(&jit->names, &(struct symbol){.name = name}, MODULE_NAME, &named));
-    } else if ((!named || named->is_named) && jit->nameless_count < MAX_NAMELESS) {
-        const struct named_frame waiting = {
-            .frame = {.kind = FRAME_ANONYMOUS, .offset = frame->address},
-            .physical.name = arena_printf(&jit->nameless, "[anon+0x%" PRIx64 "]", frame->address),
-        };
-
-        jit->nameless_count++;
-        TRY_ALLOC(waiting.physical.name && (named = arena_copy(&jit->nameless, &waiting, sizeof(waiting))) &&
-                  map_put(&process->nameless, address, (void *)named));
-    } else if (!named || named->is_named) {
+    if ((*result = map_get(&process->pending_by_address, address)) && (*result)->version == version)
         return NULL;
-    }
-    *frame = frame_of_name(named);
+    *result = NULL;
+    if (jit->pending_count >= MAX_PENDING)
+        return NULL;
+
+    const char *placeholder = arena_printf(&jit->pending, PLACEHOLDER, frame->address);
+    const struct pending fresh = {
+        .named = {.frame = {.kind = FRAME_ANONYMOUS, .offset = frame->address}, .physical.name = placeholder},
+        .address = frame->address,
+        .after_call = frame->after_call,
+        .version = version,
+        .next = process->pending,
+    };
+    TRY_ALLOC(placeholder && (*result = arena_copy(&jit->pending, &fresh, sizeof(fresh))) &&
+              map_put(&process->pending_by_address, address, *result));
+    process->pending = *result;
+    jit->pending_count++;
     return NULL;
 }
 
-struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, uint64_t time, struct stack *stack)
+static struct error *name_one(struct jit_frames *jit, struct process *process, struct time_span when,
+                              struct frame *frame)
+{
+    const struct map_version *version = map_file_version_at(&process->file, when);
+    const struct perf_name found =
+        version ? perf_map_find(&version->map, frame->address - frame->after_call, when)
+                : (struct perf_name){.is_ambiguous = true};
+    const struct named_frame *named = NULL;
+    struct pending *pending;
+
+    if (found.is_ambiguous) {
+        TRY(name_ambiguous(jit, frame->address, &named));
+    } else if (found.is_certain) {
+        TRY(frame_names_add(&jit->names, &(struct symbol){.name = found.name}, MODULE_NAME, &named));
+    } else {
+        TRY(find_pending(jit, process, frame, version->number, &pending));
+        if (pending) {
+            TRY(update(jit, &process->file, pending));
+            named = &pending->named;
+        }
+    }
+    *frame = (struct frame){.kind = named ? FRAME_NAMED : FRAME_ANONYMOUS,
+                            .offset = named ? (uintptr_t)named : frame->address,
+                            .address = frame->address,
+                            .after_call = frame->after_call};
+    return NULL;
+}
+
+/* Of the frames that have their names already, only ours have addresses. */
+static bool is_generated(const struct frame *frame)
+{
+    return frame->kind == FRAME_ANONYMOUS || (frame->kind == FRAME_NAMED && frame->address) ||
+           (frame->kind == FRAME_FILE && holds_generated_code(frame->module));
+}
+
+struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, struct time_span when,
+                              struct stack *stack)
 {
     struct process *process = NULL;
 
     VECTOR_FOR_EACH (frame, &stack->frames) {
-        if (frame->kind != FRAME_ANONYMOUS &&
-            (frame->kind != FRAME_FILE || !holds_generated_code(frame->module)))
+        if (!is_generated(frame))
             continue;
         if (!process)
-            TRY(process_at(jit, pid, time, &process));
+            TRY(process_at(jit, pid, when.until, &process));
         if (!process)
             break;
-        if (time > process->read_at)
+        if (when.until > process->file.checked_at)
             TRY(refresh(jit, process));
-        TRY(name_one(jit, process, frame));
+        TRY(name_one(jit, process, when, frame));
     }
     return NULL;
 }
 
-struct error *jit_frames_tend(struct jit_frames *jit, bool at_once)
+static struct error *tend_all(struct jit_frames *jit, uint64_t now, bool is_for_report)
 {
     AUTO_VECTOR struct pid_list gone = {0};
-    const uint64_t now = clock_now();
 
-    if (!at_once && now - jit->tended_at < TEND_INTERVAL)
-        return NULL;
     jit->tended_at = now;
     MAP_FOR_EACH (slot, &jit->processes) {
         for (struct process *process = slot->value; process; process = process->previous) {
@@ -202,10 +296,10 @@ struct error *jit_frames_tend(struct jit_frames *jit, bool at_once)
 
             /* A map is not read until there is a frame to name from it. */
             const bool is_done = process->until < now - MIN(now, AFTERLIFE);
-            if (process->read_at)
+            if (process->file.checked_at)
                 TRY(refresh(jit, process));
-            if (at_once || is_done)
-                TRY(name_late(jit, process));
+            if (is_for_report || is_done)
+                TRY(update_all(jit, process));
             if (is_done && process == slot->value)
                 TRY_ALLOC(VECTOR_PUSH(&gone, process->pid));
         }
@@ -213,4 +307,26 @@ struct error *jit_frames_tend(struct jit_frames *jit, bool at_once)
     VECTOR_FOR_EACH (pid, &gone)
         free_processes(map_remove(&jit->processes, *pid));
     return NULL;
+}
+
+static struct error *tend_reusers(struct jit_frames *jit, uint64_t now)
+{
+    const bool goes_on = now < jit->hurry_until;
+
+    MAP_FOR_EACH (slot, &jit->processes)
+        if (now < ((const struct process *)slot->value)->hurry_until)
+            TRY(refresh(jit, slot->value));
+    jit->timer_due = goes_on ? now + REUSE_INTERVAL : 0;
+    timerfd_settime(jit->timer, 0, &(struct itimerspec){.it_value.tv_nsec = goes_on ? REUSE_INTERVAL : 0},
+                    NULL);
+    return NULL;
+}
+
+struct error *jit_frames_tend(struct jit_frames *jit, bool at_once)
+{
+    const uint64_t now = clock_now();
+
+    if (at_once || now - jit->tended_at >= TEND_INTERVAL)
+        TRY(tend_all(jit, now, at_once));
+    return (jit->timer_due ? now >= jit->timer_due : now < jit->hurry_until) ? tend_reusers(jit, now) : NULL;
 }

@@ -9,9 +9,20 @@
 
 #include "languages/perf_map.h"
 
-struct map_file {
+/* What the file has held from one time that it was written anew to the next. */
+struct map_version {
     struct perf_map map;
+    uint32_t number; /* 0 for the time before there was a file */
+    struct time_span begun;
+};
+
+struct map_file {
+    struct map_version current;
+    struct map_version previous; /* for events that are read late */
+    uint64_t checked_at;         /* what is not in `current` was written after this */
+
     int folder; /* held, since a container's goes with it; -1 if the process could not be reached */
+    int fd;     /* held, since the process may write on after the file is removed */
     char name[32];
     uid_t owner;
     time_t started;
@@ -19,6 +30,7 @@ struct map_file {
     struct stat status; /* at the last reading */
     uint64_t position;
     uint64_t tail_hash; /* of the bytes before `position`, to tell a file that was written anew */
+    bool is_settled;    /* another write would show in its times, which are coarse */
     bool is_out_of_room;
     bool is_given_up; /* for its size */
     bool is_in_long_line;
@@ -28,5 +40,11 @@ struct map_file {
 void map_file_init(struct map_file *file, int proc, uint32_t pid);
 void map_file_deinit(struct map_file *file);
 
-/* Reads what is new. Sets `names_changed` if any address may have lost its name to another. */
-struct error *map_file_refresh(struct map_file *file, bool *names_changed);
+/* Reads what is new. */
+struct error *map_file_refresh(struct map_file *file);
+
+/* Keeps the names, and reads no more. */
+void map_file_close(struct map_file *file);
+
+/* Returns the version that held all through `when`, or NULL if that is not known. */
+const struct map_version *map_file_version_at(const struct map_file *file, struct time_span when);

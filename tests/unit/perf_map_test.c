@@ -3,7 +3,7 @@
 #include "languages/perf_map.h"
 
 /* Returns how much was used. The copy has no byte to spare, so that the sanitizer sees any overrun. */
-static size_t add(struct perf_map *map, const char *text)
+static size_t add_between(struct perf_map *map, const struct time_span *written, const char *text)
 {
     const size_t size = strlen(text);
     AUTO_FREE uint8_t *copy = malloc(size);
@@ -11,13 +11,27 @@ static size_t add(struct perf_map *map, const char *text)
 
     for (size_t i = 0; i < size; i++)
         copy[i] = (uint8_t)text[i];
-    assert_ok(perf_map_add(map, (struct bytes){copy, size}, &used));
+    assert_ok(perf_map_add(map, (struct bytes){copy, size}, written, &used));
     return used;
+}
+
+static size_t add(struct perf_map *map, const char *text)
+{
+    static const struct time_span long_ago = {1, 2};
+
+    return add_between(map, &long_ago, text);
+}
+
+static const char *name_during(const struct perf_map *map, uint64_t address, uint64_t from, uint64_t until)
+{
+    const struct perf_name found = perf_map_find(map, address, (struct time_span){from, until});
+
+    return found.is_ambiguous ? "(ambiguous)" : found.is_certain ? found.name : "(none)";
 }
 
 static const char *name_at(const struct perf_map *map, uint64_t address)
 {
-    return perf_map_find(map, address) ?: "(none)";
+    return name_during(map, address, 1000, 1000);
 }
 
 TEST(an_entry_names_its_bytes_and_no_others)
@@ -72,6 +86,25 @@ TEST(each_byte_has_the_name_of_the_latest_entry_that_covered_it)
     }
 }
 
-RUN_TESTS(T(an_entry_names_its_bytes_and_no_others), T(half_a_line_is_left_for_later),
+TEST(a_reused_address_has_the_name_of_its_time_or_none_while_the_order_is_unknown)
+{
+    static const struct time_span written[] = {{10, 20}, {30, 40}, {50, 60}};
+    SCOPED(perf_map) struct perf_map map = {0};
+
+    add_between(&map, &written[0], "10 8 left\n18 8 right\n");
+    add_between(&map, &written[1], "10 10 both\n");
+    add_between(&map, &written[2], "10 8 brief\n10 8 both\n18 8 both\n");
+    assert_string_equal(name_during(&map, 0x10, 15, 15), "(none)");
+    assert_string_equal(name_during(&map, 0x10, 20, 30), "left");
+    assert_string_equal(name_during(&map, 0x18, 20, 30), "right");
+    assert_string_equal(name_during(&map, 0x10, 35, 35), "(ambiguous)");
+    assert_string_equal(name_during(&map, 0x10, 25, 45), "(ambiguous)");
+    assert_string_equal(name_during(&map, 0x10, 45, 45), "both");
+    assert_string_equal(name_during(&map, 0x10, 55, 55), "(ambiguous)");
+    assert_string_equal(name_during(&map, 0x18, 45, 65), "both");
+}
+
+RUN_TESTS(T(a_reused_address_has_the_name_of_its_time_or_none_while_the_order_is_unknown),
+          T(an_entry_names_its_bytes_and_no_others), T(half_a_line_is_left_for_later),
           T(lines_that_make_no_sense_are_passed_over),
           T(each_byte_has_the_name_of_the_latest_entry_that_covered_it))
