@@ -64,6 +64,7 @@ static __always_inline void copy_stack(struct task_struct *other, struct scratch
         copy->top = top;
     } else {
         copy->limit = cursor.end;
+        copy->beyond_limit = top ? top - cursor.end : 0;
     }
     bpf_loop(settings.stack.max_bytes / ARCH_PAGE_SIZE + 3, copy_next_page, &cursor, 0);
 }

@@ -87,7 +87,7 @@ static __always_inline void clear_stacks(struct stack_record *record)
 {
     record->kernel_size = 0;
     record->user_kind = USER_STACK_NONE;
-    record->user.top = record->user.limit = 0;
+    record->user.top = record->user.limit = record->user.beyond_limit = 0;
     record->user.size = record->user.span_count = 0;
 }
 

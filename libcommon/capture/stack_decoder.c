@@ -6,6 +6,7 @@
 struct stack_decoder {
     struct tracker *tracker;
     struct rule_book *book;
+    struct frame_setup_cache setups;
     struct chain_decoder *chains;
     uint32_t max_frames;
     struct stack stack;
@@ -29,6 +30,7 @@ void stack_decoder_free(struct stack_decoder *decoder)
     if (!decoder)
         return;
     rule_book_free(decoder->book);
+    frame_setup_cache_deinit(&decoder->setups);
     chain_decoder_free(decoder->chains);
     free(decoder->stack.frames.items);
     free(decoder);
@@ -63,6 +65,10 @@ static struct error *decode_user(struct stack_decoder *decoder, const struct sta
         .time = record->charge.header.time,
         .max_frames = decoder->max_frames,
         .steps = steps,
+        .pid = record->charge.header.pid,
+        .tid = record->charge.header.tid,
+        .setups = &decoder->setups,
+        .needs = &stack->needs,
     };
 
     if (decoder->tracker)

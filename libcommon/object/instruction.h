@@ -36,6 +36,7 @@ struct instruction {
     int32_t second_reg;
     int32_t offset;
     int64_t operand;
+    bool is_fp_relative; /* it has an operand in memory whose base is the frame pointer */
 };
 
 struct decoder;

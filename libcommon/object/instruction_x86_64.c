@@ -110,12 +110,23 @@ static enum instruction_kind classify(const struct decoder *decoder, int64_t *op
     return INSTRUCTION_PLAIN;
 }
 
+static bool is_fp_relative(const cs_insn *insn)
+{
+    const cs_x86 *x86 = &insn->detail->x86;
+
+    for (size_t i = 0; i < x86->op_count; i++)
+        if (x86->operands[i].type == X86_OP_MEM && x86->operands[i].mem.base == X86_REG_RBP)
+            return insn->id != X86_INS_NOP;
+    return false;
+}
+
 bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address, struct instruction *result)
 {
     if (!code.size || !cs_disasm_iter(decoder->capstone, &code.data, &code.size, &address, decoder->decoded))
         return false;
     result->size = decoder->decoded->size;
     result->reg = dwarf_register(&decoder->decoded->detail->x86.operands[0]);
+    result->is_fp_relative = is_fp_relative(decoder->decoded);
     result->kind = classify(decoder, &result->operand);
     return true;
 }

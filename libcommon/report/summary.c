@@ -42,7 +42,7 @@ static struct error *add_frames(struct summary *summary, struct symbolizer *symb
         else if (named->frame.kind == FRAME_ANONYMOUS)
             summary->has_unnamed_jit = true;
         else if (named->frame.kind != FRAME_KERNEL && named->frame.kind != FRAME_NAMED &&
-                 !module_is_uprobe_page(named->frame.module))
+                 !(named->frame.module && named->frame.module->special > SPECIAL_VDSO))
             TRY(blame(summary, named->nameless_in, value));
     }
     return NULL;

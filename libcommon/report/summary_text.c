@@ -32,6 +32,7 @@ static const struct cause truncations[STACK_END_COUNT] = {
                          "it was gone, overwritten or past `ulimit -n`; give it with --symbols"},
     [STACK_NO_MAPPING] = {"unknown mapping",
                           "mapping records were lost in a flood of them, or while the tool was stopped"},
+    [STACK_BAD_RETURN_ADDRESS] = {"bad return address", "the unwind data led to no caller"},
     [STACK_IN_UPROBE] = {"in a uprobe", "the kernel was taking the thread through a probe; a few are normal"},
     [STACK_PYTHON_CUT] = {"Python frames", "they were too many, or the interpreter was changing them"},
     [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},

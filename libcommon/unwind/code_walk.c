@@ -12,7 +12,7 @@ static const struct formula unknown = {.base = BASE_UNKNOWN};
 
 /* One way through the code. Values are in terms of the registers where the walk began. */
 struct path {
-    uint64_t elf_address;
+    uint64_t address;
     uint32_t calls;
     struct formula sp_at_call; /* at the latest call */
     struct formula values[REGISTER_PC];
@@ -24,7 +24,8 @@ struct path {
 
 struct walk {
     struct decoder *decoder;
-    const struct object *program;
+    struct code code;
+    struct frame_record *record; /* if not NULL, the walk ends as soon as it has found this */
     struct map visited;
     VECTOR(struct path) waiting;
     uint64_t window_address;
@@ -38,17 +39,17 @@ static void walk_deinit(struct walk *walk)
     free(walk->waiting.items);
 }
 
-static bool fetch(struct walk *walk, uint64_t elf_address, struct instruction *instruction)
+static bool fetch(struct walk *walk, uint64_t address, struct instruction *instruction)
 {
-    uint64_t position = elf_address - walk->window_address;
+    uint64_t position = address - walk->window_address;
 
     if (position >= walk->window_size || walk->window_size - position < INSTRUCTION_MAX_SIZE) {
-        walk->window_address = elf_address;
-        walk->window_size = object_read(walk->program, elf_address, walk->window, sizeof(walk->window));
+        walk->window_address = address;
+        walk->window_size = walk->code.read(walk->code.source, address, walk->window, sizeof(walk->window));
         position = 0;
     }
     return decoder_decode(walk->decoder,
-                          (struct bytes){walk->window + position, walk->window_size - position}, elf_address,
+                          (struct bytes){walk->window + position, walk->window_size - position}, address,
                           instruction);
 }
 
@@ -119,11 +120,11 @@ static struct formula return_address(const struct path *path)
 #endif
 }
 
-static void put_aside(struct walk *walk, const struct path *path, uint64_t elf_address)
+static void put_aside(struct walk *walk, const struct path *path, uint64_t address)
 {
-    if (walk->waiting.count < MAX_WAITING_PATHS && !map_get(&walk->visited, elf_address) &&
+    if (walk->waiting.count < MAX_WAITING_PATHS && !map_get(&walk->visited, address) &&
         VECTOR_PUSH(&walk->waiting, *path))
-        walk->waiting.items[walk->waiting.count - 1].elf_address = elf_address;
+        walk->waiting.items[walk->waiting.count - 1].address = address;
 }
 
 /*
@@ -152,15 +153,32 @@ static bool is_true_return(const struct path *path)
            is_aligned_like_last_call(path, cfa);
 }
 
-/* Follows one path until it returns (true), or ends or is put aside (false). */
+/* Whether the instruction that the path has just passed tells where the frame record is. */
+static bool shows_frame_record(const struct path *path, const struct instruction *instruction,
+                               struct frame_record *record)
+{
+    const struct formula fp = path->values[REGISTER_FP];
+
+    if (fp.load || (fp.base == REGISTER_FP && instruction->is_fp_relative))
+        *record = (struct frame_record){fp, .exists = true};
+    else if (!path->calls && instruction->kind == INSTRUCTION_FP_FROM_SP)
+        *record = (struct frame_record){fp, .exists = false};
+    else if (!path->calls && instruction->kind == INSTRUCTION_RETURN && fp.base == REGISTER_FP)
+        *record = (struct frame_record){plus(path->values[REGISTER_SP], -WORD), .exists = false};
+    else
+        return false;
+    return true;
+}
+
+/* Follows one path until it gets to where the walk ends (true), or stops short or is put aside (false). */
 static bool follow(struct walk *walk, struct path *path)
 {
     struct formula *sp = &path->values[REGISTER_SP], *fp = &path->values[REGISTER_FP];
     struct instruction instruction;
 
-    while (walk->visited.count < MAX_INSTRUCTIONS && !map_get(&walk->visited, path->elf_address) &&
-           map_put(&walk->visited, path->elf_address, walk) && fetch(walk, path->elf_address, &instruction)) {
-        path->elf_address += instruction.size;
+    while (walk->visited.count < MAX_INSTRUCTIONS && !map_get(&walk->visited, path->address) &&
+           map_put(&walk->visited, path->address, walk) && fetch(walk, path->address, &instruction)) {
+        path->address += instruction.size;
         switch (instruction.kind) {
         case INSTRUCTION_PLAIN:
             break;
@@ -203,25 +221,27 @@ static bool follow(struct walk *walk, struct path *path)
             lose_link(path);
             break;
         case INSTRUCTION_JUMP:
-            path->elf_address = (uint64_t)instruction.operand;
+            path->address = (uint64_t)instruction.operand;
             break;
         case INSTRUCTION_BRANCH:
             put_aside(walk, path, (uint64_t)instruction.operand);
             break;
         case INSTRUCTION_CALL:
-            if (!is_aligned_like_last_call(path, *sp))
+            if (!walk->record && !is_aligned_like_last_call(path, *sp))
                 return false;
             path->calls++;
             lose_link(path);
             path->sp_at_call = *sp;
-            put_aside(walk, path, path->elf_address);
+            put_aside(walk, path, path->address);
             return false;
         case INSTRUCTION_RETURN:
         case INSTRUCTION_JUMP_VIA_SLOT:
-            return is_true_return(path);
+            return walk->record ? shows_frame_record(path, &instruction, walk->record) : is_true_return(path);
         case INSTRUCTION_DEAD_END:
             return false;
         }
+        if (walk->record && shows_frame_record(path, &instruction, walk->record))
+            return true;
     }
     return false;
 }
@@ -255,23 +275,46 @@ static const struct rule *to_rule(const struct path *path, struct arena *arena)
     return rule_copy(&rule, arena);
 }
 
+static bool find_path(struct walk *walk, uint64_t address, bool after_call, struct path *path)
+{
+    *path = (struct path){.address = address, .sp_at_call.base = after_call ? REGISTER_SP : BASE_UNKNOWN};
+    for (size_t reg = 0; reg < REGISTER_PC; reg++) {
+        path->values[reg].base = (uint8_t)reg;
+        path->pushed[reg].slot = unknown;
+    }
+    if (after_call)
+        lose_link(path);
+    while (!follow(walk, path)) {
+        if (!walk->waiting.count)
+            return false;
+        *path = take_surest(walk);
+    }
+    return true;
+}
+
+static size_t read_file(const void *program, uint64_t elf_address, void *buffer, size_t size)
+{
+    return object_read(program, elf_address, buffer, size);
+}
+
+struct code code_in_file(const struct object *program)
+{
+    return (struct code){read_file, program};
+}
+
 const struct rule *code_walk_rule(struct decoder *decoder, const struct object *program, uint64_t elf_address,
                                   bool after_call, struct arena *arena)
 {
-    SCOPED(walk) struct walk walk = {.decoder = decoder, .program = program};
-    struct path path = {.elf_address = elf_address,
-                        .sp_at_call.base = after_call ? REGISTER_SP : BASE_UNKNOWN};
+    SCOPED(walk) struct walk walk = {.decoder = decoder, .code = code_in_file(program)};
+    struct path path;
 
-    for (size_t reg = 0; reg < REGISTER_PC; reg++) {
-        path.values[reg].base = (uint8_t)reg;
-        path.pushed[reg].slot = unknown;
-    }
-    if (after_call)
-        lose_link(&path);
-    while (!follow(&walk, &path)) {
-        if (!walk.waiting.count)
-            return NULL;
-        path = take_surest(&walk);
-    }
-    return to_rule(&path, arena);
+    return find_path(&walk, elf_address, after_call, &path) ? to_rule(&path, arena) : NULL;
+}
+
+bool code_walk_frame_record(struct decoder *decoder, struct code code, uint64_t address,
+                            struct frame_record *record)
+{
+    SCOPED(walk) struct walk walk = {.decoder = decoder, .code = code, .record = record};
+
+    return find_path(&walk, address, false, &(struct path){0});
 }

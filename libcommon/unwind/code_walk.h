@@ -17,3 +17,25 @@
  */
 const struct rule *code_walk_rule(struct decoder *decoder, const struct object *program, uint64_t elf_address,
                                   bool after_call, struct arena *arena);
+
+/* Where machine code is read from. */
+struct code {
+    size_t (*read)(const void *source, uint64_t address, void *buffer, size_t size); /* returns how many */
+    const void *source;
+};
+
+/* Its addresses are ELF addresses. */
+struct code code_in_file(const struct object *program);
+
+/* The caller's frame pointer, with the return address above it. */
+struct frame_record {
+    struct formula place;
+    bool exists; /* else that is where the function will put it, or would */
+};
+
+/*
+ * Finds the frame record of the code at `address`. That asks less than a rule does: the code need not keep
+ * the stack aligned, nor ever return.
+ */
+bool code_walk_frame_record(struct decoder *decoder, struct code code, uint64_t address,
+                            struct frame_record *record);

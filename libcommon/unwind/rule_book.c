@@ -130,6 +130,15 @@ static bool is_function_entry(struct chapter *chapter, uint64_t elf_address)
            rule->cfa.offset == bare_function_rule.cfa.offset;
 }
 
+static const struct rule *inferred_rule(struct rule_book *book, struct chapter *chapter, uint64_t pc,
+                                        bool after_call)
+{
+    if (!book->decoder)
+        error_free(decoder_new(&book->decoder));
+    return book->decoder ? code_walk_rule(book->decoder, chapter->program, pc, after_call, &chapter->arena)
+                         : NULL;
+}
+
 static struct site study(struct rule_book *book, struct chapter *chapter, const struct frame *frame)
 {
     const struct object *program = chapter->program;
@@ -165,16 +174,15 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
         const bool is_signal = site.rule && site.rule->is_signal;
 
         site.is_return_address = is_signal || follows_call(program, pc);
-        if (!site.is_return_address && is_function_entry(chapter, pc))
+        /* A function that can return has a caller, and its address is only a pointer that lay on the stack.
+         */
+        if (!site.is_return_address && is_function_entry(chapter, pc) &&
+            !inferred_rule(book, chapter, pc, false))
             site.rule = &root_rule;
         site.is_planted = is_signal || site.rule == &root_rule;
     }
     if (!site.rule) {
-        if (!book->decoder)
-            error_free(decoder_new(&book->decoder));
-        site.rule = book->decoder
-                        ? code_walk_rule(book->decoder, program, pc, frame->after_call, &chapter->arena)
-                        : NULL;
+        site.rule = inferred_rule(book, chapter, pc, frame->after_call);
         site.is_inferred = true;
     }
     site.callee_has_frame = site.is_return_address && calls_function_with_frame(chapter, pc);

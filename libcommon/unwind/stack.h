@@ -14,6 +14,7 @@ enum stack_end {
     STACK_GENERATED_CODE,
     STACK_FILE_GONE,
     STACK_NO_MAPPING,
+    STACK_BAD_RETURN_ADDRESS,
     STACK_IN_UPROBE,
     STACK_PYTHON_CUT,
     STACK_32_BIT,
@@ -25,11 +26,18 @@ enum stack_end {
     STACK_END_COUNT,
 };
 
+/* The limits that a stack would have needed, where it was cut by one; else 0. */
+struct stack_needs {
+    uint32_t frames;
+    uint32_t bytes;
+};
+
 struct stack {
     struct frames frames; /* the kernel's, then the user's */
     size_t kernel_count;
     enum stack_end kernel_end;
     enum stack_end user_end;
+    struct stack_needs needs;
 };
 
 /* Makes `copy` a copy that owns its frames. False if memory ran out. */

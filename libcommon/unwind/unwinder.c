@@ -2,11 +2,13 @@
 
 #include "unwind/conventions.h"
 #include "unwind/go_switch.h"
+#include "unwind/kernel_code.h"
 
 enum {
     /* How much may lie between a thread's outermost frames and the top of its stack:
      * thread-local data, mostly. */
     MAX_ROOT_DISTANCE = 16 * 1024,
+    LARGEST_STACK = 8 << 20, /* by the usual `ulimit -s` */
 };
 
 struct cursor {
@@ -48,25 +50,6 @@ static void note_step(struct cursor *cursor, const struct rule *rule)
         cursor->last_step = walk_rule_from(rule);
 }
 
-static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
-{
-    struct machine_state caller;
-
-    if (!rule->is_root && !rule_apply(rule, &cursor->state, &cursor->memory, &caller))
-        return STEP_FAILED;
-    note_step(cursor, rule);
-    if (rule->is_root)
-        return STEP_AT_ROOT;
-    if (caller.registers.value[REGISTER_PC] == 0 && !rule->is_signal)
-        return STEP_AT_ROOT;
-    if (rule->is_signal) {
-        caller.registers.value[REGISTER_SP] += cursor->go.forged;
-        cursor->go.forged = 0;
-    }
-    move_to(cursor, &caller, !rule->is_signal);
-    return STEP_TAKEN;
-}
-
 enum verdict {
     NOT_A_RETURN_ADDRESS,
     MAYBE_A_RETURN_ADDRESS, /* in code that we cannot read */
@@ -86,6 +69,62 @@ static enum verdict judge(const struct cursor *cursor, uint64_t address)
     return site->is_return_address ? A_RETURN_ADDRESS : NOT_A_RETURN_ADDRESS;
 }
 
+/* Whether the rule of the cursor's frame leads to a return address, which bears out its stack pointer. */
+static bool leads_on(struct cursor cursor)
+{
+    const struct rule *rule = rule_book_site(cursor.book, &cursor.frame)->rule;
+    struct machine_state caller;
+
+    return rule &&
+           (rule->is_root || (rule_apply(rule, &cursor.state, &cursor.memory, &caller) &&
+                              (rule->is_signal ||
+                               judge(&cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)));
+}
+
+/*
+ * Whether nothing on the stack above `sp` looks like a frame. A coroutine's stack has no known top, so the
+ * search ends at its guard page.
+ */
+static bool can_start_thread(struct cursor cursor, uint64_t sp)
+{
+    struct machine_state caller = {.unknown = ~(1ULL << REGISTER_SP | 1ULL << REGISTER_PC)};
+
+    for (uint64_t slot = sp, word; slot < sp + MAX_ROOT_DISTANCE; slot += sizeof(word)) {
+        if (!stack_memory_read(&cursor.memory, slot, &word))
+            return !cursor.memory.read_past_limit;
+        if (judge(&cursor, strip_signature(word)) == NOT_A_RETURN_ADDRESS)
+            continue;
+        caller.registers.value[REGISTER_SP] = slot + sizeof(word);
+        caller.registers.value[REGISTER_PC] = strip_signature(word);
+        move_to(&cursor, &caller, true);
+        /* Beside a coroutine's stack may lie its saved registers, which lead nowhere. */
+        if (cursor.request->copy->top || ARCH_HAS_LINK_REGISTER || leads_on(cursor))
+            return false;
+    }
+    return true;
+}
+
+static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
+{
+    struct machine_state caller;
+
+    if (!rule->is_root && !rule_apply(rule, &cursor->state, &cursor->memory, &caller))
+        return STEP_FAILED;
+    note_step(cursor, rule);
+    if (rule->is_root)
+        return STEP_AT_ROOT;
+    /* Coroutines start with a return address of 0. But wrong unwind data finds zeros too. */
+    if (!caller.registers.value[REGISTER_PC] && !rule->is_signal &&
+        can_start_thread(*cursor, stack_pointer(&caller)))
+        return STEP_AT_ROOT;
+    if (rule->is_signal) {
+        caller.registers.value[REGISTER_SP] += cursor->go.forged;
+        cursor->go.forged = 0;
+    }
+    move_to(cursor, &caller, !rule->is_signal);
+    return STEP_TAKEN;
+}
+
 static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
 {
     const bool may_have_no_frame = ARCH_HAS_LINK_REGISTER && !cursor->frame.after_call;
@@ -100,31 +139,46 @@ static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
     return STEP_TAKEN;
 }
 
+static enum frame_setup find_setup(struct cursor *cursor)
+{
+    const struct unwind_request *request = cursor->request;
+    const struct frame_setup_query query = {request->pid,   request->tid,   request->time,
+                                            &cursor->frame, &cursor->state, &cursor->memory};
+
+    return request->setups ? frame_setup_find(request->setups, &query) : SETUP_UNKNOWN;
+}
+
 /*
- * Code that gave no rule, such as a JIT compiler's or a stub that jumps through a register, may be a leaf
- * with no frame. Then the stack pointer is one word off the alignment that it has in a function with one.
+ * Code that gave no rule, such as a JIT compiler's or a stub that jumps through a register, may have no
+ * frame, or not yet. Where the code does not tell, a return address at the top of the stack does, if it is
+ * aligned as a call leaves it.
  */
 static enum step step_from_bare_leaf(struct cursor *cursor, const struct site *site)
 {
     const uint64_t sp = stack_pointer(&cursor->state);
+    struct rule rule = bare_function_rule;
     uint64_t word;
 
-    if (site->rule || cursor->frame.after_call || (sp + sizeof(word)) % ARCH_STACK_ALIGNMENT ||
-        !stack_memory_read(&cursor->memory, sp, &word) || judge(cursor, word) != A_RETURN_ADDRESS)
+    if (site->rule || cursor->frame.after_call || !stack_memory_read(&cursor->memory, sp, &word))
         return STEP_FAILED;
-    return step_by_guess(cursor, &bare_function_rule);
-}
 
-/* Whether the rule of the cursor's frame leads to a return address, which bears out its stack pointer. */
-static bool leads_on(struct cursor cursor)
-{
-    const struct rule *rule = rule_book_site(cursor.book, &cursor.frame)->rule;
-    struct machine_state caller;
+    const enum frame_setup wanted =
+        word == cursor->state.registers.value[REGISTER_FP] ? SETUP_FP_PUSHED : SETUP_NOT_BEGUN;
+    if (wanted == SETUP_FP_PUSHED) {
+        rule.cfa.offset += (int64_t)sizeof(word);
+        if (!stack_memory_read(&cursor->memory, sp + sizeof(word), &word))
+            return STEP_FAILED;
+    }
 
-    return rule &&
-           (rule->is_root || (rule_apply(rule, &cursor.state, &cursor.memory, &caller) &&
-                              (rule->is_signal ||
-                               judge(&cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)));
+    const enum verdict verdict = judge(cursor, word);
+    if (verdict == NOT_A_RETURN_ADDRESS)
+        return STEP_FAILED;
+
+    const enum frame_setup setup = find_setup(cursor);
+    const bool looks_bare =
+        verdict == A_RETURN_ADDRESS && (sp + (uint64_t)rule.cfa.offset) % ARCH_STACK_ALIGNMENT == 0;
+    return setup == wanted || (setup == SETUP_UNKNOWN && looks_bare) ? step_by_guess(cursor, &rule)
+                                                                     : STEP_FAILED;
 }
 
 /* The same with a link register. That may be stale, and the function may have moved the stack pointer. */
@@ -170,15 +224,29 @@ static bool settle_stack_pointer(struct cursor *cursor)
     return leads_on(*cursor);
 }
 
-/* If the frame pointer is that of a function with unwind data, it is not ours,
- * and frames in between would vanish. */
+/*
+ * Were the frame pointer an outer frame's, this frame's return address would lie on the way up to it. What
+ * looks like one there may also be left over from earlier calls, and then the code has to tell.
+ */
+static bool has_own_frame_pointer(struct cursor *cursor)
+{
+    const uint64_t fp = cursor->state.registers.value[REGISTER_FP];
+    uint64_t slot = stack_pointer(&cursor->state), word;
+
+    while (slot < fp && stack_memory_read(&cursor->memory, slot, &word) &&
+           judge(cursor, strip_signature(word)) == NOT_A_RETURN_ADDRESS)
+        slot += sizeof(word);
+    return slot >= fp || find_setup(cursor) == SETUP_DONE;
+}
+
 static enum step step_by_frame_pointer(struct cursor *cursor)
 {
     struct cursor trial = *cursor;
     const enum step outcome = step_by_guess(&trial, &frame_pointer_rule);
 
     cursor->memory = trial.memory;
-    if (outcome == STEP_FAILED || rule_book_site(cursor->book, &trial.frame)->callee_has_frame)
+    if (outcome == STEP_FAILED || rule_book_site(cursor->book, &trial.frame)->callee_has_frame ||
+        !has_own_frame_pointer(cursor))
         return STEP_FAILED;
     /* The caller is known, even if the way on from it is not. */
     if (ARCH_HAS_LINK_REGISTER && !settle_stack_pointer(&trial))
@@ -310,15 +378,43 @@ static enum step step_from_breakpoint(struct cursor *cursor, const struct rule *
     return STEP_TAKEN;
 }
 
-/* BPF takes a thread out of that page, unless the kernel has finished with its return and put it on the
- * stack. */
-static enum step step_from_trampoline(struct cursor *cursor)
+/* The vDSO is an ELF file like any other. */
+static bool is_kernel_code(const struct module *module)
 {
-    struct rule rule = bare_function_rule;
+    return module && module->special && module->special != SPECIAL_VDSO;
+}
 
-    rule.cfa.offset = (int64_t)arch_pushed_by_trampoline(cursor->frame.offset);
-    return cursor->frame.offset <= ARCH_TRAMPOLINE_END && rule.cfa.offset ? step_by_guess(cursor, &rule)
-                                                                          : STEP_FAILED;
+static enum step step_from_kernel_code(struct cursor *cursor)
+{
+    struct machine_state caller;
+    struct rule rule;
+
+    if (!kernel_code_rule(&cursor->frame, &rule))
+        return STEP_FAILED;
+    if (cursor->frame.module->special != SPECIAL_UPROBES_TRAMPOLINE)
+        return step_by_guess(cursor, &rule);
+    if (!rule_apply(&rule, &cursor->state, &cursor->memory, &caller))
+        return STEP_FAILED;
+    /* The file has a nop where the call is, so this is more like an interruption than a call. */
+    move_to(cursor, &caller, false);
+    cursor->state.registers.value[REGISTER_SP] += stack_taken_after_probed_nop(&cursor->frame);
+    return STEP_TAKEN;
+}
+
+/* Steps from the innermost frame of a thread that the kernel may be taking through a uprobe. */
+static enum step step_from_uprobe(struct cursor *cursor, const struct rule *rule)
+{
+    const uint64_t taken =
+        stack_taken_in_probed_nop(&cursor->frame, cursor->memory, stack_pointer(&cursor->state));
+
+    if (!taken && step_from_breakpoint(cursor, rule))
+        return STEP_TAKEN;
+    cursor->state.registers.value[REGISTER_SP] += taken;
+
+    const enum step outcome = step_by_rule(cursor, rule);
+    if (taken)
+        cursor->last_step = (union walk_rule){0};
+    return outcome;
 }
 
 static enum step step(struct cursor *cursor, const struct site *site, bool is_innermost)
@@ -341,12 +437,10 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
                                           cursor->request->copy->may_be_at_breakpoint &&
                                           !site->rule->is_root && !site->rule->is_signal;
 
-        return may_be_at_breakpoint && step_from_breakpoint(cursor, site->rule)
-                   ? STEP_TAKEN
-                   : step_by_rule(cursor, site->rule);
+        return (may_be_at_breakpoint ? step_from_uprobe : step_by_rule)(cursor, site->rule);
     }
-    if (module_is_uprobe_page(cursor->frame.module))
-        return step_from_trampoline(cursor);
+    if (is_kernel_code(cursor->frame.module))
+        return step_from_kernel_code(cursor);
     if (step_by_guess(cursor, site->rule) ||
         (ARCH_HAS_LINK_REGISTER ? step_by_link : step_from_bare_leaf)(cursor, site) ||
         step_by_frame_pointer(cursor))
@@ -371,37 +465,78 @@ static enum stack_end explain_failure(const struct cursor *cursor, const struct 
     return site->has_code ? STACK_NO_UNWIND_DATA : STACK_FILE_GONE;
 }
 
-struct error *unwind(struct rule_book *book, const struct unwind_request *request, struct frames *frames,
-                     enum stack_end *end)
+/* What a rule has found may be any word of the stack, and so a secret, unless it leads to a caller. */
+static enum stack_end check_caller(const struct cursor *cursor, const struct site *site)
 {
-    struct cursor cursor = {
-        .book = book, .request = request, .memory = {.copy = request->copy, .bytes = request->stack_bytes}};
+    if (!cursor->is_mapped)
+        return cursor->frame.address ? STACK_NO_MAPPING : STACK_BAD_RETURN_ADDRESS;
+    if (cursor->frame.after_call && site->has_code && !site->is_return_address && !leads_on(*cursor))
+        return STACK_BAD_RETURN_ADDRESS;
+    return STACK_WHOLE;
+}
 
-    move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
-    for (uint32_t depth = 0; depth < request->max_frames; depth++) {
-        /* What a rule has found may be any word of the stack, and so a secret, unless it leads to code. */
-        if (depth && !cursor.is_mapped) {
-            if (request->steps)
-                TRY_ALLOC(VECTOR_PUSH(request->steps, (struct walk_step){.rule.base = WALK_IMPOSSIBLE}));
-            *end = STACK_NO_MAPPING;
+/* Walks up from the cursor, and counts the frames in `depth`. With no `frames` it only counts. */
+static struct error *walk(struct cursor *cursor, uint32_t max_frames, uint32_t *depth, struct frames *frames,
+                          enum stack_end *end)
+{
+    struct walk_rules *steps = frames ? cursor->request->steps : NULL;
+
+    while (*depth < max_frames) {
+        const struct site *site = rule_book_site(cursor->book, &cursor->frame);
+
+        if (*depth && (*end = check_caller(cursor, site))) {
+            if (steps)
+                TRY_ALLOC(VECTOR_PUSH(steps, (struct walk_step){.rule.base = WALK_IMPOSSIBLE}));
             return NULL;
         }
-
-        const struct site *site = rule_book_site(book, &cursor.frame);
-
         if (site->is_planted)
-            cursor.frame.after_call = 0;
-        TRY_ALLOC(VECTOR_PUSH(frames, cursor.frame));
+            cursor->frame.after_call = 0;
+        if (frames)
+            TRY_ALLOC(VECTOR_PUSH(frames, cursor->frame));
 
-        const enum step outcome = step(&cursor, site, depth == 0);
-        if (request->steps)
-            TRY_ALLOC(VECTOR_PUSH(request->steps, (struct walk_step){frames->items[frames->count - 1].address,
-                                                                     cursor.last_step}));
+        const uint64_t address = cursor->frame.address;
+        const enum step outcome = step(cursor, site, (*depth)++ == 0);
+        if (steps)
+            TRY_ALLOC(VECTOR_PUSH(steps, (struct walk_step){address, cursor->last_step}));
         if (outcome != STEP_TAKEN) {
-            *end = outcome == STEP_AT_ROOT ? STACK_WHOLE : explain_failure(&cursor, site);
+            *end = outcome == STEP_AT_ROOT ? STACK_WHOLE : explain_failure(cursor, site);
             return NULL;
         }
     }
     *end = STACK_DEPTH_LIMIT;
     return NULL;
+}
+
+/* Goes on past the limit on frames. Past the end of the copy, they are taken to be as dense as in it. */
+static struct error *find_needs(struct cursor *cursor, uint32_t depth, enum stack_end end)
+{
+    const struct unwind_request *request = cursor->request;
+    const struct stack_copy *copy = request->copy;
+    uint64_t frames;
+
+    if (end == STACK_DEPTH_LIMIT)
+        TRY(walk(cursor, depth + copy->size / (uint32_t)sizeof(uint64_t), &depth, NULL, &end));
+    frames = depth;
+    if (end == STACK_SIZE_LIMIT) {
+        /* A top that is further off than any stack is large belongs to another stack than this coroutine's.
+         */
+        const bool has_top = copy->beyond_limit && copy->beyond_limit < LARGEST_STACK;
+
+        request->needs->bytes = copy->size + (has_top ? (uint32_t)copy->beyond_limit : copy->size);
+        frames = frames * request->needs->bytes / MAX(copy->size, 1);
+    }
+    request->needs->frames = frames > request->max_frames ? (uint32_t)MIN(frames, UINT32_MAX) : 0;
+    return NULL;
+}
+
+struct error *unwind(struct rule_book *book, const struct unwind_request *request, struct frames *frames,
+                     enum stack_end *end)
+{
+    struct cursor cursor = {
+        .book = book, .request = request, .memory = {.copy = request->copy, .bytes = request->stack_bytes}};
+    uint32_t depth = 0;
+
+    move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
+    TRY(walk(&cursor, request->max_frames, &depth, frames, end));
+    return request->needs ? find_needs(&cursor, depth, *end) : NULL;
 }

@@ -1,0 +1,85 @@
+#include "unwind/frame_setup.h"
+
+#include <sys/uio.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "unwind/code_walk.h"
+
+/* Addresses are reused, and so are pids. */
+#define CACHE_LIFETIME (10 * SECOND)
+
+enum {
+    WORD = sizeof(uint64_t),
+};
+
+void frame_setup_cache_deinit(struct frame_setup_cache *cache)
+{
+    decoder_free(cache->decoder);
+    map_deinit(&cache->by_address);
+}
+
+static size_t read_process(const void *tid, uint64_t address, void *buffer, size_t size)
+{
+    const ssize_t length = process_vm_readv(*(const pid_t *)tid, &(struct iovec){buffer, size}, 1,
+                                            &(struct iovec){(void *)address, size}, 1, 0);
+
+    return length > 0 ? (size_t)length : 0;
+}
+
+/* A callee may have moved its return address down to make room, as an interpreter does for local variables.
+ * Then it has kept its caller's true stack pointer, next to its own frame record. */
+static bool had_stack_pointer(const struct frame_setup_query *query, uint64_t wanted)
+{
+    const uint64_t sp = query->state->registers.value[REGISTER_SP];
+    uint64_t kept;
+
+    return sp == wanted ||
+           (query->frame->after_call && stack_memory_read(query->memory, sp - 3 * (uint64_t)WORD, &kept) &&
+            kept == wanted);
+}
+
+static enum frame_setup read_code(struct decoder *decoder, const struct frame_setup_query *query)
+{
+    const struct frame *frame = query->frame;
+    const struct object *file = frame->module ? frame->module->object : NULL;
+    const struct code code = file ? code_in_file(file) : (struct code){read_process, &query->tid};
+    uint64_t pc = frame->address;
+    struct frame_record record;
+
+    if ((file && !object_elf_address(file, frame->offset, &pc)) ||
+        !code_walk_frame_record(decoder, code, pc, &record))
+        return SETUP_UNKNOWN;
+    if (record.place.base == REGISTER_FP)
+        return record.place.offset ? SETUP_UNKNOWN : SETUP_DONE;
+    if (record.place.base != REGISTER_SP)
+        return SETUP_UNKNOWN;
+    if (!record.exists)
+        return record.place.offset == -WORD ? SETUP_NOT_BEGUN
+               : record.place.offset == 0   ? SETUP_FP_PUSHED
+                                            : SETUP_UNKNOWN;
+    return had_stack_pointer(query,
+                             query->state->registers.value[REGISTER_FP] - (uint64_t)record.place.offset)
+               ? SETUP_DONE
+               : SETUP_UNKNOWN;
+}
+
+enum frame_setup frame_setup_find(struct frame_setup_cache *cache, const struct frame_setup_query *query)
+{
+    const uint64_t key = hash_word(query->pid) ^ query->frame->address;
+
+    if (query->time > cache->since + CACHE_LIFETIME) {
+        map_deinit(&cache->by_address);
+        cache->since = query->time;
+    }
+
+    /* A map holds no zeros. */
+    const uintptr_t cached = (uintptr_t)map_get(&cache->by_address, key);
+    if (cached)
+        return (enum frame_setup)(cached - 1);
+    if (!cache->decoder)
+        error_free(decoder_new(&cache->decoder));
+
+    const enum frame_setup setup = cache->decoder ? read_code(cache->decoder, query) : SETUP_UNKNOWN;
+    return map_put(&cache->by_address, key, (void *)((uintptr_t)setup + 1)) ? setup : SETUP_UNKNOWN;
+}

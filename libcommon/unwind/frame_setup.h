@@ -1,0 +1,43 @@
+/*
+ * Tells from a function's code whether the frame pointer is its own.
+ *
+ * Code that keeps no frame pointer, or has not set it yet, leaves an outer frame's in the register. That
+ * leads to a good return address too, and the frames in between would vanish. A function whose own it is
+ * addresses memory by it, or takes its caller's back from the word that it points to.
+ *
+ * Generated code is read from the process, some time after the event, and may have been replaced by then. So
+ * it is asked only about its compiler's conventions, and not for the layout of a frame.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "object/instruction.h"
+#include "object/module.h"
+#include "unwind/rule.h"
+
+enum frame_setup {
+    SETUP_UNKNOWN,   /* the code cannot be read, does not tell, or keeps no frame pointer */
+    SETUP_NOT_BEGUN, /* or undone: there is nothing on the stack but the return address */
+    SETUP_FP_PUSHED, /* and the caller's frame pointer */
+    SETUP_DONE,
+};
+
+/* What has been found lately. All zeros is an empty one. */
+struct frame_setup_cache {
+    struct decoder *decoder;
+    struct map by_address; /* and process */
+    uint64_t since;
+};
+
+void frame_setup_cache_deinit(struct frame_setup_cache *cache);
+
+struct frame_setup_query {
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t time;
+    const struct frame *frame;
+    const struct machine_state *state;
+    struct stack_memory *memory;
+};
+
+enum frame_setup frame_setup_find(struct frame_setup_cache *cache, const struct frame_setup_query *query);
