@@ -4,17 +4,25 @@
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "object/identity.h"
+#include "symbols/download_cache.h"
 
 /* DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME, in seconds, take the place of these. */
 #define DEFAULT_STALL_LIMIT (5 * SECOND)
 #define DEFAULT_TIME_LIMIT (60 * SECOND)
 
+#define STALLED "the server stopped answering; raise DEBUGINFOD_TIMEOUT, or pass --no-debuginfod"
+#define TOO_SLOW "the downloads took too long; raise DEBUGINFOD_MAXTIME, or pass --no-debuginfod"
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
 struct downloader {
     struct download_progress progress;
     const char *trouble;
+    char cache_trouble[PATH_MAX + 128];
     debuginfod_client *client;
     __typeof__(debuginfod_find_debuginfo) *find;
     __typeof__(debuginfod_end) *end;
@@ -63,14 +71,29 @@ void downloader_free(struct downloader *downloader)
     free(downloader);
 }
 
-/* The tools block these, to take them from a descriptor that nobody reads during a download. */
+/* So that the library can remove a partial file before one of them ends the process. Returns the old mask. */
+static sigset_t defer_stop_signals(void)
+{
+    sigset_t deferred, before;
+    struct sigaction action;
+
+    sigemptyset(&deferred);
+    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
+        if (!sigaction(stop_signals[i], NULL, &action) && action.sa_handler != SIG_IGN)
+            sigaddset(&deferred, stop_signals[i]);
+    pthread_sigmask(SIG_BLOCK, &deferred, &before);
+    return before;
+}
+
 static bool is_asked_to_stop(void)
 {
     sigset_t pending;
 
-    return !sigpending(&pending) &&
-           (sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1 ||
-            sigismember(&pending, SIGHUP) == 1);
+    sigpending(&pending);
+    for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
+        if (sigismember(&pending, stop_signals[i]) == 1)
+            return true;
+    return false;
 }
 
 /* Anything but 0 cancels the download. */
@@ -92,11 +115,9 @@ static int on_progress(debuginfod_client *client, long done, long total)
     if (is_asked_to_stop())
         downloader->trouble = "a signal came during a download";
     else if (now - downloader->advanced_at > downloader->stall_limit)
-        downloader->trouble =
-            "the server stopped answering; raise DEBUGINFOD_TIMEOUT, or pass --no-debuginfod";
+        downloader->trouble = STALLED;
     else if (now - downloader->began > downloader->time_left)
-        downloader->trouble =
-            "the downloads took too long; raise DEBUGINFOD_MAXTIME, or pass --no-debuginfod";
+        downloader->trouble = TOO_SLOW;
     return downloader->trouble != NULL;
 }
 
@@ -116,10 +137,43 @@ static bool connect_library(struct downloader *downloader)
     return downloader->client;
 }
 
+/* `code` is the library's. What concerns this one file is no reason to give up on the others. */
+static void explain(struct downloader *downloader, int code, const struct download_cache *cache)
+{
+    if (code == ETIME) {
+        downloader->trouble = downloader->time_left ? STALLED : TOO_SLOW;
+    } else if (code == ECONNREFUSED || code == EHOSTUNREACH) {
+        downloader->trouble = "no server answered; check DEBUGINFOD_URLS, or pass --no-debuginfod";
+    } else if (code == EACCES || code == EROFS || code == ENOSPC || code == EDQUOT || code == ENOTDIR) {
+        snprintf(downloader->cache_trouble, sizeof(downloader->cache_trouble),
+                 "cannot use its cache, %s: %s; set DEBUGINFOD_CACHE_PATH", cache->path, strerror(code));
+        downloader->trouble = downloader->cache_trouble;
+    }
+}
+
+/* Returns a descriptor, or a negative number. However it ends, other clients find the cache in order. */
+static int download(struct downloader *downloader, const struct build_id *id)
+{
+    AUTO_FREE char *path = NULL;
+    struct download_cache cache;
+    const sigset_t before = defer_stop_signals();
+
+    download_cache_enter(&cache);
+
+    const int fd = downloader->find(downloader->client, id->bytes, (int)id->size, &path);
+    downloader->time_left -= MIN(downloader->time_left, clock_now() - downloader->began);
+    if (fd < 0 && downloader->trouble)
+        download_cache_forget_miss(&cache, id);
+    else if (fd < 0)
+        explain(downloader, -fd, &cache);
+    download_cache_leave(&cache);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return fd;
+}
+
 struct object *downloader_fetch(struct downloader *downloader, const struct build_id *id, const char *name)
 {
     AUTO(object) struct object *object = NULL;
-    AUTO_FREE char *path = NULL;
 
     if (!id->size || downloader->trouble)
         return NULL;
@@ -137,12 +191,9 @@ struct object *downloader_fetch(struct downloader *downloader, const struct buil
     downloader->done = 0;
     downloader->began = downloader->advanced_at = clock_now();
 
-    const int fd = downloader->find(downloader->client, id->bytes, (int)id->size, &path);
-    downloader->time_left -= MIN(downloader->time_left, clock_now() - downloader->began);
+    const int fd = download(downloader, id);
     if (fd >= 0)
         error_free(object_from_fd(fd, &object));
-    else if (!downloader->trouble && (fd == -ECONNREFUSED || fd == -EHOSTUNREACH || fd == -ETIME))
-        downloader->trouble = "no server answered; check DEBUGINFOD_URLS, or pass --no-debuginfod";
     return object && object_answers_to(object, id) ? TAKE(object) : NULL;
 }
 

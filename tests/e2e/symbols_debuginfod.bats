@@ -4,6 +4,7 @@
 load helpers/common
 load helpers/profile
 load helpers/apps
+load helpers/store
 
 # start_server serve|stall|trickle: its port, and then its requests, are in the file `requests`.
 start_server() {
@@ -100,4 +101,59 @@ publish() {
     finish_tool INT
     expect_nameless pie
     expect_line log 'warning: gave up on debuginfod: .*signal'
+    expect_cache_in_order pie
+}
+
+# expect_cache_in_order KIND: nothing of a download is left, and the next client gets the file.
+expect_cache_in_order() {
+    expect_equal '' "$(find cache -mindepth 2 -type f)"
+    publish "$1"
+    rm requests
+    start_server serve
+    cmp "$(debuginfod-find debuginfo "$(build_id "$1")")" "$APPS/$1.debug"
+}
+
+# bats test_tags=host
+@test "a download that timed out is not remembered as a missing file" {
+    echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
+    start_server stall
+    DEBUGINFOD_TIMEOUT=1 DEBUGINFOD_RETRY_LIMIT=1000 succeed symbolize raw
+    expect_line log 'gave up on debuginfod: .*DEBUGINFOD_TIMEOUT'
+    expect_cache_in_order pie
+}
+
+# bats test_tags=host
+@test "a signal that ends a download leaves nothing in the cache" {
+    echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
+    publish pie
+    start_server trickle
+    start symbolize raw >report
+    TOOL_PID=$!
+    wait_until grep -q buildid requests
+    kill -TERM "$TOOL_PID"
+    wait_for_tool
+    expect_status 143
+    expect_cache_in_order pie
+}
+
+# bats test_tags=host
+@test "root leaves no file of its own in another user's cache" {
+    echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
+    publish pie
+    start_server serve
+    install -d -o 65534 -g 65534 home
+    chmod o+x .
+    HOME=home XDG_CACHE_HOME='' DEBUGINFOD_CACHE_PATH='' succeed symbolize raw
+    expect_line report '^inner'
+    cmp "home/.cache/debuginfod_client/$(build_id pie)/debuginfo" "$APPS/pie.debug"
+    expect_equal '' "$(find home ! -uid 65534)"
+}
+
+# bats test_tags=host
+@test "a cache that cannot be used gets a warning" {
+    echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
+    start_server serve
+    install -d -o 65534 -m 500 cache
+    succeed symbolize raw
+    expect_line log 'gave up on debuginfod: cannot use its cache, .*DEBUGINFOD_CACHE_PATH'
 }
