@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "base/gzip.h"
 #include "base/memory.h"
 #include "cli/arguments.h"
 #include "cli/symbol_files.h"
@@ -88,13 +87,12 @@ static struct error *add_line(struct rereading *rereading, const struct folded_l
     return folded_line_read(line, roots, stays_folded, &rereading->recording);
 }
 
-/* Leaves `line` empty at the end of the file. Unlike getline(), it gives up on one that does not fit. */
+/* Appends up to a newline. Unlike getline(), it gives up on a line that does not fit. */
 static struct error *read_line(FILE *file, struct text *line)
 {
     char block[4096];
     int byte = 0;
 
-    text_clear(line);
     while (byte != '\n' && byte != EOF) {
         size_t size = 0;
 
@@ -112,16 +110,20 @@ static struct bytes bytes_of(const struct text *text)
     return (struct bytes){(const uint8_t *)text_string(text), text->chars.count};
 }
 
-static struct error *read_folded(struct rereading *rereading, FILE *file, const char *name)
+/* `text` is what has been read of the file already, here and below. */
+static struct error *read_folded(struct rereading *rereading, FILE *file, struct text *text, const char *name)
 {
-    SCOPED(text) struct text text = {0};
     size_t bad_lines = 0, number = 0;
 
     if (rereading->recording.measure.counts_time)
         return error_new("folded text cannot be added to a profile of waits; give it in a run of its own");
-    do {
-        TRY(read_line(file, &text));
-        for (struct bytes rest = bytes_of(&text); rest.size;) {
+    if (folded_is_utf16(bytes_of(text)))
+        return error_new("it is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`");
+    for (;; text_clear(text)) {
+        TRY(read_line(file, text));
+        if (!text->chars.count)
+            break;
+        for (struct bytes rest = bytes_of(text); rest.size;) {
             const struct folded_line line = folded_line_parse(folded_next_line(&rest));
 
             number++;
@@ -130,24 +132,33 @@ static struct error *read_folded(struct rereading *rereading, FILE *file, const 
             else if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL)
                 TRY(add_line(rereading, &line));
         }
-    } while (text.chars.count);
+    }
     return bad_lines > MAX_COMPLAINTS ? error_new("%zu more lines were left out", bad_lines - MAX_COMPLAINTS)
                                       : NULL;
 }
 
-static struct error *read_pprof(struct rereading *rereading, FILE *file)
+static struct error *read_pprof(struct rereading *rereading, FILE *file, struct text *text)
 {
-    SCOPED(text) struct text whole = {0};
     char block[16384];
 
     for (size_t size; (size = fread(block, 1, sizeof(block), file));) {
-        TRY(memory_check_growth(whole.chars.count, whole.chars.count + size));
-        text_append_bytes(&whole, block, size);
+        TRY(memory_check_growth(text->chars.count, text->chars.count + size));
+        text_append_bytes(text, block, size);
     }
     if (ferror(file))
         return error_errno(errno, "cannot read it");
-    TRY_ALLOC(!whole.failed);
-    return pprof_read(bytes_of(&whole), &rereading->recording);
+    TRY_ALLOC(!text->failed);
+    return pprof_read(bytes_of(text), &rereading->recording);
+}
+
+static struct error *read_recording(struct rereading *rereading, FILE *file, const char *name)
+{
+    SCOPED(text) struct text text = {0};
+    char start[4096];
+
+    text_append_bytes(&text, start, fread(start, 1, sizeof(start), file));
+    return pprof_may_start_with(bytes_of(&text)) ? read_pprof(rereading, file, &text)
+                                                 : read_folded(rereading, file, &text, name);
 }
 
 /* Line by line, since it may come from a tool that is still running. */
@@ -157,6 +168,7 @@ static struct error *filter(struct rereading *rereading, FILE *file)
     AUTO_VECTOR struct frame_numbers frames = {0};
 
     for (;; frames.count = 0) {
+        text_clear(&text);
         TRY(read_line(file, &text));
         if (!text.chars.count)
             return NULL;
@@ -183,9 +195,8 @@ static struct error *read_file(struct rereading *rereading, const char *path)
     if (!file)
         return error_errno(errno, "%s", path);
 
-    struct error *error = rereading->filters                            ? filter(rereading, file)
-                          : ungetc(getc(file), file) == GZIP_FIRST_BYTE ? read_pprof(rereading, file)
-                                                                        : read_folded(rereading, file, name);
+    struct error *error =
+        rereading->filters ? filter(rereading, file) : read_recording(rereading, file, name);
     return error ? error_context(error, "%s", name) : NULL;
 }
 

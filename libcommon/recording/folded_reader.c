@@ -61,11 +61,17 @@ static bool has_frame(struct bytes stack, bool (*is_wanted)(struct bytes frame))
     }
 }
 
+bool folded_is_utf16(struct bytes start)
+{
+    return starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff");
+}
+
 struct bytes folded_next_line(struct bytes *text)
 {
     size_t length = 1;
 
-    while (length < text->size && !(text->data[length - 1] == '\r' && !isspace(text->data[length])) &&
+    while (length < text->size && text->data[length - 1] != '\n' &&
+           !(text->data[length - 1] == '\r' && !isspace(text->data[length])) &&
            !(text->data[length] == (uint8_t)*BYTE_ORDER_MARK && isdigit(text->data[length - 1]) &&
              starts_with(after(*text, length), BYTE_ORDER_MARK)))
         length++;
@@ -84,7 +90,7 @@ struct folded_line folded_line_parse(struct bytes line)
     if (!line.size)
         return (struct folded_line){.kind = LINE_BLANK};
     if (memchr(line.data, '\0', line.size))
-        return bad("it is not text, or is UTF-16; convert that with iconv");
+        return bad("it has a zero byte, so it is not text");
 
     size_t start = line.size;
     while (start && (isdigit(line.data[start - 1]) || line.data[start - 1] == '.'))

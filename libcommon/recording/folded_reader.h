@@ -19,8 +19,11 @@ struct folded_line {
     bool has_raw_frame;
 };
 
-/* Takes a line off `text`, which is not empty and reaches to a line feed at most. A lone carriage return ends
- * one too, and so does the byte-order mark of a file that was joined on. */
+/* Whether a file starts with that encoding's byte-order mark. */
+bool folded_is_utf16(struct bytes start);
+
+/* Takes a line off `text`, which is not empty. A lone carriage return ends one too, and so does the
+ * byte-order mark of a file that was joined on. */
 struct bytes folded_next_line(struct bytes *text);
 
 struct folded_line folded_line_parse(struct bytes line);

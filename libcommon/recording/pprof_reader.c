@@ -10,6 +10,7 @@
 
 #define LARGEST_PROFILE (UINT64_C(1) << 30)
 #define MAX_FIELD 15
+#define FEWEST_FIELDS 3 /* a sample type, and its two strings */
 
 /* The last value of each field of a small message. */
 struct message {
@@ -280,22 +281,46 @@ static struct error *read_samples(struct profile *profile, struct bytes whole, b
     return NULL;
 }
 
+static bool is_compressed(struct bytes file)
+{
+    return file.size && file.data[0] == GZIP_FIRST_BYTE;
+}
+
+/* Text can pass for a field or two, but has no bytes as low as a profile's tags and lengths. */
+bool pprof_may_start_with(struct bytes start)
+{
+    struct reader reader = reader_at(start, 0);
+    size_t fields = 0;
+    bool is_binary = false;
+
+    for (size_t i = 0; i < start.size; i++)
+        is_binary |= start.data[i] < '\t';
+    for (struct protobuf_field field; protobuf_next(&reader, &field); fields++)
+        if (!field.number || field.number > MAX_FIELD)
+            return is_compressed(start);
+    return is_compressed(start) || (is_binary && fields >= FEWEST_FIELDS);
+}
+
 struct error *pprof_read(struct bytes file, struct recording *recording)
 {
     SCOPED(profile) struct profile profile = {.recording = recording};
     SCOPED(text) struct text unpacked = {0};
 
-    TRY(gzip_unpack(file, LARGEST_PROFILE, &unpacked));
+    if (is_compressed(file)) {
+        TRY(gzip_unpack(file, LARGEST_PROFILE, &unpacked));
+        file = (struct bytes){(const uint8_t *)text_string(&unpacked), unpacked.chars.count};
+    }
 
-    const struct message whole =
-        message_from(&profile, (struct bytes){(const uint8_t *)text_string(&unpacked), unpacked.chars.count});
+    const struct message whole = message_from(&profile, file);
     TRY(read_tables(&profile, whole.whole));
     /* So that a damaged profile adds nothing. */
     TRY(read_samples(&profile, whole.whole, true));
     if (!profile.is_damaged)
         TRY(read_measure(&profile, &whole));
     TRY(read_samples(&profile, whole.whole, false));
-    return profile.is_damaged
-               ? error_new("it is damaged, or is no pprof profile; compressed folded text goes through zcat")
-               : NULL;
+    if (!profile.is_damaged)
+        return NULL;
+    return file.size && !memchr(file.data, '\0', file.size) && file.data[file.size - 1] == '\n'
+               ? error_new("it is compressed text, and no pprof profile; pipe it through zcat")
+               : error_new("it is damaged, or is no pprof profile");
 }

@@ -131,3 +131,20 @@ END
     cmp report <(printf '[a+b] in leaf, [main] and [x+0x1@abcd]\r\n\xff')
     expect_line log 'missing symbols for x \(build id abcd\)'
 }
+
+@test "a pprof file is read uncompressed too, and each wrong kind of file is called what it is" {
+    name "$(raw_frame "$SEALED/c" main);$(raw_frame "$SEALED/c" leaf) 2\n" -o raw.pb.gz
+    zcat raw.pb.gz >raw.pb
+    succeed symbolize -s "$SEALED/c" raw.pb
+    expect_report 'main;leaf 2'
+
+    head -c -3 raw.pb >cut.pb
+    gzip <input >folded.gz
+    iconv -t UTF-16 input >wide
+    run_tool symbolize cut.pb folded.gz wide
+    expect_status 1
+    expect_line log 'cut.pb: it is damaged, or is no pprof profile$'
+    expect_line log 'folded.gz: .*zcat'
+    expect_line log 'wide: it is UTF-16'
+    expect_equal 3 "$(wc -l <log)"
+}
