@@ -145,10 +145,11 @@ static const struct command_line command_line = {
             "  offcputime -p 185 --summary 5        which of its threads wait most\n"
             "  offcputime --state uninterruptible 10   who waits for disks and kernel locks\n"
             "  offcputime -f -p 185 5 | flamegraph.pl --color=io --countname=us > off.svg",
-    .groups = (const struct argp *const[]){&target_options, &(struct argp){.options = table, .parser = parse},
-                                           &counting_options, &format_options, &reach_options,
-                                           &naming_options, &download_options, &raw_option, &save_option,
-                                           &label_options, &output_options, &verbose_option, NULL},
+    .groups =
+        (const struct argp *const[]){&target_options, &(struct argp){.options = table, .parser = parse},
+                                     &counting_options, &format_options, &reach_options, &naming_options,
+                                     &download_options, &raw_option, &save_option, &memory_option,
+                                     &label_options, &output_options, &verbose_option, NULL},
 };
 
 static void describe(const struct options *options, struct text *header)

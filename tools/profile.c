@@ -18,8 +18,8 @@ static const struct command_line command_line = {
     .groups =
         (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
                                      &format_options, &reach_options, &short_symbols_option, &naming_options,
-                                     &download_options, &raw_option, &save_option, &label_options,
-                                     &output_options, &verbose_option, NULL},
+                                     &download_options, &raw_option, &save_option, &memory_option,
+                                     &label_options, &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(profile_bpf)

@@ -16,7 +16,7 @@ static const struct command_line command_line = {
     .groups =
         (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
                                      &format_options, &short_symbols_option, &naming_options, &raw_option,
-                                     &label_options, &output_options, &verbose_option, NULL},
+                                     &memory_option, &label_options, &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(stackbuildid_bpf)

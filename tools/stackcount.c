@@ -95,11 +95,11 @@ static const struct command_line command_line = {
             "  stackcount -P t:sched:sched_switch      a tracepoint, by process\n"
             "  stackcount -p 185 c:malloc              a library's function, in one process\n"
             "  stackcount -f c:malloc -- ls | flamegraph.pl > malloc.svg",
-    .groups =
-        (const struct argp *const[]){&target_options, &thread_options,
-                                     &(struct argp){.options = table, .parser = parse}, &counting_options,
-                                     &format_options, &reach_options, &naming_options, &download_options,
-                                     &raw_option, &save_option, &label_options, &output_options, NULL},
+    .groups = (const struct argp *const[]){&target_options, &thread_options,
+                                           &(struct argp){.options = table, .parser = parse},
+                                           &counting_options, &format_options, &reach_options,
+                                           &naming_options, &download_options, &raw_option, &save_option,
+                                           &memory_option, &label_options, &output_options, NULL},
 };
 
 DEFINE_AUTO_SKELETON(stackcount_bpf)

@@ -177,10 +177,11 @@ static const struct command_line command_line = {
         "  trace 'r::vfs_read ($latency > 1000000) \"%lu ns\", $latency'\n"
         "  trace 't:block:block_rq_complete \"%d\", args->nr_sector'\n"
         "  trace --list 'c:inet_*'",
-    .groups = (const struct argp *const[]){&target_options, &thread_options,
-                                           &(struct argp){.options = table, .parser = parse}, &reach_options,
-                                           &naming_options, &download_options, &raw_option, &save_option,
-                                           &label_options, &output_options, &verbose_option, NULL},
+    .groups =
+        (const struct argp *const[]){&target_options, &thread_options,
+                                     &(struct argp){.options = table, .parser = parse}, &reach_options,
+                                     &naming_options, &download_options, &raw_option, &save_option,
+                                     &memory_option, &label_options, &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(trace_bpf)

@@ -41,12 +41,17 @@ static uint64_t cgroup_limit(void)
     return UINT64_MAX;
 }
 
-/* `field` is that of /proc/self/statm which counts towards the limit. */
-static bool fits(uint64_t size, int field, uint64_t limit)
+/* The fields of /proc/self/statm. */
+enum usage {
+    USAGE_MAPPED = 0,
+    USAGE_RESIDENT = 1,
+    USAGE_SHARED = 2,
+    USAGE_DATA = 5,
+};
+
+static uint64_t bytes_used(enum usage usage)
 {
-    return limit == UINT64_MAX ||
-           (size <= limit &&
-            file_read_number("/proc/self/statm", field, 0) * (uint64_t)getpagesize() <= limit - size);
+    return file_read_number("/proc/self/statm", (int)usage, 0) * (uint64_t)getpagesize();
 }
 
 static uint64_t soft_limit(__rlimit_resource_t resource)
@@ -56,23 +61,77 @@ static uint64_t soft_limit(__rlimit_resource_t resource)
     return getrlimit(resource, &limit) ? UINT64_MAX : limit.rlim_cur;
 }
 
+/* Linux keeps this limit for us, and does not act on it. */
+void memory_set_limit(uint64_t size)
+{
+    size = MIN(size, soft_limit(RLIMIT_RSS));
+    setrlimit(RLIMIT_RSS, &(struct rlimit){size, size});
+}
+
+struct memory_limit memory_limit(void)
+{
+    const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+    const uint64_t cgroup = cgroup_limit();
+    const struct {
+        uint64_t size;
+        enum usage usage;
+        const char *name;
+    } limits[] = {
+        {soft_limit(RLIMIT_RSS), USAGE_RESIDENT, NULL},
+        {soft_limit(RLIMIT_AS), USAGE_MAPPED, "`ulimit -v`"},
+        {soft_limit(RLIMIT_DATA), USAGE_DATA, "`ulimit -d`"},
+        {MIN(machine, cgroup) / 2, USAGE_RESIDENT,
+         cgroup < machine ? "the cgroup's memory limit" : "the machine's memory"},
+    };
+    struct memory_limit least = {.room = UINT64_MAX};
+
+    for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+        const uint64_t size = limits[i].size, used = size == UINT64_MAX ? 0 : bytes_used(limits[i].usage);
+
+        if (size - MIN(size, used) < least.room)
+            least = (struct memory_limit){size, size - MIN(size, used), limits[i].name};
+    }
+    return least;
+}
+
 bool memory_has_room(uint64_t size)
 {
-    enum {
-        MAPPED,
-        RESIDENT
-    };
-    const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize(),
-                   cgroup = cgroup_limit();
+    return size <= memory_limit().room;
+}
 
-    return fits(size, RESIDENT, MIN(machine, cgroup) / 2) && fits(size, RESIDENT, soft_limit(RLIMIT_RSS)) &&
-           fits(size, MAPPED, soft_limit(RLIMIT_AS));
+uint64_t memory_anonymous(void)
+{
+    const uint64_t resident = bytes_used(USAGE_RESIDENT), shared = bytes_used(USAGE_SHARED);
+
+    return resident - MIN(resident, shared);
+}
+
+static bool is_check_due(uint64_t before, uint64_t after)
+{
+    return before / MEMORY_CHECK_INTERVAL != after / MEMORY_CHECK_INTERVAL;
 }
 
 struct error *memory_check_growth(uint64_t before, uint64_t after)
 {
-    if (before / MEMORY_CHECK_INTERVAL == after / MEMORY_CHECK_INTERVAL || memory_has_room(after - before))
+    if (!is_check_due(before, after) || memory_has_room(after - before))
         return NULL;
-    return error_advise(error_errno(ENOMEM, "it does not fit"),
-                        "the limit is `ulimit -m`, and half of the memory of the machine or of the cgroup");
+    return error_advise(error_errno(ENOMEM, "it does not fit"), "raise %s",
+                        memory_limit().name ?: "`ulimit -m`");
+}
+
+void memory_budget_charge(struct memory_budget *budget, uint64_t size)
+{
+    budget->used += size;
+    if (is_check_due(budget->used - size, budget->used)) {
+        const struct memory_limit limit = memory_limit();
+
+        budget->is_spent = limit.room < 2 * budget->used + limit.size / 8;
+    }
+}
+
+uint64_t memory_budget_need(const struct memory_budget *budget, double factor)
+{
+    const struct memory_limit limit = memory_limit();
+
+    return (limit.size - limit.room + (uint64_t)((double)budget->used * (3 * factor - 1))) / 7 * 8;
 }

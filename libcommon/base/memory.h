@@ -1,4 +1,7 @@
-/* The limit on all that targets can make us hold, whichever files and processes it comes from. */
+/*
+ * The limit on all that targets can make us hold, whichever files and processes it comes from. It is the
+ * least of --max-memory, `ulimit -m`, `-v` and `-d`, and half of the memory of the machine and of our cgroup.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -7,11 +10,33 @@ enum {
     MEMORY_CHECK_INTERVAL = 1 << 20, /* in bytes that are taken; a check costs a few system calls */
 };
 
-/*
- * Whether `size` more bytes would leave this process within `ulimit -m` and `-v`, and within half of the
- * memory of the machine and of its cgroup.
- */
+/* Lowers the limit of this process to `size` bytes. */
+void memory_set_limit(uint64_t size);
+
+struct memory_limit {
+    uint64_t size;
+    uint64_t room;    /* what is left of it */
+    const char *name; /* to follow "raise"; NULL if it is that of memory_set_limit(), or `ulimit -m` */
+};
+
+/* Returns the limit that leaves the least room. */
+struct memory_limit memory_limit(void);
+
 bool memory_has_room(uint64_t size);
+
+/* Returns the resident bytes that no file backs, and that the kernel therefore cannot take back. */
+uint64_t memory_anonymous(void);
 
 /* For input that is kept as it is read, and has grown from `before` to `after` bytes. Fails with ENOMEM. */
 struct error *memory_check_growth(uint64_t before, uint64_t after);
+
+/* The memory of a table that will be reported. All zeros is a fresh one. */
+struct memory_budget {
+    uint64_t used;
+    bool is_spent; /* what is left is needed for naming the table's frames and writing it out */
+};
+
+void memory_budget_charge(struct memory_budget *budget, uint64_t size);
+
+/* Returns the limit under which the table could be `factor` times as large. */
+uint64_t memory_budget_need(const struct memory_budget *budget, double factor);

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -54,6 +55,16 @@ void text_append_hex(struct text *text, uint64_t number)
     *--start = 'x';
     *--start = '0';
     text_append_bytes(text, start, (size_t)(digits + sizeof(digits) - start));
+}
+
+void text_append_size(struct text *text, uint64_t size)
+{
+    static const char *const suffixes[] = {"", "K", "M", "G"};
+    size_t power = 0;
+
+    for (; size && size % 1024 == 0 && power + 1 < ARRAY_SIZE(suffixes); size /= 1024)
+        power++;
+    text_printf(text, "%" PRIu64 "%s", size, suffixes[power]);
 }
 
 void text_printf(struct text *text, const char *format, ...)

@@ -23,6 +23,7 @@ const char *text_string(const struct text *text);
 void text_append_bytes(struct text *text, const void *bytes, size_t size);
 void text_append(struct text *text, const char *string);
 void text_append_hex(struct text *text, uint64_t number); /* with "0x"; several times faster than printf */
+void text_append_size(struct text *text, uint64_t size);  /* as in 512K or 8M */
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 
 /*

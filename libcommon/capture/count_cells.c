@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "capture/rule_cache.h"
 #include "capture/shared_array.h"
 
@@ -25,6 +26,7 @@ struct count_cells {
     size_t cell_count;
     bool *is_let; /* by cell */
     VECTOR(struct tenant) tenants;
+    uint64_t spare_frames; /* that further tenants may hold; a stack without a cell only costs time */
 };
 
 struct error *count_cells_configure(struct bpf_object *bpf, uint32_t stacks, struct count_settings *settings)
@@ -45,6 +47,7 @@ struct error *count_cells_new(const struct bpf_object *bpf, struct capture *capt
 
     TRY_ALLOC(cells);
     cells->capture = capture;
+    cells->spare_frames = memory_limit().size / 32 / sizeof(struct frame);
     TRY(shared_array_init(&cells->rules, bpf, "rules"));
     TRY(shared_array_init(&cells->table, bpf, "cells"));
     cells->cell_count = cells->table.size / sizeof(struct count_cell);
@@ -96,10 +99,11 @@ struct error *count_cells_learn(struct count_cells *cells, const struct stack_re
     const uint64_t time = record->charge.header.time;
     uint32_t index;
 
-    if (!key || !find_vacancy(cells, key, &index))
+    if (!key || stack->frames.count > cells->spare_frames || !find_vacancy(cells, key, &index))
         return NULL;
     TRY_ALLOC(VECTOR_PUSH(&cells->tenants, (struct tenant){.cell = index, .checked_until = time}));
     TRY(saved_event_set(&cells->tenants.items[cells->tenants.count - 1].event, labels, stack));
+    cells->spare_frames -= stack->frames.count;
     cells->is_let[index] = true;
     *cell_at(cells, index) = (struct count_cell){.last_time = time};
     __atomic_store_n(&cell_at(cells, index)->key, key, __ATOMIC_RELEASE);
@@ -156,6 +160,7 @@ struct error *count_cells_collect(struct count_cells *cells, cell_visitor *visit
         TRY(collect_one(cells, tenant, visit, context));
         if (is_done) {
             cells->is_let[tenant->cell] = false;
+            cells->spare_frames += tenant->event.stack.frames.count;
             saved_event_deinit(&tenant->event);
             *tenant = cells->tenants.items[--cells->tenants.count];
         } else if (!tenant->closed_at && (tenant->is_stale || now > cell->last_time + IDLE_LIFE)) {

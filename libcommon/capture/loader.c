@@ -28,6 +28,13 @@ static const char *missing_feature(void)
     return NULL;
 }
 
+/* These two helpers came together, and lockdown hides the second. */
+static bool may_not_read_kernel(void)
+{
+    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_probe_read_user, NULL) == 1 &&
+           libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_probe_read_kernel, NULL) == 0;
+}
+
 struct error *loading_init(struct loading *loading)
 {
     *loading = (struct loading){
@@ -53,10 +60,16 @@ struct error *loader_load(const struct loading *loading, struct bpf_object_skele
 
     if (code == EPERM)
         return error_new("not permitted to load BPF, even with the capabilities; "
-                         "run it on the host or in a privileged container, and with kernel lockdown off");
+                         "run it on the host, or in a privileged container");
     if (code == ENOMEM)
         return error_new("no memory for the BPF maps; lower --max-stack-size or --stack-storage-size, or "
                          "raise the cgroup's memory limit");
+
+    if (code == EMFILE)
+        return error_errno(code, "cannot load the BPF programs");
+    if (may_not_read_kernel())
+        return error_new("the kernel is locked down, and does not let BPF read its memory; boot it without "
+                         "lockdown=confidentiality");
 
     const char *missing = missing_feature();
     struct utsname host;
@@ -65,7 +78,9 @@ struct error *loader_load(const struct loading *loading, struct bpf_object_skele
         return error_new("this kernel (%s) is too old: it lacks %s; use Linux 6.1 or later", host.release,
                          missing);
     return error_advise(error_errno(code, "this kernel (%s) refused the BPF programs", host.release),
-                        "Linux 6.1 or later is needed, and -v shows the reason");
+                        strverscmp(host.release, "6.1") < 0
+                            ? "Linux 6.1 or later is needed, and -v shows the reason"
+                            : "-v shows the reason");
 }
 
 struct error *loader_attach(const struct bpf_program *program, struct bpf_link **link)

@@ -194,12 +194,17 @@ struct error *parse_size(const char *what, const char *text, uint64_t least, uin
 {
     const char *end = scan_number(text, size);
     const int suffix = end ? toupper((unsigned char)*end) : 0;
-    const unsigned int shift = suffix == 'K' ? 10 : suffix == 'M' ? 20 : 0;
+    const unsigned int shift = suffix == 'K' ? 10 : suffix == 'M' ? 20 : suffix == 'G' ? 30 : 0;
 
     if (end && !end[shift != 0] && *size <= most >> shift && (*size <<= shift) >= least)
         return NULL;
-    return error_usage("'%s' is no good as the %s; give a number of bytes from %" PRIu64 "K to %" PRIu64 "M",
-                       text, what, least >> 10, most >> 20);
+
+    SCOPED(text) struct text range = {0};
+    text_append_size(&range, least);
+    text_append(&range, " to ");
+    text_append_size(&range, most);
+    return error_usage("'%s' is no good as the %s; give a number of bytes from %s", text, what,
+                       text_string(&range));
 }
 
 char *next_list_item(char **list)
@@ -241,6 +246,8 @@ int conclude(const char *tool, struct error *error)
     if (!owned || owned->code == EPIPE)
         return EXIT_SUCCESS;
     text_append_escaped(&escaped, owned->message);
+    if (owned->code == EMFILE && !strstr(owned->message, "; "))
+        text_append(&escaped, "; raise `ulimit -n`");
 
     /* What comes before the advice may quote the user. */
     const char *message = text_string(&escaped), *advice = strstr(message, "; ") ?: strchr(message, '\0');

@@ -33,6 +33,7 @@ static struct error *write_report(struct counting *counting)
 
     TRY(capture_name_late(session->capture));
     TRY(summary_add_tally(&session->summary, session->symbolizer, report.tally));
+    session_settle(session);
 
     const struct summary part = summary_since(&session->summary, &counting->reported);
     counting->reported = session->summary;
@@ -53,11 +54,18 @@ struct error *counting_run(struct counting *counting, const char *header)
     const uint64_t interval = session->options->interval * SECOND;
 
     TRY(session_start(session, session->options->writer->takes_header ? header : NULL));
-    for (counting->start = counting->start ?: session->began;; counting->start = counting->end) {
+    for (counting->start = counting->start ?: session->began;;) {
         const uint64_t elapsed = clock_now() - session->began;
 
         TRY(session_collect(session,
                             interval ? session->began + (elapsed / interval + 1) * interval : UINT64_MAX));
+        if (!session->is_over && output_is_backed_up(session->output)) {
+            if (!counting->has_merged)
+                console_warn(&session->console,
+                             "the reports are not being read, so the next one will cover several intervals");
+            counting->has_merged = true;
+            continue;
+        }
         counting->end = clock_now();
         if (counting->before_report)
             TRY(counting->before_report(counting->context, session->is_over));
@@ -68,6 +76,7 @@ struct error *counting_run(struct counting *counting, const char *header)
         TRY(write_report(counting));
         TRY(session_next_report(session));
         TRY(gathering_restart(&counting->gathering));
+        counting->start = counting->end;
     }
 }
 

@@ -11,6 +11,7 @@ struct counting {
     uint64_t end;
     uint64_t reported_until; /* since 1970; kept, because no two conversions of `end` quite agree */
     struct summary reported; /* a plain copy of the session's, as of the last report */
+    bool has_merged;         /* intervals, for a slow reader */
 
     /* The tool may set this, to bring in what no event has told of yet. `end` is set by then. */
     struct error *(*before_report)(void *context, bool is_last);

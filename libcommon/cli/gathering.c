@@ -1,5 +1,7 @@
 #include "cli/gathering.h"
 
+#include <malloc.h>
+
 #include "base/clock.h"
 #include "cli/label_use.h"
 
@@ -11,15 +13,19 @@ static struct error *add(struct gathering *gathering, struct event_labels *label
 {
     struct session *session = gathering->session;
     struct summary *summary = &session->summary;
-    enum tally_outcome outcome = TALLY_ADDED;
+    enum tally_outcome outcome;
 
     summary_add_troubles(summary, labels->set->troubles, weight->value);
-    if (!event_labels_match(labels, &session->options->conditions))
+    if (!event_labels_match(labels, &session->options->conditions)) {
         summary->filtered += weight->value;
-    else if (weight->value || weight->events)
-        TRY(tally_add(gathering->tally, labels, stack, weight, &outcome));
-    if (outcome == TALLY_FULL)
-        summary->lost[LOSS_TABLE_FULL] += weight->value;
+        return NULL;
+    }
+    if (!weight->value && !weight->events)
+        return NULL;
+    summary_note_needs(summary, stack);
+    TRY(tally_add(gathering->tally, labels, stack, weight, &outcome));
+    if (outcome == TALLY_FULL || outcome == TALLY_NO_ROOM)
+        summary->lost[outcome == TALLY_FULL ? LOSS_TABLE_FULL : LOSS_NO_MEMORY] += weight->value;
     if (outcome == TALLY_FOLDED && !summary->label_troubles[LABELS_FOLDED])
         console_warn(&session->console, "too many distinct label values, so further ones read (other); pick "
                                         "fewer keys with --labels, or use --where or --interval");
@@ -72,6 +78,8 @@ static struct error *on_record(void *context, struct bytes bytes)
     struct gathering *gathering = context;
     const struct charge_record *charge = (const void *)bytes.data;
 
+    if (gathering->session->is_out_of_memory)
+        return NULL;
     if (bytes.size >= sizeof(struct stack_record))
         return add_stack_record(gathering, bytes);
     if (bytes.size != sizeof(*charge))
@@ -96,7 +104,9 @@ static struct error *on_cell(void *context, const struct saved_event *event, con
 struct error *gathering_collect(struct gathering *gathering)
 {
     gathering->collected_at = clock_now();
-    return gathering->cells ? count_cells_collect(gathering->cells, on_cell, gathering) : NULL;
+    return gathering->cells && !gathering->session->is_out_of_memory
+               ? count_cells_collect(gathering->cells, on_cell, gathering)
+               : NULL;
 }
 
 static struct error *after_batch(void *context, bool is_last)
@@ -114,6 +124,7 @@ static struct error *start_tally(struct gathering *gathering)
         .keys = options_tally_keys(options),
         .by_address = options->style.frames.address != ADDRESS_NONE,
         .max_rows = options->max_rows,
+        .has_budget = true,
     };
 
     tally_free(TAKE(gathering->tally));
@@ -127,7 +138,9 @@ struct error *gathering_restart(struct gathering *gathering)
     kept_events_mark(&gathering->kept);
     summary_keep_worst_files(&gathering->session->summary);
     TRY(start_tally(gathering));
-    return capture_start_afresh(gathering->session->capture);
+    TRY(capture_start_afresh(gathering->session->capture));
+    malloc_trim(0); /* or the next tally would find its memory taken */
+    return NULL;
 }
 
 struct error *gathering_load(struct gathering *gathering, struct session *session,
@@ -138,6 +151,8 @@ struct error *gathering_load(struct gathering *gathering, struct session *sessio
     const bool counts_in_kernel = bpf_object__find_map_by_name(bpf, "cells");
 
     *gathering = (struct gathering){.session = session};
+    if (options->sampling.frequency || options->sampling.period)
+        session->summary.cures[LOSS_BUFFER_FULL] = "sample less often, or narrow the target";
     request.handler = on_record;
     request.after_batch = after_batch;
     request.context = gathering;

@@ -20,6 +20,7 @@ struct options options_for(const char *tool, const char *unit)
                    .max_bytes = 128 * 1024},
         .files.debuginfod = true,
         .naming = {.inlines = true, .demangle = true},
+        .max_memory = 1 << 30,
         .max_rows = 500000,
         .default_writer = &text_writer,
         .style = {.root = ROOT_DASHED,

@@ -30,7 +30,8 @@ struct options {
     bool shows_all_labels;
     struct key_list label_keys;
     struct label_list conditions;
-    struct arena arena; /* for values that are not as they were typed */
+    struct arena arena;  /* for values that are not as they were typed */
+    uint64_t max_memory; /* in bytes */
     size_t max_rows;
     uint32_t kernel_rows; /* stacks that BPF can count at one time */
 
@@ -65,6 +66,7 @@ extern const struct argp target_options;       /* -p, --follow, --cgroup, ... */
 extern const struct argp thread_options;       /* -L */
 extern const struct argp sampling_options;     /* -F, -c, -C, -I, and the duration */
 extern const struct argp reach_options;        /* --unwind, --max-depth, --max-stack-size */
+extern const struct argp memory_option;        /* --max-memory */
 extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, ... */
 extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
 extern const struct argp raw_option;           /* --raw */

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "capture/privileges.h"
 #include "cli/header.h"
 #include "cli/label_use.h"
@@ -15,6 +16,11 @@
 #include "report/summary_text.h"
 
 #define TICK (100 * MILLISECOND)
+
+enum {
+    BALLAST_SIZE = 16 << 20,
+    FEWEST_DESCRIPTORS = 36,
+};
 
 __attribute__((format(printf, 2, 0))) static int print_libbpf_log(enum libbpf_print_level level,
                                                                   const char *format, va_list arguments)
@@ -56,6 +62,11 @@ static struct error *session_open(struct session *session, const struct options 
     /* A core file would hold the targets' stacks. RLIMIT_CORE does not stop one that goes to a pipe. */
     prctl(PR_SET_DUMPABLE, 0);
     adjust_process_settings();
+    memory_set_limit(options->max_memory);
+    /* With fewer, what fails may be a check for something else, such as libbpf's for a feature of the kernel.
+     */
+    if (getdtablesize() < FEWEST_DESCRIPTORS)
+        return error_errno(EMFILE, "cannot start");
     TRY(signals_open(session->command, &session->signals));
     TRY(open_output(session));
     TRY(loading_init(&session->loading));
@@ -97,18 +108,20 @@ struct error *session_read_counters(struct session *session)
     return NULL;
 }
 
-/* Sleeps until there is something to do. Fails only if nobody is left to read the report. */
+/* Sleeps until there is something to do. Fails only if the report cannot be written. */
 static struct error *await(const struct session *session, uint64_t timeout)
 {
     struct pollfd fds[] = {
-        {.fd = output_fd(session->output)},
+        {.fd = output_fd(session->output), .events = output_has_backlog(session->output) ? POLLOUT : 0},
         {.fd = session->signals, .events = POLLIN},
         {.fd = capture_fd(session->capture), .events = POLLIN},
         {.fd = target_exit_fd(session->target), .events = POLLIN},
     };
 
     ppoll(fds, ARRAY_SIZE(fds), &(struct timespec){.tv_nsec = (long)timeout}, NULL);
-    return fds[0].revents & (POLLERR | POLLHUP) ? error_errno(EPIPE, "cannot write the report") : NULL;
+    if (fds[0].revents & (POLLERR | POLLHUP))
+        return error_errno(EPIPE, "cannot write the report");
+    return fds[0].revents ? output_flush(session->output) : NULL;
 }
 
 static void pass_on_warnings(struct session *session)
@@ -125,6 +138,8 @@ struct error *session_start(struct session *session, const char *header)
     SCOPED(text) struct text who = {0};
 
     pass_on_warnings(session);
+    session->ballast = malloc(BALLAST_SIZE);
+    output_set_deferring(session->output, true);
     session->began = clock_now();
     capture_start(session->capture);
     describe_target(&session->options->target, &who);
@@ -140,7 +155,7 @@ static struct error *show_status(struct session *session, uint64_t seconds)
 {
     const struct summary *summary = &session->summary;
 
-    if (!session->shows_status || seconds == session->seconds_shown)
+    if (!session->shows_status || seconds == session->seconds_shown || output_has_backlog(session->output))
         return NULL;
     session->seconds_shown = seconds;
     TRY(session_read_counters(session));
@@ -150,12 +165,29 @@ static struct error *show_status(struct session *session, uint64_t seconds)
     return NULL;
 }
 
-static struct error *poll_hooks(struct session *session, uint64_t now)
+/* What failed may have been a mapping, and no later frame could be trusted. So the run ends, with a report.
+ */
+static struct error *survive_lack_of_memory(struct session *session, struct error *error)
 {
-    if (!session->poll_hooks || now - session->polled_at < TICK)
+    if (!error || error->code != ENOMEM)
+        return error;
+    error_free(error);
+    free(TAKE(session->ballast));
+    if (!session->is_out_of_memory)
+        console_warn(&session->console, "out of memory, so the run ends here");
+    session->is_out_of_memory = session->is_over = session->has_failed = true;
+    return NULL;
+}
+
+static struct error *tick(struct session *session, uint64_t now)
+{
+    if (now - session->polled_at < TICK)
         return NULL;
     session->polled_at = now;
-    return session->poll_hooks(session->hooks, capture_warnings(session->capture));
+    /* Tables stop growing well before this. What the processes themselves make us hold cannot. */
+    TRY_ALLOC(memory_anonymous() <= session->options->max_memory);
+    return session->poll_hooks ? session->poll_hooks(session->hooks, capture_warnings(session->capture))
+                               : NULL;
 }
 
 struct error *session_collect(struct session *session, uint64_t until)
@@ -167,12 +199,11 @@ struct error *session_collect(struct session *session, uint64_t until)
     until = MIN(until, deadline);
     for (uint64_t now; !session->is_over && (now = clock_now()) < until;) {
         TRY(show_status(session, (now - session->began) / SECOND));
-        TRY(poll_hooks(session, now));
         TRY(await(session, busy ? 0 : MIN(TICK, until - now)));
         if (signals_take(session->signals, session->command) || target_has_ended(session->target))
             session->is_over = true;
         else
-            TRY(capture_poll(session->capture, &busy));
+            TRY(survive_lack_of_memory(session, tick(session, now) ?: capture_poll(session->capture, &busy)));
         pass_on_warnings(session);
     }
     /* Also when the tool has fallen so far behind that there was no time to wait at all. */
@@ -211,11 +242,31 @@ struct error *session_stop(struct session *session)
 {
     if (session->count_skipped)
         session->summary.skipped = session->count_skipped(session->hooks);
-    TRY(capture_stop(session->capture));
+    output_set_deferring(session->output, false);
+    TRY(survive_lack_of_memory(session, capture_stop(session->capture)));
+    free(TAKE(session->ballast));
     if (session->finish_hooks)
         TRY(session->finish_hooks(session->hooks, capture_warnings(session->capture)));
     pass_on_warnings(session);
     return session_read_counters(session);
+}
+
+void session_settle(struct session *session)
+{
+    struct summary *summary = &session->summary;
+    const uint64_t accounted = summary->reported + summary->filtered + summary_lost(summary);
+
+    if (session->is_out_of_memory) {
+        summary->lost[LOSS_NO_MEMORY] += summary->seen - MIN(summary->seen, accounted);
+        summary->needs.memory = 2 * memory_limit().size;
+    }
+    if (summary->lost[LOSS_NO_MEMORY]) {
+        const struct memory_limit limit = memory_limit();
+
+        summary->memory_limit = limit.name
+                                    ?: limit.size < session->options->max_memory ? "`ulimit -m`"
+                                                                                 : NULL;
+    }
 }
 
 static void warn_of_missing_privileges(struct session *session)
@@ -270,6 +321,7 @@ static int session_close(struct session *session, struct error *error)
     console_clear_status(&session->console);
     int status = conclude(session->options->tool, error) ?: session->has_failed;
 
+    free(session->ballast);
     summary_deinit(&session->summary);
     interner_deinit(&session->label_keys);
     capture_free(session->capture);

@@ -31,6 +31,8 @@ struct session {
     struct locator *locator;
     struct saver *saver; /* NULL without --save-symbols */
     bool has_failed;
+    void *ballast;         /* address space that is kept for the last report */
+    bool is_out_of_memory; /* so the run is over, and handlers must drop what they are given */
     struct capture *capture;
     struct symbolizer *symbolizer; /* the capture's */
     struct summary summary;
@@ -77,6 +79,9 @@ struct error *session_read_counters(struct session *session);
 struct error *session_next_report(struct session *session);
 
 struct error *session_stop(struct session *session);
+
+/* Once all that was gathered is in the summary: enters what a lack of memory has cost, and its cause. */
+void session_settle(struct session *session);
 
 /* Puts the finished report in place, and prints the closing line. */
 struct error *session_finish(struct session *session);

@@ -8,6 +8,9 @@
 /* The longest that an event waits to be printed. */
 #define LATENCY (20 * MILLISECOND)
 
+/* How often the frames and files of earlier events are forgotten. */
+#define PURGE_INTERVAL (10 * SECOND)
+
 static size_t cells_size(const struct streaming *streaming)
 {
     return align_up((uint64_t)streaming->cells.cell_size * streaming->cells.cell_count, 8);
@@ -63,6 +66,7 @@ static struct error *take_stack(struct streaming *streaming, struct reader *read
     if (!record)
         return error_new("BPF sent an event without its stack");
     TRY(capture_decode(session->capture, record, reader_take(reader, reader_left(reader)), NULL, &stack));
+    summary_note_needs(&session->summary, stack);
     return number_stack(session->symbolizer, stack, streaming->options.style.addresses, &streaming->numbers,
                         numbered);
 }
@@ -71,19 +75,23 @@ static struct error *emit(struct streaming *streaming, const struct event *event
 {
     struct session *session = streaming->session;
     struct text *text = &streaming->text;
-    uint32_t known;
 
+    if (!streaming->options.aggregate && output_is_backed_up(session->output)) {
+        session->summary.lost[LOSS_SLOW_READER]++;
+        return NULL;
+    }
     text_clear(text);
     TRY(streaming->options.writer(event, &streaming->options.style, session->symbolizer, text));
     TRY_ALLOC(!text->failed);
     if (!streaming->options.aggregate) {
         fputs(text_string(text), output_stream(session->output));
-    } else if (streaming->counts.list.count < session->options->max_rows ||
-               interner_find(&streaming->counts.texts, text_string(text), text->chars.count, &known)) {
+    } else if (!paragraphs_add_to_known(&streaming->counts, text, 1)) {
+        if (streaming->budget.is_spent || streaming->counts.list.count >= session->options->max_rows) {
+            session->summary.lost[LOSS_TABLE_FULL]++;
+            return NULL;
+        }
         TRY(paragraphs_add(&streaming->counts, text, 1));
-    } else {
-        session->summary.lost[LOSS_TABLE_FULL]++;
-        return NULL;
+        memory_budget_charge(&streaming->budget, text->chars.count / 2);
     }
     return summary_add(&session->summary, session->symbolizer, event->stack ?: &(struct numbered_stack){0},
                        &ONE_EVENT);
@@ -108,6 +116,8 @@ static struct error *print_record(void *context, struct bytes bytes)
     struct session *session = streaming->session;
     const struct label_set *set;
 
+    if (session->is_out_of_memory)
+        return NULL;
     TRY(session_labels(session, &bytes, &set));
     summary_add_troubles(&session->summary, set->troubles, 1);
 
@@ -206,7 +216,7 @@ static int largest_first(const void *left, const void *right)
 {
     const struct paragraph *a = left, *b = right;
 
-    return COMPARE(b->value, a->value) ?: strcmp(a->text, b->text);
+    return COMPARE(b->value, a->value) ?: paragraph_compare(a, b);
 }
 
 struct error *streaming_run(struct streaming *streaming)
@@ -219,12 +229,21 @@ struct error *streaming_run(struct streaming *streaming)
         streaming->options.aggregate || !output_path_is_stdout(session->options->output_path);
     TRY(session_start(session, text_string(&streaming->text)));
     streaming->options.style.unix_start = clock_to_unix(session->began);
-    while (!session->is_over)
+    for (uint64_t purged_at = session->began; !session->is_over;) {
+        if (clock_now() - purged_at > PURGE_INTERVAL) {
+            summary_keep_worst_files(&session->summary);
+            TRY(capture_start_afresh(session->capture));
+            purged_at = clock_now();
+        }
         TRY(session_collect(session, clock_now() + LATENCY));
+    }
     TRY(session_stop(session));
+    session_settle(session);
 
     VECTOR_SORT(&streaming->counts.list, largest_first);
-    VECTOR_FOR_EACH (count, &streaming->counts.list)
-        fprintf(output_stream(session->output), "%s-->COUNT %" PRIu64 "\n\n", count->text, count->value);
+    VECTOR_FOR_EACH (count, &streaming->counts.list) {
+        paragraph_write(count, output_stream(session->output));
+        fprintf(output_stream(session->output), "-->COUNT %" PRIu64 "\n\n", count->value);
+    }
     return session_finish(session);
 }

@@ -1,6 +1,7 @@
 /* The part of a run that prints each event of a probe as it comes: from records, through filters, to text. */
 #pragma once
 
+#include "base/memory.h"
 #include "cli/session.h"
 #include "probe/plan.h"
 #include "report/event_writer.h"
@@ -31,6 +32,7 @@ struct streaming {
     struct label_list labels;
     struct frame_numbers numbers;
     struct paragraphs counts;
+    struct memory_budget budget; /* of those */
 };
 
 /* Loads the tool's BPF, whose `settings` it fills in, with its records to be printed. */

@@ -110,7 +110,7 @@ static struct error *render_row(const struct report *report, const struct tally_
 
 static int by_text(const void *a, const void *b)
 {
-    return strcmp(((const struct paragraph *)a)->text, ((const struct paragraph *)b)->text);
+    return paragraph_compare(a, b);
 }
 
 static struct error *write_folded(const struct report *report, FILE *stream)
@@ -119,8 +119,10 @@ static struct error *write_folded(const struct report *report, FILE *stream)
 
     TRY(paragraphs_render(&lines, report, render_row));
     VECTOR_SORT(&lines.list, by_text);
-    VECTOR_FOR_EACH (line, &lines.list)
-        fprintf(stream, "%s %" PRIu64 "\n", line->text, line->value);
+    VECTOR_FOR_EACH (line, &lines.list) {
+        paragraph_write(line, stream);
+        fprintf(stream, " %" PRIu64 "\n", line->value);
+    }
     return NULL;
 }
 

@@ -5,31 +5,24 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
-#include "base/macros.h"
+#include "base/memory.h"
 
-struct sink {
-    int fd;
-    int interrupt;
-    bool can_block;
-    int failure; /* an errno */
-};
-
-static bool await_room(const struct sink *sink)
+static bool has_room(const struct interruptible *sink, bool may_wait)
 {
     struct pollfd fds[] = {{.fd = sink->fd, .events = POLLOUT}, {.fd = sink->interrupt, .events = POLLIN}};
 
-    poll(fds, ARRAY_SIZE(fds), -1);
-    return fds[0].revents || poll(fds, 1, 1000) != 0;
+    poll(fds, ARRAY_SIZE(fds), may_wait ? -1 : 0);
+    return fds[0].revents || (may_wait && poll(fds, 1, 1000) != 0);
 }
 
-static ssize_t sink_write(void *cookie, const char *bytes, size_t size)
+/* Returns how many bytes were written. */
+static size_t write_some(struct interruptible *sink, const char *bytes, size_t size, bool may_wait)
 {
-    struct sink *sink = cookie;
+    size_t done = 0;
 
-    for (size_t done = 0; done < size && !sink->failure;) {
-        if (sink->can_block && !await_room(sink)) {
-            sink->failure = EINTR;
+    while (done < size && !sink->failure) {
+        if (sink->can_block && !has_room(sink, may_wait)) {
+            sink->failure = may_wait ? EINTR : 0;
             break;
         }
 
@@ -41,29 +34,66 @@ static ssize_t sink_write(void *cookie, const char *bytes, size_t size)
         else if (errno != EINTR && errno != EAGAIN)
             sink->failure = errno;
     }
+    return done;
+}
+
+static void write_backlog(struct interruptible *sink, bool may_wait)
+{
+    if (!sink->backlog.count)
+        return;
+    sink->sent +=
+        write_some(sink, sink->backlog.items + sink->sent, sink->backlog.count - sink->sent, may_wait);
+    if (sink->sent > sink->backlog.count / 2) {
+        VECTOR_REMOVE_FIRST(&sink->backlog, sink->sent);
+        sink->sent = 0;
+    }
+}
+
+void interruptible_drain(struct interruptible *sink)
+{
+    write_backlog(sink, !sink->may_defer);
+}
+
+static bool defer(struct interruptible *sink, const char *bytes, size_t size)
+{
+    const size_t before = sink->backlog.count;
+    AUTO(error) struct error *no_room = memory_check_growth(before, before + size);
+
+    if (no_room || !VECTOR_RESERVE(&sink->backlog, before + size))
+        return false;
+    memcpy(sink->backlog.items + before, bytes, size);
+    sink->backlog.count += size;
+    return true;
+}
+
+static ssize_t sink_write(void *cookie, const char *bytes, size_t size)
+{
+    struct interruptible *sink = cookie;
+
+    interruptible_drain(sink);
+
+    const size_t done = sink->backlog.count ? 0 : write_some(sink, bytes, size, !sink->may_defer);
+    if (done < size && !sink->failure && !defer(sink, bytes + done, size - done)) {
+        write_backlog(sink, true);
+        write_some(sink, bytes + done, size - done, true);
+    }
     errno = sink->failure;
     return sink->failure ? 0 : (ssize_t)size;
 }
 
 static int sink_close(void *cookie)
 {
-    AUTO_FREE struct sink *sink = cookie;
+    struct interruptible *sink = cookie;
 
+    write_backlog(sink, true);
+    free(sink->backlog.items);
     return close(sink->fd);
 }
 
-FILE *interruptible_open(int fd, int interrupt)
+FILE *interruptible_open(struct interruptible *sink)
 {
-    struct sink *sink = malloc(sizeof(*sink));
     struct stat status;
 
-    if (!sink)
-        return NULL;
-    *sink = (struct sink){
-        .fd = fd, .interrupt = interrupt, .can_block = fstat(fd, &status) || !S_ISREG(status.st_mode)};
-
-    FILE *stream = fopencookie(sink, "w", (cookie_io_functions_t){.write = sink_write, .close = sink_close});
-    if (!stream)
-        free(sink);
-    return stream;
+    sink->can_block = fstat(sink->fd, &status) || !S_ISREG(status.st_mode);
+    return fopencookie(sink, "w", (cookie_io_functions_t){.write = sink_write, .close = sink_close});
 }

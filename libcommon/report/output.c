@@ -9,16 +9,19 @@
 #include "base/clock.h"
 #include "base/descriptor_path.h"
 #include "base/destination.h"
+#include "base/memory.h"
 #include "report/interruptible.h"
 
 enum {
     READER_POLL_MS = 20,
+    MAX_BACKLOG = 16 << 20,
 };
 
 struct output {
-    const char *name; /* for messages */
-    int fd;           /* the stream's */
+    const char *name;          /* for messages */
+    struct interruptible sink; /* the stream's */
     FILE *stream;
+    size_t max_backlog;
     struct destination destination;
     bool has_draft;      /* else the stream is written in place */
     char draft[32];      /* its name in the destination's folder */
@@ -97,8 +100,8 @@ static struct error *open_file(struct output *output, const char *path, int inte
         destination->file < 0 || (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
     if (!output->has_draft && !has_descriptor_paths())
         return error_new("cannot write %s, which is no regular file, without /proc", path);
-    output->fd = output->has_draft ? open_draft(output) : open_in_place(destination, interrupt);
-    return output->fd < 0 ? error_errno(errno, "cannot write %s", path) : NULL;
+    output->sink.fd = output->has_draft ? open_draft(output) : open_in_place(destination, interrupt);
+    return output->sink.fd < 0 ? error_errno(errno, "cannot write %s", path) : NULL;
 }
 
 struct error *output_open(const char *path, int interrupt, struct output **result)
@@ -106,8 +109,9 @@ struct error *output_open(const char *path, int interrupt, struct output **resul
     AUTO(output) struct output *output = malloc(sizeof(*output));
 
     TRY_ALLOC(output);
-    *output =
-        (struct output){.name = "the report", .fd = STDOUT_FILENO, .destination = {.folder = -1, .file = -1}};
+    *output = (struct output){.name = "the report",
+                              .sink = {.fd = STDOUT_FILENO, .interrupt = interrupt},
+                              .destination = {.folder = -1, .file = -1}};
     if (!output_path_is_stdout(path)) {
         output->name = path;
 
@@ -115,9 +119,9 @@ struct error *output_open(const char *path, int interrupt, struct output **resul
         if (error)
             return error_advise(error, "choose another -o");
     }
-    output->stream = interruptible_open(output->fd, interrupt);
+    output->stream = interruptible_open(&output->sink);
     if (!output->stream) {
-        close(output->fd);
+        close(output->sink.fd);
         return error_no_memory();
     }
     *result = TAKE(output);
@@ -143,23 +147,36 @@ FILE *output_stream(const struct output *output)
 
 int output_fd(const struct output *output)
 {
-    return output->fd;
+    return output->sink.fd;
+}
+
+void output_set_deferring(struct output *output, bool may_defer)
+{
+    output->sink.may_defer = may_defer;
+    output->max_backlog = MIN(MAX_BACKLOG, memory_limit().size / 16);
+}
+
+bool output_has_backlog(const struct output *output)
+{
+    return output->sink.backlog.count;
+}
+
+bool output_is_backed_up(const struct output *output)
+{
+    return output->sink.backlog.count - output->sink.sent > output->max_backlog;
 }
 
 struct error *output_flush(struct output *output)
 {
-    /* A failure sticks, so one more write brings back its errno. */
-    if (ferror(output->stream))
-        fputc('\n', output->stream);
-    if (fflush(output->stream) || ferror(output->stream))
-        return error_errno(errno, "cannot write %s", output->name);
-    return NULL;
+    fflush(output->stream);
+    interruptible_drain(&output->sink);
+    return output->sink.failure ? error_errno(output->sink.failure, "cannot write %s", output->name) : NULL;
 }
 
 static struct error *publish(struct output *output)
 {
     const int folder = output->destination.folder;
-    const struct descriptor_path link = descriptor_path(output->fd);
+    const struct descriptor_path link = descriptor_path(output->sink.fd);
 
     if (!output->draft_has_name && linkat(AT_FDCWD, link.text, folder, output->draft, AT_SYMLINK_FOLLOW))
         return error_errno(errno, "cannot write %s", output->name);

@@ -20,6 +20,14 @@ DEFINE_AUTO(output)
 FILE *output_stream(const struct output *output);
 int output_fd(const struct output *output);
 
+/* While this is set, writes do not wait for the reader. output_flush() passes on what it has become ready
+ * for. */
+void output_set_deferring(struct output *output, bool may_defer);
+bool output_has_backlog(const struct output *output);
+
+/* Whether the reader is so far behind that nothing more should be written for now. */
+bool output_is_backed_up(const struct output *output);
+
 /* Flushes. A closed pipe is an error whose code is EPIPE. */
 struct error *output_flush(struct output *output);
 

@@ -12,16 +12,28 @@ enum loss {
     LOSS_TABLE_FULL,
     LOSS_CODE_REPLACED,
     LOSS_RESUME_MISSED,
+    LOSS_NO_MEMORY,
+    LOSS_SLOW_READER,
     LOSS_COUNT,
 };
 
-/* A file with nameless frames. Has its own copy of the description, since it outlives the symbolizer's. */
-struct nameless {
+/* A file that is at fault. Has its own copy of the description, since it outlives the symbolizer's. */
+struct culprit {
+    enum stack_end end; /* of the stacks that stop in it; STACK_WHOLE if its fault is nameless frames */
     uint64_t stacks;
+    uint64_t frames;
     uint64_t last_row; /* so that a stack counts once however many such frames it has */
     bool is_in_file;
     bool has_debug_symbols;
     char description[];
+};
+
+/* What the limits that were met would have had to be; 0 where that is not known. */
+struct limit_needs {
+    uint64_t frames;
+    uint64_t stack_bytes;
+    uint64_t rows;
+    uint64_t memory;
 };
 
 /* All zeros but `unit` is an empty one. */
@@ -45,8 +57,11 @@ struct summary {
     uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */
     uint64_t frames;                /* each counted as often as its stack */
     uint64_t named_frames;
-    struct map nameless; /* by file: how many stacks have a nameless frame in it */
-    bool has_unnamed_jit;
+    uint64_t unnamed_jit_frames;
+    struct map nameless;  /* culprits, by file */
+    struct map dead_ends; /* culprits, by file and by why stacks end there */
+    struct limit_needs needs;
+    const char *memory_limit; /* that was met, if it was not --max-memory */
     bool may_lack_privileges; /* to read mappings and files, as a warning has said */
     uint64_t rows;
 };
@@ -61,6 +76,9 @@ struct error *summary_add(struct summary *summary, struct symbolizer *symbolizer
 struct error *summary_add_tally(struct summary *summary, struct symbolizer *symbolizer,
                                 const struct tally *tally);
 
+/* For a stack that is on its way to a report. */
+void summary_note_needs(struct summary *summary, const struct stack *stack);
+
 /* Enters the troubles of a label_set, for an event that was reported or filtered out. */
 void summary_add_troubles(struct summary *summary, uint32_t troubles, uint64_t value);
 
@@ -69,10 +87,10 @@ struct summary summary_since(const struct summary *summary, const struct summary
 
 NAMED_VECTOR(culprits, struct map_slot);
 
-/* Lists the slots of `nameless`, the worst first. False if memory ran out. */
-bool summary_rank_nameless(const struct summary *summary, struct culprits *culprits);
+/* Lists the slots of one of a summary's maps, the worst first. False if memory ran out. */
+bool culprits_rank(const struct map *map, struct culprits *culprits);
 
-/* Forgets all but a few of the files with nameless frames, for a long run. */
+/* Forgets all but a few of the culprits, for a long run. */
 void summary_keep_worst_files(struct summary *summary);
 
 uint64_t summary_lost(const struct summary *summary);

@@ -4,41 +4,37 @@
 
 #include "base/clock.h"
 
+/* A hint says no more than every case of its cause shows. Where more is known, a function adds it. */
 struct cause {
     const char *name;
     const char *cure;
 };
 
 static const struct cause losses[LOSS_COUNT] = {
-    [LOSS_BUFFER_FULL] = {"buffer full", "lower the rate, or narrow the target"},
+    [LOSS_BUFFER_FULL] = {"buffer full", "events came faster than they could be read; narrow the target"},
     [LOSS_NO_SLOT] = {"no scratch slot", "narrow the target"},
     [LOSS_TABLE_FULL] = {"table full", "raise --hash-storage-size"},
-    [LOSS_CODE_REPLACED] =
-        {"code replaced",
-         "a library took another's place while BPF was counting, or mapping records were lost"},
-    [LOSS_RESUME_MISSED] = {"resume missed",
-                            "the kernel skipped our hook; stop other tracers of the scheduler"},
+    [LOSS_CODE_REPLACED] = {"code replaced", "the code at those addresses changed while BPF was counting"},
+    [LOSS_RESUME_MISSED] = {"resume missed", "the kernel did not tell us when those waits ended"},
+    [LOSS_NO_MEMORY] = {"memory limit", "raise --max-memory"},
+    [LOSS_SLOW_READER] = {"slow reader", "the output was not read in time; write it to a file with -o"},
 };
 
 static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_DEPTH_LIMIT] = {"depth limit", "raise --max-depth"},
     [STACK_SIZE_LIMIT] = {"stack size limit", "raise --max-stack-size"},
-    [STACK_UNREADABLE] = {"unreadable memory", "the stack was swapped out, or is a coroutine's"},
+    [STACK_UNREADABLE] = {"unreadable memory", "the unwind data led outside the stack's resident pages"},
     [STACK_GO_SWITCH] = {"Go stack switch", "the runtime was changing or moving stacks; a few are normal"},
-    [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables or frame pointers"},
-    [STACK_GENERATED_CODE] = {"generated code",
-                              "have the JIT keep frame pointers, as with -XX:+PreserveFramePointer"},
-    [STACK_FILE_GONE] = {"file unavailable",
-                         "it was gone, overwritten or past `ulimit -n`; give it with --symbols"},
-    [STACK_NO_MAPPING] = {"unknown mapping",
-                          "mapping records were lost in a flood of them, or while the tool was stopped"},
+    [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables"},
+    [STACK_GENERATED_CODE] = {"generated code", "it was not seen to keep a frame pointer"},
+    [STACK_FILE_GONE] = {"file unavailable", "give a copy of the file with --symbols"},
+    [STACK_NO_MAPPING] = {"unknown mapping", "a frame was in no code that the kernel had told of"},
     [STACK_BAD_RETURN_ADDRESS] = {"bad return address", "the unwind data led to no caller"},
     [STACK_IN_UPROBE] = {"in a uprobe", "the kernel was taking the thread through a probe; a few are normal"},
     [STACK_PYTHON_CUT] = {"Python frames", "they were too many, or the interpreter was changing them"},
     [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
-    [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "profile needs none, when run without --unwind fp"},
-    [STACK_CHAIN_LIMIT] = {"frame-pointer limit",
-                           "the kernel walks 127 frames; profile goes further, without --unwind fp"},
+    [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "only stackbuildid and --unwind fp need them"},
+    [STACK_CHAIN_LIMIT] = {"frame-pointer limit", "only stackbuildid and --unwind fp stop at 127 frames"},
     [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
     [STACK_CUT_IN_RECORDING] = {"as recorded", "the recording tool's closing line says why"},
     [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
@@ -97,42 +93,108 @@ static size_t largest(const uint64_t *values, size_t first, size_t count)
     return best;
 }
 
-static const char *cure_for_loss(const struct summary *summary, size_t loss)
+/* Leaves a margin, since the next run will differ, and rounds up to a power of two. */
+static uint64_t ample(uint64_t need)
 {
-    return summary->cures[loss] ?: losses[loss].cure;
+    uint64_t value = 1;
+
+    while (value < need + need / 8)
+        value *= 2;
+    return value;
 }
 
-static const char *cure_for_truncation(const struct summary *summary, size_t end)
+static void append_loss_hint(const struct summary *summary, size_t loss, struct text *line)
 {
+    if (loss == LOSS_NO_MEMORY && summary->memory_limit) {
+        text_printf(line, "raise %s", summary->memory_limit);
+        return;
+    }
+    text_append(line, summary->cures[loss] ?: losses[loss].cure);
+    if (loss == LOSS_TABLE_FULL && summary->needs.rows)
+        text_printf(line, " to %" PRIu64, ample(summary->needs.rows));
+    if (loss == LOSS_NO_MEMORY && summary->needs.memory) {
+        text_append(line, " to ");
+        text_append_size(line, ample(summary->needs.memory));
+    }
+}
+
+/* Returns the one with most frames of those that are blamed for `end`, or NULL. */
+static const struct culprit *worst_culprit(const struct map *map, size_t end)
+{
+    const struct culprit *worst = NULL;
+
+    MAP_FOR_EACH (slot, map) {
+        const struct culprit *culprit = slot->value;
+
+        if (culprit->end == end && (!worst || culprit->frames > worst->frames))
+            worst = culprit;
+    }
+    return worst;
+}
+
+/* A stack that meets one limit would often meet the other next, so both are given. */
+static void append_reach_hint(const struct limit_needs *needs, struct text *line)
+{
+    text_append(line, "raise ");
+    if (needs->frames)
+        text_printf(line, "--max-depth to %" PRIu64 "%s", MIN(ample(needs->frames), MOST_STACK_FRAMES),
+                    needs->stack_bytes ? " and " : "");
+    if (needs->stack_bytes) {
+        text_append(line, "--max-stack-size to ");
+        text_append_size(line, MIN(ample(needs->stack_bytes), MOST_STACK_BYTES));
+    }
+}
+
+static bool is_fault_of_file(size_t end)
+{
+    return end == STACK_UNREADABLE || end == STACK_NO_UNWIND_DATA || end == STACK_FILE_GONE ||
+           end == STACK_BAD_RETURN_ADDRESS || end == STACK_NO_FRAME_POINTERS;
+}
+
+static void append_truncation_hint(const struct summary *summary, size_t end, struct text *line)
+{
+    const struct culprit *culprit = is_fault_of_file(end) ? worst_culprit(&summary->dead_ends, end) : NULL;
+
+    if (culprit) {
+        text_append(line, culprit->stacks < summary->ends[end] ? "most often in " : "in ");
+        text_append_escaped(line, culprit->description);
+        text_append(line, ", ");
+    }
     if (summary->may_lack_privileges && (end == STACK_NO_MAPPING || end == STACK_FILE_GONE))
-        return "grant the capabilities that the warning names";
-    return truncations[end].cure;
+        text_append(line, "grant the capabilities that the warning names");
+    else if (end == STACK_NO_MAPPING && summary->mapping_overflows)
+        text_append(line, "mapping records were lost in a flood of them, or while the tool was stopped");
+    else if (end == STACK_DEPTH_LIMIT ? summary->needs.frames
+                                      : end == STACK_SIZE_LIMIT && summary->needs.stack_bytes)
+        append_reach_hint(&summary->needs, line);
+    else
+        text_append(line, truncations[end].cure);
 }
 
 static void describe_missing_stacks(const struct summary *summary, struct text *line)
 {
     const size_t loss = largest(summary->lost, 0, LOSS_COUNT);
     const size_t end = largest(summary->ends, STACK_WHOLE + 1, STACK_END_COUNT);
-    const bool is_loss = summary->lost[loss] >= summary->ends[end];
-    const struct cause *cause = is_loss ? &losses[loss] : &truncations[end];
 
     if (!summary->lost[loss] && !summary->ends[end])
         return;
     text_append(line, "; ");
-    append_share(line, is_loss ? summary->lost[loss] : summary->ends[end],
-                 is_loss ? summary->seen : summary->reported);
-    text_printf(line, " %s (%s): %s", is_loss ? "lost" : "truncated", cause->name,
-                is_loss ? cure_for_loss(summary, loss) : cure_for_truncation(summary, end));
+    if (summary->lost[loss] >= summary->ends[end]) {
+        append_share(line, summary->lost[loss], summary->seen);
+        text_printf(line, " lost (%s): ", losses[loss].name);
+        append_loss_hint(summary, loss, line);
+    } else {
+        append_share(line, summary->ends[end], summary->reported);
+        text_printf(line, " truncated (%s): ", truncations[end].name);
+        append_truncation_hint(summary, end, line);
+    }
 }
 
 static void describe_missing_names(const struct summary *summary, struct text *line)
 {
-    const struct nameless *worst = NULL;
+    const struct culprit *worst = worst_culprit(&summary->nameless, STACK_WHOLE);
 
-    MAP_FOR_EACH (slot, &summary->nameless)
-        if (!worst || ((const struct nameless *)slot->value)->stacks > worst->stacks)
-            worst = slot->value;
-    if (!worst || summary->is_raw)
+    if (!worst || summary->is_raw || worst->frames < summary->unnamed_jit_frames)
         return;
 
     text_append(line, "; most nameless frames are in ");
@@ -146,9 +208,9 @@ void summary_list_nameless(const struct summary *summary, const char *prefix, st
 {
     AUTO_VECTOR struct culprits culprits = {0};
 
-    lines->failed |= !summary_rank_nameless(summary, &culprits);
+    lines->failed |= !culprits_rank(&summary->nameless, &culprits);
     VECTOR_FOR_EACH (slot, &culprits) {
-        const struct nameless *entry = slot->value;
+        const struct culprit *entry = slot->value;
 
         if (!entry->is_in_file)
             continue;
@@ -209,7 +271,7 @@ void summary_describe(const struct summary *summary, struct text *line)
     }
     describe_missing_stacks(summary, line);
     describe_missing_names(summary, line);
-    if (summary->has_unnamed_jit)
+    if (summary->unnamed_jit_frames)
         text_append(line, "; some generated code is in no perf map: run node with --perf-basic-prof, or java "
                           "with -XX:+PreserveFramePointer and then `jcmd PID Compiler.perfmap`");
 }

@@ -8,6 +8,7 @@ struct tally_options {
     const struct key_list *keys; /* the labels that tell rows apart; NULL for all */
     bool by_address;             /* whether the same code at two addresses does too */
     size_t max_rows;
+    bool has_budget;       /* it is also full when memory runs short */
     bool keeps_all_values; /* none is folded into "(other)", since a recording's size bounds them */
 };
 
@@ -28,13 +29,22 @@ DEFINE_AUTO(tally)
 
 enum tally_outcome {
     TALLY_ADDED,
-    TALLY_FOLDED, /* added, with "(other)" for some label's value */
-    TALLY_FULL,   /* not added, for lack of a new row */
+    TALLY_FOLDED,  /* added, with "(other)" for some label's value */
+    TALLY_FULL,    /* not added, for lack of a new row */
+    TALLY_NO_ROOM, /* or of the memory for one */
 };
 
 /* Adds `weight` to the event's row. */
 struct error *tally_add(struct tally *tally, struct event_labels *labels, const struct stack *stack,
                         const struct weight *weight, enum tally_outcome *outcome);
+
+struct tally_needs {
+    uint64_t rows;
+    uint64_t memory; /* the process's limit */
+};
+
+/* Estimates the limits under which the tally would have turned nothing away. Zeros if it has not. */
+struct tally_needs tally_needs(const struct tally *tally);
 
 size_t tally_row_count(const struct tally *tally);
 struct tally_row tally_row(const struct tally *tally, size_t index);

@@ -39,7 +39,7 @@ static int by_value(const void *left, const void *right)
 {
     const struct paragraph *a = left, *b = right;
 
-    return COMPARE(a->value, b->value) ?: strcmp(a->text, b->text);
+    return COMPARE(a->value, b->value) ?: paragraph_compare(a, b);
 }
 
 static struct error *write_text(const struct report *report, FILE *stream)
@@ -51,8 +51,10 @@ static struct error *write_text(const struct report *report, FILE *stream)
     fputc('\n', stream);
     if (report->heading)
         fprintf(stream, "%s\n", report->heading);
-    VECTOR_FOR_EACH (record, &records.list)
-        fprintf(stream, "%s%s%" PRIu64 "\n\n", record->text, report->style.count_indent, record->value);
+    VECTOR_FOR_EACH (record, &records.list) {
+        paragraph_write(record, stream);
+        fprintf(stream, "%s%" PRIu64 "\n\n", report->style.count_indent, record->value);
+    }
     return NULL;
 }
 

@@ -26,6 +26,12 @@ enum stack_end {
     STACK_END_COUNT,
 };
 
+/* The most that the limits can be raised to. */
+enum {
+    MOST_STACK_FRAMES = 1000000,
+    MOST_STACK_BYTES = 8 << 20, /* the usual `ulimit -s` */
+};
+
 /* The limits that a stack would have needed, where it was cut by one; else 0. */
 struct stack_needs {
     uint32_t frames;

@@ -8,7 +8,6 @@ enum {
     /* How much may lie between a thread's outermost frames and the top of its stack:
      * thread-local data, mostly. */
     MAX_ROOT_DISTANCE = 16 * 1024,
-    LARGEST_STACK = 8 << 20, /* by the usual `ulimit -s` */
 };
 
 struct cursor {
@@ -520,7 +519,7 @@ static struct error *find_needs(struct cursor *cursor, uint32_t depth, enum stac
     if (end == STACK_SIZE_LIMIT) {
         /* A top that is further off than any stack is large belongs to another stack than this coroutine's.
          */
-        const bool has_top = copy->beyond_limit && copy->beyond_limit < LARGEST_STACK;
+        const bool has_top = copy->beyond_limit && copy->beyond_limit < MOST_STACK_BYTES;
 
         request->needs->bytes = copy->size + (has_top ? (uint32_t)copy->beyond_limit : copy->size);
         frames = frames * request->needs->bytes / MAX(copy->size, 1);
