@@ -61,12 +61,20 @@ bool fuzz_unwind(struct bytes input)
     require_ok(
         address_space_fill(space, &(struct mapping){GENERATED_START, GENERATED_START + 0x10000, 0, NULL}));
     make_stack(input, &copy, words);
+
+    SCOPED(frame_setup_cache) struct frame_setup_cache setups = {0};
     pick_addresses(subject.module.object, &addresses);
     VECTOR_FOR_EACH (address, &addresses) {
         AUTO_VECTOR struct frames frames = {0};
         AUTO_VECTOR struct walk_rules steps = {0};
-        const struct unwind_request request = {
-            &copy, {(const uint8_t *)words, sizeof(words)}, space, 1, MAX_FRAMES, &steps};
+        const struct unwind_request request = {.copy = &copy,
+                                               .stack_bytes = {(const uint8_t *)words, sizeof(words)},
+                                               .space = space,
+                                               .time = 1,
+                                               .max_frames = MAX_FRAMES,
+                                               .steps = &steps,
+                                               .setups = &setups,
+                                               .needs = &(struct stack_needs){0}};
         enum stack_end end;
         uint64_t file_offset;
 
