@@ -27,7 +27,6 @@ unset DEBUGINFOD_URLS # a test asks no server but its own
 }
 
 setup() {
-    [[ " ${BATS_TEST_TAGS[*]} " != *' guest '* || -d /run/guest ]] || skip "it runs in guests only"
     cd "$BATS_TEST_TMPDIR" || return
 }
 
