@@ -84,10 +84,18 @@ struct capture_settings {
     struct annex_settings annex;
 };
 
+/* The per-CPU perf events that have to be opened again when a CPU comes online. */
+enum per_cpu_events {
+    SIDEBAND_EVENTS,
+    SAMPLING_EVENTS,
+    PER_CPU_EVENTS_COUNT,
+};
+
 /* Memory that both sides read and write. */
 struct target_state {
     __u64 active; /* starts and stops the run on all CPUs at once */
     __u64 woken_at;
+    __u64 hotplug_since[PER_CPU_EVENTS_COUNT]; /* the first step since user space cleared it; else 0 */
     /* By pid: goes up as soon as user space learns that the process has mapped a file. */
     __u32 mapping_epochs[MAPPING_EPOCHS];
     /* A bit for each pid in our namespace, set if the process is a target or may become one. */
@@ -106,7 +114,12 @@ enum counter {
     COUNTER_LAST_OUTCOME = COUNTER_RESUME_MISSED,
 
     COUNTER_SAMPLED, /* the part of what was seen that went to a sample of its stacks */
-    COUNTER_UNTIMED, /* a number of waits, whose lengths are not known */
+
+    /* Numbers of events that were not seen, in the order of enum miss. */
+    COUNTER_NO_STORAGE,
+    COUNTER_SWITCH_MISSED,
+    COUNTER_BPF_BUSY,
+    COUNTER_THROTTLED,
     COUNTER_COUNT,
 };
 

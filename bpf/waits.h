@@ -58,7 +58,7 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
     if (!thread)
-        count(COUNTER_UNTIMED, 1);
+        count(COUNTER_NO_STORAGE, 1);
     else
         thread->task = (__u64)task;
     return thread;

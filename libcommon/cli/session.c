@@ -99,7 +99,7 @@ struct error *session_read_counters(struct session *session)
     summary->seen = counters[COUNTER_SEEN];
     summary->in_kernel = counters[COUNTER_IN_CELLS];
     summary->sampled = counters[COUNTER_SAMPLED];
-    summary->untimed = counters[COUNTER_UNTIMED];
+    memcpy(summary->missed, &counters[COUNTER_NO_STORAGE], sizeof(summary->missed));
     summary->filtered += counters[COUNTER_FILTERED] - session->filtered_in_kernel;
     session->filtered_in_kernel = counters[COUNTER_FILTERED];
     summary->lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];

@@ -40,10 +40,14 @@ static void append_totals(const struct report *report, struct text *line)
     json_number(line, "reported", summary->reported);
     json_number(line, "filtered", summary->filtered);
     json_number(line, "lost", summary_lost(summary));
-    if (summary->skipped)
-        json_number(line, "skipped", summary->skipped);
-    if (summary->untimed)
-        json_number(line, "untimed", summary->untimed);
+
+    const uint64_t untimed = summary->missed[MISS_NO_STORAGE] + summary->missed[MISS_SWITCH];
+    const uint64_t skipped =
+        summary->skipped + summary->missed[MISS_BPF_BUSY] + summary->missed[MISS_THROTTLED];
+    if (skipped)
+        json_number(line, "skipped", skipped);
+    if (untimed)
+        json_number(line, "untimed", untimed);
     append_causes(line, summary, "losses", OUTCOME_LOST);
     append_causes(line, summary, "truncations", OUTCOME_TRUNCATED);
     append_causes(line, summary, "label_troubles", OUTCOME_LABELS);

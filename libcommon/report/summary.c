@@ -117,7 +117,6 @@ struct summary summary_since(const struct summary *summary, const struct summary
         .counts_time = summary->counts_time,
         .is_raw = summary->is_raw,
         .events = summary->events - earlier->events,
-        .untimed = summary->untimed - earlier->untimed,
         .skipped = summary->skipped - earlier->skipped,
         .sampled = summary->sampled - earlier->sampled,
         .reported = summary->reported - earlier->reported,
@@ -132,6 +131,8 @@ struct summary summary_since(const struct summary *summary, const struct summary
     memcpy((void *)part.cures, (const void *)summary->cures, sizeof(part.cures));
     for (size_t i = 0; i < LOSS_COUNT; i++)
         part.lost[i] = summary->lost[i] - earlier->lost[i];
+    for (size_t i = 0; i < MISS_COUNT; i++)
+        part.missed[i] = summary->missed[i] - earlier->missed[i];
     for (size_t i = 0; i < STACK_END_COUNT; i++)
         part.ends[i] = summary->ends[i] - earlier->ends[i];
     for (size_t i = 0; i < LABEL_TROUBLE_COUNT; i++)

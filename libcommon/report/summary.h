@@ -17,6 +17,15 @@ enum loss {
     LOSS_COUNT,
 };
 
+/* Why events are known to have happened, though BPF did not see them. */
+enum miss {
+    MISS_NO_STORAGE, /* waits */
+    MISS_SWITCH,
+    MISS_BPF_BUSY, /* samples */
+    MISS_THROTTLED,
+    MISS_COUNT,
+};
+
 /* A file that is at fault. Has its own copy of the description, since it outlives the symbolizer's. */
 struct culprit {
     enum stack_end end; /* of the stacks that stop in it; STACK_WHOLE if its fault is nameless frames */
@@ -39,10 +48,9 @@ struct limit_needs {
 /* All zeros but `unit` is an empty one. */
 struct summary {
     const char *unit;   /* what is counted, in a plural that adds an s */
-    bool counts_time;   /* all amounts are nanoseconds, but for `events` and `untimed` */
+    bool counts_time;   /* all amounts are nanoseconds, but for `events` and `missed` */
     bool is_raw;        /* user frames are not meant to be named */
     uint64_t events;    /* reported */
-    uint64_t untimed;   /* waits that could not be kept track of */
     uint64_t sampled;   /* went to a sample of its stacks */
     uint64_t in_kernel; /* was counted there, with nothing sent */
     uint64_t seen;
@@ -53,6 +61,7 @@ struct summary {
     uint64_t skipped;              /* hits that BPF never saw, which need not have been a target's */
     uint64_t faults;               /* reported events whose expressions met a null pointer or the like */
     uint64_t label_troubles[LABEL_TROUBLE_COUNT];
+    uint64_t missed[MISS_COUNT];
     uint64_t mapping_overflows;
     uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */
     uint64_t frames;                /* each counted as often as its stack */

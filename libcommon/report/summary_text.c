@@ -15,7 +15,7 @@ static const struct cause losses[LOSS_COUNT] = {
     [LOSS_NO_SLOT] = {"no scratch slot", "narrow the target"},
     [LOSS_TABLE_FULL] = {"table full", "raise --hash-storage-size"},
     [LOSS_CODE_REPLACED] = {"code replaced", "the code at those addresses changed while BPF was counting"},
-    [LOSS_RESUME_MISSED] = {"resume missed", "the kernel did not tell us when those waits ended"},
+    [LOSS_RESUME_MISSED] = {"resume missed", "the kernel skipped the hook that takes stacks"},
     [LOSS_NO_MEMORY] = {"memory limit", "raise --max-memory"},
     [LOSS_SLOW_READER] = {"slow reader", "the output was not read in time; write it to a file with -o"},
 };
@@ -38,6 +38,13 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
     [STACK_CUT_IN_RECORDING] = {"as recorded", "the recording tool's closing line says why"},
     [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
+};
+
+static const char *const misses[MISS_COUNT] = {
+    [MISS_NO_STORAGE] = "not timed (the kernel gave no storage for their threads)",
+    [MISS_SWITCH] = "not timed (the kernel kept their switches from BPF)",
+    [MISS_BPF_BUSY] = "skipped (the kernel was busy with other BPF work)",
+    [MISS_THROTTLED] = "skipped (throttled): lower the rate, or raise kernel.perf_event_max_sample_rate",
 };
 
 static const struct cause label_troubles[LABEL_TROUBLE_COUNT] = {
@@ -163,7 +170,8 @@ static void append_truncation_hint(const struct summary *summary, size_t end, st
     if (summary->may_lack_privileges && (end == STACK_NO_MAPPING || end == STACK_FILE_GONE))
         text_append(line, "grant the capabilities that the warning names");
     else if (end == STACK_NO_MAPPING && summary->mapping_overflows)
-        text_append(line, "mapping records were lost in a flood of them, or while the tool was stopped");
+        text_append(line, "mapping records were lost in a flood of them, while the tool was stopped, or as a "
+                          "CPU came online");
     else if (end == STACK_DEPTH_LIMIT ? summary->needs.frames
                                       : end == STACK_SIZE_LIMIT && summary->needs.stack_bytes)
         append_reach_hint(&summary->needs, line);
@@ -245,9 +253,9 @@ void summary_describe(const struct summary *summary, struct text *line)
         append_share(line, lost, summary->seen);
         text_append(line, ")");
     }
-    if (summary->untimed)
-        text_printf(line, "; %" PRIu64 " more %s not timed, for lack of kernel memory", summary->untimed,
-                    summary->unit);
+    for (size_t i = 0; i < MISS_COUNT; i++)
+        if (summary->missed[i])
+            text_printf(line, "; %" PRIu64 " more %s", summary->missed[i], misses[i]);
     if (summary->skipped)
         text_printf(line, "; the kernel skipped %" PRIu64 " of the hits, in any process", summary->skipped);
     if (summary->filtered) {
