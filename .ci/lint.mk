@@ -9,7 +9,7 @@ CXX_SOURCES     := $(wildcard tests/fixtures/*/*.cc)
 HEADERS         := $(wildcard libcommon/*/*.h tools/*.h bpf/*.h vmlinux/*.h tests/*/*.h tests/fixtures/*/*.h)
 C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
 SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*/*.bats tests/*/*.bash tests/*/*/*.bash))
-PYTHON_SOURCES  := $(wildcard tests/bench/*.py)
+PYTHON_SOURCES  := $(wildcard tests/bench/*.py tests/truth/*.py)
 
 # Those that ours refer to.
 SYSTEM_PAGES = $(filter-out wholestack% $(TOOLS),$(sort $(shell awk '$$1 == ".Xr" { print $$2 }' $(MAN_PAGES))))
@@ -28,7 +28,7 @@ flags_for = $(if $(filter bpf/%,$(1)),$(BPF_DIALECT) $(BPF_WARNINGS), \
             $(C_DIALECT) $(WARNINGS) $(if $(filter tests/unit/% tests/fuzz/%,$(1)),$(UNIT_DEFINES)) \
             $(foreach arch,$(ARCHES),$(if $(filter %_$(arch).c,$(1)),$(call arch_macro,$(arch))))))
 FIXTURE_LINT_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unknown-attributes -Itests/fixtures \
-                      -DPLUGIN_FUNCTION=plugin -DPLUGIN_FRAME_SIZE=200 -DWORK=work
+                      -DPLUGIN_FUNCTION=plugin -DPLUGIN_FRAME_SIZE=200 -DWORK=work -DOTHER_PROGRAM=__FILE__
 
 # Makes the stamp depend on the headers that its source includes.
 track_headers = $(CLANG) $(call flags_for,$<) -MM -MP -MT $@ -MF $@.d $<
