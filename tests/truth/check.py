@@ -127,10 +127,10 @@ def check_samples(run: Run) -> Iterator[str]:
 
 
 CHECKS = [
-    (check_each_event, "trace", "-U", "-b", "4096", f'{ARRIVAL} "%d", args->pid'),
-    (check_counts, "stackcount", "-U", ARRIVAL),
-    (check_samples, "profile", "-U", "-F", "4999"),
-    (check_samples, "offcputime", "-U", "--exact"),
+    (check_each_event, ["trace", "-U", "-b", "4096", f'{ARRIVAL} "%d", args->pid']),
+    (check_counts, ["stackcount", "-U", ARRIVAL]),
+    (check_samples, ["profile", "-U", "-F", "4999"]),
+    (check_samples, ["offcputime", "-U", "--exact"]),
 ]
 
 
@@ -139,7 +139,7 @@ def check_seed(seed: int) -> bool:
     directory = Path(tempfile.mkdtemp(prefix=f"truth-{seed}-", dir="/var/tmp"))
     walks = generate(seed, directory)
     faults, shares = [], []
-    for check, *command in CHECKS:
+    for check, command in CHECKS:
         run = Run(directory, walks, *command)
         faults += [f"{command[0]}: {fault}" for fault in check(run)]
         shares.append(f"{command[0]} {run.share_complete():.0%}")
