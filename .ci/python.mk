@@ -12,4 +12,4 @@ test-python-versions: all $(B)/sanitized/bin/python_lines_test $(B)/fixtures/lin
 $(PYTHONS)/%/bin/python3:
 	@command -v micromamba >/dev/null || \
 	    { echo 'Python $* comes from conda-forge: install micromamba and put it on PATH' >&2; exit 1; }
-	micromamba create -q -y -p '$(PYTHONS)/$*' -c conda-forge python$(if $(filter %t,$*),-freethreading)=$(*:t=)
+	micromamba create -q -y -p '$(PYTHONS)/$*' -c conda-forge python$(if $(filter %t,$*),-freethreading)=$(*:t=) $(if $(filter %t,$*),,greenlet)

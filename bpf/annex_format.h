@@ -57,6 +57,8 @@ struct chunk {
 struct python_scratch {
     __u64 interpreter;
     __u64 thread;
+    __u64 searched; /* how many threads */
+    __u64 slot;
     __u64 frame;
     __u64 landmark; /* a frame that was passed, and comes again only in a cycle */
     __u64 last_name;

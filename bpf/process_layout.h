@@ -47,6 +47,12 @@ struct python_layout {
     __u8 other_text;
 };
 
+/* What BPF itself learns of a process, about finding a thread's state. */
+struct python_search {
+    __s64 slot;     /* of the interpreter's pthread key, from the thread pointer; 0 until it is found */
+    __u64 retry_at; /* no list of threads is searched before this time */
+};
+
 struct process_layout {
     __u64 id; /* differs between the address spaces of a pid; 0 while the layout is being worked out */
     __u32 is_musl;
@@ -55,4 +61,5 @@ struct process_layout {
     struct tls_route otel_context;
     struct go_label_layout go;
     struct python_layout python;
+    struct python_search python_search;
 };

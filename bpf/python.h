@@ -7,11 +7,9 @@
 #pragma once
 
 #include "bpf/annex.h"
-#include "bpf/process_layout.h"
+#include "bpf/python_thread.h"
 
 enum {
-    PYTHON_MAX_THREADS = 8192, /* that are searched */
-    PYTHON_REMEMBERED_THREADS = 4096,
     PYTHON_MAX_LINE_BYTES = 128 * 1024, /* for a whole event, which may hold up an interrupt */
 
     /* What has not moved from 3.8 to 3.14. */
@@ -31,56 +29,6 @@ struct python_string {
     __u32 is_compact : 1;
     __u32 is_ascii : 1;
 };
-
-/* By tid, where a thread's state was last found. Only a hint, so threads may share an entry. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, PYTHON_REMEMBERED_THREADS);
-    __type(key, __u32);
-    __type(value, __u64);
-} python_threads SEC(".maps");
-
-struct python_walk {
-    struct task_struct *other;
-    struct annex *annex;
-    const struct python_layout *layout;
-    __u64 thread_pointer;
-};
-
-/* Returns the innermost frame of a thread state if it is this thread's, and 0 otherwise. */
-static __always_inline __u64 python_top_frame(const struct python_walk *walk, __u64 thread)
-{
-    const struct python_layout *layout = walk->layout;
-
-    if (!thread ||
-        !arch_is_pthread(read_user_word(walk->other, thread + layout->thread_id), walk->thread_pointer))
-        return 0;
-
-    /* These two versions keep it in a structure on the C stack. */
-    const __u64 top = read_user_word(walk->other, thread + layout->top_frame);
-    return top && (layout->minor == 11 || layout->minor == 12)
-               ? read_user_word(walk->other, top + (layout->minor == 11 ? 8 : 0))
-               : top;
-}
-
-/* By the interpreters' own lists, since no thread-local variable holds the state while
- * the GIL is released. */
-static long try_next_python_thread(__u32 turn, struct python_walk *walk)
-{
-    struct python_scratch *at = &walk->annex->python;
-    const struct python_layout *layout = walk->layout;
-
-    if ((at->frame = python_top_frame(walk, at->thread)))
-        return 1;
-    if (turn && at->thread) {
-        at->thread = read_user_word(walk->other, at->thread + layout->next_thread);
-        return 0;
-    }
-    at->interpreter =
-        read_user_word(walk->other, turn ? at->interpreter + layout->next_interpreter : layout->interpreters);
-    at->thread = at->interpreter ? read_user_word(walk->other, at->interpreter + layout->first_thread) : 0;
-    return !at->interpreter;
-}
 
 static __always_inline __u64 word_at(const __u8 *bytes, __u8 offset)
 {
@@ -203,21 +151,16 @@ static long add_python_frame(__u32 turn, struct python_walk *walk)
 }
 
 static __always_inline void add_python_frames(struct task_struct *other, struct annex *annex,
-                                              const struct python_layout *layout, __u32 tid,
+                                              struct process_layout *layout, const struct event_header *event,
                                               __u64 thread_pointer)
 {
-    __u64 *remembered = bpf_map_lookup_elem(&python_threads, &(__u32){tid % PYTHON_REMEMBERED_THREADS});
-    struct python_walk walk = {other, annex, layout, thread_pointer};
+    struct python_walk walk = {other, annex, &layout->python, thread_pointer};
     struct python_scratch *at = &annex->python;
 
-    if (!remembered)
-        return;
-    at->thread = *remembered;
-    at->landmark = at->last_name = at->last_file = at->line_bytes_read = 0;
-    bpf_loop(PYTHON_MAX_THREADS, try_next_python_thread, &walk, 0);
+    find_python_thread(&walk, &layout->python_search, event);
     if (!at->frame)
         return;
-    *remembered = at->thread;
+    at->landmark = at->last_name = at->last_file = at->line_bytes_read = 0;
     bpf_loop(2 * settings.stack.max_frames, add_python_frame, &walk, 0);
     if (at->frame)
         annex_add_word(annex, CHUNK_MORE, 0);

@@ -157,7 +157,7 @@ static __always_inline void take_annex(struct task_struct *other, void *workspac
 
     clear_annex(annex);
     if (settings.annex.python && layout && layout->python.interpreters)
-        add_python_frames(other, annex, &layout->python, header->tid, arch_thread_pointer(task));
+        add_python_frames(other, annex, layout, header, arch_thread_pointer(task));
     annex->python_size = annex->size;
     add_labels(other, annex, task, layout);
 }

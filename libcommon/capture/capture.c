@@ -257,9 +257,8 @@ struct error *capture_decode(struct capture *capture, const struct stack_record 
 
     TRY(stack_decoder_decode(capture->decoder, record, reader_take(&reader, record->user.size), steps,
                              &decoded));
-    if (reader_left(&reader))
-        TRY(python_frames_merge(&capture->python, reader_take(&reader, reader_left(&reader)),
-                                capture->max_frames, decoded));
+    TRY(python_frames_merge(&capture->python, reader_take(&reader, reader_left(&reader)), capture->max_frames,
+                            decoded));
     TRY(capture_name_generated(capture, header->pid, header->time, header->time, decoded));
     *stack = decoded;
     return capture->hides_tracer ? drop_tracer_frames(capture->symbolizer, decoded) : NULL;

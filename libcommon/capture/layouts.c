@@ -14,7 +14,7 @@
 /* What one file adds to a layout. */
 struct study {
     struct publisher labels;
-    struct python_layout python;
+    struct python_part python;
 };
 
 struct layouts {
@@ -77,7 +77,7 @@ static struct error *study(struct layouts *layouts, const struct module *module,
     if (needs->python)
         fresh->python = python_study(module->object, module->name, needs->warnings);
     *result = TAKE(fresh);
-    return (*result)->python.interpreters ? python_frames_add_interpreter(needs->python, module) : NULL;
+    return (*result)->python.layout.minor ? python_frames_add_interpreter(needs->python, module) : NULL;
 }
 
 bool layouts_covers(const struct layouts *layouts, uint32_t pid)
@@ -98,7 +98,7 @@ struct error *layouts_on_event(struct layouts *layouts, const struct process_eve
     else if (event->kind != PROCESS_SNAPSHOT)
         map_remove(&layouts->covered, pid);
 
-    const bool adds = file && (publisher_has_labels(&file->labels) || file->python.interpreters);
+    const bool adds = file && (publisher_has_labels(&file->labels) || file->python.layout.minor);
     /* Any file may take the place of one with labels. BPF itself notices an interpreter that is gone. */
     const bool matters = adds || (file && layouts->needs.labels) || event->kind == PROCESS_FORKED;
 
@@ -112,6 +112,7 @@ struct error *layouts_on_event(struct layouts *layouts, const struct process_eve
 static struct error *work_out(struct layouts *layouts, const struct address_space *space,
                               struct process_layout *layout, bool *is_needed)
 {
+    struct python_part python = {0};
     bool has_other_abi = false;
 
     TRY(address_space_list(space, &layouts->loaded));
@@ -126,13 +127,9 @@ static struct error *work_out(struct layouts *layouts, const struct address_spac
             continue;
         publisher_apply(&file->labels, bias, layout);
         has_other_abi |= file->labels.has_other_abi;
-        /* A program that has its own interpreter uses that, whatever an extension has dragged in. */
-        if (file->python.interpreters && !layout->python.interpreters) {
-            layout->python = file->python;
-            layout->python.interpreters += bias;
-            layout->python.code_type += bias;
-        }
+        python_part_add(&python, &file->python, bias);
     }
+    layout->python = python_layout_of(&python);
     if (has_other_abi)
         layout->custom_labels.model = TLS_ABSENT;
     *is_needed = layout->custom_labels.model || layout->otel_context.model || layout->go.offset ||
@@ -153,7 +150,7 @@ static struct error *update_one(struct layouts *layouts, struct tracker *tracker
 
     bpf_map_update_elem(layouts->table, &pid, &layout, BPF_NOEXIST);
     bpf_map_lookup_elem(layouts->table, &pid, &layout);
-    layout = (struct process_layout){.id = layout.id ?: clock_now()};
+    layout = (struct process_layout){.id = layout.id ?: clock_now(), .python_search = layout.python_search};
     TRY(tracker_find(tracker, pid, clock_now(), &space));
     TRY(work_out(layouts, space, &layout, &is_needed));
     if (is_needed) {

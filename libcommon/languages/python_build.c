@@ -1,10 +1,6 @@
 #include "languages/python_build.h"
 
-#include "base/map.h"
-#include "object/elf_symbols.h"
-#include "object/instruction.h"
-
-#define EVALUATOR "_PyEval_EvalFrameDefault"
+#include "object/python_image.h"
 
 enum {
     OLDEST_MINOR = 8,
@@ -69,10 +65,11 @@ static struct python_layout described_layout(struct bytes table, uint16_t minor)
     };
 }
 
-static bool defines(const struct object *object, const char *name, struct elf_symbol *symbol)
+static uint64_t address_of(const struct object *object, const char *name)
 {
-    return elf_symbol_named(object, name, !object_segment(object, PT_DYNAMIC),
-                            symbol ?: &(struct elf_symbol){0});
+    struct elf_symbol symbol;
+
+    return python_defines(object, name, &symbol) ? symbol.value : 0;
 }
 
 /* Returns 0xMMmm. Before 3.11 a file does not say, but each release brought new functions;
@@ -82,107 +79,101 @@ static uint32_t version_of(const struct object *object)
     struct elf_symbol symbol;
     uint32_t version = 0;
 
-    if (defines(object, "Py_Version", &symbol)) {
+    if (python_defines(object, "Py_Version", &symbol)) {
         object_read(object, symbol.value, &version, sizeof(version));
         return version >> 16;
     }
-    return defines(object, "PyIter_Send", NULL)     ? 0x30a
-           : defines(object, "PyCMethod_New", NULL) ? 0x309
-           : defines(object, "Py_RunMain", NULL)    ? 0x308
-                                                    : 0;
+    return python_defines(object, "PyIter_Send", NULL)     ? 0x30a
+           : python_defines(object, "PyCMethod_New", NULL) ? 0x309
+           : python_defines(object, "Py_RunMain", NULL)    ? 0x308
+                                                           : 0;
 }
 
 static bool may_be_python(const struct object *object, const char *name)
 {
-    return object->status.st_size >= SMALLEST_INTERPRETER && object->header.e_ident[EI_CLASS] == ELFCLASS64 &&
-           (strstr(name, "python") || object_section_named(object, ".PyRuntime", NULL) ||
+    return object->status.st_size >= SMALLEST_INTERPRETER &&
+           (strstr(name, "python") || object_section_named(object, PYTHON_RUNTIME_SECTION, NULL) ||
             object_is_program(object));
 }
 
-static struct python_layout refuse(const char *name, const char *what, struct text *warnings)
+static struct python_part refuse(const char *name, const char *what, struct text *warnings)
 {
     text_append_escaped(warnings, name);
     text_printf(warnings,
                 " is %s, so its stacks are native only; CPython 3.%d to 3.%d with the GIL can be read\n",
                 what, OLDEST_MINOR, NEWEST_MINOR);
-    return (struct python_layout){0};
+    return (struct python_part){0};
 }
 
-struct python_layout python_study(const struct object *object, const char *name, struct text *warnings)
+static struct python_part variables_of(const struct object *object)
+{
+    return (struct python_part){.runtime = address_of(object, "_PyRuntime"),
+                                .code_type = address_of(object, "PyCode_Type")};
+}
+
+static struct python_part study_interpreter(const struct object *object, const char *name,
+                                            struct text *warnings)
 {
     enum {
         FREE_THREADED_AT = 16,
         TABLE_SIZE = 1024
     };
-    struct elf_symbol runtime, code_type;
-
-    if (!may_be_python(object, name) || !defines(object, "PyEval_EvalFrameEx", NULL))
-        return (struct python_layout){0};
-
+    struct python_part part = variables_of(object);
     const uint32_t version = version_of(object);
     const uint16_t minor = version & 0xff;
+
     if (version >> 8 != 3 || minor < OLDEST_MINOR || minor > NEWEST_MINOR ||
-        (minor < 11) == defines(object, "Py_Version", NULL) || !defines(object, "_PyRuntime", &runtime) ||
-        !defines(object, "PyCode_Type", &code_type))
+        (minor < 11) == python_defines(object, "Py_Version", NULL) || !part.runtime || !part.code_type)
         return refuse(name, "an unknown version of Python", warnings);
 
-    const struct bytes table = object_loaded_range(object, runtime.value, TABLE_SIZE);
+    const struct bytes table = object_loaded_range(object, part.runtime, TABLE_SIZE);
     if (minor >= FIRST_SELF_DESCRIBING && (table.size < TABLE_SIZE || memcmp(table.data, "xdebugpy", 8) != 0))
         return refuse(name, "an unknown build of Python", warnings);
     if (minor >= FIRST_SELF_DESCRIBING && offset_in(table, FREE_THREADED_AT, 0))
         return refuse(name, "a free-threaded build of Python", warnings);
-
-    struct python_layout layout =
+    part.layout =
         minor < FIRST_SELF_DESCRIBING ? layouts[minor - OLDEST_MINOR] : described_layout(table, minor);
-    layout.interpreters += runtime.value;
-    layout.code_type = code_type.value;
-    return layout;
+    return part;
 }
 
-/*
- * Other functions are jumped to at their starts, if at all. So one that the loop jumps into the middle of,
- * again and again, is a part of it. The bytes are not decoded: what only looks like a jump leads anywhere,
- * and seldom to one function twice.
- */
-static void find_cold_parts(const struct object *object, const struct function_ranges *ranges,
-                            struct python_evaluator *evaluator)
+struct python_part python_study(const struct object *object, const char *name, struct text *warnings)
 {
-    enum {
-        ENOUGH_JUMPS = 16
-    };
-    const struct function_range hot = evaluator->parts[0];
-    const struct bytes code = object_loaded_range(object, hot.start, hot.end - hot.start);
-    SCOPED(map) struct map jumps = {0};
-    size_t found = 1;
-
-    for (size_t at = 0; at < code.size && found < MAX_EVALUATOR_PARTS; at++) {
-        uint64_t target;
-
-        if (!instruction_may_jump(code, at, hot.start, &target))
-            continue;
-
-        const struct function_range *range = function_ranges_find(ranges, target);
-        if (!range || range->start == hot.start || range->start == target)
-            continue;
-
-        const uintptr_t count = (uintptr_t)map_get(&jumps, range->start) + 1;
-        if (map_put(&jumps, range->start, (void *)count) && count == ENOUGH_JUMPS)
-            evaluator->parts[found++] = *range;
+    if (object->header.e_ident[EI_CLASS] != ELFCLASS64)
+        return (struct python_part){0};
+    if (may_be_python(object, name) && python_defines(object, "PyEval_EvalFrameEx", NULL))
+        return study_interpreter(object, name, warnings);
+    if (object_section_named(object, PYTHON_RUNTIME_SECTION, NULL)) {
+        text_append_escaped(warnings, name);
+        text_append(warnings,
+                    " holds a Python interpreter but not its symbols, so its stacks are native only; "
+                    "do not strip it\n");
+        return (struct python_part){0};
     }
+    return object_is_program(object) ? variables_of(object) : (struct python_part){0};
 }
 
-struct python_evaluator python_find_evaluator(const struct object *object)
+void python_part_add(struct python_part *sum, const struct python_part *part, uint64_t bias)
 {
-    AUTO_VECTOR struct function_ranges ranges = {0};
-    struct python_evaluator evaluator = {0};
-    struct elf_symbol symbol;
+    const bool is_interpreter = part->layout.minor;
 
-    if (!defines(object, EVALUATOR, &symbol))
-        return evaluator;
-    evaluator.parts[0] = (struct function_range){symbol.value, symbol.value + symbol.size};
+    /* A program that has its own interpreter uses that, whatever an extension has dragged in. */
+    if (is_interpreter && sum->layout.minor)
+        return;
+    if (is_interpreter)
+        sum->layout = part->layout;
+    if (part->runtime && !(is_interpreter && sum->runtime))
+        sum->runtime = part->runtime + bias;
+    if (part->code_type && !(is_interpreter && sum->code_type))
+        sum->code_type = part->code_type + bias;
+}
 
-    AUTO(error) struct error *error = function_ranges_read(object, &ranges);
-    if (!error)
-        find_cold_parts(object, &ranges, &evaluator);
-    return evaluator;
+struct python_layout python_layout_of(const struct python_part *sum)
+{
+    struct python_layout layout = sum->layout;
+
+    if (layout.minor) {
+        layout.interpreters += sum->runtime;
+        layout.code_type = sum->code_type;
+    }
+    return layout;
 }

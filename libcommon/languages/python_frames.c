@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "bpf/annex_format.h"
-#include "languages/python_build.h"
+#include "object/python_image.h"
 
 struct evaluator {
     bool is_known; /* it takes some milliseconds to find, so that waits for the first frame */
@@ -120,10 +120,7 @@ static bool is_evaluating(const struct python_frames *python, const struct frame
         return false;
     if (!evaluator->is_known)
         *evaluator = (struct evaluator){true, python_find_evaluator(frame->module->object)};
-    for (size_t i = 0; i < MAX_EVALUATOR_PARTS; i++)
-        if (elf_address >= evaluator->code.parts[i].start && elf_address < evaluator->code.parts[i].end)
-            return true;
-    return false;
+    return python_evaluator_holds(&evaluator->code, elf_address);
 }
 
 /* Moves on to the end of the call numbered `call`. */
@@ -141,17 +138,21 @@ struct error *python_frames_merge(struct python_frames *python, struct bytes ann
     bool is_cut = false;
 
     TRY(decode(python, annex, &is_cut));
+    for (size_t i = stack->kernel_count; python->evaluators.count && i < native.count; i++)
+        evaluating += is_evaluating(python, &native.items[i]);
+
+    const size_t calls = python->call_ends.count;
+    if (stack->user_end == STACK_WHOLE &&
+        (is_cut || (evaluating && !python->frames.count) || evaluating > calls + 1))
+        stack->user_end = STACK_PYTHON_CUT;
     if (!python->frames.count || native.count == stack->kernel_count)
         return NULL;
-    for (size_t i = stack->kernel_count; i < native.count; i++)
-        evaluating += is_evaluating(python, &native.items[i]);
 
     /*
      * Calls are paired with native frames from the inside out. In two whole stacks, one too many on either
      * side is the innermost: the loop is being entered or left.
      */
-    const size_t calls = python->call_ends.count;
-    const bool are_whole = !is_cut && stack->user_end == STACK_WHOLE;
+    const bool are_whole = stack->user_end == STACK_WHOLE;
     bool skips_first = are_whole && evaluating == calls + 1;
     call = are_whole && evaluating && calls == evaluating + 1;
 
@@ -160,10 +161,13 @@ struct error *python_frames_merge(struct python_frames *python, struct bytes ann
     for (size_t i = 0; i < native.count; i++) {
         const bool is_loop = i >= stack->kernel_count && is_evaluating(python, &native.items[i]);
 
-        if (is_loop && !skips_first && call < calls)
+        if (is_loop && !skips_first && call < calls) {
             take_frames(python, &taken, call++);
-        else
+            /* With -X perf, the loop is called through a generated trampoline that bears the same name. */
+            i += i + 1 < native.count && native.items[i + 1].kind == FRAME_ANONYMOUS;
+        } else {
             python->merged.items[python->merged.count++] = native.items[i];
+        }
         skips_first &= !is_loop;
     }
     take_frames(python, &taken, calls - 1);
@@ -172,8 +176,6 @@ struct error *python_frames_merge(struct python_frames *python, struct bytes ann
     if (stack->frames.count - stack->kernel_count > max_frames) {
         stack->frames.count = stack->kernel_count + max_frames;
         stack->user_end = STACK_DEPTH_LIMIT;
-    } else if (is_cut && stack->user_end == STACK_WHOLE) {
-        stack->user_end = STACK_PYTHON_CUT;
     }
     return NULL;
 }

@@ -24,6 +24,7 @@ struct error *python_frames_add_interpreter(struct python_frames *python, const 
 
 void python_frames_forget(struct python_frames *python, const struct module *module);
 
-/* Keeps the innermost `max_frames` of the user frames that result. */
+/* Keeps the innermost `max_frames` of the user frames that result. A stack that has an interpreter's loop
+ * without its frames, as with an empty annex, is no longer whole. */
 struct error *python_frames_merge(struct python_frames *python, struct bytes annex, uint32_t max_frames,
                                   struct stack *stack);

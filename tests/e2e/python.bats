@@ -196,6 +196,17 @@ has_lines() {
     expect_share 100 100 "$(frames scene_pool)"
 }
 
+# bats test_tags=host,native
+@test "each of 9,000 threads has its frames" {
+    start "$PYTHON" -I "$SCENES" crowd 9000 >target.out
+    local target=$!
+    wait_until grep -qx parked target.out
+    start_tool offcputime -f -U --labels tid -p $target
+    finish_tool INT
+    expect_equal 9000 "$(grep -c ';start_thread;.*;parked \[scenes\.py\];' report)"
+    expect_line report ';scene_crowd \[scenes\.py\];'
+}
+
 # bats test_tags=host
 @test "an interpreter in a container, at a path that only it can see, has its frames" {
     mkdir inside
@@ -209,6 +220,23 @@ has_lines() {
 @test "a program that embeds a shared libpython has Python's frames" {
     PYTHON=$FIXTURES/embeds_python sample_scene 'chain 0.05'
     expect_every "$(frames spin)" "$MAIN;Py_BytesMain;...;$(frames '<module>' scene_chain price spin)"
+}
+
+# bats test_tags=host
+@test "so has one that has taken libpython's variables by copy relocations" {
+    expect_equal 2 "$(readelf -rW "$FIXTURES/links_python" | grep -Ec '_COPY .*(PyCode_Type|_PyRuntime)')"
+    PYTHON=$FIXTURES/links_python sample_scene 'chain 0.05'
+    expect_every "$(frames spin)" "$MAIN;Py_BytesMain;...;$(frames '<module>' scene_chain price spin)"
+}
+
+# bats test_tags=host,native
+@test "so has one that is linked with libpython.a and exports nothing; stripped, it gets a warning" {
+    gcc -no-pie -o app "${SCENES%/*}/links_python.c" -l:libpython3.11.a -lm -lz -lexpat
+    PYTHON=./app sample_scene 'chain 0.05'
+    expect_every "$(frames spin)" "$MAIN;Py_BytesMain;...;$(frames '<module>' scene_chain price spin)"
+    strip app
+    sample -- ./app -I -c pass
+    expect_line log 'warning: app holds a Python interpreter but not its symbols'
 }
 
 # bats test_tags=host,versions

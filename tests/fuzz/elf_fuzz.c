@@ -6,6 +6,7 @@
 #include "object/elf_symbols.h"
 #include "object/layout.h"
 #include "object/load_list.h"
+#include "object/python_image.h"
 #include "object/usdt_notes.h"
 #include "probe/site_scopes.h"
 #include "store/extract.h"

@@ -3,8 +3,8 @@
  * table. python_walk_fuzz.c follows the pointers between the objects.
  */
 #include "bpf/python_lines.h"
-#include "languages/python_build.h"
 #include "languages/python_frames.h"
+#include "object/python_image.h"
 #include "targets.h"
 
 enum {

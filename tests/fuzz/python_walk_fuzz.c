@@ -7,7 +7,7 @@
 #include "bpf/settings.h"
 
 static struct bytes memory;
-static __u64 remembered_thread;
+static __u64 remembered_thread[2];
 static const struct capture_settings native_settings = {.stack.max_frames = 1024, .annex.python_lines = true};
 
 static long read_memory(void *to, __u32 size, const void *address)
@@ -21,7 +21,7 @@ static long read_memory(void *to, __u32 size, const void *address)
 #define settings native_settings
 #define arch_is_pthread(self, thread_pointer) ((self) == (thread_pointer))
 #define bpf_probe_read_user read_memory
-#define bpf_map_lookup_elem(map, key) ((void)(key), &remembered_thread)
+#define bpf_map_lookup_elem(map, key) ((void)(key), (void *)remembered_thread)
 #define bpf_loop(count, callback, context, flags)                          \
     for (__u32 turn_ = 0; turn_ < (count) && !(callback)(turn_, context);) \
     turn_++
@@ -34,13 +34,13 @@ bool fuzz_python_walk(struct bytes input)
         THREAD_POINTER = 0x77
     };
     static struct annex annex;
-    struct python_layout layout;
+    struct process_layout layout = {0};
 
     memory = input;
-    read_memory(&layout, sizeof(layout), NULL);
-    remembered_thread = 0;
+    read_memory(&layout.python, sizeof(layout.python), NULL);
+    memset(remembered_thread, 0, sizeof(remembered_thread));
     clear_annex(&annex);
-    add_python_frames(NULL, &annex, &layout, 1, THREAD_POINTER);
+    add_python_frames(NULL, &annex, &layout, &(struct event_header){.tid = 1}, THREAD_POINTER);
 
     /* The labels need the rest. */
     REQUIRE(annex.size <= PYTHON_CAPACITY + 2 * MAX_PYTHON_TEXT + 16 * sizeof(struct chunk));

@@ -40,9 +40,9 @@ static uint64_t evaluator_file_offset(void)
 }
 
 /*
- * Stacks are written from the inside out, a letter to a frame. In `native`, E is the evaluation loop and
- * anything else is other code. In `interpreted`, | ends a call of the loop and + says that frames are
- * missing.
+ * Stacks are written from the inside out, a letter to a frame. In `native`, E is the evaluation loop, G is
+ * generated, and anything else is other code. In `interpreted`, | ends a call of the loop and + says that
+ * frames are missing.
  */
 static enum stack_end check_merge(const char *native, enum stack_end end, const char *interpreted,
                                   uint32_t max_frames, const char *expected)
@@ -57,8 +57,8 @@ static enum stack_end check_merge(const char *native, enum stack_end end, const 
     evaluator = evaluator ?: evaluator_file_offset();
     assert_ok(python_frames_add_interpreter(&python, &module));
     for (; *native; native++) {
-        const struct frame frame = {&module, *native == 'E' ? evaluator : 0, (uint64_t)*native, FRAME_FILE,
-                                    0};
+        const struct frame frame = {&module, *native == 'E' ? evaluator : 0, (uint64_t)*native,
+                                    *native == 'G' ? FRAME_ANONYMOUS : FRAME_FILE, 0};
 
         assert_true(VECTOR_PUSH(&stack.frames, frame));
     }
@@ -107,6 +107,18 @@ TEST(missing_python_frames_leave_their_loops_and_mark_the_stack)
     assert_int_equal(check_merge("E1E2", STACK_WHOLE, "ab+", 99, "ab1E2"), STACK_PYTHON_CUT);
 }
 
+TEST(a_stack_that_lacks_its_python_frames_is_not_whole)
+{
+    assert_int_equal(check_merge("1E2", STACK_WHOLE, "", 99, "1E2"), STACK_PYTHON_CUT);
+    assert_int_equal(check_merge("E1E2E3", STACK_WHOLE, "a|", 99, "a1E2E3"), STACK_PYTHON_CUT);
+    assert_int_equal(check_merge("12", STACK_WHOLE, "", 99, "12"), STACK_WHOLE);
+}
+
+TEST(a_generated_trampoline_goes_with_the_loop_that_it_called)
+{
+    assert_int_equal(check_merge("GEG1EG2G", STACK_WHOLE, "a|b|", 99, "Ga1b2G"), STACK_WHOLE);
+}
+
 TEST(the_depth_limit_counts_both_kinds)
 {
     assert_int_equal(check_merge("1E2", STACK_WHOLE, "abc|", 5, "1abc2"), STACK_WHOLE);
@@ -136,7 +148,9 @@ TEST(text_of_each_width_becomes_utf8_and_an_annex_may_end_anywhere)
     free(stack.frames.items);
 }
 
-RUN_TESTS(T(each_call_of_the_loop_gives_way_to_its_frames),
+RUN_TESTS(T(a_stack_that_lacks_its_python_frames_is_not_whole),
+          T(a_generated_trampoline_goes_with_the_loop_that_it_called),
+          T(each_call_of_the_loop_gives_way_to_its_frames),
           T(a_loop_that_has_no_frame_yet_takes_none_of_its_caller),
           T(a_frame_whose_loop_has_not_begun_goes_with_its_caller),
           T(frames_beyond_a_truncated_native_stack_are_kept),
