@@ -4,6 +4,7 @@
 #include "unwind/cfi.h"
 #include "unwind/code_walk.h"
 #include "unwind/conventions.h"
+#include "unwind/greenlet.h"
 
 /* One module's part of the book. */
 struct chapter {
@@ -11,6 +12,8 @@ struct chapter {
     struct cfi eh_frame;
     VECTOR(struct cfi) debug_frames; /* of the first so many of its files */
     struct go_table *go;             /* NULL if it has no Go code */
+    struct python_evaluator python;
+    bool has_looked_for_python;
     struct map sites;
     struct arena arena;
 };
@@ -180,6 +183,8 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
             !inferred_rule(book, chapter, pc, false))
             site.rule = &root_rule;
         site.is_planted = is_signal || site.rule == &root_rule;
+        if (starts_greenlet(frame->module->name, program, pc))
+            site.rule = &root_rule;
     }
     if (!site.rule) {
         site.rule = inferred_rule(book, chapter, pc, frame->after_call);
@@ -206,4 +211,16 @@ const struct site *rule_book_site(struct rule_book *book, const struct frame *fr
         return &nothing_known;
     *site = study(book, chapter, frame);
     return site;
+}
+
+const struct python_evaluator *rule_book_python(struct rule_book *book, const struct module *module)
+{
+    struct chapter *chapter = module ? chapter_for(book, module) : NULL;
+
+    if (!chapter || !chapter->program)
+        return NULL;
+    if (!chapter->has_looked_for_python)
+        chapter->python = python_find_evaluator(chapter->program);
+    chapter->has_looked_for_python = true;
+    return chapter->python.parts[0].end ? &chapter->python : NULL;
 }

@@ -1,6 +1,7 @@
 /* Finds the rule for each place in each module, from the best source that has one, and remembers it. */
 #pragma once
 
+#include "object/python_image.h"
 #include "symbols/locator.h"
 #include "unwind/go_rules.h"
 
@@ -26,6 +27,9 @@ DEFINE_AUTO(rule_book)
 
 /* Never fails: where nothing is known, or memory ran out, the site is all zeros. */
 const struct site *rule_book_site(struct rule_book *book, const struct frame *frame);
+
+/* Returns the evaluation loop of the Python interpreter in a module, or NULL if it has none. */
+const struct python_evaluator *rule_book_python(struct rule_book *book, const struct module *module);
 
 /* Lets go of all that was read from a module's files. Its sites are no longer valid. */
 void rule_book_forget(struct rule_book *book, const struct module *module);

@@ -16,6 +16,7 @@ struct cursor {
     struct stack_memory memory;
     struct machine_state state;
     struct frame frame;
+    struct frame callee;
     bool is_mapped;
     struct go_walk go;
     union walk_rule last_step;
@@ -40,6 +41,7 @@ static bool locate(const struct cursor *cursor, uint64_t address, bool after_cal
 static void move_to(struct cursor *cursor, const struct machine_state *state, bool after_call)
 {
     cursor->state = *state;
+    cursor->callee = cursor->frame;
     cursor->is_mapped = locate(cursor, state->registers.value[REGISTER_PC], after_call, &cursor->frame);
 }
 
@@ -255,6 +257,34 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
 }
 
 /*
+ * With -X perf, Python calls its evaluation loop through a generated trampoline for each function. On x86-64
+ * before 3.14 that keeps no frame pointer, and only moves the stack pointer by a word.
+ */
+static enum step step_from_python_trampoline(struct cursor *cursor)
+{
+    const struct frame *callee = &cursor->callee;
+    struct rule rule = bare_function_rule;
+    struct cursor trial = *cursor;
+    uint64_t elf_address;
+
+    rule.cfa.offset += (int64_t)sizeof(uint64_t);
+    if (ARCH_HAS_LINK_REGISTER || cursor->frame.kind != FRAME_ANONYMOUS || !step_by_guess(&trial, &rule))
+        return STEP_FAILED;
+
+    const struct module *module = trial.frame.module;
+    const struct python_evaluator *loop = rule_book_python(cursor->book, module);
+    const bool is_trampoline =
+        loop && (cursor->frame.after_call
+                     ? callee->module == module && module->object &&
+                           object_elf_address(module->object, frame_lookup_offset(callee), &elf_address) &&
+                           python_evaluator_holds(loop, elf_address)
+                     : find_setup(cursor) == SETUP_FP_PUSHED);
+    if (is_trampoline)
+        *cursor = trial;
+    return is_trampoline ? STEP_TAKEN : STEP_FAILED;
+}
+
+/*
  * A thread's first functions never return, so their code does not tell where their frames end; but they are
  * close to the top of the stack. If no return address is left up there, this is the root. If just one is, it
  * is the caller. That also ends the stack at the loader's entry point, which has no unwind data.
@@ -442,7 +472,7 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
         return step_from_kernel_code(cursor);
     if (step_by_guess(cursor, site->rule) ||
         (ARCH_HAS_LINK_REGISTER ? step_by_link : step_from_bare_leaf)(cursor, site) ||
-        step_by_frame_pointer(cursor))
+        step_by_frame_pointer(cursor) || step_from_python_trampoline(cursor))
         return STEP_TAKEN;
     return step_by_elimination(cursor);
 }

@@ -240,6 +240,33 @@ has_lines() {
 }
 
 # bats test_tags=host,versions
+@test "a greenlet's stack is whole, and has nothing of those that resumed it" {
+    local root='^[^;]+;[^;]*(?:\[_greenlet\.|inner_bootstrap|g_initialstub)[^;]*'
+    sample_scene greenlets
+    expect_every "$(frames spin)" "$root;...;$(frames '<lambda>' task '(?:left|right)' spin)"
+    expect_no_stack "$(frames spin)" "$EVALUATOR"
+    watch_scene greenlets stackcount -f $GETPPID
+    expect_equal 8 "$(samples "$root;...;$(frames '<lambda>' task)")"
+}
+
+# bats test_tags=host,versions
+@test "with the interpreter's perf trampolines on, stacks are whole and have each function once" {
+    "$PYTHON" -c 'import sys; sys.activate_stack_trampoline("perf")' 2>/dev/null ||
+        skip "they came with Python 3.12; make test-python-versions has it"
+    start_gated target "$PYTHON" -I -X perf "$SCENES" chain 0.3
+    local target=$!
+    start_tool profile -f -F 999 -p $target
+    open_gate target
+    wait_for $target
+    finish_tool
+    grep -q ' py::spin:' /tmp/perf-$target.map
+    rm /tmp/perf-$target.map
+    expect_every "$(frames spin)" "$ROOT;...;$(frames '<module>' scene_chain shops __init__ price spin)"
+    expect_no_stack "$(frames spin)" 'py::[^;]*|\[anon[^;]*'
+    expect_no_line log 'generated code'
+}
+
+# bats test_tags=host,versions
 @test "a cycle of frames, or a wild pointer to one, costs only the callers" {
     local what
     for what in cycle caller; do
