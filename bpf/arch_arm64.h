@@ -152,6 +152,15 @@ static __always_inline __u64 arch_kernel_caller(const struct pt_regs *saved, con
     return node && (__u64)BPF_CORE_READ(newest, fp) == fp ? (__u64)BPF_CORE_READ(newest, ret_addr) : link;
 }
 
+#define ARCH_NR_MREMAP 216
+
+/* Whether the thread is in that system call, and with which arguments. */
+static __always_inline bool arch_is_in_syscall(const struct pt_regs *saved, __u32 number, __u64 arguments[5])
+{
+    bpf_probe_read_kernel(arguments, 5 * sizeof(*arguments), saved);
+    return (__u32)saved->syscallno == number && !arch_is_32_bit(saved);
+}
+
 #define ARCH_LONGEST_INSTRUCTION 4
 
 /* Where Go code keeps the current goroutine. */

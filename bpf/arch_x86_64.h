@@ -150,6 +150,19 @@ static __always_inline void arch_read_caller(__u64 *caller, const struct registe
     bpf_probe_read_user(caller, sizeof(*caller), (const void *)registers->value[REGISTER_SP]);
 }
 
+#define ARCH_NR_MREMAP 25
+
+/* Whether the thread is in that system call, and with which arguments. */
+static __always_inline bool arch_is_in_syscall(const struct pt_regs *saved, __u32 number, __u64 arguments[5])
+{
+    arguments[0] = saved->di;
+    arguments[1] = saved->si;
+    arguments[2] = saved->dx;
+    arguments[3] = saved->r10;
+    arguments[4] = saved->r8;
+    return saved->orig_ax == number && !arch_is_32_bit(saved);
+}
+
 #define ARCH_LONGEST_INSTRUCTION 15
 
 /* Where Go code keeps the current goroutine. */

@@ -5,6 +5,7 @@
 #include "bpf/frame_chain.h"
 #include "bpf/kernel_names.h"
 #include "bpf/labels.h"
+#include "bpf/mapping_hook.h"
 #include "bpf/pending_returns.h"
 #include "bpf/python.h"
 #include "bpf/uprobe_page.h"

@@ -6,6 +6,7 @@
 struct pt_regs {
     __u64 regs[31];
     __u64 sp, pc, pstate;
+    __s32 syscallno;
 } KERNEL_TYPE;
 
 struct thread_struct {

@@ -82,11 +82,30 @@ struct uprobe_task {
     unsigned long vaddr;     /* of the probed instruction that is being stepped, ... */
     unsigned long xol_vaddr; /* ... and of its copy; else 0 */
     struct return_instance *return_instances;
-    unsigned int depth; /* of those */
+    unsigned int depth;          /* of those */
     struct arch_uprobe *auprobe; /* came with the stack walk's knowing about a function's entry */
 } KERNEL_TYPE;
 
+struct maple_tree {
+    void *ma_root;
+} KERNEL_TYPE;
+
+struct ma_state {
+    struct maple_tree *tree;
+} KERNEL_TYPE;
+
+#define VM_EXEC 0x4
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    unsigned long vm_flags;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
+} KERNEL_TYPE;
+
 struct mm_struct {
+    struct maple_tree mm_mt; /* of its vm_area_structs */
     struct uprobes_state uprobes_state;
     unsigned long start_code; /* of the program, without its libraries */
     unsigned long end_code;

@@ -105,7 +105,7 @@ static struct error *follow_processes(struct capture *capture, const struct capt
         return NULL;
     TRY(jit_frames_new(target_proc(capture->target), &capture->warnings, &capture->jit));
     TRY(channel_wake_on(capture->channel, jit_frames_timer(capture->jit)));
-    TRY(tracker_start(capture->target, (struct module_listener){let_go, capture},
+    TRY(tracker_start(capture->bpf, capture->target, (struct module_listener){let_go, capture},
                       (struct process_listener){on_process_event, capture}, &capture->tracker));
     if (!capture->layouts)
         return NULL;

@@ -1,7 +1,10 @@
 #include "capture/tracker.h"
 
 #include "base/clock.h"
+#include "capture/code_moves.h"
 #include "capture/watcher.h"
+#include "process/snapshot.h"
+#include "process/text_copy.h"
 
 #define SNAPSHOT_BUDGET (20 * MILLISECOND)
 #define PRUNE_INTERVAL (500 * MILLISECOND)
@@ -12,17 +15,20 @@ struct tracker {
     struct module_listener listener;
     struct process_listener processes;
     struct watcher *watcher;
+    struct code_moves moves;
     struct process_table table;
     struct process_events events;
-    uint64_t horizon; /* the table has every event up to here */
+    uint64_t horizon;       /* the table has every event up to here, ... */
+    uint64_t certain_until; /* ... and no later one can change what it says up to here */
     uint64_t pruned_at;
     uint64_t overflows;
     struct pid_list to_snapshot;
-    VECTOR(struct mapping) snapshot;
+    struct mappings snapshot;
 };
 
-struct error *tracker_start(const struct target *target, struct module_listener listener,
-                            struct process_listener processes, struct tracker **result)
+struct error *tracker_start(const struct bpf_object *bpf, const struct target *target,
+                            struct module_listener listener, struct process_listener processes,
+                            struct tracker **result)
 {
     AUTO(tracker) struct tracker *tracker = calloc(1, sizeof(*tracker));
 
@@ -33,6 +39,7 @@ struct error *tracker_start(const struct target *target, struct module_listener 
     TRY(module_cache_new(tracker->proc, &tracker->modules));
     /* Events first, snapshots second: then nothing falls between them. */
     TRY(watcher_start(target, tracker->modules, &tracker->watcher));
+    TRY(code_moves_init(&tracker->moves, bpf));
     TRY(target_list_running(target, &tracker->to_snapshot));
     TRY(tracker_tend(tracker, 0));
     *result = TAKE(tracker);
@@ -44,6 +51,7 @@ void tracker_free(struct tracker *tracker)
     if (!tracker)
         return;
     watcher_free(tracker->watcher);
+    code_moves_deinit(&tracker->moves);
     process_table_deinit(&tracker->table);
     module_cache_free(tracker->modules);
     free(tracker->events.items);
@@ -62,28 +70,70 @@ static struct error *tell(const struct tracker *tracker, const struct process_ev
     return tracker->processes.on_event(tracker->processes.context, event);
 }
 
-struct error *tracker_catch_up(struct tracker *tracker)
+static struct error *apply(struct tracker *tracker, const struct process_event *event)
 {
-    TRY(watcher_collect(tracker->watcher, &tracker->events, &tracker->horizon));
-    VECTOR_FOR_EACH (event, &tracker->events) {
-        tracker->overflows += event->kind == PROCESS_EVENTS_LOST;
-        TRY(process_table_apply(&tracker->table, event));
-        TRY(tell(tracker, event));
-        /* What it has from its parent may not be known yet. */
-        if (event->kind == PROCESS_FORKED && tracker_has_work(tracker))
-            TRY_ALLOC(VECTOR_PUSH(&tracker->to_snapshot, event->pid));
-    }
+    tracker->overflows += event->kind == PROCESS_EVENTS_LOST;
+    TRY(process_table_apply(&tracker->table, event));
+    TRY(tell(tracker, event));
+    /* What it has from its parent may not be known yet. */
+    if (event->kind == PROCESS_FORKED && tracker_has_work(tracker))
+        TRY_ALLOC(VECTOR_PUSH(&tracker->to_snapshot, event->pid));
     return NULL;
 }
 
-static struct error *add_to_snapshot(void *context, const struct mapping_record *record)
+/* Anonymous memory that takes the place of a file's code may be a copy of it. */
+static struct error *apply_anonymous(struct tracker *tracker, struct process_event event)
 {
-    struct tracker *tracker = context;
-    struct mapping mapping;
+    const struct address_space *space = process_table_find(&tracker->table, event.pid, event.time);
+    const struct mapping whole = event.mapping;
+    AUTO_VECTOR struct mappings copies = {0};
+    struct mapping file;
+    uint64_t done = whole.start;
 
-    TRY(module_cache_resolve(tracker->modules, record, &mapping));
-    TRY_ALLOC(VECTOR_PUSH(&tracker->snapshot, mapping));
+    if (address_space_find_file(space, &whole, &file) && text_copy_check(event.pid, &file))
+        TRY(snapshot_text_copies(tracker->proc, tracker->modules, event.pid, &copies));
+    VECTOR_FOR_EACH (copy, &copies) {
+        const struct mapping parts[] = {mapping_clip(whole, done, copy->start),
+                                        mapping_clip(*copy, whole.start, whole.end)};
+
+        for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+            event.mapping = parts[i];
+            if (parts[i].start < parts[i].end)
+                TRY(apply(tracker, &event));
+        }
+        done = copy->end;
+    }
+    event.mapping = mapping_clip(whole, done, whole.end);
+    return event.mapping.start < event.mapping.end ? apply(tracker, &event) : NULL;
+}
+
+static struct error *apply_event(struct tracker *tracker, const struct process_event *event)
+{
+    if (event->kind != PROCESS_MAPPED)
+        return apply(tracker, event);
+    if (event->mapping.read_at > tracker->horizon)
+        tracker->certain_until = MIN(tracker->certain_until, event->time - 1);
+    return event->mapping.module ? apply(tracker, event) : apply_anonymous(tracker, *event);
+}
+
+static struct error *apply_moves(struct tracker *tracker, uint64_t until)
+{
+    for (struct process_event event; code_moves_next(&tracker->moves, &tracker->table, until, &event);)
+        TRY(apply_event(tracker, &event));
     return NULL;
+}
+
+struct error *tracker_catch_up(struct tracker *tracker)
+{
+    TRY(watcher_collect(tracker->watcher, &tracker->events, &tracker->horizon));
+    TRY(code_moves_read(&tracker->moves));
+    tracker->certain_until = tracker->horizon;
+    VECTOR_FOR_EACH (event, &tracker->events) {
+        TRY(apply_moves(tracker, event->time));
+        TRY(apply_event(tracker, event));
+    }
+    TRY(apply_moves(tracker, tracker->horizon));
+    return module_cache_find_rewritten(tracker->modules);
 }
 
 static bool may_be_generated(const struct mapping *mapping)
@@ -96,7 +146,7 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
     const uint64_t begun = clock_now();
 
     tracker->snapshot.count = 0;
-    TRY(procfs_visit_mappings(tracker->proc, pid, add_to_snapshot, tracker));
+    TRY(snapshot_take(tracker->proc, tracker->modules, pid, &tracker->snapshot));
     TRY(tracker_catch_up(tracker));
     TRY(process_table_fill(&tracker->table, pid, begun, tracker->snapshot.items, tracker->snapshot.count));
     /* Code in no file is named from elsewhere, which the listener must reach while the process lives. */
@@ -110,7 +160,8 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
 struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
                            const struct address_space **space)
 {
-    if (time > tracker->horizon)
+    /* The second round reaches past the reading of all files that the first has brought. */
+    for (int round = 0; round < 2 && time > tracker->certain_until; round++)
         TRY(tracker_catch_up(tracker));
 
     /* An ancestor's snapshot, and if that fails the process's own. */
@@ -122,6 +173,30 @@ struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
         TRY(take_snapshot(tracker, wanted));
     }
     *space = process_table_find(&tracker->table, pid, time);
+    return NULL;
+}
+
+static struct error *add_range(void *ranges, const struct mapping_record *record)
+{
+    TRY_ALLOC(
+        VECTOR_PUSH((struct mappings *)ranges, (struct mapping){.start = record->start, .end = record->end}));
+    return NULL;
+}
+
+/* A process that maps ever new addresses has probably unmapped the old ones. */
+static struct error *find_unmapped(struct tracker *tracker)
+{
+    AUTO_VECTOR struct pid_list grown = {0};
+
+    TRY(process_table_list_grown(&tracker->table, &grown));
+    VECTOR_FOR_EACH (pid, &grown) {
+        AUTO_VECTOR struct mappings present = {0};
+        const uint64_t begun = clock_now();
+
+        TRY(procfs_visit_mappings(tracker->proc, *pid, add_range, &present));
+        TRY(tracker_catch_up(tracker));
+        TRY(process_table_retain(&tracker->table, *pid, &present, begun, tracker->horizon));
+    }
     return NULL;
 }
 
@@ -140,6 +215,7 @@ struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed)
         return NULL;
     tracker->pruned_at = now;
     TRY(tracker_catch_up(tracker));
+    TRY(find_unmapped(tracker));
     TRY(process_table_prune(&tracker->table, process_exists, now, oldest_needed));
     process_table_visit_modules(&tracker->table, module_cache_mark);
     return module_cache_sweep(tracker->modules, oldest_needed, &tracker->listener);

@@ -15,8 +15,9 @@ struct process_listener {
 };
 
 /* `target` must outlive the tracker, and the tracker every frame that is found through it. */
-struct error *tracker_start(const struct target *target, struct module_listener listener,
-                            struct process_listener processes, struct tracker **result);
+struct error *tracker_start(const struct bpf_object *bpf, const struct target *target,
+                            struct module_listener listener, struct process_listener processes,
+                            struct tracker **result);
 void tracker_free(struct tracker *tracker);
 DEFINE_AUTO(tracker)
 

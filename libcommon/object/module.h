@@ -2,8 +2,8 @@
  * A file that some process ran code from, and the frames that point into it.
  *
  * A module is whatever is known of the file: at best an open object, at worst a name or a build id.
- * It does not change while a process has it mapped, so threads may share it. Higher layers keep what they
- * learn about a module in tables of their own, under its address.
+ * Its object does not change while a process has it mapped, so threads may share it. Higher layers keep what
+ * they learn about a module in tables of their own, under its address.
  */
 #pragma once
 
@@ -20,6 +20,16 @@ enum special_mapping {
     SPECIAL_VECTORS,
 };
 
+/* Why a module's code cannot be read. Where several apply, the last is the one to tell. */
+enum file_fault {
+    FILE_NOT_ELF,
+    FILE_GONE, /* deleted or replaced before we could open it */
+    FILE_DENIED,
+    FILE_REWRITTEN,
+    FILE_NO_DESCRIPTORS,
+    FILE_FAULT_COUNT,
+};
+
 struct module {
     const char *path; /* as its process saw it; "" if unknown */
     const char *name; /* what a report calls it */
@@ -28,7 +38,16 @@ struct module {
     struct object *object;           /* NULL if the file could not be opened, or has been let go */
     int root;                        /* its process's root folder, if that is not ours; else -1 */
     enum special_mapping special;
+    enum file_fault fault;         /* if it has no object */
+    uint64_t archive_offset;       /* where it starts, if it lies within another file */
+    uint64_t rewritten_at;         /* from then on, a process that had it mapped runs other code; or 0 */
+    const struct module *stand_in; /* for that code: the same path, and nothing to name frames from */
 };
+
+static inline enum file_fault module_fault(const struct module *module)
+{
+    return !module->object ? module->fault : object_is_intact(module->object) ? FILE_NOT_ELF : FILE_REWRITTEN;
+}
 
 /* `module` may be NULL. */
 static inline bool module_is_uprobe_page(const struct module *module)

@@ -9,6 +9,7 @@
 #include <sys/sendfile.h>
 
 #include "base/file.h"
+#include "base/file_stamp.h"
 #include "base/hash.h"
 #include "object/notes.h"
 
@@ -100,6 +101,27 @@ static uint64_t take_fingerprint(const struct object *object)
     return hash_bytes(pages, sizeof(pages));
 }
 
+uint64_t object_hash_file(const struct object *object, int fd, uint64_t file_offset)
+{
+    const uint64_t length = (uint64_t)object->status.st_size;
+    uint8_t block[32 << 10];
+    uint64_t hash = 1;
+
+    for (uint64_t done = 0; done < length; done += sizeof(block)) {
+        const size_t size = MIN(length - done, sizeof(block));
+
+        if (!file_read_at(fd, block, size, file_offset + done))
+            return 0;
+        hash = hash_word(hash) + hash_bytes(block, size);
+    }
+    return hash;
+}
+
+uint64_t object_take_digest(struct object *object)
+{
+    return object->digest = object->digest ?: object_hash_file(object, object->fd, 0);
+}
+
 struct error *object_from_fd(int fd, struct object **result)
 {
     AUTO_CLOSE int owned = fd;
@@ -110,6 +132,8 @@ struct error *object_from_fd(int fd, struct object **result)
     TRY_ALLOC(object->parts = calloc(1, sizeof(*object->parts)));
     if (fstat(object->fd, &object->status))
         return error_errno(errno, "fstat");
+    if (stamp_is_settled(object->status.st_ctim, clock_now()))
+        object->intact_at = object->status.st_ctim;
     object->fingerprint = take_fingerprint(object);
     TRY(read_headers(object));
     object->build_id = build_id_from_bytes(object_note(object, "GNU", NT_GNU_BUILD_ID));
@@ -126,16 +150,26 @@ struct error *object_from_bytes(struct bytes image, struct object **result)
     return object_from_fd(take_fd(&fd), result);
 }
 
-struct object *object_copy(const struct object *object)
+struct object *object_copy_range(int fd, uint64_t file_offset, uint64_t size)
 {
-    AUTO_CLOSE int fd = memfd_create("object", MFD_CLOEXEC);
+    AUTO_CLOSE int memory = memfd_create("object", MFD_CLOEXEC);
     struct object *copy = NULL;
 
-    if (fd >= 0 && allowance_covers(&object->parts->allowance, (uint64_t)object->status.st_size) &&
-        sendfile(fd, object->fd, &(off_t){0}, (size_t)object->status.st_size) == object->status.st_size &&
-        object_is_intact(object))
-        error_free(object_from_fd(take_fd(&fd), &copy));
+    if (memory >= 0 && sendfile(memory, fd, &(off_t){(off_t)file_offset}, size) == (ssize_t)size)
+        error_free(object_from_fd(take_fd(&memory), &copy));
+    if (copy)
+        copy->intact_at = copy->status.st_ctim;
     return copy;
+}
+
+struct object *object_copy(const struct object *object)
+{
+    const uint64_t size = (uint64_t)object->status.st_size;
+    AUTO(object)
+    struct object *copy =
+        allowance_covers(&object->parts->allowance, size) ? object_copy_range(object->fd, 0, size) : NULL;
+
+    return copy && object_is_intact(object) ? TAKE(copy) : NULL;
 }
 
 static struct error *from_named_fd(int fd, const char *path, struct object **result)
@@ -183,16 +217,30 @@ void object_free(struct object *object)
     free(object);
 }
 
+/* A new ctime alone is mostly a rename or a deletion, but `cp -p` sets the mtime back. */
+static bool has_same_contents(const struct object *object, const struct stat *now)
+{
+    if (object->digest)
+        return object_hash_file(object, object->fd, 0) == object->digest;
+    return stamps_equal(now->st_mtim, object->status.st_mtim) &&
+           take_fingerprint(object) == object->fingerprint;
+}
+
 bool object_is_intact(const struct object *object)
 {
+    struct object *verdict = (struct object *)object;
     struct stat now;
 
-    if (fstat(object->fd, &now) || now.st_size != object->status.st_size)
+    if (object->is_rewritten || fstat(object->fd, &now) || now.st_size != object->status.st_size)
         return false;
-    if (now.st_mtim.tv_sec == object->status.st_mtim.tv_sec &&
-        now.st_mtim.tv_nsec == object->status.st_mtim.tv_nsec)
+    if (stamps_equal(now.st_ctim, object->intact_at))
         return true;
-    return object->build_id.size && take_fingerprint(object) == object->fingerprint; /* it was only touched */
+
+    const bool is_settled = stamp_is_settled(now.st_ctim, clock_now());
+    verdict->is_rewritten = !has_same_contents(object, &now);
+    if (is_settled)
+        verdict->intact_at = now.st_ctim;
+    return !object->is_rewritten;
 }
 
 bool object_is_cut_short(const struct object *object)

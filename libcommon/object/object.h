@@ -25,8 +25,11 @@
 
 struct object {
     int fd;
-    struct stat status;   /* when it was opened */
-    uint64_t fingerprint; /* of its first and last page, then */
+    struct stat status;        /* when it was opened */
+    uint64_t fingerprint;      /* of its first and last page, then */
+    uint64_t digest;           /* of all of it; 0 unless object_take_digest() was called */
+    struct timespec intact_at; /* the last ctime under which it is known to have been the same */
+    bool is_rewritten;
     Elf *elf;
     char *path;      /* that it was opened by; NULL if that was a descriptor */
     bool is_foreign; /* that path is in another root than ours */
@@ -45,6 +48,9 @@ struct error *object_from_bytes(struct bytes image, struct object **result);
 /* Returns a private copy in memory, or NULL. */
 struct object *object_copy(const struct object *object);
 
+/* The same of an ELF file that lies within the file `fd`. */
+struct object *object_copy_range(int fd, uint64_t file_offset, uint64_t size);
+
 /* Opens a file by name. An error names the file. */
 struct error *object_open(const char *path, struct object **result);
 
@@ -54,7 +60,13 @@ struct object *object_try_open(int root, const char *path);
 void object_free(struct object *object);
 DEFINE_AUTO(object)
 
-/* False once the file has been rewritten. */
+/* Hashes the whole file, so that object_is_intact() can tell a touch from a write. 0 if it cannot be read. */
+uint64_t object_take_digest(struct object *object);
+
+/* Returns the digest that the object would have if it were at that place in the file `fd`. */
+uint64_t object_hash_file(const struct object *object, int fd, uint64_t file_offset);
+
+/* False once the file has been rewritten, or may have been. */
 bool object_is_intact(const struct object *object);
 
 /* True if the section headers, which come last, lie past the end of the file. */

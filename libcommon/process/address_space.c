@@ -1,61 +1,99 @@
 /*
  * A search tree of disjoint ranges, each with the list of what has occupied it, newest first.
- * A list only grows at its head and loses its oldest, so the two halves of a split range share theirs.
+ * A list only grows at its head, so the two halves of a split range share theirs. To forget is to copy what
+ * is still needed into a new tree.
  */
 #include "process/address_space.h"
+
+#include <sys/queue.h>
 
 #include "base/map.h"
 #include "base/range_tree.h"
 #include "process/special_mapping.h"
 
+enum {
+    MAX_ANCESTORS = 4, /* that a look-up goes through */
+    LEAST_GROWTH = 64, /* in ranges */
+};
+
 struct occupant {
     uint64_t since;
+    uint64_t repeated_at; /* when it was last mapped again, if it was */
     const struct module *module;
-    uint64_t bias; /* address minus file offset */
+    uint64_t bias;    /* address minus file offset */
+    uint64_t read_at; /* as in struct mapping */
     struct occupant *previous;
-    bool has_lost_past; /* what came before it has been forgotten */
+    bool is_unknown; /* the range was unmapped, or what it held has been forgotten */
+};
+
+struct history {
+    struct range_tree ranges; /* whose values are their newest occupants */
+    struct arena arena;
+    struct map modules; /* a set */
 };
 
 struct address_space {
-    struct range_tree ranges; /* whose values are their newest occupants */
-    struct arena arena;
-    struct map modules;           /* a set */
+    struct history history;
     struct address_space *parent; /* answers, as of `fork_time`, for what this one has not mapped itself */
     uint64_t fork_time;
-    size_t references;
-    uint64_t first_fork;  /* of the spaces that refer to this one */
-    uint64_t replaced_at; /* the earliest time at which a file that is still remembered was replaced; or 0 */
+    unsigned ancestors;
+    bool is_freed; /* but for its children */
+    LIST_HEAD(, address_space) children;
+    LIST_ENTRY(address_space) siblings;
+
+    uint64_t replaced_at; /* the earliest time at which something that may be forgotten was replaced; or 0 */
+    bool keeps_for_children;
+    uint64_t last_read_at;
+    size_t added_ranges; /* since the last snapshot, ... */
+    size_t found_ranges; /* ... which had these */
+};
+
+static void history_deinit(struct history *history)
+{
+    range_tree_deinit(&history->ranges);
+    arena_deinit(&history->arena);
+    map_deinit(&history->modules);
+}
+
+/* Makes a copy of `value` the head of a list. */
+static struct error *history_push(struct history *history, struct occupant value, struct occupant **list)
+{
+    struct occupant *occupant = arena_alloc(&history->arena, sizeof(*occupant));
+
+    TRY_ALLOC(occupant);
+    if (value.module)
+        TRY_ALLOC(map_put(&history->modules, (uintptr_t)value.module, (void *)value.module));
+    value.previous = *list;
+    *occupant = value;
+    *list = occupant;
+    return NULL;
+}
+
+/* What visitors of ranges share. */
+struct pass {
+    struct address_space *space;
+    uint64_t time;
+    struct error *error;
 };
 
 struct address_space *address_space_new(void)
 {
-    struct address_space *space = calloc(1, sizeof(*space));
-
-    if (space)
-        space->references = 1;
-    return space;
-}
-
-struct address_space *address_space_fork(struct address_space *parent, uint64_t time)
-{
-    struct address_space *space = address_space_new();
-
-    if (space) {
-        space->parent = parent;
-        space->fork_time = time;
-        parent->first_fork = parent->references++ == 1 ? time : MIN(parent->first_fork, time);
-    }
-    return space;
+    return calloc(1, sizeof(struct address_space));
 }
 
 void address_space_free(struct address_space *space)
 {
-    while (space && --space->references == 0) {
+    if (space)
+        space->is_freed = true;
+    while (space && space->is_freed && LIST_EMPTY(&space->children)) {
         struct address_space *parent = space->parent;
 
-        range_tree_deinit(&space->ranges);
-        arena_deinit(&space->arena);
-        map_deinit(&space->modules);
+        if (parent) {
+            LIST_REMOVE(space, siblings);
+            if (parent->keeps_for_children)
+                parent->replaced_at = 1;
+        }
+        history_deinit(&space->history);
         free(space);
         space = parent;
     }
@@ -65,7 +103,8 @@ static struct range *lowest_overlap(const struct address_space *space, uint64_t 
 {
     struct range *lowest = NULL;
 
-    for (struct range *range; (range = range_tree_find(&space->ranges, start, end)); end = range->start)
+    for (struct range *range; (range = range_tree_find(&space->history.ranges, start, end));
+         end = range->start)
         lowest = range;
     return lowest;
 }
@@ -73,84 +112,223 @@ static struct range *lowest_overlap(const struct address_space *space, uint64_t 
 /* Makes sure that no range straddles `address`. */
 static struct error *split_at(struct address_space *space, uint64_t address)
 {
-    struct range *lower = range_tree_find(&space->ranges, address, address + 1);
+    struct range *lower = range_tree_find(&space->history.ranges, address, address + 1);
 
     if (lower && lower->start < address) {
         const struct range upper = {.start = address, .end = lower->end, .value = lower->value};
 
         lower->end = address;
-        TRY_ALLOC(range_tree_add(&space->ranges, &space->arena, upper));
+        TRY_ALLOC(range_tree_add(&space->history.ranges, &space->history.arena, upper));
     }
     return NULL;
 }
 
-static struct error *occupy(struct address_space *space, struct range *range, const struct mapping *mapping,
-                            uint64_t time)
+static void settle_doubt(struct occupant *occupant, uint64_t ended_at)
 {
-    struct occupant *previous = range->value;
-    const uint64_t bias = mapping->module ? mapping->start - mapping->file_offset : 0;
+    if (occupant && occupant->read_at >= ended_at && occupant->read_at) {
+        occupant->module = occupant->module->stand_in;
+        occupant->read_at = 0;
+    }
+}
 
+static struct error *occupy(struct address_space *space, struct range *range, const struct occupant *occupant)
+{
+    struct occupant *list = range->value;
+
+    settle_doubt(list, occupant->since);
     /* A JIT compiler reports the same memory each time that it changes the protection. */
-    if (previous && previous->module == mapping->module && previous->bias == bias)
+    if (list && !list->is_unknown && !occupant->is_unknown && !occupant->read_at &&
+        list->module == occupant->module && list->bias == occupant->bias &&
+        !(list->module && list->module->rewritten_at)) {
+        list->repeated_at = occupant->since;
         return NULL;
-
-    struct occupant *occupant = arena_alloc(&space->arena, sizeof(*occupant));
-    TRY_ALLOC(occupant);
-    *occupant =
-        (struct occupant){.since = time, .module = mapping->module, .bias = bias, .previous = previous};
-    range->value = occupant;
-    if (previous && previous->module && !space->replaced_at)
-        space->replaced_at = time;
+    }
+    if (list && !space->replaced_at)
+        space->replaced_at = occupant->since;
+    space->last_read_at = MAX(space->last_read_at, occupant->read_at);
+    TRY(history_push(&space->history, *occupant, &list));
+    range->value = list;
     return NULL;
 }
 
-/* Puts `mapping` in the gaps that it covers and, if `replace`, in the ranges too. */
-static struct error *cover(struct address_space *space, const struct mapping *mapping, uint64_t time,
-                           bool replace)
+/* Puts `occupant` in the gaps between two addresses and, if `replace`, in the ranges too. */
+static struct error *cover(struct address_space *space, uint64_t start, uint64_t end,
+                           const struct occupant *occupant, bool replace)
 {
-    if (mapping->module)
-        TRY_ALLOC(map_put(&space->modules, (uintptr_t)mapping->module, (void *)mapping->module));
-    for (uint64_t next = mapping->start; next < mapping->end;) {
-        struct range *range = lowest_overlap(space, next, mapping->end);
+    for (uint64_t next = start; next < end;) {
+        struct range *range = lowest_overlap(space, next, end);
         const bool gap = !range || range->start > next;
 
         if (gap) {
-            range = range_tree_add(&space->ranges, &space->arena,
-                                   (struct range){.start = next, .end = range ? range->start : mapping->end});
+            range = range_tree_add(&space->history.ranges, &space->history.arena,
+                                   (struct range){.start = next, .end = range ? range->start : end});
             TRY_ALLOC(range);
+            *(replace ? &space->added_ranges : &space->found_ranges) += 1;
         }
         if (gap || replace)
-            TRY(occupy(space, range, mapping, time));
+            TRY(occupy(space, range, occupant));
         next = range->end;
     }
     return NULL;
 }
 
+static struct occupant occupant_of(const struct mapping *mapping)
+{
+    return (struct occupant){.module = mapping->module,
+                             .bias = mapping->module ? mapping->start - mapping->file_offset : 0};
+}
+
 struct error *address_space_map(struct address_space *space, const struct mapping *mapping, uint64_t time)
 {
+    struct occupant occupant = occupant_of(mapping);
+
+    occupant.since = time;
+    occupant.read_at = mapping->read_at;
     TRY(split_at(space, mapping->start));
     TRY(split_at(space, mapping->end));
-    return cover(space, mapping, time, true);
+    return cover(space, mapping->start, mapping->end, &occupant, true);
 }
 
 struct error *address_space_fill(struct address_space *space, const struct mapping *mapping)
 {
-    return cover(space, mapping, 0, false);
+    const struct occupant occupant = occupant_of(mapping);
+
+    return cover(space, mapping->start, mapping->end, &occupant, false);
+}
+
+static void end_range(const struct range *range, void *time)
+{
+    settle_doubt(range->value, *(const uint64_t *)time);
+}
+
+void address_space_end(struct address_space *space, uint64_t time)
+{
+    if (space->last_read_at >= time)
+        range_tree_visit(&space->history.ranges, end_range, &time);
+}
+
+static const struct occupant *occupant_at(const struct range *range, uint64_t time)
+{
+    const struct occupant *occupant = range ? range->value : NULL;
+
+    while (occupant && occupant->since > time)
+        occupant = occupant->previous;
+    return occupant;
+}
+
+static void inherit_range(const struct range *range, void *context)
+{
+    struct pass *pass = context;
+    const struct occupant *occupant = occupant_at(range, pass->time);
+
+    if (occupant && !pass->error)
+        pass->error = cover(pass->space, range->start, range->end, occupant, false);
+}
+
+/* In a long line of forks, a child copies what lies between it and the first, which a snapshot may yet fill.
+ */
+struct address_space *address_space_fork(struct address_space *parent, uint64_t time)
+{
+    AUTO(address_space) struct address_space *space = address_space_new();
+    struct pass pass = {.space = space, .time = time};
+
+    if (!space)
+        return NULL;
+    if (parent->ancestors == MAX_ANCESTORS)
+        for (; parent->parent; pass.time = parent->fork_time, parent = parent->parent)
+            range_tree_visit(&parent->history.ranges, inherit_range, &pass);
+    space->parent = parent;
+    space->fork_time = pass.time;
+    space->ancestors = parent->ancestors + 1;
+    LIST_INSERT_HEAD(&parent->children, space, siblings);
+    if (!pass.error)
+        return TAKE(space);
+    error_free(pass.error);
+    return NULL;
+}
+
+bool address_space_has_grown(const struct address_space *space)
+{
+    return space->added_ranges >= space->found_ranges + LEAST_GROWTH;
+}
+
+struct retaining {
+    struct pass pass;
+    const struct mappings *present;
+    uint64_t begun;
+};
+
+static void retain_range(const struct range *range, void *context)
+{
+    struct retaining *retaining = context;
+    struct pass *pass = &retaining->pass;
+    const struct occupant *occupant = range->value;
+    const size_t next = VECTOR_UPPER_BOUND(retaining->present, end, range->start);
+
+    if (!occupant || occupant->is_unknown || pass->error)
+        return;
+    if (MAX(occupant->since, occupant->repeated_at) >= retaining->begun ||
+        (next < retaining->present->count && retaining->present->items[next].start < range->end))
+        pass->space->found_ranges++;
+    else
+        pass->error = occupy(pass->space, (struct range *)range,
+                             &(struct occupant){.since = pass->time, .is_unknown = true});
+}
+
+struct error *address_space_retain(struct address_space *space, const struct mappings *present,
+                                   uint64_t begun, uint64_t time)
+{
+    struct retaining retaining = {{.space = space, .time = time}, present, begun};
+
+    space->added_ranges = space->found_ranges = 0;
+    if (present->count)
+        range_tree_visit(&space->history.ranges, retain_range, &retaining);
+    return retaining.pass.error;
+}
+
+bool address_space_find_file(const struct address_space *space, const struct mapping *mapping,
+                             struct mapping *file)
+{
+    for (uint64_t time = UINT64_MAX; space; time = space->fork_time, space = space->parent) {
+        uint64_t next = mapping->start;
+
+        for (const struct range *range; (range = lowest_overlap(space, next, mapping->end));
+             next = range->end) {
+            const struct occupant *it = occupant_at(range, time);
+
+            if (it && !it->module && !it->is_unknown)
+                it = it->previous;
+            if (it && it->module) {
+                *file = mapping_clip(*mapping, range->start, range->end);
+                file->module = it->module;
+                file->file_offset = file->start - it->bias;
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 static const struct occupant *find_occupant(const struct address_space *space, uint64_t address,
                                             uint64_t time)
 {
-    static const struct occupant forgotten;
-
     for (; space; time = space->fork_time, space = space->parent) {
-        const struct range *range = range_tree_find(&space->ranges, address, address + 1);
+        const struct occupant *occupant =
+            occupant_at(range_tree_find(&space->history.ranges, address, address + 1), time);
 
-        for (const struct occupant *it = range ? range->value : NULL; it; it = it->previous)
-            if (it->since <= time || it->has_lost_past)
-                return it->since <= time ? it : &forgotten;
+        if (occupant)
+            return occupant->is_unknown ? NULL : occupant;
     }
     return NULL;
+}
+
+static const struct module *module_at(const struct occupant *occupant, uint64_t time)
+{
+    const struct module *module = occupant->module;
+    const uint64_t rewritten_at = module ? module->rewritten_at : 0;
+
+    return rewritten_at && occupant->since <= rewritten_at && rewritten_at <= time ? module->stand_in
+                                                                                   : module;
 }
 
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
@@ -167,7 +345,7 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
                             .after_call = after_call};
     if (occupant && occupant->module) {
         frame->kind = FRAME_FILE;
-        frame->module = occupant->module;
+        frame->module = module_at(occupant, time);
         frame->offset = address - occupant->bias;
     }
     return occupant;
@@ -180,7 +358,7 @@ bool address_space_still_has(const struct address_space *space, const struct fra
 
     if (!occupant)
         return frame->kind == FRAME_UNKNOWN || special_mapping_at(frame->address, &(uint64_t){0});
-    return occupant->since <= time && occupant->module == frame->module &&
+    return occupant->since <= time && module_at(occupant, until) == frame->module &&
            frame->address - occupant->bias == frame->offset;
 }
 
@@ -190,9 +368,9 @@ void address_space_neighbours(const struct address_space *space, uint64_t addres
     uint64_t low = 0, high = UINT64_MAX;
 
     for (const struct address_space *part = space; part; part = part->parent) {
-        for (const struct range *range; (range = range_tree_find(&part->ranges, low, address + 1));)
+        for (const struct range *range; (range = range_tree_find(&part->history.ranges, low, address + 1));)
             low = range->end;
-        for (const struct range *range; (range = range_tree_find(&part->ranges, address + 1, high));)
+        for (const struct range *range; (range = range_tree_find(&part->history.ranges, address + 1, high));)
             high = range->start;
     }
     address_space_locate(space, MIN(low - 1, address), false, time, below);
@@ -227,45 +405,116 @@ struct error *address_space_list(const struct address_space *space, struct loade
 
     list->count = 0;
     for (; space; space = space->parent)
-        range_tree_visit(&space->ranges, list_range, &listing);
+        range_tree_visit(&space->history.ranges, list_range, &listing);
     TRY_ALLOC(!listing.failed);
     VECTOR_SORT(list, oldest_first);
     return NULL;
 }
 
-struct forgetting {
-    struct address_space *space;
-    uint64_t horizon;
-    bool failed;
+struct fork {
+    uint64_t time;
 };
+
+struct forgetting {
+    struct pass pass; /* its time is the horizon */
+    VECTOR(struct fork) forks;
+    VECTOR(struct occupant) kept; /* of one range, newest first */
+    struct history fresh;
+};
+
+static int earliest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct fork *)a)->time, ((const struct fork *)b)->time);
+}
+
+/* Whether anyone can still ask about an occupant that was replaced at `until`. */
+static bool is_needed(struct forgetting *forgetting, const struct occupant *occupant, uint64_t until)
+{
+    struct address_space *space = forgetting->pass.space;
+
+    if (until > forgetting->pass.time) {
+        space->replaced_at = MIN(space->replaced_at ?: UINT64_MAX, until);
+        return true;
+    }
+
+    const size_t earlier = until ? VECTOR_UPPER_BOUND(&forgetting->forks, time, until - 1) : 0;
+    const bool is_inherited = earlier && forgetting->forks.items[earlier - 1].time >= occupant->since;
+    space->keeps_for_children |= is_inherited;
+    return is_inherited;
+}
+
+static bool hides_ancestor(const struct address_space *space, const struct range *range)
+{
+    while ((space = space->parent))
+        if (range_tree_find(&space->history.ranges, range->start, range->end))
+            return true;
+    return false;
+}
+
+static struct error *carry_over(struct forgetting *forgetting, struct range range)
+{
+    struct history *fresh = &forgetting->fresh;
+    const struct occupant *newer = NULL;
+    struct occupant *list = NULL;
+
+    forgetting->kept.count = 0;
+    for (const struct occupant *it = range.value; it; newer = it, it = it->previous) {
+        const bool is_known = !it->is_unknown && (!newer || is_needed(forgetting, it, newer->since));
+
+        if (!is_known && newer && forgetting->kept.items[forgetting->kept.count - 1].is_unknown)
+            forgetting->kept.count--;
+        TRY_ALLOC(VECTOR_PUSH(&forgetting->kept,
+                              is_known ? *it : (struct occupant){.since = it->since, .is_unknown = true}));
+    }
+    if (forgetting->kept.count == 1 && forgetting->kept.items[0].is_unknown &&
+        !hides_ancestor(forgetting->pass.space, &range))
+        return NULL;
+    while (forgetting->kept.count)
+        TRY(history_push(fresh, forgetting->kept.items[--forgetting->kept.count], &list));
+    range.value = list;
+    TRY_ALLOC(range_tree_add(&fresh->ranges, &fresh->arena, range));
+    return NULL;
+}
 
 static void forget_in_range(const struct range *range, void *context)
 {
     struct forgetting *forgetting = context;
-    struct address_space *space = forgetting->space;
 
-    for (struct occupant *it = range->value; it; it = it->previous) {
-        if (it->module)
-            forgetting->failed |= !map_put(&space->modules, (uintptr_t)it->module, (void *)it->module);
-        if (it->since <= forgetting->horizon)
-            it->has_lost_past |= TAKE(it->previous) != NULL;
-        else if (it->previous && it->previous->module)
-            space->replaced_at = MIN(space->replaced_at ?: UINT64_MAX, it->since);
-    }
+    forgetting->pass.error = forgetting->pass.error ?: carry_over(forgetting, *range);
+}
+
+static void forgetting_deinit(struct forgetting *forgetting)
+{
+    free(forgetting->forks.items);
+    free(forgetting->kept.items);
+    history_deinit(&forgetting->fresh);
+}
+
+static struct error *forget(struct address_space *space, uint64_t horizon)
+{
+    if (!space->replaced_at || space->replaced_at > horizon)
+        return NULL;
+
+    SCOPED(forgetting) struct forgetting forgetting = {.pass = {.space = space, .time = horizon}};
+    const struct history old = space->history;
+    const struct address_space *child;
+
+    LIST_FOREACH(child, &space->children, siblings)
+    TRY_ALLOC(VECTOR_PUSH(&forgetting.forks, (struct fork){child->fork_time}));
+    VECTOR_SORT(&forgetting.forks, earliest_first);
+    space->replaced_at = 0;
+    space->keeps_for_children = false;
+    range_tree_visit(&old.ranges, forget_in_range, &forgetting);
+    TRY(forgetting.pass.error);
+    space->history = forgetting.fresh;
+    forgetting.fresh = old;
+    return NULL;
 }
 
 struct error *address_space_forget(struct address_space *space, uint64_t horizon)
 {
-    struct forgetting forgetting = {
-        .space = space, .horizon = space->references > 1 ? MIN(horizon, space->first_fork) : horizon};
-
-    if (!space->replaced_at || space->replaced_at > forgetting.horizon)
-        return NULL;
-    space->replaced_at = 0;
-    map_deinit(&space->modules);
-    space->modules = (struct map){0};
-    range_tree_visit(&space->ranges, forget_in_range, &forgetting);
-    TRY_ALLOC(!forgetting.failed);
+    for (; space; space = space->parent)
+        TRY(forget(space, horizon));
     return NULL;
 }
 
@@ -273,6 +522,6 @@ void address_space_visit_modules(const struct address_space *space,
                                  void (*visit)(const struct module *module))
 {
     for (; space; space = space->parent)
-        MAP_FOR_EACH (slot, &space->modules)
+        MAP_FOR_EACH (slot, &space->history.modules)
             visit(slot->value);
 }

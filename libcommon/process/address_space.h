@@ -8,14 +8,31 @@ struct mapping {
     uint64_t end;
     uint64_t file_offset;        /* of `start` */
     const struct module *module; /* NULL for anonymous memory */
+    /*
+     * If not 0, the file was changing, and `module` is what it held at this later time. Should the mapping
+     * turn out not to have lasted until then, the module's stand-in takes its place.
+     */
+    uint64_t read_at;
 };
+
+NAMED_VECTOR(mappings, struct mapping);
+
+/* Returns the part of `mapping` between two addresses, which may be empty. */
+static inline struct mapping mapping_clip(struct mapping mapping, uint64_t start, uint64_t end)
+{
+    start = MAX(start, mapping.start);
+    mapping.file_offset += start - mapping.start;
+    mapping.start = start;
+    mapping.end = MAX(start, MIN(end, mapping.end));
+    return mapping;
+}
 
 struct address_space;
 
 /* Returns an empty address space, or NULL. */
 struct address_space *address_space_new(void);
 
-/* Returns what fork() made of `parent` at `time`, or NULL. Copies nothing, and keeps `parent` alive. */
+/* Returns what fork() made of `parent` at `time`, or NULL. It may outlive `parent`. */
 struct address_space *address_space_fork(struct address_space *parent, uint64_t time);
 
 void address_space_free(struct address_space *space);
@@ -29,6 +46,23 @@ struct error *address_space_map(struct address_space *space, const struct mappin
  * the snapshot says nothing about earlier times, so those parts are left alone.
  */
 struct error *address_space_fill(struct address_space *space, const struct mapping *mapping);
+
+/* Records that nothing is known of the space from `time` on. */
+void address_space_end(struct address_space *space, uint64_t time);
+
+/* Whether so many new addresses have been mapped that address_space_retain() is worth its while. */
+bool address_space_has_grown(const struct address_space *space);
+
+/*
+ * No record tells of munmap(). This takes all the code that a process had between `begun` and `time`, in
+ * order of address, and records that the rest is gone.
+ */
+struct error *address_space_retain(struct address_space *space, const struct mappings *present,
+                                   uint64_t begun, uint64_t time);
+
+/* Finds a part of `mapping` that a file has, or had until anonymous memory took its place. */
+bool address_space_find_file(const struct address_space *space, const struct mapping *mapping,
+                             struct mapping *file);
 
 /* Returns the frame for `address` at `time`. False, and an unknown frame, if no code is known there. */
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
@@ -51,11 +85,10 @@ struct loaded_module {
 NAMED_VECTOR(loaded_modules, struct loaded_module);
 
 /* Lists the mappings of files that nothing has replaced, oldest first.
- * One that was only unmapped is still among them. */
+ * One that was only unmapped may still be among them. */
 struct error *address_space_list(const struct address_space *space, struct loaded_modules *list);
 
-/* Lets go of the files that were replaced by `horizon`, unless a fork still has them.
- * Their past is nameless then. */
+/* Lets go of what was replaced by `horizon`, unless a fork still has it. Its past is unknown then. */
 struct error *address_space_forget(struct address_space *space, uint64_t horizon);
 
 /* Calls `visit` at least once for each module that address_space_locate() can give. */

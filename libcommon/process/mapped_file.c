@@ -1,5 +1,6 @@
 #include "process/mapped_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -8,13 +9,23 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "base/clock.h"
 #include "base/file.h"
+#include "base/file_stamp.h"
+
+static bool starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
 
 bool mapped_file_exists(const char *path)
 {
-    return path[0] == '/' && path[1] != '/' && strcmp(path, "/dev/zero (deleted)") != 0 &&
-           strcmp(path, "/anon_hugepage (deleted)") != 0;
+    return path[0] == '/' && path[1] != '/' && strcmp(path, "/dev/zero") != 0 &&
+           strcmp(path, "/dev/zero (deleted)") != 0 && strcmp(path, "/anon_hugepage (deleted)") != 0;
+}
+
+bool mapped_file_is_memory(const char *path)
+{
+    return starts_with(path, "/memfd:") || starts_with(path, "/SYSV") || starts_with(path, "/dev/shm/");
 }
 
 size_t mapped_file_path_length(const char *path)
@@ -52,20 +63,14 @@ static bool link_has_name(int proc, const char *link, const char *path)
     return is_listed_as(path_base_name(target), path_base_name(path));
 }
 
-static __int128_t nanoseconds(struct timespec time)
-{
-    return (__int128_t)time.tv_sec * SECOND + time.tv_nsec;
-}
-
 /* Both stamps must say so: a deletion moves only the one, and anyone can set the other. */
 static bool written_after(const struct stat *status, uint64_t time)
 {
-    struct timespec wall;
+    const struct timespec written = stamp_age(status->st_mtim, time) > stamp_age(status->st_ctim, time)
+                                        ? status->st_mtim
+                                        : status->st_ctim;
 
-    clock_gettime(CLOCK_REALTIME, &wall);
-    const __int128_t now = nanoseconds(wall), then = now - (clock_now() - time);
-    const __int128_t written = MIN(nanoseconds(status->st_mtim), nanoseconds(status->st_ctim));
-    return written > then && written <= now;
+    return stamp_age(written, time) < 0 && !stamp_is_future(written);
 }
 
 static int open_in_root(int proc, const struct mapping_record *record)
@@ -91,7 +96,10 @@ static int open_candidate(int proc, const struct mapping_record *record, enum fi
 
     /* The name is read second, so that a file that was mapped there meanwhile is noticed. */
     AUTO_CLOSE int fd = file_open_regular(proc, link);
-    return fd >= 0 && link_has_name(proc, link, record->path) ? take_fd(&fd) : -1;
+    if (fd < 0 || link_has_name(proc, link, record->path))
+        return take_fd(&fd);
+    errno = ESTALE;
+    return -1;
 }
 
 /* On overlayfs and btrfs stat() gives another device than the mapping has,
@@ -112,7 +120,34 @@ int mapped_file_open(int proc, const struct mapping_record *record, enum file_ro
     AUTO_CLOSE int fd = open_candidate(proc, record, route);
     struct stat status;
 
-    if (fd < 0 || fstat(fd, &status) || written_after(&status, record->time))
+    if (fd < 0 || fstat(fd, &status))
         return -1;
-    return record->build_id.size || is_same_inode(fd, &status, record, route) ? take_fd(&fd) : -1;
+    if (!record->build_id.size && !is_same_inode(fd, &status, record, route))
+        errno = ESTALE;
+    else if (written_after(&status, record->time))
+        errno = ETXTBSY;
+    else
+        return take_fd(&fd);
+    return -1;
+}
+
+bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd)
+{
+    char path[32];
+    struct stat status;
+
+    snprintf(path, sizeof(path), "%u/maps", record->tid);
+    AUTO(stream) FILE *maps = file_open_stream(proc, path);
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+
+    while (maps && getline(&line, &capacity, maps) > 0) {
+        struct mapping_record now = {0};
+
+        procfs_parse_mapping(line, &now);
+        if (now.end > record->start)
+            return now.start <= record->start && now.is_data == record->is_data && !fstat(fd, &status) &&
+                   is_same_inode(fd, &status, &now, FILE_BY_MAPPING);
+    }
+    return false;
 }

@@ -15,8 +15,17 @@ enum file_route {
 /* False for the names that the kernel gives to memory with no file, such as "[heap]" and "//anon". */
 bool mapped_file_exists(const char *path);
 
+/* Whether that file is only memory with a name: a memfd, or shared memory. */
+bool mapped_file_is_memory(const char *path);
+
 /* Returns the length of `path` without the " (deleted)" that the kernel may have added. */
 size_t mapped_file_path_length(const char *path);
 
-/* Returns a descriptor, or -1. If the record has a build id, comparing that is left to the caller. */
+/*
+ * Returns a descriptor, or -1 and errno: ETXTBSY if the file has been written since, ESTALE if it is another.
+ * If the record has a build id, comparing that is left to the caller.
+ */
 int mapped_file_open(int proc, const struct mapping_record *record, enum file_route route);
+
+/* Whether the process has the file `fd` mapped, at this moment, where the record starts. */
+bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd);

@@ -1,40 +1,61 @@
 #include "process/module_cache.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/vfs.h>
 
-#include "base/clock.h"
 #include "base/file.h"
+#include "base/file_stamp.h"
+#include "base/hash.h"
 #include "base/interner.h"
 #include "base/map.h"
+#include "base/memory.h"
+#include "process/archive_member.h"
 #include "process/mapped_file.h"
 #include "process/roots.h"
 #include "process/special_mapping.h"
 #include "process/vdso.h"
 
-/* A build or a deployment may overwrite a program in place the moment it exits, so small ones are copied. */
+/*
+ * A build or a deployment may overwrite a program in place the moment it exits, so small ones are copied.
+ * Larger ones are hashed, and of the largest any new mtime is taken for a rewrite.
+ */
 #define LARGEST_COPY (2 << 20)
 #define COPY_BUDGET (32 << 20)
+#define LARGEST_HASHED (16 << 20)
+#define HASH_BUDGET (32 << 20)
 
-/* A thread that maps the same thing again this soon gets the same module, without our opening anything. */
-#define REPEAT_INTERVAL (20 * MILLISECOND)
+/* Between two looks at the libraries, for each of them: about a hundred times what the look costs. */
+#define CHECK_INTERVAL (50 * MICROSECOND)
 
-/* Has no padding. A file that we never opened has only a path and a build id. */
+/* A JIT compiler maps its memfd again and again. It is looked into once in this time. */
+#define GENERATED_INTERVAL (20 * MILLISECOND)
+
+/* Has no padding. A file that we could not open has only a path, a build id and a fault. */
 struct module_key {
     const char *path; /* interned */
     struct build_id build_id;
     uint64_t device;
     uint64_t inode;
-    int64_t size;
-    struct timespec modified;
+    struct timespec changed;
+    uint64_t archive_offset;
+    uint64_t hash; /* of a file that changed so lately that it may again, under the same stamp */
+    uint64_t fault;
 };
 
 struct entry {
     struct module module; /* first, so that a module leads to its entry */
-    int original;         /* if the object is a copy: keeps the inode's number from being reused; else -1 */
-    bool is_closed;
+    struct module_key key;
+    bool is_copy;
+    int original;            /* of a copy, until that is rewritten; else -1 */
+    struct timespec changed; /* the ctime under which the original was last found the same */
+    bool is_watched;         /* a library: the kernel lets anyone write to one that is running */
     bool is_in_use;
-    struct mapping_record latest;
+    bool has_twin; /* the kernel has described another file in the same words */
+    uint64_t resolved_at;
 };
 
 struct module_cache {
@@ -42,10 +63,21 @@ struct module_cache {
     int proc;
     struct interner paths;
     struct interner keys;
-    VECTOR(struct entry *) entries; /* by the id of their key */
-    struct map latest_by_path;
+    VECTOR(struct entry *) entries;  /* by the id of their key */
+    struct map latest;               /* by description_of() */
+    struct mapping_record generated; /* the last that was found to be of generated code */
     struct roots roots;
     int64_t copied_bytes;
+    int64_t hashed_bytes;
+    uint64_t next_check;
+};
+
+/* What a record turned out to be of. */
+struct finding {
+    bool is_final;       /* no other route need be tried */
+    struct entry *entry; /* NULL for generated code */
+    uint64_t read_at;    /* as in struct mapping */
+    enum file_fault fault;
 };
 
 struct error *module_cache_new(int proc, struct module_cache **result)
@@ -55,14 +87,25 @@ struct error *module_cache_new(int proc, struct module_cache **result)
     return NULL;
 }
 
+/* Adds an open entry to the budgets, or with a `sign` of -1 takes it off. */
+static void account(struct module_cache *cache, const struct entry *entry, int sign)
+{
+    const struct object *object = entry->module.object;
+
+    if (entry->is_copy || object->digest)
+        *(entry->is_copy ? &cache->copied_bytes : &cache->hashed_bytes) += sign * object->status.st_size;
+}
+
 static void close_entry(struct module_cache *cache, struct entry *entry)
 {
-    if (entry->original >= 0)
-        cache->copied_bytes -= entry->module.object->status.st_size;
+    if (!entry->module.object)
+        return;
+    account(cache, entry, -1);
+    entry->module.fault = module_fault(&entry->module);
+    entry->is_watched = false;
     close_if_open(&entry->original);
     object_free(TAKE(entry->module.object));
     roots_release(&cache->roots, take_fd(&entry->module.root));
-    entry->is_closed = true;
 }
 
 void module_cache_free(struct module_cache *cache)
@@ -76,7 +119,7 @@ void module_cache_free(struct module_cache *cache)
     free((void *)cache->entries.items);
     interner_deinit(&cache->keys);
     interner_deinit(&cache->paths);
-    map_deinit(&cache->latest_by_path);
+    map_deinit(&cache->latest);
     roots_deinit(&cache->roots);
     free(cache);
 }
@@ -104,116 +147,272 @@ static struct error *find_or_add(struct module_cache *cache, const struct module
         .module = {.path = key->path,
                    .name = path_base_name(key->path),
                    .build_id = key->build_id,
-                   .root = -1},
+                   .root = -1,
+                   .fault = (enum file_fault)key->fault,
+                   .archive_offset = key->archive_offset},
+        .key = *key,
         .original = -1,
-        .is_closed = true,
     };
     *result = cache->entries.items[cache->entries.count++] = TAKE(entry);
     return NULL;
 }
 
-/* Package managers rename a new file into place, so what they own is safe as it is. */
-static bool is_worth_copying(const struct module_cache *cache, const char *path, int64_t size)
+static struct error *find_unopened(struct module_cache *cache, const struct mapping_record *record,
+                                   enum file_fault fault, struct entry **result)
 {
-    return size <= LARGEST_COPY && cache->copied_bytes + size <= COPY_BUDGET &&
-           strncmp(path, "/usr/", 5) != 0 && strncmp(path, "/lib", 4) != 0;
+    return find_or_add(
+        cache, &(struct module_key){.path = record->path, .build_id = record->build_id, .fault = fault},
+        result);
 }
 
-/* Takes over `object`, which is NULL for a file that is not ELF: that still has a name and offsets. */
-static void open_entry(struct module_cache *cache, struct entry *entry, struct object *object, uint32_t tid)
+static struct error *give_stand_in(struct module_cache *cache, struct entry *entry)
 {
-    struct module *module = &entry->module;
+    struct entry *stand_in;
 
-    entry->is_closed = false;
-    if (!object)
-        return;
-    module->object = object;
-    module->root = roots_hold(&cache->roots, cache->proc, tid);
-    if (!module->build_id.size)
-        module->build_id = object->build_id;
-
-    struct object *copy =
-        is_worth_copying(cache, module->path, object->status.st_size) ? object_copy(object) : NULL;
-    if (copy) {
-        cache->copied_bytes += copy->status.st_size;
-        entry->original = take_fd(&object->fd);
-        module->object = copy;
-        object_free(object);
-    }
-}
-
-/* Takes over `fd`. Leaves `result` alone unless the file has the build id that the record asks for. */
-static struct error *consider(struct module_cache *cache, const struct mapping_record *record, int fd,
-                              struct entry **result)
-{
-    AUTO_CLOSE int owned = fd;
-    AUTO(object) struct object *fresh = NULL;
-    struct stat status;
-
-    if (fd < 0 || fstat(fd, &status))
-        return NULL;
-
-    struct module_key key = {
-        .path = record->path,
-        .device = status.st_dev,
-        .inode = status.st_ino,
-        .size = status.st_size,
-        .modified = status.st_mtim,
-    };
-    const struct entry *known = find(cache, &key);
-    if (!known || known->is_closed)
-        error_free(object_from_fd(take_fd(&owned), &fresh));
-
-    const struct object *object = known && !known->is_closed ? known->module.object : fresh;
-    if (record->build_id.size && !(object && build_id_matches(&object->build_id, &record->build_id)))
-        return NULL;
-    TRY(find_or_add(cache, &key, result));
-    if ((*result)->is_closed)
-        open_entry(cache, *result, TAKE(fresh), record->tid);
+    TRY(find_unopened(cache, &(struct mapping_record){.path = entry->key.path}, FILE_REWRITTEN, &stand_in));
+    if (!entry->module.stand_in)
+        entry->module.stand_in = &stand_in->module;
     return NULL;
 }
 
-/* Returns the one held file that had this path and build id, or NULL if there are none or several. */
-static struct entry *sole_namesake(const struct module_cache *cache, const struct mapping_record *record)
+static struct object *held_object(const struct module_cache *cache, const struct module_key *key)
 {
-    struct entry *found = NULL;
+    const struct entry *entry = find(cache, key);
 
-    VECTOR_FOR_EACH (entry, &cache->entries) {
-        const struct module *module = &(*entry)->module;
-
-        if (module->path != record->path || !module->object ||
-            !build_id_matches(&module->build_id, &record->build_id))
-            continue;
-        if (found)
-            return NULL;
-        found = *entry;
-    }
-    return found;
+    return entry ? entry->module.object : NULL;
 }
 
-static bool is_repeat(const struct mapping_record *earlier, const struct mapping_record *record)
+/* Package managers rename a new file into place, so what they own is safe as it is. */
+static bool may_be_overwritten(const char *path)
 {
-    return earlier->tid == record->tid && record->time - earlier->time < REPEAT_INTERVAL &&
-           earlier->inode == record->inode && earlier->device == record->device &&
-           !memcmp(&earlier->build_id, &record->build_id, sizeof(record->build_id));
+    return !strncmp(path, "/usr/local/", 11) ||
+           (strncmp(path, "/usr/", 5) != 0 && strncmp(path, "/lib", 4) != 0);
+}
+
+/* Swaps `object` for a copy, and says so, if that is worth the memory. */
+static bool guard_against_overwriting(const struct module_cache *cache, struct object **object)
+{
+    const int64_t size = (*object)->status.st_size;
+    struct object *copy =
+        size <= LARGEST_COPY && cache->copied_bytes + size <= COPY_BUDGET ? object_copy(*object) : NULL;
+
+    if (copy) {
+        object_free(*object);
+        *object = copy;
+    } else if (size <= LARGEST_HASHED && cache->hashed_bytes + size <= HASH_BUDGET) {
+        object_take_digest(*object);
+    }
+    return copy;
+}
+
+static void open_entry(struct module_cache *cache, struct entry *entry, struct object *object, bool is_copy,
+                       uint32_t tid)
+{
+    entry->is_copy = is_copy;
+    entry->module.object = object;
+    entry->module.root = roots_hold(&cache->roots, cache->proc, tid);
+    if (!entry->module.build_id.size)
+        entry->module.build_id = object->build_id;
+    account(cache, entry, 1);
+}
+
+/* A copy of a program's first segment starts like an ELF file, but its section headers lead nowhere. */
+static bool is_generated(const struct mapping_record *record, int fd, const struct object *object)
+{
+    struct statfs file_system;
+
+    if (object && (!object->header.e_shnum || object_section_of_type(object, SHT_STRTAB, NULL)))
+        return false;
+    return mapped_file_is_memory(record->path) ||
+           (!fstatfs(fd, &file_system) && file_system.f_type == HUGETLBFS_MAGIC);
+}
+
+/* If the code is that of an ELF file inside `fd`, makes `key` and `fresh` that file's. */
+static struct error *look_in_archive(struct module_cache *cache, const struct mapping_record *record, int fd,
+                                     struct module_key *key, struct object **fresh)
+{
+    struct archive_member member;
+    char path[PATH_MAX + sizeof(member.name)];
+
+    if (!archive_member_find(fd, record, &member) || !memory_has_room(member.size))
+        return NULL;
+    snprintf(path, sizeof(path), "%s!/%s", record->path, member.name);
+    TRY_ALLOC(key->path = interner_string(&cache->paths, path));
+    key->archive_offset = member.start;
+    object_free(*fresh);
+    *fresh = held_object(cache, key) ? NULL : object_copy_range(fd, member.start, member.size);
+    return NULL;
+}
+
+static void note_fault(struct finding *found, int code)
+{
+    const enum file_fault fault = code == EMFILE || code == ENFILE  ? FILE_NO_DESCRIPTORS
+                                  : code == ETXTBSY                 ? FILE_REWRITTEN
+                                  : code == EACCES || code == EPERM ? FILE_DENIED
+                                                                    : FILE_GONE;
+
+    found->fault = MAX(found->fault, fault);
+}
+
+/* A file that is known to be the record's. */
+struct candidate {
+    int fd;
+    struct module_key key;
+    bool is_settled;       /* its stamp shows that it has not changed since the record */
+    struct object *object; /* NULL if the key's is held already */
+};
+
+static void candidate_deinit(struct candidate *candidate)
+{
+    close_if_open(&candidate->fd);
+    object_free(candidate->object);
+}
+
+/*
+ * A file that is not settled may have been rewritten since the record, for the next dlopen(). What was read
+ * from it is the record's only if the mapping outlasted the reading, and it is known again by its contents.
+ */
+static struct error *adopt(struct module_cache *cache, const struct mapping_record *record,
+                           struct candidate *file, struct finding *found)
+{
+    struct module_key key = file->key;
+    const bool is_copy = key.archive_offset || ((!file->is_settled || may_be_overwritten(key.path)) &&
+                                                guard_against_overwriting(cache, &file->object));
+
+    if (!file->is_settled) {
+        if (!mapped_file_is_in_place(cache->proc, record, file->fd)) {
+            note_fault(found, ETXTBSY);
+            return NULL;
+        }
+        found->read_at = clock_now();
+        if (is_copy)
+            key = (struct module_key){.path = key.path,
+                                      .archive_offset = key.archive_offset,
+                                      .hash = object_take_digest(file->object)};
+        else
+            key.hash = file->object->digest ?: file->object->fingerprint;
+    }
+    found->is_final = true;
+    TRY(find_or_add(cache, &key, &found->entry));
+
+    struct entry *entry = found->entry;
+    if (!entry->module.object)
+        open_entry(cache, entry, TAKE(file->object), is_copy, record->tid);
+    entry->is_watched = may_be_overwritten(key.path) && !object_is_program(entry->module.object);
+    entry->changed = file->key.changed;
+    if (entry->is_copy) {
+        close_if_open(&entry->original);
+        entry->original = take_fd(&file->fd);
+    }
+    return file->is_settled ? NULL : give_stand_in(cache, entry);
+}
+
+/* Whether a mapping starts past all that an ELF file loads, and so may be of a file that was appended to it.
+ */
+static bool lies_beyond(const struct object *object, uint64_t file_offset)
+{
+    VECTOR_FOR_EACH (segment, &object->segments)
+        if (file_offset < segment->p_offset + segment->p_filesz)
+            return false;
+    return true;
+}
+
+static struct error *consider(struct module_cache *cache, const struct mapping_record *record,
+                              enum file_route route, struct finding *found)
+{
+    SCOPED(candidate) struct candidate file = {.fd = mapped_file_open(cache->proc, record, route)};
+    struct stat status;
+
+    if (file.fd < 0 || fstat(file.fd, &status)) {
+        note_fault(found, errno);
+        return NULL;
+    }
+    file.is_settled = stamp_is_settled(status.st_ctim, record->time);
+    /* Nothing is kept under the key of one that is not, until that has its real hash. */
+    file.key = (struct module_key){.path = record->path,
+                                   .device = status.st_dev,
+                                   .inode = status.st_ino,
+                                   .changed = status.st_ctim,
+                                   .hash = !file.is_settled};
+
+    const struct object *outer = held_object(cache, &file.key);
+    if (!outer) {
+        const int fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
+
+        if (fd < 0) {
+            note_fault(found, errno);
+            return NULL;
+        }
+        error_free(object_from_fd(fd, &file.object));
+        outer = file.object;
+    }
+    if (record->build_id.size && !(outer && build_id_matches(&outer->build_id, &record->build_id))) {
+        note_fault(found, ESTALE);
+        return NULL;
+    }
+    if (is_generated(record, file.fd, outer)) {
+        found->is_final = true;
+        return NULL;
+    }
+    if (!record->is_data && (!outer || lies_beyond(outer, record->file_offset)))
+        TRY(look_in_archive(cache, record, file.fd, &file.key, &file.object));
+    if (file.object)
+        return adopt(cache, record, &file, found);
+    found->is_final = true;
+    if (held_object(cache, &file.key))
+        return find_or_add(cache, &file.key, &found->entry);
+    /* Where there are no memfds, a JIT compiler makes a file and deletes it. */
+    return status.st_nlink
+               ? find_unopened(cache, record, file.is_settled ? FILE_NOT_ELF : FILE_REWRITTEN, &found->entry)
+               : NULL;
+}
+
+/* Stands for all that the kernel says of a record's file. */
+static uint64_t description_of(const struct mapping_record *record)
+{
+    const uint64_t words[] = {(uintptr_t)record->path, record->device, record->inode, record->file_offset,
+                              hash_bytes(record->build_id.bytes, record->build_id.size)};
+
+    return hash_bytes(words, sizeof(words));
+}
+
+static bool is_held_unchanged(const struct entry *entry)
+{
+    struct stat now;
+
+    return entry && entry->module.object &&
+           !fstat(entry->is_copy ? entry->original : entry->module.object->fd, &now) &&
+           stamps_equal(now.st_ctim, entry->key.changed);
 }
 
 static struct error *resolve_file(struct module_cache *cache, const struct mapping_record *record,
-                                  struct entry **result)
+                                  struct finding *found)
 {
-    struct entry *latest = map_get(&cache->latest_by_path, (uintptr_t)record->path);
+    const uint64_t description = description_of(record);
+    struct entry *latest = map_get(&cache->latest, description);
+    const struct finding again = {.is_final = true, .entry = latest};
 
-    if (latest && is_repeat(&latest->latest, record) && (latest->module.object || !latest->is_closed)) {
-        *result = latest;
-        return NULL;
+    /* No other file can have the inode of one that we hold. */
+    if (record->inode && is_held_unchanged(latest))
+        *found = again;
+    for (enum file_route route = 0; route < FILE_ROUTE_COUNT && !found->is_final; route++)
+        TRY(consider(cache, record, route, found));
+
+    if (!found->is_final) {
+        /* The process is gone, and its root with it. */
+        if (is_held_unchanged(latest) && !latest->has_twin)
+            *found = again;
+        else if (record->build_id.size || !mapped_file_is_memory(record->path))
+            TRY(find_unopened(cache, record, found->fault, &found->entry));
+    } else if (!found->entry) {
+        cache->generated = *record;
+    } else if (found->read_at) {
+        if (latest)
+            latest->has_twin = true;
+    } else if (found->entry->module.object && found->entry != latest) {
+        found->entry->has_twin |= latest != NULL;
+        TRY_ALLOC(map_put(&cache->latest, description, found->entry));
     }
-    for (enum file_route route = 0; route < FILE_ROUTE_COUNT && !*result; route++)
-        TRY(consider(cache, record, mapped_file_open(cache->proc, record, route), result));
-    if (!*result && !(*result = sole_namesake(cache, record)))
-        TRY(find_or_add(cache, &(struct module_key){.path = record->path, .build_id = record->build_id},
-                        result));
-    (*result)->latest = *record;
-    TRY_ALLOC(map_put(&cache->latest_by_path, (uintptr_t)record->path, *result));
     return NULL;
 }
 
@@ -224,42 +423,102 @@ static struct error *resolve_vdso(struct module_cache *cache, const struct mappi
     const bool same_as_ours = record->end > UINT32_MAX;
 
     TRY(find_or_add(cache, &(struct module_key){.path = same_as_ours ? "vdso" : "vdso32"}, result));
-    if ((*result)->is_closed && same_as_ours) {
-        (*result)->module.object = vdso_open();
-        (*result)->is_closed = false;
-    }
     (*result)->module.special = SPECIAL_VDSO;
-    (*result)->latest.time = record->time;
+    if (!(*result)->module.object && same_as_ours)
+        (*result)->module.object = vdso_open();
     return NULL;
 }
 
-static struct error *resolve(struct module_cache *cache, struct mapping_record record, struct entry **result)
+static bool repeats_generated(const struct module_cache *cache, const struct mapping_record *record)
 {
+    return record->inode && record->inode == cache->generated.inode &&
+           record->device == cache->generated.device &&
+           record->time - cache->generated.time < GENERATED_INTERVAL;
+}
+
+/* With the lock held. */
+static struct error *resolve(struct module_cache *cache, struct mapping_record record,
+                             struct mapping *mapping)
+{
+    struct finding found = {0};
     uint32_t id;
 
-    if (!mapped_file_exists(record.path))
+    if (mapping->module) {
+        TRY(resolve_vdso(cache, &record, &found.entry));
+    } else if (!repeats_generated(cache, &record)) {
+        TRY_ALLOC(interner_add(&cache->paths, record.path, mapped_file_path_length(record.path), &id));
+        record.path = cache->paths.entries.items[id].bytes;
+        TRY(resolve_file(cache, &record, &found));
+    }
+    if (!found.entry)
         return NULL;
-    TRY_ALLOC(interner_add(&cache->paths, record.path, mapped_file_path_length(record.path), &id));
-    record.path = cache->paths.entries.items[id].bytes;
-    return resolve_file(cache, &record, result);
+    found.entry->resolved_at = MAX(found.entry->resolved_at, record.time);
+    mapping->module = &found.entry->module;
+    mapping->file_offset -= mapping->module->archive_offset;
+    mapping->read_at = found.read_at;
+    return NULL;
 }
 
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping)
 {
     const struct module *special = special_mapping_named(record->path);
-    struct entry *entry = NULL;
 
     /* The kernel's records give these an offset that means nothing. */
-    *mapping = (struct mapping){record->start, record->end, special ? 0 : record->file_offset, special};
-    if (special && special->special != SPECIAL_VDSO)
+    *mapping = (struct mapping){.start = record->start,
+                                .end = record->end,
+                                .file_offset = special ? 0 : record->file_offset,
+                                .module = special};
+    if (special ? special->special != SPECIAL_VDSO : !mapped_file_exists(record->path))
         return NULL;
 
     pthread_mutex_lock(&cache->lock);
-    struct error *error = special ? resolve_vdso(cache, record, &entry) : resolve(cache, *record, &entry);
+    struct error *error = resolve(cache, *record, mapping);
     pthread_mutex_unlock(&cache->lock);
+    return error;
+}
 
-    mapping->module = entry ? &entry->module : NULL;
+/* With the lock held. A ctime is never later than its change. */
+static struct error *check_library(struct module_cache *cache, struct entry *entry, uint64_t now)
+{
+    struct object *object = entry->module.object;
+    struct stat status;
+
+    if (fstat(entry->is_copy ? entry->original : object->fd, &status) ||
+        stamps_equal(status.st_ctim, entry->changed))
+        return NULL;
+    if (entry->is_copy ? object_hash_file(object, entry->original, entry->key.archive_offset) ==
+                             object_take_digest(object)
+                       : object_is_intact(object)) {
+        if (stamp_is_settled(status.st_ctim, now))
+            entry->changed = status.st_ctim;
+        return NULL;
+    }
+
+    const __int128_t age = stamp_age(status.st_ctim, now);
+    TRY(give_stand_in(cache, entry));
+    entry->module.rewritten_at = (uint64_t)MAX(now - MAX(age, 0), entry->resolved_at);
+    entry->is_watched = false;
+    close_if_open(&entry->original);
+    return NULL;
+}
+
+struct error *module_cache_find_rewritten(struct module_cache *cache)
+{
+    const uint64_t now = clock_now();
+    struct error *error = NULL;
+
+    if (now < cache->next_check)
+        return NULL;
+    pthread_mutex_lock(&cache->lock);
+    cache->next_check = now + cache->entries.count * MICROSECOND;
+    for (size_t i = 0; i < cache->entries.count && !error; i++) {
+        if (cache->entries.items[i]->is_watched) {
+            cache->next_check += CHECK_INTERVAL;
+            error = check_library(cache, cache->entries.items[i], now);
+        }
+    }
+    pthread_mutex_unlock(&cache->lock);
     return error;
 }
 
@@ -272,7 +531,7 @@ void module_cache_mark(const struct module *module)
 /* With the lock held. */
 static bool is_idle(const struct entry *entry, uint64_t horizon)
 {
-    return entry->module.object && entry->latest.time < horizon;
+    return entry->module.object && entry->resolved_at < horizon;
 }
 
 struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
@@ -303,14 +562,20 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
 }
 
 /* Moves an entry's key and path into fresh interners, which is the only way to be rid of the others'. */
-static bool carry_over(struct entry *entry, struct module_key key, struct interner *paths,
-                       struct interner *keys)
+static bool carry_over(struct entry *entry, struct interner *paths, struct interner *keys)
 {
-    if (key.path[0] == '/' && !(key.path = interner_string(paths, key.path)))
+    struct module_key *key = &entry->key;
+
+    if (key->path[0] == '/' && !(key->path = interner_string(paths, key->path)))
         return false;
-    entry->module.path = key.path;
-    entry->module.name = path_base_name(key.path);
-    return interner_add(keys, &key, sizeof(key), &(uint32_t){0});
+    entry->module.path = key->path;
+    entry->module.name = path_base_name(key->path);
+    return interner_add(keys, key, sizeof(*key), &(uint32_t){0});
+}
+
+static bool is_disused(const struct entry *entry, uint64_t horizon)
+{
+    return !entry->is_in_use && !entry->module.object && entry->resolved_at < horizon;
 }
 
 struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
@@ -321,25 +586,28 @@ struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
     size_t kept = 0;
 
     pthread_mutex_lock(&cache->lock);
+    VECTOR_FOR_EACH (entry, &cache->entries)
+        if ((*entry)->module.stand_in && !is_disused(*entry, horizon))
+            module_cache_mark((*entry)->module.stand_in);
     for (size_t i = 0; i < cache->entries.count; i++) {
         struct entry *entry = cache->entries.items[i];
 
-        if (!entry->is_in_use && !entry->module.object && entry->latest.time < horizon) {
+        if (is_disused(entry, horizon)) {
             error = error ?: listener->let_go(listener->context, &entry->module, &(bool){true});
             free(entry);
             continue;
         }
-        if (!carry_over(entry, *(const struct module_key *)cache->keys.entries.items[i].bytes, &paths, &keys))
+        if (!carry_over(entry, &paths, &keys))
             error = error ?: error_no_memory();
         cache->entries.items[kept++] = entry;
     }
     cache->entries.count = kept;
     interner_deinit(&cache->paths);
     interner_deinit(&cache->keys);
-    map_deinit(&cache->latest_by_path);
+    map_deinit(&cache->latest);
     cache->paths = paths;
     cache->keys = keys;
-    cache->latest_by_path = (struct map){0};
+    cache->latest = (struct map){0};
     pthread_mutex_unlock(&cache->lock);
     return error;
 }

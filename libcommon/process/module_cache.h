@@ -19,9 +19,16 @@ struct error *module_cache_new(int proc, struct module_cache **result);
 void module_cache_free(struct module_cache *cache);
 DEFINE_AUTO(module_cache)
 
-/* A file that cannot be opened is no error: its module has no object. */
+/*
+ * A file that cannot be opened is no error: its module has no object. Memory that has a name but holds no ELF
+ * file is anonymous.
+ */
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping);
+
+/* Sets `rewritten_at` in the libraries that have been written to. Call it from the thread that finds frames.
+ */
+struct error *module_cache_find_rewritten(struct module_cache *cache);
 
 /* Told before a module's file is closed, so as to finish with it.
  * May clear `may_close` to keep it for now. */

@@ -47,8 +47,10 @@ static struct life *life_at(const struct process_table *table, uint32_t pid, uin
 
 static void end_life(struct life *life, uint64_t time)
 {
-    if (life)
-        life->end = MIN(life->end, time);
+    if (life && time < life->end) {
+        life->end = time;
+        address_space_end(life->space, time);
+    }
 }
 
 /* Takes over `value.space`, which may be NULL for want of memory. Returns NULL if memory ran out. */
@@ -173,6 +175,26 @@ struct error *process_table_fill(struct process_table *table, uint32_t pid, uint
     for (size_t i = 0; i < count; i++)
         TRY(address_space_fill(life->space, &mappings[i]));
     return NULL;
+}
+
+struct error *process_table_list_grown(const struct process_table *table, struct pid_list *pids)
+{
+    MAP_FOR_EACH (slot, &table->newest_by_pid) {
+        const struct life *life = slot->value;
+
+        if (life->end == STILL_RUNNING && address_space_has_grown(life->space))
+            TRY_ALLOC(VECTOR_PUSH(pids, (uint32_t)slot->key));
+    }
+    return NULL;
+}
+
+struct error *process_table_retain(struct process_table *table, uint32_t pid, const struct mappings *present,
+                                   uint64_t begun, uint64_t time)
+{
+    const struct life *life = life_at(table, pid, begun);
+
+    return life && life->end == STILL_RUNNING ? address_space_retain(life->space, present, begun, time)
+                                              : NULL;
 }
 
 struct error *process_table_prune(struct process_table *table, bool (*exists)(uint32_t pid), uint64_t now,

@@ -9,6 +9,7 @@
 
 #include "base/map.h"
 #include "process/address_space.h"
+#include "process/procfs.h"
 
 enum process_event_kind {
     PROCESS_FORKED,   /* `pid` is a new child of `parent` */
@@ -53,6 +54,13 @@ uint32_t process_table_snapshot_wanted(const struct process_table *table, uint32
  */
 struct error *process_table_fill(struct process_table *table, uint32_t pid, uint64_t time,
                                  const struct mapping *mappings, size_t count);
+
+/* Lists the running processes for which address_space_has_grown(). */
+struct error *process_table_list_grown(const struct process_table *table, struct pid_list *pids);
+
+/* As address_space_retain(), after every event up to `time` has been applied. */
+struct error *process_table_retain(struct process_table *table, uint32_t pid, const struct mappings *present,
+                                   uint64_t begun, uint64_t time);
 
 /* Forgets what ended before `horizon`. A process counts as ended one call after `exists` first denies it. */
 struct error *process_table_prune(struct process_table *table, bool (*exists)(uint32_t pid), uint64_t now,

@@ -96,8 +96,9 @@ bool procfs_parse_mapping(char *line, struct mapping_record *record)
     line[strcspn(line, "\n")] = '\0';
     record->start = next_number(&line, 16);
     record->end = next_number(&line, 16);
-    if (strnlen(line, 4) < 4 || line[2] != 'x')
+    if (strnlen(line, 4) < 4)
         return false;
+    record->is_data = line[2] != 'x';
     line += 4;
     record->file_offset = next_number(&line, 16);
 
@@ -105,7 +106,7 @@ bool procfs_parse_mapping(char *line, struct mapping_record *record)
     record->device = makedev(major, (uint32_t)next_number(&line, 16));
     record->inode = next_number(&line, 10);
     record->path = line + strspn(line, " ");
-    return true;
+    return !record->is_data;
 }
 
 static struct error *visit_through_thread(int proc, uint32_t tid, mapping_visitor *visit, void *context,
@@ -122,13 +123,14 @@ static struct error *visit_through_thread(int proc, uint32_t tid, mapping_visito
         struct mapping_record record = {.tid = tid, .time = clock_now()};
 
         *found = true;
-        if (procfs_parse_mapping(line, &record))
+        procfs_parse_mapping(line, &record);
+        if (record.path)
             TRY(visit(context, &record));
     }
     return NULL;
 }
 
-struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context)
+struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context)
 {
     bool found = false;
 
@@ -145,6 +147,23 @@ struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *vis
         if (threads.items[i] != pid)
             TRY(visit_through_thread(proc, threads.items[i], visit, context, &found));
     return NULL;
+}
+
+struct code_filter {
+    mapping_visitor *visit;
+    void *context;
+};
+
+static struct error *visit_if_code(void *context, const struct mapping_record *record)
+{
+    const struct code_filter *filter = context;
+
+    return record->is_data ? NULL : filter->visit(filter->context, record);
+}
+
+struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context)
+{
+    return procfs_visit_all_mappings(proc, pid, visit_if_code, &(struct code_filter){visit, context});
 }
 
 bool process_exists(uint32_t pid)

@@ -7,7 +7,7 @@
 #include "base/vector.h"
 #include "object/build_id.h"
 
-/* An executable mapping as the kernel describes it, in /proc or in a perf record. */
+/* A mapping as the kernel describes it, in /proc or in a perf record. */
 struct mapping_record {
     uint32_t tid;  /* a thread through which the address space can be reached */
     uint64_t time; /* when the description was true */
@@ -18,6 +18,7 @@ struct mapping_record {
     struct build_id build_id; /* there is either this, ... */
     dev_t device;             /* ... or these two */
     uint64_t inode;
+    bool is_data; /* not executable; only /proc tells of those */
 };
 
 NAMED_VECTOR(pid_list, uint32_t);
@@ -37,12 +38,15 @@ uint32_t procfs_status_id(int proc, uint32_t tid, const char *key, uint32_t othe
 /* Finds the process that a thread belongs to. False if there is no such thread. */
 bool procfs_process_of(int proc, uint32_t tid, uint32_t *pid);
 
-/* Parses a line of /proc/PID/maps, which the record then points into. False unless it is executable. */
+/* Parses a line of /proc/PID/maps, which the record then points into. Returns whether it is executable. */
 bool procfs_parse_mapping(char *line, struct mapping_record *record);
 
 typedef struct error *mapping_visitor(void *context, const struct mapping_record *record);
 
 /* Visits the executable mappings of a process. One that is gone has none. */
 struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context);
+
+/* The same for all of its mappings. */
+struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context);
 
 bool process_exists(uint32_t pid);

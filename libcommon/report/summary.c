@@ -58,6 +58,8 @@ static struct error *add_frames(struct summary *summary, struct symbolizer *symb
     }
     if (part.end == STACK_WHOLE || !named || named->frame.kind != FRAME_FILE || !named->module_name)
         return NULL;
+    if (part.end == STACK_FILE_GONE)
+        summary->file_faults[module_fault(named->frame.module)] += value;
     return blame(summary, part.end, &(struct nameless_file){.description = named->module_name}, value);
 }
 

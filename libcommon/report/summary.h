@@ -63,8 +63,9 @@ struct summary {
     uint64_t label_troubles[LABEL_TROUBLE_COUNT];
     uint64_t missed[MISS_COUNT];
     uint64_t mapping_overflows;
-    uint64_t ends[STACK_END_COUNT]; /* of the reported stacks */
-    uint64_t frames;                /* each counted as often as its stack */
+    uint64_t ends[STACK_END_COUNT];         /* of the reported stacks */
+    uint64_t file_faults[FILE_FAULT_COUNT]; /* of those that end with STACK_FILE_GONE */
+    uint64_t frames;                        /* each counted as often as its stack */
     uint64_t named_frames;
     uint64_t unnamed_jit_frames;
     struct map nameless;  /* culprits, by file */

@@ -27,7 +27,7 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_GO_SWITCH] = {"Go stack switch", "the runtime was changing or moving stacks; a few are normal"},
     [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables"},
     [STACK_GENERATED_CODE] = {"generated code", "it was not seen to keep a frame pointer"},
-    [STACK_FILE_GONE] = {"file unavailable", "give a copy of the file with --symbols"},
+    [STACK_FILE_GONE] = {"file unavailable", NULL},
     [STACK_NO_MAPPING] = {"unknown mapping", "a frame was in no code that the kernel had told of"},
     [STACK_BAD_RETURN_ADDRESS] = {"bad return address", "the unwind data led to no caller"},
     [STACK_IN_UPROBE] = {"in a uprobe", "the kernel was taking the thread through a probe; a few are normal"},
@@ -38,6 +38,14 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_KERNEL_DEPTH_LIMIT] = {"kernel depth limit", "the kernel gives 127 frames at most"},
     [STACK_CUT_IN_RECORDING] = {"as recorded", "the recording tool's closing line says why"},
     [STACK_KERNEL_MISSED] = {"kernel stack missed", "the kernel could not walk its own stack"},
+};
+
+static const char *const file_faults[FILE_FAULT_COUNT] = {
+    [FILE_NOT_ELF] = "the code is not part of an ELF file",
+    [FILE_GONE] = "it was deleted or replaced before it could be opened",
+    [FILE_DENIED] = "the tool was not allowed to open it",
+    [FILE_REWRITTEN] = "it changed while in use",
+    [FILE_NO_DESCRIPTORS] = "the tool ran out of file descriptors; raise `ulimit -n`",
 };
 
 static const char *const misses[MISS_COUNT] = {
@@ -161,14 +169,18 @@ static bool is_fault_of_file(size_t end)
 static void append_truncation_hint(const struct summary *summary, size_t end, struct text *line)
 {
     const struct culprit *culprit = is_fault_of_file(end) ? worst_culprit(&summary->dead_ends, end) : NULL;
+    const size_t fault = largest(summary->file_faults, 0, FILE_FAULT_COUNT);
 
     if (culprit) {
         text_append(line, culprit->stacks < summary->ends[end] ? "most often in " : "in ");
         text_append_escaped(line, culprit->description);
         text_append(line, ", ");
     }
-    if (summary->may_lack_privileges && (end == STACK_NO_MAPPING || end == STACK_FILE_GONE))
+    if (summary->may_lack_privileges &&
+        (end == STACK_NO_MAPPING || (end == STACK_FILE_GONE && fault == FILE_DENIED)))
         text_append(line, "grant the capabilities that the warning names");
+    else if (end == STACK_FILE_GONE)
+        text_append(line, file_faults[fault]);
     else if (end == STACK_NO_MAPPING && summary->mapping_overflows)
         text_append(line, "mapping records were lost in a flood of them, while the tool was stopped, or as a "
                           "CPU came online");

@@ -57,9 +57,10 @@ bool fuzz_unwind(struct bytes input)
         return false;
     require_ok(rule_book_new(subject.locator, &book));
     require_ok(address_space_fill(
-        space, &(struct mapping){CODE_START, CODE_START + input.size, 0, &subject.module}));
-    require_ok(
-        address_space_fill(space, &(struct mapping){GENERATED_START, GENERATED_START + 0x10000, 0, NULL}));
+        space,
+        &(struct mapping){.start = CODE_START, .end = CODE_START + input.size, .module = &subject.module}));
+    require_ok(address_space_fill(
+        space, &(struct mapping){.start = GENERATED_START, .end = GENERATED_START + 0x10000}));
     make_stack(input, &copy, words);
 
     SCOPED(frame_setup_cache) struct frame_setup_cache setups = {0};

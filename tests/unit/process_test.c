@@ -14,8 +14,10 @@ TEST(an_address_space_agrees_with_a_log_of_its_mappings)
     for (uint64_t time = 0; time < ARRAY_SIZE(log); time++) {
         const uint64_t start = next_random(&seed) % 1000;
 
-        log[time] = (struct mapping){start, start + 1 + next_random(&seed) % 60, next_random(&seed) % 50,
-                                     &modules[next_random(&seed) % ARRAY_SIZE(modules)]};
+        log[time] = (struct mapping){.start = start,
+                                     .end = start + 1 + next_random(&seed) % 60,
+                                     .file_offset = next_random(&seed) % 50,
+                                     .module = &modules[next_random(&seed) % ARRAY_SIZE(modules)]};
         assert_ok(address_space_map(space, &log[time], time));
     }
     for (int i = 0; i < 20000; i++) {
