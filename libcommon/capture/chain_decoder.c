@@ -3,17 +3,26 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "base/interner.h"
+#include "base/hash.h"
+#include "base/map.h"
 #include "bpf/records.h"
 
 /* The kernel takes an address that is not mapped for part of the next mapping up, at a "negative" offset. */
 #define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)
 
+/* Programs that are not position-independent lie below this, and the kernel places no others there. */
+#define FIXED_ADDRESS_LIMIT (UINT64_C(1) << 30)
+
+/* A file of which the kernel has told us all that we know. */
+struct known_by_id {
+    struct module module;
+    struct build_id_text name;
+    bool is_used; /* since the last purge */
+};
+
 struct chain_decoder {
     int stack_map;
-    struct interner ids;
-    VECTOR(const struct module *) modules; /* by id: all that is known of a file is its build id */
-    struct arena arena;
+    struct map files; /* by a hash of their build id and bias */
 };
 
 struct error *chain_decoder_configure(struct bpf_object *bpf, uint32_t buckets)
@@ -40,26 +49,46 @@ void chain_decoder_free(struct chain_decoder *decoder)
 {
     if (!decoder)
         return;
-    interner_deinit(&decoder->ids);
-    free((void *)decoder->modules.items);
-    arena_deinit(&decoder->arena);
+    map_deinit_with_values(&decoder->files);
     free(decoder);
 }
 
-static struct error *module_with_id(struct chain_decoder *decoder, const uint8_t *padded_id,
-                                    const struct module **result)
+struct error *chain_decoder_purge(struct chain_decoder *decoder, const struct module_listener *listener)
 {
-    uint32_t index;
+    AUTO_VECTOR VECTOR(uint64_t) unused = { 0 };
 
-    TRY_ALLOC(interner_add(&decoder->ids, padded_id, BUILD_ID_MAX_SIZE, &index));
-    if (index == decoder->modules.count) {
-        struct module module = {.path = "", .build_id = build_id_from_padded(padded_id), .root = -1};
+    MAP_FOR_EACH (slot, &decoder->files) {
+        struct known_by_id *file = slot->value;
+        bool may_free = false;
 
-        TRY_ALLOC(module.name = arena_string(&decoder->arena, build_id_format(&module.build_id).hex));
-        TRY_ALLOC(*result = arena_copy(&decoder->arena, &module, sizeof(module)));
-        TRY_ALLOC(VECTOR_PUSH(&decoder->modules, *result));
+        if (!file->is_used)
+            TRY(listener->let_go(listener->context, &file->module, &may_free));
+        TRY_ALLOC(!may_free || VECTOR_PUSH(&unused, slot->key));
+        file->is_used = false;
     }
-    *result = decoder->modules.items[index];
+    VECTOR_FOR_EACH (key, &unused)
+        free(map_remove(&decoder->files, *key));
+    return NULL;
+}
+
+static struct error *module_with_id(struct chain_decoder *decoder, const uint8_t *padded_id,
+                                    uint64_t code_bias, const struct module **result)
+{
+    const uint64_t key = hash_bytes(padded_id, BUILD_ID_MAX_SIZE) ^ hash_word(code_bias);
+    struct known_by_id *file = map_get(&decoder->files, key);
+
+    if (!file) {
+        AUTO_FREE struct known_by_id *fresh = malloc(sizeof(*fresh));
+        const struct build_id id = build_id_from_padded(padded_id);
+
+        TRY_ALLOC(fresh && map_put(&decoder->files, key, fresh));
+        file = TAKE(fresh);
+        file->name = build_id_format(&id);
+        file->module = (struct module){
+            .path = "", .name = file->name.hex, .build_id = id, .root = -1, .code_bias = code_bias};
+    }
+    file->is_used = true;
+    *result = &file->module;
     return NULL;
 }
 
@@ -68,13 +97,15 @@ static struct error *decode_frame(struct chain_decoder *decoder, const struct ch
                                   const struct frame_chain *chain, size_t depth, struct frame *frame)
 {
     const struct bpf_stack_build_id *kernels = &chain->frames[depth];
+    const uint64_t address = chain->addresses[depth];
 
-    if (address_space_locate(request->space, chain->addresses[depth], depth > 0, request->time, frame) ||
+    if (address_space_locate(request->space, address, depth > 0, request->time, frame) ||
         kernels->status != BPF_STACK_BUILD_ID_VALID || kernels->offset > LARGEST_FILE_OFFSET)
         return NULL;
     frame->kind = FRAME_FILE;
     frame->offset = kernels->offset;
-    return module_with_id(decoder, kernels->build_id, &frame->module);
+    return module_with_id(decoder, kernels->build_id,
+                          address < FIXED_ADDRESS_LIMIT ? address - kernels->offset : 0, &frame->module);
 }
 
 /*
@@ -132,7 +163,9 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     stack->user_end = was_cut                   ? STACK_CHAIN_LIMIT
                       : count < 2 || hides_code ? STACK_NO_FRAME_POINTERS
                                                 : STACK_WHOLE;
-    if (was_cut && request->max_frames < MAX_CHAIN_FRAMES)
+    if (was_cut && request->max_frames < MAX_CHAIN_FRAMES) {
         stack->user_end = STACK_DEPTH_LIMIT;
+        stack->needs.frames = chain.count;
+    }
     return NULL;
 }

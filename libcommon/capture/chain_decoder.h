@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 
 #include "process/address_space.h"
+#include "process/module_cache.h"
 #include "unwind/stack.h"
 
 /* Before `bpf` is loaded: gives the stack maps at least so many buckets. */
@@ -14,6 +15,10 @@ struct chain_decoder;
 /* The decoder must outlive the frames that it gives. */
 struct error *chain_decoder_new(const struct bpf_object *bpf, struct chain_decoder **result);
 void chain_decoder_free(struct chain_decoder *decoder);
+
+/* Offers `listener` each module that no frame has been in since the last call, and frees those that it may.
+ */
+struct error *chain_decoder_purge(struct chain_decoder *decoder, const struct module_listener *listener);
 
 struct chain_request {
     struct bytes chain;                /* as much of a `struct frame_chain` as was sent */

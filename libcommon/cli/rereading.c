@@ -161,21 +161,29 @@ static struct error *read_recording(struct rereading *rereading, FILE *file, con
                                                  : read_folded(rereading, file, &text, name);
 }
 
-/* Line by line, since it may come from a tool that is still running. */
-static struct error *filter(struct rereading *rereading, FILE *file)
+/* Takes a line off `text`. */
+static struct bytes next_line(struct bytes *text)
 {
-    SCOPED(text) struct text text = {0}, named = {0};
-    AUTO_VECTOR struct frame_numbers frames = {0};
+    const uint8_t *newline = memchr(text->data, '\n', text->size);
+    const struct bytes line = {text->data, newline ? (size_t)(newline + 1 - text->data) : text->size};
 
-    for (;; frames.count = 0) {
-        text_clear(&text);
-        TRY(read_line(file, &text));
-        if (!text.chars.count)
-            return NULL;
+    *text = (struct bytes){text->data + line.size, text->size - line.size};
+    return line;
+}
+
+static struct error *filter_lines(struct rereading *rereading, struct bytes lines)
+{
+    SCOPED(text) struct text named = {0};
+    AUTO_VECTOR struct frame_numbers frames = {0};
+    bool is_in_stack = false;
+
+    for (struct bytes rest = lines; rest.size;)
+        TRY(filter_preview_line(next_line(&rest), &rereading->recording, rereading->symbolizer,
+                                &is_in_stack));
+    for (struct bytes rest = lines; rest.size; frames.count = 0) {
         text_clear(&named);
-        TRY(filter_line(bytes_of(&text), &rereading->recording, rereading->symbolizer, &named, &frames));
+        TRY(filter_line(next_line(&rest), &rereading->recording, rereading->symbolizer, &named, &frames));
         fwrite(text_string(&named), 1, named.chars.count, output_stream(rereading->output));
-        TRY(output_flush(rereading->output));
         rereading->summary.seen++;
         if (frames.count)
             TRY(summary_add(
@@ -183,6 +191,31 @@ static struct error *filter(struct rereading *rereading, FILE *file)
                 &(struct numbered_stack){.user = {.frames = frames.items, .count = (uint32_t)frames.count}},
                 &(struct weight){.value = 1, .events = 1}));
     }
+    return output_flush(rereading->output);
+}
+
+/* Takes the whole lines that have arrived so far, since they may come from a tool that is still running. */
+static struct error *filter(struct rereading *rereading, int fd)
+{
+    SCOPED(text) struct text text = {0};
+    char block[65536];
+
+    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(fd, block, sizeof(block))));) {
+        if (size < 0)
+            return error_errno(errno, "cannot read it");
+
+        const char *newline = memrchr(block, '\n', (size_t)size), *rest = newline ? newline + 1 : block;
+        TRY(memory_check_growth(text.chars.count, text.chars.count + (size_t)size));
+        if (newline) {
+            text_append_bytes(&text, block, (size_t)(rest - block));
+            TRY_ALLOC(!text.failed);
+            TRY(filter_lines(rereading, bytes_of(&text)));
+            text_clear(&text);
+        }
+        text_append_bytes(&text, rest, (size_t)(block + size - rest));
+        TRY_ALLOC(!text.failed);
+    }
+    return filter_lines(rereading, bytes_of(&text));
 }
 
 static struct error *read_file(struct rereading *rereading, const char *path)
@@ -196,7 +229,7 @@ static struct error *read_file(struct rereading *rereading, const char *path)
         return error_errno(errno, "%s", path);
 
     struct error *error =
-        rereading->filters ? filter(rereading, file) : read_recording(rereading, file, name);
+        rereading->filters ? filter(rereading, fileno(file)) : read_recording(rereading, file, name);
     return error ? error_context(error, "%s", name) : NULL;
 }
 

@@ -101,6 +101,7 @@ bool elf_symbols_next(struct elf_symbol_iterator *iterator, struct elf_symbol *s
             .value = entry.st_value,
             .size = entry.st_size,
             .type = ELF64_ST_TYPE(entry.st_info),
+            .is_weak = ELF64_ST_BIND(entry.st_info) == STB_WEAK,
             .is_public = ELF64_ST_BIND(entry.st_info) != STB_LOCAL &&
                          ELF64_ST_VISIBILITY(entry.st_other) != STV_HIDDEN,
             .is_old_version = (version & VERSYM_HIDDEN) || (suffix[0] == '@' && suffix[1] != '@'),

@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "object/elf_symbols.h"
 
-static bool is_code(const GElf_Phdr *segment)
+bool layout_is_code(const GElf_Phdr *segment)
 {
     return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
 }
@@ -13,7 +13,7 @@ static bool is_code(const GElf_Phdr *segment)
 static const GElf_Phdr *next_code_segment(const struct object *object, size_t *index)
 {
     while (*index < object->segments.count)
-        if (is_code(&object->segments.items[(*index)++]))
+        if (layout_is_code(&object->segments.items[(*index)++]))
             return &object->segments.items[*index - 1];
     return NULL;
 }
@@ -165,7 +165,7 @@ static bool rebuilt_code_address(const struct object *object, uint64_t file_offs
             least_end = most_end = first_segment_earliest(object, segment);
 
         const uint64_t least = first_fit(segment, least_end), most = first_fit(segment, most_end);
-        if (is_code(segment) && least == most && file_offset - least < segment->p_memsz) {
+        if (layout_is_code(segment) && least == most && file_offset - least < segment->p_memsz) {
             *elf_address = file_offset - least + segment->p_vaddr;
             return true;
         }
@@ -189,4 +189,18 @@ bool layout_code_address(const struct object *object, uint64_t file_offset, uint
         }
     }
     return false;
+}
+
+/* The room is a writable segment before all others, where no linker puts one. */
+uint64_t layout_moved_code_bias(const struct object *object)
+{
+    const GElf_Phdr *first = object_segment(object, PT_LOAD), *segment;
+    uint64_t bias = 0;
+
+    if (object->header.e_type != ET_EXEC || !first || !(first->p_flags & PF_W))
+        return 0;
+    for (size_t i = 0; (segment = next_code_segment(object, &i)); bias = segment->p_vaddr - segment->p_offset)
+        if (bias && bias != segment->p_vaddr - segment->p_offset)
+            return 0;
+    return bias;
 }

@@ -3,6 +3,8 @@
 
 #include "object/object.h"
 
+bool layout_is_code(const GElf_Phdr *segment);
+
 /* False for a separate debug file, whose code has been taken out. */
 bool layout_has_code(const struct object *object);
 
@@ -19,3 +21,9 @@ bool layout_is_same_program(const struct object *a, const struct object *b);
  * ambiguous.
  */
 bool layout_code_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address);
+
+/*
+ * patchelf makes room at the start of a program that is not position-independent, so its code gets other file
+ * offsets under the same build id. For such a file, returns what to add to those for an ELF address; else 0.
+ */
+uint64_t layout_moved_code_bias(const struct object *object);

@@ -42,6 +42,7 @@ struct module {
     uint64_t archive_offset;       /* where it starts, if it lies within another file */
     uint64_t rewritten_at;         /* from then on, a process that had it mapped runs other code; or 0 */
     const struct module *stand_in; /* for that code: the same path, and nothing to name frames from */
+    uint64_t code_bias; /* address minus file offset, if a recording or the kernel gave that; else 0 */
 };
 
 static inline enum file_fault module_fault(const struct module *module)

@@ -10,3 +10,10 @@
  */
 struct error *filter_line(struct bytes line, struct recording *recording, struct symbolizer *symbolizer,
                           struct text *result, struct frame_numbers *frames);
+
+/*
+ * Shows the symbolizer the line's return addresses, by which it checks its files, before any frame is named.
+ * `is_in_stack` is carried from each line to the next, and is false at first.
+ */
+struct error *filter_preview_line(struct bytes line, struct recording *recording,
+                                  struct symbolizer *symbolizer, bool *is_in_stack);

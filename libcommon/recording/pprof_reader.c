@@ -182,7 +182,7 @@ static struct error *read_location(struct profile *profile, const struct message
     } else if (*path) {
         location->offset =
             message->fields[LOCATION_ADDRESS] - mapping[MAPPING_START] + mapping[MAPPING_FILE_OFFSET];
-        named->file_key = identity_from_key(bytes_of(key), &(struct identity){0}) ? key : NULL;
+        named->file_key = raw_key_parse(bytes_of(key), &(struct identity){0}, &(uint64_t){0}) ? key : NULL;
         TRY(recording_module(profile->recording, bytes_of(named->file_key ?: ""), bytes_of(path),
                              &named->frame.module));
         named->frame =

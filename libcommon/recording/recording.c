@@ -46,9 +46,9 @@ static struct object *installed_twin(const struct module *module)
     }
 
     AUTO(object)
-    struct object *object = !strcmp(module->name, "vdso") ? vdso_open()
-                            : path                        ? object_try_open(-1, path)
-                                                          : NULL;
+    struct object *object = module->special == SPECIAL_VDSO ? vdso_open()
+                            : path                          ? object_try_open(-1, path)
+                                                            : NULL;
     const struct identity identity = object ? object_identity(object) : (struct identity){0};
     return identity_matches(&identity, module->identity) ? TAKE(object) : NULL;
 }
@@ -56,7 +56,8 @@ static struct object *installed_twin(const struct module *module)
 struct error *recording_module(struct recording *recording, struct bytes key, struct bytes path,
                                const struct module **module)
 {
-    char both[sizeof(struct identity_text) + PATH_MAX];
+    char both[sizeof(struct identity_text) + sizeof("+0x0123456789abcdef") + PATH_MAX];
+    uint64_t code_bias;
 
     snprintf(both, sizeof(both), "%.*s %.*s", (int)key.size, (const char *)key.data,
              (int)MIN(path.size, PATH_MAX - 1), (const char *)path.data);
@@ -68,14 +69,16 @@ struct error *recording_module(struct recording *recording, struct bytes key, st
 
     struct recorded_module *fresh = arena_alloc(&recording->arena, sizeof(*fresh));
     TRY_ALLOC(fresh && map_put(&recording->modules, (uintptr_t)name, fresh));
-    identity_from_key(key, &fresh->identity);
+    raw_key_parse(key, &fresh->identity, &code_bias);
     name = strchrnul(name, ' ');
     name += *name != '\0';
     fresh->module = (struct module){.path = name,
                                     .name = path_base_name(name),
                                     .build_id = fresh->identity.gnu,
                                     .identity = &fresh->identity,
-                                    .root = -1};
+                                    .root = -1,
+                                    .code_bias = code_bias};
+    fresh->module.special = strcmp(name, "vdso") ? NOT_SPECIAL : SPECIAL_VDSO;
     fresh->module.object = installed_twin(&fresh->module);
     *module = &fresh->module;
     return NULL;

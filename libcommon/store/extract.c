@@ -5,6 +5,8 @@
 #include "object/elf_symbols.h"
 #include "object/go_table.h"
 #include "object/object_dwarf.h"
+#include "object/plt.h"
+#include "object/return_sites.h"
 #include "store/elf_draft.h"
 
 #define MOST_CALL_BYTES (256 << 20)
@@ -54,8 +56,10 @@ struct entry_state state_of_symbols(int fd)
 
 static bool is_needed(const char *name, const GElf_Shdr *header)
 {
-    static const char *const needed[] = {".strtab", ".gnu_debugaltlink", ".gnu_debugdata",
-                                         ".note.gnu.build-id", ".note.go.buildid"};
+    static const char *const needed[] = {
+        ".strtab",          ".gnu_debugaltlink",      ".gnu_debugdata", ".note.gnu.build-id",
+        ".note.go.buildid", ".note.gnu.gold-version", ".comment",       RETURN_SITES_SECTION,
+        PLT_LIST_SECTION};
 
     for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
         if (!strcmp(name, needed[i]))
@@ -173,6 +177,25 @@ static struct error *put_go_table(struct elf_draft *draft, const struct object *
     return NULL;
 }
 
+/* What naming would otherwise read from the code. */
+static struct error *put_facts_of_code(struct elf_draft *draft, const struct object *program)
+{
+    const GElf_Shdr header = {.sh_type = SHT_PROGBITS};
+    SCOPED(text) struct text list = {0};
+    struct bytes sites;
+
+    TRY(return_sites_extract(program, &draft->arena, &sites));
+    TRY_ALLOC(!sites.size ||
+              elf_draft_put(draft, (struct draft_section){RETURN_SITES_SECTION, header, sites}));
+    plt_list(program, &list);
+
+    const struct bytes stubs = {arena_copy(&draft->arena, text_string(&list), list.chars.count),
+                                list.chars.count};
+    TRY_ALLOC(!list.failed && stubs.data);
+    TRY_ALLOC(!stubs.size || elf_draft_put(draft, (struct draft_section){PLT_LIST_SECTION, header, stubs}));
+    return NULL;
+}
+
 static struct error *put_ids(struct elf_draft *draft, const struct object *program)
 {
     const struct bytes gnu = object_note(program, "GNU", NT_GNU_BUILD_ID),
@@ -207,6 +230,7 @@ struct error *extract_symbols(const struct symbol_forms *forms, int fd)
     TRY(put_dynamic_symbols(&draft, forms->program));
     if (go)
         TRY(put_go_table(&draft, forms->program, go));
+    TRY(put_facts_of_code(&draft, forms->program));
     TRY(put_ids(&draft, forms->program));
     return elf_draft_write(&draft, forms->program, fd);
 }

@@ -107,8 +107,9 @@ static struct error *visit_mapping(void *context, const struct mapping_record *r
 
     walk->mappings++;
     TRY(module_cache_resolve(walk->modules, record, &mapping));
-    /* A JIT compiler's code may be in a memfd, and that is no failure. */
-    if (mapping.module && (mapping.module->object || strncmp(mapping.module->path, "/memfd:", 7) != 0))
+    /* Neither the kernel's pages nor a JIT compiler's code in a memfd has a file to publish. */
+    if (mapping.module && (mapping.module->object ||
+                           !(mapping.module->special || !strncmp(mapping.module->path, "/memfd:", 7))))
         report(walk, visit_once(walk, mapping.module));
     return NULL;
 }

@@ -53,10 +53,16 @@ static void append_place(const struct address_lookup *lookup, const char *name,
 void address_lookup_describe(struct address_lookup *lookup, uint64_t elf_address, struct text *lines)
 {
     const struct source_lines *places = &lookup->places;
+    SCOPED(text) struct text name = {0};
     struct function function;
 
     if (!module_symbols_function(lookup->symbols, elf_address, true, &function)) {
         append_place(lookup, NULL, NULL, lines);
+        return;
+    }
+    if (module_symbols_special_name(lookup->symbols, &function, lookup->options.demangle, &name)) {
+        text_append_escaped(lines, text_string(&name));
+        text_append(lines, "\n??:0\n");
         return;
     }
     module_symbols_lines(lookup->symbols, elf_address, true, &lookup->places);

@@ -5,14 +5,18 @@
  * indexes the units, a unit indexes its functions, and a function builds its tree of inlined calls.
  * .debug_line is not even decompressed until a line is asked for.
  */
-#include <dwarf.h>
+#include "symbols/dwarf_source.h"
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "object/object_dwarf.h"
+#include "symbols/dwarf_entry.h"
 #include "symbols/dwarf_functions.h"
 #include "symbols/dwarf_lines.h"
 #include "symbols/dwarf_units.h"
-#include "symbols/source.h"
+
+#define LARGEST_SEARCHED (256 << 20) /* bytes of .debug_info; that takes a second or two */
+#define MOST_UNITS_AT_ADDRESS 64
 
 struct unit {
     Dwarf_Die root;
@@ -29,6 +33,8 @@ struct dwarf_names {
     bool tried_line_section;
     struct bytes line_section;
     uint64_t line_bytes_read;
+    bool tried_definitions;
+    struct map definitions; /* a set of the hashes of their names */
     struct arena arena;
 };
 
@@ -44,6 +50,7 @@ static void dwarf_names_free(struct dwarf_names *names)
         line_table_free(slot->value);
     map_deinit(&names->units);
     map_deinit(&names->trees);
+    map_deinit(&names->definitions);
     map_deinit(&names->line_tables);
     free(names->unit_spans.items);
     arena_deinit(&names->arena);
@@ -71,9 +78,9 @@ static void close_source(void *source)
     dwarf_names_free(source);
 }
 
-static struct unit *unit_at(struct dwarf_names *names, uint64_t elf_address)
+/* `span` may be NULL. */
+static struct unit *unit_of(struct dwarf_names *names, const struct code_span *span)
 {
-    const struct code_span *span = spans_find(&names->unit_spans, elf_address, SPAN_FIRST);
     struct unit *unit = span ? map_get(&names->units, span->owner) : NULL;
     if (unit || !span)
         return unit;
@@ -86,6 +93,11 @@ static struct unit *unit_at(struct dwarf_names *names, uint64_t elf_address)
     else if (!dwarf_index_functions(&names->file, &unit->root, &unit->functions))
         unit->functions.count = 0;
     return unit;
+}
+
+static struct unit *unit_at(struct dwarf_names *names, uint64_t elf_address)
+{
+    return unit_of(names, spans_find(&names->unit_spans, elf_address, SPAN_FIRST));
 }
 
 static const struct inline_tree *tree_at(struct dwarf_names *names, const struct unit *unit,
@@ -181,6 +193,102 @@ static bool find_lines(void *source, uint64_t elf_address, bool with_lines, stru
         place = place_in(names, table, call->file, call->line);
         index = call->caller;
     }
+}
+
+enum return_site dwarf_source_return_site(void *source, uint64_t elf_address)
+{
+    struct dwarf_names *names = source;
+    const struct unit *unit = unit_at(names, elf_address - 1);
+    const struct code_span *span = unit ? spans_find(&unit->functions, elf_address - 1, SPAN_LAST) : NULL;
+    Dwarf_Die die;
+
+    if (!span || !dwarf_offdie(names->file.own.dwarf, span->owner, &die))
+        return RETURN_SITE_UNKNOWN;
+    for (struct dwarf_walk walk = {.die = die}; dwarf_walk_next(&names->file, &walk, true);) {
+        const int tag = dwarf_tag(&walk.die);
+        const unsigned attribute = tag == DW_TAG_call_site ? DW_AT_call_return_pc : DW_AT_low_pc;
+        Dwarf_Attribute value;
+        Dwarf_Addr address;
+
+        if ((tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site) &&
+            !dwarf_formaddr(dwarf_attr(&walk.die, attribute, &value), &address) && address == elf_address)
+            return RETURN_SITE_YES;
+    }
+    return dwarf_hasattr(&die, DW_AT_call_all_calls) || dwarf_hasattr(&die, DW_AT_GNU_all_call_sites)
+               ? RETURN_SITE_NO
+               : RETURN_SITE_UNKNOWN;
+}
+
+/* The assembler describes each symbol as a function, aliases too. */
+static bool is_assembly(Dwarf_Die *root)
+{
+    return dwarf_srclang(root) == DW_LANG_Mips_Assembler;
+}
+
+void dwarf_source_functions_at(void *source, uint64_t elf_address, struct name_list *found)
+{
+    struct dwarf_names *names = source;
+    const struct code_span *outer = NULL;
+
+    for (size_t i = 0;
+         i < MOST_UNITS_AT_ADDRESS && (outer = spans_next(&names->unit_spans, elf_address, outer)); i++) {
+        struct unit *unit = unit_of(names, outer);
+
+        if (!unit || !unit->functions.count || is_assembly(&unit->root))
+            continue;
+        for (const struct code_span *span = NULL; (span = spans_next(&unit->functions, elf_address, span));) {
+            Dwarf_Die die;
+            const char *name =
+                span->start == elf_address && dwarf_offdie(names->file.own.dwarf, span->owner, &die)
+                    ? dwarf_function_name(&names->file, &die)
+                    : NULL;
+
+            if (name && !VECTOR_PUSH(found, name))
+                return;
+        }
+    }
+}
+
+bool dwarf_source_can_search(void *source, uint64_t elf_address)
+{
+    const struct dwarf_names *names = source;
+
+    return names->file.own.info.size <= LARGEST_SEARCHED && spans_next(&names->unit_spans, elf_address, NULL);
+}
+
+/* A unit whose code was all folded away has no span, so every one is read. */
+static void find_definitions(struct dwarf_names *names)
+{
+    Dwarf *dwarf = names->file.own.dwarf;
+    size_t header_size;
+
+    for (Dwarf_Off offset = 0, next;
+         !dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) && next > offset;
+         offset = next) {
+        struct dwarf_walk walk = {0};
+
+        if (!dwarf_offdie(dwarf, offset + header_size, &walk.die) || is_assembly(&walk.die))
+            continue;
+        while (dwarf_walk_next(&names->file, &walk, !walk.depth)) {
+            const char *name =
+                dwarf_tag(&walk.die) == DW_TAG_subprogram && !dwarf_hasattr(&walk.die, DW_AT_declaration)
+                    ? dwarf_function_name(&names->file, &walk.die)
+                    : NULL;
+
+            if (name && !map_put(&names->definitions, hash_bytes(name, strlen(name)), names))
+                return;
+        }
+    }
+}
+
+bool dwarf_source_defines(void *source, const char *name, size_t length)
+{
+    struct dwarf_names *names = source;
+
+    if (!names->tried_definitions)
+        find_definitions(names);
+    names->tried_definitions = true;
+    return map_get(&names->definitions, hash_bytes(name, length));
 }
 
 const struct symbol_source dwarf_source = {

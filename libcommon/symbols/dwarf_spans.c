@@ -14,18 +14,23 @@ void spans_seal(struct spans *spans)
         span->reach = reach = MAX(reach, span->end);
 }
 
+const struct code_span *spans_next(const struct spans *spans, uint64_t elf_address,
+                                   const struct code_span *previous)
+{
+    size_t i = previous ? (size_t)(previous - spans->items) : VECTOR_UPPER_BOUND(spans, start, elf_address);
+
+    while (i-- > 0 && spans->items[i].reach > elf_address)
+        if (elf_address < spans->items[i].end)
+            return &spans->items[i];
+    return NULL;
+}
+
 const struct code_span *spans_find(const struct spans *spans, uint64_t elf_address, enum span_choice choice)
 {
     const struct code_span *best = NULL;
 
-    for (size_t i = VECTOR_UPPER_BOUND(spans, start, elf_address); i-- > 0;) {
-        const struct code_span *span = &spans->items[i];
-
-        if (span->reach <= elf_address)
-            break;
-        if (elf_address < span->end &&
-            (!best || (choice == SPAN_FIRST ? span->owner < best->owner : span->owner > best->owner)))
+    for (const struct code_span *span = NULL; (span = spans_next(spans, elf_address, span));)
+        if (!best || (choice == SPAN_FIRST ? span->owner < best->owner : span->owner > best->owner))
             best = span;
-    }
     return best;
 }

@@ -21,5 +21,9 @@ enum span_choice {
 /* Call after the last span is added and before the first search. */
 void spans_seal(struct spans *spans);
 
+/* Returns each span that holds `elf_address` in turn, and then NULL. `previous` is NULL at first. */
+const struct code_span *spans_next(const struct spans *spans, uint64_t elf_address,
+                                   const struct code_span *previous);
+
 /* Returns the span that holds `elf_address`, or NULL. */
 const struct code_span *spans_find(const struct spans *spans, uint64_t elf_address, enum span_choice choice);

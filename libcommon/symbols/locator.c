@@ -3,12 +3,15 @@
 #include <limits.h>
 
 #include "base/file.h"
+#include "base/interner.h"
 #include "base/map.h"
 #include "object/identity.h"
 #include "object/layout.h"
 #include "object/object_dwarf.h"
 #include "symbols/debug_folder.h"
 #include "symbols/debug_link.h"
+
+#define MOST_MISMATCHES 16 /* that get a warning */
 
 /* How far the search for a module's files has gone. */
 enum stage {
@@ -38,6 +41,7 @@ struct locator {
     struct map searches;           /* by module */
     VECTOR(struct alternate) alternates;
     char first_too_large[NAME_MAX + 1]; /* among the modules that have been forgotten; or "" */
+    struct interner mismatches;         /* the warning for each */
 };
 
 struct error *locator_new(const struct locator_options *options, struct locator **result)
@@ -80,6 +84,7 @@ void locator_free(struct locator *locator)
         alternate_deinit(alternate);
     free(locator->alternates.items);
     downloader_free(locator->downloader);
+    interner_deinit(&locator->mismatches);
     free(locator);
 }
 
@@ -191,7 +196,7 @@ static void download(struct locator *locator, const struct module *module, struc
     const struct identity identity = module_identity(module);
     const struct build_id id = identity_store_id(&identity);
 
-    if (strcmp(module->name, "vdso") != 0) /* which is on no server */
+    if (!module->special) /* the kernel's code is on no server */
         adopt(search, downloader_fetch(locator->downloader, &id, module->name));
 }
 
@@ -307,19 +312,6 @@ struct object *locator_alternate(struct locator *locator, const struct module *m
                                                                                       : NULL;
 }
 
-bool locator_elf_address(struct locator *locator, const struct module *module, uint64_t file_offset,
-                         uint64_t *elf_address)
-{
-    /* A program's own segments were read when it was opened,
-     * so they hold even if it has been rewritten since. */
-    const struct object *program = module->object ?: locator_program(locator, module);
-    if (program)
-        return object_elf_address(program, file_offset, elf_address);
-
-    const struct object *debug_file = locator_file(locator, module, 0);
-    return debug_file && layout_code_address(debug_file, file_offset, elf_address);
-}
-
 const char *locator_module_name(struct locator *locator, const struct module *module)
 {
     const struct search *search = search_for(locator, module);
@@ -333,11 +325,30 @@ const char *locator_module_name(struct locator *locator, const struct module *mo
                                                                              : path_base_name(path);
 }
 
+void locator_note_mismatch(struct locator *locator, const struct module *module)
+{
+    const struct object *file = locator_file(locator, module, 0);
+    const struct identity identity = module_identity(module);
+    SCOPED(text) struct text line = {0};
+
+    if (!file || locator->mismatches.entries.count == MOST_MISMATCHES)
+        return;
+    text_append_escaped(&line, file->path ?: "debuginfod's file");
+    text_printf(
+        &line,
+        " (%s) was not used: the return addresses do not follow calls in it, so the file that ran was "
+        "patched or is another program; give that file too, with --symbols\n",
+        identity_format(&identity).text);
+    line.failed |= !interner_string(&locator->mismatches, text_string(&line));
+}
+
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines)
 {
     const char *too_large = locator->first_too_large;
 
     supplied_warnings(locator->supplied, after_run, lines);
+    VECTOR_FOR_EACH (line, &locator->mismatches.entries)
+        text_append(lines, line->bytes);
     MAP_FOR_EACH (slot, &locator->searches)
         if (!*too_large && met_a_limit(slot->value))
             too_large = ((const struct search *)slot->value)->module->name;

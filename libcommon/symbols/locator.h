@@ -45,13 +45,11 @@ struct object *locator_local_file(struct locator *locator, const struct module *
 struct object *locator_alternate(struct locator *locator, const struct module *module,
                                  const struct object *referrer);
 
-/* Converts through the module's segments, which a debug file alone is enough for.
- * False if they are not known. */
-bool locator_elf_address(struct locator *locator, const struct module *module, uint64_t file_offset,
-                         uint64_t *elf_address);
-
 /* Returns what to call the module: for one known only by its build id, the name of the file that matched. */
 const char *locator_module_name(struct locator *locator, const struct module *module);
+
+/* Notes, for a warning, that the module's files do not fit its return addresses. */
+void locator_note_mismatch(struct locator *locator, const struct module *module);
 
 bool locator_may_download(const struct locator *locator);
 

@@ -1,13 +1,16 @@
 #include "symbols/module_symbols.h"
 
+#include "base/map.h"
 #include "object/function_ranges.h"
+#include "symbols/demangle.h"
+#include "symbols/dwarf_source.h"
 
 /*
  * For each address, the first that has lines gives them. Names go in the same order, but with DWARF last:
  * it has a function's private name (__GI_getaddrinfo) where a symbol table has the one that callers wrote.
  */
 static const struct symbol_source *const sources[] = {
-    &dwarf_source, &go_source, &symtab_source, &minidebug_source, &dynsym_source,
+    &dwarf_source, &go_source, &symtab_source, &minidebug_source, &dynsym_source, &plt_source,
 };
 
 enum {
@@ -21,6 +24,10 @@ struct module_symbols {
     void *opened[ARRAY_SIZE(sources)];
     bool tried_ranges;
     struct function_ranges ranges;
+    bool tried_linker;
+    enum linker linker;
+    struct map merges; /* by the function's start */
+    struct arena arena;
 };
 
 struct module_symbols *module_symbols_new(struct locator *locator, const struct module *module)
@@ -40,6 +47,8 @@ void module_symbols_free(struct module_symbols *symbols)
         if (symbols->opened[i])
             sources[i]->close(symbols->opened[i]);
     free(symbols->ranges.items);
+    map_deinit(&symbols->merges);
+    arena_deinit(&symbols->arena);
     free(symbols);
 }
 
@@ -64,16 +73,65 @@ bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_addres
 {
     bool found = false;
 
+    *function = (struct function){0};
     for (size_t i = DWARF + 1; i < ARRAY_SIZE(sources) && (!found || function->is_private); i++) {
         struct function candidate;
 
         if (ask(symbols, i, elf_address, &candidate) &&
             (!found || (candidate.start == function->start && !candidate.is_private))) {
+            if (candidate.symbol_count < function->symbol_count) {
+                candidate.symbols = function->symbols;
+                candidate.symbol_count = function->symbol_count;
+            }
             *function = candidate;
             found = true;
         }
     }
     return found || (with_dwarf && ask(symbols, DWARF, elf_address, function));
+}
+
+static void *dwarf_of(void *symbols)
+{
+    return source_data(symbols, DWARF);
+}
+
+const struct merge *module_symbols_merge(struct module_symbols *symbols, const struct function *function)
+{
+    if (!symbols->tried_linker)
+        symbols->linker = linker_of(symbols->locator, symbols->module);
+    symbols->tried_linker = true;
+    if (function->symbol_count < 2 && symbols->linker != LINKER_GOLD)
+        return NULL;
+
+    struct merge *merge = map_get(&symbols->merges, function->start);
+    if (!merge) {
+        if (!(merge = arena_alloc(&symbols->arena, sizeof(*merge))) ||
+            !map_put(&symbols->merges, function->start, merge))
+            return NULL;
+        *merge =
+            merge_find(&(struct merge_search){symbols->linker, dwarf_of, symbols, &symbols->arena}, function);
+    }
+    return merge->count > 1 ? merge : NULL;
+}
+
+bool module_symbols_special_name(struct module_symbols *symbols, const struct function *function,
+                                 bool demangles, struct text *name)
+{
+    const struct merge *merge = function->is_plt_stub ? NULL : module_symbols_merge(symbols, function);
+    SCOPED(arena) struct arena scratch = {0};
+
+    if (merge)
+        merge_append_name(merge, demangles, name);
+    else if (function->is_plt_stub)
+        text_printf(name, "%s@plt", demangles ? demangle(function->name, &scratch) : function->name);
+    return merge || function->is_plt_stub;
+}
+
+enum return_site module_symbols_return_site(struct module_symbols *symbols, uint64_t elf_address)
+{
+    void *dwarf = dwarf_of(symbols);
+
+    return dwarf ? dwarf_source_return_site(dwarf, elf_address) : RETURN_SITE_UNKNOWN;
 }
 
 void module_symbols_lines(struct module_symbols *symbols, uint64_t elf_address, bool with_lines,

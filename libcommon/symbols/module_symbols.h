@@ -1,7 +1,8 @@
 /* All the sources of one module, asked in order. Each is opened when an address first needs it. */
 #pragma once
 
-#include "symbols/source.h"
+#include "object/return_sites.h"
+#include "symbols/merged_functions.h"
 
 struct module_symbols;
 
@@ -14,6 +15,19 @@ DEFINE_AUTO(module_symbols)
  * DWARF is costly to open, and is asked only `with_dwarf`. */
 bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_address, bool with_dwarf,
                              struct function *function);
+
+/* Returns the functions that share that one's code, or NULL if it is alone. */
+const struct merge *module_symbols_merge(struct module_symbols *symbols, const struct function *function);
+
+/*
+ * Spells merged functions and PLT stubs; false for any other. They are to be shown without lines and inlined
+ * calls, which would be those of just one of the merged functions.
+ */
+bool module_symbols_special_name(struct module_symbols *symbols, const struct function *function,
+                                 bool demangles, struct text *name);
+
+/* Whether a call returns to `elf_address`, by DWARF. */
+enum return_site module_symbols_return_site(struct module_symbols *symbols, uint64_t elf_address);
 
 /* Replaces `lines` as a source's find_lines() would fill it. Leaves it empty if no source knows. */
 void module_symbols_lines(struct module_symbols *symbols, uint64_t elf_address, bool with_lines,

@@ -2,7 +2,9 @@
  * A frame that is left to be named elsewhere: "[NAME+0xOFFSET@KEY]".
  *
  * NAME is only for people. OFFSET is in the file, and lies inside the instruction that was being run, so for
- * a caller it is one less than the return address. KEY is as identity_key() has it.
+ * a caller it is one less than the return address. KEY is as identity_key() has it. If the file's code was
+ * moved after linking, "+0xBIAS" follows: OFFSET plus BIAS is the ELF address, which the unpatched file
+ * shares.
  */
 #pragma once
 
@@ -20,3 +22,9 @@ const char *raw_frame_format(struct arena *arena, const char *name, uint64_t off
 
 /* False if `text` is any other kind of frame. The result points into it. */
 bool raw_frame_parse(struct bytes text, struct raw_frame *frame);
+
+/* Returns the KEY for a module; "" if it has no identity, and NULL if memory ran out. */
+const char *raw_key_format(struct arena *arena, const struct module *module);
+
+/* `code_bias` becomes 0 if the key has none. */
+bool raw_key_parse(struct bytes key, struct identity *identity, uint64_t *code_bias);

@@ -6,11 +6,26 @@
 
 /* Strings are as the source spells them, not demangled, and live as long as it is open. */
 
+/* An entry of a symbol table. */
+struct table_symbol {
+    uint64_t start;
+    uint64_t end;
+    uint64_t reach;   /* the largest `end` up to here, which bounds the search for an enclosing symbol */
+    const char *name; /* may end in a version */
+    uint8_t type;     /* STT_* */
+    bool is_public;
+    bool is_weak;
+    bool is_old_version;
+};
+
 /* The function whose machine code an address lies in. */
 struct function {
     const char *name;
-    uint64_t start;  /* an ELF address */
-    bool is_private; /* another source may have a better-known name for the same code */
+    uint64_t start;                     /* an ELF address */
+    bool is_private;                    /* another source may have a better-known name for the same code */
+    bool is_plt_stub;                   /* that leads to the function of this name */
+    const struct table_symbol *symbols; /* all that start there, if the source is a symbol table */
+    size_t symbol_count;
 };
 
 /* A place in the source code. */
@@ -39,3 +54,4 @@ extern const struct symbol_source go_source;
 extern const struct symbol_source symtab_source;
 extern const struct symbol_source minidebug_source;
 extern const struct symbol_source dynsym_source;
+extern const struct symbol_source plt_source;

@@ -231,7 +231,7 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
             TRY_ALLOC(VECTOR_PUSH(&fitting, object));
         else if (object)
             file->outcome = file->outcome ?: OTHER_CODE;
-        else if (file->was_named && is_namesake(file->path, module))
+        else if (file->was_named && !file->namesake && is_namesake(file->path, module))
             file->namesake = arena_printf(&supplied->arena, "the %s that ran has %s", module->name,
                                           identity_format(&identity).text);
     }

@@ -5,17 +5,8 @@
 #include "base/arena.h"
 #include "symbols/made_up_names.h"
 
-struct entry {
-    uint64_t start;
-    uint64_t end;
-    uint64_t reach; /* the largest `end` up to here, which bounds the search for an enclosing symbol */
-    const char *name;
-    bool is_public;
-    bool is_old_version;
-};
-
 struct symbol_table {
-    VECTOR(struct entry) entries;
+    VECTOR(struct table_symbol) entries;
     struct arena unversioned_names;
 };
 
@@ -43,7 +34,7 @@ static uint64_t size_of_known_stub(const struct object *object, const char *name
 
 static int by_start(const void *a, const void *b)
 {
-    return COMPARE(((const struct entry *)a)->start, ((const struct entry *)b)->start);
+    return COMPARE(((const struct table_symbol *)a)->start, ((const struct table_symbol *)b)->start);
 }
 
 struct symbol_table *symbol_table_new(const struct object *object, enum elf_table which)
@@ -58,8 +49,15 @@ struct symbol_table *symbol_table_new(const struct object *object, enum elf_tabl
         const uint64_t size = symbol.size ?: size_of_known_stub(object, symbol.name);
         const bool is_code =
             symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC || symbol.type == STT_NOTYPE;
-        const struct entry entry = {symbol.value, symbol.value + size, 0,
-                                    symbol.name,  symbol.is_public,    symbol.is_old_version};
+        const struct table_symbol entry = {
+            .start = symbol.value,
+            .end = symbol.value + size,
+            .name = symbol.name,
+            .type = symbol.type,
+            .is_public = symbol.is_public,
+            .is_weak = symbol.is_weak,
+            .is_old_version = symbol.is_old_version,
+        };
 
         if (is_code && size && !VECTOR_PUSH(&table->entries, entry))
             return NULL;
@@ -82,7 +80,7 @@ void symbol_table_free(struct symbol_table *table)
 }
 
 /* Orders two names for the same code, the one that a programmer would have typed first. */
-static int by_familiarity(const struct entry *a, const struct entry *b)
+static int by_familiarity(const struct table_symbol *a, const struct table_symbol *b)
 {
     return COMPARE(b->is_public, a->is_public)
                ?: COMPARE(a->is_old_version, b->is_old_version)
@@ -94,10 +92,10 @@ static int by_familiarity(const struct entry *a, const struct entry *b)
 
 bool symbol_table_find(struct symbol_table *table, uint64_t elf_address, struct function *function)
 {
-    struct entry *best = NULL;
+    struct table_symbol *best = NULL;
 
     for (size_t i = VECTOR_UPPER_BOUND(&table->entries, start, elf_address); i-- > 0;) {
-        struct entry *entry = &table->entries.items[i];
+        struct table_symbol *entry = &table->entries.items[i];
 
         if (entry->reach <= elf_address || (best && entry->start < best->start))
             break;
@@ -110,7 +108,15 @@ bool symbol_table_find(struct symbol_table *table, uint64_t elf_address, struct 
     const size_t length = elf_symbol_name_length(best->name);
     function->name =
         best->name[length] ? arena_copy(&table->unversioned_names, best->name, length) : best->name;
+    best->name = function->name ?: best->name; /* so that it is copied once */
     function->start = best->start;
     function->is_private = !best->is_public;
+
+    const struct table_symbol *end =
+        table->entries.items + VECTOR_UPPER_BOUND(&table->entries, start, best->start);
+    for (function->symbols = best;
+         function->symbols > table->entries.items && function->symbols[-1].start == best->start;)
+        function->symbols--;
+    function->symbol_count = (size_t)(end - function->symbols);
     return function->name;
 }

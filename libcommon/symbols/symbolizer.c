@@ -8,13 +8,15 @@
 #include "object/identity.h"
 #include "object/object_dwarf.h"
 #include "symbols/demangle.h"
+#include "symbols/layout_check.h"
 #include "symbols/made_up_names.h"
 #include "symbols/module_symbols.h"
 #include "symbols/raw_frame.h"
 
 struct module_state {
     struct module_symbols *symbols; /* NULL until needed */
-    VECTOR(uint32_t) frames;        /* numbered since the module was last forgotten */
+    struct layout_check layout;
+    VECTOR(uint32_t) frames; /* numbered since the module was last forgotten */
     const char *file_key;
     struct nameless_file nameless;
 };
@@ -46,9 +48,10 @@ void symbolizer_free(struct symbolizer *symbolizer)
     if (!symbolizer)
         return;
     MAP_FOR_EACH (slot, &symbolizer->modules) {
-        const struct module_state *state = slot->value;
+        struct module_state *state = slot->value;
 
         module_symbols_free(state->symbols);
+        layout_check_deinit(&state->layout);
         free(state->frames.items);
     }
     interner_deinit(&symbolizer->strings);
@@ -99,10 +102,14 @@ static struct error *state_of(struct symbolizer *symbolizer, const struct module
     TRY_ALLOC(*state = arena_alloc(&symbolizer->arena, sizeof(**state)));
     TRY_ALLOC(map_put(&symbolizer->modules, (uintptr_t)module, *state));
 
+    /* In a report that is not raw, the key is only shown, as a build id. */
     const struct identity identity = module_identity(module);
-    const struct identity_text key = identity_key(&identity);
-    if (*key.text)
-        TRY_ALLOC((*state)->file_key = arena_string(&symbolizer->arena, key.text));
+    const char *key = symbolizer->options.raw
+                          ? raw_key_format(&symbolizer->arena, module)
+                          : arena_string(&symbolizer->arena, identity_key(&identity).text);
+    TRY_ALLOC(key);
+    (*state)->file_key = *key ? key : NULL;
+    (*state)->layout = (struct layout_check){.locator = symbolizer->locator, .module = module};
     return symbolizer->options.on_new_module
                ? symbolizer->options.on_new_module(symbolizer->options.context, module)
                : NULL;
@@ -170,7 +177,7 @@ static bool has_debug_symbols(struct locator *locator, const struct module *modu
 }
 
 static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struct module_state *state,
-                                            struct named_frame *named)
+                                            bool has_address, struct named_frame *named)
 {
     const struct module *module = named->frame.module;
 
@@ -178,7 +185,8 @@ static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struc
         const struct identity identity = module_identity(module);
         const bool name_is_id = !strcmp(named->module_name, build_id_format(&identity.gnu).hex);
 
-        state->nameless.has_debug_symbols = has_debug_symbols(symbolizer->locator, module);
+        state->nameless.has_debug_symbols =
+            module->special || (has_address && has_debug_symbols(symbolizer->locator, module));
         state->nameless.description =
             name_is_id ? arena_printf(&symbolizer->arena, "the file with %s", identity_format(&identity).text)
                        : arena_printf(&symbolizer->arena, "%s (%s)", named->module_name,
@@ -190,10 +198,30 @@ static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struc
                                                       : leave_nameless(symbolizer, named, named->module_name);
 }
 
+static bool find_elf_address(struct symbolizer *symbolizer, struct module_state *state,
+                             struct named_frame *named, uint64_t *elf_address)
+{
+    const struct module *module = named->frame.module;
+    const uint64_t file_offset = frame_lookup_offset(&named->frame);
+
+    /* A program's own segments were read when it was opened, so they hold even if it has been rewritten. */
+    if (!layout_is_in_doubt(module))
+        return object_elf_address(module->object, file_offset, elf_address);
+    if (layout_check_elf_address(&state->layout, state->symbols, file_offset, elf_address))
+        return true;
+    if (layout_check_has_failed(&state->layout)) {
+        named->module_name = module->name; /* the offset is not one in the file that matched */
+        if (!state->nameless.description)
+            locator_note_mismatch(symbolizer->locator, module);
+    }
+    return false;
+}
+
 static struct error *name_file_frame(struct symbolizer *symbolizer, struct named_frame *named)
 {
     const struct frame *frame = &named->frame;
     const bool wants_source = symbolizer->options.inlines || symbolizer->options.lines;
+    SCOPED(text) struct text special = {0};
     struct function function = {0};
     struct module_state *state;
     uint64_t elf_address;
@@ -205,8 +233,8 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
         return leave_raw(symbolizer, named);
     if (!state->symbols)
         TRY_ALLOC(state->symbols = module_symbols_new(symbolizer->locator, frame->module));
-    if (!locator_elf_address(symbolizer->locator, frame->module, frame_lookup_offset(frame), &elf_address))
-        return leave_nameless_in_file(symbolizer, state, named);
+    if (!find_elf_address(symbolizer, state, named, &elf_address))
+        return leave_nameless_in_file(symbolizer, state, false, named);
 
     named->is_named = module_symbols_function(state->symbols, elf_address, wants_source, &function);
     named->has_offset =
@@ -214,7 +242,12 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
     if (named->has_offset)
         named->offset = elf_address + frame->after_call - function.start;
     if (!named->is_named)
-        return leave_nameless_in_file(symbolizer, state, named);
+        return leave_nameless_in_file(symbolizer, state, true, named);
+    if (module_symbols_special_name(state->symbols, &function, symbolizer->options.demangle, &special)) {
+        TRY_ALLOC(!special.failed &&
+                  (named->physical.name = interner_string(&symbolizer->strings, text_string(&special))));
+        return NULL;
+    }
     TRY(set_name(symbolizer, function.name, &named->physical));
     return wants_source ? add_lines(symbolizer, state->symbols, elf_address, named) : NULL;
 }
@@ -264,6 +297,11 @@ struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct fram
     const struct named_frame *named;
     struct module_state *state;
 
+    if (frame->kind == FRAME_FILE && frame->after_call && layout_is_in_doubt(frame->module) &&
+        symbolizer->options.raw != RAW_ALWAYS) {
+        TRY(state_of(symbolizer, frame->module, &state));
+        TRY(layout_check_add_return(&state->layout, frame->offset));
+    }
     TRY_ALLOC(VECTOR_RESERVE(&symbolizer->names, symbolizer->names.count + 1));
     TRY_ALLOC(interner_add(&symbolizer->frames, frame, sizeof(*frame), id));
     if (*id < symbolizer->names.count)
@@ -298,6 +336,8 @@ struct error *symbolizer_restart(struct symbolizer *symbolizer)
             continue;
         TRY(state_of(symbolizer, module, &state));
         state->symbols = TAKE(was->symbols);
+        state->layout = was->layout;
+        was->layout = (struct layout_check){0};
     }
     return NULL;
 }
@@ -321,5 +361,7 @@ struct error *symbolizer_forget(struct symbolizer *symbolizer, const struct modu
         TRY(symbolizer_name(symbolizer, *id, &named));
     state->frames.count = 0;
     module_symbols_free(TAKE(state->symbols));
+    layout_check_deinit(&state->layout);
+    state->layout = (struct layout_check){.locator = symbolizer->locator, .module = module};
     return NULL;
 }

@@ -1,0 +1,130 @@
+#include "symbols/layout_check.h"
+
+#include "object/layout.h"
+
+/* clang claims to list all calls of a function, and leaves out virtual ones and those that it adds itself. */
+#define UNLISTED_PER_HIT 8
+#define FEWEST_UNLISTED 2
+
+void layout_check_deinit(struct layout_check *check)
+{
+    map_deinit(&check->pending);
+    free(check->candidates.items);
+}
+
+/* A recording's module may have an object, but that is only this machine's file with the same id. */
+bool layout_is_in_doubt(const struct module *module)
+{
+    return !module->object || module->identity;
+}
+
+struct error *layout_check_add_return(struct layout_check *check, uint64_t file_offset)
+{
+    const uintptr_t count = (uintptr_t)map_get(&check->pending, file_offset) + 1;
+
+    TRY_ALLOC(map_put(&check->pending, file_offset, (void *)count));
+    return NULL;
+}
+
+static void find_candidates(struct layout_check *check)
+{
+    const struct object *file = locator_file(check->locator, check->module, 0);
+
+    for (size_t i = 1; file; file = locator_local_file(check->locator, check->module, i++))
+        if (!VECTOR_PUSH(&check->candidates,
+                         (struct layout_candidate){.file = file, .has_code = layout_has_code(file)}))
+            break;
+    check->has_candidates = true;
+}
+
+static bool convert(const struct layout_check *check, const struct layout_candidate *candidate,
+                    uint64_t file_offset, uint64_t *elf_address)
+{
+    if (check->module->code_bias && candidate->file->header.e_type == ET_EXEC) {
+        *elf_address = file_offset + check->module->code_bias;
+        return true;
+    }
+    return (candidate->has_code ? object_elf_address : layout_code_address)(candidate->file, file_offset,
+                                                                            elf_address);
+}
+
+/* A signal's trampoline, makecontext() and Go put the start of a function where a return address belongs. */
+static bool may_be_planted(struct module_symbols *symbols, uint64_t elf_address)
+{
+    struct function function;
+
+    return (module_symbols_function_start(symbols, elf_address, &function.start) ||
+            module_symbols_function(symbols, elf_address, false, &function)) &&
+           elf_address - function.start <= 1;
+}
+
+static void weigh(const struct layout_check *check, struct layout_candidate *candidate,
+                  struct module_symbols *symbols, uint64_t file_offset, uint64_t count)
+{
+    enum return_site site = RETURN_SITE_UNKNOWN;
+    uint64_t elf_address;
+
+    if (!convert(check, candidate, file_offset - 1, &elf_address)) {
+        candidate->misses += candidate->has_code ? count : 0;
+        return;
+    }
+    elf_address++;
+    VECTOR_FOR_EACH (other, &check->candidates)
+        site = site ?: return_site_at(other->file, elf_address);
+
+    const bool is_by_dwarf = site == RETURN_SITE_UNKNOWN;
+    if (is_by_dwarf)
+        site = module_symbols_return_site(symbols, elf_address);
+    if (site == RETURN_SITE_YES) {
+        candidate->hits += count;
+    } else if (site == RETURN_SITE_NO && !may_be_planted(symbols, elf_address)) {
+        *(is_by_dwarf ? &candidate->unlisted : &candidate->misses) += count;
+        candidate->distinct_unlisted += is_by_dwarf;
+    }
+}
+
+/* Some misses are normal: a recording does not say which frames a signal interrupted. */
+static bool fits(const struct layout_candidate *candidate)
+{
+    return candidate->misses <= candidate->hits &&
+           (candidate->distinct_unlisted < FEWEST_UNLISTED ||
+            candidate->unlisted <= UNLISTED_PER_HIT * candidate->hits);
+}
+
+bool layout_check_elf_address(struct layout_check *check, struct module_symbols *symbols,
+                              uint64_t file_offset, uint64_t *elf_address)
+{
+    bool program_fits = false, is_known = false;
+
+    if (!check->has_candidates)
+        find_candidates(check);
+    VECTOR_FOR_EACH (candidate, &check->candidates) {
+        MAP_FOR_EACH (slot, &check->pending)
+            weigh(check, candidate, symbols, slot->key, (uintptr_t)slot->value);
+        program_fits |= candidate->has_code && fits(candidate);
+    }
+    map_deinit(&check->pending);
+    check->pending = (struct map){0};
+
+    /* A debug file's layout is only worked out, so a program's goes first. */
+    VECTOR_FOR_EACH (candidate, &check->candidates) {
+        uint64_t converted;
+
+        if (candidate->has_code != program_fits || !fits(candidate) ||
+            !convert(check, candidate, file_offset, &converted))
+            continue;
+        if (is_known && converted != *elf_address)
+            return false;
+        *elf_address = converted;
+        is_known = true;
+    }
+    return is_known;
+}
+
+bool layout_check_has_failed(const struct layout_check *check)
+{
+    VECTOR_FOR_EACH (candidate, &check->candidates)
+        if (fits(candidate))
+            return false;
+    return check->candidates.count;
+}
