@@ -28,6 +28,8 @@ struct named_frame {
     bool is_named;
     bool is_verbatim; /* its name was read from folded text, and goes back there as it came */
     const struct nameless_file *nameless_in; /* for a nameless frame in a file; one for each module */
+    uint8_t jit_runtime;                     /* for generated code, an `enum jit_runtime`; else 0 */
+    bool lacks_perf_map;                     /* it is generated, and its process has none */
     bool has_offset;
     uint64_t offset;        /* from the start of the physical function */
     struct symbol physical; /* its line is that of the outermost inlined call, if there is one */
