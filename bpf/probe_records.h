@@ -19,6 +19,14 @@ struct probe_site {
     __u32 first_instruction;
     __u32 instruction_count;
     bool is_entry; /* on a function's first instruction, or at least before it has pushed anything */
+    bool is_return;
+};
+
+/* Ways in which the kernel keeps events from a probe without counting them. */
+enum blind_spot {
+    BLIND_TO_COMPAT_SYSCALL,
+    BLIND_TO_DEEP_RETURN,
+    BLIND_SPOT_COUNT,
 };
 
 /* The verifier, which is most of the time that it takes to start, skips what these rule out. */

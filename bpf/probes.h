@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "bpf/probe_records.h"
-#include "bpf/stacks.h"
+#include "bpf/blind_spots.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -47,15 +46,18 @@ static __always_inline int dispatch(void *context, enum hook hook, bool is_plain
         return 0;
     hit.site_number = (__u32)cookie;
     hit.site = bpf_map_lookup_elem(&sites, &(__u32){hit.site_number});
-    if (hit.site)
-        on_probe(&hit, (struct stack_source){
-                           .context = context,
-                           .in_uprobe = hook == BY_UPROBE,
-                           .in_kprobe = hook == BY_KPROBE,
-                           .in_tracepoint = hook == BY_TRACEPOINT,
-                           .may_sleep = hook == BY_UPROBE && UPROBE_MAY_SLEEP,
-                           .at_entry = hit.site->is_entry,
-                       });
+    if (!hit.site)
+        return 0;
+    if (hook == BY_UPROBE && hit.site->is_return)
+        note_deep_return(hit.task);
+    on_probe(&hit, (struct stack_source){
+                       .context = context,
+                       .in_uprobe = hook == BY_UPROBE,
+                       .in_kprobe = hook == BY_KPROBE,
+                       .in_tracepoint = hook == BY_TRACEPOINT,
+                       .may_sleep = hook == BY_UPROBE && UPROBE_MAY_SLEEP,
+                       .at_entry = hit.site->is_entry,
+                   });
     return 0;
 }
 

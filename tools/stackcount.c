@@ -35,7 +35,7 @@ static struct error *settle(struct stackcount_options *own)
 
     if (!own->pattern)
         return error_usage("no pattern; name what to count, as in: stackcount c:malloc");
-    if (strstr(own->pattern, " (") || strstr(own->pattern, " \""))
+    if (pattern_has_clauses(own->pattern))
         return error_usage("a pattern takes no predicate or format; trace -A -U counts stacks with those");
     /* As in bcc, one process is not named over and over. */
     options->style.root = own->by_process && options->target.pids.count != 1 ? ROOT_BRACKETS : ROOT_HIDDEN;

@@ -30,6 +30,13 @@ struct perf_link_info {
     uint64_t unused_name, unused_name_size_and_offset, unused_address, missed;
 };
 
+/* The same for a link of many uprobes, since Linux 6.8. */
+struct uprobe_multi_info {
+    uint32_t type, id, program_id, unused_padding;
+    uint64_t unused_arrays[4];
+    uint32_t unused_path_size, count, flags, pid;
+};
+
 enum {
     LINKED_KPROBE = 3,
     LINKED_KRETPROBE = 4,
@@ -43,32 +50,52 @@ static uint32_t event_source_type(const char *source)
     return (uint32_t)file_read_number(path, 0, UINT32_MAX);
 }
 
-int hook_through_perf(int program, const struct attachment *site, uint32_t pid, uint64_t cookie)
+/* The program runs on all CPUs, whichever one the event is opened on. */
+static int open_event(const struct perf_event_attr *event, uint32_t tid)
 {
-    struct perf_event_attr event = {.type = PERF_TYPE_TRACEPOINT, .config = site->tracepoint_id};
-    const struct descriptor_path path = site->kind == ATTACH_UPROBE
-                                            ? descriptor_path(site->user.module->object->fd)
-                                            : (struct descriptor_path){""};
+    return tid ? perf_event_open(event, (int)tid, -1) : perf_event_open(event, -1, sched_getcpu());
+}
 
-    if (site->kind == ATTACH_KPROBE) {
-        event.type = event_source_type("kprobe");
-        event.config = site->is_return ? CONFIG_RETURN : 0;
-        event.kprobe_func = (uintptr_t)site->name;
-        event.probe_offset = site->offset;
-    } else if (site->kind == ATTACH_UPROBE) {
-        /* Never with `inherit`: that makes the target's fork fail. */
-        event.type = event_source_type("uprobe");
-        event.config = (site->is_return ? CONFIG_RETURN : 0) | site->user.semaphore_file_offset
-                                                                   << CONFIG_SEMAPHORE_SHIFT;
-        event.uprobe_path = (uintptr_t)path.text;
-        event.probe_offset = site->user.file_offset;
-    }
+/* Never with `inherit`: that makes the target's fork fail. */
+static int open_uprobe(int file, uint64_t file_offset, uint64_t config, uint32_t tid)
+{
+    const struct descriptor_path path = descriptor_path(file);
 
-    /* The program runs on all CPUs, whichever one the event is opened on. */
-    AUTO_CLOSE int fd =
-        pid ? perf_event_open(&event, (int)pid, -1) : perf_event_open(&event, -1, sched_getcpu());
+    return open_event(&(struct perf_event_attr){.type = event_source_type("uprobe"),
+                                                .config = config,
+                                                .uprobe_path = (uintptr_t)path.text,
+                                                .probe_offset = file_offset},
+                      tid);
+}
+
+static int open_site(const struct attachment *site, uint32_t tid)
+{
+    const uint64_t config = site->is_return ? CONFIG_RETURN : 0;
+
+    if (site->kind == ATTACH_UPROBE)
+        return open_uprobe(site->user.module->object->fd, site->user.file_offset,
+                           config | site->user.semaphore_file_offset << CONFIG_SEMAPHORE_SHIFT, tid);
+    if (site->kind == ATTACH_KPROBE)
+        return open_event(&(struct perf_event_attr){.type = event_source_type("kprobe"),
+                                                    .config = config,
+                                                    .kprobe_func = (uintptr_t)site->name,
+                                                    .probe_offset = site->offset},
+                          tid);
+    return open_event(&(struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT, .config = site->tracepoint_id},
+                      tid);
+}
+
+int hook_through_perf(int program, const struct attachment *site, uint32_t tid, uint64_t cookie)
+{
+    AUTO_CLOSE int fd = open_site(site, tid);
     const struct bpf_link_create_opts link = {.sz = sizeof(link), .perf_event.bpf_cookie = cookie};
+
     return fd < 0 ? -1 : bpf_link_create(program, fd, BPF_PERF_EVENT, &link);
+}
+
+int hook_breakpoint(int file, uint64_t file_offset, uint64_t semaphore_file_offset, uint32_t tid)
+{
+    return open_uprobe(file, file_offset, semaphore_file_offset << CONFIG_SEMAPHORE_SHIFT, tid);
 }
 
 static int create_uprobe_multi(const struct uprobe_multi_attributes *attributes)
@@ -124,6 +151,13 @@ int hook_many_uprobes(int program, const struct attachment *sites, const uint64_
         .is_return = sites[numbers[0]].is_return,
         .pid = pid,
     });
+}
+
+uint32_t hook_confining_thread(int link)
+{
+    struct uprobe_multi_info info = {0};
+
+    return bpf_obj_get_info_by_fd(link, &info, &(uint32_t){sizeof(info)}) ? 0 : info.pid;
 }
 
 static void bpf_object_release(struct bpf_object **bpf)

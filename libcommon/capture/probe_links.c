@@ -5,7 +5,11 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "base/capability.h"
 #include "capture/hooks.h"
+#include "probe/btf_types.h"
+#include "probe/kernel_sites.h"
+#include "process/live_thread.h"
 
 enum {
     MAX_PENDING_CALLS = 16384, /* whose entries wait for their returns */
@@ -20,6 +24,7 @@ static const char *const programs[] = {
 };
 
 static const char dropped_returns[] = "count_dropped_returns";
+static const char compat_syscalls[] = "note_compat_syscall";
 
 static void leave_for_twins(struct bpf_object *bpf, const char *name)
 {
@@ -38,14 +43,28 @@ static void size_table(struct bpf_object *bpf, const char *name, size_t entries)
         bpf_map__set_max_entries(map, (uint32_t)MAX(entries, 1));
 }
 
+static bool is_on_syscall(const struct attachment *site)
+{
+    if (site->kind == ATTACH_TRACEPOINT)
+        return site->syscall || !strcmp(site->group, "syscalls");
+    return site->kind != ATTACH_UPROBE &&
+           !strncmp(site->name, ARCH_SYSCALL_PREFIX, strlen(ARCH_SYSCALL_PREFIX));
+}
+
 struct error *probe_links_configure(struct probe_links *links, const struct plan *plan,
                                     struct bpf_object *bpf, bool is_plain)
 {
     struct bpf_program *plain = bpf_object__find_program_by_name(bpf, "on_plain_uprobe");
     bool needed[ARRAY_SIZE(programs)] = {0};
 
-    VECTOR_FOR_EACH (site, &plan->attachments)
+    links->plan = plan;
+    VECTOR_FOR_EACH (site, &plan->attachments) {
         needed[site->kind] = true;
+        links->has_blind_spot[BLIND_TO_COMPAT_SYSCALL] |= is_on_syscall(site);
+        links->has_blind_spot[BLIND_TO_DEEP_RETURN] |= site->kind == ATTACH_UPROBE && site->is_return;
+    }
+    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, compat_syscalls),
+                              links->has_blind_spot[BLIND_TO_COMPAT_SYSCALL]);
     for (size_t kind = 0; kind < ARRAY_SIZE(programs); kind++)
         if (programs[kind])
             bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, programs[kind]), needed[kind]);
@@ -79,18 +98,30 @@ static struct error *fill_table(const struct bpf_object *bpf, const char *name, 
     return NULL;
 }
 
-static const char *cure_for(const struct attachment *site, int code)
+/* Returns NULL if the error does not tell. */
+static const char *hint_for(const struct attachment *site, int code)
 {
     if (code == EMFILE)
         return "raise `ulimit -n`";
-    if (site->kind == ATTACH_FENTRY)
+    if (code == ENOMEM || code == ENFILE)
+        return NULL;
+    if (site->kind == ATTACH_FENTRY && !kernel_has_kprobes())
         return "this kernel has no kprobes, and will not give fentry for it; use a tracepoint, or sys_NAME "
                "for a system call";
     if (code == EPERM || code == EACCES)
-        return "this kernel may want CAP_SYS_ADMIN for it: run it as root, with sudo";
+        return capability_is_held(CAP_SYS_ADMIN)
+                   ? "lockdown or a security module may forbid it"
+                   : "this kernel may want CAP_SYS_ADMIN for it: run it as root, with sudo";
+    if (site->kind == ATTACH_UPROBE && code == KERNEL_ENOTSUPP)
+        return site->is_return || site->user.provider
+                   ? "the kernel cannot step the instruction there"
+                   : "the kernel cannot step that instruction; try the next, with +OFFSET";
+    if (site->kind == ATTACH_UPROBE && access("/sys/bus/event_source/devices/uprobe", F_OK))
+        return "this kernel has no uprobes, or /sys is not mounted";
     if (site->kind == ATTACH_UPROBE)
-        return code == KERNEL_ENOTSUPP ? "the kernel cannot step that instruction; try the next, with +OFFSET"
-                                       : "the kernel may lack uprobes, or the file system support for them";
+        return code == EIO ? "its file system does not support uprobes; probe a copy on another" : NULL;
+    if (site->kind == ATTACH_TRACEPOINT)
+        return NULL;
     if (code == EILSEQ)
         return "that is not the start of an instruction; see `gdb -ex 'disassemble NAME' vmlinux`";
     if (code == EADDRNOTAVAIL)
@@ -98,12 +129,13 @@ static const char *cure_for(const struct attachment *site, int code)
     return "it may be inlined, or barred from probes; trace --list shows what can be probed";
 }
 
-static struct error *keep(struct probe_links *links, const struct attachment *site, int fd)
+static struct error *keep(struct probe_links *links, const struct attachment *site, int fd,
+                          struct descriptors *kept)
 {
     const int code = errno;
 
     if (fd >= 0) {
-        if (!VECTOR_PUSH(&links->fds, fd)) {
+        if (!VECTOR_PUSH(kept, fd)) {
             close(fd);
             return error_no_memory();
         }
@@ -111,17 +143,49 @@ static struct error *keep(struct probe_links *links, const struct attachment *si
             TRY_ALLOC(VECTOR_PUSH(&links->kretprobes, fd));
         return NULL;
     }
-    if (code == ESRCH && site->kind == ATTACH_UPROBE) /* that process has just exited */
+    if (code == ESRCH && site->kind == ATTACH_UPROBE) /* that thread has just exited */
         return NULL;
     if (site->is_optional && code != EMFILE && code != EPERM && code != EACCES) {
         TRY_ALLOC(map_put(&links->refused, (uintptr_t)site, (void *)site));
         return NULL;
     }
 
+    const char *hint = hint_for(site, code);
     struct error *error = code == KERNEL_ENOTSUPP ? error_new("cannot probe %s", site->name)
                                                   : error_errno(code, "cannot probe %s", site->name);
     return probe_blame(site->probe, site->probe->spec.name_span,
-                       error_advise(error, "%s", cure_for(site, code)));
+                       hint ? error_advise(error, "%s", hint) : error);
+}
+
+struct closing {
+    const struct descriptors *fds;
+    size_t next;
+};
+
+static void *close_some(void *context)
+{
+    struct closing *closing = context;
+
+    for (size_t i; (i = __atomic_fetch_add(&closing->next, 1, __ATOMIC_RELAXED)) < closing->fds->count;)
+        close(closing->fds->items[i]);
+    return NULL;
+}
+
+/* Closing a link waits until no CPU can be running its program, so the waits are made to overlap. */
+static void descriptors_deinit(struct descriptors *fds)
+{
+    struct closing closing = {.fds = fds};
+    pthread_t closers[MAX_CLOSERS];
+    size_t started = 0;
+
+    while (started + 1 < fds->count && started < MAX_CLOSERS &&
+           !pthread_create(&closers[started], NULL, close_some, &closing))
+        started++;
+    close_some(&closing);
+    while (started > 0)
+        pthread_join(closers[--started], NULL);
+    free(fds->items);
+    *fds = (struct descriptors){0};
 }
 
 static int program_for(const struct bpf_object *bpf, enum attachment_kind kind)
@@ -163,14 +227,15 @@ static int hook_kernel_site(struct probe_links *links, const struct plan *plan,
 }
 
 /* Attaches the site `first`, and with it all later ones that can share a link. */
-static struct error *attach_batch(struct probe_links *links, const struct plan *plan, int program,
-                                  size_t first, uint32_t pid, bool *done)
+static struct error *attach_batch(struct probe_links *links, size_t first, uint32_t pid, bool *done,
+                                  struct descriptors *kept)
 {
-    const struct attachment *sites = plan->attachments.items;
+    const struct attachment *sites = links->plan->attachments.items;
+    const int program = bpf_program__fd(links->uprobe);
     AUTO_VECTOR VECTOR(uint64_t) batch = { 0 };
 
-    for (size_t i = first; i < plan->attachments.count; i++) {
-        if (sites[i].user.module == sites[first].user.module &&
+    for (size_t i = first; i < links->plan->attachments.count; i++) {
+        if (!done[i] && sites[i].user.module == sites[first].user.module &&
             sites[i].is_return == sites[first].is_return) {
             TRY_ALLOC(VECTOR_PUSH(&batch, i));
             done[i] = true;
@@ -179,54 +244,197 @@ static struct error *attach_batch(struct probe_links *links, const struct plan *
 
     const int fd = hook_many_uprobes(program, sites, batch.items, batch.count, pid);
     if (fd >= 0)
-        return keep(links, &sites[first], fd);
+        return keep(links, &sites[first], fd, kept);
     /* The kernel does not say which one it refused. */
     VECTOR_FOR_EACH (number, &batch)
-        TRY(keep(links, &sites[*number], hook_many_uprobes(program, sites, number, 1, pid)));
+        TRY(keep(links, &sites[*number], hook_many_uprobes(program, sites, number, 1, pid), kept));
     return NULL;
 }
 
-static struct error *attach_uprobes(struct probe_links *links, const struct plan *plan, uint32_t pid)
+/* Attaches either those that are deferred or the others. `pid` and `tid` are 0 for every process. */
+static struct error *attach_uprobes(struct probe_links *links, uint32_t pid, uint32_t tid, bool deferred,
+                                    struct descriptors *kept)
 {
-    AUTO_FREE bool *done = calloc(plan->attachments.count + 1, sizeof(*done));
+    const struct attachments *sites = &links->plan->attachments;
+    AUTO_FREE bool *done = calloc(sites->count + 1, sizeof(*done));
 
     TRY_ALLOC(done);
-    for (size_t i = 0; i < plan->attachments.count; i++) {
-        const struct attachment *site = &plan->attachments.items[i];
-
-        if (site->kind != ATTACH_UPROBE || done[i])
+    for (size_t i = 0; i < sites->count; i++)
+        done[i] = sites->items[i].kind != ATTACH_UPROBE ||
+                  deferred != (links->defers && sites->items[i].user.semaphore_is_shadowed);
+    for (size_t i = 0; i < sites->count; i++) {
+        if (done[i])
             continue;
         if (links->by_many_uprobes)
-            TRY(attach_batch(links, plan, bpf_program__fd(links->uprobe), i, pid, done));
+            TRY(attach_batch(links, i, pid, done, kept));
         else
-            TRY(keep(links, site,
-                     hook_through_perf(bpf_program__fd(links->uprobe), site, pid,
-                                       (uint64_t)pid << COOKIE_PID_SHIFT | i)));
+            TRY(keep(links, &sites->items[i],
+                     hook_through_perf(bpf_program__fd(links->uprobe), &sites->items[i], tid,
+                                       (uint64_t)pid << COOKIE_PID_SHIFT | i),
+                     kept));
     }
     return NULL;
 }
 
-struct error *probe_links_attach(struct probe_links *links, const struct plan *plan,
-                                 const struct bpf_object_skeleton *skeleton, const struct pid_list *pids)
+/* Until the release that brought this function, such a link ran only in threads with the main thread's
+ * memory. */
+static bool links_outlast_main_thread(const struct probe_links *links)
 {
+    return btf_types_find_function(links->plan->kernel_types, "uprobe_unregister_nosync",
+                                   &(struct kernel_function){0});
+}
+
+/*
+ * Ties the uprobes of a process to its thread `tid`. Once its main thread has exited, a link of many uprobes
+ * still runs in the others, and only needs something else to put its breakpoints in place.
+ */
+static struct error *tie(struct probe_links *links, struct confined_uprobes *process, uint32_t tid)
+{
+    const bool needs_breakpoints = links->by_many_uprobes && tid != process->pid;
+    SCOPED(descriptors) struct descriptors old_breakpoints = process->breakpoints;
+
+    process->breakpoints = (struct descriptors){0};
+    process->tid = tid;
+    process->is_orphaned = needs_breakpoints && !links_outlast_main_thread(links);
+    exit_watch_deinit(&process->watch);
+    if (!needs_breakpoints || !process->links.count) {
+        descriptors_deinit(&process->links); /* first, or a return would run both the old and the new */
+        TRY(attach_uprobes(links, process->pid, tid, false, &process->links));
+    }
+    VECTOR_FOR_EACH (site, &links->plan->attachments)
+        if (needs_breakpoints && site->kind == ATTACH_UPROBE && !map_get(&links->refused, (uintptr_t)site))
+            TRY(keep(links, site,
+                     hook_breakpoint(site->user.module->object->fd, site->user.file_offset,
+                                     site->user.semaphore_file_offset, tid),
+                     &process->breakpoints));
+    if (!links->by_many_uprobes || !process->links.count ||
+        hook_confining_thread(process->links.items[0]) != tid)
+        exit_watch_init(&process->watch, tid);
+    return NULL;
+}
+
+static struct error *attach_confined(struct probe_links *links, uint32_t pid)
+{
+    const uint32_t tid = live_thread_of(links->proc, pid);
+
+    if (!tid)
+        return NULL;
+    TRY_ALLOC(VECTOR_PUSH(&links->confined, (struct confined_uprobes){.pid = pid}));
+    return tie(links, &links->confined.items[links->confined.count - 1], tid);
+}
+
+static struct error *watch_for_compat_syscalls(struct probe_links *links)
+{
+    const struct bpf_program *program =
+        bpf_object__find_program_by_name(*links->skeleton->obj, compat_syscalls);
+    AUTO_CLOSE int link = bpf_raw_tracepoint_open("sys_enter", bpf_program__fd(program));
+
+    if (link < 0)
+        return error_errno(errno, "cannot watch for 32-bit system calls");
+    TRY_ALLOC(VECTOR_PUSH(&links->fds, link));
+    take_fd(&link);
+    return NULL;
+}
+
+struct error *probe_links_attach(struct probe_links *links, const struct bpf_object_skeleton *skeleton,
+                                 int proc, const struct pid_list *pids)
+{
+    const struct plan *plan = links->plan;
     const struct bpf_object *bpf = *skeleton->obj;
+    bool has_uprobes = false;
 
     links->skeleton = skeleton;
+    links->proc = proc;
     TRY(fill_table(bpf, "sites", plan->sites.items, plan->sites.count, sizeof(*plan->sites.items)));
     TRY(fill_table(bpf, "bytecode", plan->code.items, plan->code.count, sizeof(*plan->code.items)));
     for (size_t i = 0; i < plan->attachments.count; i++) {
         const struct attachment *site = &plan->attachments.items[i];
 
+        has_uprobes |= site->kind == ATTACH_UPROBE;
         if (site->kind != ATTACH_UPROBE)
-            TRY(keep(links, site, hook_kernel_site(links, plan, skeleton, i)));
+            TRY(keep(links, site, hook_kernel_site(links, plan, skeleton, i), &links->fds));
     }
     if (!pids->count)
-        TRY(attach_uprobes(links, plan, 0));
-    VECTOR_FOR_EACH (pid, pids)
-        TRY(attach_uprobes(links, plan, *pid));
-    if (!links->fds.count && links->refused.count)
-        return error_new("the kernel refused each of the %zu places that match; try a tracepoint",
-                         links->refused.count);
+        TRY(attach_uprobes(links, 0, 0, false, &links->fds));
+    for (size_t i = 0; has_uprobes && i < pids->count; i++)
+        TRY(attach_confined(links, pids->items[i]));
+    if (links->refused.count == plan->attachments.count)
+        return error_new("the kernel refused each of the %zu places that match", links->refused.count);
+    return links->has_blind_spot[BLIND_TO_COMPAT_SYSCALL] ? watch_for_compat_syscalls(links) : NULL;
+}
+
+struct error *probe_links_attach_deferred(struct probe_links *links)
+{
+    struct error *error = attach_uprobes(links, 0, 0, true, &links->fds);
+
+    links->defers = false;
+    return error;
+}
+
+static bool has_lost_its_thread(const struct probe_links *links, const struct confined_uprobes *process)
+{
+    if (process->watch.page)
+        return exit_watch_has_fired(&process->watch);
+    return !thread_is_live(links->proc, process->tid) ||
+           (links->by_many_uprobes && !process->breakpoints.count && process->links.count &&
+            hook_confining_thread(process->links.items[0]) != process->tid);
+}
+
+static struct error *poll_process(struct probe_links *links, struct confined_uprobes *process,
+                                  struct text *warnings)
+{
+    if (process->is_orphaned)
+        text_printf(warnings,
+                    "the main thread of process %" PRIu32
+                    " has exited, and this kernel then runs no probe that "
+                    "is confined to it; with --follow they are not confined\n",
+                    process->pid);
+    process->is_orphaned = false;
+    if (!process->tid || !has_lost_its_thread(links, process))
+        return NULL;
+
+    /* While a thread execs, there can seem to be none. */
+    const uint32_t tid = live_thread_of(links->proc, process->pid);
+    if (!tid && process_exists(process->pid))
+        return NULL;
+    process->tid = tid;
+    if (!tid)
+        return NULL;
+
+    /* A link of many uprobes keeps the breakpoints that it has, but exec leaves none. */
+    const bool has_execed = process->tid == process->pid;
+    if (has_execed || !links->by_many_uprobes)
+        text_printf(warnings,
+                    "the kernel took the probes out of process %" PRIu32 " when %s; they are put back, but "
+                    "any calls in between were missed; with --follow they outlast that\n",
+                    process->pid, has_execed ? "a thread called exec" : "a thread exited");
+    return tie(links, process, process->tid);
+}
+
+static void warn_of_blind_spots(struct probe_links *links, struct text *warnings)
+{
+    static const char *const messages[BLIND_SPOT_COUNT] = {
+        [BLIND_TO_COMPAT_SYSCALL] = "makes 32-bit system calls, which a probe on a system call does not see; "
+                                    "t:raw_syscalls:sys_enter does, by their 32-bit numbers",
+        [BLIND_TO_DEEP_RETURN] =
+            "has reached the kernel's limit of 64 pending returns in a thread, and any "
+            "deeper ones were missed; a probe at a ret instruction, with +OFFSET, has no limit",
+    };
+    const int map = bpf_object__find_map_fd_by_name(*links->skeleton->obj, "blind_spots");
+
+    for (uint32_t spot = 0, pid; spot < BLIND_SPOT_COUNT; spot++) {
+        if (links->has_blind_spot[spot] && !bpf_map_lookup_elem(map, &spot, &pid) && pid) {
+            text_printf(warnings, "process %" PRIu32 " %s\n", pid, messages[spot]);
+            links->has_blind_spot[spot] = false;
+        }
+    }
+}
+
+struct error *probe_links_poll(struct probe_links *links, struct text *warnings)
+{
+    VECTOR_FOR_EACH (process, &links->confined)
+        TRY(poll_process(links, process, warnings));
+    warn_of_blind_spots(links, warnings);
     return NULL;
 }
 
@@ -261,38 +469,25 @@ uint64_t probe_links_skipped(const struct probe_links *links)
     return skipped;
 }
 
-struct closing {
-    const struct probe_links *links;
-    size_t next;
-};
-
-static void *close_some(void *context)
+/* Moves what it can to `all`, to be closed together. */
+static void gather(struct descriptors *some, struct descriptors *all)
 {
-    struct closing *closing = context;
-
-    for (size_t i; (i = __atomic_fetch_add(&closing->next, 1, __ATOMIC_RELAXED)) < closing->links->fds.count;)
-        close(closing->links->fds.items[i]);
-    return NULL;
+    while (some->count && VECTOR_PUSH(all, some->items[some->count - 1]))
+        some->count--;
+    descriptors_deinit(some);
 }
 
-/* Closing a link waits until no CPU can be running its program, so the waits are made to overlap. */
 void probe_links_deinit(struct probe_links *links)
 {
-    struct closing closing = {.links = links};
-    pthread_t closers[MAX_CLOSERS];
-    size_t started = 0;
-
-    while (started + 1 < links->fds.count && started < MAX_CLOSERS &&
-           !pthread_create(&closers[started], NULL, close_some, &closing))
-        started++;
-    close_some(&closing);
-    while (started > 0)
-        pthread_join(closers[--started], NULL);
-    VECTOR_FOR_EACH (twin, &links->twins)
-        close(*twin);
-    free(links->twins.items);
+    VECTOR_FOR_EACH (process, &links->confined) {
+        gather(&process->links, &links->fds);
+        gather(&process->breakpoints, &links->fds);
+        exit_watch_deinit(&process->watch);
+    }
+    descriptors_deinit(&links->fds);
+    descriptors_deinit(&links->twins);
+    free(links->confined.items);
     free(links->kretprobes.items);
-    free(links->fds.items);
     map_deinit(&links->refused);
     *links = (struct probe_links){0};
 }

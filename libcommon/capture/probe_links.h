@@ -4,17 +4,35 @@
 #include <bpf/libbpf.h>
 
 #include "base/map.h"
+#include "capture/exit_watch.h"
 #include "probe/plan.h"
+
+NAMED_VECTOR(descriptors, int);
+
+/* The uprobes of one process. The kernel finds its memory through one thread, and loses it with that. */
+struct confined_uprobes {
+    uint32_t pid;
+    uint32_t tid;     /* that thread; 0 once the process has ended */
+    bool is_orphaned; /* the links no longer run, and no warning has said so yet */
+    struct descriptors links;
+    struct descriptors breakpoints; /* a link of many uprobes can be tied to the main thread only */
+    struct exit_watch watch;        /* unless the links can tell */
+};
 
 /* All zeros is an empty set. */
 struct probe_links {
+    const struct plan *plan;
     const struct bpf_object_skeleton *skeleton;
-    VECTOR(int) fds;
-    VECTOR(int) kretprobes; /* some of those */
-    VECTOR(int) twins;      /* copies of the tracepoints' program */
+    int proc;
+    struct descriptors fds;
+    struct descriptors kretprobes; /* some of those */
+    struct descriptors twins;      /* copies of the tracepoints' program */
+    VECTOR(struct confined_uprobes) confined;
     struct bpf_program *uprobe;
     bool by_many_uprobes;
+    bool defers;        /* the sites with a shadowed semaphore wait for probe_links_attach_deferred() */
     struct map refused; /* the set of sites that a pattern matched and the kernel would not take */
+    bool has_blind_spot[BLIND_SPOT_COUNT]; /* that no warning has told of yet */
 };
 
 /* Before `bpf` is loaded: picks the programs that the plan needs, and sizes its tables. A run `is_plain` if
@@ -26,8 +44,12 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
  * After it is loaded. Uprobes are confined to `pids`, if there are any; that spares other processes the trap,
  * but does not follow a fork.
  */
-struct error *probe_links_attach(struct probe_links *links, const struct plan *plan,
-                                 const struct bpf_object_skeleton *skeleton, const struct pid_list *pids);
+struct error *probe_links_attach(struct probe_links *links, const struct bpf_object_skeleton *skeleton,
+                                 int proc, const struct pid_list *pids);
+struct error *probe_links_attach_deferred(struct probe_links *links);
+
+/* Keeps confined uprobes working as threads come and go, and warns of calls that may have been missed. */
+struct error *probe_links_poll(struct probe_links *links, struct text *warnings);
 
 /* Counts the hits that the kernel says it kept from us. Nothing tells whose they were. */
 uint64_t probe_links_skipped(const struct probe_links *links);

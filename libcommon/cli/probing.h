@@ -11,6 +11,10 @@ struct probing {
     struct user_context context;
     struct plan plan; /* for the tool to add to */
     struct probe_links links;
+    struct user_sites awaited; /* one in each file whose loading by the command is to be waited for */
+    bool is_holding_command;   /* until then */
+    uint64_t polls;
+    struct text findings; /* the warnings that have come up during the run, so that each is given once */
 };
 
 struct error *probing_init(struct probing *probing, struct session *session);
@@ -19,5 +23,5 @@ void probing_deinit(struct probing *probing);
 /* Once the plan is complete: fits the request, and the BPF object that it has opened, to the plan. */
 struct error *probing_prepare(struct probing *probing, struct capture_request *request);
 
-/* Once that is loaded. */
+/* Once that is loaded, and last before the run starts. */
 struct error *probing_attach(struct probing *probing, const struct capture_request *request);

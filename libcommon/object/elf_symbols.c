@@ -100,6 +100,7 @@ bool elf_symbols_next(struct elf_symbol_iterator *iterator, struct elf_symbol *s
             .name = name,
             .value = entry.st_value,
             .size = entry.st_size,
+            .version = version & (VERSYM_HIDDEN - 1),
             .type = ELF64_ST_TYPE(entry.st_info),
             .is_weak = ELF64_ST_BIND(entry.st_info) == STB_WEAK,
             .is_public = ELF64_ST_BIND(entry.st_info) != STB_LOCAL &&

@@ -12,7 +12,8 @@ struct elf_symbol {
     const char *name; /* lives as long as the object; in .symtab it may end in "@VERSION" or "@@VERSION" */
     uint64_t value;
     uint64_t size;
-    uint8_t type; /* STT_* */
+    uint16_t version; /* its index among the file's version definitions; 0 in .symtab */
+    uint8_t type;     /* STT_* */
     bool is_weak;
     bool is_public;      /* neither local nor hidden */
     bool is_old_version; /* kept for old programs; new ones cannot link to it */

@@ -218,6 +218,25 @@ uint64_t go_table_calls(const struct go_table *table, const struct go_function *
     return *elf_address ? (uint64_t)((int64_t)last + 1) * table->image.layout->call_size : 0;
 }
 
+size_t go_table_inlined_count(const struct go_table *table, const struct go_function *function)
+{
+    uint64_t elf_address;
+
+    return MIN(go_table_calls(table, function, &elf_address) / table->image.layout->call_size, UINT16_MAX);
+}
+
+const char *go_table_inlined_name(const struct go_table *table, const struct go_function *function,
+                                  size_t index)
+{
+    const struct go_layout *layout = table->image.layout;
+    uint8_t buffer[GO_INLINED_CALL_MAX_SIZE];
+    const struct bytes call = {buffer, layout->call_size};
+
+    if (!go_table_read_calls(table, inlined_calls(table, function) + index * call.size, buffer, call.size))
+        return NULL;
+    return string_at(table->parts[GO_NAMES], go_field(call, layout->call_name, sizeof(uint32_t)));
+}
+
 const struct go_image *go_table_image(const struct go_table *table)
 {
     return &table->image;

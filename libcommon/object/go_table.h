@@ -55,6 +55,11 @@ bool go_table_frame_size(const struct go_table *table, const struct go_function 
 bool go_table_place(const struct go_table *table, const struct go_function *function, uint64_t elf_address,
                     struct go_place *place);
 
+/* Returns how many calls are inlined in a function; and the function that one of them calls, or NULL. */
+size_t go_table_inlined_count(const struct go_table *table, const struct go_function *function);
+const char *go_table_inlined_name(const struct go_table *table, const struct go_function *function,
+                                  size_t index);
+
 /* Whether compiled Go functions take arguments in registers: from Go 1.17 on x86-64, and 1.18 on arm64. */
 bool go_table_has_register_arguments(const struct go_table *table);
 

@@ -5,8 +5,10 @@
 #include "base/interner.h"
 #include "probe/btf_types.h"
 #include "probe/fexit.h"
+#include "probe/function_names.h"
 #include "probe/site_scopes.h"
 #include "probe/tracefs.h"
+#include "probe/user_warnings.h"
 
 /* Functions that bcc's examples name, and what has taken their place.
  * The first successor that exists is meant. */
@@ -315,6 +317,45 @@ struct error *kernel_sites_match(struct kernel_finder *finder, const struct prob
     struct error *error = tracefs_visit_functions(finder->tracefs, match_function, &matching);
     interner_deinit(&matching.seen);
     return error;
+}
+
+struct clone_search {
+    const struct attachments *sites;
+    struct text *warnings;
+};
+
+/* A pattern takes in the clones that it matches. */
+static bool is_on_named_function(const struct attachment *site)
+{
+    return (site->kind == ATTACH_KPROBE || site->kind == ATTACH_FENTRY) && !site->is_optional &&
+           !site->syscall;
+}
+
+static struct error *look_at_clone(void *context, const char *group, const char *name)
+{
+    const struct clone_search *search = context;
+    size_t stem_length;
+    const enum clone_kind kind = clone_kind_of(name, &stem_length);
+
+    (void)group;
+    if (kind != CLONE_SPECIALIZED && kind != CLONE_PART)
+        return NULL;
+    VECTOR_FOR_EACH (site, search->sites)
+        if (is_on_named_function(site) && strlen(site->name) == stem_length &&
+            !strncmp(site->name, name, stem_length))
+            warn_once(search->warnings,
+                      "the kernel also has %s, and calls that went straight there were missed", name);
+    return NULL;
+}
+
+void kernel_sites_warn_of_clones(const struct attachments *sites, struct text *warnings)
+{
+    bool has_any = false;
+
+    VECTOR_FOR_EACH (site, sites)
+        has_any |= is_on_named_function(site);
+    if (has_any)
+        error_free(tracefs_visit_functions(-1, look_at_clone, &(struct clone_search){sites, warnings}));
 }
 
 struct error *kernel_site_scope(struct kernel_finder *finder, const struct attachment *site,

@@ -31,3 +31,6 @@ struct error *kernel_sites_match(struct kernel_finder *finder, const struct prob
 /* Fills in the scope of one of those sites. */
 struct error *kernel_site_scope(struct kernel_finder *finder, const struct attachment *site,
                                 struct scope *scope);
+
+/* Warns of copies that the compiler made of the probed functions. Reads every symbol, which takes 50 ms. */
+void kernel_sites_warn_of_clones(const struct attachments *sites, struct text *warnings);

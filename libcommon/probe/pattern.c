@@ -1,6 +1,7 @@
 #include "probe/pattern.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 struct error *pattern_init(struct pattern *pattern, const char *text, bool is_regex)
 {
@@ -29,7 +30,8 @@ static bool matches(const void *context, const char *name)
 
     if (pattern->is_regex)
         return !regexec(&pattern->regex, name, 1, &match, 0) && match.rm_so == 0;
-    return pattern->wildcards && !fnmatch(pattern->wildcards, name, 0);
+    /* The brackets of a generic Go function are part of its name. */
+    return pattern->wildcards && (!fnmatch(pattern->wildcards, name, 0) || !strcmp(pattern->wildcards, name));
 }
 
 struct name_filter pattern_filter(const struct pattern *pattern)

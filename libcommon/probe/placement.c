@@ -4,11 +4,14 @@
 #include <stdio.h>
 
 #include "object/function_ranges.h"
+#include "probe/stepping.h"
 
 enum {
     MAX_STACK_CHECK = 10, /* instructions at the start of a Go function */
     MAX_SPILLS = 32,      /* before its call for more stack */
     MAX_SKIPPED = 8,
+    MAX_LOOP_SIZE = 1 << 16,
+    UNSIZED_LOOP_SIZE = 128, /* where nothing says how long the function is */
 };
 
 /* A return probe swaps the return address for the kernel's own. Names are without leading underscores. */
@@ -159,8 +162,8 @@ static struct error *skip_vector_instructions(const struct placer *placer, const
     return NULL;
 }
 
-struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
-                           const struct user_function *function, uint64_t *elf_address)
+static struct error *choose_place(struct placer *placer, const struct probe_spec *spec,
+                                  const struct user_function *function, uint64_t *elf_address)
 {
     const char *hazard = spec->kind == PROBE_RETURN ? return_hazard(placer, function) : NULL;
     const uint64_t offset = spec->offset;
@@ -178,4 +181,45 @@ struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
     if (function->is_go)
         *elf_address = past_stack_check(placer, function->start);
     return skip_vector_instructions(placer, function->name, elf_address);
+}
+
+struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
+                           const struct user_function *function, uint64_t *elf_address)
+{
+    uint8_t code[INSTRUCTION_MAX_SIZE];
+
+    TRY(choose_place(placer, spec, function, elf_address));
+
+    const char *hazard =
+        stepping_hazard((struct bytes){code, object_read(placer->object, *elf_address, code, sizeof(code))});
+    if (hazard)
+        return error_new("%s+0x%" PRIx64 " is %s; use an instruction beside it, with +OFFSET", function->name,
+                         *elf_address - function->start, hazard);
+    return NULL;
+}
+
+/* Most functions have no bytes that look like such a jump, and are never decoded. */
+bool placer_finds_loop(struct placer *placer, const struct user_function *function, uint64_t elf_address)
+{
+    const uint64_t skipped = elf_address - function->start;
+    const uint64_t size =
+        function->size > skipped ? MIN(function->size - skipped, MAX_LOOP_SIZE) : UNSIZED_LOOP_SIZE;
+    AUTO_FREE uint8_t *code = malloc(size);
+    const size_t reach = code ? stepping_last_branch_to_start((struct bytes){
+                                    code, object_read(placer->object, elf_address, code, size)})
+                              : 0;
+    struct instruction instruction;
+
+    if (reach && !placer->decoder)
+        error_free(decoder_new(&placer->decoder));
+    for (uint64_t at = 0; at < reach && placer->decoder && decode_at(placer, elf_address + at, &instruction);
+         at += instruction.size) {
+        if ((instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_BRANCH) &&
+            (uint64_t)instruction.operand == elf_address)
+            return true;
+        if (!function->size && instruction.kind != INSTRUCTION_PLAIN &&
+            instruction.kind != INSTRUCTION_BRANCH)
+            break; /* what follows may be another function */
+    }
+    return false;
 }

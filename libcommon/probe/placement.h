@@ -12,6 +12,9 @@ struct placer {
 
 void placer_deinit(struct placer *placer);
 
+/* Whether the function jumps back to the place that it was given, which a probe takes for a new call. */
+bool placer_finds_loop(struct placer *placer, const struct user_function *function, uint64_t elf_address);
+
 /*
  * With no offset the place is the entry, or just past it where that is safer or truer. The stack pointer and
  * the arguments are then still as the caller left them.

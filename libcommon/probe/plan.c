@@ -5,6 +5,7 @@
 #include "probe/btf_types.h"
 #include "probe/kernel_sites.h"
 #include "probe/pattern.h"
+#include "probe/user_warnings.h"
 
 struct error *plan_init(struct plan *plan, const struct user_context *context, struct locator *locator)
 {
@@ -80,7 +81,7 @@ static struct error *match_sites(struct plan *plan, const char *text, bool is_re
 
     TRY(parse(plan, text, (struct parse_options){.is_pattern = true}, &probe));
     const struct probe_spec *spec = &probe->spec;
-    if (!is_regex && !strpbrk(spec->name, "*?[") && !strpbrk(spec->group ?: "", "*?["))
+    if (!is_regex && !spec->has_wildcards)
         return find_sites(plan, probe, found);
 
     TRY(pattern_init(&group, spec->group ?: "", is_regex));
@@ -126,6 +127,7 @@ static struct error *add_site(struct plan *plan, const struct attachment *attach
         .instruction_count = (uint32_t)code->count,
         .is_entry = !attachment->is_return &&
                     (attachment->kind == ATTACH_KPROBE ? !attachment->offset : attachment->user.is_at_entry),
+        .is_return = attachment->is_return,
     };
 
     VECTOR_FOR_EACH (instruction, code)
@@ -134,7 +136,16 @@ static struct error *add_site(struct plan *plan, const struct attachment *attach
     return NULL;
 }
 
-static struct error *add_compiled_site(struct plan *plan, const struct attachment *site)
+static bool has_original(const struct attachments *sites, const struct probe *probe)
+{
+    VECTOR_FOR_EACH (site, sites)
+        if (site->probe == probe && !site->user.is_clone)
+            return true;
+    return false;
+}
+
+static struct error *add_compiled_site(struct plan *plan, const struct attachment *site,
+                                       const struct attachments *all)
 {
     SCOPED(compiled) struct compiled compiled = {0};
     const size_t pair = plan->sites.count;
@@ -146,6 +157,15 @@ static struct error *add_compiled_site(struct plan *plan, const struct attachmen
     if (error && !with_dwarf) {
         error_free(error);
         error = compile(plan, site, true, &compiled);
+    }
+    if (error && site->user.is_clone && has_original(all, site->probe)) {
+        error_free(error);
+        warn_once(
+            &plan->warnings,
+            "calls that go to %s are missed: the compiler has specialized that copy of %s, and may have "
+            "moved the probe's values; it can be probed by its own name",
+            site->name, site->probe->spec.title);
+        return NULL;
     }
     TRY(error);
     plan->string_count = MAX(plan->string_count, compiled.string_count);
@@ -182,7 +202,7 @@ struct error *plan_add_probes(struct plan *plan, const char *const *texts, size_
         TRY(find_sites(plan, *parsed, &found));
     TRY(check_site_count(found.count));
     VECTOR_FOR_EACH (site, &found)
-        TRY(add_compiled_site(plan, site));
+        TRY(add_compiled_site(plan, site, &found));
     text_append(&plan->warnings, user_finder_warnings(plan->user));
     return NULL;
 }

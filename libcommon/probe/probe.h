@@ -36,7 +36,9 @@ struct probe_spec {
     const char *library; /* NULL for the kernel */
     const char *group;   /* a tracepoint's category, or a USDT provider; else NULL */
     const char *name;
+    const char *version; /* of a symbol: "@V1" or "@@V2"; else NULL */
     uint64_t offset;
+    bool has_wildcards;
     const char *title; /* for bcc's FUNC column */
     struct span library_span;
     struct span name_span; /* with the group and the offset */
@@ -60,6 +62,9 @@ struct parse_options {
 struct error *probe_parse(const char *text, struct parse_options options, struct probe **result);
 void probe_free(struct probe *probe);
 DEFINE_AUTO(probe)
+
+/* Whether a pattern is followed by a predicate or a format, which it cannot have. */
+bool pattern_has_clauses(const char *text);
 
 /* Adds to `error`, which it consumes, an excerpt: the probe's text with a caret under `span`. */
 NEW_ERROR struct error *probe_blame(const struct probe *probe, struct span span, struct error *error);

@@ -69,6 +69,13 @@ static struct error *bind_usdt_arguments(struct scope *scope, const struct user_
     return NULL;
 }
 
+static struct place unless_cloned(const struct user_site *site, struct place place)
+{
+    return site->is_clone ? place_nowhere("the compiler has specialized the function, and may have moved it; "
+                                          "use a parameter's name, or probe the copy by its own")
+                          : place;
+}
+
 static struct error *bind_function_arguments(struct scope *scope, const struct user_site *site)
 {
     const size_t count = site->is_go ? CALLING_GO_ARGUMENTS : CALLING_ARGUMENTS;
@@ -81,7 +88,7 @@ static struct error *bind_function_arguments(struct scope *scope, const struct u
         if (place.kind == PLACE_MEMORY && !site->is_at_entry)
             place =
                 place_nowhere("it is on the stack, which has moved since the function's first instruction");
-        TRY(scope_bind_argument(scope, i, place, SPACE_USER));
+        TRY(scope_bind_argument(scope, i, unless_cloned(site, place), SPACE_USER));
     }
     return NULL;
 }
@@ -130,7 +137,7 @@ struct error *scope_for_user_site(struct scope *scope, const struct user_site *s
                        : bind_function_arguments(scope, site));
     TRY(scope_bind_registers(scope, SPACE_USER, NULL));
     if (scope->is_return)
-        TRY(scope_bind_result(scope, calling_result(), SPACE_USER));
+        TRY(scope_bind_result(scope, unless_cloned(site, calling_result()), SPACE_USER));
     if (with_dwarf)
         TRY(bind_from_dwarf(scope, site, types));
     else

@@ -1,13 +1,27 @@
 #include "probe/user_advice.h"
 
 #include "object/elf_symbols.h"
+#include "object/symbol_versions.h"
 #include "object/usdt_notes.h"
+#include "probe/function_names.h"
+#include "probe/inlined_copies.h"
 #include "probe/suggest.h"
 #include "probe/user_functions.h"
+#include "symbols/demangle.h"
 
 static bool matches_all(const void *context __attribute__((unused)), const char *name __attribute__((unused)))
 {
     return true;
+}
+
+/* Returns a symbol's name in the form that `wanted` has: mangled, or with or without parameters. */
+static const char *spell_like(const char *wanted, const char *symbol, struct arena *arena)
+{
+    const char *name = symbol_is_mangled(wanted) ? symbol : demangle(symbol, arena);
+
+    if (name == symbol || strchr(wanted, '(') || strstr(name, "operator(") || strstr(name, ")::"))
+        return name;
+    return arena_copy(arena, name, strcspn(name, "(")) ?: name;
 }
 
 /* Offers the name of each function. True if the wanted one is among them. */
@@ -24,7 +38,7 @@ static bool offer_functions(struct locator *locator, const struct module *module
     VECTOR_FOR_EACH (function, &functions) {
         if (!strcmp(function->name, suggestion->wanted))
             return true;
-        suggestion_offer(suggestion, function->name);
+        suggestion_offer(suggestion, spell_like(suggestion->wanted, function->name, &names));
     }
     return false;
 }
@@ -64,6 +78,64 @@ static bool has_symbol_table(struct locator *locator, const struct module *modul
     return object_is_go(module->object);
 }
 
+/* Returns NULL unless the function is there, with other versions or other parameters. */
+static struct error *advise_on_variants(struct locator *locator, const struct probe_spec *spec,
+                                        const struct module *module)
+{
+    SCOPED(arena) struct arena names = {0};
+    SCOPED(text) struct text versions = {0};
+    AUTO_VECTOR struct user_functions overloads = {0};
+    struct elf_symbol_iterator symbols = elf_symbols(module->object, ELF_DYNSYM);
+    const struct name_filter plain = symbol_filter(spec->name), mangled = demangled_filter(spec->name);
+
+    for (struct elf_symbol symbol; spec->version && elf_symbols_next(&symbols, &symbol);) {
+        if (!plain.matches(plain.context, symbol.name) && !mangled.matches(mangled.context, symbol.name))
+            continue;
+
+        const char *version = elf_symbol_version(module->object, &symbol);
+        text_printf(&versions, "%s%s%s%s", versions.chars.count ? " or " : "", spec->name,
+                    !*version               ? ""
+                    : symbol.is_old_version ? "@"
+                                            : "@@",
+                    version);
+    }
+    if (versions.chars.count)
+        return error_new("%s has no %s%s; use %s", module->path, spec->name, spec->version,
+                         text_string(&versions));
+
+    const char *open = strchr(spec->name, '(');
+    const char *bare = open ? arena_copy(&names, spec->name, (size_t)(open - spec->name)) : NULL;
+    if (bare && *bare)
+        error_free(user_functions_find(
+            &(struct function_query){
+                .locator = locator, .module = module, .filter = demangled_filter(bare), .names = &names},
+            &overloads));
+    return overloads.count ? error_new("%s has no function %s; did you mean %s?", module->path, spec->name,
+                                       demangle(overloads.items[0].name, &names))
+                           : NULL;
+}
+
+static struct error *advise_on_absence(struct locator *locator, const struct probe_spec *spec,
+                                       const struct module *module, const struct suggestion *suggestion)
+{
+    struct inlined_copies copies = {.name = spec->name};
+    enum inlining_evidence evidence;
+
+    TRY(inlined_copies_count(locator, module, &copies, 1, &evidence));
+    if (copies.count)
+        return error_new("%s is inlined wherever %s calls it; probe a caller, such as %s", spec->name,
+                         module->path, copies.caller);
+
+    struct error *error = error_new("%s has no function %s", module->path, spec->title);
+    if (!has_symbol_table(locator, module))
+        return suggestion_advise(
+            suggestion, error_advise(error, "it is stripped, and --symbols can supply its debug file"), NULL);
+    return suggestion_advise(suggestion, error,
+                             evidence == INLINING_COMPLETE
+                                 ? "trace --list shows what can be probed"
+                                 : "it may have been inlined; trace --list shows what can be probed");
+}
+
 static struct error *advise_on_function(struct locator *locator, const struct probe_spec *spec,
                                         const struct user_file_list *files)
 {
@@ -81,15 +153,10 @@ static struct error *advise_on_function(struct locator *locator, const struct pr
             (symbol.type == STT_OBJECT || symbol.type == STT_TLS))
             return error_new("%s is a variable in %s; probe a function that uses it", spec->name,
                              module->path);
+        TRY(advise_on_variants(locator, spec, module));
         offer_functions(locator, module, &suggestion);
     }
-
-    struct error *error = error_new("%s has no function %s", first->path, spec->name);
-    if (has_symbol_table(locator, first))
-        return suggestion_advise(&suggestion, error,
-                                 "it may have been inlined; trace --list shows what can be probed");
-    return suggestion_advise(
-        &suggestion, error_advise(error, "it is stripped, and --symbols can supply its debug file"), NULL);
+    return advise_on_absence(locator, spec, first, &suggestion);
 }
 
 static struct error *advise_on_usdt(struct locator *locator, const struct probe_spec *spec,

@@ -3,11 +3,15 @@
 #include "base/file.h"
 #include "object/elf_symbols.h"
 #include "object/function_ranges.h"
+#include "object/symbol_versions.h"
+#include "probe/function_names.h"
 #include "symbols/source.h"
 
 bool user_function_is_fragment(const struct user_function *function)
 {
-    return !function->is_go && (path_ends_with(function->name, ".cold") || strstr(function->name, ".cold."));
+    size_t stem_length;
+
+    return !function->is_go && clone_kind_of(function->name, &stem_length) == CLONE_COLD;
 }
 
 static const char *go_source_file(const struct go_table *table, const struct go_function *function)
@@ -52,6 +56,13 @@ static struct error *offer(const struct function_query *query, struct user_funct
     return NULL;
 }
 
+/* One @ takes the default version too, as it does for the linker. */
+static bool has_version(const struct object *file, const struct elf_symbol *symbol, const char *version)
+{
+    return !(version[1] == '@' && symbol->is_old_version) &&
+           !strcmp(elf_symbol_version(file, symbol), version + strspn(version, "@"));
+}
+
 static struct error *search_table(const struct function_query *query, const struct object *file,
                                   enum elf_table table, struct user_functions *found)
 {
@@ -67,6 +78,9 @@ static struct error *search_table(const struct function_query *query, const stru
             .is_ifunc = symbol.type == STT_GNU_IFUNC,
         };
 
+        if (query->version && !(query->filter.matches(query->filter.context, function.name) &&
+                                has_version(file, &symbol, query->version)))
+            continue;
         if (symbol.type == STT_FUNC || function.is_ifunc)
             TRY(offer(query, function, found));
     }
@@ -119,6 +133,8 @@ struct error *user_functions_find(const struct function_query *query, struct use
          (file = (query->may_download ? locator_file : locator_local_file)(query->locator, query->module, i));
          i++)
         TRY(search_table(query, file, ELF_SYMTAB, found));
+    if (query->version)
+        return NULL;
     TRY(search_go(query, found));
     return search_minidebug(query, found);
 }

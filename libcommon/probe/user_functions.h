@@ -25,6 +25,7 @@ struct function_query {
     const struct module *module;
     const struct go_table *go; /* the module's, or NULL */
     struct name_filter filter;
+    const char *version; /* "@V1" or "@@V2", to pass only symbols of that one; else NULL */
     bool may_download;
     struct arena *names; /* takes the names of what is found */
 };

@@ -6,8 +6,11 @@
 #include "bpf/arch.h"
 #include "object/layout.h"
 #include "object/usdt_notes.h"
+#include "probe/function_names.h"
 #include "probe/ifunc.h"
+#include "probe/mapped_sites.h"
 #include "probe/placement.h"
+#include "probe/stepping.h"
 #include "probe/user_advice.h"
 #include "probe/user_warnings.h"
 
@@ -22,7 +25,8 @@ struct search {
     struct user_finder *finder;
     const struct probe_spec *spec;
     struct name_filter filter;
-    bool is_pattern; /* so a place that is refused is passed over */
+    struct name_filter fallback; /* for a file in which nothing passes that; may be all zeros */
+    bool is_pattern;             /* so a place that is refused is passed over */
     bool may_download;
     struct user_file_list files;
     struct user_sites sites;
@@ -72,6 +76,39 @@ static struct error *add_site(struct search *search, struct user_site site)
     return NULL;
 }
 
+/* lld packs the segments, so that RELRO ends in the page of the file where the data starts. */
+static bool is_shadowed(const struct object *object, uint64_t elf_address, uint64_t file_offset)
+{
+    const uint64_t page = (uint64_t)getpagesize();
+
+    VECTOR_FOR_EACH (segment, &object->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W && segment->p_filesz &&
+            segment->p_vaddr - segment->p_offset < elf_address - file_offset &&
+            (segment->p_offset + segment->p_filesz - 1) / page == file_offset / page)
+            return true;
+    return false;
+}
+
+static struct error *locate_note(const struct usdt_note *note, struct user_site *site)
+{
+    const struct object *object = site->module->object;
+    uint8_t code[INSTRUCTION_MAX_SIZE];
+
+    if (!stepping_is_nop((struct bytes){code, object_read(object, note->address, code, sizeof(code))}))
+        return error_new("the note of %s does not point to a nop, so a probe there could corrupt the code; "
+                         "probe a function instead",
+                         note->name);
+    if (!note->semaphore)
+        return NULL;
+    if (!object_file_offset(object, note->semaphore, &site->semaphore_file_offset))
+        return error_new("the semaphore of %s is not in the file, so the kernel cannot raise it; "
+                         "probe a function instead",
+                         note->name);
+    site->semaphore_elf_address = note->semaphore;
+    site->semaphore_is_shadowed = is_shadowed(object, note->semaphore, site->semaphore_file_offset);
+    return NULL;
+}
+
 static struct error *search_notes(struct search *search, const struct module *module)
 {
     struct usdt_iterator notes = usdt_notes(module->object);
@@ -87,11 +124,10 @@ static struct error *search_notes(struct search *search, const struct module *mo
         if (!search->filter.matches(search->filter.context, note.name) ||
             (provider && fnmatch(provider, note.provider, 0)))
             continue;
-        if (note.semaphore &&
-            !object_file_offset(module->object, note.semaphore, &site.semaphore_file_offset))
-            refuse(search, error_new("the semaphore of %s is not in the file, so the kernel cannot raise it; "
-                                     "probe a function instead",
-                                     note.name));
+
+        struct error *error = locate_note(&note, &site);
+        if (error)
+            refuse(search, error);
         else
             TRY(add_site(search, site));
     }
@@ -128,25 +164,60 @@ static int by_start(const void *left, const void *right)
     return COMPARE(a->start, b->start) ?: compare_names(a->name, b->name);
 }
 
+/* Returns CLONE_NONE for a clone that was asked for by its own name, or by a pattern. */
+static enum clone_kind relation_to_spec(const struct search *search, const struct user_function *function)
+{
+    const char *wanted = search->spec->name;
+    size_t stem_length;
+
+    if (search->is_pattern)
+        return user_function_is_fragment(function) ? CLONE_COLD : CLONE_NONE;
+    if (function->is_go || !strcmp(function->name, wanted) || strstr(wanted, " [clone "))
+        return CLONE_NONE;
+    return clone_kind_of(function->name, &stem_length);
+}
+
+static struct error *find_functions(const struct search *search, const struct module *module,
+                                    const struct go_table *go, struct user_functions *functions)
+{
+    struct function_query query = {
+        .locator = search->finder->locator,
+        .module = module,
+        .go = go,
+        .filter = search->filter,
+        .version = search->spec->version,
+        .may_download = search->may_download,
+        .names = &search->finder->names,
+    };
+
+    TRY(user_functions_find(&query, functions));
+    query.filter = search->fallback;
+    if (!functions->count && query.filter.matches)
+        TRY(user_functions_find(&query, functions));
+    VECTOR_SORT(functions, by_start);
+    return NULL;
+}
+
 static struct error *search_functions(struct search *search, const struct user_file *file)
 {
     AUTO(go_table) struct go_table *go = go_table_new(file->module.object);
     SCOPED(placer) struct placer placer = {.object = file->module.object, .go = go};
     AUTO_VECTOR struct user_functions functions = {0};
-    const struct function_query query = {search->finder->locator, &file->module,         go, search->filter,
-                                         search->may_download,    &search->finder->names};
-    bool resolver_hangs = false;
+    bool resolver_hangs = false, has_part = false;
 
-    TRY(user_functions_find(&query, &functions));
-    VECTOR_SORT(&functions, by_start);
+    TRY(find_functions(search, &file->module, go, &functions));
+    VECTOR_FOR_EACH (found, &functions)
+        has_part |= relation_to_spec(search, found) == CLONE_PART;
     VECTOR_FOR_EACH (found, &functions) {
+        const enum clone_kind relation = relation_to_spec(search, found);
         struct user_function function = *found;
         uint64_t elf_address = 0;
 
         if ((found > functions.items && found[-1].start == found->start) ||
-            (found->is_ifunc && resolver_hangs))
+            (found->is_ifunc && resolver_hangs) || relation == CLONE_PART || relation == CLONE_COLD)
             continue;
-        if (search->is_pattern && user_function_is_fragment(found))
+        /* An offset is into one body of code. */
+        if (relation == CLONE_SPECIALIZED && search->spec->offset)
             continue;
 
         struct error *error = function.is_ifunc ? follow_ifunc(search, file, &function) : NULL;
@@ -161,6 +232,10 @@ static struct error *search_functions(struct search *search, const struct user_f
                                  .elf_address = elf_address,
                                  .function_start = function.start,
                                  .is_at_entry = !search->spec->offset,
+                                 .is_in_loop = !search->spec->offset &&
+                                               placer_finds_loop(&placer, &function, elf_address),
+                                 .is_clone = relation == CLONE_SPECIALIZED,
+                                 .has_part = has_part,
                                  .is_go = function.is_go,
                                  .go_uses_registers = function.go_uses_registers,
                              }));
@@ -228,6 +303,17 @@ static int by_place(const void *left, const void *right)
     return COMPARE((uintptr_t)a->module, (uintptr_t)b->module) ?: COMPARE(a->elf_address, b->elf_address) ?: compare_names(a->name, b->name);
 }
 
+/* A process that has put a copy in the place of all of a file's code still has its data. */
+static struct absence absence_of(const struct search *search)
+{
+    const struct user_files *files = &search->finder->files;
+
+    return files->absence.pid &&
+                   process_maps_file(files->context->proc, files->absence.pid, search->sites.items[0].module)
+               ? (struct absence){0}
+               : files->absence;
+}
+
 static struct error *find(struct search *search, const struct probe *probe, struct user_sites *sites)
 {
     const struct probe_spec *spec = &probe->spec;
@@ -248,19 +334,17 @@ static struct error *find(struct search *search, const struct probe *probe, stru
             site[-1].elf_address != site->elf_address)
             TRY_ALLOC(VECTOR_PUSH(sites, *site));
     if (search->sites.count)
-        user_warnings_add(&search->finder->warnings, spec, &search->sites, search->finder->files.absence);
+        user_warnings_add(&search->finder->warnings, spec, &search->sites, absence_of(search));
     return NULL;
-}
-
-static bool is_named(const void *wanted, const char *name)
-{
-    return !strcmp(name, wanted);
 }
 
 struct error *user_sites_find(struct user_finder *finder, const struct probe *probe, struct user_sites *sites)
 {
     SCOPED(search)
-    struct search search = {.finder = finder, .spec = &probe->spec, .filter = {is_named, probe->spec.name}};
+    struct search search = {.finder = finder,
+                            .spec = &probe->spec,
+                            .filter = symbol_filter(probe->spec.name),
+                            .fallback = demangled_filter(probe->spec.name)};
 
     return find(&search, probe, sites);
 }
@@ -271,6 +355,9 @@ struct error *user_sites_match(struct user_finder *finder, const struct probe *p
     SCOPED(search)
     struct search search = {.finder = finder, .spec = &probe->spec, .filter = filter, .is_pattern = true};
 
+    /* No symbol has a colon. */
+    if (probe->spec.kind != PROBE_USDT && strstr(probe->spec.name, "::"))
+        search.filter = demangling_filter(&filter);
     return find(&search, probe, sites);
 }
 

@@ -11,15 +11,20 @@ struct user_site {
     const char *name;            /* of the function, or of the USDT probe */
     uint64_t elf_address;
     uint64_t file_offset;
-    uint64_t function_start; /* an ELF address, for the tests to check; 0 for USDT */
+    uint64_t function_start; /* an ELF address; 0 for USDT */
     bool is_at_entry; /* the stack is as the caller left it, though this may be a little past the start */
+    bool is_in_loop;  /* the function jumps back to here */
+    bool is_clone;    /* not the function that was named, but a copy that the compiler has specialized */
+    bool has_part;    /* the compiler has split the function, to inline its start */
     bool is_go;
     bool go_uses_registers;
 
     /* USDT only; else NULL and 0. */
     const char *provider;
     const char *arguments; /* as the note has them: "-4@%edi 8@-16(%rbp)" */
+    uint64_t semaphore_elf_address;
     uint64_t semaphore_file_offset;
+    bool semaphore_is_shadowed; /* an earlier writable segment maps its page of the file too */
 };
 
 NAMED_VECTOR(user_sites, struct user_site);

@@ -80,7 +80,7 @@ TEST(a_mistake_is_marked_where_it_is)
         {"t::event", ":event", "t:CATEGORY:EVENT"},
         {"f+0xzz", "0xzz", "bad offset"},
         {"vfs_*", "*", "--list"},
-        {"p:app:Server::run", "::", "mangled name"},
+        {"Server::run", "Server::run", "after its file"},
         {"f(arg1 > 0)", ">", "a predicate needs a space"},
         {"t:a:b(int x)", "(", "only a function takes a signature"},
         {"f(int a, long a)", "a", "two parameters are named a"},

@@ -1,0 +1,10 @@
+#include "capture/trampolines.h"
+
+/* They are single breakpoints. */
+struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *confined)
+{
+    (void)plan;
+    (void)proc;
+    (void)confined;
+    return NULL;
+}

@@ -1,0 +1,22 @@
+#include "object/symbol_versions.h"
+
+const char *elf_symbol_version(const struct object *object, const struct elf_symbol *symbol)
+{
+    const char *suffix = symbol->name + elf_symbol_name_length(symbol->name);
+    uint64_t table;
+
+    if (*suffix || symbol->version <= VER_NDX_GLOBAL || !object_dynamic_entry(object, DT_VERDEF, &table))
+        return suffix + strspn(suffix, "@");
+
+    Elf64_Verdef definition;
+    Elf64_Verdaux name;
+    for (; object_read(object, table, &definition, sizeof(definition)) == sizeof(definition);
+         table += definition.vd_next) {
+        if (definition.vd_ndx == symbol->version &&
+            object_read(object, table + definition.vd_aux, &name, sizeof(name)) == sizeof(name))
+            return bytes_string_at(elf_symbols(object, ELF_DYNSYM).names, name.vda_name);
+        if (!definition.vd_next)
+            break;
+    }
+    return "";
+}

@@ -1,0 +1,175 @@
+#include "probe/demangled_names.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static bool starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
+
+static bool is_word_character(char character)
+{
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+/* Returns the end of the "operator<<", "operator()" or the like at `at` in the name `start`; or else `at`. */
+static const char *skip_operator(const char *start, const char *at)
+{
+    /* Each comes before those that it starts with. */
+    static const char *const signs[] = {"()", "[]", "\"\" ", "<=>",    "<<=",       ">>=", "->*", "<<",
+                                        ">>", "<=", ">=",    "->",     "++",        "+=",  "*=",  "<",
+                                        ">",  "+",  "*",     " new[]", " delete[]", " "};
+
+    if (!starts_with(at, "operator") || (at > start && is_word_character(at[-1])))
+        return at;
+    for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+        if (starts_with(at + strlen("operator"), signs[i]))
+            return at + strlen("operator") + strlen(signs[i]);
+    return at;
+}
+
+/* Returns the end of the <...>, (...), [...] or {...} that starts `text`, or NULL if it has none. */
+static const char *skip_group(const char *text)
+{
+    size_t depth = 0;
+
+    for (const char *at = text; *at; at++) {
+        at = skip_operator(text, at);
+        if (!*at)
+            break;
+        if (strchr("<([{", *at))
+            depth++;
+        else if (strchr(">)]}", *at) && !(*at == '>' && at[-1] == '-') && !--depth)
+            return at + 1;
+    }
+    return NULL;
+}
+
+/* Returns the end of the template arguments or the ABI tag at `at`; or else `at`. */
+static const char *skip_optional_part(const char *at)
+{
+    const char *group = at + (starts_with(at, "::<") ? strlen("::") : *at == ' ' && at[1] == '<');
+
+    return *group == '<' || starts_with(group, "[abi:") ? skip_group(group) ?: at : at;
+}
+
+/* Whether `rest` is nothing, or a parameter list and its qualifiers. A local name can follow one too. */
+static bool ends_name(const char *rest)
+{
+    const char *end = *rest == '(' ? skip_group(rest) : NULL;
+
+    return !*rest || (end && !strstr(end, "::"));
+}
+
+static bool matches_from(const char *start, const char *wanted)
+{
+    const char *name = start;
+
+    while (*wanted || !ends_name(name)) {
+        const size_t operator_length = (size_t)(skip_operator(start, name) - name);
+        const size_t part_length = (size_t)(skip_optional_part(name) - name);
+        const size_t length = operator_length ?: part_length ?: 1;
+
+        if (*name && !strncmp(name, wanted, length))
+            wanted += length;
+        else if (!part_length || name == start)
+            return false;
+        name += length;
+    }
+    return true;
+}
+
+/* A function template's name has its return type in front. */
+bool demangled_name_matches(const char *name, const char *wanted)
+{
+    if (matches_from(name, wanted))
+        return true;
+    for (const char *at = name; at && *at && skip_operator(name, at) == at;) {
+        if (*at == ' ' && matches_from(at + 1, wanted))
+            return true;
+        at = strchr("<([{", *at) ? skip_group(at) : at + 1;
+    }
+    return false;
+}
+
+static bool is_keyword(const char *word, size_t length)
+{
+    static const char *const keywords[] = {"const",    "volatile", "restrict",  "char",
+                                           "short",    "int",      "long",      "double",
+                                           "__int128", "_Complex", "namespace", "noexcept"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(keywords); i++)
+        if (strlen(keywords[i]) == length && starts_with(word, keywords[i]))
+            return true;
+    return false;
+}
+
+/* Whether a parenthesis has nothing but types, unlike a signature or a predicate that lacks its space. */
+static bool lists_types(const char *open, const char *end)
+{
+    for (const char *at = open + 1; at < end; at++) {
+        const char *word = at;
+
+        while (is_word_character(*at))
+            at++;
+        if (strchr("=!$\"", *at))
+            return false;
+        if (at > word && strchr(" *", word[-1]) && !strchr(",(", word[-2]) &&
+            strchr(",)[", at[strspn(at, " ")]) && !is_keyword(word, (size_t)(at - word)))
+            return false;
+    }
+    return end[-1] == ')';
+}
+
+/* Whether the text before `end` has something that no name in C or Go has. */
+static bool is_demangled(const char *text, const char *end)
+{
+    for (const char *at = text; at < end; at++)
+        if (starts_with(at, "::") || starts_with(at, "[abi:") || *at == '<' ||
+            skip_operator(text, at) != at || (*at == '(' && (at == text || at[-1] != '.')))
+            return true;
+    return false;
+}
+
+size_t demangled_name_length(const char *text)
+{
+    const char *end = text;
+    bool has_parameters = false, has_declarator = false;
+
+    for (const char *at = text, *next; *at && *at != '"'; at = next) {
+        next = skip_operator(text, at);
+        if (next == at && !(next = strchr("<([{", *at) ? skip_group(at) : at + 1))
+            break;
+        /* As in "operator void (T::*)()() const". */
+        if (*at == '(' && at > end && *next == '(' && starts_with(next - 2, "*)") && lists_types(at, next)) {
+            has_declarator = true;
+        } else if (*at == '(' && !starts_with(next, "::")) {
+            if (at > end || (has_parameters && !has_declarator) || !lists_types(at, next))
+                break;
+            has_parameters = at == text || at[-1] != '.';
+        }
+        if (starts_with(at, "::"))
+            has_parameters = false;
+        if (!isspace((unsigned char)*at))
+            end = next;
+    }
+    return is_demangled(text, end) ? (size_t)(end - text) : 0;
+}
+
+bool demangled_name_has_wildcards(const char *name)
+{
+    for (const char *at = name, *next; at && *at; at = next) {
+        const bool opens_tag = starts_with(at, "[abi:") || starts_with(at, "[clone ");
+
+        next = skip_operator(name, at);
+        if (next != at && next[-1] == ' ') /* a conversion, perhaps to a pointer */
+            return false;
+        if (next != at)
+            continue;
+        if (!opens_tag && strchr("*?[", *at) && at[strspn(at, "*&")] != ' ')
+            return true;
+        next = opens_tag || strchr("<({", *at) ? skip_group(at) : at + 1;
+    }
+    return false;
+}
