@@ -117,8 +117,8 @@ static __always_inline void set_keys(struct scratch_slot *slot, const struct tas
     key = mix_addresses(key, (const struct addresses *)record->kernel,
                         record->kernel_size > 0 ? (__u64)record->kernel_size / sizeof(__u64) : 0);
     if (BY_FRAME_POINTER && record->user_kind == USER_STACK_CHAIN)
-        key = mix_addresses(key_mix(key, chain->missed_caller), (const struct addresses *)chain->addresses,
-                            chain->count);
+        key = mix_addresses(key_mix(key, chain->missed_caller ^ chain->has_gap),
+                            (const struct addresses *)chain->addresses, chain->count);
     else if (record->user_kind == USER_STACK_32_BIT)
         key = key_mix(key, record->user.registers.value[REGISTER_PC]);
     record->key = key;

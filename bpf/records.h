@@ -157,6 +157,8 @@ enum user_stack_kind {
 struct frame_chain {
     __s32 stack_id; /* of `frames` in the stack map; if negative, they are sent */
     __u32 count;
+    __u32 has_gap;       /* a caller is missing, between the frames or beyond the last */
+    __u32 is_at_entry;   /* of a probed function, whose caller is accounted for */
     __u64 missed_caller; /* at a function's entry its caller has no frame record yet; 0 if none is missing */
     __u64 addresses[MAX_CHAIN_FRAMES];
     struct bpf_stack_build_id frames[MAX_CHAIN_FRAMES];

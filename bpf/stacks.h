@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/annex_sending.h"
+#include "bpf/chain_gaps.h"
 #include "bpf/frame_chain.h"
 #include "bpf/kernel_names.h"
 #include "bpf/labels.h"
@@ -39,7 +40,7 @@ struct stack_source {
 };
 
 static __always_inline void take_chain(struct stack_source source, struct scratch_slot *slot,
-                                       const struct task_struct *task)
+                                       const struct task_struct *task, bool is_32_bit)
 {
     struct frame_chain *chain = (struct frame_chain *)slot->stack_bytes;
     struct stack_record *record = &slot->record;
@@ -48,10 +49,14 @@ static __always_inline void take_chain(struct stack_source source, struct scratc
     take_chain_addresses(source.context, chain);
     chain->addresses[0] = record->user.registers.value[REGISTER_PC];
     repair_frame_chain(slot, task);
+    chain->has_gap = false;
+    if (!is_32_bit)
+        find_chain_gaps(chain, &record->user.registers, task);
 #ifdef ONLY_FRAME_CHAINS
     hide_data_in_chain(chain, task);
 #endif
-    if (source.in_uprobe && source.at_entry)
+    chain->is_at_entry = source.in_uprobe && source.at_entry;
+    if (chain->is_at_entry)
         arch_read_caller(&caller, &record->user.registers);
     /* Newer kernels add it themselves, if the function starts by pushing the frame pointer. */
     if (!ARCH_HAS_LINK_REGISTER && bpf_core_field_exists(task->utask->auprobe) && chain->count > 1 &&
@@ -74,7 +79,7 @@ static __always_inline void take_user_stack(struct stack_source source, struct s
         leave_uprobe_page(&record->user.registers, task);
     if (BY_FRAME_POINTER && !source.of_other_task) {
         record->user_kind = USER_STACK_CHAIN;
-        take_chain(source, slot, task);
+        take_chain(source, slot, task, arch_is_32_bit(saved));
     } else if (arch_is_32_bit(saved)) {
         record->user_kind = USER_STACK_32_BIT;
     } else {

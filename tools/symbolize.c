@@ -142,6 +142,7 @@ int main(int argc, char **argv)
     bool answered = false, was_whole = true;
 
     options.shared.default_writer = &folded_writer;
+    options.shared.max_memory = UINT64_MAX;
     options.shared.naming.raw = RAW_IF_NAMELESS;
     reserve_standard_descriptors();
     adjust_process_settings();

@@ -210,6 +210,8 @@ static struct error *forget_module(void *context, const struct module *module, b
 
 struct error *capture_start_afresh(struct capture *capture)
 {
+    if (!capture->tracker)
+        TRY(stack_decoder_purge(capture->decoder, &(struct module_listener){let_go, capture}));
     TRY(symbolizer_restart(capture->symbolizer));
     if (!capture->tracker)
         return NULL;

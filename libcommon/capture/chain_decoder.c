@@ -120,6 +120,48 @@ static size_t count_before_data(const struct frame *frames, size_t count, const 
     return count;
 }
 
+/* The offsets of a module with a bias need not be those of the file that was supplied for it. */
+static const struct site *site_of(struct rule_book *book, const struct frame *frame)
+{
+    static const struct site unknown;
+
+    return frame->module && frame->module->code_bias ? &unknown : rule_book_site(book, frame);
+}
+
+/* Whether the frame pointer is still the caller's. `registers` are known for the innermost frame only. */
+static bool lacks_record(const struct rule *rule, const struct registers *registers)
+{
+    const struct formula *saved = rule_restore(rule, REGISTER_FP);
+
+    if (rule->is_signal || !saved)
+        return !rule->is_root;
+    return registers && rule->cfa.base == REGISTER_SP && saved->base == BASE_CFA && saved->load &&
+           registers->value[REGISTER_SP] + (uint64_t)rule->cfa.offset + (uint64_t)saved->offset !=
+               registers->value[REGISTER_FP];
+}
+
+/* The walk skips the caller of a function that has made no frame record. Its unwind data tells. */
+static bool skips_caller(const struct frame *frames, size_t first, size_t count,
+                         const struct chain_request *request)
+{
+    for (size_t depth = first; depth + 1 < count; depth++) {
+        const struct site *site = site_of(request->book, &frames[depth]);
+
+        if (site->rule && !site->is_inferred && lacks_record(site->rule, depth ? NULL : request->registers))
+            return true;
+    }
+    return false;
+}
+
+/* The byte before a signal's trampoline, or before the function that makecontext() returns to, is another's.
+ */
+static void find_planted_frames(struct frame *frames, size_t count, struct rule_book *book)
+{
+    for (struct frame *frame = frames; frame < frames + count; frame++)
+        if (frame->after_call && site_of(book, frame)->is_planted)
+            frame->after_call = false;
+}
+
 static void insert_caller(struct frame_chain *chain)
 {
     memmove(&chain->addresses[2], &chain->addresses[1], (MAX_CHAIN_FRAMES - 2) * sizeof(chain->addresses[0]));
@@ -148,7 +190,7 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     for (size_t depth = 0; depth < count; depth++)
         TRY(decode_frame(decoder, request, &chain, depth, &frames->items[frames->count + depth]));
 
-    const struct frame *walked = &frames->items[frames->count];
+    struct frame *walked = &frames->items[frames->count];
     const size_t shown = count_before_data(walked, count, request);
     bool hides_code = false;
 
@@ -157,12 +199,11 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     /* One step to an unknown place is likelier to be chance than a caller. */
     count = shown == 2 && walked[1].kind == FRAME_UNKNOWN ? 1 : shown;
     frames->count += count;
+    find_planted_frames(walked, count, request->book);
 
-    /* The kernel does not say why its walk ended.
-     * One that took no step at all has surely not reached the root. */
-    stack->user_end = was_cut                   ? STACK_CHAIN_LIMIT
-                      : count < 2 || hides_code ? STACK_NO_FRAME_POINTERS
-                                                : STACK_WHOLE;
+    const bool has_gap =
+        count < 2 || hides_code || chain.has_gap || skips_caller(walked, chain.is_at_entry, count, request);
+    stack->user_end = was_cut ? STACK_CHAIN_LIMIT : has_gap ? STACK_NO_FRAME_POINTERS : STACK_WHOLE;
     if (was_cut && request->max_frames < MAX_CHAIN_FRAMES) {
         stack->user_end = STACK_DEPTH_LIMIT;
         stack->needs.frames = chain.count;

@@ -5,6 +5,7 @@
 
 #include "process/address_space.h"
 #include "process/module_cache.h"
+#include "unwind/rule_book.h"
 #include "unwind/stack.h"
 
 /* Before `bpf` is loaded: gives the stack maps at least so many buckets. */
@@ -25,6 +26,8 @@ struct chain_request {
     const struct address_space *space; /* NULL if unknown; then there are only the build ids to go by */
     uint64_t time;
     uint32_t max_frames;
+    const struct registers *registers;
+    struct rule_book *book;
 };
 
 /* Appends the user frames to `stack`, and sets how they end. */

@@ -74,9 +74,11 @@ static struct error *decode_user(struct stack_decoder *decoder, const struct sta
     if (decoder->tracker)
         TRY(tracker_find(decoder->tracker, record->charge.header.pid, request.time, &request.space));
     if (record->user_kind == USER_STACK_CHAIN)
-        return chain_decoder_decode(
-            decoder->chains, &(struct chain_request){rest, request.space, request.time, request.max_frames},
-            stack);
+        return chain_decoder_decode(decoder->chains,
+                                    &(struct chain_request){rest, request.space, request.time,
+                                                            request.max_frames, &record->user.registers,
+                                                            decoder->book},
+                                    stack);
     if (record->user_kind == USER_STACK_COPY)
         return unwind(decoder->book, &request, &stack->frames, &stack->user_end);
 
@@ -101,4 +103,9 @@ struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct s
 void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module)
 {
     rule_book_forget(decoder->book, module);
+}
+
+struct error *stack_decoder_purge(struct stack_decoder *decoder, const struct module_listener *listener)
+{
+    return decoder->chains ? chain_decoder_purge(decoder->chains, listener) : NULL;
 }

@@ -20,3 +20,6 @@ struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct s
 
 /* Lets go of all that was read from a module's files. */
 void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module);
+
+/* As chain_decoder_purge(). */
+struct error *stack_decoder_purge(struct stack_decoder *decoder, const struct module_listener *listener);

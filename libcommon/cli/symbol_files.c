@@ -22,6 +22,7 @@ struct error *symbol_files_open(const struct options *options, struct console *c
     struct locator_options files = options->files;
 
     files.progress = (struct download_progress){.show = show_download, .context = console};
+    files.max_memory = options->max_memory;
     TRY(locator_new(&files, result));
     symbol_files_warn(*result, false, console);
     return NULL;

@@ -42,11 +42,13 @@ static uint64_t total_of(struct allowance *allowance)
 bool allowance_covers(struct allowance *allowance, uint64_t size)
 {
     const uint64_t after = allowance->spent + MIN(size, UINT64_MAX / 2);
+    const bool is_allowed = after <= ALLOWANCE_OF_ANY_FILE || after <= total_of(allowance);
     const bool fits =
-        (after <= ALLOWANCE_OF_ANY_FILE || after <= total_of(allowance)) &&
+        is_allowed &&
         (after / MEMORY_CHECK_INTERVAL == allowance->spent / MEMORY_CHECK_INTERVAL || memory_has_room(size));
 
     allowance->has_refused |= !fits;
+    allowance->met_memory_limit |= is_allowed && !fits;
     return fits;
 }
 

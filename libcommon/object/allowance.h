@@ -19,6 +19,7 @@ struct allowance {
     uint64_t total; /* 0 until it is needed */
     uint64_t spent;
     bool has_refused;
+    bool met_memory_limit; /* that of base/memory.h was why */
 };
 
 /* Whether there is room for `size` bytes that will soon be freed. */

@@ -24,7 +24,7 @@ static struct error *blame(struct summary *summary, enum stack_end end, const st
         entry = TAKE(fresh);
         entry->end = end;
         entry->is_in_file = file;
-        entry->has_debug_symbols = file && file->has_debug_symbols;
+        entry->cause = file ? file->cause : NAMELESS_NO_SYMBOLS;
         memcpy(entry->description, description, size);
     }
     if (entry->last_row != summary->rows)

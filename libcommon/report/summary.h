@@ -33,7 +33,7 @@ struct culprit {
     uint64_t frames;
     uint64_t last_row; /* so that a stack counts once however many such frames it has */
     bool is_in_file;
-    bool has_debug_symbols;
+    enum nameless_cause cause;
     char description[];
 };
 

@@ -164,7 +164,7 @@ static void append_reach_hint(const struct limit_needs *needs, struct text *line
 static bool is_fault_of_file(size_t end)
 {
     return end == STACK_UNREADABLE || end == STACK_NO_UNWIND_DATA || end == STACK_FILE_GONE ||
-           end == STACK_BAD_RETURN_ADDRESS || end == STACK_NO_FRAME_POINTERS;
+           end == STACK_BAD_RETURN_ADDRESS;
 }
 
 static void append_truncation_hint(const struct summary *summary, size_t end, struct text *line)
@@ -213,6 +213,12 @@ static void describe_missing_stacks(const struct summary *summary, struct text *
 
 static void describe_missing_names(const struct summary *summary, struct text *line)
 {
+    static const char *const cures[] = {
+        [NAMELESS_NO_SYMBOLS] = ": give its symbols with --symbols",
+        [NAMELESS_OUTSIDE_SYMBOLS] = ", outside its symbols",
+        [NAMELESS_NO_BUILD_ID] = ": run it unstripped, or link it with --build-id and use --symbols",
+        [NAMELESS_OTHER_LAYOUT] = ": give the very file that ran with --symbols",
+    };
     const struct culprit *worst = worst_culprit(&summary->nameless, STACK_WHOLE);
 
     if (!worst || summary->is_raw || worst->frames < summary->unnamed_jit_frames)
@@ -221,8 +227,7 @@ static void describe_missing_names(const struct summary *summary, struct text *l
     text_append(line, "; most nameless frames are in ");
     text_append_escaped(line, worst->description);
     if (worst->is_in_file)
-        text_append(line,
-                    worst->has_debug_symbols ? ", outside its symbols" : ": give its symbols with --symbols");
+        text_append(line, cures[worst->cause]);
 }
 
 void summary_list_nameless(const struct summary *summary, const char *prefix, struct text *lines)
@@ -236,7 +241,8 @@ void summary_list_nameless(const struct summary *summary, const char *prefix, st
         if (!entry->is_in_file)
             continue;
         text_printf(lines, "%s: %s ", prefix,
-                    entry->has_debug_symbols ? "outside the symbols of" : "missing symbols for");
+                    entry->cause == NAMELESS_OUTSIDE_SYMBOLS ? "outside the symbols of"
+                                                             : "missing symbols for");
         text_append_escaped(lines, entry->description);
         text_append(lines, ": in ");
         append_share(lines, entry->stacks, summary->reported);

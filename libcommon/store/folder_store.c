@@ -192,6 +192,8 @@ struct error *folder_store_open(const char *path, bool read_only, struct store *
     } else {
         struct error *error = open_for_writing(store, path);
 
+        if (error && (error->code == EMFILE || error->code == ENOSPC || error->code == EDQUOT))
+            return error_context(error, "cannot make a symbol store in %s", path);
         if (error)
             return error_advise(error_context(error, "cannot make a symbol store in %s", path),
                                 "name a folder that you may write to");

@@ -1,20 +1,19 @@
 #include "store/sources.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fts.h>
 
 #include "base/file.h"
 #include "object/identity.h"
 #include "object/layout.h"
-#include "process/module_cache.h"
+#include "process/snapshot.h"
 #include "symbols/debug_folder.h"
 
 struct walk {
     const struct source_visitor *visitor;
     struct interner done;
     struct interner later; /* the paths of debug files */
-    struct module_cache *modules;
-    size_t mappings;
     size_t programs;
     size_t failures;
 };
@@ -28,6 +27,13 @@ static void report(struct walk *walk, struct error *error)
 
 static struct error *visit_once(struct walk *walk, const struct module *module)
 {
+    static const char *const faults[FILE_FAULT_COUNT] = {
+        [FILE_NOT_ELF] = "not an ELF file",
+        [FILE_GONE] = "it was deleted or replaced; publish the build's own copy",
+        [FILE_DENIED] = "no permission to open it; run as root",
+        [FILE_REWRITTEN] = "it was overwritten; publish the build's own copy",
+        [FILE_NO_DESCRIPTORS] = "too many files are open; raise `ulimit -n`",
+    };
     const struct identity identity = module_identity(module);
     const size_t before = walk->done.entries.count;
 
@@ -35,8 +41,7 @@ static struct error *visit_once(struct walk *walk, const struct module *module)
     if (walk->done.entries.count == before)
         return NULL;
     if (!module->object)
-        return error_new("%s: cannot open it, or it is not ELF; run as root, or as the process's owner",
-                         module->path);
+        return error_new("%s: %s", module->path, faults[module->fault]);
     return walk->visitor->module(walk->visitor->context, module);
 }
 
@@ -100,35 +105,30 @@ static void visit_path(struct walk *walk, const char *path)
         fts_close(tree);
 }
 
-static struct error *visit_mapping(void *context, const struct mapping_record *record)
-{
-    struct walk *walk = context;
-    struct mapping mapping;
-
-    walk->mappings++;
-    TRY(module_cache_resolve(walk->modules, record, &mapping));
-    /* Neither the kernel's pages nor a JIT compiler's code in a memfd has a file to publish. */
-    if (mapping.module && (mapping.module->object ||
-                           !(mapping.module->special || !strncmp(mapping.module->path, "/memfd:", 7))))
-        report(walk, visit_once(walk, mapping.module));
-    return NULL;
-}
-
 static struct error *visit_process(struct walk *walk, uint32_t pid)
 {
     AUTO_CLOSE int proc = -1;
     AUTO(module_cache) struct module_cache *modules = NULL;
+    AUTO_VECTOR struct mappings mappings = {0};
 
     TRY(procfs_open(&proc));
     TRY(module_cache_new(proc, &modules));
-    walk->modules = modules;
-    walk->mappings = 0;
-    TRY(procfs_visit_mappings(proc, pid, visit_mapping, walk));
-    if (walk->mappings)
+    TRY(snapshot_take(proc, modules, pid, &mappings));
+    /* Generated code has no symbols to publish. Nor have the kernel's pages, but for the vDSO. */
+    VECTOR_FOR_EACH (mapping, &mappings)
+        if (mapping->module && (mapping->module->object ||
+                                (!mapping->module->special && mapping->module->fault != FILE_NOT_ELF)))
+            report(walk, visit_once(walk, mapping->module));
+    if (mappings.count)
         return NULL;
-    return process_exists(pid)
-               ? error_new("cannot read the mappings of process %u; run as root, or as its owner", pid)
-               : error_new("there is no process %u", pid);
+    if (!process_exists(pid))
+        return error_new("there is no process %u", pid);
+
+    char path[32];
+    snprintf(path, sizeof(path), "%u/maps", pid);
+    AUTO_CLOSE int maps = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    return maps < 0 ? error_new("cannot read the mappings of process %u; run as root, or as its owner", pid)
+                    : error_new("process %u has no code: it is a kernel thread, or has exited", pid);
 }
 
 void visit_sources(const struct path_list *paths, const struct pid_list *pids,

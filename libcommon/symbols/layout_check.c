@@ -6,6 +6,8 @@
 #define UNLISTED_PER_HIT 8
 #define FEWEST_UNLISTED 2
 
+#define MOST_PENDING 128 /* more would cost time and not change the verdict */
+
 void layout_check_deinit(struct layout_check *check)
 {
     map_deinit(&check->pending);
@@ -22,7 +24,8 @@ struct error *layout_check_add_return(struct layout_check *check, uint64_t file_
 {
     const uintptr_t count = (uintptr_t)map_get(&check->pending, file_offset) + 1;
 
-    TRY_ALLOC(map_put(&check->pending, file_offset, (void *)count));
+    if (count > 1 || check->pending.count < MOST_PENDING)
+        TRY_ALLOC(map_put(&check->pending, file_offset, (void *)count));
     return NULL;
 }
 

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/interner.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "object/identity.h"
 #include "object/layout.h"
 #include "object/object_dwarf.h"
@@ -35,13 +36,20 @@ struct alternate {
     struct map users; /* a set of modules */
 };
 
+/* A module that was read only in part. */
+struct oversized {
+    char name[NAME_MAX + 1]; /* "" if there is none */
+    bool met_memory_limit;   /* and not its own allowance */
+};
+
 struct locator {
     struct supplied *supplied;
     struct downloader *downloader; /* NULL if there is to be none */
     struct map searches;           /* by module */
     VECTOR(struct alternate) alternates;
-    char first_too_large[NAME_MAX + 1]; /* among the modules that have been forgotten; or "" */
-    struct interner mismatches;         /* the warning for each */
+    uint64_t max_memory;
+    struct oversized oversized; /* the first among the modules that have been forgotten */
+    struct interner mismatches; /* the warning for each */
 };
 
 struct error *locator_new(const struct locator_options *options, struct locator **result)
@@ -51,6 +59,7 @@ struct error *locator_new(const struct locator_options *options, struct locator 
     TRY_ALLOC(locator);
     TRY(supplied_open(&options->supplied, &locator->supplied));
     locator->downloader = options->debuginfod ? downloader_new(options->progress) : NULL;
+    locator->max_memory = options->max_memory;
     *result = TAKE(locator);
     return NULL;
 }
@@ -88,20 +97,27 @@ void locator_free(struct locator *locator)
     free(locator);
 }
 
-static bool met_a_limit(const struct search *search)
+/* Fills in `first`, unless that has a name already, if one of the module's files met a limit. */
+static void find_oversized(const struct search *search, struct oversized *first)
 {
-    VECTOR_FOR_EACH (file, &search->files)
-        if ((*file)->parts->allowance.has_refused)
-            return true;
-    return false;
+    VECTOR_FOR_EACH (file, &search->files) {
+        const struct allowance *allowance = &(*file)->parts->allowance;
+
+        if (first->name[0] || !allowance->has_refused)
+            continue;
+        snprintf(first->name, sizeof(first->name), "%s", search->module->name);
+        first->met_memory_limit = allowance->met_memory_limit;
+    }
 }
 
 void locator_forget(struct locator *locator, const struct module *module)
 {
     struct search *search = map_remove(&locator->searches, (uintptr_t)module);
 
-    if (search && !locator->first_too_large[0] && met_a_limit(search))
-        snprintf(locator->first_too_large, sizeof(locator->first_too_large), "%s", module->name);
+    if (search)
+        find_oversized(search, &locator->oversized);
+    for (size_t i = 0; search && i < search->supplied_count; i++)
+        supplied_put_back(locator->supplied, search->files.items[i]);
     search_free(search);
     for (size_t i = locator->alternates.count; i-- > 0;) {
         struct alternate *alternate = &locator->alternates.items[i];
@@ -344,19 +360,26 @@ void locator_note_mismatch(struct locator *locator, const struct module *module)
 
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines)
 {
-    const char *too_large = locator->first_too_large;
+    struct oversized oversized = locator->oversized;
 
     supplied_warnings(locator->supplied, after_run, lines);
     VECTOR_FOR_EACH (line, &locator->mismatches.entries)
         text_append(lines, line->bytes);
     MAP_FOR_EACH (slot, &locator->searches)
-        if (!*too_large && met_a_limit(slot->value))
-            too_large = ((const struct search *)slot->value)->module->name;
-    if (after_run && *too_large) {
+        find_oversized(slot->value, &oversized);
+    if (after_run && oversized.name[0]) {
+        const struct memory_limit limit = memory_limit();
+
         text_append(lines, "parts of ");
-        text_append_escaped(lines, too_large);
-        text_append(lines,
-                    " would take too much memory and were left out; see LIMITS in wholestack-symbols(7)\n");
+        text_append_escaped(lines, oversized.name);
+        text_append(lines, " would take too much memory and were left out; ");
+        if (oversized.met_memory_limit)
+            text_printf(lines, "raise %s\n",
+                        limit.name
+                            ?: limit.size < locator->max_memory ? "`ulimit -m`"
+                                                                : "--max-memory");
+        else
+            text_append(lines, "see LIMITS in wholestack-symbols(7)\n");
     }
     if (locator->downloader && downloader_trouble(locator->downloader))
         text_printf(lines, "gave up on debuginfod: %s\n", downloader_trouble(locator->downloader));

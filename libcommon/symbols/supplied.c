@@ -25,8 +25,9 @@ enum outcome {
 struct file {
     const char *path;
     struct identity identity;
-    struct object *object; /* NULL, for a file found in a folder, until it is needed */
-    bool was_named;        /* on the command line */
+    struct object *object; /* NULL, for a file found in a folder, while nobody uses it */
+    size_t users;
+    bool was_named; /* on the command line */
     enum outcome outcome;
     const char *namesake; /* the name and id of a file in the run that has the same name, and another id */
 };
@@ -127,6 +128,8 @@ struct error *supplied_open(const struct path_list *paths, struct supplied **res
     VECTOR_FOR_EACH (path, paths) {
         struct error *error = add_path(supplied, *path);
 
+        if (error && error->code && error->code != ENOENT)
+            return error_context(error, "--symbols");
         if (error)
             return error_advise(error_context(error, "--symbols"),
                                 "name a program, a library, a debug file or a folder of them");
@@ -202,6 +205,20 @@ static struct file *file_of(const struct supplied *supplied, const struct object
     return file;
 }
 
+static void close_if_unused(struct file *file)
+{
+    if (!file->users && !file->was_named)
+        object_free(TAKE(file->object));
+}
+
+void supplied_put_back(struct supplied *supplied, const struct object *object)
+{
+    struct file *file = file_of(supplied, object);
+
+    file->users--;
+    close_if_unused(file);
+}
+
 static bool all_agree(struct object *const *objects, size_t count)
 {
     for (size_t i = 1; i < count; i++)
@@ -240,11 +257,15 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
     const bool agree = all_agree(fitting.items, fitting.count);
     VECTOR_FOR_EACH (object, &fitting) {
         const bool is_certain = agree || (module->object && layout_has_code(*object));
+        struct file *file = file_of(supplied, *object);
 
-        file_of(supplied, *object)->outcome = is_certain ? MATCHED : AMBIGUOUS;
+        file->outcome = is_certain ? MATCHED : AMBIGUOUS;
         if (is_certain)
             TRY_ALLOC(VECTOR_PUSH(files, *object));
+        file->users += is_certain;
     }
+    VECTOR_FOR_EACH (file, &supplied->files)
+        close_if_unused(file);
     return NULL;
 }
 
@@ -254,6 +275,7 @@ struct object *supplied_find(struct supplied *supplied, const struct build_id *i
     VECTOR_FOR_EACH (file, &supplied->files) {
         if (open_if_matching(file, &(struct identity){.gnu = *id})) {
             file->outcome = MATCHED;
+            file->users++;
             return file->object;
         }
     }

@@ -176,8 +176,21 @@ static bool has_debug_symbols(struct locator *locator, const struct module *modu
     return false;
 }
 
+static enum nameless_cause nameless_cause(const struct symbolizer *symbolizer,
+                                          const struct module_state *state, const struct identity *identity)
+{
+    const struct module *module = state->layout.module;
+
+    if (layout_check_has_failed(&state->layout))
+        return NAMELESS_OTHER_LAYOUT;
+    if (module->special || has_debug_symbols(symbolizer->locator, module))
+        return NAMELESS_OUTSIDE_SYMBOLS;
+    return identity->gnu.size || identity->go[0] || module->identity ? NAMELESS_NO_SYMBOLS
+                                                                     : NAMELESS_NO_BUILD_ID;
+}
+
 static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struct module_state *state,
-                                            bool has_address, struct named_frame *named)
+                                            struct named_frame *named)
 {
     const struct module *module = named->frame.module;
 
@@ -185,8 +198,7 @@ static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struc
         const struct identity identity = module_identity(module);
         const bool name_is_id = !strcmp(named->module_name, build_id_format(&identity.gnu).hex);
 
-        state->nameless.has_debug_symbols =
-            module->special || (has_address && has_debug_symbols(symbolizer->locator, module));
+        state->nameless.cause = nameless_cause(symbolizer, state, &identity);
         state->nameless.description =
             name_is_id ? arena_printf(&symbolizer->arena, "the file with %s", identity_format(&identity).text)
                        : arena_printf(&symbolizer->arena, "%s (%s)", named->module_name,
@@ -234,7 +246,7 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
     if (!state->symbols)
         TRY_ALLOC(state->symbols = module_symbols_new(symbolizer->locator, frame->module));
     if (!find_elf_address(symbolizer, state, named, &elf_address))
-        return leave_nameless_in_file(symbolizer, state, false, named);
+        return leave_nameless_in_file(symbolizer, state, named);
 
     named->is_named = module_symbols_function(state->symbols, elf_address, wants_source, &function);
     named->has_offset =
@@ -242,7 +254,7 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
     if (named->has_offset)
         named->offset = elf_address + frame->after_call - function.start;
     if (!named->is_named)
-        return leave_nameless_in_file(symbolizer, state, true, named);
+        return leave_nameless_in_file(symbolizer, state, named);
     if (module_symbols_special_name(state->symbols, &function, symbolizer->options.demangle, &special)) {
         TRY_ALLOC(!special.failed &&
                   (named->physical.name = interner_string(&symbolizer->strings, text_string(&special))));

@@ -15,10 +15,17 @@ struct symbol {
     uint32_t line;
 };
 
+enum nameless_cause {
+    NAMELESS_NO_SYMBOLS,
+    NAMELESS_OUTSIDE_SYMBOLS, /* so supplying them would not help */
+    NAMELESS_NO_BUILD_ID,     /* so no other form of the file would match it */
+    NAMELESS_OTHER_LAYOUT,    /* the files with its id do not fit its return addresses */
+};
+
 /* What to tell the user about a file that has nameless frames. */
 struct nameless_file {
     const char *description; /* its name and build id */
-    bool has_debug_symbols;  /* so supplying them would not help */
+    enum nameless_cause cause;
 };
 
 struct named_frame {

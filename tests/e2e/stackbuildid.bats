@@ -144,6 +144,46 @@ expect_all_named_from() {
     expect_line log 'no frame pointers.*profile'
 }
 
+expect_gaps_marked() {
+    local place
+    for place in leaf 'between;burn' 'compare;burn' 'handler;burn'; do
+        expect_every "$place" "^gaps;$TRUNCATED"
+    done
+    expect_every 'complete;burn' '^gaps;[^;]+;main;complete;burn'
+    expect_no_stack 'complete;burn' "$TRUNCATED"
+}
+
+# bats test_tags=x86
+@test "a chain that lacks a caller is not called whole, even with no code to look at" {
+    cp "$APPS/gaps" .
+    objcopy --only-keep-debug gaps gaps.debug
+    sample_ids -U -s gaps.debug -- ./gaps
+    expect_gaps_marked
+    sample -U --unwind fp -- ./gaps
+    expect_gaps_marked
+}
+
+holds_debug_file() {
+    [[ -n $(find "/proc/$TOOL_PID/fd" -lname '*/pie.debug') ]]
+}
+
+has_closed_debug_file() {
+    ! holds_debug_file
+}
+
+# bats test_tags=host
+@test "under --interval, a file that has no more samples is closed, and serves again when it has" {
+    stripped pie
+    install -D "$APPS/pie.debug" folder/pie.debug
+    mkfifo again
+    start_tool stackbuildid -f -F 999 --interval 1 -s folder -- sh -c './pie; cat again; cp pie second; ./second'
+    wait_until holds_debug_file
+    wait_until has_closed_debug_file
+    echo >again
+    finish_tool
+    expect_named pie second
+}
+
 @test "it has profile's targets, labels and text layout" {
     stripped pie
     start_gated target ./pie

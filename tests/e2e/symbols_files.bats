@@ -141,6 +141,8 @@ expect_refused() {
     expect_nameless no-id
     head -n 1 log >first
     expect_line first 'warning: .*no-id.debug has no build id'
+    sample -- ./no-id
+    expect_line log 'most nameless frames are in no-id .*--build-id'
 }
 
 # bats test_tags=host

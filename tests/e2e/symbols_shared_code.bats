@@ -78,3 +78,11 @@ expect_name() {
         done
     done
 }
+
+# bats test_tags=native
+@test "so do the longer stubs of control-flow protection, and arm64's" {
+    for file in "$APPS"/plt-{x86_64-ibt,arm64,arm64-pac}.so; do
+        llvm-objdump-19 --disassemble-symbols=caller "$file" | sed -En 's/.*\s(callq|bl)\s+(0x\w+).*/\2/p' >targets
+        expect_equal 'first@plt second@plt third@plt' "$(symbolize -e "$file" <targets | sed -n '1~2p' | xargs)"
+    done
+}
