@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-e2e test-kernels
+.PHONY: test test-unit test-e2e test-kernels test-neighbours
 
 run_tests := WHOLESTACK_BUILD='$(abspath $(B))' tests/run
 
@@ -15,4 +15,7 @@ test-e2e: all fixtures ## run the end-to-end tests on this kernel (needs root)
 	@$(run_tests) e2e
 
 test-kernels: all fixtures ## run the end-to-end tests on Debian's 6.1 and 6.12, under QEMU
-	@$(run_tests) 6.1 6.12
+	@$(run_tests) 6.1 6.12 6.1.170
+
+test-neighbours: all fixtures ## run perf beside the tools on Debian's 6.1.170, under QEMU; part of test-kernels
+	@$(run_tests) 6.1.170

@@ -6,6 +6,7 @@
 #include "capture/label_reader.h"
 #include "capture/stack_decoder.h"
 #include "capture/tracer_frames.h"
+#include "capture/watcher.h"
 #include "languages/jit_frames.h"
 
 /* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
@@ -40,6 +41,11 @@ static bool has_mapped_stacks(const struct capture_request *request)
 static bool reads_python(const struct capture_request *request)
 {
     return request->stacks.python && has_mapped_stacks(request);
+}
+
+static bool follows_processes(const struct capture_request *request)
+{
+    return request->labels.application || request->needs_mappings || has_mapped_stacks(request);
 }
 
 static struct error *load(const struct capture_request *request, struct target *target)
@@ -101,8 +107,6 @@ static struct error *follow_processes(struct capture *capture, const struct capt
 
     if (needs.labels || needs.python)
         TRY(layouts_new(capture->bpf, needs, &capture->layouts));
-    if (!capture->layouts && !request->needs_mappings && !has_mapped_stacks(request))
-        return NULL;
     TRY(jit_frames_new(target_proc(capture->target), &capture->warnings, &capture->jit));
     TRY(channel_wake_on(capture->channel, jit_frames_timer(capture->jit)));
     TRY(tracker_start(capture->bpf, capture->target, (struct module_listener){let_go, capture},
@@ -129,11 +133,14 @@ struct error *capture_open(const struct capture_request *request, struct target 
                                 .hides_tracer = request->hides_tracer,
                                 .after_batch = request->after_batch,
                                 .context = request->context};
+    if (follows_processes(request))
+        watcher_prepare();
     TRY(load(request, target));
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
     TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
-    TRY(follow_processes(capture, request));
+    if (follows_processes(request))
+        TRY(follow_processes(capture, request));
     TRY(label_reader_new(target_proc(target), capture->tracker,
                          request->labels.application ? capture->layouts : NULL, request->labels.cgroup,
                          &capture->labels));

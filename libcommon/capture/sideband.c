@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "capture/build_id_leak.h"
 
 enum {
     RING_SIZE = 256 * 1024, /* some 2,000 records */
@@ -27,6 +28,7 @@ struct sideband {
     VECTOR(struct pending) pending;
     uint64_t sequence;
     uint64_t horizon;
+    bool has_build_ids;
 };
 
 static size_t mapped_size(void)
@@ -41,7 +43,7 @@ struct error *sideband_open(struct sideband **result)
         .config = PERF_COUNT_SW_DUMMY,
         .mmap = true,
         .mmap2 = true,
-        .build_id = true, /* names a file that is gone before we can open it */
+        .build_id = build_id_leak_is_ruled_out(), /* names a file that is gone before we can open it */
         .comm = true,
         .comm_exec = true,
         .task = true,
@@ -56,6 +58,7 @@ struct error *sideband_open(struct sideband **result)
 
     TRY_ALLOC(sideband);
     sideband->horizon = clock_now();
+    sideband->has_build_ids = attributes.build_id;
     TRY(perf_events_open(&attributes, -1, "follow mappings", &sideband->events));
     TRY_ALLOC(VECTOR_RESERVE(&sideband->rings, sideband->events.count));
     VECTOR_FOR_EACH (fd, &sideband->events) {
@@ -113,6 +116,9 @@ static struct error *empty_ring(struct sideband *sideband, struct perf_event_mma
             .sequence = sideband->sequence++, .bytes = malloc(header.size), .size = header.size};
         TRY_ALLOC(pending.bytes);
         copy_out(ring, position, pending.bytes, pending.size);
+        /* Another listener's flag can leak into our records, as ours would into theirs. */
+        if (header.type == PERF_RECORD_MMAP2 && !sideband->has_build_ids)
+            ((struct perf_event_header *)pending.bytes)->misc &= (uint16_t)~PERF_RECORD_MISC_MMAP_BUILD_ID;
         pending.time = perf_record_parse((struct bytes){pending.bytes, pending.size}).time;
         sideband->pending.items[sideband->pending.count++] = pending;
         /* Once a large record may not have fitted, a smaller one that did proves nothing. */

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "capture/build_id_leak.h"
 #include "capture/sideband.h"
 
 #define RESERVED_DESCRIPTORS 16384L
@@ -117,9 +118,15 @@ static struct error *wake_on(const struct watcher *watcher, int fd)
  * Once a process has threads, each doubling of its descriptor table waits for an RCU grace period. That is
  * long enough for several programs to come and go unopened, so the table is grown before there are any.
  */
-static void grow_descriptor_table(int any_fd)
+static void grow_descriptor_table(void)
 {
-    close(fcntl(any_fd, F_DUPFD_CLOEXEC, (int)MIN(sysconf(_SC_OPEN_MAX), RESERVED_DESCRIPTORS) - 1));
+    close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)MIN(sysconf(_SC_OPEN_MAX), RESERVED_DESCRIPTORS) - 1));
+}
+
+void watcher_prepare(void)
+{
+    grow_descriptor_table();
+    build_id_leak_prepare();
 }
 
 struct error *watcher_start(const struct target *target, struct module_cache *modules,
@@ -140,8 +147,6 @@ struct error *watcher_start(const struct target *target, struct module_cache *mo
     TRY(wake_on(watcher, watcher->doorbell));
     VECTOR_FOR_EACH (fd, sideband_events(watcher->sideband))
         TRY(wake_on(watcher, *fd));
-
-    grow_descriptor_table(watcher->epoll);
 
     const int code = pthread_create(&watcher->thread, NULL, watch, watcher);
     if (code)

@@ -12,6 +12,9 @@ NAMED_VECTOR(process_events, struct process_event);
 
 struct watcher;
 
+/* Begins what watcher_start() would have to wait for. Call it before any slow work, and any thread. */
+void watcher_prepare(void);
+
 /* `target` and `modules` must outlive the watcher. */
 struct error *watcher_start(const struct target *target, struct module_cache *modules,
                             struct watcher **result);
