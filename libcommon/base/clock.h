@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/error.h"
+
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
@@ -16,11 +18,11 @@ static inline uint64_t clock_read(clockid_t clock)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* Returns CLOCK_MONOTONIC in nanoseconds. */
-static inline uint64_t clock_now(void)
-{
-    return clock_read(CLOCK_MONOTONIC);
-}
+/* Finds out how a time namespace shifts this process's clock. Call it once, before any thread is started. */
+struct error *clock_init(void);
+
+/* Returns the kernel's own CLOCK_MONOTONIC in nanoseconds, which no time namespace shifts. */
+uint64_t clock_now(void);
 
 /* Returns the nanoseconds since 1970 at a time of that clock. */
 static inline uint64_t clock_to_unix(uint64_t time)

@@ -57,6 +57,7 @@ static struct error *session_open(struct session *session, const struct options 
     libbpf_set_print(options->shows_libbpf_log ? print_libbpf_log : NULL);
     /* A command has the terminal to itself. */
     session->shows_status = session->console.is_terminal && !options->target.command;
+    TRY(clock_init());
     if (options->target.command)
         TRY(command_prepare(options->target.command, report_is_piped, &session->command));
     /* A core file would hold the targets' stacks. RLIMIT_CORE does not stop one that goes to a pipe. */
