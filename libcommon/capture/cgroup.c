@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 
+#define USUAL_MOUNT "/sys/fs/cgroup"
+
 struct cgroup {
     int folder;
     uint64_t id;
@@ -34,9 +36,11 @@ struct error *cgroup_open(const char *path, struct cgroup **result)
     struct statfs file_system;
     struct stat status;
 
-    if (folder < 0 || fstatfs(folder, &file_system) || fstat(folder, &status))
+    if (folder < 0 && errno == ENOENT && strncmp(path, USUAL_MOUNT, strlen(USUAL_MOUNT)) != 0)
         return error_advise(error_errno(errno, "cannot open the cgroup %s", path),
-                            "give its whole path, which starts with /sys/fs/cgroup");
+                            "give its whole path, which usually starts with " USUAL_MOUNT);
+    if (folder < 0 || fstatfs(folder, &file_system) || fstat(folder, &status))
+        return error_errno(errno, "cannot open the cgroup %s", path);
     if (file_system.f_type != CGROUP2_SUPER_MAGIC)
         return error_new("%s is not a cgroup v2 folder; `findmnt -t cgroup2` shows where those are", path);
     TRY_ALLOC(*result = malloc(sizeof(**result)));

@@ -32,20 +32,26 @@ static _Noreturn void run_child(char *const argv[], int gate, bool stdout_to_std
 
 static struct error *cannot_run(const char *name, int code)
 {
-    return error_advise(error_errno(code, "cannot run %s", name),
-                        code == ENOENT ? "check its spelling and PATH"
-                                       : "check that it is an executable file");
+    struct error *error = error_errno(code, "cannot run %s", name);
+
+    if (code == ENOENT)
+        return error_advise(error, strchr(name, '/') ? "check its spelling" : "check its spelling and PATH");
+    return code == EACCES ? error_advise(error, "check that it is an executable file") : error;
+}
+
+static bool is_in_path(const char *name)
+{
+    AUTO_FREE char *found = search_folders(-1, getenv("PATH") ?: "/bin:/usr/bin", name);
+
+    return found;
 }
 
 /* Catches the usual mistakes before anything is loaded or printed. */
 static struct error *check_program(const char *name)
 {
-    if (!strchr(name, '/')) {
-        AUTO_FREE char *found = search_folders(-1, getenv("PATH") ?: "/bin:/usr/bin", name);
-
-        return found || !access(name, X_OK) ? NULL
-                                            : cannot_run(name, ENOENT); /* PATH may have an empty entry */
-    }
+    if (!strchr(name, '/'))
+        return is_in_path(name) || !access(name, X_OK) ? NULL /* PATH may have an empty entry */
+                                                       : cannot_run(name, ENOENT);
 
     struct stat status;
     if (stat(name, &status) || access(name, X_OK))
@@ -101,6 +107,9 @@ struct error *command_start(struct command *command)
     if (send(gate, "", 1, MSG_NOSIGNAL) != 1 || recv(gate, &code, sizeof(code), 0) != sizeof(code))
         return NULL;
     command_wait(command);
+    if (code == ENOENT && (strchr(command->name, '/') || is_in_path(command->name)))
+        return error_new("cannot run %s: its interpreter is missing; `file` shows which one it needs",
+                         command->name);
     return cannot_run(command->name, code);
 }
 
