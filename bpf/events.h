@@ -115,3 +115,24 @@ static __always_inline bool send(void *record, __u64 size, __u64 value)
 {
     return send_or_lose(record, size, value, false);
 }
+
+/*
+ * A CPU that goes offline loses its perf events for good, so user space has to open new ones. The last step
+ * of bringing a CPU up is the one that lets it run tasks; perf is ready there by then.
+ */
+SEC("raw_tp/cpuhp_enter")
+int on_hotplug_step(const __u64 *arguments)
+{
+    const __u32 goal = (__u32)arguments[1], step = (__u32)arguments[2];
+    struct target_state *state = shared_state();
+
+    if (!state || step + 1 != goal)
+        return 0;
+    for (enum per_cpu_events kind = 0; kind < PER_CPU_EVENTS_COUNT; kind++)
+        __sync_val_compare_and_swap(&state->hotplug_since[kind], 0, bpf_ktime_get_ns());
+
+    void *nothing = bpf_ringbuf_reserve(&events, sizeof(__u64), 0);
+    if (nothing)
+        bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
+    return 0;
+}

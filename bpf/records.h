@@ -95,7 +95,7 @@ enum per_cpu_events {
 struct target_state {
     __u64 active; /* starts and stops the run on all CPUs at once */
     __u64 woken_at;
-    __u64 hotplug_since[PER_CPU_EVENTS_COUNT]; /* the first step since user space cleared it; else 0 */
+    __u64 hotplug_since[PER_CPU_EVENTS_COUNT]; /* when a CPU came online; user space clears it */
     /* By pid: goes up as soon as user space learns that the process has mapped a file. */
     __u32 mapping_epochs[MAPPING_EPOCHS];
     /* A bit for each pid in our namespace, set if the process is a target or may become one. */

@@ -181,6 +181,8 @@ struct error *capture_poll(struct capture *capture, bool *busy)
     const uint64_t now = clock_now();
     bool emptied;
 
+    if (capture->tracker && target_has_new_cpu(capture->target, SIDEBAND_EVENTS))
+        TRY(tracker_catch_up(capture->tracker));
     if (capture->layouts)
         TRY(layouts_update(capture->layouts, capture->tracker));
     TRY(channel_read(capture->channel, &emptied));

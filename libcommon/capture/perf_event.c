@@ -4,6 +4,9 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "base/capability.h"
+#include "base/file.h"
+
 int perf_event_open(const struct perf_event_attr *attributes, int pid, int cpu)
 {
     struct perf_event_attr sized = *attributes;
@@ -24,35 +27,68 @@ uint32_t possible_cpu_count(void)
     return count > 0 ? (uint32_t)count : 1;
 }
 
-struct error *perf_events_open(const struct perf_event_attr *attributes, int only_cpu, const char *purpose,
-                               struct perf_events *events)
+/* An event's clock stops for good when its CPU goes offline. */
+static bool is_running(int fd)
 {
-    const int cpu_count = (int)possible_cpu_count();
+    struct {
+        uint64_t value;
+        uint64_t time_enabled;
+    } first, second;
 
-    TRY_ALLOC(VECTOR_RESERVE(events, events->count + (size_t)cpu_count));
-    for (int cpu = 0; cpu < cpu_count; cpu++) {
-        if (only_cpu >= 0 && cpu != only_cpu)
+    return fd >= 0 && read(fd, &first, sizeof(first)) == sizeof(first) &&
+           read(fd, &second, sizeof(second)) == sizeof(second) && first.time_enabled != second.time_enabled;
+}
+
+static struct error *cannot_open(const struct perf_events *events, int cpu, int code)
+{
+    struct error *error = error_errno(code, "cannot open a perf event to %s on CPU %d", events->purpose, cpu);
+
+    if (code != EACCES && code != EPERM)
+        return error;
+    /* The kernel's own checks say EACCES. */
+    if (code == EPERM)
+        return error_advise(error, "a seccomp filter or a security module may forbid perf_event_open");
+    if ((int64_t)file_read_number("/proc/sys/kernel/perf_event_paranoid", 0, 0) > 2 &&
+        !capability_is_held(CAP_SYS_ADMIN))
+        return error_advise(error, "with kernel.perf_event_paranoid above 2 it takes CAP_SYS_ADMIN: run it "
+                                   "with sudo, or lower that");
+    return error;
+}
+
+struct error *perf_events_open(struct perf_events *events)
+{
+    const bool is_first_time = !events->fds.count;
+    bool has_any = false;
+
+    events->attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
+    while (events->fds.count < possible_cpu_count())
+        TRY_ALLOC(VECTOR_PUSH(&events->fds, -1));
+    for (int cpu = 0; cpu < (int)events->fds.count; cpu++) {
+        int *fd = &events->fds.items[cpu];
+
+        if ((events->only_cpu >= 0 && cpu != events->only_cpu) || is_running(*fd))
             continue;
 
-        const int fd = perf_event_open(attributes, -1, cpu);
-        if (fd >= 0)
-            events->items[events->count++] = fd;
-        else if (errno == EACCES || errno == EPERM)
-            return error_advise(error_errno(errno, "cannot open a perf event to %s", purpose),
-                                "with kernel.perf_event_paranoid above 2 it takes CAP_SYS_ADMIN: run it with "
-                                "sudo, or lower that");
-        else if (errno != ENODEV) /* offline */
-            return error_errno(errno, "cannot open a perf event to %s on CPU %d", purpose, cpu);
+        const int fresh = perf_event_open(&events->attributes, -1, cpu);
+        if (fresh < 0 && errno == ENODEV) /* offline */
+            continue;
+        if (fresh < 0)
+            return cannot_open(events, cpu, errno);
+        close_if_open(fd);
+        *fd = fresh;
+        has_any = true;
+        TRY(events->on_open(events->context, cpu, fresh));
     }
-    if (!events->count)
-        return error_new("CPU %d is offline or does not exist; see /sys/devices/system/cpu/online", only_cpu);
+    if (is_first_time && !has_any)
+        return error_new("CPU %d is offline or does not exist; see /sys/devices/system/cpu/online",
+                         events->only_cpu);
     return NULL;
 }
 
 void perf_events_deinit(struct perf_events *events)
 {
-    VECTOR_FOR_EACH (fd, events)
-        close(*fd);
-    free(events->items);
+    VECTOR_FOR_EACH (fd, &events->fds)
+        close_if_open(fd);
+    free(events->fds.items);
     *events = (struct perf_events){0};
 }

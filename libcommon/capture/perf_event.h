@@ -6,15 +6,23 @@
 #include "base/error.h"
 #include "base/vector.h"
 
-NAMED_VECTOR(perf_events, int);
-
 /* Returns a descriptor, or -1 and errno. */
 int perf_event_open(const struct perf_event_attr *attributes, int pid, int cpu);
 
-/* Opens the event on one CPU, or on each that is online if `only_cpu` is negative.
- * `purpose` goes in errors. */
-struct error *perf_events_open(const struct perf_event_attr *attributes, int only_cpu, const char *purpose,
-                               struct perf_events *events);
+/* One event, on each CPU that is online. The owner fills in the first part. */
+struct perf_events {
+    struct perf_event_attr attributes;
+    int only_cpu;        /* negative for all */
+    const char *purpose; /* for errors */
+    /* Called for each event that is opened. It takes the place of any that the CPU had. */
+    struct error *(*on_open)(void *context, int cpu, int fd);
+    void *context;
+
+    VECTOR(int) fds; /* by CPU; -1 for none */
+};
+
+/* Opens it where it is not running: at first, and again whenever a CPU has come online. */
+struct error *perf_events_open(struct perf_events *events);
 
 /* Closes them. */
 void perf_events_deinit(struct perf_events *events);

@@ -42,16 +42,49 @@ static struct perf_event_attr choose_event(const struct sampling *sampling)
     return trial >= 0 ? cycles : clock;
 }
 
-struct error *sampler_attach(const struct sampling *sampling, const struct bpf_program *program,
-                             struct perf_events *events)
+static struct error *attach(void *context, int cpu, int fd)
 {
-    const struct perf_event_attr attributes = choose_event(sampling);
+    struct sampler *sampler = context;
 
+    sampler->opened++;
+    if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(sampler->program)))
+        return error_errno(errno, "cannot attach BPF to the sampling event of CPU %d", cpu);
+    return NULL;
+}
+
+struct error *sampler_init(struct sampler *sampler, const struct sampling *sampling,
+                           const struct bpf_program *program, const struct target *target)
+{
+    *sampler = (struct sampler){
+        .events = {.attributes = choose_event(sampling),
+                   .only_cpu = sampling->cpu,
+                   .purpose = "take samples",
+                   .on_open = attach,
+                   .context = sampler},
+        .program = program,
+        .target = target,
+    };
     if (!sampling->period)
         TRY(check_frequency(sampling->frequency));
-    TRY(perf_events_open(&attributes, sampling->cpu, "take samples", events));
-    VECTOR_FOR_EACH (fd, events)
-        if (ioctl(*fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)))
-            return error_errno(errno, "cannot attach BPF to the sampling event");
+    target_take_new_cpu(target, SAMPLING_EVENTS);
+    return perf_events_open(&sampler->events);
+}
+
+void sampler_deinit(struct sampler *sampler)
+{
+    perf_events_deinit(&sampler->events);
+}
+
+struct error *sampler_follow_new_cpus(struct sampler *sampler, struct text *warnings)
+{
+    const uint64_t since = target_take_new_cpu(sampler->target, SAMPLING_EVENTS), opened = sampler->opened;
+
+    if (!since)
+        return NULL;
+    TRY(perf_events_open(&sampler->events));
+    /* One that has come and gone again has no event to show for it. */
+    if (sampler->events.only_cpu < 0 || sampler->opened > opened)
+        text_printf(warnings, "a CPU came online, and was not sampled for up to %" PRIu64 " ms\n",
+                    (clock_now() - since) / MILLISECOND + 1);
     return NULL;
 }

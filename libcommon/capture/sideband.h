@@ -2,21 +2,19 @@
  * merged from all CPUs into time order. */
 #pragma once
 
-#include "capture/perf_event.h"
+#include "capture/target.h"
 #include "process/perf_record.h"
 
 struct sideband;
 
-struct error *sideband_open(struct sideband **result);
+/* `epoll` gets an event whenever a record arrives. It and `target` must outlive the result. */
+struct error *sideband_open(const struct target *target, int epoll, struct sideband **result);
 void sideband_free(struct sideband *sideband);
 DEFINE_AUTO(sideband)
 
-/* Each of these becomes readable when a record arrives. */
-const struct perf_events *sideband_events(const struct sideband *sideband);
-
 struct sideband_visitor {
     struct error *(*record)(void *context, const struct perf_record *record);
-    /* A buffer filled up, so records between these two times may be missing. */
+    /* A buffer filled up or a CPU came online, so records between these two times may be missing. */
     struct error *(*loss)(void *context, uint64_t from, uint64_t until);
     void *context;
 };

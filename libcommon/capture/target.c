@@ -10,6 +10,7 @@
 
 #include "capture/cgroup.h"
 #include "capture/loader.h"
+#include "capture/perf_event.h"
 #include "capture/shared_array.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's PROC_PID_INIT_INO */
@@ -31,6 +32,7 @@ struct target {
     struct target_state *state; /* in it */
     struct bpf_link *fork_link;
     struct bpf_link *cgroup_link;
+    struct bpf_link *hotplug_link;
 };
 
 static int open_pidfd(uint32_t pid)
@@ -47,8 +49,12 @@ static struct error *add_member(struct target *target, uint32_t id, bool is_thre
 {
     const char *noun = is_thread ? "thread" : "process";
     uint32_t pid;
+    const bool is_in_proc = procfs_process_of(target->proc, id, &pid);
 
-    if (!procfs_process_of(target->proc, id, &pid))
+    if (!is_in_proc && id <= INT32_MAX && getpgid((pid_t)id) >= 0)
+        return error_new("/proc hides %s %u, as with its option hidepid; it takes CAP_SYS_PTRACE to see it",
+                         noun, id);
+    if (!is_in_proc)
         return error_new("there is no %s %u; `ps -e%s` lists the ids of this pid namespace", noun, id,
                          is_thread ? "L" : "");
     if (!is_thread && pid != id)
@@ -115,6 +121,7 @@ void target_free(struct target *target)
         return;
     bpf_link__destroy(target->fork_link);
     bpf_link__destroy(target->cgroup_link);
+    bpf_link__destroy(target->hotplug_link);
     shared_array_deinit(&target->shared);
     VECTOR_FOR_EACH (member, &target->members)
         close(member->pidfd);
@@ -129,9 +136,11 @@ static struct error *use_pinned_set(struct bpf_map *map, const char *path)
     AUTO_CLOSE int fd = bpf_obj_get(path);
     struct bpf_map_info info = {0};
 
-    if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}))
+    if (fd < 0 && errno == ENOENT)
         return error_advise(error_errno(errno, "cannot open the pinned map %s", path),
                             "make it with `bpftool map create`");
+    if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}))
+        return error_errno(errno, "cannot open the pinned map %s", path);
     if (info.key_size != sizeof(uint64_t))
         return error_new("the pinned map %s has keys of %u bytes; they must be 64-bit ids", path,
                          info.key_size);
@@ -169,6 +178,8 @@ struct error *target_attach(struct target *target, struct bpf_object *bpf)
     target->state = target->shared.memory;
     TRY(loader_attach(bpf_object__find_program_by_name(bpf, "on_fork"), &target->fork_link));
     TRY(loader_attach(bpf_object__find_program_by_name(bpf, "on_cgroup_move"), &target->cgroup_link));
+    if (possible_cpu_count() > 1)
+        TRY(loader_attach(bpf_object__find_program_by_name(bpf, "on_hotplug_step"), &target->hotplug_link));
 
     VECTOR_FOR_EACH (member, &target->members) {
         if (!is_alive(member->pidfd)) /* its pid may be a stranger's by now */
@@ -205,6 +216,16 @@ bool target_follows_child_of(const struct target *target, uint32_t parent)
 void target_note_mapping(const struct target *target, uint32_t pid)
 {
     __atomic_fetch_add(&target->state->mapping_epochs[pid % MAPPING_EPOCHS], 1, __ATOMIC_SEQ_CST);
+}
+
+bool target_has_new_cpu(const struct target *target, enum per_cpu_events kind)
+{
+    return __atomic_load_n(&target->state->hotplug_since[kind], __ATOMIC_SEQ_CST);
+}
+
+uint64_t target_take_new_cpu(const struct target *target, enum per_cpu_events kind)
+{
+    return __atomic_exchange_n(&target->state->hotplug_since[kind], 0, __ATOMIC_SEQ_CST);
 }
 
 /* Returns the lowest followed pid above `pid`, or 0. */

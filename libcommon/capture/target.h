@@ -62,3 +62,9 @@ int target_proc(const struct target *target);
 /* Returns a descriptor that becomes readable when it is worth asking target_has_ended(); or -1. */
 int target_exit_fd(const struct target *target);
 bool target_has_ended(struct target *target);
+
+/* Whether a CPU has come online since the owner of those events last took that news. */
+bool target_has_new_cpu(const struct target *target, enum per_cpu_events kind);
+
+/* Returns when the first such CPU came online, or 0. It ran no task before then. */
+uint64_t target_take_new_cpu(const struct target *target, enum per_cpu_events kind);

@@ -106,14 +106,6 @@ static void *watch(void *context)
     return NULL;
 }
 
-static struct error *wake_on(const struct watcher *watcher, int fd)
-{
-    if (fd < 0 ||
-        epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
-        return error_errno(errno, "cannot wait for mapping records");
-    return NULL;
-}
-
 /*
  * Once a process has threads, each doubling of its descriptor table waits for an RCU grace period. That is
  * long enough for several programs to come and go unopened, so the table is grown before there are any.
@@ -143,10 +135,11 @@ struct error *watcher_start(const struct target *target, struct module_cache *mo
         .news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    TRY(sideband_open(&watcher->sideband));
-    TRY(wake_on(watcher, watcher->doorbell));
-    VECTOR_FOR_EACH (fd, sideband_events(watcher->sideband))
-        TRY(wake_on(watcher, *fd));
+    if (watcher->epoll < 0 || watcher->doorbell < 0 || watcher->news < 0 ||
+        epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, watcher->doorbell,
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
+        return error_errno(errno, "cannot wait for mapping records");
+    TRY(sideband_open(target, watcher->epoll, &watcher->sideband));
 
     const int code = pthread_create(&watcher->thread, NULL, watch, watcher);
     if (code)
