@@ -4,17 +4,38 @@
  */
 #include "bpf/wait_sweep.h"
 
+/* Whether a thread can stop being a target, and become one again. */
+#define TARGETS_MAY_LEAVE                                                             \
+    (settings.target.kind == TARGET_CGROUP || settings.target.filter_by_cgroup_map || \
+     settings.target.filter_by_mount_namespace_map)
+
 /* Left by the switch for the program that runs next on this CPU, in the thread that it switched to. */
+struct handover {
+    __u64 task;
+    struct due_wait due; /* if its `since` is not 0 */
+};
+
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct due_wait);
-} due_waits SEC(".maps");
+    __type(value, struct handover);
+} handovers SEC(".maps");
 
-static __always_inline struct due_wait *due_here(void)
+static __always_inline struct handover *handover_here(void)
 {
-    return bpf_map_lookup_elem(&due_waits, &(__u32){0});
+    return bpf_map_lookup_elem(&handovers, &(__u32){0});
+}
+
+/* A wait that is still due was left for a thread that resumed without our hook. */
+static __always_inline void hand_over_to(struct handover *handover, const struct task_struct *task)
+{
+    if (handover->due.since) {
+        count(COUNTER_SEEN, handover->due.charge.weight.value);
+        count(COUNTER_RESUME_MISSED, handover->due.charge.weight.value);
+        handover->due.since = 0;
+    }
+    handover->task = (__u64)task;
 }
 
 static __always_inline struct thread *begin_wait(struct task_struct *task, __u32 task_state, __u64 now)
@@ -23,37 +44,51 @@ static __always_inline struct thread *begin_wait(struct task_struct *task, __u32
 
     if (!thread)
         return NULL;
-    thread->switches = switches_of(task);
+
+    const __u64 switches = switches_of(task);
+    if (thread->is_watched && (thread->since || thread->switches != switches - 1))
+        count_missed_waits(thread, switches - 1);
+    thread->switches = switches;
+    thread->is_watched = true;
     thread->state = classify(task_state);
     thread->former_name_count = 0;
     thread->since = thread->began = thread->state ? now : 0;
     return thread->state ? thread : NULL;
 }
 
-static __always_inline void end_wait(struct task_struct *task, __u64 now)
+static __always_inline void end_wait(struct task_struct *task, struct due_wait *due, __u64 now)
 {
     struct thread *thread = known_thread(task);
-    const __u64 since = thread ? __sync_lock_test_and_set(&thread->since, 0) : 0;
 
+    if (!thread)
+        return;
+    if (!is_same_wait(thread, task))
+        count_missed_waits(thread, switches_of(task));
+
+    const __u64 since = __sync_lock_test_and_set(&thread->since, 0);
     if (!since)
         return;
 
-    const __u64 until = now > since && is_same_wait(thread, task) ? now : since;
-    struct charge charge = {.weight = weigh(thread, since, until, true), .state = thread->state};
+    struct charge charge = {.weight = weigh(thread, since, now > since ? now : since, true),
+                            .state = thread->state};
     if (wait_settings.at_switch_out) {
         charge_later(thread, __sync_lock_test_and_set(&thread->anchor, NO_ANCHOR), charge.state,
                      &charge.weight);
         return;
     }
+    if (charge.weight.value && wants_stack(thread, &charge, now))
+        *due = (struct due_wait){charge, since};
+}
 
-    struct due_wait *due = charge.weight.value && wants_stack(thread, &charge, now) ? due_here() : NULL;
-    if (!due)
-        return;
-    if (due->since) {
-        count(COUNTER_SEEN, due->charge.weight.value);
-        count(COUNTER_RESUME_MISSED, due->charge.weight.value);
+/* The switches that a task makes while it is no target are not missed ones. */
+static __noinline void stop_watching(struct task_struct *task)
+{
+    struct thread *thread = known_thread(task);
+
+    if (thread && thread->is_watched) {
+        thread->is_watched = false;
+        drop_wait(thread);
     }
-    *due = (struct due_wait){charge, since, (__u64)task};
 }
 
 static __always_inline void anchor_stacks(void *context, struct task_struct *task, struct thread *thread)
@@ -65,14 +100,26 @@ static __always_inline void anchor_stacks(void *context, struct task_struct *tas
                                    &(struct charge){.state = thread->state, .wants_anchor = true});
 }
 
-/* By now the task may have lost its ids, so it is not asked whether it is a target. */
-static __noinline void forget_thread(struct task_struct *task)
+/* Not inlined, since the record is large for Linux 6.1's stack. */
+static __noinline void send_end_of(const struct thread *thread)
 {
-    const struct thread *thread = known_thread(task);
+    send(&(struct charge_record){.kind = CHARGE_THREAD_ENDED, .owner = thread->task},
+         sizeof(struct charge_record), 0);
+}
 
-    if (thread && thread->has_kept)
-        send(&(struct charge_record){.kind = CHARGE_THREAD_ENDED, .owner = thread->task},
-             sizeof(struct charge_record), 0);
+/* By now the task may have lost its ids, so it is not asked whether it is a target. In a pid namespace that
+ * has made it none, and its last switches are no missed ones. */
+static __always_inline void forget_thread(struct task_struct *task)
+{
+    struct thread *thread = known_thread(task);
+
+    if (!thread)
+        return;
+    if (!settings.target.pid_namespace && is_active())
+        count_missed_waits(thread, switches_of(task) - 1);
+    thread->is_watched = false; /* no wait follows this switch */
+    if (thread->has_kept)
+        send_end_of(thread);
 }
 
 SEC("tp_btf/sched_switch")
@@ -81,9 +128,17 @@ int on_switch(const __u64 *arguments)
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
     const __u32 task_state = (__u8)arguments[0] ? 0 : (__u32)arguments[3]; /* the first says "preempted" */
     const bool begins = !(task_state & TASK_DEAD) && is_target(previous), ends = is_target(next);
+    struct handover *handover = handover_here();
 
+    if (!handover)
+        return 0;
+    hand_over_to(handover, next);
     if (task_state & TASK_DEAD)
         forget_thread(previous);
+    if (TARGETS_MAY_LEAVE && !begins)
+        stop_watching(previous);
+    if (TARGETS_MAY_LEAVE && !ends)
+        stop_watching(next);
     if (!begins && !ends)
         return 0;
 
@@ -95,24 +150,43 @@ int on_switch(const __u64 *arguments)
     if (thread && wait_settings.at_switch_out)
         anchor_stacks((void *)arguments, previous, thread);
     if (ends)
-        end_wait(next, now);
+        end_wait(next, &handover->due, now);
+    return 0;
+}
+
+/*
+ * Some kernels now and then switch to a thread without running on_switch(). Its wait then ends here, a moment
+ * later. Global, so that the verifier goes through it once.
+ */
+__noinline int end_unseen_wait(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct handover *handover = handover_here();
+
+    if (!handover || handover->task == (__u64)task)
+        return 0;
+    hand_over_to(handover, task);
+    if (is_target(task))
+        end_wait(task, &handover->due, bpf_ktime_get_ns());
     return 0;
 }
 
 static __always_inline int resume(void *context)
 {
-    struct due_wait *due = due_here();
-
-    if (!due || !due->since)
-        return 0;
-
-    const struct stack_source source = {.context = context};
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = known_thread(task);
-    const bool is_sample = due->charge.wants_anchor;
+    struct handover *handover = handover_here();
 
     /* If the hook missed the thread that this was left for, it is not ours. */
-    if (!thread || due->task != (__u64)task)
+    if (!handover || handover->task != (__u64)task)
+        return 0;
+    handover->task = 0;
+
+    const struct stack_source source = {.context = context};
+    struct due_wait *due = &handover->due;
+    struct thread *thread = due->since ? known_thread(task) : NULL;
+    const bool is_sample = due->charge.wants_anchor;
+
+    if (!thread)
         return 0;
 
     const __u64 anchor = charge_wait(source, begin_record(source, task), task, thread, due);
@@ -125,6 +199,7 @@ static __always_inline int resume(void *context)
 SEC("tp_btf/sched_exit_tp")
 int on_resume(void *context)
 {
+    end_unseen_wait();
     return resume(context);
 }
 

@@ -16,7 +16,7 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
         return;
 
     struct thread *thread = thread_of(task);
-    if (!thread || thread->since)
+    if (!thread || thread->is_watched)
         return;
 
     void *workspace = wait_settings.at_switch_out ? begin_record(source, task) : NULL;
@@ -31,7 +31,14 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
         thread->anchor = charge_stacks(source, workspace, task,
                                        &(struct charge){.state = thread->state, .wants_anchor = true});
     }
-    thread->since = thread->began = bpf_ktime_get_ns();
+
+    const __u64 now = bpf_ktime_get_ns();
+    thread->since = thread->began = now;
+    /* It may have resumed meanwhile, and found no wait to end. */
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+        __sync_val_compare_and_swap(&thread->since, now, 0);
+    else
+        thread->is_watched = true;
 }
 
 static __always_inline void charge_wait_so_far(struct stack_source source, struct task_struct *task)
@@ -41,8 +48,13 @@ static __always_inline void charge_wait_so_far(struct stack_source source, struc
         return;
 
     const bool is_over = window.end != NEVER;
+    const __u64 switches = switches_of(task);
     const __u64 since = thread->since, now = bpf_ktime_get_ns();
 
+    /* A switch that has been made is past its hook once the task is off its CPU. */
+    if (is_over && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) &&
+        switches > *(volatile __u64 *)&thread->switches)
+        count_missed_waits(thread, switches);
     /* A former name's stack would push out the one that is kept for a balance. */
     if (is_over || (since && thread->has_new_labels))
         settle_balances(thread);

@@ -19,7 +19,7 @@ struct balance {
 
 struct thread {
     __u64 task;
-    __u64 switches; /* that the task had made when the present wait began */
+    __u64 switches; /* that the task had made when its latest wait began */
     enum wait_state state;
     __u64 began;  /* the present wait */
     __u64 since;  /* it is accounted for up to here; 0 if there is none. Whoever swaps this has that time. */
@@ -30,6 +30,7 @@ struct thread {
     __u32 period_waits;
     bool was_busy; /* in the period before */
     bool is_exiting;
+    bool is_watched;     /* it has been a target ever since then */
     bool has_new_labels; /* or a new name, since its balances were begun */
     bool has_kept;       /* user space may hold a stack for it */
     struct balance balances[WAIT_STATE_COUNT - 1];
@@ -57,10 +58,12 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
 {
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-    if (!thread)
-        count(COUNTER_NO_STORAGE, 1);
-    else
+    /* Linux 6.1 denies even storage that exists, while a preempted task has this CPU's lock on it. Such a
+     * wait is counted later, by count_missed_waits(). */
+    if (thread)
         thread->task = (__u64)task;
+    else if (!task->bpf_storage)
+        count(COUNTER_NO_STORAGE, 1);
     return thread;
 }
 
@@ -69,7 +72,7 @@ static __always_inline __u64 switches_of(const struct task_struct *task)
     return *(const volatile __u64 *)&task->nvcsw + *(const volatile __u64 *)&task->nivcsw;
 }
 
-/* False if the thread has run unseen since its wait began, as it can while it is out of the target cgroup. */
+/* False if the thread has run unseen since its wait began. */
 static __always_inline bool is_same_wait(const struct thread *thread, const struct task_struct *task)
 {
     return thread->switches == switches_of(task);
@@ -129,11 +132,31 @@ static __noinline void charge_later(const struct thread *thread, __u64 anchor, e
     charge_anchor(anchor, &record);
 }
 
+/* Gives up a wait whose end was not seen. */
+static __always_inline void drop_wait(struct thread *thread)
+{
+    thread->since = 0;
+    if (wait_settings.at_switch_out)
+        charge_later(thread, __sync_lock_test_and_set(&thread->anchor, NO_ANCHOR), thread->state,
+                     &(struct weight){0});
+}
+
+/* The waits that followed the task's first so many `switches` are over. Counts those that were not timed. */
+__noinline int count_missed_waits(struct thread *thread, __u64 switches)
+{
+    if (!thread)
+        return 0;
+    if (thread->is_watched && window.start != NEVER)
+        count(COUNTER_SWITCH_MISSED, (thread->since != 0) + switches - thread->switches);
+    thread->switches = switches;
+    drop_wait(thread);
+    return 0;
+}
+
 /* A wait that has ended, or a part of one, and is yet to be given to its stack. */
 struct due_wait {
     struct charge charge;
     __u64 since;
-    __u64 task;
 };
 
 /* Returns how much of a wait lies before the thread's last renaming.

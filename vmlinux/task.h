@@ -135,6 +135,7 @@ struct task_struct {
     struct mm_struct *mm;
     struct files_struct *files;
     struct uprobe_task *utask;
+    struct bpf_local_storage *bpf_storage;
     struct css_set *cgroups;
     struct nsproxy *nsproxy;
     unsigned long sas_ss_sp; /* the alternate signal stack */

@@ -51,8 +51,8 @@ static const char *const file_faults[FILE_FAULT_COUNT] = {
 
 static const char *const misses[MISS_COUNT] = {
     [MISS_NO_STORAGE] = "not timed (the kernel gave no storage for their threads)",
-    [MISS_SWITCH] = "not timed (the kernel kept their switches from BPF)",
-    [MISS_BPF_BUSY] = "skipped (the kernel was busy with other BPF work)",
+    [MISS_SWITCH] = "not timed (the kernel skipped our hook, or had task storage locked)",
+    [MISS_BPF_BUSY] = "skipped (the CPU was in other BPF work, or could not keep up)",
     [MISS_THROTTLED] = "skipped (throttled): lower the rate, or raise kernel.perf_event_max_sample_rate",
 };
 
