@@ -102,12 +102,12 @@ static __always_inline void add_go_map(struct go_label_walk *walk, __u64 address
 
 /* They are the goroutine's also while the thread is in the runtime, in C or in a signal handler. */
 static __always_inline void add_go_labels(struct task_struct *other, struct annex *annex,
-                                          struct task_struct *task, const struct go_label_layout *layout)
+                                          struct task_struct *task, const struct process_layout *layout)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
-    const __u64 goroutine = go_find_goroutine(other, arch_thread_pointer(task), arch_go_register(saved),
+    const __u64 goroutine = go_find_goroutine(other, go_thread_pointer(other, layout, arch_thread_pointer(task)), arch_go_register(saved),
                                               arch_stack_pointer(saved));
-    const __u64 labels = goroutine ? read_user_word(other, goroutine + layout->offset) : 0;
+    const __u64 labels = goroutine ? read_user_word(other, goroutine + layout->go.offset) : 0;
     if (!labels)
         return;
 
@@ -115,7 +115,7 @@ static __always_inline void add_go_labels(struct task_struct *other, struct anne
     struct go_label_walk walk = {.other = other, .annex = annex};
     struct user_bytes slice;
 
-    if (layout->is_map) {
+    if (layout->go.is_map) {
         add_go_map(&walk, read_user_word(other, labels));
     } else if (read_user(other, &slice, sizeof(slice), labels)) {
         walk.array = slice.address;

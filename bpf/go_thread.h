@@ -7,10 +7,11 @@
  */
 #pragma once
 
+#include "bpf/process_layout.h"
 #include "bpf/stack_image.h"
 #include "bpf/user_memory.h"
 
-/* The start of runtime.g, which has not changed from Go 1.16 to 1.26. */
+/* The start of runtime.g, which has not changed from Go 1.16 to 1.27. */
 struct go_g {
     __u64 low; /* of its stack */
     __u64 high;
@@ -25,7 +26,7 @@ enum {
     GO_M_GSIGNAL = 72, /* these two from Go 1.25; a word further on before that */
     GO_M_CURG = 184,
     GO_G_SAVED_LINK = 88, /* this one too */
-    /* The current g is thread-local. It comes first in a Go program, and after libc's data in a library. */
+    /* The current g is thread-local. It comes first in a Go program, and near there in a C program. */
     GO_TLS_WORDS = 32,
 };
 
@@ -70,8 +71,17 @@ static __always_inline bool go_is_on_signal_stack(const struct go_search *search
            search->sp >= g->low && search->sp < g->high;
 }
 
-/* Go code also keeps g in a register,
- * which serves where a library's thread-local data is out of our reach. */
+/* A library's thread-local data may be any distance away. Returns the thread pointer that would put it first.
+ * `layout` is NULL until user space has seen the library. */
+static __always_inline __u64 go_thread_pointer(struct task_struct *other, const struct process_layout *layout,
+                                               __u64 thread_pointer)
+{
+    const __u64 offset = layout ? go_read_word(other, layout->go_tls_slot, 0) : 0;
+
+    return offset ? thread_pointer + offset - ARCH_TLS_WORD(1) : thread_pointer;
+}
+
+/* Go code also keeps g in a register, which serves where the thread-local one is out of our reach. */
 static long go_try_candidate(__u32 turn, struct go_search *search)
 {
     const __u64 candidate =

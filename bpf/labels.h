@@ -95,7 +95,7 @@ static __always_inline void add_application_labels(struct task_struct *other, st
     add_custom_labels(other, annex,
                       read_thread_local(other, thread_pointer, layout->is_musl, &layout->custom_labels));
     if (layout->go.offset)
-        add_go_labels(other, annex, task, &layout->go);
+        add_go_labels(other, annex, task, layout);
 }
 
 struct cgroup_walk {

@@ -60,6 +60,7 @@ struct process_layout {
     struct tls_route custom_labels;
     struct tls_route otel_context;
     struct go_label_layout go;
+    __u64 go_tls_slot; /* where a Go library has the offset of its thread-local g; 0 if there is none */
     struct python_layout python;
     struct python_search python_search;
 };

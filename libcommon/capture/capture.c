@@ -68,7 +68,7 @@ static struct error *load(const struct capture_request *request, struct target *
         .application = request->labels.application,
         .cgroup = request->labels.cgroup,
     };
-    layouts_configure(bpf, request->labels.application || reads_python(request));
+    layouts_configure(bpf, request->labels.application || has_mapped_stacks(request));
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
     TRY(channel_configure(bpf, &request->channel, settings));
@@ -105,7 +105,7 @@ static struct error *follow_processes(struct capture *capture, const struct capt
     const struct layout_needs needs = {request->labels.application,
                                        reads_python(request) ? &capture->python : NULL, &capture->warnings};
 
-    if (needs.labels || needs.python)
+    if (needs.labels || has_mapped_stacks(request))
         TRY(layouts_new(capture->bpf, needs, &capture->layouts));
     TRY(jit_frames_new(target_proc(capture->target), &capture->warnings, &capture->jit));
     TRY(channel_wake_on(capture->channel, jit_frames_timer(capture->jit)));

@@ -7,6 +7,8 @@
 #include "capture/loader.h"
 #include "labels/publisher.h"
 #include "languages/python_build.h"
+#include "object/go_image.h"
+#include "object/tls.h"
 
 #define MAX_PROCESSES 32768
 #define PRUNE_INTERVAL (2 * SECOND)
@@ -15,6 +17,7 @@
 struct study {
     struct publisher labels;
     struct python_part python;
+    uint64_t go_tls_slot;
 };
 
 struct layouts {
@@ -76,6 +79,8 @@ static struct error *study(struct layouts *layouts, const struct module *module,
         fresh->labels = publisher_study(module->object, module->name, needs->warnings);
     if (needs->python)
         fresh->python = python_study(module->object, module->name, needs->warnings);
+    if (!object_is_program(module->object) && object_is_go(module->object))
+        fresh->go_tls_slot = tls_own_offset_slot(module->object);
     *result = TAKE(fresh);
     return (*result)->python.layout.minor ? python_frames_add_interpreter(needs->python, module) : NULL;
 }
@@ -98,7 +103,7 @@ struct error *layouts_on_event(struct layouts *layouts, const struct process_eve
     else if (event->kind != PROCESS_SNAPSHOT)
         map_remove(&layouts->covered, pid);
 
-    const bool adds = file && (publisher_has_labels(&file->labels) || file->python.layout.minor);
+    const bool adds = file && (publisher_has_labels(&file->labels) || file->python.layout.minor || file->go_tls_slot);
     /* Any file may take the place of one with labels. BPF itself notices an interpreter that is gone. */
     const bool matters = adds || (file && layouts->needs.labels) || event->kind == PROCESS_FORKED;
 
@@ -127,12 +132,14 @@ static struct error *work_out(struct layouts *layouts, const struct address_spac
             continue;
         publisher_apply(&file->labels, bias, layout);
         has_other_abi |= file->labels.has_other_abi;
+        if (file->go_tls_slot)
+            layout->go_tls_slot = file->go_tls_slot + bias;
         python_part_add(&python, &file->python, bias);
     }
     layout->python = python_layout_of(&python);
     if (has_other_abi)
         layout->custom_labels.model = TLS_ABSENT;
-    *is_needed = layout->custom_labels.model || layout->otel_context.model || layout->go.offset ||
+    *is_needed = layout->custom_labels.model || layout->otel_context.model || layout->go.offset || layout->go_tls_slot ||
                  layout->python.interpreters;
     return NULL;
 }

@@ -13,7 +13,7 @@ static const struct {
     struct go_label_layout layout;
 } go_releases[] = {
     {15, {0, false}},  {16, {344, true}},  {20, {360, true}},  {22, {344, true}},
-    {23, {352, true}}, {24, {352, false}}, {25, {344, false}}, {26, {352, false}},
+    {23, {352, true}}, {24, {352, false}}, {25, {344, false}}, {27, {352, false}},
 };
 
 static void start_warning(const char *name, struct text *warnings)

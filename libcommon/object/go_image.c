@@ -1,5 +1,6 @@
 #include "object/go_image.h"
 
+#include "object/elf_symbols.h"
 #include "object/identity.h"
 
 enum {
@@ -53,6 +54,25 @@ static bool can_copy(const struct object *object, uint64_t size)
            allowance_covers(&object->parts->allowance, size);
 }
 
+/* A plugin exports its symbols, and so points to its own code and data by name. */
+static void resolve_own_symbols(const struct object *object, Elf64_Rela *relocations, size_t count)
+{
+    const struct bytes symbols = elf_symbols(object, ELF_DYNSYM).entries.bytes;
+
+    for (Elf64_Rela *relocation = relocations; relocation < relocations + count; relocation++) {
+        const uint64_t type = ELF64_R_TYPE(relocation->r_info);
+        struct reader reader = reader_at(symbols, ELF64_R_SYM(relocation->r_info) * sizeof(Elf64_Sym));
+        Elf64_Sym symbol;
+
+        if (type != R_X86_64_64 && type != R_AARCH64_ABS64)
+            continue;
+        reader_copy(&reader, &symbol, sizeof(symbol));
+        if (symbol.st_shndx != SHN_UNDEF)
+            *relocation = (Elf64_Rela){relocation->r_offset, R_X86_64_RELATIVE,
+                                       (int64_t)(symbol.st_value + (uint64_t)relocation->r_addend)};
+    }
+}
+
 /* Some linkers leave a pointer 0 in the file, and give its value only in the relocation. */
 static void *read_relocations(const struct object *object, struct bytes *relocations)
 {
@@ -62,9 +82,11 @@ static void *read_relocations(const struct object *object, struct bytes *relocat
         !object_dynamic_entry(object, DT_RELASZ, &size) || !can_copy(object, size))
         return NULL;
 
-    uint8_t *copy = malloc(size);
-    if (copy)
+    void *copy = malloc(size);
+    if (copy) {
         *relocations = (struct bytes){copy, object_read(object, elf_address, copy, size)};
+        resolve_own_symbols(object, copy, relocations->size / sizeof(Elf64_Rela));
+    }
     return copy;
 }
 
@@ -206,6 +228,30 @@ static bool read_extracted(struct go_image *image, const struct object *object, 
     return image->layout && !reader.failed;
 }
 
+/*
+ * Finds moduledata's `gofunc`, which moves between releases that share a layout of the table. From Go 1.26 it
+ * points just past the functions' records, and the next field to the end of the table. Before, it is followed by
+ * a slice. Returns 0 if neither is seen: a wrong base would give wrong names.
+ */
+static uint64_t function_data_base(const struct search *search, const struct go_layout *layout)
+{
+    enum {
+        LARGEST_PADDING = 64
+    };
+    const uint64_t records_end =
+        module_field(search, GO_MODULE_FUNCTIONS) + module_field(search, GO_MODULE_FUNCTIONS_SIZE);
+    const size_t usual = layout->module_data;
+
+    for (size_t at = usual; at < GO_MODULE_SIZE; at += GO_WORD)
+        if (module_field(search, at) - records_end < LARGEST_PADDING &&
+            module_field(search, at + GO_WORD) > module_field(search, at))
+            return module_field(search, at);
+
+    const uint64_t length = module_field(search, usual + 2 * (size_t)GO_WORD),
+                   capacity = module_field(search, usual + 3 * (size_t)GO_WORD);
+    return length && length == capacity ? module_field(search, usual) : 0;
+}
+
 bool go_image_init(struct go_image *image, const struct object *object)
 {
     struct search search = {.object = object};
@@ -229,7 +275,7 @@ bool go_image_init(struct go_image *image, const struct object *object)
     image->text = module_field(&search, GO_MODULE_TEXT);
     if (!image->text)
         image->text = go_field(image->table, image->layout->header_text, GO_WORD);
-    image->data = module_field(&search, image->layout->module_data);
+    image->data = function_data_base(&search, image->layout);
     return image->text;
 }
 

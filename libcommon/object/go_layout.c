@@ -6,7 +6,7 @@ static const struct go_layout layouts[] = {
      * magic      text  parts   entry  size   data     size  name  site */
     {0xfffffffa,  0,    24,     8,     44,    0,       20,   12,   16}, /* Go 1.16 and 1.17 */
     {0xfffffff0,  24,   32,     4,     40,    304,     20,   12,   16}, /* 1.18 and 1.19 */
-    {0xfffffff1,  24,   32,     4,     44,    320,     16,   4,    8},  /* 1.20 to 1.26 */
+    {0xfffffff1,  24,   32,     4,     44,    320,     16,   4,    8},  /* 1.20 to 1.27 */
 };
 /* clang-format on */
 

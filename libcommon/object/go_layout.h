@@ -20,7 +20,7 @@ enum {
     GO_MODULE_FUNCTIONS = 104,
     GO_MODULE_FUNCTIONS_SIZE = 112,
     GO_MODULE_TEXT = 176,
-    GO_MODULE_SIZE = 328, /* as far as we read */
+    GO_MODULE_SIZE = 416, /* as far as we read */
 
     /* runtime._func, counted from the end of its first field, the entry point */
     GO_FUNCTION_NAME = 0,
@@ -56,7 +56,7 @@ struct go_layout {
     uint8_t header_parts;
     uint8_t entry_size; /* GO_WORD if code and data are given by address, and not by offset */
     uint8_t function_size;
-    uint16_t module_data; /* the base of the functions' data */
+    uint16_t module_data; /* the base of the functions' data, at the earliest */
     uint8_t call_size;    /* runtime.inlinedCall */
     uint8_t call_name;
     uint8_t call_site;

@@ -1,5 +1,5 @@
 /*
- * The table that Go's runtime makes its own tracebacks from (.gopclntab), for 64-bit Go 1.16 to 1.26.
+ * The table that Go's runtime makes its own tracebacks from (.gopclntab), for 64-bit Go 1.16 to 1.27.
  * Stripping cannot remove it. It has names, files, lines, inlined calls and the sizes of frames.
  *
  * A function ends where its frame sizes do, and not where the next one starts. So neither padding nor C code

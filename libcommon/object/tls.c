@@ -2,6 +2,7 @@
 
 #include "bpf/arch.h"
 #include "object/elf_symbols.h"
+#include "object/relocations.h"
 
 static struct tls_route route_in_program(const GElf_Phdr *segment, uint64_t value)
 {
@@ -37,18 +38,10 @@ static struct tls_route route_by(const Elf64_Rela *relocation, uint32_t number, 
     return route;
 }
 
-static void try_relocations(const struct object *object, int64_t table_tag, int64_t size_tag, uint32_t number,
-                            const struct elf_symbol *own, struct tls_route *best)
+static void try_relocations(struct reader relocations, uint32_t number, const struct elf_symbol *own,
+                            struct tls_route *best)
 {
-    uint64_t table, size;
-
-    if (!object_dynamic_entry(object, table_tag, &table) || !object_dynamic_entry(object, size_tag, &size))
-        return;
-    for (struct reader reader = reader_at(object_loaded_range(object, table, size), 0);
-         reader_left(&reader);) {
-        Elf64_Rela relocation;
-
-        reader_copy(&reader, &relocation, sizeof(relocation));
+    for (Elf64_Rela relocation; relocations_next(&relocations, &relocation);) {
         const struct tls_route route = route_by(&relocation, number, own);
         /* The models are in order of how little they assume. */
         if (route.model && (!best->model || route.model < best->model))
@@ -72,8 +65,18 @@ struct tls_route tls_route_to(const struct object *object, const char *name)
     if (is_own && is_program)
         return route_in_program(segment, symbol.value);
     if (elf_dynamic_symbol_number(object, name, &number)) {
-        try_relocations(object, DT_RELA, DT_RELASZ, number, is_own ? &symbol : NULL, &route);
-        try_relocations(object, DT_JMPREL, DT_PLTRELSZ, number, is_own ? &symbol : NULL, &route);
+        try_relocations(relocations_in(object, DT_RELA), number, is_own ? &symbol : NULL, &route);
+        try_relocations(relocations_in(object, DT_JMPREL), number, is_own ? &symbol : NULL, &route);
     }
     return route;
+}
+
+uint64_t tls_own_offset_slot(const struct object *object)
+{
+    struct reader relocations = relocations_in(object, DT_RELA);
+
+    for (Elf64_Rela relocation; relocations_next(&relocations, &relocation);)
+        if (relocation.r_info == ELF64_R_INFO(0, ARCH_RELOCATION_TLS_OFFSET))
+            return relocation.r_offset;
+    return 0;
 }

@@ -45,6 +45,15 @@ load helpers/labels
     expect_line report '^in=handler;'
 }
 
+@test "Go 1.27 has its labels where 1.26 does" {
+    grep -qa 'go1\.26' "$GO_TENANTS-plain" || skip "make test-go-versions has Go 1.26"
+    perl -0777 -pe 's/go1\.26/go1.27/g' "$GO_TENANTS-plain" >next
+    chmod +x next
+    start_each ./next nap 3
+    trace_checkpoints
+    expect_checkpoints 1 3
+}
+
 @test "an unknown Go version gets a warning and no labels" {
     perl -0777 -pe 's/go1\.\d\d/go1.99/g' "$GO_TENANTS-plain" >future
     chmod +x future

@@ -119,3 +119,20 @@ expect_named_frames() {
     sample_go cgo c-thread
     expect_every main.burn "$THREAD;c_thread;calledBack;$FROM_C;main.burn"
 }
+
+# bats test_tags=host
+@test "a stripped Go plugin has names, inlined frames and whole stacks" {
+    LIBRARY=$GO_FIXTURES/plugin.so sample_go opens-plugin chain
+    expect_every fixture.burn "$GO_MAIN;...;fixture.outer;fixture.middle;fixture.inner;fixture.burn"
+    expect_stack 'fixture.burn;fixture.mix$'
+}
+
+# bats test_tags=host
+@test "so has Go as a library of a C program, also in the vDSO, where no register holds the goroutine" {
+    local program entry="$MAIN;RunMode;crosscall2;runtime.cgocallback;...;main.RunMode;main.main"
+    for program in opens-c-shared links-c-archive; do
+        LIBRARY=$GO_FIXTURES/c-shared.so sample -U -- "$GO_FIXTURES/$program" clock
+        expect_share 90 100 "$entry;main.clock;time.Now"
+        expect_stack "$entry;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
+    done
+}

@@ -130,6 +130,49 @@ TEST(pointers_may_be_only_in_relocations)
     assert_agrees_with_runtime(object, "cgo-pie");
 }
 
+TEST(a_stripped_plugin_has_the_functions_that_it_exports)
+{
+    AUTO(object) struct object *object = open_fixture("plugin", ".so");
+    AUTO(go_table) struct go_table *table = go_table_new(object);
+    AUTO(pipe) FILE *pipe = oracle("nm -D %s | grep -E ' T fixture[.][a-z]*$'", fixture("plugin", ".so"));
+    struct go_function function;
+    size_t compared = 0;
+
+    assert_non_null(table);
+    for (char row[1024], *rest; fgets(row, sizeof(row), pipe); compared++) {
+        assert_true(go_table_find(table, strtoull(row, &rest, 16), &function));
+        rest += strlen(" T ");
+        assert_string_equal(function.name, strsep(&rest, "\n"));
+    }
+    assert_true(compared >= 10);
+}
+
+/* Go 1.27 has three more words before `rodata` and `gofunc`, and is otherwise laid out as 1.26. */
+TEST(new_fields_in_moduledata_never_give_a_wrong_base_and_from_go_1_26_cost_nothing)
+{
+    enum {
+        ADDED = 3 * GO_WORD
+    };
+    AUTO(object) struct object *original = open_fixture("plain", "-stripped");
+    AUTO(go_table) struct go_table *before = go_table_new(original);
+    AUTO_FREE uint8_t *bytes = copy_of(original);
+    AUTO(pipe) FILE *pipe = oracle("nm %s | grep ' runtime.firstmoduledata$'", fixture("plain", ""));
+    const size_t rodata = (go_table_image(before)->layout->module_data ?: 304U) - GO_WORD;
+    uint64_t module;
+    char row[128];
+
+    assert_true(fgets(row, sizeof(row), pipe) && object_file_offset(original, strtoull(row, NULL, 16), &module));
+    memmove(bytes + module + rodata + ADDED, bytes + module + rodata, GO_MODULE_SIZE - rodata - ADDED);
+    memcpy(bytes + module + rodata, (uint64_t[]){0x1000, 0x2000, 0x3000}, ADDED);
+
+    AUTO(object) struct object *object = object_like(original, bytes);
+    AUTO(go_table) struct go_table *after = go_table_new(object);
+    if (object_section_named(original, ".go.module", NULL))
+        assert_agrees_with_runtime(object, "plain");
+    else
+        assert_int_equal(go_table_image(after)->data, 0);
+}
+
 /* The assembler aligns jumps to 32 bytes with a no-op, which in DWARF may have the line before its own. */
 static bool is_in_alignment(const struct object *object, uint64_t elf_address)
 {
@@ -290,7 +333,7 @@ TEST(damage_costs_only_what_it_touches)
     }
 }
 
-RUN_TESTS(T(names_and_lines_of_stripped_programs_are_the_runtimes),
+RUN_TESTS(T(a_stripped_plugin_has_the_functions_that_it_exports), T(new_fields_in_moduledata_never_give_a_wrong_base_and_from_go_1_26_cost_nothing),T(names_and_lines_of_stripped_programs_are_the_runtimes),
           T(the_table_is_found_without_section_headers), T(pointers_may_be_only_in_relocations),
           T(inline_chains_are_those_in_the_dwarf),
           T(functions_have_the_bounds_of_their_symbols_and_c_is_left_out),
