@@ -105,8 +105,9 @@ static __always_inline void add_go_labels(struct task_struct *other, struct anne
                                           struct task_struct *task, const struct process_layout *layout)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
-    const __u64 goroutine = go_find_goroutine(other, go_thread_pointer(other, layout, arch_thread_pointer(task)), arch_go_register(saved),
-                                              arch_stack_pointer(saved));
+    const __u64 goroutine =
+        go_find_goroutine(other, go_thread_pointer(other, layout, arch_thread_pointer(task)),
+                          arch_go_register(saved), arch_stack_pointer(saved));
     const __u64 labels = goroutine ? read_user_word(other, goroutine + layout->go.offset) : 0;
     if (!labels)
         return;

@@ -123,8 +123,9 @@ static __always_inline struct stack_region plan_go_stacks(struct task_struct *ot
                                                           struct stack_region *current)
 {
     const __u64 thread_pointer = arch_thread_pointer(task);
-    const struct go_thread thread = go_find_thread(
-        other, &copy->go, go_thread_pointer(other, layout_of(task_pid(task)), thread_pointer), copy->registers.value[REGISTER_GOROUTINE], current->sp, false);
+    const struct go_thread thread =
+        go_find_thread(other, &copy->go, go_thread_pointer(other, layout_of(task_pid(task)), thread_pointer),
+                       copy->registers.value[REGISTER_GOROUTINE], current->sp, false);
     const struct go_stacks *go = &copy->go;
     /* Then the C library made the thread, and Go only guesses where its stack ends. */
     const bool has_cgo =

@@ -256,7 +256,12 @@ struct text *capture_warnings(struct capture *capture)
 struct error *capture_name_generated(struct capture *capture, uint32_t pid, uint64_t from, uint64_t until,
                                      struct stack *stack)
 {
-    return capture->jit ? jit_frames_name(capture->jit, pid, (struct time_span){from, until}, stack) : NULL;
+    const struct address_space *space;
+
+    if (!capture->jit || !stack_has_generated_code(stack))
+        return NULL;
+    TRY(capture_address_space(capture, pid, until, &space));
+    return jit_frames_name(capture->jit, pid, space, (struct time_span){from, until}, stack);
 }
 
 struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,

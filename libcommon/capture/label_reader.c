@@ -130,7 +130,7 @@ struct error *label_reader_read(struct label_reader *reader, const struct event_
         annex_decode(annex, reader->has_cgroup, &(struct annex_help){reread, otel_key, reader}, &reader->set);
     /* Looking it up brings the layouts up to the event's time. */
     if (!was_located && reader->layouts && address_space_at(reader, header->time) &&
-        layouts_covers(reader->layouts, header->pid))
+        layouts_has_labels(reader->layouts, header->pid))
         reader->set.troubles |= 1U << LABELS_NOT_LOCATED;
     TRY_ALLOC(!reader->set.pairs.failed);
     return NULL;

@@ -13,6 +13,13 @@
 #define MAX_PROCESSES 32768
 #define PRUNE_INTERVAL (2 * SECOND)
 
+/* What a process or a file has that we read. */
+enum coverage {
+    NOTHING,
+    ONLY_STACKS,
+    LABELS,
+};
+
 /* What one file adds to a layout. */
 struct study {
     struct publisher labels;
@@ -25,8 +32,8 @@ struct layouts {
     struct bpf_link *links[2];
     struct layout_needs needs;
     struct map studies; /* by module */
-    struct map covered; /* a set of pids */
-    struct map changed; /* another */
+    struct map covered; /* by pid, unless it is NOTHING */
+    struct map changed; /* a set of pids */
     struct loaded_modules loaded;
     uint64_t pruned_at;
 };
@@ -85,9 +92,21 @@ static struct error *study(struct layouts *layouts, const struct module *module,
     return (*result)->python.layout.minor ? python_frames_add_interpreter(needs->python, module) : NULL;
 }
 
-bool layouts_covers(const struct layouts *layouts, uint32_t pid)
+static enum coverage coverage_of(const struct layouts *layouts, uint32_t pid)
 {
-    return map_get(&layouts->covered, pid);
+    return (enum coverage)(uintptr_t)map_get(&layouts->covered, pid);
+}
+
+bool layouts_has_labels(const struct layouts *layouts, uint32_t pid)
+{
+    return coverage_of(layouts, pid) == LABELS;
+}
+
+static enum coverage coverage_by(const struct study *file)
+{
+    if (publisher_has_labels(&file->labels))
+        return LABELS;
+    return file->python.layout.minor || file->go_tls_slot ? ONLY_STACKS : NOTHING;
 }
 
 struct error *layouts_on_event(struct layouts *layouts, const struct process_event *event)
@@ -96,26 +115,28 @@ struct error *layouts_on_event(struct layouts *layouts, const struct process_eve
     const uint32_t pid = event->pid;
 
     /* Between BPF's deleting its entry and the record of the exec, we may have made it again. */
-    if (event->kind == PROCESS_EXECED && layouts_covers(layouts, pid))
+    if (event->kind == PROCESS_EXECED && coverage_of(layouts, pid))
         TRY_ALLOC(map_put(&layouts->changed, pid, layouts));
     if (event->kind == PROCESS_MAPPED)
         TRY(study(layouts, event->mapping.module, &file));
     else if (event->kind != PROCESS_SNAPSHOT)
         map_remove(&layouts->covered, pid);
 
-    const bool adds = file && (publisher_has_labels(&file->labels) || file->python.layout.minor || file->go_tls_slot);
+    const enum coverage adds = file                            ? coverage_by(file)
+                               : event->kind == PROCESS_FORKED ? coverage_of(layouts, event->parent)
+                                                               : NOTHING;
     /* Any file may take the place of one with labels. BPF itself notices an interpreter that is gone. */
     const bool matters = adds || (file && layouts->needs.labels) || event->kind == PROCESS_FORKED;
 
-    if (adds || (event->kind == PROCESS_FORKED && layouts_covers(layouts, event->parent)))
-        TRY_ALLOC(map_put(&layouts->covered, pid, layouts));
-    if (event->kind == PROCESS_SNAPSHOT || (matters && layouts_covers(layouts, pid)))
+    if (adds > coverage_of(layouts, pid))
+        TRY_ALLOC(map_put(&layouts->covered, pid, (void *)(uintptr_t)adds));
+    if (event->kind == PROCESS_SNAPSHOT || (matters && coverage_of(layouts, pid)))
         TRY_ALLOC(map_put(&layouts->changed, pid, layouts));
     return NULL;
 }
 
 static struct error *work_out(struct layouts *layouts, const struct address_space *space,
-                              struct process_layout *layout, bool *is_needed)
+                              struct process_layout *layout, enum coverage *coverage)
 {
     struct python_part python = {0};
     bool has_other_abi = false;
@@ -139,8 +160,10 @@ static struct error *work_out(struct layouts *layouts, const struct address_spac
     layout->python = python_layout_of(&python);
     if (has_other_abi)
         layout->custom_labels.model = TLS_ABSENT;
-    *is_needed = layout->custom_labels.model || layout->otel_context.model || layout->go.offset || layout->go_tls_slot ||
-                 layout->python.interpreters;
+    if (layout->custom_labels.model || layout->otel_context.model || layout->go.offset)
+        *coverage = LABELS;
+    else
+        *coverage = layout->python.interpreters || layout->go_tls_slot ? ONLY_STACKS : NOTHING;
     return NULL;
 }
 
@@ -153,16 +176,16 @@ static struct error *update_one(struct layouts *layouts, struct tracker *tracker
 {
     struct process_layout layout = {0};
     const struct address_space *space;
-    bool is_needed;
+    enum coverage coverage;
 
     bpf_map_update_elem(layouts->table, &pid, &layout, BPF_NOEXIST);
     bpf_map_lookup_elem(layouts->table, &pid, &layout);
     layout = (struct process_layout){.id = layout.id ?: clock_now(), .python_search = layout.python_search};
     TRY(tracker_find(tracker, pid, clock_now(), &space));
-    TRY(work_out(layouts, space, &layout, &is_needed));
-    if (is_needed) {
+    TRY(work_out(layouts, space, &layout, &coverage));
+    if (coverage) {
         bpf_map_update_elem(layouts->table, &pid, &layout, BPF_EXIST);
-        TRY_ALLOC(map_put(&layouts->covered, pid, layouts));
+        TRY_ALLOC(map_put(&layouts->covered, pid, (void *)(uintptr_t)coverage));
     } else {
         bpf_map_delete_elem(layouts->table, &pid);
         map_remove(&layouts->covered, pid);

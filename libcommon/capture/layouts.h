@@ -30,8 +30,8 @@ struct error *layouts_update(struct layouts *layouts, struct tracker *tracker);
 /* Whether layouts_update() left some for its next call. */
 bool layouts_has_work(const struct layouts *layouts);
 
-/* Whether the process has anything that we read, though BPF may not know that yet. */
-bool layouts_covers(const struct layouts *layouts, uint32_t pid);
+/* Whether the process has labels that we read, though BPF may not know that yet. */
+bool layouts_has_labels(const struct layouts *layouts, uint32_t pid);
 
 /* Before a module is freed. */
 void layouts_forget(struct layouts *layouts, const struct module *module);

@@ -22,23 +22,25 @@ static const char *keep(struct frame_names *names, const char *string)
                : NULL;
 }
 
-struct error *frame_names_add(struct frame_names *names, const struct symbol *symbol, const char *module_name,
-                              const struct named_frame **result)
+struct error *frame_names_add(struct frame_names *names, const struct symbol *symbol,
+                              enum jit_runtime runtime, const struct named_frame **result)
 {
     static const struct named_frame too_many = {.frame.kind = FRAME_NAMED,
                                                 .physical.name = "[too many names]"};
     const struct symbol kept = {keep(names, symbol->name), symbol->file ? keep(names, symbol->file) : NULL,
                                 symbol->line};
-    const uintptr_t key[] = {(uintptr_t)kept.name, (uintptr_t)kept.file, kept.line, (uintptr_t)module_name};
+    const uintptr_t key[] = {(uintptr_t)kept.name, (uintptr_t)kept.file, kept.line, runtime};
     uint32_t id;
 
     *result = &too_many;
     if (interner_find(&names->keys, key, sizeof(key), &id)) {
         *result = names->frames.items[id];
     } else if (names->frames.count < MAX_NAMES) {
+        const bool is_named = *symbol->name != '[';
         const struct named_frame named = {.frame.kind = FRAME_NAMED,
-                                          .module_name = module_name,
-                                          .is_named = *symbol->name != '[',
+                                          .module_name = runtime && is_named ? "jit" : NULL,
+                                          .jit_runtime = (uint8_t)runtime,
+                                          .is_named = is_named,
                                           .physical = kept};
 
         TRY_ALLOC(kept.name && VECTOR_RESERVE(&names->frames, names->frames.count + 1));

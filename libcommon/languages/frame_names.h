@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/interner.h"
+#include "languages/jit_runtime.h"
 #include "symbols/symbolizer.h"
 
 /* All zeros is an empty set. It must outlive the symbolizer that gets its frames. */
@@ -15,10 +16,9 @@ struct frame_names {
 
 void frame_names_deinit(struct frame_names *names);
 
-/* A program can make up names without end, so past a limit a new one gives a nameless frame. `module_name` is
- * a constant, or NULL. */
-struct error *frame_names_add(struct frame_names *names, const struct symbol *symbol, const char *module_name,
-                              const struct named_frame **result);
+/* A program can make up names without end, so past a limit a new one gives a nameless frame. */
+struct error *frame_names_add(struct frame_names *names, const struct symbol *symbol,
+                              enum jit_runtime runtime, const struct named_frame **result);
 
 static inline struct frame frame_of_name(const struct named_frame *named)
 {

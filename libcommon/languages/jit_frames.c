@@ -6,11 +6,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "languages/code_sample.h"
 #include "languages/frame_names.h"
 #include "languages/map_file.h"
 #include "process/procfs.h"
 
-#define MODULE_NAME "jit"
 #define PLACEHOLDER "[anon+0x%" PRIx64 "]"
 #define TEND_INTERVAL (100 * MILLISECOND)
 /* An address that is reused has no name between two looks at the map, so for a while those come faster. */
@@ -18,7 +18,8 @@
 #define REUSE_MEMORY (2 * SECOND)
 #define AFTERLIFE (3 * SECOND) /* its last events may still be on their way */
 #define STILL_RUNNING UINT64_MAX
-#define MAX_PENDING 250000 /* in all; further frames stay nameless */
+#define MAX_PENDING 250000   /* in all; further frames stay nameless */
+#define SAMPLES_PER_TEND 256 /* that are compared, in one process */
 
 /* A frame whose address had no name yet. Its name may change until a report is written. */
 struct pending {
@@ -27,6 +28,8 @@ struct pending {
     bool after_call;
     uint32_t version; /* of the map, at the time */
     bool is_ambiguous;
+    struct code_sample code;
+    uint64_t replaced_by; /* when other code was found in its place; else 0 */
     struct pending *next;
 };
 
@@ -36,7 +39,9 @@ struct process {
     uint64_t until;
     uint64_t hurry_until;
     struct map_file file;
+    enum jit_runtime runtime; /* JIT_NONE until it has been looked for */
     struct pending *pending;
+    struct pending *next_to_compare;
     struct map pending_by_address; /* the latest of each */
     struct process *previous;      /* with this pid */
 };
@@ -122,19 +127,35 @@ static bool holds_generated_code(const struct module *module)
                        !strncmp(module->path, "/memfd:", strlen("/memfd:")));
 }
 
-/* Unlike a frame that is left anonymous, it does not suggest that a map is missing. */
-static struct error *name_ambiguous(struct jit_frames *jit, uint64_t address,
-                                    const struct named_frame **result)
+static struct error *keep_name(struct jit_frames *jit, const struct process *process, const char *name,
+                               const struct named_frame **result)
+{
+    return frame_names_add(&jit->names, &(struct symbol){.name = name}, process->runtime, result);
+}
+
+static struct error *keep_placeholder(struct jit_frames *jit, const struct process *process, uint64_t address,
+                                      const struct named_frame **result)
 {
     char name[32];
 
     snprintf(name, sizeof(name), PLACEHOLDER, address);
-    return frame_names_add(&jit->names, &(struct symbol){.name = name}, NULL, result);
+    return keep_name(jit, process, name, result);
+}
+
+/* A map that is written after the fact tells of the code that is there by then. */
+static void compare_code(const struct process *process, struct pending *pending)
+{
+    if (pending->named.frame.kind == FRAME_NAMED || pending->is_ambiguous ||
+        process->until != STILL_RUNNING ||
+        !code_sample_is_replaced(&pending->code, process->pid, pending->address - pending->after_call))
+        return;
+    pending->is_ambiguous = true;
+    pending->replaced_by = clock_now();
 }
 
 /* Code that the next version of the map lacks was gone by then, so later versions can only raise doubts. */
-static struct error *update_from(struct jit_frames *jit, const struct map_version *version,
-                                 struct pending *pending)
+static struct error *update_from(struct jit_frames *jit, const struct process *process,
+                                 const struct map_version *version, struct pending *pending)
 {
     if (pending->is_ambiguous || version->number < pending->version)
         return NULL;
@@ -142,43 +163,64 @@ static struct error *update_from(struct jit_frames *jit, const struct map_versio
     const struct perf_name found =
         perf_map_find(&version->map, pending->address - pending->after_call, ALL_TIME);
     const bool has_name = pending->named.frame.kind == FRAME_NAMED;
-    const struct named_frame *named = &pending->named;
+    const struct named_frame *named;
 
-    pending->is_ambiguous =
-        found.is_ambiguous || (found.name && has_name && strcmp(found.name, named->physical.name) != 0);
-    if (pending->is_ambiguous)
-        TRY(name_ambiguous(jit, pending->address, &named));
-    else if (found.name && !has_name && version->number <= pending->version + 1)
-        TRY(frame_names_add(&jit->names, &(struct symbol){.name = found.name}, MODULE_NAME, &named));
-    pending->named = *named;
+    if (found.is_ambiguous ||
+        (found.name && has_name && strcmp(found.name, pending->named.physical.name) != 0)) {
+        pending->is_ambiguous = true;
+        TRY(keep_placeholder(jit, process, pending->address, &named));
+        pending->named = *named;
+    } else if (found.name && !has_name && version->number <= pending->version + 1) {
+        compare_code(process, pending);
+        TRY(keep_name(jit, process, found.name, &named));
+        pending->named = pending->is_ambiguous ? pending->named : *named;
+    }
     return NULL;
 }
 
-static struct error *update(struct jit_frames *jit, const struct map_file *file, struct pending *pending)
+static struct error *update(struct jit_frames *jit, const struct process *process, struct pending *pending)
 {
-    return update_from(jit, &file->previous, pending) ?: update_from(jit, &file->current, pending);
+    const struct map_file *file = &process->file;
+
+    TRY(update_from(jit, process, &file->previous, pending));
+    TRY(update_from(jit, process, &file->current, pending));
+    pending->named.lacks_perf_map = !file->current.number && !file->refusal;
+    return NULL;
 }
 
 static struct error *update_all(struct jit_frames *jit, const struct process *process)
 {
     for (struct pending *pending = process->pending; pending; pending = pending->next)
-        TRY(update(jit, &process->file, pending));
+        TRY(update(jit, process, pending));
+    return NULL;
+}
+
+/* The map may come only as the process exits, when its code can no longer be read. */
+static struct error *compare_some(struct jit_frames *jit, struct process *process)
+{
+    struct pending *pending = process->next_to_compare ?: process->pending;
+
+    for (size_t i = 0; pending && i < SAMPLES_PER_TEND; i++, pending = pending->next) {
+        TRY(update(jit, process, pending));
+        compare_code(process, pending);
+    }
+    process->next_to_compare = pending;
     return NULL;
 }
 
 static struct error *refresh(struct jit_frames *jit, struct process *process)
 {
     const struct map_file *file = &process->file;
-    const bool was_given_up = file->is_given_up;
+    const enum map_refusal refusal = file->refusal;
     const uint32_t version = file->current.number;
     const size_t replaced = file->current.map.replaced_count;
 
     TRY(map_file_refresh(&process->file));
-    if (file->is_given_up && !was_given_up)
-        text_printf(jit->warnings,
-                    "the perf map of process %" PRIu32 " would take too much memory and was left out; see "
-                    "\"Maps that are not used\" in wholestack-languages(7)\n",
-                    process->pid);
+    if (file->refusal > refusal) {
+        text_printf(jit->warnings, "the perf map of process %" PRIu32 " is not used: ", process->pid);
+        map_file_describe_refusal(file, jit->warnings);
+        text_append(jit->warnings, "\n");
+    }
 
     const bool is_rewritten = version && file->current.number != version;
     if (is_rewritten || file->current.map.replaced_count > replaced)
@@ -190,6 +232,9 @@ struct error *jit_frames_on_event(struct jit_frames *jit, const struct process_e
 {
     struct process *process = map_get(&jit->processes, event->pid);
 
+    if (event->kind == PROCESS_MAPPED && process && event->mapping.module &&
+        jit_runtime_of_file(event->mapping.module->name) != JIT_UNKNOWN)
+        process->runtime = JIT_NONE;
     if (event->kind == PROCESS_MAPPED)
         return holds_generated_code(event->mapping.module)
                    ? process_at(jit, event->pid, event->time, &process)
@@ -205,11 +250,12 @@ struct error *jit_frames_on_event(struct jit_frames *jit, const struct process_e
 
 /* Leaves `result` NULL if there are too many. */
 static struct error *find_pending(struct jit_frames *jit, struct process *process, const struct frame *frame,
-                                  uint32_t version, struct pending **result)
+                                  uint32_t version, uint64_t time, struct pending **result)
 {
     const uint64_t address = frame->address - frame->after_call;
 
-    if ((*result = map_get(&process->pending_by_address, address)) && (*result)->version == version)
+    if ((*result = map_get(&process->pending_by_address, address)) && (*result)->version == version &&
+        (!(*result)->replaced_by || time < (*result)->replaced_by))
         return NULL;
     *result = NULL;
     if (jit->pending_count >= MAX_PENDING)
@@ -217,7 +263,9 @@ static struct error *find_pending(struct jit_frames *jit, struct process *proces
 
     const char *placeholder = arena_printf(&jit->pending, PLACEHOLDER, frame->address);
     const struct pending fresh = {
-        .named = {.frame = {.kind = FRAME_ANONYMOUS, .offset = frame->address}, .physical.name = placeholder},
+        .named = {.frame = {.kind = FRAME_ANONYMOUS, .offset = frame->address},
+                  .jit_runtime = (uint8_t)process->runtime,
+                  .physical = {.name = placeholder}},
         .address = frame->address,
         .after_call = frame->after_call,
         .version = version,
@@ -225,6 +273,8 @@ static struct error *find_pending(struct jit_frames *jit, struct process *proces
     };
     TRY_ALLOC(placeholder && (*result = arena_copy(&jit->pending, &fresh, sizeof(fresh))) &&
               map_put(&process->pending_by_address, address, *result));
+    if (process->until == STILL_RUNNING)
+        (*result)->code = code_sample_take(process->pid, address);
     process->pending = *result;
     jit->pending_count++;
     return NULL;
@@ -241,13 +291,13 @@ static struct error *name_one(struct jit_frames *jit, struct process *process, s
     struct pending *pending;
 
     if (found.is_ambiguous) {
-        TRY(name_ambiguous(jit, frame->address, &named));
+        TRY(keep_placeholder(jit, process, frame->address, &named));
     } else if (found.is_certain) {
-        TRY(frame_names_add(&jit->names, &(struct symbol){.name = found.name}, MODULE_NAME, &named));
+        TRY(keep_name(jit, process, found.name, &named));
     } else {
-        TRY(find_pending(jit, process, frame, version->number, &pending));
+        TRY(find_pending(jit, process, frame, version->number, when.from, &pending));
         if (pending) {
-            TRY(update(jit, &process->file, pending));
+            TRY(update(jit, process, pending));
             named = &pending->named;
         }
     }
@@ -265,22 +315,31 @@ static bool is_generated(const struct frame *frame)
            (frame->kind == FRAME_FILE && holds_generated_code(frame->module));
 }
 
-struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, struct time_span when,
-                              struct stack *stack)
+bool stack_has_generated_code(const struct stack *stack)
 {
-    struct process *process = NULL;
+    VECTOR_FOR_EACH (frame, &stack->frames)
+        if (is_generated(frame))
+            return true;
+    return false;
+}
 
-    VECTOR_FOR_EACH (frame, &stack->frames) {
-        if (!is_generated(frame))
-            continue;
-        if (!process)
-            TRY(process_at(jit, pid, when.until, &process));
-        if (!process)
-            break;
-        if (when.until > process->file.checked_at)
-            TRY(refresh(jit, process));
-        TRY(name_one(jit, process, when, frame));
-    }
+struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, const struct address_space *space,
+                              struct time_span when, struct stack *stack)
+{
+    struct process *process;
+
+    TRY(process_at(jit, pid, when.until, &process));
+    if (!process)
+        return NULL;
+    if (!process->runtime)
+        process->runtime = jit_runtime_of_process(space);
+    if (when.until > process->file.checked_at)
+        TRY(refresh(jit, process));
+    if (stack->user_end == STACK_FILE_GONE && is_generated(&stack->frames.items[stack->frames.count - 1]))
+        stack->user_end = STACK_GENERATED_CODE;
+    VECTOR_FOR_EACH (frame, &stack->frames)
+        if (is_generated(frame))
+            TRY(name_one(jit, process, when, frame));
     return NULL;
 }
 
@@ -298,6 +357,7 @@ static struct error *tend_all(struct jit_frames *jit, uint64_t now, bool is_for_
             const bool is_done = process->until < now - MIN(now, AFTERLIFE);
             if (process->file.checked_at)
                 TRY(refresh(jit, process));
+            TRY(compare_some(jit, process));
             if (is_for_report || is_done)
                 TRY(update_all(jit, process));
             if (is_done && process == slot->value)

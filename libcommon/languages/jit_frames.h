@@ -3,7 +3,8 @@
  *
  * A frame gets the name that the map gave its address at the time of the event. If the address changed its
  * name so close to that time that the order is unknown, it gets none. One that the map did not have yet, as
- * when Java is asked for a map after the fact, gets the name that comes later, provided that only one does.
+ * when Java is asked for a map after the fact, gets the name that comes later, provided that only one does
+ * and that the code has not been seen to change.
  */
 #pragma once
 
@@ -21,9 +22,12 @@ void jit_frames_free(struct jit_frames *jit);
 /* Takes hold of a process's /tmp once it has generated code, while it is still there. */
 struct error *jit_frames_on_event(struct jit_frames *jit, const struct process_event *event);
 
-/* Names the stack of events that happened at any times within `when`. It may have been named before. */
-struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, struct time_span when,
-                              struct stack *stack);
+bool stack_has_generated_code(const struct stack *stack);
+
+/* Names such a stack, of events that happened at any times within `when`. It may have been named before.
+ * `space` is NULL if it is not known. */
+struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, const struct address_space *space,
+                              struct time_span when, struct stack *stack);
 
 /* Returns a descriptor that is readable when jit_frames_tend() is due earlier than usual. */
 int jit_frames_timer(const struct jit_frames *jit);

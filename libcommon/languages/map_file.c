@@ -67,11 +67,17 @@ static uint64_t hash_tail(int fd, uint64_t position)
     return size && file_read_at(fd, tail, size, position - size) ? hash_bytes(tail, size) : 0;
 }
 
-static bool is_acceptable(const struct map_file *file, const struct stat *status)
+static bool is_acceptable(struct map_file *file, const struct stat *status)
 {
+    const bool is_plain = S_ISREG(status->st_mode) && status->st_nlink <= 1;
+
     /* A second's grace, since file times and the start time are both coarse. */
-    return S_ISREG(status->st_mode) && status->st_nlink == 1 &&
-           (status->st_uid == file->owner || status->st_uid == 0) && status->st_mtime >= file->started - 1;
+    if (status->st_mtime < file->started - 1)
+        return false;
+    if (is_plain && (status->st_uid == file->owner || status->st_uid == 0))
+        return true;
+    file->refusal = is_plain ? MAP_OF_OTHER_USER : MAP_NOT_PLAIN;
+    return false;
 }
 
 static bool has_same_time(const struct stat *a, const struct stat *b)
@@ -95,10 +101,11 @@ static uint64_t written_by(int fd)
     return latest < real_time ? now - MIN(real_time - latest, now - 1) : now;
 }
 
-static bool is_too_large(const struct map_file *file)
+static bool is_too_large(struct map_file *file)
 {
-    return file->position > MAX_FILE_SIZE || file->current.map.entry_count > MAX_ENTRIES ||
-           file->is_out_of_room;
+    if (file->position > MAX_FILE_SIZE || file->current.map.entry_count > MAX_ENTRIES)
+        file->refusal = MAP_TOO_LARGE;
+    return file->refusal >= MAP_TOO_LARGE;
 }
 
 /* A last line without its newline is still being written, and waits. */
@@ -111,7 +118,8 @@ static struct error *read_on(struct map_file *file, const struct time_span *writ
         const ssize_t size = pread(file->fd, block, BLOCK_SIZE, (off_t)file->position);
         const uint8_t *newline = size > 0 ? memchr(block, '\n', (size_t)size) : NULL;
 
-        file->is_out_of_room = size == BLOCK_SIZE && !memory_has_room(BLOCK_SIZE);
+        if (size == BLOCK_SIZE && !memory_has_room(BLOCK_SIZE))
+            file->refusal = MAP_OUT_OF_MEMORY;
         if (newline && !file->is_in_long_line) {
             TRY(perf_map_add(&file->current.map, (struct bytes){block, (size_t)size}, written, &used));
         } else {
@@ -165,7 +173,6 @@ static void give_up(struct map_file *file)
 {
     map_file_deinit(file);
     file->current = file->previous = (struct map_version){0};
-    file->is_given_up = true;
 }
 
 struct error *map_file_refresh(struct map_file *file)
@@ -216,4 +223,16 @@ const struct map_version *map_file_version_at(const struct map_file *file, struc
     if (when.from >= previous->begun.until)
         return previous;
     return previous->number == 1 ? &none : NULL;
+}
+
+void map_file_describe_refusal(const struct map_file *file, struct text *text)
+{
+    if (file->refusal == MAP_NOT_PLAIN)
+        text_append(text, "it is a link, or not a regular file");
+    else if (file->refusal == MAP_OF_OTHER_USER)
+        text_append(text, "it belongs to neither the process's user nor root");
+    else if (file->refusal == MAP_TOO_LARGE)
+        text_printf(text, "it exceeds %d MiB or %d entries", MAX_FILE_SIZE >> 20, MAX_ENTRIES);
+    else
+        text_printf(text, "it would take too much memory; raise %s", memory_limit().name ?: "--max-memory");
 }

@@ -7,6 +7,7 @@
 
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "languages/perf_map.h"
 
 /* What the file has held from one time that it was written anew to the next. */
@@ -14,6 +15,14 @@ struct map_version {
     struct perf_map map;
     uint32_t number; /* 0 for the time before there was a file */
     struct time_span begun;
+};
+
+enum map_refusal {
+    MAP_NOT_REFUSED, /* or older than the process, and so no map of its own */
+    MAP_NOT_PLAIN,
+    MAP_OF_OTHER_USER,
+    MAP_TOO_LARGE,
+    MAP_OUT_OF_MEMORY,
 };
 
 struct map_file {
@@ -29,10 +38,9 @@ struct map_file {
 
     struct stat status; /* at the last reading */
     uint64_t position;
-    uint64_t tail_hash; /* of the bytes before `position`, to tell a file that was written anew */
-    bool is_settled;    /* another write would show in its times, which are coarse */
-    bool is_out_of_room;
-    bool is_given_up; /* for its size */
+    uint64_t tail_hash;       /* of the bytes before `position`, to tell a file that was written anew */
+    bool is_settled;          /* another write would show in its times, which are coarse */
+    enum map_refusal refusal; /* the latest; after one for its size, nothing more is read */
     bool is_in_long_line;
 };
 
@@ -48,3 +56,6 @@ void map_file_close(struct map_file *file);
 
 /* Returns the version that held all through `when`, or NULL if that is not known. */
 const struct map_version *map_file_version_at(const struct map_file *file, struct time_span when);
+
+/* Appends a clause that says why the file is not used. */
+void map_file_describe_refusal(const struct map_file *file, struct text *text);

@@ -76,7 +76,7 @@ static struct error *add_frame(struct python_frames *python, uint32_t line)
     }
     TRY(frame_names_add(&python->names,
                         &(struct symbol){text_string(&python->title), line && *file ? file : NULL, line},
-                        NULL, &named));
+                        JIT_NONE, &named));
     TRY_ALLOC(VECTOR_PUSH(&python->frames, frame_of_name(named)));
     return NULL;
 }
@@ -144,7 +144,7 @@ struct error *python_frames_merge(struct python_frames *python, struct bytes ann
     const size_t calls = python->call_ends.count;
     if (stack->user_end == STACK_WHOLE &&
         (is_cut || (evaluating && !python->frames.count) || evaluating > calls + 1))
-        stack->user_end = STACK_PYTHON_CUT;
+        stack->user_end = annex.size > PYTHON_CAPACITY ? STACK_PYTHON_CUT : STACK_PYTHON_UNREAD;
     if (!python->frames.count || native.count == stack->kernel_count)
         return NULL;
 
@@ -174,6 +174,10 @@ struct error *python_frames_merge(struct python_frames *python, struct bytes ann
     stack->frames = python->merged;
     python->merged = native;
     if (stack->frames.count - stack->kernel_count > max_frames) {
+        /* Beyond a cut, the stack is taken to be as deep again. */
+        const size_t depth = (stack->frames.count - stack->kernel_count) * (is_cut ? 2 : 1);
+
+        stack->needs.frames = (uint32_t)MAX(stack->needs.frames, depth);
         stack->frames.count = stack->kernel_count + max_frames;
         stack->user_end = STACK_DEPTH_LIMIT;
     }

@@ -230,8 +230,8 @@ static bool read_extracted(struct go_image *image, const struct object *object, 
 
 /*
  * Finds moduledata's `gofunc`, which moves between releases that share a layout of the table. From Go 1.26 it
- * points just past the functions' records, and the next field to the end of the table. Before, it is followed by
- * a slice. Returns 0 if neither is seen: a wrong base would give wrong names.
+ * points just past the functions' records, and the next field to the end of the table. Before, it is followed
+ * by a slice. Returns 0 if neither is seen: a wrong base would give wrong names.
  */
 static uint64_t function_data_base(const struct search *search, const struct go_layout *layout)
 {

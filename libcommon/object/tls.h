@@ -11,6 +11,6 @@
  */
 struct tls_route tls_route_to(const struct object *object, const char *name);
 
-/* Returns the ELF address of the slot that gets the offset of a library's first private initial-exec variable,
- * which has no name; or 0. */
+/* Returns the ELF address of the slot that gets the offset of a library's first private initial-exec
+ * variable, which has no name; or 0. */
 uint64_t tls_own_offset_slot(const struct object *object);

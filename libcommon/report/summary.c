@@ -51,11 +51,15 @@ static struct error *add_frames(struct summary *summary, struct symbolizer *symb
         summary->frames += value;
         if (named->is_named)
             summary->named_frames += value;
-        else if (named->frame.kind == FRAME_ANONYMOUS)
+        else if (named->frame.kind == FRAME_ANONYMOUS || named->jit_runtime)
             summary->unnamed_jit_frames += value;
         else if (could_be_named(&named->frame))
             TRY(blame(summary, STACK_WHOLE, named->nameless_in, value));
+        if (named->lacks_perf_map)
+            summary->without_perf_map[named->jit_runtime] += value;
     }
+    if (part.end == STACK_GENERATED_CODE && named)
+        summary->jit_dead_ends[named->jit_runtime] += value;
     if (part.end == STACK_WHOLE || !named || named->frame.kind != FRAME_FILE || !named->module_name)
         return NULL;
     if (part.end == STACK_FILE_GONE)

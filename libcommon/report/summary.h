@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "bpf/weight.h"
 #include "labels/label_set.h"
+#include "languages/jit_runtime.h"
 #include "report/tally.h"
 
 enum loss {
@@ -68,8 +69,10 @@ struct summary {
     uint64_t frames;                        /* each counted as often as its stack */
     uint64_t named_frames;
     uint64_t unnamed_jit_frames;
-    struct map nameless;  /* culprits, by file */
-    struct map dead_ends; /* culprits, by file and by why stacks end there */
+    uint64_t without_perf_map[JIT_RUNTIME_COUNT]; /* of those frames */
+    uint64_t jit_dead_ends[JIT_RUNTIME_COUNT];    /* stacks that stop in generated code */
+    struct map nameless;                          /* culprits, by file */
+    struct map dead_ends;                         /* culprits, by file and by why stacks end there */
     struct limit_needs needs;
     const char *memory_limit; /* that was met, if it was not --max-memory */
     bool may_lack_privileges; /* to read mappings and files, as a warning has said */

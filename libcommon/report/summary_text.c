@@ -31,7 +31,9 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_NO_MAPPING] = {"unknown mapping", "a frame was in no code that the kernel had told of"},
     [STACK_BAD_RETURN_ADDRESS] = {"bad return address", "the unwind data led to no caller"},
     [STACK_IN_UPROBE] = {"in a uprobe", "the kernel was taking the thread through a probe; a few are normal"},
-    [STACK_PYTHON_CUT] = {"Python frames", "they were too many, or the interpreter was changing them"},
+    [STACK_PYTHON_CUT] = {"Python frames", "they were more than the 32 KiB that an event holds"},
+    [STACK_PYTHON_UNREAD] = {"Python frames unread",
+                             "the interpreter was running, but not all of its frames were found"},
     [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
     [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "profile needs none, when run without --unwind fp"},
     [STACK_CHAIN_LIMIT] = {"frame-pointer limit",
@@ -167,6 +169,16 @@ static bool is_fault_of_file(size_t end)
            end == STACK_BAD_RETURN_ADDRESS;
 }
 
+/* Even with frame pointers, a few stacks stop in a runtime's stubs. Then its switch is on already. */
+static const char *frame_pointer_hint(const struct summary *summary)
+{
+    const size_t runtime = largest(summary->jit_dead_ends, 0, JIT_RUNTIME_COUNT);
+
+    return summary->jit_dead_ends[runtime] > summary->reported / 20
+               ? jit_runtime_hints(runtime).frame_pointers
+               : NULL;
+}
+
 static void append_truncation_hint(const struct summary *summary, size_t end, struct text *line)
 {
     const struct culprit *culprit = is_fault_of_file(end) ? worst_culprit(&summary->dead_ends, end) : NULL;
@@ -188,6 +200,8 @@ static void append_truncation_hint(const struct summary *summary, size_t end, st
     else if (end == STACK_DEPTH_LIMIT ? summary->needs.frames
                                       : end == STACK_SIZE_LIMIT && summary->needs.stack_bytes)
         append_reach_hint(&summary->needs, line);
+    else if (end == STACK_GENERATED_CODE && frame_pointer_hint(summary))
+        text_append(line, frame_pointer_hint(summary));
     else
         text_append(line, truncations[end].cure);
 }
@@ -228,6 +242,15 @@ static void describe_missing_names(const struct summary *summary, struct text *l
     text_append_escaped(line, worst->description);
     if (worst->is_in_file)
         text_append(line, cures[worst->cause]);
+}
+
+static void describe_missing_map(const struct summary *summary, struct text *line)
+{
+    const size_t runtime = largest(summary->without_perf_map, 0, JIT_RUNTIME_COUNT);
+    const char *hint = jit_runtime_hints(runtime).perf_map;
+
+    if (summary->without_perf_map[runtime])
+        text_printf(line, "; some generated code is in no perf map%s%s", hint ? ": " : "", hint ?: "");
 }
 
 void summary_list_nameless(const struct summary *summary, const char *prefix, struct text *lines)
@@ -298,9 +321,7 @@ void summary_describe(const struct summary *summary, struct text *line)
     }
     describe_missing_stacks(summary, line);
     describe_missing_names(summary, line);
-    if (summary->unnamed_jit_frames)
-        text_append(line, "; some generated code is in no perf map: run node with --perf-basic-prof, or java "
-                          "with -XX:+PreserveFramePointer and then `jcmd PID Compiler.perfmap`");
+    describe_missing_map(summary, line);
 }
 
 static void itemize(const struct summary *summary, enum outcome outcome, const char *prefix,

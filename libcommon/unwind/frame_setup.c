@@ -39,6 +39,40 @@ static bool had_stack_pointer(const struct frame_setup_query *query, uint64_t wa
             kept == wanted);
 }
 
+/*
+ * A generated function with an endless loop, as many a thread has, never takes its frame down. So the nearest
+ * prologue before it has to tell: `push %rbp`, `mov %rsp,%rbp` and `sub $SIZE,%rsp`.
+ */
+static bool find_record_by_prologue(struct decoder *decoder, struct code code, uint64_t pc,
+                                    struct frame_record *record)
+{
+    enum {
+        PUSH_RBP = 0x55,
+        LONGEST_FUNCTION = 16 * 1024,
+        PAGE = 4096,
+    };
+    uint8_t bytes[LONGEST_FUNCTION];
+    size_t reach = ARCH_HAS_LINK_REGISTER ? 0 : LONGEST_FUNCTION - PAGE + pc % PAGE;
+
+    while (reach && code.read(code.source, pc - reach, bytes, reach) != reach)
+        reach -= MIN(reach, PAGE);
+    for (const uint8_t *push = bytes + reach; (push = memrchr(bytes, PUSH_RBP, (size_t)(push - bytes)));) {
+        struct bytes rest = {push + 1, (size_t)(bytes + reach - push) - 1};
+        struct instruction second, third;
+
+        if (!decoder_decode(decoder, rest, 0, &second))
+            continue;
+        if (second.kind == INSTRUCTION_ADD_TO_SP)
+            return false;
+        rest = (struct bytes){rest.data + second.size, rest.size - second.size};
+        if (second.kind != INSTRUCTION_FP_FROM_SP || !decoder_decode(decoder, rest, 0, &third))
+            continue;
+        *record = (struct frame_record){{.base = REGISTER_SP, .offset = -third.operand}, .exists = true};
+        return third.kind == INSTRUCTION_ADD_TO_SP;
+    }
+    return false;
+}
+
 static enum frame_setup read_code(struct decoder *decoder, const struct frame_setup_query *query)
 {
     const struct frame *frame = query->frame;
@@ -48,7 +82,8 @@ static enum frame_setup read_code(struct decoder *decoder, const struct frame_se
     struct frame_record record;
 
     if ((file && !object_elf_address(file, frame->offset, &pc)) ||
-        !code_walk_frame_record(decoder, code, pc, &record))
+        !(code_walk_frame_record(decoder, code, pc, &record) ||
+          (!file && find_record_by_prologue(decoder, code, pc, &record))))
         return SETUP_UNKNOWN;
     if (record.place.base == REGISTER_FP)
         return record.place.offset ? SETUP_UNKNOWN : SETUP_DONE;

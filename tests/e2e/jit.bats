@@ -6,6 +6,7 @@ load helpers/common
 load helpers/profile
 
 MAP=tmp/perf-1.map
+MODE= # of the fixture
 ANONYMOUS='\[anon\+0x1000000c\]'
 
 # "${CONTAINED[@]}" COMMAND...: runs it as pid 1, in a /tmp of its own, which is ./tmp.
@@ -21,7 +22,7 @@ setup() {
 start_jit() {
     rm -f tmp/jit.gate
     mkfifo tmp/jit.gate
-    start_tool "$@" -- "${CONTAINED[@]}" env FIXTURE_GATE=jit.gate "${AS_USER[@]}" ./jit
+    start_tool "$@" -- "${CONTAINED[@]}" env FIXTURE_GATE=jit.gate "${AS_USER[@]}" ./jit "$MODE"
     wait_until grep -qx ready log report
 }
 
@@ -37,8 +38,34 @@ sample_jit() {
     finish_jit
 }
 
+# sample_after COMMAND...: runs that first, so that the map's lines are known to be older than every sample.
+sample_after() {
+    "$@"
+    touch -d '1 minute' $MAP # or it could be older than the process
+    sample_jit true
+}
+
 append() {
     printf '%b' "$@" >>$MAP
+}
+
+is_at_gate_again() {
+    (($(grep -cx ready target.out) == 2))
+}
+
+# sample_java OPTION...: until it has worked for a while, and been told to exit.
+sample_java() {
+    start "${CONTAINED[@]}" java "$@" -XX:CompileCommand=dontinline,Orders::addTax -Xbatch \
+        -XX:TieredStopAtLevel=1 -cp . Orders >target.out
+    local parent=$! java
+    wait_until grep -qx ready target.out
+    java=$(pgrep -P $parent)
+
+    start_sampling -p "$java"
+    [[ -z $WHILE_SAMPLING ]] || nsenter --target "$java" --pid --mount jcmd 1 "$WHILE_SAMPLING" >jcmd.out
+    wait_until has_used "$java" $(($(ticks_of "$java") + 30))
+    kill "$java"
+    finish_tool
 }
 
 # expect_generated PATTERN [CALLEE]: the stacks are whole, and that is the generated function's frame.
@@ -47,17 +74,78 @@ expect_generated() {
     expect_every "$callee;burn" "$MAIN;enter;$1;$callee;burn"
 }
 
-@test "without a map, stacks cross generated code, and the closing line says how to get one" {
+@test "without a map, stacks cross generated code, and the closing line names no other runtime's flags" {
     sample_jit true
     expect_generated "$ANONYMOUS"
-    expect_line log 'node with --perf-basic-prof.*-XX:\+PreserveFramePointer.*jcmd PID Compiler.perfmap'
+    expect_line log 'some generated code is in no perf map$'
+}
+
+@test "without a map, Node.js, Java and LuaJIT each get their own hint and no other" {
+    sample -- "${CONTAINED[@]}" /usr/bin/node orders.js
+    expect_line log 'in no perf map: run node with --perf-basic-prof$'
+    expect_no_line log 'XX:|LUAJIT'
+
+    sample -- "${CONTAINED[@]}" luajit -e 'local x = 0; for i = 1, 5e7 do x = x + i % 7 end'
+    expect_line log 'in no perf map: build LuaJIT with -DLUAJIT_USE_PERFTOOLS$'
+    expect_no_line log 'XX:|perf-basic'
+
+    sample_java
+    expect_line log 'truncated \(generated code\): run java with -XX:\+PreserveFramePointer;'
+    expect_line log 'in no perf map: run .jcmd PID Compiler.perfmap. .*DumpPerfMapAtExit$'
+    expect_no_line log 'perf-basic|LUAJIT'
+}
+
+@test "a process that has a map is not told to make one" {
+    sample_jit append '20000000 14 elsewhere\n'
+    expect_generated "$ANONYMOUS"
+    expect_no_line log 'perf map'
+}
+
+@test "code in a memfd is generated code, and no file is asked for" {
+    MODE=memfd
+    sample_jit true
+    expect_generated "$ANONYMOUS"
+    expect_no_line log 'memfd'
+    sample_jit append '10000000 14 shared\n'
+    expect_generated shared
+}
+
+@test "a reused address has the name of its time or none, also in stacks that the kernel counts" {
+    local tool name
+    for tool in 'profile -F 999' 'stackcount t:syscalls:sys_enter_getppid' offcputime; do
+        rm -f $MAP
+        # shellcheck disable=SC2086
+        run_tool $tool -f -v -- "${CONTAINED[@]}" ./jit reuse
+        expect_status 0
+        [[ $tool == profile* ]] || expect_line log 'counted in the kernel: [1-9]'
+        for name in odd even; do
+            expect_every "via_$name;[^;]+;step" "$MAIN;...;via_$name;(?:$name|$ANONYMOUS)"
+            expect_stack "via_$name;$name;step"
+        done
+    done
+}
+
+@test "a map that comes late does not name code that has been replaced since" {
+    start_gated target "$FIXTURES/jit" attach
+    local target=$! map=/tmp/perf-$!.map
+    ln -s nowhere $map # its warning shows that the tool has met the first frame
+    start_sampling -p $target
+    open_gate target
+    wait_until is_at_gate_again
+    wait_until grep -q 'perf map .* is not used' log
+    printf '%020d' 0 | dd of=/proc/$target/mem bs=1 seek=$((0x10000000)) conv=notrunc status=none
+    rm $map
+    echo '10000000 14 successor' >$map
+    finish_tool INT
+    rm $map
+    expect_generated "$ANONYMOUS" before_gate
 }
 
 @test "a container's map is found under its own pid, and names the samples from before it was written" {
     sample_jit append '10000000 14 JS:*made up\n'
     expect_generated 'JS:\*made up' before_gate
     expect_generated 'JS:\*made up'
-    expect_no_line log perf-basic-prof
+    expect_no_line log 'perf map'
 }
 
 @test "the map of a running process is read, even if it exits before its first event is" {
@@ -74,7 +162,7 @@ expect_generated() {
 }
 
 @test "where entries overlap, the latest wins" {
-    sample_jit append '0fffff00 1000 wide\n' '10000000 14 old\n' '1000000a 2 new\n' '1000000c 2 next\n'
+    sample_after append '0fffff00 1000 wide\n' '10000000 14 old\n' '1000000a 2 new\n' '1000000c 2 next\n'
     expect_generated new
 }
 
@@ -118,7 +206,7 @@ write_nonsense() {
 }
 
 @test "nonsense costs its own lines, and a name cannot break the format" {
-    sample_jit write_nonsense
+    sample_after write_nonsense
     expect_generated 'a[^;]+b[^;\e]+2J'
 }
 
@@ -139,6 +227,12 @@ plant() {
     for kind in symlink hardlink fifo foreign stale huge; do
         sample_jit plant $kind
         expect_generated "$ANONYMOUS" || fail "with a map that is: $kind"
+        if [[ $kind == stale ]]; then
+            expect_line log 'in no perf map'
+        else
+            expect_line log 'warning: the perf map of process [0-9]+ is not used: it '
+            expect_no_line log 'in no perf map'
+        fi
         rm $MAP
     done
 }
@@ -167,20 +261,21 @@ has_used() {
     (($(ticks_of "$1") >= $2))
 }
 
-@test "a Java program has its own methods, down to the thread's root" {
-    start "${CONTAINED[@]}" java -XX:+PreserveFramePointer -XX:CompileCommand=dontinline,Orders::addTax -Xbatch \
-        -XX:TieredStopAtLevel=1 -cp . Orders >target.out
-    local parent=$! java
-    wait_until grep -qx ready target.out
-    java=$(pgrep -P $parent)
-
-    start_sampling -p "$java"
-    nsenter --target "$java" --pid --mount jcmd 1 Compiler.perfmap >jcmd.out
-    wait_until has_used "$java" $(($(ticks_of "$java") + 10))
-    finish_tool INT
+expect_java_methods() {
     local method='double Orders.addTax\(int\)'
     expect_stack "$THREAD;...;JavaCalls::call_helper[^;]*;...;void Orders.takeOrders\\(\\);$method"
     expect_share 0 5 "$method" "!$THREAD"
+    expect_no_line log 'XX:|jcmd'
+}
+
+@test "a Java program has its own methods, down to the thread's root" {
+    WHILE_SAMPLING=Compiler.perfmap sample_java -XX:+PreserveFramePointer
+    expect_java_methods
+}
+
+@test "so has one that writes its map as it exits" {
+    sample_java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit
+    expect_java_methods
 }
 
 @test "a map that does not fit in memory is left out with a warning" {
@@ -189,5 +284,5 @@ has_used() {
     append '10000000 14 unread\n'
     finish_jit
     expect_generated "$ANONYMOUS"
-    expect_line log 'warning: the perf map of process [0-9]+ would take too much memory'
+    expect_line log 'warning: the perf map of process [0-9]+ is not used: it would take too much memory; raise '
 }

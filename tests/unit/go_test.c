@@ -161,7 +161,8 @@ TEST(new_fields_in_moduledata_never_give_a_wrong_base_and_from_go_1_26_cost_noth
     uint64_t module;
     char row[128];
 
-    assert_true(fgets(row, sizeof(row), pipe) && object_file_offset(original, strtoull(row, NULL, 16), &module));
+    assert_true(fgets(row, sizeof(row), pipe) &&
+                object_file_offset(original, strtoull(row, NULL, 16), &module));
     memmove(bytes + module + rodata + ADDED, bytes + module + rodata, GO_MODULE_SIZE - rodata - ADDED);
     memcpy(bytes + module + rodata, (uint64_t[]){0x1000, 0x2000, 0x3000}, ADDED);
 
@@ -333,7 +334,9 @@ TEST(damage_costs_only_what_it_touches)
     }
 }
 
-RUN_TESTS(T(a_stripped_plugin_has_the_functions_that_it_exports), T(new_fields_in_moduledata_never_give_a_wrong_base_and_from_go_1_26_cost_nothing),T(names_and_lines_of_stripped_programs_are_the_runtimes),
+RUN_TESTS(T(a_stripped_plugin_has_the_functions_that_it_exports),
+          T(new_fields_in_moduledata_never_give_a_wrong_base_and_from_go_1_26_cost_nothing),
+          T(names_and_lines_of_stripped_programs_are_the_runtimes),
           T(the_table_is_found_without_section_headers), T(pointers_may_be_only_in_relocations),
           T(inline_chains_are_those_in_the_dwarf),
           T(functions_have_the_bounds_of_their_symbols_and_c_is_left_out),

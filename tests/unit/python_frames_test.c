@@ -104,13 +104,13 @@ TEST(frames_beyond_a_truncated_native_stack_are_kept)
 
 TEST(missing_python_frames_leave_their_loops_and_mark_the_stack)
 {
-    assert_int_equal(check_merge("E1E2", STACK_WHOLE, "ab+", 99, "ab1E2"), STACK_PYTHON_CUT);
+    assert_int_equal(check_merge("E1E2", STACK_WHOLE, "ab+", 99, "ab1E2"), STACK_PYTHON_UNREAD);
 }
 
 TEST(a_stack_that_lacks_its_python_frames_is_not_whole)
 {
-    assert_int_equal(check_merge("1E2", STACK_WHOLE, "", 99, "1E2"), STACK_PYTHON_CUT);
-    assert_int_equal(check_merge("E1E2E3", STACK_WHOLE, "a|", 99, "a1E2E3"), STACK_PYTHON_CUT);
+    assert_int_equal(check_merge("1E2", STACK_WHOLE, "", 99, "1E2"), STACK_PYTHON_UNREAD);
+    assert_int_equal(check_merge("E1E2E3", STACK_WHOLE, "a|", 99, "a1E2E3"), STACK_PYTHON_UNREAD);
     assert_int_equal(check_merge("12", STACK_WHOLE, "", 99, "12"), STACK_WHOLE);
 }
 
