@@ -132,7 +132,7 @@ expect_named_frames() {
     local program entry="$MAIN;RunMode;crosscall2;runtime.cgocallback;...;main.RunMode;main.main"
     for program in opens-c-shared links-c-archive; do
         LIBRARY=$GO_FIXTURES/c-shared.so sample -U -- "$GO_FIXTURES/$program" clock
-        expect_share 90 100 "$entry;main.clock;time.Now"
+        expect_share 0 10 "$TRUNCATED"
         expect_stack "$entry;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
     done
 }
