@@ -477,7 +477,7 @@ static void gather(struct descriptors *some, struct descriptors *all)
     descriptors_deinit(some);
 }
 
-void probe_links_deinit(struct probe_links *links)
+void probe_links_detach(struct probe_links *links)
 {
     VECTOR_FOR_EACH (process, &links->confined) {
         gather(&process->links, &links->fds);
@@ -485,6 +485,12 @@ void probe_links_deinit(struct probe_links *links)
         exit_watch_deinit(&process->watch);
     }
     descriptors_deinit(&links->fds);
+    links->confined.count = links->kretprobes.count = 0;
+}
+
+void probe_links_deinit(struct probe_links *links)
+{
+    probe_links_detach(links);
     descriptors_deinit(&links->twins);
     free(links->confined.items);
     free(links->kretprobes.items);

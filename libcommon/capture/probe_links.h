@@ -54,4 +54,7 @@ struct error *probe_links_poll(struct probe_links *links, struct text *warnings)
 /* Counts the hits that the kernel says it kept from us. Nothing tells whose they were. */
 uint64_t probe_links_skipped(const struct probe_links *links);
 
+/* Takes the probes away, so that targets stop paying for them while the report is made. */
+void probe_links_detach(struct probe_links *links);
+
 void probe_links_deinit(struct probe_links *links);

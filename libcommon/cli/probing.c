@@ -188,12 +188,26 @@ static struct error *attach_after_loader(struct probing *probing, struct text *w
     return error;
 }
 
+/* The kernel would go on putting breakpoints, and the old instructions, at the old offsets. */
+static void stop_if_overwritten(struct probing *probing, struct text *warnings)
+{
+    const struct module *file = probing->is_stale ? NULL : find_overwritten_file(&probing->plan.attachments);
+
+    if (!file)
+        return;
+    warn_once(warnings,
+              "%s has been overwritten, and its probes could corrupt the new code, so the run ends here",
+              file->path);
+    probing->is_stale = probing->session->is_over = true;
+}
+
 static struct error *poll_hooks(void *context, struct text *warnings)
 {
     struct probing *probing = context;
 
     if (probing->is_holding_command)
         TRY(attach_after_loader(probing, warnings));
+    stop_if_overwritten(probing, warnings);
     /* Reading a process's maps holds up its own mmap calls, so that is done ever more seldom. */
     if (++probing->polls > 1 && __builtin_popcountll(probing->polls) == 1)
         check_files(probing, warnings);
@@ -204,10 +218,12 @@ static struct error *finish_hooks(void *context, struct text *warnings)
 {
     struct probing *probing = context;
 
+    stop_if_overwritten(probing, warnings);
     check_files(probing, warnings);
     TRY(probe_links_poll(&probing->links, warnings));
+    probe_links_detach(&probing->links);
     kernel_sites_warn_of_clones(&probing->plan.attachments, warnings);
-    return warn_of_optimizations(probing, true, warnings);
+    return probing->is_stale ? NULL : warn_of_optimizations(probing, true, warnings);
 }
 
 struct error *probing_attach(struct probing *probing, const struct capture_request *request)

@@ -13,6 +13,7 @@ struct probing {
     struct probe_links links;
     struct user_sites awaited; /* one in each file whose loading by the command is to be waited for */
     bool is_holding_command;   /* until then */
+    bool is_stale;             /* a probed file has been overwritten */
     uint64_t polls;
     struct text findings; /* the warnings that have come up during the run, so that each is given once */
 };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
+#include "base/file_stamp.h"
 #include "probe/user_warnings.h"
 #include "process/live_thread.h"
 
@@ -150,4 +151,33 @@ void probed_paths_check(const struct attachments *sites, struct text *warnings)
                 "one needs a new run",
                 module->path);
     }
+}
+
+uint64_t bytes_at_site(const struct user_site *site)
+{
+    uint64_t bytes;
+
+    return file_read_at(site->module->object->fd, &bytes, sizeof(bytes), site->file_offset) ? bytes : 0;
+}
+
+static bool may_have_changed(const struct object *object)
+{
+    struct stat now;
+
+    return !fstat(object->fd, &now) && !stamps_equal(now.st_ctim, object->status.st_ctim);
+}
+
+const struct module *find_overwritten_file(const struct attachments *sites)
+{
+    bool is_suspect = false;
+
+    VECTOR_FOR_EACH (site, sites) {
+        if (site->kind != ATTACH_UPROBE)
+            continue;
+        if (site == sites->items || !is_in_file(site - 1, &site->user.module->object->status))
+            is_suspect = may_have_changed(site->user.module->object);
+        if (is_suspect && bytes_at_site(&site->user) != site->user.first_bytes)
+            return site->user.module;
+    }
+    return NULL;
 }

@@ -4,12 +4,27 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "base/capability.h"
 #include "base/file.h"
 #include "base/mount.h"
 
 static bool is_readable(int tracefs)
 {
     return tracefs >= 0 && !faccessat(tracefs, "available_events", R_OK, AT_EACCESS);
+}
+
+static struct error *explain(int code, bool needs_mounting)
+{
+    struct error *error = error_errno(code, "cannot read the list of tracepoints in tracefs");
+
+    if (code == ENODEV)
+        return error_advise(error, "this kernel has no tracefs");
+    if (code != EPERM && code != EACCES)
+        return error;
+    if (capability_is_held(CAP_DAC_READ_SEARCH) && capability_is_held(CAP_SYS_ADMIN))
+        return error_advise(error, "lockdown, a security module or a container may forbid it");
+    return error_advise(error, "it takes CAP_DAC_READ_SEARCH%s: run it as root, with sudo",
+                        needs_mounting ? ", and CAP_SYS_ADMIN unless /sys/kernel/tracing is mounted" : "");
 }
 
 struct error *tracefs_open(int *tracefs)
@@ -24,10 +39,7 @@ struct error *tracefs_open(int *tracefs)
     const bool is_forbidden = errno == EACCES;
     AUTO_CLOSE int ours = mount_detached("tracefs");
     if (!is_readable(ours))
-        return error_advise(
-            error_errno(errno, "cannot read the list of tracepoints in tracefs"),
-            "it takes CAP_DAC_READ_SEARCH%s: run it as root, with sudo",
-            is_forbidden || ours >= 0 ? "" : ", and CAP_SYS_ADMIN unless /sys/kernel/tracing is mounted");
+        return explain(errno, !is_forbidden && ours < 0);
     *tracefs = take_fd(&ours);
     return NULL;
 }
@@ -37,12 +49,15 @@ struct error *tracefs_read_tracepoint(int tracefs, const char *category, const c
 {
     char path[PATH_MAX];
 
+    errno = 0;
     snprintf(path, sizeof(path), "events/%s/%s/format", category, name);
     AUTO(stream)
     FILE *file = strchr(category, '/') || strchr(name, '/') ? NULL : file_open_stream(tracefs, path);
     AUTO_FREE char *format = NULL;
     size_t capacity = 0;
 
+    if (!file && (errno == EMFILE || errno == EACCES || errno == EPERM))
+        return explain(errno, false);
     *found = file && getdelim(&format, &capacity, '\0', file) > 0;
     return *found ? tracepoint_parse(format, tracepoint) : NULL;
 }

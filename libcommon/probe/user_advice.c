@@ -122,7 +122,7 @@ static struct error *advise_on_absence(struct locator *locator, const struct pro
     enum inlining_evidence evidence;
 
     TRY(inlined_copies_count(locator, module, &copies, 1, &evidence));
-    if (copies.count)
+    if (copies.count && has_symbol_table(locator, module))
         return error_new("%s is inlined wherever %s calls it; probe a caller, such as %s", spec->name,
                          module->path, copies.caller);
 

@@ -71,8 +71,10 @@ static void refuse(struct search *search, struct error *error)
 
 static struct error *add_site(struct search *search, struct user_site site)
 {
-    if (object_file_offset(site.module->object, site.elf_address, &site.file_offset))
-        TRY_ALLOC(VECTOR_PUSH(&search->sites, site));
+    if (!object_file_offset(site.module->object, site.elf_address, &site.file_offset))
+        return NULL;
+    site.first_bytes = bytes_at_site(&site);
+    TRY_ALLOC(VECTOR_PUSH(&search->sites, site));
     return NULL;
 }
 

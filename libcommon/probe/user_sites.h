@@ -11,6 +11,7 @@ struct user_site {
     const char *name;            /* of the function, or of the USDT probe */
     uint64_t elf_address;
     uint64_t file_offset;
+    uint64_t first_bytes;    /* that the file had there */
     uint64_t function_start; /* an ELF address; 0 for USDT */
     bool is_at_entry; /* the stack is as the caller left it, though this may be a little past the start */
     bool is_in_loop;  /* the function jumps back to here */

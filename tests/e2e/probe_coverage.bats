@@ -16,6 +16,26 @@ FIVE_TICKS=('tick 0' 'tick 1' 'tick 2' 'tick 3' 'tick 4')
     expect_no_line log warning
 }
 
+@test "-p misses no call when the main thread exits during the run" {
+    has_kernel_function uprobe_unregister_nosync || skip "this kernel takes the probes away with that thread"
+    use evasive
+    start_gated app ./evasive gate thread ticks
+    start_tool trace -p $! './evasive:tick "%d", arg1'
+    open_gate app
+    finish_tool
+    expect_events "${FIVE_TICKS[@]}"
+    expect_no_line log warning
+}
+
+# bats test_tags=guest
+@test "a kernel function that also has a copy of the compiler's is warned of" {
+    local name
+    name=$(perl -ne '$plain{$1} = 1 if / T (vfs_\w+|tcp_\w+)$/; $split{$1} = 1 if / t (\w+)\.part\.0$/;
+                     END { print((grep $split{$_}, sort keys %plain)[0]) }' /proc/kallsyms)
+    run_tool trace "$name" -- true
+    expect_line log "^trace: warning: the kernel also has $name.part.0, "
+}
+
 # has_breakpoint PID FUNCTION: the process's copy of that function of ./evasive differs from the file's.
 has_breakpoint() {
     local thread

@@ -62,3 +62,17 @@ trace_on_unfixed_kernel() {
     run_tool trace r:./coroutine:main -- ./coroutine
     expect_line log '^trace: warning: a switch to another coroutine inside main '
 }
+
+@test "the run ends when a probed file is overwritten, but not when it is touched" {
+    use evasive
+    start_gated idle sh -c 'echo ready; exec sleep 1000'
+    start_tool trace -p $! ./evasive:tick
+    touch evasive
+    finish_tool INT
+    expect_no_line log overwritten
+
+    start_tool trace -p "${STARTED_PIDS[0]}" ./evasive:tick
+    cat "$FIXTURES/probed/calls" >evasive
+    finish_tool
+    expect_line log "warning: $PWD/evasive has been overwritten"
+}
