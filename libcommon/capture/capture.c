@@ -1,5 +1,7 @@
 #include "capture/capture.h"
 
+#include <bpf/bpf.h>
+
 #include "base/clock.h"
 #include "capture/chain_decoder.h"
 #include "capture/kernel_namer.h"
@@ -228,9 +230,32 @@ struct error *capture_start_afresh(struct capture *capture)
                          &(struct module_listener){forget_module, capture});
 }
 
+/*
+ * The kernel does not start a program on a CPU where it is under way, as it is while preempted. Probes count
+ * their own such misses; these are the hooks that keep track of processes and threads.
+ */
+static void warn_of_skipped_hooks(struct capture *capture)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program (program, capture->bpf) {
+        const char *section = bpf_program__section_name(program);
+        struct bpf_prog_info info = {0};
+
+        if ((!strncmp(section, "raw_tp/", 7) || !strncmp(section, "tp_btf/", 7)) &&
+            bpf_program__autoload(program) &&
+            !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(uint32_t){sizeof(info)}) &&
+            info.recursion_misses)
+            text_printf(&capture->warnings,
+                        "the kernel skipped our hook on %s for %llu of its events, in any process\n",
+                        strchr(section, '/') + 1, info.recursion_misses);
+    }
+}
+
 struct error *capture_stop(struct capture *capture)
 {
     target_set_active(capture->target, false);
+    warn_of_skipped_hooks(capture);
     TRY(channel_finish(capture->channel));
     if (capture->layouts) /* for its warnings */
         TRY(tracker_catch_up(capture->tracker));

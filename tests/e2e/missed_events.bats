@@ -14,9 +14,9 @@ switches() {
     awk '/ctxt_switches/ { sum += $2 } END { print sum }' /proc/"$1"/task/*/status
 }
 
-# is_at_rest PID THREADS: so many nappers are done, and no thread runs.
+# is_at_rest PID THREADS [STATE]: so many nappers are done, and all threads are asleep or in that state.
 is_at_rest() {
-    (($(grep -c '^done' target.out) == $2)) && ! grep -q '^State:.[^S]' /proc/"$1"/task/*/status
+    (($(grep -c '^done' target.out) == $2)) && ! grep -q "^State:.[^${3:-S}]" /proc/"$1"/task/*/status
 }
 
 # start_nappers THREADS NAPS MICROSECONDS
@@ -32,7 +32,6 @@ start_nappers() {
 
 # A wait follows each switch. Each thread has one more: the one that it was in, or its first for a CPU.
 expect_every_wait() {
-    wait_until is_at_rest "$TARGET" "$THREADS"
     finish_tool INT
     expect_equal 0 "$(total lost)"
     expect_equal $(($(switches "$TARGET") - BEFORE + THREADS + 1)) \
@@ -42,6 +41,7 @@ expect_every_wait() {
 # bats test_tags=host,native
 @test "of half a million waits, as many are reported as the kernel counts" {
     start_nappers 100 5100 500
+    wait_until is_at_rest "$TARGET" "$THREADS"
     expect_every_wait
     (($(switches "$TARGET") > 500000))
     expect_equal 0 "$(total untimed)"
@@ -69,11 +69,13 @@ has_switched() {
 }
 
 @test "waits whose switches BPF did not see are counted as not timed" {
-    start_nappers 2 $((500 * ${TIME_SCALE:-1})) 2000
+    start_nappers 2 1000000 $((2000 * ${TIME_SCALE:-1}))
     wait_until has_switched $((BEFORE + 20))
     set_active 0
     wait_until has_switched $(($(switches "$TARGET") + 20))
     set_active 1
+    kill -STOP "$TARGET"
+    wait_until is_at_rest "$TARGET" 0 T
     expect_every_wait
     (($(total untimed) >= 20))
     expect_line log "; $(total untimed) more not timed \(the kernel skipped our hook"
@@ -82,7 +84,7 @@ has_switched() {
 @test "waits outside the target cgroup are not missed ones" {
     make_cgroup
     mkdir "$CGROUP"/{in,out}
-    start "$FIXTURES/nappers" 2 1000000 1000
+    start "$FIXTURES/nappers" 2 1000000 $((1000 * ${TIME_SCALE:-1}))
     local place TARGET=$!
     start_tool offcputime --format json --cgroup "$CGROUP/in"
     for place in in out in; do
