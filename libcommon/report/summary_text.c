@@ -172,7 +172,7 @@ static bool is_fault_of_file(size_t end)
 /* Even with frame pointers, a few stacks stop in a runtime's stubs. Then its switch is on already. */
 static const char *frame_pointer_hint(const struct summary *summary)
 {
-    const size_t runtime = largest(summary->jit_dead_ends, 0, JIT_RUNTIME_COUNT);
+    const enum jit_runtime runtime = (enum jit_runtime)largest(summary->jit_dead_ends, 0, JIT_RUNTIME_COUNT);
 
     return summary->jit_dead_ends[runtime] > summary->reported / 20
                ? jit_runtime_hints(runtime).frame_pointers
@@ -246,7 +246,8 @@ static void describe_missing_names(const struct summary *summary, struct text *l
 
 static void describe_missing_map(const struct summary *summary, struct text *line)
 {
-    const size_t runtime = largest(summary->without_perf_map, 0, JIT_RUNTIME_COUNT);
+    const enum jit_runtime runtime =
+        (enum jit_runtime)largest(summary->without_perf_map, 0, JIT_RUNTIME_COUNT);
     const char *hint = jit_runtime_hints(runtime).perf_map;
 
     if (summary->without_perf_map[runtime])
