@@ -20,9 +20,6 @@ bool keeps_frame_pointer(const struct rule *rule);
 /* Whether that stub starts at `elf_address`. */
 bool is_signal_return(const struct object *program, uint64_t elf_address);
 
-/* Whether a call instruction may end at `elf_address`. If not, it is no return address. */
-bool follows_call(const struct object *program, uint64_t elf_address);
-
 /* Finds the target of the direct call that ends at `elf_address`. */
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target);
 

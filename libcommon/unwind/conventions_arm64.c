@@ -88,13 +88,6 @@ static bool is_direct_call(uint32_t word)
     return word >> 26 == 0x25; /* bl */
 }
 
-bool follows_call(const struct object *program, uint64_t elf_address)
-{
-    const uint32_t word = instruction_at(program, elf_address, -1);
-
-    return is_direct_call(word) || (word & 0xfeff0000) == 0xd63f0000; /* blr, signed or not */
-}
-
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target)
 {
     const uint32_t word = instruction_at(program, elf_address, -1);

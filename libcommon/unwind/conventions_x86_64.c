@@ -69,37 +69,6 @@ bool is_signal_return(const struct object *program, uint64_t elf_address)
     return false;
 }
 
-/* Returns the length of the indirect call (opcode ff /2) with this ModRM and SIB, or 0 if it is none. */
-static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
-{
-    const unsigned int mode = modrm >> 6, base = modrm & 7;
-    const bool has_sib = mode != 3 && base == 4;
-    const bool absolute = mode == 0 && (has_sib ? sib & 7U : base) == 5;
-
-    if ((modrm >> 3 & 7) != 2)
-        return 0;
-    return 2U + has_sib + (mode == 2 || absolute ? 4U : mode == 1);
-}
-
-bool follows_call(const struct object *program, uint64_t elf_address)
-{
-    enum {
-        LONGEST = 7,
-        INDIRECT = 0xff
-    };
-    uint8_t code[LONGEST + 1] = {0};
-
-    if (object_read(program, elf_address - LONGEST, code, LONGEST) != LONGEST)
-        return false;
-    for (size_t length = 2; length <= LONGEST; length++) {
-        const uint8_t *start = code + LONGEST - length;
-
-        if (start[0] == INDIRECT && indirect_call_length(start[1], start[2]) == length)
-            return true;
-    }
-    return code[LONGEST - DIRECT_CALL_LENGTH] == DIRECT_CALL;
-}
-
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target)
 {
     uint8_t code[DIRECT_CALL_LENGTH];

@@ -1,6 +1,7 @@
 #include "unwind/rule_book.h"
 
 #include "base/map.h"
+#include "object/return_sites.h"
 #include "unwind/cfi.h"
 #include "unwind/code_walk.h"
 #include "unwind/conventions.h"
@@ -176,7 +177,7 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
         static const struct rule root_rule = {.is_root = true};
         const bool is_signal = site.rule && site.rule->is_signal;
 
-        site.is_return_address = is_signal || follows_call(program, pc);
+        site.is_return_address = is_signal || object_follows_call(program, pc);
         /* A function that can return has a caller, and its address is only a pointer that lay on the stack.
          */
         if (!site.is_return_address && is_function_entry(chapter, pc) &&

@@ -65,8 +65,14 @@ static void find_functions(const struct subject *subject)
         struct function function;
         uint64_t found;
 
-        if (module_symbols_function(symbols, *address, false, &function))
+        if (module_symbols_function(symbols, *address, false, &function)) {
+            SCOPED(text) struct text name = {0};
+
             touch(function.name);
+            module_symbols_special_name(symbols, &function, true, &name);
+        }
+        return_site_at(subject->module.object, *address);
+        module_symbols_return_site(symbols, *address);
         module_symbols_function_start(symbols, *address, &found);
         layout_code_address(subject->module.object, *address, &found);
     }

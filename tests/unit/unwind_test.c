@@ -1,3 +1,4 @@
+#include "object/return_sites.h"
 #include "support.h"
 
 #include <dwarf.h>
@@ -90,7 +91,7 @@ TEST(following_the_code_gives_the_rules_that_the_compiler_recorded)
                                 &instruction))
                 break;
             if (instruction.kind == INSTRUCTION_CALL) {
-                assert_true(follows_call(libc, at + instruction.size));
+                assert_true(object_follows_call(libc, at + instruction.size));
                 compare_at(decoder, libc, &cfi, at + instruction.size, true, &score);
             } else if (n % 7 == 0 && code[0] != 0x0f && code[0] != 0x66 &&
                        code[0] != 0x90) { /* not padding */
