@@ -10,9 +10,6 @@
 /* The kernel takes an address that is not mapped for part of the next mapping up, at a "negative" offset. */
 #define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)
 
-/* Programs that are not position-independent lie below this, and the kernel places no others there. */
-#define FIXED_ADDRESS_LIMIT (UINT64_C(1) << 30)
-
 /* A file of which the kernel has told us all that we know. */
 struct known_by_id {
     struct module module;
@@ -104,8 +101,8 @@ static struct error *decode_frame(struct chain_decoder *decoder, const struct ch
         return NULL;
     frame->kind = FRAME_FILE;
     frame->offset = kernels->offset;
-    return module_with_id(decoder, kernels->build_id,
-                          address < FIXED_ADDRESS_LIMIT ? address - kernels->offset : 0, &frame->module);
+    return module_with_id(decoder, kernels->build_id, module_code_bias(address, kernels->offset),
+                          &frame->module);
 }
 
 /*
@@ -118,14 +115,6 @@ static size_t count_before_data(const struct frame *frames, size_t count, const 
         if (frames[depth].kind == FRAME_UNKNOWN && (request->space || frames[depth].offset == NOT_AN_ADDRESS))
             return depth;
     return count;
-}
-
-/* The offsets of a module with a bias need not be those of the file that was supplied for it. */
-static const struct site *site_of(struct rule_book *book, const struct frame *frame)
-{
-    static const struct site unknown;
-
-    return frame->module && frame->module->code_bias ? &unknown : rule_book_site(book, frame);
 }
 
 /* Whether the frame pointer is still the caller's. `registers` are known for the innermost frame only. */
@@ -145,7 +134,7 @@ static bool skips_caller(const struct frame *frames, size_t first, size_t count,
                          const struct chain_request *request)
 {
     for (size_t depth = first; depth + 1 < count; depth++) {
-        const struct site *site = site_of(request->book, &frames[depth]);
+        const struct site *site = rule_book_site(request->book, &frames[depth]);
 
         if (site->rule && !site->is_inferred && lacks_record(site->rule, depth ? NULL : request->registers))
             return true;
@@ -158,7 +147,7 @@ static bool skips_caller(const struct frame *frames, size_t first, size_t count,
 static void find_planted_frames(struct frame *frames, size_t count, struct rule_book *book)
 {
     for (struct frame *frame = frames; frame < frames + count; frame++)
-        if (frame->after_call && site_of(book, frame)->is_planted)
+        if (frame->after_call && rule_book_site(book, frame)->is_planted)
             frame->after_call = false;
 }
 

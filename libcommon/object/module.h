@@ -50,6 +50,21 @@ static inline enum file_fault module_fault(const struct module *module)
     return !module->object ? module->fault : object_is_intact(module->object) ? FILE_NOT_ELF : FILE_REWRITTEN;
 }
 
+/* Returns the `code_bias` of a file whose byte at `file_offset` lies at `address`.
+ * Only programs that are not position-independent lie so low. */
+static inline uint64_t module_code_bias(uint64_t address, uint64_t file_offset)
+{
+    return address < UINT64_C(1) << 30 ? address - file_offset : 0;
+}
+
+/* Converts by the module's bias, which holds however `file` is laid out. False if that does not apply. */
+static inline bool module_biased_address(const struct module *module, const struct object *file,
+                                         uint64_t file_offset, uint64_t *elf_address)
+{
+    *elf_address = file_offset + module->code_bias;
+    return module->code_bias && file->header.e_type == ET_EXEC;
+}
+
 /* `module` may be NULL. */
 static inline bool module_is_uprobe_page(const struct module *module)
 {

@@ -34,7 +34,7 @@
 /* A JIT compiler maps its memfd again and again. It is looked into once in this time. */
 #define GENERATED_INTERVAL (20 * MILLISECOND)
 
-/* Has no padding. A file that we could not open has only a path, a build id and a fault. */
+/* Has no padding. A file that we could not open has only a path, a build id, a fault and a bias. */
 struct module_key {
     const char *path; /* interned */
     struct build_id build_id;
@@ -44,6 +44,7 @@ struct module_key {
     uint64_t archive_offset;
     uint64_t hash; /* of a file that changed so lately that it may again, under the same stamp */
     uint64_t fault;
+    uint64_t code_bias;
 };
 
 struct entry {
@@ -149,7 +150,8 @@ static struct error *find_or_add(struct module_cache *cache, const struct module
                    .build_id = key->build_id,
                    .root = -1,
                    .fault = (enum file_fault)key->fault,
-                   .archive_offset = key->archive_offset},
+                   .archive_offset = key->archive_offset,
+                   .code_bias = key->code_bias},
         .key = *key,
         .original = -1,
     };
@@ -161,7 +163,11 @@ static struct error *find_unopened(struct module_cache *cache, const struct mapp
                                    enum file_fault fault, struct entry **result)
 {
     return find_or_add(
-        cache, &(struct module_key){.path = record->path, .build_id = record->build_id, .fault = fault},
+        cache,
+        &(struct module_key){.path = record->path,
+                             .build_id = record->build_id,
+                             .fault = fault,
+                             .code_bias = module_code_bias(record->start, record->file_offset)},
         result);
 }
 

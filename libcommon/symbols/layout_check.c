@@ -43,11 +43,8 @@ static void find_candidates(struct layout_check *check)
 static bool convert(const struct layout_check *check, const struct layout_candidate *candidate,
                     uint64_t file_offset, uint64_t *elf_address)
 {
-    if (check->module->code_bias && candidate->file->header.e_type == ET_EXEC) {
-        *elf_address = file_offset + check->module->code_bias;
-        return true;
-    }
-    return (candidate->has_code ? object_elf_address : layout_code_address)(candidate->file, file_offset,
+    return module_biased_address(check->module, candidate->file, file_offset, elf_address) ||
+           (candidate->has_code ? object_elf_address : layout_code_address)(candidate->file, file_offset,
                                                                             elf_address);
 }
 

@@ -150,7 +150,8 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
 
     if (!program || !object_is_intact(program))
         return (struct site){0};
-    if (!object_elf_address(program, frame_lookup_offset(frame), &inside))
+    if (!module_biased_address(frame->module, program, frame_lookup_offset(frame), &inside) &&
+        !object_elf_address(program, frame_lookup_offset(frame), &inside))
         return (struct site){.has_code = ARCH_MAPS_DATA_AS_CODE};
 
     const uint64_t pc = inside + frame->after_call;

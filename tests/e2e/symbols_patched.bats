@@ -53,6 +53,17 @@ expect_refuted() {
     expect_no_warning
 }
 
+@test "so it does when it was deleted before the tool could open it" {
+    mkfifo go finished
+    start_sampling -s "$BUILT.full" -- sh -c 'cat go; ./app; rm app; echo >finished'
+    kill -STOP "$TOOL_PID"
+    echo >go
+    cat finished
+    finish_tool CONT
+    expect_every 'inner;burn' "$MAIN;$CHAIN"
+    expect_no_stack 'padding_\w+'
+}
+
 @test "a recording that has only file offsets gets no names from a file with another layout" {
     store_without_dwarf "$BUILT.full"
     succeed stackbuildid -f -F 999 --raw -o raw -- ./app
