@@ -180,10 +180,12 @@ static __always_inline int resume(void *context)
     if (!handover || handover->task != (__u64)task)
         return 0;
     handover->task = 0;
+    if (!handover->due.since)
+        return 0;
 
     const struct stack_source source = {.context = context};
     struct due_wait *due = &handover->due;
-    struct thread *thread = due->since ? known_thread(task) : NULL;
+    struct thread *thread = known_thread(task);
     const bool is_sample = due->charge.wants_anchor;
 
     if (!thread)
