@@ -238,7 +238,8 @@ static void warn_of_skipped_hooks(struct capture *capture)
 {
     struct bpf_program *program;
 
-    bpf_object__for_each_program (program, capture->bpf) {
+    bpf_object__for_each_program(program, capture->bpf)
+    {
         const char *section = bpf_program__section_name(program);
         struct bpf_prog_info info = {0};
 
