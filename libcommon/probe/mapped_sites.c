@@ -96,7 +96,7 @@ void mapped_sites_check(int proc, uint32_t pid, const struct attachments *sites,
     VECTOR_FOR_EACH (site, sites) {
         if (site->kind != ATTACH_UPROBE)
             continue;
-        if (site->user.module != module)
+        if (!module || site->user.module != module)
             read_areas(proc, pid, module = site->user.module, &areas);
         if (is_replaced(&areas, &site->user)) {
             warn_once(warnings,
