@@ -1,6 +1,5 @@
 #include "object/go_image.h"
 
-#include "object/elf_symbols.h"
 #include "object/identity.h"
 
 enum {
@@ -54,25 +53,6 @@ static bool can_copy(const struct object *object, uint64_t size)
            allowance_covers(&object->parts->allowance, size);
 }
 
-/* A plugin exports its symbols, and so points to its own code and data by name. */
-static void resolve_own_symbols(const struct object *object, Elf64_Rela *relocations, size_t count)
-{
-    const struct bytes symbols = elf_symbols(object, ELF_DYNSYM).entries.bytes;
-
-    for (Elf64_Rela *relocation = relocations; relocation < relocations + count; relocation++) {
-        const uint64_t type = ELF64_R_TYPE(relocation->r_info);
-        struct reader reader = reader_at(symbols, ELF64_R_SYM(relocation->r_info) * sizeof(Elf64_Sym));
-        Elf64_Sym symbol;
-
-        if (type != R_X86_64_64 && type != R_AARCH64_ABS64)
-            continue;
-        reader_copy(&reader, &symbol, sizeof(symbol));
-        if (symbol.st_shndx != SHN_UNDEF)
-            *relocation = (Elf64_Rela){relocation->r_offset, R_X86_64_RELATIVE,
-                                       (int64_t)(symbol.st_value + (uint64_t)relocation->r_addend)};
-    }
-}
-
 /* Some linkers leave a pointer 0 in the file, and give its value only in the relocation. */
 static void *read_relocations(const struct object *object, struct bytes *relocations)
 {
@@ -82,11 +62,9 @@ static void *read_relocations(const struct object *object, struct bytes *relocat
         !object_dynamic_entry(object, DT_RELASZ, &size) || !can_copy(object, size))
         return NULL;
 
-    void *copy = malloc(size);
-    if (copy) {
+    uint8_t *copy = malloc(size);
+    if (copy)
         *relocations = (struct bytes){copy, object_read(object, elf_address, copy, size)};
-        resolve_own_symbols(object, copy, relocations->size / sizeof(Elf64_Rela));
-    }
     return copy;
 }
 
