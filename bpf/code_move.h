@@ -14,7 +14,7 @@ enum {
 struct code_move {
     __u64 time;
     __u64 pid;
-    __u64 source;
+    __u64 source; /* 0 if not known */
     __u64 start;
     __u64 end;
     __u64 file_page; /* at `start`; or SAME_PAGE_AS_SOURCE */

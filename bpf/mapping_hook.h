@@ -18,6 +18,11 @@ struct {
     __type(value, struct code_move);
 } code_moves SEC(".maps");
 
+static __always_inline bool is_watched(__u32 pid)
+{
+    return pid && (settings.target.kind == TARGET_EVERYTHING || is_followed(pid));
+}
+
 /* Besides the moved VMA, a call stores the pieces of any that it splits: at the source, and at a fixed
  * target. */
 static __always_inline void note_move(const struct vm_area_struct *vma, __u32 pid, const __u64 *arguments)
@@ -42,6 +47,23 @@ static __always_inline void note_move(const struct vm_area_struct *vma, __u32 pi
         bpf_map_push_elem(&code_moves, &move, BPF_ANY);
 }
 
+/* The child of a vfork() maps code into its parent too, but only it gets a record. The parent gets no names.
+ */
+static __always_inline void tell_owner(const struct vm_area_struct *vma, const struct task_struct *task)
+{
+    if (!bpf_core_field_exists(task->mm->owner) || !task->mm->owner || task->mm->owner->tgid == task->tgid)
+        return;
+
+    const struct code_move move = {
+        .time = bpf_ktime_get_ns(),
+        .pid = raw_task_pid(BPF_CORE_READ(task, mm, owner)),
+        .start = BPF_CORE_READ(vma, vm_start),
+        .end = BPF_CORE_READ(vma, vm_end),
+    };
+    if (is_watched((__u32)move.pid))
+        bpf_map_push_elem(&code_moves, &move, BPF_ANY);
+}
+
 SEC("raw_tp/ma_write")
 int on_vma_store(const __u64 *arguments)
 {
@@ -54,13 +76,14 @@ int on_vma_store(const __u64 *arguments)
         return 0;
 
     const __u32 pid = task_pid(task);
-    if (!pid || (settings.target.kind != TARGET_EVERYTHING && !is_followed(pid)) ||
-        BPF_CORE_READ(store, tree) != &task->mm->mm_mt || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
+    if (!is_watched(pid) || BPF_CORE_READ(store, tree) != &task->mm->mm_mt ||
+        !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
         return 0;
 
     const bool is_move =
         arch_is_in_syscall((const struct pt_regs *)bpf_task_pt_regs(task), ARCH_NR_MREMAP, call);
     struct target_state *state = shared_state();
+    tell_owner(vma, task);
     if (is_move)
         note_move(vma, pid, call);
     /* Not for new anonymous memory, which a JIT compiler maps all the time. */

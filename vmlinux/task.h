@@ -105,7 +105,8 @@ struct vm_area_struct {
 } KERNEL_TYPE;
 
 struct mm_struct {
-    struct maple_tree mm_mt; /* of its vm_area_structs */
+    struct maple_tree mm_mt;   /* of its vm_area_structs */
+    struct task_struct *owner; /* only with memory cgroups */
     struct uprobes_state uprobes_state;
     unsigned long start_code; /* of the program, without its libraries */
     unsigned long end_code;

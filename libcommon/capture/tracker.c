@@ -136,11 +136,6 @@ struct error *tracker_catch_up(struct tracker *tracker)
     return module_cache_find_rewritten(tracker->modules);
 }
 
-static bool may_be_generated(const struct mapping *mapping)
-{
-    return !mapping->module || (!mapping->module->object && !mapping->module->special);
-}
-
 static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
 {
     const uint64_t begun = clock_now();
@@ -151,7 +146,7 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
     TRY(process_table_fill(&tracker->table, pid, begun, tracker->snapshot.items, tracker->snapshot.count));
     /* Code in no file is named from elsewhere, which the listener must reach while the process lives. */
     VECTOR_FOR_EACH (mapping, &tracker->snapshot)
-        if (may_be_generated(mapping))
+        if (!mapping->module)
             TRY(tell(tracker, &(struct process_event){
                                   .kind = PROCESS_MAPPED, .pid = pid, .time = begun, .mapping = *mapping}));
     return tell(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid});

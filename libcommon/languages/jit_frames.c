@@ -120,13 +120,6 @@ static struct error *process_at(struct jit_frames *jit, uint32_t pid, uint64_t t
     return NULL;
 }
 
-/* .NET maps its code from a file in memory, so as to have it twice. */
-static bool holds_generated_code(const struct module *module)
-{
-    return !module || (!module->build_id.size && !module->object &&
-                       !strncmp(module->path, "/memfd:", strlen("/memfd:")));
-}
-
 static struct error *keep_name(struct jit_frames *jit, const struct process *process, const char *name,
                                const struct named_frame **result)
 {
@@ -236,9 +229,7 @@ struct error *jit_frames_on_event(struct jit_frames *jit, const struct process_e
         jit_runtime_of_file(event->mapping.module->name) != JIT_UNKNOWN)
         process->runtime = JIT_NONE;
     if (event->kind == PROCESS_MAPPED)
-        return holds_generated_code(event->mapping.module)
-                   ? process_at(jit, event->pid, event->time, &process)
-                   : NULL;
+        return event->mapping.module ? NULL : process_at(jit, event->pid, event->time, &process);
     if (!process || process->until < event->time || event->kind == PROCESS_SNAPSHOT)
         return NULL;
     /* From now on a file of that name is the next program's. */
@@ -311,8 +302,7 @@ static struct error *name_one(struct jit_frames *jit, struct process *process, s
 /* Of the frames that have their names already, only ours have addresses. */
 static bool is_generated(const struct frame *frame)
 {
-    return frame->kind == FRAME_ANONYMOUS || (frame->kind == FRAME_NAMED && frame->address) ||
-           (frame->kind == FRAME_FILE && holds_generated_code(frame->module));
+    return frame->kind == FRAME_ANONYMOUS || (frame->kind == FRAME_NAMED && frame->address);
 }
 
 bool stack_has_generated_code(const struct stack *stack)
@@ -335,8 +325,6 @@ struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, const struct
         process->runtime = jit_runtime_of_process(space);
     if (when.until > process->file.checked_at)
         TRY(refresh(jit, process));
-    if (stack->user_end == STACK_FILE_GONE && is_generated(&stack->frames.items[stack->frames.count - 1]))
-        stack->user_end = STACK_GENERATED_CODE;
     VECTOR_FOR_EACH (frame, &stack->frames)
         if (is_generated(frame))
             TRY(name_one(jit, process, when, frame));

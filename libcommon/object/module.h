@@ -22,6 +22,7 @@ enum special_mapping {
 
 /* Why a module's code cannot be read. Where several apply, the last is the one to tell. */
 enum file_fault {
+    FILE_FAULT_UNKNOWN,
     FILE_NOT_ELF,
     FILE_GONE, /* deleted or replaced before we could open it */
     FILE_DENIED,
@@ -38,7 +39,7 @@ struct module {
     struct object *object;           /* NULL if the file could not be opened, or has been let go */
     int root;                        /* its process's root folder, if that is not ours; else -1 */
     enum special_mapping special;
-    enum file_fault fault;         /* if it has no object */
+    enum file_fault fault;         /* if it has never had an object, or has lost it for a fault */
     uint64_t archive_offset;       /* where it starts, if it lies within another file */
     uint64_t rewritten_at;         /* from then on, a process that had it mapped runs other code; or 0 */
     const struct module *stand_in; /* for that code: the same path, and nothing to name frames from */
@@ -47,7 +48,7 @@ struct module {
 
 static inline enum file_fault module_fault(const struct module *module)
 {
-    return !module->object ? module->fault : object_is_intact(module->object) ? FILE_NOT_ELF : FILE_REWRITTEN;
+    return module->object && !object_is_intact(module->object) ? FILE_REWRITTEN : module->fault;
 }
 
 /* Returns the `code_bias` of a file whose byte at `file_offset` lies at `address`.

@@ -145,9 +145,14 @@ bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int 
         struct mapping_record now = {0};
 
         procfs_parse_mapping(line, &now);
-        if (now.end > record->start)
-            return now.start <= record->start && now.is_data == record->is_data && !fstat(fd, &status) &&
-                   is_same_inode(fd, &status, &now, FILE_BY_MAPPING);
+        if (now.end <= record->start)
+            continue;
+        if (now.start <= record->start && now.is_data == record->is_data && !fstat(fd, &status) &&
+            is_same_inode(fd, &status, &now, FILE_BY_MAPPING))
+            return true;
+        break;
     }
+    if (maps || errno == ENOENT || errno == ESRCH)
+        errno = ETXTBSY;
     return false;
 }

@@ -27,5 +27,6 @@ size_t mapped_file_path_length(const char *path);
  */
 int mapped_file_open(int proc, const struct mapping_record *record, enum file_route route);
 
-/* Whether the process has the file `fd` mapped, at this moment, where the record starts. */
+/* Whether the process has the file `fd` mapped, at this moment, where the record starts. Sets errno if not.
+ */
 bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd);

@@ -215,6 +215,7 @@ static void open_entry(struct module_cache *cache, struct entry *entry, struct o
                        uint32_t tid)
 {
     entry->is_copy = is_copy;
+    entry->module.fault = FILE_FAULT_UNKNOWN;
     entry->module.object = object;
     entry->module.root = roots_hold(&cache->roots, cache->proc, tid);
     if (!entry->module.build_id.size)
@@ -287,7 +288,7 @@ static struct error *adopt(struct module_cache *cache, const struct mapping_reco
 
     if (!file->is_settled) {
         if (!mapped_file_is_in_place(cache->proc, record, file->fd)) {
-            note_fault(found, ETXTBSY);
+            note_fault(found, errno);
             return NULL;
         }
         found->read_at = clock_now();
@@ -352,7 +353,8 @@ static struct error *consider(struct module_cache *cache, const struct mapping_r
         error_free(object_from_fd(fd, &file.object));
         outer = file.object;
     }
-    if (record->build_id.size && !(outer && build_id_matches(&outer->build_id, &record->build_id))) {
+    if (record->build_id.size &&
+        (outer ? !build_id_matches(&outer->build_id, &record->build_id) : route != FILE_BY_MAPPING)) {
         note_fault(found, ESTALE);
         return NULL;
     }
@@ -367,10 +369,13 @@ static struct error *consider(struct module_cache *cache, const struct mapping_r
     found->is_final = true;
     if (held_object(cache, &file.key))
         return find_or_add(cache, &file.key, &found->entry);
-    /* Where there are no memfds, a JIT compiler makes a file and deletes it. */
-    return status.st_nlink
-               ? find_unopened(cache, record, file.is_settled ? FILE_NOT_ELF : FILE_REWRITTEN, &found->entry)
-               : NULL;
+    found->fault = FILE_NOT_ELF;
+    if (file.key.archive_offset ||
+        (!file.is_settled && !mapped_file_is_in_place(cache->proc, record, file.fd)))
+        note_fault(found, errno);
+    else if (!status.st_nlink) /* where there are no memfds, a JIT compiler makes a file and deletes it */
+        return NULL;
+    return find_unopened(cache, record, found->fault, &found->entry);
 }
 
 /* Stands for all that the kernel says of a record's file. */
@@ -484,26 +489,37 @@ struct error *module_cache_resolve(struct module_cache *cache, const struct mapp
     return error;
 }
 
-/* With the lock held. A ctime is never later than its change. */
-static struct error *check_library(struct module_cache *cache, struct entry *entry, uint64_t now)
+static bool is_unchanged(struct entry *entry, int fd)
 {
     struct object *object = entry->module.object;
+
+    return entry->is_copy
+               ? object_hash_file(object, fd, entry->key.archive_offset) == object_take_digest(object)
+               : object_is_intact(object);
+}
+
+/* With the lock held. */
+static struct error *check_library(struct module_cache *cache, struct entry *entry)
+{
+    const int fd = entry->is_copy ? entry->original : entry->module.object->fd;
     struct stat status;
 
-    if (fstat(entry->is_copy ? entry->original : object->fd, &status) ||
-        stamps_equal(status.st_ctim, entry->changed))
+    if (fstat(fd, &status) || stamps_equal(status.st_ctim, entry->changed))
         return NULL;
-    if (entry->is_copy ? object_hash_file(object, entry->original, entry->key.archive_offset) ==
-                             object_take_digest(object)
-                       : object_is_intact(object)) {
-        if (stamp_is_settled(status.st_ctim, now))
-            entry->changed = status.st_ctim;
+
+    const bool is_settled = stamp_is_settled(status.st_ctim, clock_now());
+    if (is_unchanged(entry, fd)) {
+        entry->changed = is_settled ? status.st_ctim : entry->changed;
         return NULL;
     }
+    /* The change that was found may have come after the first look. A ctime is never later than its change.
+     */
+    fstat(fd, &status);
 
-    const __int128_t age = stamp_age(status.st_ctim, now);
+    const uint64_t now = clock_now();
+    const __int128_t changed_at = now - MAX(stamp_age(status.st_ctim, now), 0);
     TRY(give_stand_in(cache, entry));
-    entry->module.rewritten_at = (uint64_t)MAX(now - MAX(age, 0), entry->resolved_at);
+    entry->module.rewritten_at = (uint64_t)MAX(changed_at, entry->resolved_at);
     entry->is_watched = false;
     close_if_open(&entry->original);
     return NULL;
@@ -521,7 +537,7 @@ struct error *module_cache_find_rewritten(struct module_cache *cache)
     for (size_t i = 0; i < cache->entries.count && !error; i++) {
         if (cache->entries.items[i]->is_watched) {
             cache->next_check += CHECK_INTERVAL;
-            error = check_library(cache, cache->entries.items[i], now);
+            error = check_library(cache, cache->entries.items[i]);
         }
     }
     pthread_mutex_unlock(&cache->lock);

@@ -36,6 +36,8 @@ struct error *procfs_open(int *proc)
 {
     AUTO_CLOSE int mounted = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
+    if (mounted < 0 && errno != ENOENT)
+        return error_errno(errno, "/proc");
     if (mounted < 0 || faccessat(mounted, "self/fd", X_OK, 0))
         return error_new("/proc is missing or does not show this process; run: mount -t proc proc /proc");
     *proc = is_our_namespace(mounted) ? take_fd(&mounted) : mount_detached("proc");

@@ -74,19 +74,16 @@ bool text_copy_find(uint32_t tid, const struct mapping *anonymous, const struct 
                     struct mapping *copy)
 {
     const struct object *object = neighbour->module ? neighbour->module->object : NULL;
-    const uint64_t page = (uint64_t)getpagesize();
 
     if (!object)
         return false;
-    /* Two segments may share the neighbour's first page. */
+    /* The neighbour's offset does not tell its segment: two may share a page, and it may be a gap between
+     * them. */
     VECTOR_FOR_EACH (segment, &object->segments) {
-        const uint64_t slack = segment->p_offset % page;
         const uint64_t bias =
             neighbour->start - (neighbour->file_offset - segment->p_offset + segment->p_vaddr);
 
-        if (segment->p_type == PT_LOAD &&
-            neighbour->file_offset - (segment->p_offset - slack) < segment->p_filesz + slack &&
-            find_with_bias(tid, anonymous, neighbour->module, bias, copy))
+        if (segment->p_type == PT_LOAD && find_with_bias(tid, anonymous, neighbour->module, bias, copy))
             return true;
     }
     return false;

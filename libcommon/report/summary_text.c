@@ -44,7 +44,8 @@ static const struct cause truncations[STACK_END_COUNT] = {
 };
 
 static const char *const file_faults[FILE_FAULT_COUNT] = {
-    [FILE_NOT_ELF] = "the code is not part of an ELF file",
+    [FILE_FAULT_UNKNOWN] = "no file at hand has that code",
+    [FILE_NOT_ELF] = "the code is not part of a sound ELF file",
     [FILE_GONE] = "it was deleted or replaced before it could be opened",
     [FILE_DENIED] = "the tool was not allowed to open it",
     [FILE_REWRITTEN] = "it changed while in use",
@@ -231,6 +232,7 @@ static void describe_missing_names(const struct summary *summary, struct text *l
         [NAMELESS_NO_SYMBOLS] = ": give its symbols with --symbols",
         [NAMELESS_OUTSIDE_SYMBOLS] = ", outside its symbols",
         [NAMELESS_NO_BUILD_ID] = ": run it unstripped, or link it with --build-id and use --symbols",
+        [NAMELESS_UNKNOWN_CODE] = ", whose code could not be identified",
         [NAMELESS_OTHER_LAYOUT] = ": give the very file that ran with --symbols",
     };
     const struct culprit *worst = worst_culprit(&summary->nameless, STACK_WHOLE);
@@ -262,7 +264,7 @@ void summary_list_nameless(const struct summary *summary, const char *prefix, st
     VECTOR_FOR_EACH (slot, &culprits) {
         const struct culprit *entry = slot->value;
 
-        if (!entry->is_in_file)
+        if (!entry->is_in_file || entry->cause == NAMELESS_UNKNOWN_CODE)
             continue;
         text_printf(lines, "%s: %s ", prefix,
                     entry->cause == NAMELESS_OUTSIDE_SYMBOLS ? "outside the symbols of"

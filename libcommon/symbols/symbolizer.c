@@ -185,8 +185,10 @@ static enum nameless_cause nameless_cause(const struct symbolizer *symbolizer,
         return NAMELESS_OTHER_LAYOUT;
     if (module->special || has_debug_symbols(symbolizer->locator, module))
         return NAMELESS_OUTSIDE_SYMBOLS;
-    return identity->gnu.size || identity->go[0] || module->identity ? NAMELESS_NO_SYMBOLS
-                                                                     : NAMELESS_NO_BUILD_ID;
+    if (identity->gnu.size || identity->go[0] || module->identity)
+        return NAMELESS_NO_SYMBOLS;
+    return module->fault == FILE_REWRITTEN || module->fault == FILE_NOT_ELF ? NAMELESS_UNKNOWN_CODE
+                                                                            : NAMELESS_NO_BUILD_ID;
 }
 
 static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struct module_state *state,
@@ -200,9 +202,12 @@ static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struc
 
         state->nameless.cause = nameless_cause(symbolizer, state, &identity);
         state->nameless.description =
-            name_is_id ? arena_printf(&symbolizer->arena, "the file with %s", identity_format(&identity).text)
-                       : arena_printf(&symbolizer->arena, "%s (%s)", named->module_name,
-                                      identity_format(&identity).text);
+            state->nameless.cause == NAMELESS_UNKNOWN_CODE
+                ? arena_string(&symbolizer->arena, named->module_name)
+            : name_is_id
+                ? arena_printf(&symbolizer->arena, "the file with %s", identity_format(&identity).text)
+                : arena_printf(&symbolizer->arena, "%s (%s)", named->module_name,
+                               identity_format(&identity).text);
         TRY_ALLOC(state->nameless.description);
     }
     named->nameless_in = &state->nameless;

@@ -81,11 +81,11 @@ trace_two_owners_of_a_pid() {
 }
 
 # bats test_tags=host
-@test "if the tool is stopped meanwhile, that time is lost and not given to the old library" {
+@test "it does so even if the tool is stopped meanwhile" {
     # Another tracer that comes or goes changes the kernel's stack, and BPF would not count the new one.
     account -U -- "$FIXTURES/reload" "$TWINS/castor.so" "$TWINS/pollux.so" stop
     expect_at_most castor castor
-    (($(counter 'lost, code replaced') / 1000 >= $(measured pollux) * 90 / 100))
+    (($(samples pollux) >= $(measured pollux) * 90 / 100))
 }
 
 # bats test_tags=host,native

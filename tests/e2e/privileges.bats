@@ -102,7 +102,7 @@ sample_medley() {
     start_medley
     sample_medley sys_ptrace
     expect_line log '^profile: warning: .* for lack of CAP_DAC_READ_SEARCH'
-    expect_line log 'truncated \([a-z ]+\): grant the capabilities that the warning names'
+    expect_line log 'truncated \([a-z ]+\): (in medley, )?grant the capabilities that the warning names'
     sample_medley sys_ptrace dac_read_search
     TOOL=profile expect_work 40 plain
 

@@ -9,7 +9,8 @@
 static void add_mapping(struct address_space *space, const struct mapping_record *record, uint64_t time)
 {
     static const struct module module = {.path = "", .name = "", .root = -1};
-    const struct mapping mapping = {record->start, record->end, record->file_offset, &module};
+    const struct mapping mapping = {
+        .start = record->start, .end = record->end, .file_offset = record->file_offset, .module = &module};
     struct frame frame, above;
 
     mapped_file_exists(record->path);

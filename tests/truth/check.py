@@ -51,10 +51,15 @@ class Stack:
         return str(frame["name"]).split(".")[0] if frame["name"].startswith("t_") else None
 
     def fits(self, truth: Chain) -> bool:
-        part = truth if self.is_whole else truth[max(len(truth) - len(self.chain), 0):]
-        return (len(part) == len(self.chain) and not DETOUR.search(";".join(self.names))
-                and all(name in (true, UNKNOWN) for name, true in zip(self.chain, part))
-                and (not self.is_whole or not self.names or bool(ROOTS.fullmatch(self.names[0]))))
+        left = list(truth)
+        for name in reversed(self.chain):
+            # A nameless frame does not show what was inlined into it.
+            if name == UNKNOWN and left and left[-1].endswith("_inlined"):
+                left.pop()
+            if not left or name not in (left.pop(), UNKNOWN):
+                return False
+        return (not DETOUR.search(";".join(self.names))
+                and (not self.is_whole or (not left and (not self.names or bool(ROOTS.fullmatch(self.names[0]))))))
 
     def __str__(self) -> str:
         return ";".join(([] if self.is_whole else ["[truncated]"]) + self.names)

@@ -95,6 +95,95 @@ TEST(what_a_fork_has_forgotten_is_not_taken_from_its_parent)
     assert_null(mapped_in(child, 15));
 }
 
+size_t __sanitizer_get_current_allocated_bytes(void); // NOLINT: the sanitizer's own name
+
+#define assert_no_growth_since(bytes) \
+    assert_in_range(__sanitizer_get_current_allocated_bytes(), 0, (bytes) + 32768)
+
+TEST(a_long_line_of_forks_keeps_what_each_inherited_and_not_its_dead)
+{
+    const size_t before = __sanitizer_get_current_allocated_bytes();
+    AUTO(address_space) struct address_space *root = address_space_new();
+    AUTO(address_space) struct address_space *space = address_space_fork(root, 1);
+    const struct mapping early = {.start = 0x5000, .end = 0x6000, .module = second};
+    struct frame frame;
+
+    for (uint64_t generation = 1; generation <= 5000; generation++) {
+        const struct mapping own = page_of(&modules[generation / 10 % 8]), later = page_of(NULL);
+        AUTO(address_space) struct address_space *parent = space;
+
+        if (generation == 1 || generation % 10 == 0)
+            assert_ok(address_space_map(parent, &own, generation * 10));
+        space = address_space_fork(parent, generation * 10 + 1);
+        assert_ok(address_space_map(parent, &later, generation * 10 + 2));
+        assert_ptr_equal(mapped_in(space, generation * 10 + 3), own.module);
+    }
+    assert_no_growth_since(before);
+    assert_ok(address_space_fill(root, &early));
+    assert_true(address_space_locate(space, early.start, false, UINT64_MAX, &frame) &&
+                frame.module == second);
+}
+
+TEST(endless_reloading_takes_no_more_memory_though_an_early_child_lives_on)
+{
+    const size_t before = __sanitizer_get_current_allocated_bytes();
+    AUTO(address_space) struct address_space *space = address_space_new();
+    const struct mapping inherited = page_of(&modules[2]);
+
+    assert_ok(address_space_map(space, &inherited, 1));
+    AUTO(address_space) struct address_space *child = address_space_fork(space, 2);
+    for (uint64_t time = 100; time <= 20000; time++) {
+        const struct mapping reloaded = page_of(&modules[time % 2]);
+
+        assert_ok(address_space_map(space, &reloaded, time));
+        if (time % 50 == 0)
+            assert_ok(address_space_forget(space, time - 20));
+    }
+    assert_no_growth_since(before);
+    assert_ptr_equal(mapped_in(child, 20000), &modules[2]);
+    assert_ptr_equal(mapped_in(space, 19981), second);
+    assert_null(mapped_in(space, 10001));
+}
+
+TEST(what_a_snapshot_lacks_is_gone_unless_it_was_mapped_again_meanwhile)
+{
+    AUTO(address_space) struct address_space *space = address_space_new();
+    struct mapping reloaded = page_of(first), other = {.start = 0x5000, .end = 0x6000, .module = second};
+    const struct mappings present = {.items = &other, .count = 1};
+
+    assert_ok(address_space_map(space, &other, 1));
+    assert_ok(address_space_map(space, &reloaded, 2));
+    assert_ok(address_space_map(space, &reloaded, 15));
+    assert_ok(address_space_retain(space, &present, 10, 20));
+    assert_ptr_equal(mapped_in(space, 25), first);
+
+    assert_ok(address_space_retain(space, &present, 30, 40));
+    assert_true(mapped_in(space, 35) == first && !mapped_in(space, 45));
+    assert_ok(address_space_forget(space, 50));
+    assert_true(!holds(space, first) && holds(space, second));
+}
+
+TEST(a_file_that_was_read_after_its_mapping_had_ended_gives_way_to_its_stand_in)
+{
+    const struct module changing = {.stand_in = second};
+    struct mapping mapping = page_of(&changing);
+
+    for (uint64_t end = 15; end <= 25; end += 10) {
+        AUTO(address_space) struct address_space *reloading = address_space_new();
+        AUTO(address_space) struct address_space *execing = address_space_new();
+
+        mapping.read_at = 20;
+        assert_ok(address_space_map(reloading, &mapping, 10));
+        assert_ok(address_space_map(execing, &mapping, 10));
+        mapping.read_at = 30;
+        assert_ok(address_space_map(reloading, &mapping, end));
+        address_space_end(execing, end);
+        assert_ptr_equal(mapped_in(reloading, 12), end < 20 ? second : &changing);
+        assert_ptr_equal(mapped_in(execing, 12), end < 20 ? second : &changing);
+        assert_ptr_equal(mapped_in(reloading, 40), &changing);
+    }
+}
+
 static const struct module *mapped(const struct process_table *table, uint32_t pid, uint64_t time)
 {
     struct frame frame;
@@ -214,6 +303,10 @@ TEST(pruning_forgets_a_dead_parent_but_not_what_its_child_inherited)
 RUN_TESTS(T(an_address_space_agrees_with_a_log_of_its_mappings),
           T(a_replaced_file_is_let_go_once_no_event_and_no_fork_can_need_it),
           T(what_a_fork_has_forgotten_is_not_taken_from_its_parent),
+          T(a_long_line_of_forks_keeps_what_each_inherited_and_not_its_dead),
+          T(endless_reloading_takes_no_more_memory_though_an_early_child_lives_on),
+          T(what_a_snapshot_lacks_is_gone_unless_it_was_mapped_again_meanwhile),
+          T(a_file_that_was_read_after_its_mapping_had_ended_gives_way_to_its_stand_in),
           T(a_child_has_what_its_parent_had_at_the_fork), T(a_reused_pid_inherits_nothing),
           T(a_snapshot_says_nothing_of_the_time_before_a_newer_mapping),
           T(a_snapshot_that_an_exec_overtook_is_dropped),
