@@ -165,6 +165,23 @@ END
     expect_line log "process $pid.*run as root"
 }
 
+@test "-p finds code in a memfd, in an archive and in anonymous memory, and passes over the kernel's pages" {
+    cp "$FIXTURES"/lib{castor,pollux}.so "$FIXTURES/changing_code" .
+    start_gated memfd ./changing_code memfd "$FIXTURES/chain"
+    upload -p $!
+    expect_source "$FIXTURES/chain" debug_info
+
+    start_gated copy ./changing_code copy memfd
+    upload -p $!
+    expect_source libcastor.so debug_info
+
+    { head -c 64K /dev/zero; cat libpollux.so; } >app.zip
+    start_gated archive ./changing_code archive 65536
+    upload -p $!
+    expect_source libpollux.so debug_info
+    expect_no_line report 'vsyscall|uprobes|sigpage'
+}
+
 @test "--dry-run changes nothing, and only a terminal sees progress" {
     upload --dry-run "$SEALED/c"
     expect_line report '^would upload .*debug_info$'
