@@ -40,8 +40,8 @@ expect_every_wait() {
 
 # bats test_tags=host,native
 @test "of half a million waits, as many are reported as the kernel counts" {
-    start_nappers 100 5100 500
-    wait_until is_at_rest "$TARGET" "$THREADS"
+    start_nappers 16 32500 100
+    PATIENCE=120 wait_until is_at_rest "$TARGET" "$THREADS"
     expect_every_wait
     (($(switches "$TARGET") > 500000))
     expect_equal 0 "$(total untimed)"
