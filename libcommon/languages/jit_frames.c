@@ -21,6 +21,10 @@
 #define MAX_PENDING 250000   /* in all; further frames stay nameless */
 #define SAMPLES_PER_TEND 256 /* that are compared, in one process */
 
+/* How old a JVM's map may be without a warning, in seconds: when it first names a frame, and later. */
+#define FRESH_MAP_AGE 10
+#define STALE_MAP_AGE 300
+
 /* A frame whose address had no name yet. Its name may change until a report is written. */
 struct pending {
     struct named_frame named;
@@ -40,6 +44,8 @@ struct process {
     uint64_t hurry_until;
     struct map_file file;
     enum jit_runtime runtime; /* JIT_NONE until it has been looked for */
+    bool has_used_map;
+    bool has_warned_of_age;
     struct pending *pending;
     struct pending *next_to_compare;
     struct map pending_by_address; /* the latest of each */
@@ -271,6 +277,27 @@ static struct error *find_pending(struct jit_frames *jit, struct process *proces
     return NULL;
 }
 
+/*
+ * Other runtimes add a line for each function that they compile. HotSpot writes its map only on request, and
+ * goes on to put new methods in the place of discarded ones. Nothing outside it shows where it has.
+ */
+static void warn_if_stale(struct jit_frames *jit, struct process *process)
+{
+    if (process->runtime != JIT_HOTSPOT || process->has_warned_of_age)
+        return;
+
+    const int64_t age = (int64_t)(clock_read(CLOCK_REALTIME) / SECOND) - process->file.status.st_mtime;
+    process->has_warned_of_age = age > (process->has_used_map ? STALE_MAP_AGE : FRESH_MAP_AGE);
+    process->has_used_map = true;
+    if (process->has_warned_of_age)
+        text_printf(jit->warnings,
+                    "the perf map of process %" PRIu32 " is %" PRId64
+                    " seconds old, so a method that Java has "
+                    "compiled since may get a discarded one's name; run `jcmd %" PRIu32 " Compiler.perfmap` "
+                    "just before each run\n",
+                    process->pid, age, process->pid);
+}
+
 static struct error *name_one(struct jit_frames *jit, struct process *process, struct time_span when,
                               struct frame *frame)
 {
@@ -284,6 +311,7 @@ static struct error *name_one(struct jit_frames *jit, struct process *process, s
     if (found.is_ambiguous) {
         TRY(keep_placeholder(jit, process, frame->address, &named));
     } else if (found.is_certain) {
+        warn_if_stale(jit, process);
         TRY(keep_name(jit, process, found.name, &named));
     } else {
         TRY(find_pending(jit, process, frame, version->number, when.from, &pending));

@@ -278,6 +278,26 @@ expect_java_methods() {
     expect_java_methods
 }
 
+@test "a Java map that is old gives its names with a warning, until jcmd is run again" {
+    start "${CONTAINED[@]}" java -XX:+PreserveFramePointer -cp . Orders >target.out
+    local parent=$! java
+    wait_until grep -qx ready target.out
+    java=$(pgrep -P $parent)
+    local jcmd=(nsenter --target "$java" --pid --mount jcmd 1 Compiler.perfmap)
+
+    "${jcmd[@]}"
+    touch -d '20 seconds ago' $MAP
+    awk '{ $22 = 0; print }' "/proc/$java/stat" >stat # so that the process seems older still
+    run_tool unshare --mount sh -ec "mount --bind stat /proc/$java/stat; exec profile -f -p $java 1"
+    expect_stack '[^;]* Orders\.\w+[^;]*'
+    expect_line log "warning: the perf map of process $java is [2-9][0-9] seconds old, .*jcmd $java Compiler.perfmap"
+
+    "${jcmd[@]}"
+    run_tool profile -f -p "$java" 1
+    expect_stack '[^;]* Orders\.\w+[^;]*'
+    expect_no_line log 'seconds old'
+}
+
 @test "a map that does not fit in memory is left out with a warning" {
     start_jit prlimit --rss=$((1 << 20)) profile -f -F 999
     seq -f '%.0f0 8 filler' 20000000 20020000 >$MAP
