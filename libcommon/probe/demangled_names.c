@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#define ANONYMOUS_NAMESPACE "(anonymous namespace)"
+
 static bool starts_with(const char *text, const char *start)
 {
     return !strncmp(text, start, strlen(start));
@@ -91,6 +93,23 @@ bool demangled_name_matches(const char *name, const char *wanted)
         at = strchr("<([{", *at) ? skip_group(at) : at + 1;
     }
     return false;
+}
+
+/* A space outside all brackets ends a return type, unless it is an operator's or follows a parameter list. */
+struct bytes demangled_name_bare(const char *name)
+{
+    const char *start = name, *at = name;
+    bool may_be_in_type = true;
+
+    for (const char *next; *at && !(at > start && *at == '(' && ends_name(at)); at = next) {
+        next = skip_operator(name, at);
+        may_be_in_type &= next == at && !(*at == '(' && at > start && !starts_with(at, ANONYMOUS_NAMESPACE));
+        if (next == at)
+            next = (strchr("<([{", *at) ? skip_group(at) : NULL) ?: at + 1;
+        if (*at == ' ' && may_be_in_type)
+            start = next;
+    }
+    return (struct bytes){(const uint8_t *)start, (size_t)(at - start)};
 }
 
 static bool is_keyword(const char *word, size_t length)

@@ -98,11 +98,10 @@ static size_t length_without_hash(const char *symbol, const char *wanted)
     return strstr(symbol, mangled) ? length - hash_length : length;
 }
 
-/* A thunk adjusts `this` and jumps to the function, where the call would be counted again. */
+/* Such as "non-virtual thunk to f()", whose calls f would count again, or "TLS wrapper function for x". */
 static bool is_thunk(const char *symbol)
 {
-    return starts_with(symbol, "_ZTh") || starts_with(symbol, "_ZTv") || starts_with(symbol, "_ZTc") ||
-           starts_with(symbol, "_ZGT");
+    return starts_with(symbol, "_ZT") || starts_with(symbol, "_ZGT");
 }
 
 /* Saves demangling most symbols: the word before the first bracket is in the mangled name too. */
@@ -149,8 +148,10 @@ static bool passes_demangled(const void *context, const char *symbol)
     if (name == symbol || is_thunk(symbol))
         return false;
 
-    const char *bare = arena_copy(&arena, name, length_without_parameters(name));
-    return filter->matches(filter->context, name) || (bare && filter->matches(filter->context, bare));
+    const struct bytes part = demangled_name_bare(name);
+    const char *bare = arena_copy(&arena, part.data, part.size);
+    return filter->matches(filter->context, (const char *)part.data) ||
+           (bare && filter->matches(filter->context, bare));
 }
 
 struct name_filter demangling_filter(const struct name_filter *filter)

@@ -24,6 +24,6 @@ struct name_filter symbol_filter(const char *name);
  * hash. */
 struct name_filter demangled_filter(const char *name);
 
-/* Passes the symbols whose demangled names, with or without parameters, pass `filter`, which must outlive the
- * result. */
+/* Passes the symbols whose demangled names, less the return type and with or without parameters, pass
+ * `filter`, which must outlive the result. */
 struct name_filter demangling_filter(const struct name_filter *filter);

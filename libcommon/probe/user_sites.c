@@ -342,11 +342,15 @@ static struct error *find(struct search *search, const struct probe *probe, stru
 
 struct error *user_sites_find(struct user_finder *finder, const struct probe *probe, struct user_sites *sites)
 {
+    const struct name_filter plain = symbol_filter(probe->spec.name),
+                             demangled = demangled_filter(probe->spec.name);
+    /* A C++ function may overload one of C, whose symbol would fit any parameter list. */
+    const bool has_parameters = strchr(probe->spec.name, '(') && probe->spec.kind != PROBE_USDT;
     SCOPED(search)
     struct search search = {.finder = finder,
                             .spec = &probe->spec,
-                            .filter = symbol_filter(probe->spec.name),
-                            .fallback = demangled_filter(probe->spec.name)};
+                            .filter = has_parameters ? demangled : plain,
+                            .fallback = has_parameters ? plain : demangled};
 
     return find(&search, probe, sites);
 }

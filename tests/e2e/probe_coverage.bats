@@ -185,6 +185,15 @@ has_breakpoint() {
     expect_line log ' 1 event,'
     run_tool stackcount -f './names:shop::Cart::*' -- ./names
     expect_line log ' 5 events,'
+    run_tool stackcount -f './names:shop::*' -- ./names
+    expect_line log ' 7 events,'
+}
+
+# bats test_tags=host
+@test "a parameter list tells a C++ function from the C function that it overloads" {
+    use names
+    run_tool trace './names:overloaded(int) "C %d", arg1' './names:overloaded(long) "C++ %d", arg1' --format json -- ./names
+    expect_equal 'C 10 C++ 11' "$(jq -r .message report | xargs)"
 }
 
 # bats test_tags=host

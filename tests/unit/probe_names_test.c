@@ -52,6 +52,7 @@ TEST(a_name_may_leave_out_what_tells_overloads_apart_and_nothing_else)
         {"shop::Cart::add", "_ZN4shop4Cart7add_allEi", false},
         {"shop::Cart::add", "_ZThn8_N4shop4Cart3addEi", false},
         {"shop::Cart::add", "_ZZN4shop4Cart3addEiENKUlvE_clEv", false},
+        {"shop::count", "_ZTWN4shop5countE", false},
         {"shop::Cart::add(long)", "_ZN4shop4Cart3addEi", false},
         {"Cart::add", "_ZN4shop4Cart3addEi", false},
         {"shop::Box::get", "_ZN4shop3BoxIiE3getEv", true},
@@ -71,5 +72,34 @@ TEST(a_name_may_leave_out_what_tells_overloads_apart_and_nothing_else)
             fail_msg("%s and %s", cases[i].wanted, cases[i].symbol);
 }
 
+TEST(a_pattern_ignores_the_return_type_and_need_not_cover_the_parameters)
+{
+    static const struct {
+        const char *wildcards, *symbol;
+        bool passes;
+    } cases[] = {
+        {"shop::*", "_ZN4shop5twiceIiEET_PvS1_", true},         /* int shop::twice<int>(void*, int) */
+        {"shop::*(int)", "_ZN4shop4CartlsIiEEiT_", true},       /* int shop::Cart::operator<< <int>(int) */
+        {"shop::*", "_Z4makeIiEN4shop4CartET_", false},         /* shop::Cart make<int>(int) */
+        {"*::hidden", "_ZN12_GLOBAL__N_16hiddenEi", true},      /* (anonymous namespace)::hidden(int) */
+        {"shop::*::f", "_ZN4shop12_GLOBAL__N_11fEv", true},     /* shop::(anonymous namespace)::f() */
+        {"*::operator()", "_ZNK4shop4CartclEi", true},          /* shop::Cart::operator()(int) const */
+        {"*::operator bool", "_ZNK4shop4CartcvbEv", true},      /* shop::Cart::operator bool() const */
+        {"*::add", "_ZZNK4shop4Cart3addEiENKUlvE_clEv", false}, /* a lambda in shop::Cart::add(int) const */
+        {"shop::*", "_ZZNK4shop4Cart3addEiENKUlvE_clEv", true},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        SCOPED(pattern) struct pattern pattern = {0};
+
+        assert_ok(pattern_init(&pattern, cases[i].wildcards, false));
+
+        const struct name_filter plain = pattern_filter(&pattern), filter = demangling_filter(&plain);
+        if (filter.matches(filter.context, cases[i].symbol) != cases[i].passes)
+            fail_msg("%s and %s", cases[i].wildcards, cases[i].symbol);
+    }
+}
+
 RUN_TESTS(T(each_function_of_libstdcxx_goes_by_the_name_that_nm_prints),
-          T(a_name_may_leave_out_what_tells_overloads_apart_and_nothing_else))
+          T(a_name_may_leave_out_what_tells_overloads_apart_and_nothing_else),
+          T(a_pattern_ignores_the_return_type_and_need_not_cover_the_parameters))
