@@ -98,9 +98,12 @@ static __always_inline __s64 find_python_slot(struct python_walk *walk)
     return read_user_word(walk->other, at->slot) == at->thread ? (__s64)(at->slot - walk->thread_pointer) : 0;
 }
 
-/* Sets the scratch's `frame` to the thread's innermost, or to 0. */
-static __always_inline void find_python_thread(struct python_walk *walk, struct python_search *search,
-                                               const struct event_header *event)
+/*
+ * Sets the scratch's `frame` to the thread's innermost, or to 0. Inlined, its ways out would each have the
+ * verifier go through the rest of the program.
+ */
+static __noinline void find_python_thread(struct python_walk *walk, struct python_search *search,
+                                          const struct event_header *event)
 {
     struct python_hint *hint =
         bpf_map_lookup_elem(&python_threads, &(__u32){event->tid % PYTHON_REMEMBERED_THREADS});
