@@ -33,6 +33,11 @@ void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_append_escaped_bytes(struct text *text, const void *bytes, size_t size);
 void text_append_escaped(struct text *text, const char *string);
 
+static inline bool has_prefix(const char *string, const char *prefix)
+{
+    return !strncmp(string, prefix, strlen(prefix));
+}
+
 /* Returns the length of the UTF-8 character that starts `bytes`, or 0 if none does. */
 size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point);
 

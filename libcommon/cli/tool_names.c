@@ -4,15 +4,11 @@
 #include <string.h>
 
 #include "base/file.h"
-
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
+#include "base/text.h"
 
 static bool follows(const char *prose, const char *place, const char *before)
 {
-    return (size_t)(place - prose) >= strlen(before) && starts_with(place - strlen(before), before);
+    return (size_t)(place - prose) >= strlen(before) && has_prefix(place - strlen(before), before);
 }
 
 /* "trace" and "profile" are also words.
@@ -23,9 +19,9 @@ static bool is_command(const char *prose, const char *place)
                                         "symbolize ",  "symupload ", "trace "};
 
     for (size_t i = 0; i < ARRAY_SIZE(tools); i++)
-        if (starts_with(place, tools[i]) && follows(prose, place, " "))
+        if (has_prefix(place, tools[i]) && follows(prose, place, " "))
             return place[strlen(tools[i])] == '-' || follows(prose, place, "\n  ") ||
-                   follows(prose, place, "as in: ") || starts_with(place + strlen(tools[i]), "[OPTION");
+                   follows(prose, place, "as in: ") || has_prefix(place + strlen(tools[i]), "[OPTION");
     return false;
 }
 

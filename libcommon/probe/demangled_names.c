@@ -3,12 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#define ANONYMOUS_NAMESPACE "(anonymous namespace)"
+#include "base/text.h"
 
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
+#define ANONYMOUS_NAMESPACE "(anonymous namespace)"
 
 static bool is_word_character(char character)
 {
@@ -23,10 +20,10 @@ static const char *skip_operator(const char *start, const char *at)
                                         ">>", "<=", ">=",    "->",     "++",        "+=",  "*=",  "<",
                                         ">",  "+",  "*",     " new[]", " delete[]", " "};
 
-    if (!starts_with(at, "operator") || (at > start && is_word_character(at[-1])))
+    if (!has_prefix(at, "operator") || (at > start && is_word_character(at[-1])))
         return at;
     for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
-        if (starts_with(at + strlen("operator"), signs[i]))
+        if (has_prefix(at + strlen("operator"), signs[i]))
             return at + strlen("operator") + strlen(signs[i]);
     return at;
 }
@@ -51,9 +48,9 @@ static const char *skip_group(const char *text)
 /* Returns the end of the template arguments or the ABI tag at `at`; or else `at`. */
 static const char *skip_optional_part(const char *at)
 {
-    const char *group = at + (starts_with(at, "::<") ? strlen("::") : *at == ' ' && at[1] == '<');
+    const char *group = at + (has_prefix(at, "::<") ? strlen("::") : *at == ' ' && at[1] == '<');
 
-    return *group == '<' || starts_with(group, "[abi:") ? skip_group(group) ?: at : at;
+    return *group == '<' || has_prefix(group, "[abi:") ? skip_group(group) ?: at : at;
 }
 
 /* Whether `rest` is nothing, or a parameter list and its qualifiers. A local name can follow one too. */
@@ -103,7 +100,7 @@ struct bytes demangled_name_bare(const char *name)
 
     for (const char *next; *at && !(at > start && *at == '(' && ends_name(at)); at = next) {
         next = skip_operator(name, at);
-        may_be_in_type &= next == at && !(*at == '(' && at > start && !starts_with(at, ANONYMOUS_NAMESPACE));
+        may_be_in_type &= next == at && !(*at == '(' && at > start && !has_prefix(at, ANONYMOUS_NAMESPACE));
         if (next == at)
             next = (strchr("<([{", *at) ? skip_group(at) : NULL) ?: at + 1;
         if (*at == ' ' && may_be_in_type)
@@ -119,7 +116,7 @@ static bool is_keyword(const char *word, size_t length)
                                            "__int128", "_Complex", "namespace", "noexcept"};
 
     for (size_t i = 0; i < ARRAY_SIZE(keywords); i++)
-        if (strlen(keywords[i]) == length && starts_with(word, keywords[i]))
+        if (strlen(keywords[i]) == length && has_prefix(word, keywords[i]))
             return true;
     return false;
 }
@@ -145,8 +142,8 @@ static bool lists_types(const char *open, const char *end)
 static bool is_demangled(const char *text, const char *end)
 {
     for (const char *at = text; at < end; at++)
-        if (starts_with(at, "::") || starts_with(at, "[abi:") || *at == '<' ||
-            skip_operator(text, at) != at || (*at == '(' && (at == text || at[-1] != '.')))
+        if (has_prefix(at, "::") || has_prefix(at, "[abi:") || *at == '<' || skip_operator(text, at) != at ||
+            (*at == '(' && (at == text || at[-1] != '.')))
             return true;
     return false;
 }
@@ -161,14 +158,14 @@ size_t demangled_name_length(const char *text)
         if (next == at && !(next = strchr("<([{", *at) ? skip_group(at) : at + 1))
             break;
         /* As in "operator void (T::*)()() const". */
-        if (*at == '(' && at > end && *next == '(' && starts_with(next - 2, "*)") && lists_types(at, next)) {
+        if (*at == '(' && at > end && *next == '(' && has_prefix(next - 2, "*)") && lists_types(at, next)) {
             has_declarator = true;
-        } else if (*at == '(' && !starts_with(next, "::")) {
+        } else if (*at == '(' && !has_prefix(next, "::")) {
             if (at > end || (has_parameters && !has_declarator) || !lists_types(at, next))
                 break;
             has_parameters = at == text || at[-1] != '.';
         }
-        if (starts_with(at, "::"))
+        if (has_prefix(at, "::"))
             has_parameters = false;
         if (!isspace((unsigned char)*at))
             end = next;
@@ -179,7 +176,7 @@ size_t demangled_name_length(const char *text)
 bool demangled_name_has_wildcards(const char *name)
 {
     for (const char *at = name, *next; at && *at; at = next) {
-        const bool opens_tag = starts_with(at, "[abi:") || starts_with(at, "[clone ");
+        const bool opens_tag = has_prefix(at, "[abi:") || has_prefix(at, "[clone ");
 
         next = skip_operator(name, at);
         if (next != at && next[-1] == ' ') /* a conversion, perhaps to a pointer */

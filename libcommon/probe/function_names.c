@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "probe/demangled_names.h"
 #include "symbols/demangle.h"
 
@@ -11,14 +12,9 @@ enum {
     RUST_HASH_DIGITS = 16,
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 bool symbol_is_mangled(const char *symbol)
 {
-    return starts_with(symbol, "_Z") || starts_with(symbol, "_R");
+    return has_prefix(symbol, "_Z") || has_prefix(symbol, "_R");
 }
 
 static enum clone_kind kind_of_suffix(const char *suffix)
@@ -38,7 +34,7 @@ static enum clone_kind kind_of_suffix(const char *suffix)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-        if (starts_with(suffix, suffixes[i].start) &&
+        if (has_prefix(suffix, suffixes[i].start) &&
             isdigit((unsigned char)suffix[strlen(suffixes[i].start)]))
             return suffixes[i].kind;
     return strcmp(suffix, ".cold") != 0 ? CLONE_NONE : CLONE_COLD;
@@ -92,7 +88,7 @@ static size_t length_without_hash(const char *symbol, const char *wanted)
     const size_t length = strlen(wanted), hash_length = strlen("::h") + RUST_HASH_DIGITS;
     char mangled[32];
 
-    if (length <= hash_length || !starts_with(wanted + length - hash_length, "::h"))
+    if (length <= hash_length || !has_prefix(wanted + length - hash_length, "::h"))
         return length;
     snprintf(mangled, sizeof(mangled), "17h%sE", wanted + length - RUST_HASH_DIGITS);
     return strstr(symbol, mangled) ? length - hash_length : length;
@@ -101,7 +97,7 @@ static size_t length_without_hash(const char *symbol, const char *wanted)
 /* Such as "non-virtual thunk to f()", whose calls f would count again, or "TLS wrapper function for x". */
 static bool is_thunk(const char *symbol)
 {
-    return starts_with(symbol, "_ZT") || starts_with(symbol, "_ZGT");
+    return has_prefix(symbol, "_ZT") || has_prefix(symbol, "_ZGT");
 }
 
 /* Saves demangling most symbols: the word before the first bracket is in the mangled name too. */
@@ -112,7 +108,7 @@ static bool may_demangle_to(const char *symbol, const char *wanted)
     while (word > wanted && (isalnum((unsigned char)word[-1]) || word[-1] == '_'))
         word--;
     /* Operators, built-in types and some of the standard library have abbreviations. */
-    return starts_with(wanted, "std::") || strchr(wanted, ' ') || strstr(wanted, "operator") ||
+    return has_prefix(wanted, "std::") || strchr(wanted, ' ') || strstr(wanted, "operator") ||
            memmem(symbol, strlen(symbol), word, (size_t)(end - word));
 }
 

@@ -11,11 +11,7 @@
 
 #include "base/file.h"
 #include "base/file_stamp.h"
-
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
+#include "base/text.h"
 
 bool mapped_file_exists(const char *path)
 {
@@ -25,7 +21,7 @@ bool mapped_file_exists(const char *path)
 
 bool mapped_file_is_memory(const char *path)
 {
-    return starts_with(path, "/memfd:") || starts_with(path, "/SYSV") || starts_with(path, "/dev/shm/");
+    return has_prefix(path, "/memfd:") || has_prefix(path, "/SYSV") || has_prefix(path, "/dev/shm/");
 }
 
 size_t mapped_file_path_length(const char *path)
