@@ -276,8 +276,10 @@ static struct error *attach_uprobes(struct probe_links *links, uint32_t pid, uin
     return NULL;
 }
 
-/* Until the release that brought this function, such a link ran only in threads with the main thread's
- * memory. */
+/*
+ * Before Linux 6.12, a link of many uprobes ran only in threads that share the main thread's memory, and so
+ * in none once that had exited. The kernel function below came with the change, and stands for it.
+ */
 static bool links_outlast_main_thread(const struct probe_links *links)
 {
     return btf_types_find_function(links->plan->kernel_types, "uprobe_unregister_nosync",

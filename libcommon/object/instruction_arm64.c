@@ -185,8 +185,7 @@ bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address
     if (reader.failed || address % SIZE)
         return false;
     *result = (struct instruction){.size = SIZE, .reg = -1, .second_reg = -1};
-    /* Loads and stores have bit 27 and not bit 25, and their base in bits 5 to 9; but for those of a literal.
-     */
+    /* Loads and stores have bit 27 and not bit 25. Bits 5 to 9 are the base, unless it is a literal. */
     result->is_fp_relative = (word & 0x0a000000) == 0x08000000 && (word & 0x3b000000) != 0x18000000 &&
                              (word >> 5 & 31) == REGISTER_FP;
     result->kind = classify(word, address, result);

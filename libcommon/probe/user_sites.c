@@ -361,7 +361,7 @@ struct error *user_sites_match(struct user_finder *finder, const struct probe *p
     SCOPED(search)
     struct search search = {.finder = finder, .spec = &probe->spec, .filter = filter, .is_pattern = true};
 
-    /* No symbol has a colon. */
+    /* No symbol has a colon, so the pattern is for demangled names. */
     if (probe->spec.kind != PROBE_USDT && strstr(probe->spec.name, "::"))
         search.filter = demangling_filter(&filter);
     return find(&search, probe, sites);

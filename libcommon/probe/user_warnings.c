@@ -114,7 +114,7 @@ static void warn_of_loops(struct text *warnings, const struct user_sites *sites)
                   first->name, count - 1);
 }
 
-/* It and the plain destructor are one function to `nm -C`. */
+/* `nm -C` prints the same name for the deleting destructor (D0) and the plain one. */
 static void warn_of_deleting_destructor(struct text *warnings, const struct probe_spec *spec,
                                         const struct user_sites *sites)
 {

@@ -38,8 +38,7 @@ enum linker linker_of(struct locator *locator, const struct module *module)
     return linker;
 }
 
-/* Without a version, or a compiler's suffix such as .localalias or .isra.0. A Rust name has dots of its own.
- */
+/* Without a version or a suffix such as .isra.0. Up to its hash, a Rust name has dots of its own. */
 static size_t stem_length(const char *name)
 {
     const char *rust_hash = strstr(name, "17h");
