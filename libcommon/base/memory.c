@@ -8,6 +8,9 @@
 
 #include "base/file.h"
 
+/* Room for all that is allocated in pieces too small to be worth a check. */
+#define UNCHECKED_MEMORY (6 << 20)
+
 /* A container may have its own cgroup mounted as the root, so the way up passes folders that do not exist. */
 static uint64_t least_on_the_way_up(const char *mount, char *cgroup, const char *file)
 {
@@ -96,7 +99,9 @@ struct memory_limit memory_limit(void)
 
 bool memory_has_room(uint64_t size)
 {
-    return size <= memory_limit().room;
+    const uint64_t room = memory_limit().room;
+
+    return size <= room && room - size >= UNCHECKED_MEMORY;
 }
 
 uint64_t memory_anonymous(void)

@@ -261,13 +261,11 @@ void session_settle(struct session *session)
         summary->lost[LOSS_NO_MEMORY] += summary->seen - MIN(summary->seen, accounted);
         summary->needs.memory = 2 * memory_limit().size;
     }
-    if (summary->lost[LOSS_NO_MEMORY]) {
-        const struct memory_limit limit = memory_limit();
 
-        summary->memory_limit = limit.name
-                                    ?: limit.size < session->options->max_memory ? "`ulimit -m`"
-                                                                                 : NULL;
-    }
+    const struct memory_limit limit = memory_limit();
+    summary->memory_limit = limit.name
+                                ?: limit.size < session->options->max_memory ? "`ulimit -m`"
+                                                                             : "--max-memory";
 }
 
 static void warn_of_missing_privileges(struct session *session)

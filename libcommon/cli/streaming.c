@@ -87,7 +87,7 @@ static struct error *emit(struct streaming *streaming, const struct event *event
         fputs(text_string(text), output_stream(session->output));
     } else if (!paragraphs_add_to_known(&streaming->counts, text, 1)) {
         if (streaming->budget.is_spent || streaming->counts.list.count >= session->options->max_rows) {
-            session->summary.lost[LOSS_TABLE_FULL]++;
+            session->summary.lost[streaming->budget.is_spent ? LOSS_NO_MEMORY : LOSS_TABLE_FULL]++;
             return NULL;
         }
         TRY(paragraphs_add(&streaming->counts, text, 1));
@@ -238,6 +238,10 @@ struct error *streaming_run(struct streaming *streaming)
         TRY(session_collect(session, clock_now() + LATENCY));
     }
     TRY(session_stop(session));
+    if (streaming->budget.is_spent) /* each event that was lost may have been unlike any other */
+        session->summary.needs.memory =
+            memory_budget_need(&streaming->budget, 1 + (double)session->summary.lost[LOSS_NO_MEMORY] /
+                                                           (double)streaming->counts.list.count);
     session_settle(session);
 
     VECTOR_SORT(&streaming->counts.list, largest_first);

@@ -12,8 +12,11 @@ static const struct {
                       "run java with -XX:+PreserveFramePointer"}},
     [JIT_NODE] = {"@(node|nodejs|libnode.so*)", {"run node with --perf-basic-prof", NULL}},
     [JIT_DOTNET] = {"libcoreclr.so", {"run it with DOTNET_PerfMapEnabled=1", NULL}},
-    [JIT_ERLANG] = {"beam.smp", {"run erl with +JPperf true", "run erl with +JPperf true"}},
-    [JIT_PHP] = {"?(lib)php?(-fpm|-cgi)*([0-9.])?(so)", {"run php with -d opcache.jit_debug=16", NULL}},
+    [JIT_ERLANG] = {"beam.smp", {"run erl with +JPperf true", NULL}},
+    [JIT_PHP] =
+        {"?(lib)php?(-fpm|-cgi)*([0-9.])?(so)",
+         {"run php with -d opcache.jit_debug=16 for OPcache's, and -d pcre.jit=0 to do without PCRE's",
+          NULL}},
     [JIT_LUAJIT] = {"?(lib)luajit*", {"build LuaJIT with -DLUAJIT_USE_PERFTOOLS", NULL}},
 };
 

@@ -48,7 +48,8 @@ bool allowance_covers(struct allowance *allowance, uint64_t size)
         (after / MEMORY_CHECK_INTERVAL == allowance->spent / MEMORY_CHECK_INTERVAL || memory_has_room(size));
 
     allowance->has_refused |= !fits;
-    allowance->met_memory_limit |= is_allowed && !fits;
+    if (is_allowed && !fits)
+        allowance->beyond_memory_limit = MAX(allowance->beyond_memory_limit, size);
     return fits;
 }
 

@@ -19,7 +19,7 @@ struct allowance {
     uint64_t total; /* 0 until it is needed */
     uint64_t spent;
     bool has_refused;
-    bool met_memory_limit; /* that of base/memory.h was why */
+    uint64_t beyond_memory_limit; /* the most bytes that were refused only for base/memory.h */
 };
 
 /* Whether there is room for `size` bytes that will soon be freed. */

@@ -305,7 +305,7 @@ static struct error *adopt(struct module_cache *cache, const struct mapping_reco
     struct entry *entry = found->entry;
     if (!entry->module.object)
         open_entry(cache, entry, TAKE(file->object), is_copy, record->tid);
-    entry->is_watched = may_be_overwritten(key.path) && !object_is_program(entry->module.object);
+    entry->is_watched = !object_is_program(entry->module.object);
     entry->changed = file->key.changed;
     if (entry->is_copy) {
         close_if_open(&entry->original);

@@ -30,6 +30,7 @@ static struct error *blame(struct summary *summary, enum stack_end end, const st
     if (entry->last_row != summary->rows)
         entry->stacks += value;
     entry->frames += value;
+    summary->needs.memory = MAX(summary->needs.memory, file ? file->memory_need : 0);
     entry->last_row = summary->rows;
     return NULL;
 }

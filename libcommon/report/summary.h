@@ -74,7 +74,7 @@ struct summary {
     struct map nameless;                          /* culprits, by file */
     struct map dead_ends;                         /* culprits, by file and by why stacks end there */
     struct limit_needs needs;
-    const char *memory_limit; /* that was met, if it was not --max-memory */
+    const char *memory_limit; /* the name of the one that is met first, if it is known */
     bool may_lack_privileges; /* to read mappings and files, as a warning has said */
     uint64_t rows;
 };

@@ -16,7 +16,7 @@ static const struct cause losses[LOSS_COUNT] = {
     [LOSS_TABLE_FULL] = {"table full", "raise --hash-storage-size"},
     [LOSS_CODE_REPLACED] = {"code replaced", "the code at those addresses changed while BPF was counting"},
     [LOSS_RESUME_MISSED] = {"resume missed", "the kernel skipped the hook that takes stacks"},
-    [LOSS_NO_MEMORY] = {"memory limit", "raise --max-memory"},
+    [LOSS_NO_MEMORY] = {"memory limit", NULL},
     [LOSS_SLOW_READER] = {"slow reader", "the output was not read in time; write it to a file with -o"},
 };
 
@@ -48,7 +48,7 @@ static const char *const file_faults[FILE_FAULT_COUNT] = {
     [FILE_NOT_ELF] = "the code is not part of a sound ELF file",
     [FILE_GONE] = "it was deleted or replaced before it could be opened",
     [FILE_DENIED] = "the tool was not allowed to open it",
-    [FILE_REWRITTEN] = "it changed while in use",
+    [FILE_REWRITTEN] = "it was written to while it was in use, or just before",
     [FILE_NO_DESCRIPTORS] = "the tool ran out of file descriptors; raise `ulimit -n`",
 };
 
@@ -122,19 +122,23 @@ static uint64_t ample(uint64_t need)
     return value;
 }
 
-static void append_loss_hint(const struct summary *summary, size_t loss, struct text *line)
+static void append_memory_hint(const struct summary *summary, struct text *line)
 {
-    if (loss == LOSS_NO_MEMORY && summary->memory_limit) {
-        text_printf(line, "raise %s", summary->memory_limit);
-        return;
-    }
-    text_append(line, summary->cures[loss] ?: losses[loss].cure);
-    if (loss == LOSS_TABLE_FULL && summary->needs.rows)
-        text_printf(line, " to %" PRIu64, ample(summary->needs.rows));
-    if (loss == LOSS_NO_MEMORY && summary->needs.memory) {
+    text_printf(line, "raise %s", summary->memory_limit ?: "the memory limit");
+    if (summary->needs.memory && summary->memory_limit && summary->memory_limit[0] == '-') {
         text_append(line, " to ");
         text_append_size(line, ample(summary->needs.memory));
     }
+}
+
+static void append_loss_hint(const struct summary *summary, size_t loss, struct text *line)
+{
+    if (loss == LOSS_NO_MEMORY)
+        append_memory_hint(summary, line);
+    else
+        text_append(line, summary->cures[loss] ?: losses[loss].cure);
+    if (loss == LOSS_TABLE_FULL && summary->needs.rows)
+        text_printf(line, " to %" PRIu64, ample(summary->needs.rows));
 }
 
 /* Returns the one with most frames of those that are blamed for `end`, or NULL. */
@@ -234,6 +238,7 @@ static void describe_missing_names(const struct summary *summary, struct text *l
         [NAMELESS_NO_BUILD_ID] = ": run it unstripped, or link it with --build-id and use --symbols",
         [NAMELESS_UNKNOWN_CODE] = ", whose code could not be identified",
         [NAMELESS_OTHER_LAYOUT] = ": give the very file that ran with --symbols",
+        [NAMELESS_NO_MEMORY] = ", whose symbols did not fit: ",
     };
     const struct culprit *worst = worst_culprit(&summary->nameless, STACK_WHOLE);
 
@@ -244,6 +249,8 @@ static void describe_missing_names(const struct summary *summary, struct text *l
     text_append_escaped(line, worst->description);
     if (worst->is_in_file)
         text_append(line, cures[worst->cause]);
+    if (worst->cause == NAMELESS_NO_MEMORY)
+        append_memory_hint(summary, line);
 }
 
 static void describe_missing_map(const struct summary *summary, struct text *line)

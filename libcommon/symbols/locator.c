@@ -106,7 +106,7 @@ static void find_oversized(const struct search *search, struct oversized *first)
         if (first->name[0] || !allowance->has_refused)
             continue;
         snprintf(first->name, sizeof(first->name), "%s", search->module->name);
-        first->met_memory_limit = allowance->met_memory_limit;
+        first->met_memory_limit = allowance->beyond_memory_limit;
     }
 }
 

@@ -5,8 +5,10 @@
 
 #include "base/interner.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "object/identity.h"
 #include "object/object_dwarf.h"
+#include "object/parts.h"
 #include "symbols/demangle.h"
 #include "symbols/layout_check.h"
 #include "symbols/made_up_names.h"
@@ -176,6 +178,17 @@ static bool has_debug_symbols(struct locator *locator, const struct module *modu
     return false;
 }
 
+static uint64_t memory_need(struct locator *locator, const struct module *module)
+{
+    const struct object *file;
+    uint64_t refused = 0;
+
+    for (size_t i = 0; (file = locator_local_file(locator, module, i)); i++)
+        refused += file->parts->allowance.beyond_memory_limit;
+    /* What is read gets an index, and may lead to more that was not asked for yet. */
+    return refused ? 2 * (memory_limit().size + refused) : 0;
+}
+
 static enum nameless_cause nameless_cause(const struct symbolizer *symbolizer,
                                           const struct module_state *state, const struct identity *identity)
 {
@@ -183,6 +196,8 @@ static enum nameless_cause nameless_cause(const struct symbolizer *symbolizer,
 
     if (layout_check_has_failed(&state->layout))
         return NAMELESS_OTHER_LAYOUT;
+    if (state->nameless.memory_need)
+        return NAMELESS_NO_MEMORY;
     if (module->special || has_debug_symbols(symbolizer->locator, module))
         return NAMELESS_OUTSIDE_SYMBOLS;
     if (identity->gnu.size || identity->go[0] || module->identity)
@@ -200,6 +215,7 @@ static struct error *leave_nameless_in_file(struct symbolizer *symbolizer, struc
         const struct identity identity = module_identity(module);
         const bool name_is_id = !strcmp(named->module_name, build_id_format(&identity.gnu).hex);
 
+        state->nameless.memory_need = memory_need(symbolizer->locator, module);
         state->nameless.cause = nameless_cause(symbolizer, state, &identity);
         state->nameless.description =
             state->nameless.cause == NAMELESS_UNKNOWN_CODE

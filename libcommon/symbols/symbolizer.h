@@ -21,12 +21,14 @@ enum nameless_cause {
     NAMELESS_NO_BUILD_ID,     /* so no other form of the file would match it */
     NAMELESS_UNKNOWN_CODE,    /* the file was rewritten, or is no ELF file */
     NAMELESS_OTHER_LAYOUT,    /* the files with its id do not fit its return addresses */
+    NAMELESS_NO_MEMORY,
 };
 
 /* What to tell the user about a file that has nameless frames. */
 struct nameless_file {
     const char *description; /* its name and build id */
     enum nameless_cause cause;
+    uint64_t memory_need; /* a limit under which its symbols would have fitted; or 0 */
 };
 
 struct named_frame {

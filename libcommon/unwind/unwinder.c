@@ -551,8 +551,12 @@ static struct error *find_needs(struct cursor *cursor, uint32_t depth, enum stac
          */
         const bool has_top = copy->beyond_limit && copy->beyond_limit < MOST_STACK_BYTES;
 
-        request->needs->bytes = copy->size + (has_top ? (uint32_t)copy->beyond_limit : copy->size);
-        frames = frames * request->needs->bytes / MAX(copy->size, 1);
+        /* Pages that were never touched count towards the limit, and are not in the copy. */
+        const uint64_t span = copy->limit - copy->registers.value[REGISTER_SP];
+        const uint64_t covered = MAX(span <= MOST_STACK_BYTES ? span : 0, MAX(copy->size, 1));
+
+        request->needs->bytes = (uint32_t)(covered + (has_top ? copy->beyond_limit : covered));
+        frames = frames * request->needs->bytes / covered;
     }
     request->needs->frames = frames > request->max_frames ? (uint32_t)MIN(frames, UINT32_MAX) : 0;
     return NULL;

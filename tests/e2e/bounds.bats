@@ -64,6 +64,23 @@ count_wide() {
     done
 }
 
+@test "a large array that was never touched counts towards the advised size, and not towards the depth" {
+    sample -U --max-stack-size 8K -- "$FIXTURES/untouched_array"
+    [[ $(advised_options) == --max-stack-size=+([0-9])[KM] ]]
+    sample -U "$(advised_options)" -- "$FIXTURES/untouched_array"
+    expect_every burn "$MAIN;with_untouched_array;burn"
+}
+
+# bats test_tags=host
+@test "symbols that do not fit are blamed on the memory limit, and the value that is advised is enough" {
+    with_large_dwarf "$FIXTURES/chain" large
+    objcopy --strip-all --keep-section='.debug_*' large
+    sample -U --max-memory 32M -- ./large
+    expect_line log 'most nameless frames are in large.*did not fit: raise --max-memory to'
+    sample -U "$(advised_options)" -- ./large
+    expect_every burn "$CHAIN"
+}
+
 @test "the value that is advised for a full table is enough, and not far more" {
     fixture_as wide wide
     run_tool stackcount -f --hash-storage-size 10 ./wide:hit -- ./wide 8 10

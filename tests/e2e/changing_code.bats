@@ -51,7 +51,7 @@ expect_twin() {
     open_gate scene
     finish_tool
     expect_every work '\[plugin\.so\+0x\w+\];work'
-    expect_line log 'in plugin.so, it changed while in use'
+    expect_line log 'in plugin.so, it was written to while it was in use'
     expect_no_line log 'plugin.so.*(--symbols|build.id)'
 }
 
