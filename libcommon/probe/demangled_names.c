@@ -28,13 +28,28 @@ static const char *skip_operator(const char *start, const char *at)
     return at;
 }
 
+/* Returns the end of the "decltype (...)" at `at`, in which < and > need not pair up; or else `at`. */
+static const char *skip_decltype(const char *at)
+{
+    size_t depth = 0;
+
+    if (!has_prefix(at, "decltype (") && !has_prefix(at, "decltype("))
+        return at;
+    for (const char *end = at; *end; end++) {
+        depth += *end == '(';
+        if (*end == ')' && !--depth)
+            return end + 1;
+    }
+    return at;
+}
+
 /* Returns the end of the <...>, (...), [...] or {...} that starts `text`, or NULL if it has none. */
 static const char *skip_group(const char *text)
 {
     size_t depth = 0;
 
     for (const char *at = text; *at; at++) {
-        at = skip_operator(text, at);
+        at = skip_decltype(skip_operator(text, at));
         if (!*at)
             break;
         if (strchr("<([{", *at))
@@ -43,6 +58,12 @@ static const char *skip_group(const char *text)
             return at + 1;
     }
     return NULL;
+}
+
+/* Returns the end of the group, decltype or character at `at`; or NULL, for a group that has no end. */
+static const char *skip_one(const char *at)
+{
+    return strchr("<([{", *at) ? skip_group(at) : MAX(skip_decltype(at), at + 1);
 }
 
 /* Returns the end of the template arguments or the ABI tag at `at`; or else `at`. */
@@ -87,7 +108,7 @@ bool demangled_name_matches(const char *name, const char *wanted)
     for (const char *at = name; at && *at && skip_operator(name, at) == at;) {
         if (*at == ' ' && matches_from(at + 1, wanted))
             return true;
-        at = strchr("<([{", *at) ? skip_group(at) : at + 1;
+        at = skip_one(at);
     }
     return false;
 }
@@ -102,7 +123,7 @@ struct bytes demangled_name_bare(const char *name)
         next = skip_operator(name, at);
         may_be_in_type &= next == at && !(*at == '(' && at > start && !has_prefix(at, ANONYMOUS_NAMESPACE));
         if (next == at)
-            next = (strchr("<([{", *at) ? skip_group(at) : NULL) ?: at + 1;
+            next = skip_one(at) ?: at + 1;
         if (*at == ' ' && may_be_in_type)
             start = next;
     }
@@ -155,7 +176,7 @@ size_t demangled_name_length(const char *text)
 
     for (const char *at = text, *next; *at && *at != '"'; at = next) {
         next = skip_operator(text, at);
-        if (next == at && !(next = strchr("<([{", *at) ? skip_group(at) : at + 1))
+        if (next == at && !(next = skip_one(at)))
             break;
         /* As in "operator void (T::*)()() const". */
         if (*at == '(' && at > end && *next == '(' && has_prefix(next - 2, "*)") && lists_types(at, next)) {
@@ -185,7 +206,7 @@ bool demangled_name_has_wildcards(const char *name)
             continue;
         if (!opens_tag && strchr("*?[", *at) && at[strspn(at, "*&")] != ' ')
             return true;
-        next = opens_tag || strchr("<({", *at) ? skip_group(at) : at + 1;
+        next = skip_one(at);
     }
     return false;
 }

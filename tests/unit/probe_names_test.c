@@ -72,6 +72,25 @@ TEST(a_name_may_leave_out_what_tells_overloads_apart_and_nothing_else)
             fail_msg("%s and %s", cases[i].wanted, cases[i].symbol);
 }
 
+TEST(a_return_type_may_be_an_expression)
+{
+    static const char *const symbols[] = {"_ZN1s2dtIiEEDTplfp_Li1EET_", "_ZN1s2dtIiEEDTltfp_Li1EET_",
+                                          "_ZN1s2dtIiEEDTmlfp_Li2EET_", "_ZN1s2dtIiEEDcT_"};
+    char name[256], text[PROBE_MAX_LENGTH];
+
+    for (size_t i = 0; i < ARRAY_SIZE(symbols); i++) {
+        AUTO(pipe) FILE *demangled = oracle("c++filt %s", symbols[i]);
+        AUTO(probe) struct probe *probe = NULL;
+
+        assert_int_equal(fscanf(demangled, "%255[^\n]", name), 1);
+        assert_non_null(strstr(name, "decltype"));
+        snprintf(text, sizeof(text), "p:./app:%s (arg1 > 0)", name);
+        assert_ok(probe_parse(text, (struct parse_options){0}, &probe));
+        assert_string_equal(probe->spec.name, name);
+        assert_true(passes(name, symbols[i]) && passes("s::dt", symbols[i]));
+    }
+}
+
 TEST(a_pattern_ignores_the_return_type_and_need_not_cover_the_parameters)
 {
     static const struct {
@@ -102,4 +121,5 @@ TEST(a_pattern_ignores_the_return_type_and_need_not_cover_the_parameters)
 
 RUN_TESTS(T(each_function_of_libstdcxx_goes_by_the_name_that_nm_prints),
           T(a_name_may_leave_out_what_tells_overloads_apart_and_nothing_else),
+          T(a_return_type_may_be_an_expression),
           T(a_pattern_ignores_the_return_type_and_need_not_cover_the_parameters))
