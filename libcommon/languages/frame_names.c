@@ -1,7 +1,5 @@
 #include "languages/frame_names.h"
 
-#define MAX_NAMES 250000
-
 void frame_names_deinit(struct frame_names *names)
 {
     interner_deinit(&names->strings);
@@ -15,7 +13,7 @@ static const char *keep(struct frame_names *names, const char *string)
 {
     uint32_t id;
 
-    if (names->frames.count < MAX_NAMES)
+    if (names->frames.count < MAX_FRAME_NAMES)
         return interner_string(&names->strings, string);
     return interner_find(&names->strings, string, strlen(string), &id)
                ? names->strings.entries.items[id].bytes
@@ -25,8 +23,7 @@ static const char *keep(struct frame_names *names, const char *string)
 struct error *frame_names_add(struct frame_names *names, const struct symbol *symbol,
                               enum jit_runtime runtime, const struct named_frame **result)
 {
-    static const struct named_frame too_many = {.frame.kind = FRAME_NAMED,
-                                                .physical.name = "[too many names]"};
+    static const struct named_frame too_many = {.frame.kind = FRAME_NAMED, .physical.name = TOO_MANY_NAMES};
     const struct symbol kept = {keep(names, symbol->name), symbol->file ? keep(names, symbol->file) : NULL,
                                 symbol->line};
     const uintptr_t key[] = {(uintptr_t)kept.name, (uintptr_t)kept.file, kept.line, runtime};
@@ -35,7 +32,7 @@ struct error *frame_names_add(struct frame_names *names, const struct symbol *sy
     *result = &too_many;
     if (interner_find(&names->keys, key, sizeof(key), &id)) {
         *result = names->frames.items[id];
-    } else if (names->frames.count < MAX_NAMES) {
+    } else if (names->frames.count < MAX_FRAME_NAMES) {
         const bool is_named = *symbol->name != '[';
         const struct named_frame named = {.frame.kind = FRAME_NAMED,
                                           .module_name = runtime && is_named ? "jit" : NULL,

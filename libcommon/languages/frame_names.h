@@ -6,6 +6,9 @@
 #include "languages/jit_runtime.h"
 #include "symbols/symbolizer.h"
 
+#define MAX_FRAME_NAMES 250000
+#define TOO_MANY_NAMES "[too many names]"
+
 /* All zeros is an empty set. It must outlive the symbolizer that gets its frames. */
 struct frame_names {
     struct interner strings;

@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include "base/hash.h"
+#include "languages/frame_names.h"
 
 void summary_deinit(struct summary *summary)
 {
@@ -50,6 +51,7 @@ static struct error *add_frames(struct summary *summary, struct symbolizer *symb
     for (size_t i = 0; i < part.count; i++) {
         TRY(symbolizer_name(symbolizer, part.frames[i], &named));
         summary->frames += value;
+        summary->ran_out_of_names |= !named->is_named && !strcmp(named->physical.name, TOO_MANY_NAMES);
         if (named->is_named)
             summary->named_frames += value;
         else if (named->frame.kind == FRAME_ANONYMOUS || named->jit_runtime)

@@ -69,6 +69,7 @@ struct summary {
     uint64_t frames;                        /* each counted as often as its stack */
     uint64_t named_frames;
     uint64_t unnamed_jit_frames;
+    bool ran_out_of_names;                        /* for interpreted or generated code */
     uint64_t without_perf_map[JIT_RUNTIME_COUNT]; /* of those frames */
     uint64_t jit_dead_ends[JIT_RUNTIME_COUNT];    /* stacks that stop in generated code */
     struct map nameless;                          /* culprits, by file */

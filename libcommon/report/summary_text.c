@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "languages/frame_names.h"
 
 /* A hint says no more than every case of its cause shows. Where more is known, a function adds it. */
 struct cause {
@@ -25,7 +26,8 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_SIZE_LIMIT] = {"stack size limit", "raise --max-stack-size"},
     [STACK_UNREADABLE] = {"unreadable memory", "the unwind data led outside the stack's resident pages"},
     [STACK_GO_SWITCH] = {"Go stack switch", "the runtime was changing or moving stacks; a few are normal"},
-    [STACK_NO_UNWIND_DATA] = {"no unwind data", "build that code with unwind tables"},
+    [STACK_NO_UNWIND_DATA] = {"no unwind data",
+                              "neither unwind tables nor the code itself showed the caller"},
     [STACK_GENERATED_CODE] = {"generated code", "it was not seen to keep a frame pointer"},
     [STACK_FILE_GONE] = {"file unavailable", NULL},
     [STACK_NO_MAPPING] = {"unknown mapping", "a frame was in no code that the kernel had told of"},
@@ -330,6 +332,10 @@ void summary_describe(const struct summary *summary, struct text *line)
         text_printf(line, " %s", label_troubles[i].cure);
     }
     describe_missing_stacks(summary, line);
+    if (summary->ran_out_of_names)
+        text_printf(line,
+                    "; a run keeps %d names of Python or JIT frames, and there were more: start it anew",
+                    MAX_FRAME_NAMES);
     describe_missing_names(summary, line);
     describe_missing_map(summary, line);
 }

@@ -89,7 +89,7 @@ count_wide() {
 
 @test "a truncated stack's hint names the file that it ends in" {
     sample -- "$FIXTURES/dead_end"
-    expect_line log 'truncated \(no unwind data\): in dead_end, build'
+    expect_line log 'truncated \(no unwind data\): in dead_end, '
 }
 
 # bats test_tags=host

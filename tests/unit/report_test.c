@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include "languages/frame_names.h"
 #include "report/summary.h"
 #include "report/summary_text.h"
 #include "report/writer.h"
@@ -122,7 +123,33 @@ TEST(the_closing_line_never_rounds_a_gap_away)
                         "0.1% truncated (depth limit): raise --max-depth");
 }
 
-RUN_TESTS(T(folded_lines_are_merged_sorted_and_harmless),
+TEST(the_closing_line_says_when_a_run_has_had_too_many_names)
+{
+    SCOPED(frame_names) struct frame_names names = {0};
+    SCOPED(rig) struct rig rig;
+    SCOPED(summary) struct summary summary = {.unit = "samples"};
+    SCOPED(text) struct text line = {0};
+
+    rig_init(&rig, 1);
+    for (uint32_t i = 1; i <= MAX_FRAME_NAMES + 1; i++) {
+        const struct named_frame *named;
+        uint32_t id;
+
+        assert_ok(frame_names_add(&names, &(struct symbol){"f", "f.py", i}, JIT_NONE, &named));
+        if (i < MAX_FRAME_NAMES)
+            continue;
+
+        const struct frame frame = frame_of_name(named);
+        assert_ok(symbolizer_intern(rig.symbolizer, &frame, &id));
+        assert_ok(summary_add(&summary, rig.symbolizer,
+                              &(struct numbered_stack){.user = {&id, 1, STACK_WHOLE}}, &ONE_EVENT));
+        summary_describe(&summary, &line);
+        assert_int_equal(!!strstr(text_string(&line), "250000 names"), i > MAX_FRAME_NAMES);
+    }
+}
+
+RUN_TESTS(T(the_closing_line_says_when_a_run_has_had_too_many_names),
+          T(folded_lines_are_merged_sorted_and_harmless),
           T(text_has_offsets_and_modules_and_the_largest_count_last),
           T(a_full_tally_refuses_new_rows_and_goes_on_counting_old_ones),
           T(the_closing_line_never_rounds_a_gap_away))
