@@ -175,11 +175,10 @@ static struct error *filter_lines(struct rereading *rereading, struct bytes line
 {
     SCOPED(text) struct text named = {0};
     AUTO_VECTOR struct frame_numbers frames = {0};
-    bool is_in_stack = false;
+    const struct module *above = NULL;
 
     for (struct bytes rest = lines; rest.size;)
-        TRY(filter_preview_line(next_line(&rest), &rereading->recording, rereading->symbolizer,
-                                &is_in_stack));
+        TRY(filter_preview_line(next_line(&rest), &rereading->recording, rereading->symbolizer, &above));
     for (struct bytes rest = lines; rest.size; frames.count = 0) {
         text_clear(&named);
         TRY(filter_line(next_line(&rest), &rereading->recording, rereading->symbolizer, &named, &frames));

@@ -88,7 +88,8 @@ struct frame {
     uint64_t address; /* in the process; 0 if unknown or not wanted */
     enum frame_kind kind;
     /* 1 for a return address, which may lie past the end of the function that called; else 0. */
-    uint32_t after_call;
+    uint16_t after_call;
+    uint16_t may_be_interrupted; /* 1 if `after_call` is a guess, and a signal may have come here instead */
 };
 
 /* The frames of one stack, innermost first. */

@@ -41,26 +41,32 @@ static void append_symbol(struct text *result, const struct symbol *symbol)
     frame_text_append_place(result, symbol);
 }
 
+static struct error *show(struct symbolizer *symbolizer, struct frame caller)
+{
+    return symbolizer_intern(symbolizer, &caller, &(uint32_t){0});
+}
+
 /* Folded text puts a caller before its callee, and the other layouts put it on the line below. */
 struct error *filter_preview_line(struct bytes line, struct recording *recording,
-                                  struct symbolizer *symbolizer, bool *is_in_stack)
+                                  struct symbolizer *symbolizer, const struct module **above)
 {
     const uint8_t *done = line.data, *end = line.data + line.size;
-    const bool was_in_stack = *is_in_stack;
+    const struct module *callee = TAKE(*above), *left = NULL, *module;
+    uint64_t left_offset = 0;
     struct raw_frame raw;
 
-    *is_in_stack = false;
     for (struct bytes found; (found = find_frame(between(done, end), &raw)).size;
          done = found.data + found.size) {
-        const struct bytes after = between(found.data + found.size, end);
-        struct frame frame = {.kind = FRAME_FILE, .offset = raw.offset + 1, .after_call = true};
-        uint32_t id;
+        const struct bytes before = between(done, found.data);
 
-        *is_in_stack = done == line.data && is_indentation(between(done, found.data));
-        if ((*is_in_stack && was_in_stack) || (after.size > 1 && !memcmp(after.data, ";[", 2))) {
-            TRY(recording_module(recording, raw.key, raw.name, &frame.module));
-            TRY(symbolizer_intern(symbolizer, &frame, &id));
-        }
+        TRY(recording_module(recording, raw.key, raw.name, &module));
+        *above = !left && is_indentation(before) ? module : NULL;
+        if (*above && callee)
+            TRY(show(symbolizer, recorded_caller(module, raw.offset, callee)));
+        else if (left && before.size == 1 && before.data[0] == ';')
+            TRY(show(symbolizer, recorded_caller(left, left_offset, module)));
+        left = module;
+        left_offset = raw.offset;
     }
     return NULL;
 }

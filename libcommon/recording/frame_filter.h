@@ -13,7 +13,7 @@ struct error *filter_line(struct bytes line, struct recording *recording, struct
 
 /*
  * Shows the symbolizer the line's return addresses, by which it checks its files, before any frame is named.
- * `is_in_stack` is carried from each line to the next, and is false at first.
+ * `above` carries the module of an indented frame to the next line, and is NULL at first.
  */
 struct error *filter_preview_line(struct bytes line, struct recording *recording,
-                                  struct symbolizer *symbolizer, bool *is_in_stack);
+                                  struct symbolizer *symbolizer, const struct module **above);

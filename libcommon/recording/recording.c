@@ -84,16 +84,29 @@ struct error *recording_module(struct recording *recording, struct bytes key, st
     return NULL;
 }
 
+/*
+ * A recording does not say which frames a signal interrupted. Such a frame seems to call the trampoline in
+ * the C library. A program has true calls to outweigh it, but in a library of leaf functions it is all there
+ * is.
+ */
+struct frame recorded_caller(const struct module *module, uint64_t offset, const struct module *callee)
+{
+    return (struct frame){.kind = FRAME_FILE,
+                          .module = module,
+                          .offset = offset + 1,
+                          .after_call = true,
+                          .may_be_interrupted = callee != module && strstr(module->name, ".so")};
+}
+
 struct error *recording_push_raw(struct recording *recording, const struct module *module, uint64_t offset)
 {
-    struct stack *stack = &recording->stack;
-    const bool is_caller =
-        stack->frames.count && stack->frames.items[stack->frames.count - 1].kind == FRAME_FILE;
+    struct frames *frames = &recording->stack.frames;
+    const struct frame *callee = frames->count ? &frames->items[frames->count - 1] : NULL;
+    const struct frame frame = callee && callee->kind == FRAME_FILE
+                                   ? recorded_caller(module, offset, callee->module)
+                                   : (struct frame){.kind = FRAME_FILE, .module = module, .offset = offset};
 
-    TRY_ALLOC(VECTOR_PUSH(&stack->frames, (struct frame){.kind = FRAME_FILE,
-                                                         .module = module,
-                                                         .offset = offset + is_caller,
-                                                         .after_call = is_caller}));
+    TRY_ALLOC(VECTOR_PUSH(frames, frame));
     return NULL;
 }
 

@@ -40,6 +40,9 @@ void recording_deinit(struct recording *recording);
 struct error *recording_module(struct recording *recording, struct bytes key, struct bytes path,
                                const struct module **module);
 
+/* Returns the frame at `offset` in `module`, which has called code in `callee`. */
+struct frame recorded_caller(const struct module *module, uint64_t offset, const struct module *callee);
+
 /* Appends to the stack a frame in a file, by an offset inside its instruction; one that is just a name; or
  * one that lives in the arena. */
 struct error *recording_push_raw(struct recording *recording, const struct module *module, uint64_t offset);

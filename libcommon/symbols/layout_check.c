@@ -14,10 +14,11 @@ void layout_check_deinit(struct layout_check *check)
     free(check->candidates.items);
 }
 
-/* A recording's module may have an object, but that is only this machine's file with the same id. */
+/* A recording's module may have an object, but that is only this machine's file with the same id. Nobody
+ * patches a vDSO. */
 bool layout_is_in_doubt(const struct module *module)
 {
-    return !module->object || module->identity;
+    return !module->object || (module->identity && !module->special);
 }
 
 struct error *layout_check_add_return(struct layout_check *check, uint64_t file_offset)

@@ -330,8 +330,8 @@ struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct fram
     const struct named_frame *named;
     struct module_state *state;
 
-    if (frame->kind == FRAME_FILE && frame->after_call && layout_is_in_doubt(frame->module) &&
-        symbolizer->options.raw != RAW_ALWAYS) {
+    if (frame->kind == FRAME_FILE && frame->after_call && !frame->may_be_interrupted &&
+        layout_is_in_doubt(frame->module) && symbolizer->options.raw != RAW_ALWAYS) {
         TRY(state_of(symbolizer, frame->module, &state));
         TRY(layout_check_add_return(&state->layout, frame->offset));
     }

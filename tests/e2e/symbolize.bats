@@ -148,3 +148,18 @@ END
     expect_line log 'wide: it is UTF-16'
     expect_equal 3 "$(wc -l <log)"
 }
+
+@test "a library whose only callers are frames that a signal interrupted keeps its names" {
+    echo 'int leaf(int n) { return n * n + 1; }' | gcc -shared -Wl,--build-id -xc -o libleaf.so -
+    local interrupted trampoline='[libc.so.6+0x1000@0123456789abcdef]' input
+    interrupted="[libleaf.so+$(printf %#x $(($(symbol_offset libleaf.so leaf) + 4)))@$(id_of libleaf.so)]"
+
+    echo "app;$interrupted;$trampoline 1" >folded
+    printf '    %s\n' "$trampoline" "$interrupted" >lines
+    for input in folded '--filter folded' '--filter lines'; do
+        # shellcheck disable=SC2086
+        succeed symbolize -s libleaf.so $input
+        expect_line report '[; ]leaf'
+        expect_no_line log 'not used'
+    done
+}
