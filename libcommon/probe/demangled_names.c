@@ -22,6 +22,9 @@ static const char *skip_operator(const char *start, const char *at)
 
     if (!has_prefix(at, "operator") || (at > start && is_word_character(at[-1])))
         return at;
+    /* A conversion is always a member, so this is a C function with that name. */
+    if (at == start && has_prefix(at, "operator ") && !is_word_character(at[strlen("operator ")]))
+        return at;
     for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
         if (has_prefix(at + strlen("operator"), signs[i]))
             return at + strlen("operator") + strlen(signs[i]);
@@ -169,6 +172,13 @@ static bool is_demangled(const char *text, const char *end)
     return false;
 }
 
+/* Whether `open` starts bcc's signature although it names no parameter: in f+4(int), or f(int)(arg1 > 0). */
+static bool is_plain_signature(const char *text, const char *open, const char *end)
+{
+    return open > text && open[-1] != '.' && (*end == '(' || memchr(text, '+', (size_t)(open - text))) &&
+           !is_demangled(text, open);
+}
+
 size_t demangled_name_length(const char *text)
 {
     const char *end = text;
@@ -178,6 +188,8 @@ size_t demangled_name_length(const char *text)
         next = skip_operator(text, at);
         if (next == at && !(next = skip_one(at)))
             break;
+        if (*at == '(' && is_plain_signature(text, at, next))
+            return 0;
         /* As in "operator void (T::*)()() const". */
         if (*at == '(' && at > end && *next == '(' && has_prefix(next - 2, "*)") && lists_types(at, next)) {
             has_declarator = true;
