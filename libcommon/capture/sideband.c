@@ -201,6 +201,7 @@ struct error *sideband_drain(struct sideband *sideband, const struct sideband_vi
                              uint64_t *horizon)
 {
     const uint64_t now = clock_now();
+    struct error *error = NULL;
     size_t done = 0;
 
     TRY(follow_new_cpus(sideband));
@@ -208,9 +209,11 @@ struct error *sideband_drain(struct sideband *sideband, const struct sideband_vi
         if (*ring)
             TRY(empty_ring(sideband, *ring));
     VECTOR_SORT(&sideband->pending, by_time);
-    for (; done < sideband->pending.count && sideband->pending.items[done].time <= now; done++)
-        TRY(visit(&sideband->pending.items[done], visitor));
+    while (!error && done < sideband->pending.count && sideband->pending.items[done].time <= now)
+        error = visit(&sideband->pending.items[done++], visitor);
+    /* Their bytes are freed, and a run that is out of memory drains once more before its report. */
     VECTOR_REMOVE_FIRST(&sideband->pending, done);
+    TRY(error);
     *horizon = sideband->horizon = now;
     return NULL;
 }

@@ -52,6 +52,22 @@ count_wide() {
     expect_balanced_counters
 }
 
+# bats test_tags=host
+@test "there is a report also when memory runs out among the mapping records" {
+    local spare target
+    for spare in 200 400 600 800; do
+        start_gated "target$spare" "$FIXTURES/many_files"
+        target=$!
+        start_tool profile -F 9 -p $target
+        prlimit --pid "$TOOL_PID" --data=$((($(awk '/^VmData/ { print $2 }' "/proc/$TOOL_PID/status") + spare) << 10))
+        open_gate "target$spare"
+        wait_for_tool
+        expect_status 1
+        expect_line log 'out of memory, so the run ends here'
+        expect_line log '^profile: [0-9]+ samples?, '
+    done
+}
+
 @test "the values that are advised for deep and large stacks are enough" {
     local shape options
     for shape in '3000 1' '200 4096' '3000 200'; do
