@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "capture/perf_event.h"
 
 enum {
@@ -14,7 +15,6 @@ enum {
     /* Until user space has answered, each event of a hot path is sent; so a few of them wake it. */
     EARLY_WAKE = 64 * 1024,
     SMALLEST_RING = 1 << 20,
-    LARGEST_RING = 128 << 20,
 };
 
 struct channel {
@@ -29,6 +29,17 @@ struct channel {
 uint64_t channel_size_by_cpus(uint64_t mebibytes)
 {
     return (mebibytes << 20) * ((online_cpu_count() + 7) / 8);
+}
+
+/* A ring is mapped twice over, and all of that is resident: so this is a quarter of the limit on memory. */
+uint64_t channel_largest_size(void)
+{
+    const uint64_t limit = memory_limit().size;
+    uint64_t size = LARGEST_RING;
+
+    while (size > limit / 8 && size > SMALLEST_RING)
+        size /= 2;
+    return size;
 }
 
 struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,
@@ -49,8 +60,8 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
                                ARCH_RED_ZONE + ARCH_PAGE_SIZE + annex_size,
                            8);
     const uint64_t slot_size = all->annex.offset + annex_size;
-    const uint64_t wanted =
-        MAX(needs->buffer_size ?: needs->events_per_second / 10 * GENEROUS_RECORD_SIZE, 4 * slot_size);
+    const uint64_t asked = needs->buffer_size ?: needs->events_per_second / 10 * GENEROUS_RECORD_SIZE;
+    const uint64_t largest = channel_largest_size(), wanted = MAX(MIN(asked, largest), 4 * slot_size);
     uint32_t ring_size = needs->buffer_size ? (uint32_t)getpagesize() : SMALLEST_RING;
 
     while (ring_size < wanted && ring_size < LARGEST_RING)

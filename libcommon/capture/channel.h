@@ -7,6 +7,10 @@
 #include "base/reader.h"
 #include "bpf/records.h"
 
+enum {
+    LARGEST_RING = 128 << 20,
+};
+
 struct channel_needs {
     uint64_t events_per_second; /* expected at most, unless ... */
     uint64_t buffer_size;       /* ... this is not 0 */
@@ -18,6 +22,9 @@ struct channel_needs {
 
 /* Returns a `buffer_size` for events of no known rate: so many MiB for each eight CPUs. */
 uint64_t channel_size_by_cpus(uint64_t mebibytes);
+
+/* Returns the most that a `buffer_size` is granted: LARGEST_RING, or less for the limit on memory. */
+uint64_t channel_largest_size(void);
 
 /* Before `bpf` is loaded: sizes the buffers, and finishes the settings to match. */
 struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,

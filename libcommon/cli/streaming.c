@@ -175,6 +175,16 @@ static struct error *flush_events(void *context, bool is_last)
     return is_last ? NULL : output_flush(streaming->session->output);
 }
 
+static const char *hint_for_full_buffer(uint64_t size)
+{
+    const uint64_t largest = channel_largest_size();
+
+    /* A size is rounded up to a power of two. */
+    if (size <= largest / 2)
+        return "raise -b, or add a predicate";
+    return largest < LARGEST_RING ? "raise -b and the limit on memory, or add a predicate" : "add a predicate";
+}
+
 struct error *streaming_load(struct streaming *streaming, struct session *session, const struct plan *plan,
                              const struct stream_options *options, struct capture_request request,
                              struct probe_settings *settings)
@@ -193,7 +203,7 @@ struct error *streaming_load(struct streaming *streaming, struct session *sessio
                                   (site->kind != ATTACH_UPROBE && message_has_conversion(site->probe, 's'));
     }
     request.channel.workspace_size = (uint32_t)(sizeof(struct probe_workspace) + cells_size(streaming));
-    session->summary.cures[LOSS_BUFFER_FULL] = "raise -b, or add a predicate";
+    session->summary.cures[LOSS_BUFFER_FULL] = hint_for_full_buffer(request.channel.buffer_size);
     session->summary.cures[LOSS_TABLE_FULL] = "too many events differ for -A; print less that varies";
     request.channel.wake_interval = LATENCY;
     request.handler = print_record;

@@ -30,6 +30,15 @@ count_wide() {
 }
 
 # bats test_tags=host
+@test "the buffer of events stays within --max-memory, and leaves room for names" {
+    fixture_as wide wide
+    run_tool /usr/bin/time -f %M -o peak trace -b 16384 --max-memory 64M -U ./wide:hit -- ./wide 2 3
+    expect_status 0
+    expect_between 1 $((64 << 10)) "$(<peak)"
+    expect_equal 0 "$(grep -c warning log)"
+}
+
+# bats test_tags=host
 @test "under a limit on address space there is a report, and the hint names that limit" {
     count_wide prlimit --data=$((72 << 20)) stackcount
     expect_status 0
