@@ -51,7 +51,8 @@ static struct error *session_open(struct session *session, const struct options 
         .loading.types = -1,
         .summary = {.unit = options->unit,
                     .counts_time = options->style.counts_time,
-                    .is_raw = options->naming.raw},
+                    .is_raw = options->naming.raw,
+                    .has_largest_copies = options->stacks.max_bytes == MOST_STACK_BYTES},
     };
     reserve_standard_descriptors();
     libbpf_set_print(options->shows_libbpf_log ? print_libbpf_log : NULL);
@@ -258,6 +259,7 @@ void session_settle(struct session *session)
     const uint64_t accounted = summary->reported + summary->filtered + summary_lost(summary);
 
     if (session->is_out_of_memory) {
+        summary->ran_out_of_memory = true;
         summary->lost[LOSS_NO_MEMORY] += summary->seen - MIN(summary->seen, accounted);
         summary->needs.memory = 2 * memory_limit().size;
     }

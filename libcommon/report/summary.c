@@ -135,6 +135,8 @@ struct summary summary_since(const struct summary *summary, const struct summary
         .mapping_overflows = summary->mapping_overflows,
         .needs = summary->needs,
         .memory_limit = summary->memory_limit,
+        .ran_out_of_memory = summary->ran_out_of_memory,
+        .has_largest_copies = summary->has_largest_copies,
     };
 
     memcpy((void *)part.cures, (const void *)summary->cures, sizeof(part.cures));

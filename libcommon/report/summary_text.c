@@ -199,6 +199,10 @@ static void append_truncation_hint(const struct summary *summary, size_t end, st
     if (summary->may_lack_privileges &&
         (end == STACK_NO_MAPPING || (end == STACK_FILE_GONE && fault == FILE_DENIED)))
         text_append(line, "grant the capabilities that the warning names");
+    else if (summary->ran_out_of_memory && is_fault_of_file(end))
+        text_append(line, "the unwind data may not have fitted in memory");
+    else if (end == STACK_SIZE_LIMIT && summary->has_largest_copies)
+        text_append(line, "no more of a stack can be copied");
     else if (end == STACK_FILE_GONE)
         text_append(line, file_faults[fault]);
     else if (end == STACK_NO_MAPPING && summary->mapping_overflows)
