@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "unwind/code_walk.h"
 
-/* Addresses are reused, and so are pids. */
+/* Generated code is replaced at the same address, and pids are reused. */
 #define CACHE_LIFETIME (10 * SECOND)
 
 enum {
@@ -16,7 +16,7 @@ enum {
 void frame_setup_cache_deinit(struct frame_setup_cache *cache)
 {
     decoder_free(cache->decoder);
-    map_deinit(&cache->by_address);
+    map_deinit(&cache->by_frame);
 }
 
 static size_t read_process(const void *tid, uint64_t address, void *buffer, size_t size)
@@ -101,20 +101,20 @@ static enum frame_setup read_code(struct decoder *decoder, const struct frame_se
 
 enum frame_setup frame_setup_find(struct frame_setup_cache *cache, const struct frame_setup_query *query)
 {
-    const uint64_t key = hash_word(query->pid) ^ query->frame->address;
+    const uint64_t key = hash_bytes(query->frame, sizeof(*query->frame)) ^ hash_word(query->pid);
 
     if (query->time > cache->since + CACHE_LIFETIME) {
-        map_deinit(&cache->by_address);
+        map_deinit(&cache->by_frame);
         cache->since = query->time;
     }
 
     /* A map holds no zeros. */
-    const uintptr_t cached = (uintptr_t)map_get(&cache->by_address, key);
+    const uintptr_t cached = (uintptr_t)map_get(&cache->by_frame, key);
     if (cached)
         return (enum frame_setup)(cached - 1);
     if (!cache->decoder)
         error_free(decoder_new(&cache->decoder));
 
     const enum frame_setup setup = cache->decoder ? read_code(cache->decoder, query) : SETUP_UNKNOWN;
-    return map_put(&cache->by_address, key, (void *)((uintptr_t)setup + 1)) ? setup : SETUP_UNKNOWN;
+    return map_put(&cache->by_frame, key, (void *)((uintptr_t)setup + 1)) ? setup : SETUP_UNKNOWN;
 }

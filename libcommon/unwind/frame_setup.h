@@ -25,7 +25,7 @@ enum frame_setup {
 /* What has been found lately. All zeros is an empty one. */
 struct frame_setup_cache {
     struct decoder *decoder;
-    struct map by_address; /* and process */
+    struct map by_frame; /* and process */
     uint64_t since;
 };
 

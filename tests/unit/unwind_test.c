@@ -1,13 +1,14 @@
-#include "object/return_sites.h"
 #include "support.h"
 
 #include <dwarf.h>
 
 #include "object/function_ranges.h"
+#include "object/return_sites.h"
 #include "unwind/cfi.h"
 #include "unwind/code_walk.h"
 #include "unwind/conventions.h"
 #include "unwind/expression.h"
+#include "unwind/frame_setup.h"
 
 /* The linker's rule for a PLT: past byte 11 of a 16-byte stub, one more word has been pushed. */
 TEST(the_expression_of_a_plt_stub_depends_on_the_place_in_it)
@@ -106,6 +107,25 @@ TEST(following_the_code_gives_the_rules_that_the_compiler_recorded)
     assert_true(score.wrong <= score.answered / 1000);
 }
 
+/* Neither module has a file, so their code is read from this process. */
+TEST(what_one_library_does_with_its_frame_pointer_says_nothing_of_the_next_at_that_address)
+{
+#ifndef __x86_64__
+    skip();
+#endif
+    static uint8_t code[4096] = {0xc9, 0xc3}; /* leave; ret */
+    const struct module first = {0}, second = {0};
+    struct frame frame = {.kind = FRAME_FILE, .module = &first, .address = (uintptr_t)code};
+    const struct frame_setup_query query = {.tid = (uint32_t)getpid(), .frame = &frame};
+    SCOPED(frame_setup_cache) struct frame_setup_cache cache = {0};
+
+    assert_int_equal(frame_setup_find(&cache, &query), SETUP_DONE);
+    code[0] = 0xc3;
+    frame.module = &second;
+    assert_int_equal(frame_setup_find(&cache, &query), SETUP_NOT_BEGUN);
+}
+
 RUN_TESTS(T(the_expression_of_a_plt_stub_depends_on_the_place_in_it),
           T(a_stack_copy_is_read_across_its_holes),
-          T(following_the_code_gives_the_rules_that_the_compiler_recorded))
+          T(following_the_code_gives_the_rules_that_the_compiler_recorded),
+          T(what_one_library_does_with_its_frame_pointer_says_nothing_of_the_next_at_that_address))
