@@ -7,6 +7,10 @@
 #include "base/map.h"
 #include "object/elf_symbols.h"
 
+enum {
+    LONGEST_STUB = 24,
+};
+
 struct stub {
     uint64_t size;
     uint64_t slot; /* an ELF address */
@@ -58,6 +62,20 @@ static bool decode_arm64(struct reader code, uint64_t elf_address, struct stub *
     return true;
 }
 
+static bool decode(const struct object *program, struct reader code, uint64_t elf_address, struct stub *stub)
+{
+    return (program->header.e_machine == EM_X86_64 ? decode_x86_64 : decode_arm64)(code, elf_address, stub);
+}
+
+uint64_t plt_stub_slot(const struct object *program, uint64_t elf_address)
+{
+    uint8_t code[LONGEST_STUB];
+    const struct bytes bytes = {code, object_read(program, elf_address, code, sizeof(code))};
+    struct stub stub;
+
+    return decode(program, reader_at(bytes, 0), elf_address, &stub) ? stub.slot : 0;
+}
+
 static bool name_slots(const struct object *program, int64_t table_tag, int64_t size_tag, struct map *names)
 {
     const struct elf_symbol_iterator symbols = elf_symbols(program, ELF_DYNSYM);
@@ -96,7 +114,7 @@ static void list_section(const struct object *program, const char *section, cons
         const uint64_t start = header.sh_addr + at;
         struct stub stub;
 
-        if (!(program->header.e_machine == EM_X86_64 ? decode_x86_64 : decode_arm64)(rest, start, &stub))
+        if (!decode(program, rest, start, &stub))
             continue;
 
         const char *name = map_get(names, stub.slot);

@@ -1,10 +1,29 @@
 #include "unwind/greenlet.h"
 
 #include "object/elf_symbols.h"
+#include "object/plt.h"
 #include "object/relocations.h"
-#include "unwind/plt.h"
+#include "unwind/conventions.h"
 
 #define FILE_PREFIX "_greenlet." /* Python finds a module by its file's name */
+
+/* Returns the ELF address of the GOT slot that is used by the call that ends at `return_address`; or 0. */
+static uint64_t slot_of_call(const struct object *file, uint64_t return_address)
+{
+    enum {
+        CALL_VIA_SLOT = 0x15ff, /* call *slot(%rip), as with -fno-plt */
+        SIZE = 6,
+    };
+    uint64_t stub;
+
+    if (direct_call_target(file, return_address, &stub))
+        return plt_stub_slot(file, stub);
+
+    struct reader call = reader_at(object_loaded_range(file, return_address - SIZE, SIZE), 0);
+    return file->header.e_machine == EM_X86_64 && reader_u16(&call) == CALL_VIA_SLOT
+               ? return_address + (uint64_t)reader_signed(&call, sizeof(int32_t))
+               : 0;
+}
 
 static bool has_relocation(struct reader relocations, uint64_t slot, uint32_t symbol_number)
 {
