@@ -1,10 +1,9 @@
 #include "labels/otel_keys.h"
 
-#include <sys/uio.h>
-
 #include "base/file.h"
 #include "base/protobuf.h"
 #include "bpf/annex_format.h"
+#include "process/process_memory.h"
 
 enum {
     MAX_KEYS = 256, /* an index is a byte */
@@ -69,8 +68,7 @@ void otel_keys_parse(struct otel_keys *keys, struct bytes payload)
 
 static bool read_memory(uint32_t tid, uint64_t address, void *buffer, size_t size)
 {
-    return process_vm_readv((pid_t)tid, &(struct iovec){buffer, size}, 1,
-                            &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+    return process_memory_read(tid, address, buffer, size) == size;
 }
 
 static bool try_context(struct otel_keys *keys, uint32_t tid, uint64_t address)

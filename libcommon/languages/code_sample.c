@@ -1,14 +1,13 @@
 #include "languages/code_sample.h"
 
-#include <sys/uio.h>
+#include "process/process_memory.h"
 
 /* Takes an aligned block, which is within one page. */
 static bool read_block(uint32_t pid, uint64_t address, struct code_sample *sample)
 {
     const size_t size = sizeof(sample->bytes);
 
-    return process_vm_readv((pid_t)pid, &(struct iovec){sample->bytes, size}, 1,
-                            &(struct iovec){(void *)(address / size * size), size}, 1, 0) == (ssize_t)size;
+    return process_memory_read(pid, address / size * size, sample->bytes, size) == size;
 }
 
 struct code_sample code_sample_take(uint32_t pid, uint64_t address)

@@ -1,6 +1,6 @@
 #include "process/late_string.h"
 
-#include <sys/uio.h>
+#include "process/process_memory.h"
 
 static bool terminate(char *buffer, size_t size, size_t length)
 {
@@ -35,9 +35,7 @@ bool late_string_from_file(const struct address_space *space, uint64_t time, uin
 
 bool late_string_from_process(uint32_t tid, uint64_t address, char *buffer, size_t size)
 {
-    /* A read that runs into an unmapped page stops there. */
-    const ssize_t length = process_vm_readv((pid_t)tid, &(struct iovec){buffer, size}, 1,
-                                            &(struct iovec){(void *)address, size}, 1, 0);
+    const size_t length = process_memory_read(tid, address, buffer, size);
 
-    return length > 0 && terminate(buffer, size, (size_t)length);
+    return length && terminate(buffer, size, length);
 }

@@ -1,8 +1,7 @@
 #include "process/text_copy.h"
 
-#include <sys/uio.h>
-
 #include "base/file.h"
+#include "process/process_memory.h"
 
 enum {
     BLOCK_SIZE = 4096,
@@ -21,8 +20,7 @@ static bool block_matches(uint32_t tid, const struct mapping *mapping, uint64_t 
     uint8_t in_file[BLOCK_SIZE], in_memory[BLOCK_SIZE];
     size_t differences = 0;
 
-    if (process_vm_readv((pid_t)tid, &(struct iovec){in_memory, size}, 1,
-                         &(struct iovec){(void *)(mapping->start + position), size}, 1, 0) != (ssize_t)size ||
+    if (process_memory_read(tid, mapping->start + position, in_memory, size) != size ||
         !file_read_at(mapping->module->object->fd, in_file, size, mapping->file_offset + position))
         return false;
     for (size_t i = 0; i < size; i++)

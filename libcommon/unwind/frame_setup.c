@@ -1,10 +1,9 @@
 #include "unwind/frame_setup.h"
 
-#include <sys/uio.h>
-
 #include "base/clock.h"
 #include "base/hash.h"
 #include "unwind/code_walk.h"
+#include "process/process_memory.h"
 
 /* Generated code is replaced at the same address, and pids are reused. */
 #define CACHE_LIFETIME (10 * SECOND)
@@ -21,10 +20,7 @@ void frame_setup_cache_deinit(struct frame_setup_cache *cache)
 
 static size_t read_process(const void *tid, uint64_t address, void *buffer, size_t size)
 {
-    const ssize_t length = process_vm_readv(*(const pid_t *)tid, &(struct iovec){buffer, size}, 1,
-                                            &(struct iovec){(void *)address, size}, 1, 0);
-
-    return length > 0 ? (size_t)length : 0;
+    return process_memory_read(*(const uint32_t *)tid, address, buffer, size);
 }
 
 /* A callee may have moved its return address down to make room, as an interpreter does for local variables.
