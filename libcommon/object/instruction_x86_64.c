@@ -7,6 +7,21 @@ struct decoder {
     cs_insn *decoded;
 };
 
+/*
+ * Capstone allocates an index of some 30 KiB for its first instruction, and crashes if it cannot. So that is
+ * got over with while the heap is known to have room.
+ */
+static bool build_index(struct decoder *decoder)
+{
+    void *volatile room = malloc(64 << 10);
+    const uint8_t *nop = (const uint8_t *)"\x90";
+
+    if (!room)
+        return false;
+    free(room);
+    return cs_disasm_iter(decoder->capstone, &nop, &(size_t){1}, &(uint64_t){0}, decoder->decoded);
+}
+
 struct error *decoder_new(struct decoder **result)
 {
     AUTO(decoder) struct decoder *decoder = calloc(1, sizeof(*decoder));
@@ -17,6 +32,7 @@ struct error *decoder_new(struct decoder **result)
         return error_new("cannot start the instruction decoder: %s", cs_strerror(status));
     cs_option(decoder->capstone, CS_OPT_DETAIL, CS_OPT_ON);
     TRY_ALLOC(decoder->decoded = cs_malloc(decoder->capstone));
+    TRY_ALLOC(build_index(decoder));
     *result = TAKE(decoder);
     return NULL;
 }

@@ -62,12 +62,12 @@ count_wide() {
 }
 
 # bats test_tags=host
-@test "there is a report also when memory runs out among the mapping records" {
+@test "there is a report also when memory runs out among the mapping records, or in the unwinder" {
     local spare target
-    for spare in 200 400 600 800; do
+    for spare in 0 8 200 400 600 800; do
         start_gated "target$spare" "$FIXTURES/many_files"
         target=$!
-        start_tool profile -F 9 -p $target
+        start_tool profile -F 49 -p $target
         prlimit --pid "$TOOL_PID" --data=$((($(awk '/^VmData/ { print $2 }' "/proc/$TOOL_PID/status") + spare) << 10))
         open_gate "target$spare"
         wait_for_tool
