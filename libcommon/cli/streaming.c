@@ -182,7 +182,8 @@ static const char *hint_for_full_buffer(uint64_t size)
     /* A size is rounded up to a power of two. */
     if (size <= largest / 2)
         return "raise -b, or add a predicate";
-    return largest < LARGEST_RING ? "raise -b and the limit on memory, or add a predicate" : "add a predicate";
+    return largest < LARGEST_RING ? "raise -b and the limit on memory, or add a predicate"
+                                  : "add a predicate";
 }
 
 struct error *streaming_load(struct streaming *streaming, struct session *session, const struct plan *plan,

@@ -77,7 +77,7 @@ struct summary {
     struct limit_needs needs;
     const char *memory_limit; /* the name of the one that is met first, if it is known */
     bool ran_out_of_memory;
-    bool has_largest_copies; /* --max-stack-size cannot be raised */
+    bool has_largest_copies;  /* --max-stack-size cannot be raised */
     bool may_lack_privileges; /* to read mappings and files, as a warning has said */
     uint64_t rows;
 };

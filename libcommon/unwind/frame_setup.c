@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "unwind/code_walk.h"
 #include "process/process_memory.h"
+#include "unwind/code_walk.h"
 
 /* Generated code is replaced at the same address, and pids are reused. */
 #define CACHE_LIFETIME (10 * SECOND)

@@ -160,7 +160,8 @@ static void expect_hint(struct summary summary, enum stack_end end, const char *
 
 TEST(a_hint_asks_for_nothing_that_would_not_help)
 {
-    expect_hint((struct summary){.needs.stack_bytes = 16 << 20}, STACK_SIZE_LIMIT, "raise --max-stack-size to 8M");
+    expect_hint((struct summary){.needs.stack_bytes = 16 << 20}, STACK_SIZE_LIMIT,
+                "raise --max-stack-size to 8M");
     expect_hint((struct summary){.needs.stack_bytes = 16 << 20, .has_largest_copies = true}, STACK_SIZE_LIMIT,
                 "no more of a stack can be copied");
     expect_hint((struct summary){.ran_out_of_memory = true}, STACK_NO_UNWIND_DATA,
@@ -171,5 +172,4 @@ RUN_TESTS(T(the_closing_line_says_when_a_run_has_had_too_many_names),
           T(folded_lines_are_merged_sorted_and_harmless),
           T(text_has_offsets_and_modules_and_the_largest_count_last),
           T(a_full_tally_refuses_new_rows_and_goes_on_counting_old_ones),
-          T(the_closing_line_never_rounds_a_gap_away),
-          T(a_hint_asks_for_nothing_that_would_not_help))
+          T(the_closing_line_never_rounds_a_gap_away), T(a_hint_asks_for_nothing_that_would_not_help))
