@@ -65,8 +65,7 @@ static struct error *session_open(struct session *session, const struct options 
     prctl(PR_SET_DUMPABLE, 0);
     adjust_process_settings();
     memory_set_limit(options->max_memory);
-    /* With fewer, what fails may be a check for something else, such as libbpf's for a feature of the kernel.
-     */
+    /* With fewer, libbpf's checks of the kernel's features fail first, and give a false cause. */
     if (getdtablesize() < FEWEST_DESCRIPTORS)
         return error_errno(EMFILE, "cannot start");
     TRY(signals_open(session->command, &session->signals));
@@ -101,6 +100,7 @@ struct error *session_read_counters(struct session *session)
     summary->seen = counters[COUNTER_SEEN];
     summary->in_kernel = counters[COUNTER_IN_CELLS];
     summary->sampled = counters[COUNTER_SAMPLED];
+    _Static_assert(COUNTER_COUNT - COUNTER_NO_STORAGE == MISS_COUNT, "each miss has a counter");
     memcpy(summary->missed, &counters[COUNTER_NO_STORAGE], sizeof(summary->missed));
     summary->filtered += counters[COUNTER_FILTERED] - session->filtered_in_kernel;
     session->filtered_in_kernel = counters[COUNTER_FILTERED];
@@ -167,8 +167,7 @@ static struct error *show_status(struct session *session, uint64_t seconds)
     return NULL;
 }
 
-/* What failed may have been a mapping, and no later frame could be trusted. So the run ends, with a report.
- */
+/* A mapping may have gone unrecorded, so no later frame can be trusted: the run ends, with a report. */
 static struct error *survive_lack_of_memory(struct session *session, struct error *error)
 {
     if (!error || error->code != ENOMEM)

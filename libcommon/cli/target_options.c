@@ -64,8 +64,8 @@ static const struct argp_option table[] = {
     {"cgroupmap", OPTION_CGROUP_MAP, "PATH", 0, "Only the cgroup ids in this pinned BPF map", 0},
     {"mntnsmap", OPTION_MOUNT_NAMESPACE_MAP, "PATH", 0, "Only the mount namespaces in this pinned BPF map",
      0},
-    {"m", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL,
-     0}, /* an abbreviation that is older than --max-memory */
+    /* Keeps --m short for --mntnsmap, though --max-memory starts the same. */
+    {"m", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
     {0},
 };
 

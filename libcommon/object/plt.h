@@ -11,6 +11,5 @@
  * of the function that it leads to, with a NUL. */
 void plt_list(const struct object *program, struct text *list);
 
-/* Returns the ELF address of the GOT slot that the stub at `elf_address` jumps through; 0 if it is no stub.
- */
+/* Returns the ELF address of the GOT slot that a stub jumps through, or 0 if there is no stub. */
 uint64_t plt_stub_slot(const struct object *program, uint64_t elf_address);

@@ -20,8 +20,7 @@ DEFINE_AUTO(output)
 FILE *output_stream(const struct output *output);
 int output_fd(const struct output *output);
 
-/* While this is set, writes do not wait for the reader. output_flush() passes on what it has become ready
- * for. */
+/* While this is set, what the reader is not ready for waits in a backlog, for output_flush() to retry. */
 void output_set_deferring(struct output *output, bool may_defer);
 bool output_has_backlog(const struct output *output);
 

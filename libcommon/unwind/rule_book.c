@@ -179,8 +179,7 @@ static struct site study(struct rule_book *book, struct chapter *chapter, const 
         const bool is_signal = site.rule && site.rule->is_signal;
 
         site.is_return_address = is_signal || object_follows_call(program, pc);
-        /* A function that can return has a caller, and its address is only a pointer that lay on the stack.
-         */
+        /* Only a function that never returns can be a root. Any other's address is a stray pointer. */
         if (!site.is_return_address && is_function_entry(chapter, pc) &&
             !inferred_rule(book, chapter, pc, false))
             site.rule = &root_rule;

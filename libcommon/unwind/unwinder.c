@@ -547,8 +547,7 @@ static struct error *find_needs(struct cursor *cursor, uint32_t depth, enum stac
         TRY(walk(cursor, depth + copy->size / (uint32_t)sizeof(uint64_t), &depth, NULL, &end));
     frames = depth;
     if (end == STACK_SIZE_LIMIT) {
-        /* A top that is further off than any stack is large belongs to another stack than this coroutine's.
-         */
+        /* On a coroutine's stack, the thread's top may be any distance away. */
         const bool has_top = copy->beyond_limit && copy->beyond_limit < MOST_STACK_BYTES;
 
         /* Pages that were never touched count towards the limit, and are not in the copy. */
