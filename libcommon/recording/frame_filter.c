@@ -51,7 +51,7 @@ struct error *filter_preview_line(struct bytes line, struct recording *recording
                                   struct symbolizer *symbolizer, const struct module **above)
 {
     const uint8_t *done = line.data, *end = line.data + line.size;
-    const struct module *callee = TAKE(*above), *left = NULL, *module;
+    const struct module *callee = TAKE(*above), *left = NULL, *here;
     uint64_t left_offset = 0;
     struct raw_frame raw;
 
@@ -59,13 +59,13 @@ struct error *filter_preview_line(struct bytes line, struct recording *recording
          done = found.data + found.size) {
         const struct bytes before = between(done, found.data);
 
-        TRY(recording_module(recording, raw.key, raw.name, &module));
-        *above = !left && is_indentation(before) ? module : NULL;
+        TRY(recording_module(recording, raw.key, raw.name, &here));
+        *above = !left && is_indentation(before) ? here : NULL;
         if (*above && callee)
-            TRY(show(symbolizer, recorded_caller(module, raw.offset, callee)));
+            TRY(show(symbolizer, recorded_caller(here, raw.offset, callee)));
         else if (left && before.size == 1 && before.data[0] == ';')
-            TRY(show(symbolizer, recorded_caller(left, left_offset, module)));
-        left = module;
+            TRY(show(symbolizer, recorded_caller(left, left_offset, here)));
+        left = here;
         left_offset = raw.offset;
     }
     return NULL;

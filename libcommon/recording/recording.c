@@ -101,11 +101,10 @@ struct frame recorded_caller(const struct module *module, uint64_t offset, const
 struct error *recording_push_raw(struct recording *recording, const struct module *module, uint64_t offset)
 {
     struct frames *frames = &recording->stack.frames;
-    const struct frame *callee = frames->count ? &frames->items[frames->count - 1] : NULL;
-    const struct frame frame = callee && callee->kind == FRAME_FILE
-                                   ? recorded_caller(module, offset, callee->module)
-                                   : (struct frame){.kind = FRAME_FILE, .module = module, .offset = offset};
+    struct frame frame = {.kind = FRAME_FILE, .module = module, .offset = offset};
 
+    if (frames->count && frames->items[frames->count - 1].kind == FRAME_FILE)
+        frame = recorded_caller(module, offset, frames->items[frames->count - 1].module);
     TRY_ALLOC(VECTOR_PUSH(frames, frame));
     return NULL;
 }
