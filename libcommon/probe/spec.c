@@ -219,5 +219,7 @@ struct error *spec_parse(struct probe *probe, bool is_pattern, size_t *end)
     TRY(copy_field(probe, name, &spec->name));
     spec->has_wildcards = is_demangled ? demangled_name_has_wildcards(spec->name)
                                        : strpbrk(spec->name, "*?[") || strpbrk(spec->group ?: "", "*?[");
+    /* In a pattern, C++'s global operator* needs its parameters. */
+    spec->has_wildcards |= is_pattern && !strcmp(spec->name, "operator*");
     return is_pattern ? NULL : refuse_wildcards(probe, name, is_demangled);
 }

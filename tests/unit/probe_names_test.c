@@ -119,7 +119,19 @@ TEST(a_pattern_ignores_the_return_type_and_need_not_cover_the_parameters)
     }
 }
 
+TEST(a_pattern_that_is_only_operator_and_a_star_has_a_wildcard)
+{
+    static const char *const texts[] = {"./app:operator*", "./app:operator*(A, B)", "./app:A::operator*"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        AUTO(probe) struct probe *probe = NULL;
+
+        assert_ok(probe_parse(texts[i], (struct parse_options){.is_pattern = true}, &probe));
+        assert_int_equal(probe->spec.has_wildcards, i == 0);
+    }
+}
+
 RUN_TESTS(T(each_function_of_libstdcxx_goes_by_the_name_that_nm_prints),
           T(a_name_may_leave_out_what_tells_overloads_apart_and_nothing_else),
-          T(a_return_type_may_be_an_expression),
+          T(a_return_type_may_be_an_expression), T(a_pattern_that_is_only_operator_and_a_star_has_a_wildcard),
           T(a_pattern_ignores_the_return_type_and_need_not_cover_the_parameters))
