@@ -71,11 +71,13 @@ struct error *counting_run(struct counting *counting, const char *header)
             TRY(counting->before_report(counting->context, session->is_over));
         if (session->is_over)
             return session_stop(session);
+        session_hold_ballast(session, false);
         TRY(gathering_collect(&counting->gathering));
         TRY(session_read_counters(session));
         TRY(write_report(counting));
         TRY(session_next_report(session));
         TRY(gathering_restart(&counting->gathering));
+        session_hold_ballast(session, true);
         counting->start = counting->end;
     }
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
@@ -135,12 +136,23 @@ static void pass_on_warnings(struct session *session)
     text_clear(warnings);
 }
 
+void session_hold_ballast(struct session *session, bool holds)
+{
+    if (session->ballast)
+        munmap(TAKE(session->ballast), BALLAST_SIZE);
+    if (!holds)
+        return;
+
+    void *ballast = mmap(NULL, BALLAST_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    session->ballast = ballast == MAP_FAILED ? NULL : ballast;
+}
+
 struct error *session_start(struct session *session, const char *header)
 {
     SCOPED(text) struct text who = {0};
 
     pass_on_warnings(session);
-    session->ballast = malloc(BALLAST_SIZE);
+    session_hold_ballast(session, true);
     output_set_deferring(session->output, true);
     session->began = clock_now();
     capture_start(session->capture);
@@ -173,7 +185,7 @@ static struct error *survive_lack_of_memory(struct session *session, struct erro
     if (!error || error->code != ENOMEM)
         return error;
     error_free(error);
-    free(TAKE(session->ballast));
+    session_hold_ballast(session, false);
     if (!session->is_out_of_memory)
         console_warn(&session->console, "out of memory, so the run ends here");
     session->is_out_of_memory = session->is_over = session->has_failed = true;
@@ -245,7 +257,7 @@ struct error *session_stop(struct session *session)
         session->summary.skipped = session->count_skipped(session->hooks);
     output_set_deferring(session->output, false);
     TRY(survive_lack_of_memory(session, capture_stop(session->capture)));
-    free(TAKE(session->ballast));
+    session_hold_ballast(session, false);
     if (session->finish_hooks)
         TRY(session->finish_hooks(session->hooks, capture_warnings(session->capture)));
     pass_on_warnings(session);
@@ -321,7 +333,7 @@ static int session_close(struct session *session, struct error *error)
     console_clear_status(&session->console);
     int status = conclude(session->options->tool, error) ?: session->has_failed;
 
-    free(session->ballast);
+    session_hold_ballast(session, false);
     summary_deinit(&session->summary);
     interner_deinit(&session->label_keys);
     capture_free(session->capture);

@@ -31,7 +31,7 @@ struct session {
     struct locator *locator;
     struct saver *saver; /* NULL without --save-symbols */
     bool has_failed;
-    void *ballast;         /* address space that is kept for the last report */
+    void *ballast;         /* NULL while it is not held */
     bool is_out_of_memory; /* so the run is over, and handlers must drop what they are given */
     struct capture *capture;
     struct symbolizer *symbolizer; /* the capture's */
@@ -65,6 +65,10 @@ struct error *session_load(struct session *session, struct capture_request reque
 
 /* `header` is printed first, if it is not NULL. */
 struct error *session_start(struct session *session, const char *header);
+
+/* While it collects, a session holds some address space back, for reports and other work that must not fail.
+ */
+void session_hold_ballast(struct session *session, bool holds);
 
 /* Returns at the time `until`, or sooner if the run is over. */
 struct error *session_collect(struct session *session, uint64_t until);

@@ -242,8 +242,10 @@ struct error *streaming_run(struct streaming *streaming)
     streaming->options.style.unix_start = clock_to_unix(session->began);
     for (uint64_t purged_at = session->began; !session->is_over;) {
         if (clock_now() - purged_at > PURGE_INTERVAL) {
+            session_hold_ballast(session, false);
             summary_keep_worst_files(&session->summary);
             TRY(capture_start_afresh(session->capture));
+            session_hold_ballast(session, true);
             purged_at = clock_now();
         }
         TRY(session_collect(session, clock_now() + LATENCY));

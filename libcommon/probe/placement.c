@@ -193,8 +193,9 @@ struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
     const char *hazard =
         stepping_hazard((struct bytes){code, object_read(placer->object, *elf_address, code, sizeof(code))});
     if (hazard)
-        return error_new("%s+0x%" PRIx64 " is %s; use an instruction beside it, with +OFFSET", function->name,
-                         *elf_address - function->start, hazard);
+        return error_new("%s+0x%" PRIx64
+                         " is %s; put an entry probe on an instruction beside it, with +OFFSET",
+                         function->name, *elf_address - function->start, hazard);
     return NULL;
 }
 

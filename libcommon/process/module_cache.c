@@ -31,8 +31,8 @@
 /* Between two looks at the libraries, for each of them: about a hundred times what the look costs. */
 #define CHECK_INTERVAL (50 * MICROSECOND)
 
-/* A JIT compiler maps its memfd again and again. It is looked into once in this time. */
-#define GENERATED_INTERVAL (20 * MILLISECOND)
+/* A file that is mapped again and again, as a JIT compiler's memfd is, is opened once in this time. */
+#define REPEAT_INTERVAL (20 * MILLISECOND)
 
 /* Has no padding. A file that we could not open has only a path, a build id, a fault and a bias. */
 struct module_key {
@@ -57,6 +57,8 @@ struct entry {
     bool is_in_use;
     bool has_twin; /* the kernel has described another file in the same words */
     uint64_t resolved_at;
+    uint32_t reached_by; /* the thread whose record last led to the file itself */
+    uint64_t reached_at;
 };
 
 struct module_cache {
@@ -396,6 +398,13 @@ static bool is_held_unchanged(const struct entry *entry)
            stamps_equal(now.st_ctim, entry->key.changed);
 }
 
+/* Whether a record with a build id, and so no inode, must be of a file that was at that path a moment ago. */
+static bool is_repeat(const struct entry *entry, const struct mapping_record *record)
+{
+    return entry && !entry->has_twin && entry->reached_by == record->tid &&
+           record->time - entry->reached_at < REPEAT_INTERVAL && !mapped_file_is_memory(record->path);
+}
+
 static struct error *resolve_file(struct module_cache *cache, const struct mapping_record *record,
                                   struct finding *found)
 {
@@ -403,9 +412,11 @@ static struct error *resolve_file(struct module_cache *cache, const struct mappi
     struct entry *latest = map_get(&cache->latest, description);
     const struct finding again = {.is_final = true, .entry = latest};
 
-    /* No other file can have the inode of one that we hold. */
-    if (record->inode && is_held_unchanged(latest))
+    /* No other file can have the inode of one that we hold, nor take its place without changing its ctime. */
+    if ((record->inode || is_repeat(latest, record)) && is_held_unchanged(latest)) {
         *found = again;
+        return NULL;
+    }
     for (enum file_route route = 0; route < FILE_ROUTE_COUNT && !found->is_final; route++)
         TRY(consider(cache, record, route, found));
 
@@ -420,8 +431,10 @@ static struct error *resolve_file(struct module_cache *cache, const struct mappi
     } else if (found->read_at) {
         if (latest)
             latest->has_twin = true;
-    } else if (found->entry->module.object && found->entry != latest) {
-        found->entry->has_twin |= latest != NULL;
+    } else if (found->entry->module.object) {
+        found->entry->has_twin |= latest && latest != found->entry;
+        found->entry->reached_by = record->tid;
+        found->entry->reached_at = record->time;
         TRY_ALLOC(map_put(&cache->latest, description, found->entry));
     }
     return NULL;
@@ -444,7 +457,7 @@ static bool repeats_generated(const struct module_cache *cache, const struct map
 {
     return record->inode && record->inode == cache->generated.inode &&
            record->device == cache->generated.device &&
-           record->time - cache->generated.time < GENERATED_INTERVAL;
+           record->time - cache->generated.time < REPEAT_INTERVAL;
 }
 
 /* With the lock held. */

@@ -163,7 +163,7 @@ bool output_has_backlog(const struct output *output)
 
 bool output_is_backed_up(const struct output *output)
 {
-    return output->sink.backlog.count - output->sink.sent > output->max_backlog;
+    return output->sink.may_defer && output->sink.backlog.count - output->sink.sent > output->max_backlog;
 }
 
 struct error *output_flush(struct output *output)
