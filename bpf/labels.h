@@ -126,7 +126,7 @@ static __always_inline void add_labels(struct task_struct *other, struct annex *
     if (settings.annex.cgroup)
         bpf_loop(MAX_CGROUP_DEPTH, add_cgroup_name,
                  &(struct cgroup_walk){annex, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)}, 0);
-    if (!settings.annex.application || !layout)
+    if (!layout || !settings.annex.application)
         return;
     add_application_labels(other, annex, task, layout);
     if (annex->is_urgent)

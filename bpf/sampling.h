@@ -45,10 +45,8 @@ static __always_inline void count_skipped_ticks(const struct perf_event *event, 
         count(last->was_throttled ? COUNTER_THROTTLED : COUNTER_BPF_BUSY, skipped);
 }
 
-static __always_inline void take_sample(void *context, struct task_struct *task)
+static __always_inline void take_sample(struct stack_source source, struct task_struct *task)
 {
-    const struct stack_source source = {.context = context};
-
     count(COUNTER_SEEN, 1);
 
     void *workspace = begin_record(source, task);
@@ -85,14 +83,19 @@ __noinline int note_tick(__u64 event_address, bool is_targets)
     return 0;
 }
 
-SEC("perf_event")
-int on_sample(void *context)
+static __always_inline int on_tick(struct stack_source source)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const bool is_wanted = is_target(task);
 
     if (is_wanted)
-        take_sample(context, task);
-    note_tick((__u64)event_of(context), is_wanted);
+        take_sample(source, task);
+    note_tick((__u64)event_of(source.context), is_wanted);
     return 0;
+}
+
+SEC("perf_event")
+int on_sample(void *context)
+{
+    return on_tick((struct stack_source){.context = context});
 }

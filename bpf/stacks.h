@@ -36,8 +36,14 @@ struct stack_source {
     bool in_kprobe;
     bool in_tracepoint;
     bool may_sleep;
+    bool is_plain; /* it takes no frame-pointer chains and no labels of applications, whatever the settings */
     bool at_entry; /* of a function */
 };
+
+static __always_inline bool takes_chains(struct stack_source source)
+{
+    return !source.is_plain && !source.of_other_task && BY_FRAME_POINTER;
+}
 
 static __always_inline void take_chain(struct stack_source source, struct scratch_slot *slot,
                                        const struct task_struct *task, bool is_32_bit)
@@ -77,7 +83,7 @@ static __always_inline void take_user_stack(struct stack_source source, struct s
     record->user.may_be_at_breakpoint = !source.in_uprobe && task->utask;
     if (record->user.may_be_at_breakpoint)
         leave_uprobe_page(&record->user.registers, task);
-    if (BY_FRAME_POINTER && !source.of_other_task) {
+    if (takes_chains(source)) {
         record->user_kind = USER_STACK_CHAIN;
         take_chain(source, slot, task, arch_is_32_bit(saved));
     } else if (arch_is_32_bit(saved)) {
@@ -141,7 +147,7 @@ static __always_inline __u64 seal_stacks(struct stack_source source, struct scra
 {
     struct stack_record *record = &slot->record;
 
-    if (BY_FRAME_POINTER && !source.of_other_task && record->user_kind == USER_STACK_CHAIN)
+    if (takes_chains(source) && record->user_kind == USER_STACK_CHAIN)
         record->user.size = take_chain_build_ids(source.context, (struct frame_chain *)slot->stack_bytes,
                                                  record->charge.header.pid, source.may_sleep);
 
@@ -151,12 +157,13 @@ static __always_inline __u64 seal_stacks(struct stack_source source, struct scra
 }
 
 /* Fills the workspace's annex with what the run uses. */
-static __always_inline void take_annex(struct task_struct *other, void *workspace, struct task_struct *task,
+static __always_inline void take_annex(struct stack_source source, void *workspace, struct task_struct *task,
                                        const struct event_header *header)
 {
     if (!HAS_ANNEX)
         return;
 
+    struct task_struct *other = source.of_other_task ? task : NULL;
     struct annex *annex = annex_in(workspace);
     struct process_layout *layout =
         settings.annex.python || settings.annex.application ? layout_of(header->pid) : NULL;
@@ -165,7 +172,7 @@ static __always_inline void take_annex(struct task_struct *other, void *workspac
     if (settings.annex.python && layout && layout->python.interpreters)
         add_python_frames(other, annex, layout, header, arch_thread_pointer(task));
     annex->python_size = annex->size;
-    add_labels(other, annex, task, layout);
+    add_labels(other, annex, task, source.is_plain ? NULL : layout);
 }
 
 /* Starts a record of `task` in a workspace, which it returns. NULL if there is none to be had. */
@@ -175,8 +182,7 @@ static __always_inline void *begin_record(struct stack_source source, struct tas
 
     if (workspace) {
         describe_event(&slot_in(workspace)->record.charge.header, task);
-        take_annex(source.of_other_task ? task : NULL, workspace, task,
-                   &slot_in(workspace)->record.charge.header);
+        take_annex(source, workspace, task, &slot_in(workspace)->record.charge.header);
         gather_stacks(source, slot_in(workspace), task);
     }
     return workspace;

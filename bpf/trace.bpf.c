@@ -85,7 +85,7 @@ static __always_inline void send_event(const struct hit *hit, struct stack_sourc
         gather_stacks(source, slot_in(workspace), hit->task);
         size += seal_stacks(source, slot_in(workspace));
     }
-    take_annex(NULL, workspace, hit->task, &workspace->record.header);
+    take_annex((struct stack_source){0}, workspace, hit->task, &workspace->record.header);
     send_with_annex(workspace, &workspace->record, size, 1);
 }
 

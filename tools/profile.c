@@ -1,4 +1,5 @@
 /* profile: samples what the CPUs are running, and counts the stacks. */
+#include "cli/label_use.h"
 #include "cli/sampling.h"
 
 #include "profile.skel.h"
@@ -29,7 +30,12 @@ static struct error *profile(struct session *session)
     AUTO(profile_bpf) struct profile_bpf *bpf = profile_bpf__open_opts(&session->loading.options);
 
     TRY_ALLOC(bpf);
-    return sampling_run(session, CAPTURE_REQUEST(bpf), bpf->progs.on_sample);
+
+    const bool is_plain =
+        session->options->stacks.unwinding == UNWIND_AUTO && !label_needs_of(session->options).application;
+    bpf_program__set_autoload(is_plain ? bpf->progs.on_sample : bpf->progs.on_plain_sample, false);
+    return sampling_run(session, CAPTURE_REQUEST(bpf),
+                        is_plain ? bpf->progs.on_plain_sample : bpf->progs.on_sample);
 }
 
 int main(int argc, char **argv)

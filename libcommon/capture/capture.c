@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "capture/chain_decoder.h"
+#include "capture/code_moves.h"
 #include "capture/kernel_namer.h"
 #include "capture/label_reader.h"
 #include "capture/stack_decoder.h"
@@ -71,6 +72,7 @@ static struct error *load(const struct capture_request *request, struct target *
         .cgroup = request->labels.cgroup,
     };
     layouts_configure(bpf, request->labels.application || has_mapped_stacks(request));
+    code_moves_configure(bpf, follows_processes(request));
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
     TRY(channel_configure(bpf, &request->channel, settings));

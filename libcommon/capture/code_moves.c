@@ -5,6 +5,11 @@
 
 #include "base/clock.h"
 
+void code_moves_configure(struct bpf_object *bpf, bool is_wanted)
+{
+    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, "on_vma_store"), is_wanted);
+}
+
 struct error *code_moves_init(struct code_moves *moves, const struct bpf_object *bpf)
 {
     *moves = (struct code_moves){.queue = bpf_object__find_map_fd_by_name(bpf, "code_moves")};

@@ -14,6 +14,9 @@ struct code_moves {
     size_t taken; /* of those */
 };
 
+/* Before `bpf` is loaded. */
+void code_moves_configure(struct bpf_object *bpf, bool is_wanted);
+
 struct error *code_moves_init(struct code_moves *moves, const struct bpf_object *bpf);
 void code_moves_deinit(struct code_moves *moves);
 
