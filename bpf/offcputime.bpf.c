@@ -2,6 +2,7 @@
  * Times each wait from switch to switch, and takes its stacks when the thread resumes. By then the length is
  * known, so a wait that is filtered out or sampled away costs no stack.
  */
+#define READS_OTHER_TASKS true
 #include "bpf/wait_sweep.h"
 
 /* Whether a thread can stop being a target, and become one again. */

@@ -5,13 +5,19 @@
 
 struct task_struct;
 
+/* A tool that reads tasks other than the current one defines this first. In any other, dead code would only
+ * slow the verifier down. */
+#ifndef READS_OTHER_TASKS
+#define READS_OTHER_TASKS false
+#endif
+
 /*
  * `other` is NULL for the current thread. Only a program that may sleep can read another's; but the verifier
  * follows the NULL, so the rest never meet that call.
  */
 static __always_inline bool read_user(struct task_struct *other, void *to, __u32 size, __u64 address)
 {
-    if (other)
+    if (READS_OTHER_TASKS && other)
         return !bpf_copy_from_user_task(to, size, (const void *)address, other, 0);
     return !bpf_probe_read_user(to, size, (const void *)address);
 }
