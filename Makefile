@@ -34,7 +34,7 @@ BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 $(call arch_macro,$(ARCH)) -I. \
 BPF_WARNINGS := -Wall -Wextra -Wconversion -Wshadow
 
 TOOLS       := $(basename $(notdir $(wildcard tools/*.c)))
-LIB_SOURCES := $(call for_this_arch,$(wildcard libcommon/*/*.c))
+LIB_SOURCES := $(call for_this_arch,$(wildcard libcommon/*/*.c libcommon/*/*/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROGRAMS    := $(TOOLS:%=$(B)/bin/%)
 SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(B)/skeletons/%.skel.h)
@@ -81,4 +81,4 @@ help: ## list the targets
 	    awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
 include $(wildcard .ci/*.mk tests/*.mk tests/*/*.mk)
--include $(wildcard $(B)/bpf/*.d $(B)/obj/*/*.d $(B)/obj/*/*/*.d)
+-include $(wildcard $(B)/bpf/*.d $(B)/obj/*/*.d $(B)/obj/*/*/*.d $(B)/obj/*/*/*/*.d)

@@ -3,10 +3,10 @@
 CLANG_FORMAT ?= clang-format-19
 CLANG_TIDY   ?= clang-tidy-19
 
-PRODUCT_SOURCES := $(wildcard libcommon/*/*.c tools/*.c)
+PRODUCT_SOURCES := $(wildcard libcommon/*/*.c libcommon/*/*/*.c tools/*.c)
 TEST_SOURCES    := $(wildcard tests/*/*.c tests/fixtures/*/*.c)
 CXX_SOURCES     := $(wildcard tests/fixtures/*/*.cc)
-HEADERS         := $(wildcard libcommon/*/*.h tools/*.h bpf/*.h vmlinux/*.h tests/*/*.h tests/fixtures/*/*.h)
+HEADERS         := $(wildcard libcommon/*/*.h libcommon/*/*/*.h bpf/*/*.h vmlinux/*.h tests/*/*.h tests/fixtures/*/*.h)
 C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
 SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*/*.bats tests/*/*.bash tests/*/*/*.bash))
 PYTHON_SOURCES  := $(wildcard tests/bench/*.py tests/truth/*.py)

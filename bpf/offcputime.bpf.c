@@ -3,7 +3,7 @@
  * known, so a wait that is filtered out or sampled away costs no stack.
  */
 #define READS_OTHER_TASKS true
-#include "bpf/wait_sweep.h"
+#include "bpf/sched/wait_sweep.h"
 
 /* Whether a thread can stop being a target, and become one again. */
 #define TARGETS_MAY_LEAVE                                                             \

@@ -1,5 +1,5 @@
 /* Samples, each with a copy of the user stack or, for --unwind fp, with the frame-pointer chain. */
-#include "bpf/sampling.h"
+#include "bpf/lib/sampling.h"
 
 /* For the usual run. Half of the verifier's time goes with a program's length, dead code included. */
 SEC("perf_event")

@@ -1,8 +1,8 @@
 /* On each hit of a probe, runs its bytecode, and sends the values and stacks of the events that pass. */
 #define UPROBE_MAY_SLEEP 1
-#include "bpf/dropped_returns.h"
-#include "bpf/probes.h"
-#include "bpf/vm_host.h"
+#include "bpf/probe/dropped_returns.h"
+#include "bpf/probe/probes.h"
+#include "bpf/probe/vm_host.h"
 
 /* One call of a function, so that recursion and interrupts do not mix up entries. */
 struct call {

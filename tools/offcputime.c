@@ -1,8 +1,8 @@
 /* offcputime: sums the time that threads spend off their CPUs, by stack. */
 #include "base/clock.h"
 #include "capture/wait_hooks.h"
-#include "cli/counting.h"
-#include "cli/header.h"
+#include "session/counting.h"
+#include "session/header.h"
 
 #include "offcputime.skel.h"
 

@@ -1,6 +1,6 @@
 /* profile: samples what the CPUs are running, and counts the stacks. */
-#include "cli/label_use.h"
-#include "cli/sampling.h"
+#include "session/label_use.h"
+#include "session/sampling.h"
 
 #include "profile.skel.h"
 

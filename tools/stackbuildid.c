@@ -1,5 +1,5 @@
 /* stackbuildid: samples stacks as build ids and offsets, and touches nothing of its targets. */
-#include "cli/sampling.h"
+#include "session/sampling.h"
 
 #include "stackbuildid.skel.h"
 

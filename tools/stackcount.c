@@ -1,6 +1,6 @@
 /* stackcount: counts the stacks that lead to a probe. */
-#include "cli/counting.h"
-#include "cli/probing.h"
+#include "session/counting.h"
+#include "session/probing.h"
 
 #include "stackcount.skel.h"
 

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "cli/arguments.h"
-#include "cli/rereading.h"
-#include "cli/startup.h"
-#include "cli/symbol_files.h"
-#include "report/output.h"
+#include "formats/output.h"
+#include "session/rereading.h"
+#include "session/startup.h"
+#include "session/symbol_files.h"
 #include "symbols/address_lookup.h"
 
 struct symbolize_options {

@@ -4,10 +4,10 @@
 
 #include "base/file.h"
 #include "cli/arguments.h"
-#include "cli/console.h"
 #include "cli/options.h"
 #include "cli/secrets.h"
-#include "cli/startup.h"
+#include "session/console.h"
+#include "session/startup.h"
 #include "store/publish.h"
 #include "store/sources.h"
 

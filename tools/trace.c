@@ -1,7 +1,7 @@
 /* trace: prints the events of probes, with their values and stacks. */
 #include "base/file.h"
-#include "cli/probing.h"
-#include "cli/streaming.h"
+#include "session/probing.h"
+#include "session/streaming.h"
 
 #include "trace.skel.h"
 

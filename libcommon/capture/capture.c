@@ -10,7 +10,7 @@
 #include "capture/stack_decoder.h"
 #include "capture/tracer_frames.h"
 #include "capture/watcher.h"
-#include "languages/jit_frames.h"
+#include "runtimes/perf_map/jit_frames.h"
 
 /* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
 #define LONGEST_DELAY SECOND

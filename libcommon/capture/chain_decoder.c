@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "base/map.h"
-#include "bpf/records.h"
+#include "bpf/abi/records.h"
 
 /* The kernel takes an address that is not mapped for part of the next mapping up, at a "negative" offset. */
 #define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)

@@ -1,4 +1,4 @@
-/* The user-space half of bpf/frame_chain.h: frames from the kernel's walk by frame pointer. */
+/* The user-space half of bpf/lib/frame_chain.h: frames from the kernel's walk by frame pointer. */
 #pragma once
 
 #include <bpf/libbpf.h>

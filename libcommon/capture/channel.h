@@ -1,11 +1,11 @@
-/* The user-space half of bpf/events.h: the ring buffer, the scratch slots and the counters. */
+/* The user-space half of bpf/lib/events.h: the ring buffer, the scratch slots and the counters. */
 #pragma once
 
 #include <bpf/libbpf.h>
 
 #include "base/error.h"
 #include "base/reader.h"
-#include "bpf/records.h"
+#include "bpf/abi/records.h"
 
 enum {
     LARGEST_RING = 128 << 20,

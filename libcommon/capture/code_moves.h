@@ -1,10 +1,11 @@
-/* The user-space half of bpf/mapping_hook.h: makes up the mapping records that the kernel omits for mremap().
+/* The user-space half of bpf/lib/mapping_hook.h: makes up the mapping records that the kernel omits for
+ * mremap().
  */
 #pragma once
 
 #include <bpf/libbpf.h>
 
-#include "bpf/code_move.h"
+#include "bpf/abi/code_move.h"
 #include "process/process_table.h"
 
 struct code_moves {

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "object/search_path.h"
+#include "elf/search_path.h"
 
 struct command {
     const char *name;

@@ -1,4 +1,5 @@
-/* The user-space half of bpf/counts.h: gives stacks their cells, and collects what BPF has added to them. */
+/* The user-space half of bpf/lib/counts.h: gives stacks their cells, and collects what BPF has added to them.
+ */
 #pragma once
 
 #include "capture/capture.h"

@@ -49,5 +49,6 @@ struct hook_misses {
 
 struct hook_misses hook_misses(int link);
 
-/* For a kretprobe whose link the kernel does not tell of. `program` is a twin of bpf/dropped_returns.h's. */
+/* For a kretprobe whose link the kernel does not tell of. `program` is a twin of
+ * bpf/probe/dropped_returns.h's. */
 uint64_t hook_dropped_returns(int program, int link);

@@ -1,9 +1,9 @@
-/* The user-space half of bpf/kernel_names.h. */
+/* The user-space half of bpf/lib/kernel_names.h. */
 #pragma once
 
 #include <bpf/libbpf.h>
 
-#include "bpf/records.h"
+#include "bpf/abi/records.h"
 #include "symbols/symbolizer.h"
 
 struct kernel_name_service {

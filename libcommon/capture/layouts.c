@@ -5,10 +5,10 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "capture/loader.h"
+#include "elf/tls.h"
 #include "labels/publisher.h"
-#include "languages/python_build.h"
-#include "object/go_image.h"
-#include "object/tls.h"
+#include "runtimes/go/go_image.h"
+#include "runtimes/python/python_build.h"
 
 #define MAX_PROCESSES 32768
 #define PRUNE_INTERVAL (2 * SECOND)

@@ -1,9 +1,10 @@
-/* The user-space half of bpf/process_layouts.h: works out each process's layout as its files are mapped. */
+/* The user-space half of bpf/lib/process_layouts.h: works out each process's layout as its files are mapped.
+ */
 #pragma once
 
 #include "base/text.h"
 #include "capture/tracker.h"
-#include "languages/python_frames.h"
+#include "runtimes/python/python_frames.h"
 
 /* What it points to must outlive the layouts. */
 struct layout_needs {

@@ -1,4 +1,4 @@
-/* The user-space half of bpf/probes.h: puts a plan's probes in place, and takes them away. */
+/* The user-space half of bpf/probe/probes.h: puts a plan's probes in place, and takes them away. */
 #pragma once
 
 #include <bpf/libbpf.h>

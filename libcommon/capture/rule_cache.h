@@ -1,7 +1,7 @@
-/* The user-space half of bpf/rule_walk.h: teaches BPF the steps that the unwinder has taken. */
+/* The user-space half of bpf/lib/rule_walk.h: teaches BPF the steps that the unwinder has taken. */
 #pragma once
 
-#include "bpf/records.h"
+#include "bpf/abi/records.h"
 #include "unwind/walk_rule.h"
 
 /*

@@ -1,9 +1,9 @@
-/* Who is traced. This is the user-space half of bpf/targets.h. */
+/* Who is traced. This is the user-space half of bpf/lib/targets.h. */
 #pragma once
 
 #include <bpf/libbpf.h>
 
-#include "bpf/records.h"
+#include "bpf/abi/records.h"
 #include "process/procfs.h"
 
 /* What the user asked for: at most one of the first four. None is the whole system. */

@@ -2,7 +2,7 @@
  * hooks the scheduler, and sweeps up the threads that it says nothing of. */
 #pragma once
 
-#include "bpf/wait_settings.h"
+#include "bpf/abi/wait_settings.h"
 #include "capture/capture.h"
 
 /* How a thread's resuming is hooked, best first. */
@@ -30,5 +30,5 @@ void wait_hooks_deinit(struct wait_hooks *hooks);
 /* Says where stacks are taken. */
 const char *wait_hooks_describe(const struct wait_hooks *hooks);
 
-/* Runs bpf/wait_sweep.h over the targets, and hands its records to the handler. */
+/* Runs bpf/sched/wait_sweep.h over the targets, and hands its records to the handler. */
 struct error *wait_hooks_sweep(const struct wait_hooks *hooks, struct capture *capture);

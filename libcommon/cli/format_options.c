@@ -1,6 +1,6 @@
 #include "cli/arguments.h"
 #include "cli/options.h"
-#include "report/output.h"
+#include "formats/output.h"
 
 enum {
     OPTION_FORMAT = 0x100,

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "capture/capture.h"
 #include "capture/sampler.h"
-#include "report/writer.h"
+#include "formats/writer.h"
 
 struct options {
     const char *tool;

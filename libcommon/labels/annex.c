@@ -1,7 +1,7 @@
 #include "labels/annex.h"
 
 #include "base/cleanup.h"
-#include "bpf/annex_format.h"
+#include "bpf/abi/annex_format.h"
 #include "labels/container.h"
 #include "labels/trace_ids.h"
 

@@ -1,7 +1,7 @@
 /* The key=value pairs that an event carries, and the user's choice among them. */
 #pragma once
 
-#include "bpf/records.h"
+#include "bpf/abi/records.h"
 #include "labels/label_set.h"
 
 NAMED_VECTOR(label_list, struct label);

@@ -1,9 +1,9 @@
 #include "labels/publisher.h"
 
-#include "object/elf_symbols.h"
-#include "object/go_image.h"
-#include "object/go_version.h"
-#include "object/tls.h"
+#include "elf/elf_symbols.h"
+#include "elf/tls.h"
+#include "runtimes/go/go_image.h"
+#include "runtimes/go/go_version.h"
 
 #define CUSTOM_LABELS "custom_labels_current_set"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/text.h"
-#include "bpf/process_layout.h"
-#include "object/object.h"
+#include "bpf/abi/process_layout.h"
+#include "elf/object.h"
 
 struct publisher {
     struct tls_route custom_labels; /* slots are ELF addresses */

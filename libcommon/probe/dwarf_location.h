@@ -2,7 +2,7 @@
  * if it is a sum of registers. */
 #pragma once
 
-#include "object/object.h"
+#include "elf/object.h"
 #include "probe/scope.h"
 #include "symbols/dwarf_entry.h"
 #include "symbols/dwarf_file.h"

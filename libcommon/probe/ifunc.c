@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "bpf/arch.h"
-#include "object/elf_symbols.h"
+#include "bpf/abi/arch.h"
+#include "elf/elf_symbols.h"
 #include "probe/resolver_child.h"
 
 /* Finds a slot that the loader fills with what `resolver` returns. */

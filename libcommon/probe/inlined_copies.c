@@ -4,9 +4,9 @@
 
 #include "base/hash.h"
 #include "base/map.h"
-#include "object/go_table.h"
-#include "object/object_dwarf.h"
+#include "elf/object_dwarf.h"
 #include "probe/function_names.h"
+#include "runtimes/go/go_table.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf_entry.h"
 #include "symbols/dwarf_functions.h"

@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 #include "base/text.h"
-#include "bpf/bytecode.h"
+#include "bpf/abi/bytecode.h"
 #include "probe/probe.h"
 
 struct message_input {

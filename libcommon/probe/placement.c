@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "object/function_ranges.h"
+#include "elf/function_ranges.h"
 #include "probe/stepping.h"
 
 enum {

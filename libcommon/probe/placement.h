@@ -1,7 +1,7 @@
 /* Decides at which instruction of a function a probe goes, and refuses one that could harm the program. */
 #pragma once
 
-#include "object/instruction.h"
+#include "elf/instruction.h"
 #include "probe/user_functions.h"
 
 struct placer {

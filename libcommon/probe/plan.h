@@ -1,7 +1,7 @@
 /* A run's probes, taken from their text to what is to be attached: parsed, found, checked and compiled. */
 #pragma once
 
-#include "bpf/probe_records.h"
+#include "bpf/abi/probe_records.h"
 #include "probe/attachment.h"
 #include "probe/compiler.h"
 #include "probe/site_scopes.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "object/object.h"
+#include "elf/object.h"
 
 /* Loads the library, and calls the resolver. */
 struct error *resolver_run_in_library(const struct object *object, uint64_t resolver,

@@ -5,7 +5,7 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 
 /* In the first argument: there is a second, which starts with its own size. */
 #define HAS_MORE_FEATURES (UINT64_C(1) << 62)

@@ -1,7 +1,7 @@
 /* The names that an expression can use at one probe site, and where their values are. */
 #pragma once
 
-#include "bpf/bytecode.h"
+#include "bpf/abi/bytecode.h"
 #include "probe/type.h"
 
 enum place_kind {

@@ -1,7 +1,7 @@
 /* The scope of a function or a USDT probe in a program or a library. */
 #include <stdio.h>
 
-#include "object/elf_symbols.h"
+#include "elf/elf_symbols.h"
 #include "probe/dwarf_parameters.h"
 #include "probe/site_scopes.h"
 #include "probe/usdt_arguments.h"

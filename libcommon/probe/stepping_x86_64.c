@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "object/instruction.h"
+#include "elf/instruction.h"
 
 /* Returns the opcode's first two bytes, the first in the high half. */
 static uint32_t opcode_of(struct bytes code, bool *repeats)

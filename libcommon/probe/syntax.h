@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/reader.h"
-#include "bpf/bytecode.h"
+#include "bpf/abi/bytecode.h"
 #include "probe/probe.h"
 #include "probe/type.h"
 

@@ -1,8 +1,8 @@
 #include "probe/user_advice.h"
 
-#include "object/elf_symbols.h"
-#include "object/symbol_versions.h"
-#include "object/usdt_notes.h"
+#include "elf/elf_symbols.h"
+#include "elf/symbol_versions.h"
+#include "elf/usdt_notes.h"
 #include "probe/function_names.h"
 #include "probe/inlined_copies.h"
 #include "probe/suggest.h"

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "base/file.h"
-#include "object/search_path.h"
+#include "elf/search_path.h"
 #include "process/launch.h"
 #include "process/mapped_file.h"
 

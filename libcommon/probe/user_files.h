@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "object/load_list.h"
+#include "elf/load_list.h"
 #include "probe/user_sites.h"
 #include "process/roots.h"
 

@@ -1,9 +1,9 @@
 #include "probe/user_functions.h"
 
 #include "base/file.h"
-#include "object/elf_symbols.h"
-#include "object/function_ranges.h"
-#include "object/symbol_versions.h"
+#include "elf/elf_symbols.h"
+#include "elf/function_ranges.h"
+#include "elf/symbol_versions.h"
 #include "probe/function_names.h"
 #include "symbols/source.h"
 

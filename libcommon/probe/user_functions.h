@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
-#include "object/go_table.h"
 #include "probe/user_sites.h"
+#include "runtimes/go/go_table.h"
 
 struct user_function {
     const char *name; /* without a version */

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-#include "bpf/arch.h"
-#include "object/layout.h"
-#include "object/usdt_notes.h"
+#include "bpf/abi/arch.h"
+#include "elf/layout.h"
+#include "elf/usdt_notes.h"
 #include "probe/function_names.h"
 #include "probe/ifunc.h"
 #include "probe/mapped_sites.h"

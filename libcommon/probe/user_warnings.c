@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "object/elf_symbols.h"
+#include "elf/elf_symbols.h"
 #include "probe/calling.h"
 #include "probe/function_names.h"
 

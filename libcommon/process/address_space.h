@@ -1,7 +1,7 @@
 /* The code mapped into one address space, as it changed over time. */
 #pragma once
 
-#include "object/module.h"
+#include "elf/module.h"
 
 struct mapping {
     uint64_t start;

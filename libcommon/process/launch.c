@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "object/search_path.h"
+#include "elf/search_path.h"
 #include "process/mapped_file.h"
 
 enum {

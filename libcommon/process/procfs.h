@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/vector.h"
-#include "object/build_id.h"
+#include "elf/build_id.h"
 
 /* A mapping as the kernel describes it, in /proc or in a perf record. */
 struct mapping_record {

@@ -1,7 +1,7 @@
 /* The code that the kernel itself puts in a process: its "special mappings", such as [vdso]. */
 #pragma once
 
-#include "object/module.h"
+#include "elf/module.h"
 
 /*
  * Returns the module for a name in /proc/PID/maps or in a perf record, or NULL if that is no special mapping.

@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "base/text.h"
-#include "object/object.h"
+#include "elf/object.h"
 
 struct draft_section {
     const char *name;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "object/identity.h"
+#include "elf/identity.h"
 
 #define ENTRY_METADATA "metadata.json"
 #define ENTRY_SYMBOLS "debuginfo"

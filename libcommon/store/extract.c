@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
-#include "object/elf_symbols.h"
-#include "object/go_table.h"
-#include "object/object_dwarf.h"
-#include "object/plt.h"
-#include "object/return_sites.h"
+#include "elf/elf_symbols.h"
+#include "elf/object_dwarf.h"
+#include "elf/plt.h"
+#include "elf/return_sites.h"
+#include "runtimes/go/go_table.h"
 #include "store/elf_draft.h"
 
 #define MOST_CALL_BYTES (256 << 20)

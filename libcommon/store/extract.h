@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "object/identity.h"
+#include "elf/identity.h"
 #include "store/entry.h"
 
 /* The forms of one program that are at hand. */

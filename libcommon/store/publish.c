@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "object/go_table.h"
-#include "object/layout.h"
-#include "object/object_dwarf.h"
+#include "elf/layout.h"
+#include "elf/object_dwarf.h"
+#include "runtimes/go/go_table.h"
 #include "store/extract.h"
 
 static struct error *put_if_better(const struct publishing *publishing, const struct symbol_forms *forms,

@@ -5,8 +5,8 @@
 #include <fts.h>
 
 #include "base/file.h"
-#include "object/identity.h"
-#include "object/layout.h"
+#include "elf/identity.h"
+#include "elf/layout.h"
 #include "process/snapshot.h"
 #include "symbols/debug_folder.h"
 

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "object/identity.h"
+#include "elf/identity.h"
 
 static const struct layout {
     const char *prefix;

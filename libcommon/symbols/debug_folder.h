@@ -1,7 +1,7 @@
 /* Folders in which a file's place follows from its build id. */
 #pragma once
 
-#include "object/object.h"
+#include "elf/object.h"
 
 /* Where a store keeps the entries that are still being written. */
 #define STORE_DRAFTS ".incoming"

@@ -1,7 +1,7 @@
 /* .gnu_debuglink: a stripped file's note of its debug file's name and checksum. */
 #pragma once
 
-#include "object/object.h"
+#include "elf/object.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 

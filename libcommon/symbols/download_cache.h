@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "object/build_id.h"
+#include "elf/build_id.h"
 
 struct download_cache {
     char path[PATH_MAX];

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "object/identity.h"
+#include "elf/identity.h"
 #include "symbols/download_cache.h"
 
 /* DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME, in seconds, take the place of these. */

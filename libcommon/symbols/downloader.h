@@ -1,7 +1,7 @@
 /* Debug files from the servers in DEBUGINFOD_URLS. libdebuginfod is opened only once one is wanted. */
 #pragma once
 
-#include "object/object.h"
+#include "elf/object.h"
 
 /* Told of a download as it goes on; `total` is 0 while unknown. */
 struct download_progress {

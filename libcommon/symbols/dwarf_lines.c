@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "object/object_dwarf.h"
+#include "elf/object_dwarf.h"
 
 /* A search for where one function's prologue ends. */
 struct body_search {

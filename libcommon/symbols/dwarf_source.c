@@ -9,7 +9,7 @@
 
 #include "base/hash.h"
 #include "base/map.h"
-#include "object/object_dwarf.h"
+#include "elf/object_dwarf.h"
 #include "symbols/dwarf_entry.h"
 #include "symbols/dwarf_functions.h"
 #include "symbols/dwarf_lines.h"

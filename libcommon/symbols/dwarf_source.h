@@ -1,7 +1,7 @@
 /* What only DWARF can tell. `source` is an open dwarf_source. */
 #pragma once
 
-#include "object/return_sites.h"
+#include "elf/return_sites.h"
 #include "symbols/source.h"
 
 /* Looks among the calls that the compiler has listed. It lists none without optimization. */

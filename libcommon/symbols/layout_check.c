@@ -1,6 +1,6 @@
 #include "symbols/layout_check.h"
 
-#include "object/layout.h"
+#include "elf/layout.h"
 
 /* clang claims to list all calls of a function, and leaves out virtual ones and those that it adds itself. */
 #define UNLISTED_PER_HIT 8

@@ -6,9 +6,9 @@
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "object/identity.h"
-#include "object/layout.h"
-#include "object/object_dwarf.h"
+#include "elf/identity.h"
+#include "elf/layout.h"
+#include "elf/object_dwarf.h"
 #include "symbols/debug_folder.h"
 #include "symbols/debug_link.h"
 

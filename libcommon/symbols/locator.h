@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "object/module.h"
+#include "elf/module.h"
 #include "symbols/downloader.h"
 #include "symbols/supplied.h"
 

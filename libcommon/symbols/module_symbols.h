@@ -1,7 +1,7 @@
 /* All the sources of one module, asked in order. Each is opened when an address first needs it. */
 #pragma once
 
-#include "object/return_sites.h"
+#include "elf/return_sites.h"
 #include "symbols/merged_functions.h"
 
 struct module_symbols;

@@ -1,5 +1,5 @@
 /* The procedure linkage table as a source. */
-#include "object/plt.h"
+#include "elf/plt.h"
 #include "symbols/source.h"
 
 struct plt_names {

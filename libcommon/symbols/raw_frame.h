@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "object/identity.h"
+#include "elf/identity.h"
 
 struct raw_frame {
     struct bytes name;

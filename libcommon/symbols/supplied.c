@@ -6,9 +6,9 @@
 
 #include "base/arena.h"
 #include "base/file.h"
-#include "object/identity.h"
-#include "object/layout.h"
-#include "object/search_path.h"
+#include "elf/identity.h"
+#include "elf/layout.h"
+#include "elf/search_path.h"
 #include "symbols/debug_folder.h"
 
 enum {

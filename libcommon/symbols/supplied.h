@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "object/module.h"
+#include "elf/module.h"
 
 NAMED_VECTOR(path_list, const char *);
 NAMED_VECTOR(object_list, struct object *);

@@ -1,7 +1,7 @@
 /* The functions of an ELF symbol table, by address. */
 #pragma once
 
-#include "object/elf_symbols.h"
+#include "elf/elf_symbols.h"
 #include "symbols/source.h"
 
 struct symbol_table;

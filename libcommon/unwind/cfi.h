@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "object/frame_data.h"
+#include "elf/frame_data.h"
 #include "unwind/rule.h"
 
 /* One section. All zeros is one that covers nothing. */

@@ -1,7 +1,7 @@
 /* Runs one function's call-frame instructions. */
 #pragma once
 
-#include "object/frame_data.h"
+#include "elf/frame_data.h"
 #include "unwind/rule.h"
 
 /* Returns the rule that they give for `elf_address`, in `arena`; NULL if they make no sense. */

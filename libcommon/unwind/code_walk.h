@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "object/instruction.h"
-#include "object/object.h"
+#include "elf/instruction.h"
+#include "elf/object.h"
 #include "unwind/rule.h"
 
 /*

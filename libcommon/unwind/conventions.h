@@ -1,7 +1,7 @@
 /* What this architecture's calling convention says about stacks, for code that has no unwind data. */
 #pragma once
 
-#include "object/object.h"
+#include "elf/object.h"
 #include "unwind/rule.h"
 
 /* For a function that has put nothing on the stack. */

@@ -11,8 +11,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "object/instruction.h"
-#include "object/module.h"
+#include "elf/instruction.h"
+#include "elf/module.h"
 #include "unwind/rule.h"
 
 enum frame_setup {

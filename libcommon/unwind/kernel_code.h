@@ -1,7 +1,7 @@
 /* What the kernel's own code in a process does to the stack. It has no unwind data. */
 #pragma once
 
-#include "object/module.h"
+#include "elf/module.h"
 #include "unwind/rule.h"
 
 /* Finds the rule for a frame in a special mapping. */

@@ -1,11 +1,11 @@
 #include "unwind/rule_book.h"
 
 #include "base/map.h"
-#include "object/return_sites.h"
+#include "elf/return_sites.h"
+#include "runtimes/python/greenlet.h"
 #include "unwind/cfi.h"
 #include "unwind/code_walk.h"
 #include "unwind/conventions.h"
-#include "unwind/greenlet.h"
 
 /* One module's part of the book. */
 struct chapter {

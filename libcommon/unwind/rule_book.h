@@ -1,9 +1,9 @@
 /* Finds the rule for each place in each module, from the best source that has one, and remembers it. */
 #pragma once
 
-#include "object/python_image.h"
+#include "runtimes/go/go_rules.h"
+#include "runtimes/python/python_image.h"
 #include "symbols/locator.h"
-#include "unwind/go_rules.h"
 
 /* What is known about one place in the code. */
 struct site {

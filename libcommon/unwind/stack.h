@@ -1,7 +1,7 @@
 /* The stacks of one event, as frames. */
 #pragma once
 
-#include "object/module.h"
+#include "elf/module.h"
 
 /* Why a stack ends where it does. */
 enum stack_end {

@@ -1,7 +1,7 @@
 #include "unwind/unwinder.h"
 
+#include "runtimes/go/go_switch.h"
 #include "unwind/conventions.h"
-#include "unwind/go_switch.h"
 #include "unwind/kernel_code.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "bpf/count_tables.h"
+#include "bpf/abi/count_tables.h"
 #include "unwind/rule.h"
 
 /* One for each user frame of a stack: how it was left. */

@@ -1,14 +1,14 @@
 /* An ELF file's headers, notes, identity and symbols, and the extraction of those for a store. */
 #include <sys/mman.h>
 
+#include "elf/elf_symbols.h"
+#include "elf/layout.h"
+#include "elf/load_list.h"
+#include "elf/usdt_notes.h"
 #include "labels/publisher.h"
-#include "languages/python_build.h"
-#include "object/elf_symbols.h"
-#include "object/layout.h"
-#include "object/load_list.h"
-#include "object/python_image.h"
-#include "object/usdt_notes.h"
 #include "probe/site_scopes.h"
+#include "runtimes/python/python_build.h"
+#include "runtimes/python/python_image.h"
 #include "store/extract.h"
 #include "symbols/module_symbols.h"
 #include "targets.h"

@@ -35,4 +35,4 @@ $(FUZZ)/%.o: %.c | fuzz-packages
 	$(call say,CC) $(CLANG) $(C_DIALECT) $(WARNINGS) $(UNIT_DEFINES) $(SANITIZE) -fsanitize=fuzzer-no-link \
 	    -MMD -MP -c -o $@ $<
 
--include $(wildcard $(FUZZ)/*/*/*.d)
+-include $(wildcard $(FUZZ)/*/*/*.d $(FUZZ)/*/*/*/*.d)

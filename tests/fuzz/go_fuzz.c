@@ -1,12 +1,12 @@
 /* A Go program's function table: finding it, naming and unwinding by it, and extracting it. */
 #include <sys/mman.h>
 
-#include "object/go_table.h"
-#include "object/go_version.h"
+#include "runtimes/go/go_rules.h"
+#include "runtimes/go/go_table.h"
+#include "runtimes/go/go_version.h"
 #include "store/extract.h"
 #include "symbols/source.h"
 #include "targets.h"
-#include "unwind/go_rules.h"
 
 enum {
     FUNCTIONS_READ = 32,

@@ -1,5 +1,5 @@
 /* Labels. The input serves as an OpenTelemetry process context, as an event's annex, and as a user's id. */
-#include "bpf/annex_format.h"
+#include "bpf/abi/annex_format.h"
 #include "labels/annex.h"
 #include "labels/labels.h"
 #include "labels/otel_keys.h"

@@ -1,6 +1,6 @@
 /* What tells where a process's code comes from: /proc/PID/maps, and the loader's cache in its root. */
 #include "base/file.h"
-#include "object/search_path.h"
+#include "elf/search_path.h"
 #include "process/mapped_file.h"
 #include "targets.h"
 

@@ -1,5 +1,5 @@
 /* A JIT compiler's perf map. Where the reads of a growing file fall must not matter. */
-#include "languages/perf_map.h"
+#include "runtimes/perf_map/perf_map.h"
 #include "targets.h"
 
 enum {

@@ -2,9 +2,9 @@
  * What comes from a Python process's objects. The input serves as an annex with their names, and as a line
  * table. python_walk_fuzz.c follows the pointers between the objects.
  */
-#include "bpf/python_lines.h"
-#include "languages/python_frames.h"
-#include "object/python_image.h"
+#include "bpf/runtimes/python_lines.h"
+#include "runtimes/python/python_frames.h"
+#include "runtimes/python/python_image.h"
 #include "targets.h"
 
 enum {

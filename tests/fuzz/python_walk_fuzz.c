@@ -4,7 +4,7 @@
  */
 #include "targets.h"
 
-#include "bpf/settings.h"
+#include "bpf/lib/settings.h"
 
 static struct bytes memory;
 static __u64 remembered_thread[2];
@@ -26,7 +26,7 @@ static long read_memory(void *to, __u32 size, const void *address)
     for (__u32 turn_ = 0; turn_ < (count) && !(callback)(turn_, context);) \
     turn_++
 
-#include "bpf/python.h"
+#include "bpf/runtimes/python.h"
 
 bool fuzz_python_walk(struct bytes input)
 {

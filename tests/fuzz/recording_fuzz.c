@@ -1,10 +1,10 @@
 /* Folded text and pprof, read back as symbolize does it, and written in every format. */
 #include "base/file.h"
 #include "base/gzip.h"
-#include "recording/folded_reader.h"
-#include "recording/frame_filter.h"
-#include "recording/pprof_reader.h"
-#include "report/writer.h"
+#include "formats/folded_reader.h"
+#include "formats/frame_filter.h"
+#include "formats/pprof_reader.h"
+#include "formats/writer.h"
 #include "targets.h"
 
 struct replay {

@@ -1,7 +1,7 @@
 #include "targets.h"
 
 #include "base/file.h"
-#include "object/function_ranges.h"
+#include "elf/function_ranges.h"
 
 enum {
     FUNCTIONS_PICKED = 12,

@@ -32,5 +32,5 @@ endif
 # `make lint` needs no cross compiler to check the branches that only arm64 takes in shared files.
 lint-stamps: $(patsubst %,$(B)/lint/%.arm64,$(BPF_SOURCES) $(filter-out %_x86_64.c,$(wildcard libcommon/unwind/*.c)))
 
-$(B)/lint/%.c.arm64: %.c $(wildcard bpf/*.h vmlinux/*.h libcommon/unwind/*.h)
+$(B)/lint/%.c.arm64: %.c $(wildcard bpf/*/*.h vmlinux/*.h libcommon/unwind/*.h)
 	$(call say,TYPES) $(CLANG) $(call flags_for,$<) $(call arch_macro,arm64) -Werror -fsyntax-only $< && touch $@

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/protobuf.h"
-#include "report/label_table.h"
-#include "report/rotation.h"
+#include "formats/rotation.h"
+#include "sample/label_table.h"
 
 #define READER(literal) reader_at((struct bytes){(const uint8_t *)(literal), sizeof(literal) - 1}, 0)
 

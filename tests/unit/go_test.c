@@ -1,5 +1,5 @@
 /* Go's function table, against the Go runtime's own reading of it and against LLVM's reading of the DWARF. */
-#include "object/go_table.h"
+#include "runtimes/go/go_table.h"
 #include "support.h"
 #include "symbols/source.h"
 

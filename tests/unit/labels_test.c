@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "bpf/annex_format.h"
+#include "bpf/abi/annex_format.h"
 #include "labels/annex.h"
 #include "labels/container.h"
 #include "labels/otel_keys.h"

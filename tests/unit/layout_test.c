@@ -1,7 +1,7 @@
 #include "support.h"
 
-#include "object/identity.h"
-#include "object/layout.h"
+#include "elf/identity.h"
+#include "elf/layout.h"
 
 static const char *const kinds[] = {
     "pie", "no-pie", "static", "packed", "segments", "gold", "lld", "lld-no-pie", "lld-segments",

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "object/elf_symbols.h"
-#include "object/function_ranges.h"
+#include "elf/elf_symbols.h"
+#include "elf/function_ranges.h"
 
 TEST(the_build_id_is_the_one_that_readelf_shows)
 {

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "languages/perf_map.h"
+#include "runtimes/perf_map/perf_map.h"
 
 /* Returns how much was used. The copy has no byte to spare, so that the sanitizer sees any overrun. */
 static size_t add_between(struct perf_map *map, const struct time_span *written, const char *text)

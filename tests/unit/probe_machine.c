@@ -54,7 +54,7 @@ static size_t checked_index(size_t index, size_t count)
 #define VM_INLINE static inline
 #define VM_BOUND checked_index
 #define VM_HAS(first, last) true
-#include "bpf/interpreter.h"
+#include "bpf/probe/interpreter.h"
 
 static void execute(struct run *run, const struct bytecode *code)
 {

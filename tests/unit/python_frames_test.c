@@ -1,7 +1,7 @@
 #include "support.h"
 
-#include "bpf/annex_format.h"
-#include "languages/python_frames.h"
+#include "bpf/abi/annex_format.h"
+#include "runtimes/python/python_frames.h"
 
 #define PYTHON "/usr/bin/python3"
 

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "bpf/python_lines.h"
+#include "bpf/runtimes/python_lines.h"
 
 static uint32_t line_at(uint32_t minor, uint32_t first_line, struct bytes table, uint32_t offset)
 {

@@ -1,7 +1,7 @@
 /* BPF's search for a thread's state, compiled natively, so that its reads of memory can be counted. */
 #include "support.h"
 
-#include "bpf/settings.h"
+#include "bpf/lib/settings.h"
 
 static __u64 hints[4096][2];
 static size_t reads;
@@ -20,7 +20,7 @@ static long read_memory(void *to, __u32 size, const void *address)
     for (__u32 turn_ = 0; turn_ < (count) && !(callback)(turn_, context);) \
     turn_++
 
-#include "bpf/python_thread.h"
+#include "bpf/runtimes/python_thread.h"
 
 enum {
     THREADS = 9000,

@@ -1,7 +1,7 @@
 /* The readers of what was stored: folded text, raw frames, pprof, and a store's metadata. */
 #include "base/gzip.h"
-#include "recording/folded_reader.h"
-#include "recording/pprof_reader.h"
+#include "formats/folded_reader.h"
+#include "formats/pprof_reader.h"
 #include "store/entry.h"
 #include "support.h"
 

@@ -1,9 +1,9 @@
 #include "support.h"
 
-#include "languages/frame_names.h"
-#include "report/summary.h"
-#include "report/summary_text.h"
-#include "report/writer.h"
+#include "formats/writer.h"
+#include "runtimes/frame_names.h"
+#include "sample/summary.h"
+#include "sample/summary_text.h"
 
 /* A tally over made-up kernel frames, whose names the test chooses. */
 struct rig {

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "base/file.h"
-#include "object/module.h"
+#include "elf/module.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

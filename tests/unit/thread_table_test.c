@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "base/clock.h"
-#include "report/writer.h"
+#include "formats/writer.h"
 
 #define TITLES \
     "\nPID     TID     THREAD           BLOCKED_US  SHARE    WAITS   MEAN_US    MIN_US    MAX_US TOP_LEAF\n"

@@ -2,8 +2,8 @@
 
 #include <dwarf.h>
 
-#include "object/function_ranges.h"
-#include "object/return_sites.h"
+#include "elf/function_ranges.h"
+#include "elf/return_sites.h"
 #include "unwind/cfi.h"
 #include "unwind/code_walk.h"
 #include "unwind/conventions.h"

@@ -1,0 +1,53 @@
+/* What user space tells BPF about each probe site, and what `trace` sends back. */
+#pragma once
+
+#include "bpf/abi/bytecode.h"
+#include "bpf/abi/records.h"
+
+enum site_role {
+    ROLE_EVENT,
+    ROLE_SAVE_ENTRY, /* no event: leaves values for the return probe numbered `pair` */
+    ROLE_EVENT_WITH_ENTRY,
+};
+
+/* An attach cookie holds the site's number, and above it the pid that the hook is confined to, or 0. */
+#define COOKIE_PID_SHIFT 32
+
+struct probe_site {
+    enum site_role role;
+    __u32 pair;
+    __u32 first_instruction;
+    __u32 instruction_count;
+    bool is_entry; /* on a function's first instruction, or at least before it has pushed anything */
+    bool is_return;
+};
+
+/* Ways in which the kernel keeps events from a probe without counting them. */
+enum blind_spot {
+    BLIND_TO_COMPAT_SYSCALL,
+    BLIND_TO_DEEP_RETURN,
+    BLIND_SPOT_COUNT,
+};
+
+/* The verifier, which is most of the time that it takes to start, skips what these rule out. */
+struct probe_settings {
+    __u64 opcodes;     /* a bit for each that the programs have */
+    __u32 has_entries; /* some site's role is not ROLE_EVENT */
+    __u32 cell_size;   /* of one string, with its NUL */
+    __u32 cell_count;
+};
+
+/* Followed by the cells, padded to 8 bytes; then by a stack_record, if any stack is wanted. */
+struct probe_record {
+    struct event_header header;
+    __u64 site;
+    struct vm_output output;
+};
+
+/* The start of a scratch slot in `trace`. */
+struct probe_workspace {
+    __u64 busy;
+    struct vm_state vm;
+    struct probe_record record;
+    char cells[];
+};

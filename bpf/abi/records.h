@@ -1,0 +1,202 @@
+/* What BPF and user space say to each other: settings one way, records and counters the other. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include "bpf/abi/annex_format.h"
+#include "bpf/abi/stack_image.h"
+#include "bpf/abi/weight.h"
+
+enum {
+    NAME_SIZE = 16,          /* the kernel's TASK_COMM_LEN */
+    MAX_PID = 4 << 20,       /* the kernel's PID_MAX_LIMIT */
+    MAX_KERNEL_FRAMES = 127, /* the kernel's default for perf_event_max_stack */
+    MAX_CHAIN_FRAMES = MAX_KERNEL_FRAMES,
+    MAPPING_EPOCHS = 1024,
+    KERNEL_NAME_SIZE = 640, /* KSYM_NAME_LEN, an offset, a size and a module */
+};
+
+enum target_kind {
+    TARGET_EVERYTHING,
+    TARGET_PROCESSES,
+    TARGET_THREADS,
+    TARGET_CGROUP,
+};
+
+enum thread_kind {
+    ANY_THREADS,
+    USER_THREADS,
+    KERNEL_THREADS,
+};
+
+/* Settings live in read-only data, so the verifier drops the branches that they rule out. */
+struct target_settings {
+    enum target_kind kind;
+    __u32 pid_namespace; /* the inode of ours; 0 if it is the first one */
+    __u32 command_pid;   /* our own child, which is no target until it has called exec */
+    __u32 excluded_pid;  /* our own, or 0 */
+    __s32 only_cpu;      /* negative for all */
+    __s64 only_uid;      /* the same */
+    enum thread_kind only_threads;
+    bool follow_children;
+    bool include_idle;
+    bool filter_by_cgroup_map;
+    bool filter_by_mount_namespace_map;
+    __u64 cgroup_id;
+};
+
+struct stack_settings {
+    bool kernel;
+    bool user;
+    bool by_frame_pointer;
+    __u32 max_frames;
+    __u32 max_bytes;   /* of user stack to copy, or of a frame chain */
+    __u32 cpu_slots;   /* one for each possible CPU, ... */
+    __u32 spare_slots; /* ... then these, for programs that are preempted or interrupted */
+    __u32 slot_offset; /* in a workspace */
+    __u64
+        wake_interval; /* if not 0, an event wakes user space unless another has within so many nanoseconds */
+    __u64 wake_threshold; /* a power of two; user space is woken each time that so many more bytes are waiting
+                           */
+};
+
+struct count_settings {
+    __u64 seed;     /* random, so that no program can aim at another's keys */
+    __u32 buckets;  /* of cells; a power of two */
+    bool by_thread; /* whether these tell events apart, as the process and both names always do */
+    bool by_cpu;
+};
+
+struct annex_settings {
+    bool python;
+    bool python_lines;
+    bool application; /* its labels */
+    bool cgroup;
+    __u32 offset; /* in a workspace */
+};
+
+struct capture_settings {
+    struct target_settings target;
+    struct stack_settings stack;
+    struct count_settings count;
+    struct annex_settings annex;
+};
+
+/* The per-CPU perf events that have to be opened again when a CPU comes online. */
+enum per_cpu_events {
+    SIDEBAND_EVENTS,
+    SAMPLING_EVENTS,
+    PER_CPU_EVENTS_COUNT,
+};
+
+/* Memory that both sides read and write. */
+struct target_state {
+    __u64 active; /* starts and stops the run on all CPUs at once */
+    __u64 woken_at;
+    __u64 hotplug_since[PER_CPU_EVENTS_COUNT]; /* when a CPU came online; user space clears it */
+    /* By pid: goes up as soon as user space learns that the process has mapped a file. */
+    __u32 mapping_epochs[MAPPING_EPOCHS];
+    /* A bit for each pid in our namespace, set if the process is a target or may become one. */
+    __u64 followed[MAX_PID / 64];
+};
+
+/* Kept per CPU, in the unit of a weight's value. */
+enum counter {
+    COUNTER_SEEN, /* which is the sum of these: */
+    COUNTER_SENT,
+    COUNTER_IN_CELLS,
+    COUNTER_FILTERED,
+    COUNTER_BUFFER_FULL,
+    COUNTER_NO_SLOT,
+    COUNTER_RESUME_MISSED,
+    COUNTER_LAST_OUTCOME = COUNTER_RESUME_MISSED,
+
+    COUNTER_SAMPLED, /* the part of what was seen that went to a sample of its stacks */
+
+    /* Numbers of events that were not seen, in the order of enum miss. */
+    COUNTER_NO_STORAGE,
+    COUNTER_SWITCH_MISSED,
+    COUNTER_BPF_BUSY,
+    COUNTER_THROTTLED,
+    COUNTER_COUNT,
+};
+
+enum wait_state {
+    NOT_WAITING,
+    WAIT_SLEEPING,
+    WAIT_UNINTERRUPTIBLE,
+    WAIT_PREEMPTED,
+    WAIT_STATE_COUNT,
+};
+
+/* Who an event happened to. Ids are as our pid namespace sees them. */
+struct event_header {
+    __u64 time; /* CLOCK_MONOTONIC */
+    __u32 pid;
+    __u32 tid;
+    __u32 cpu;
+    enum wait_state state;
+    __u64 labels_size; /* of the annex's second part */
+    char comm[NAME_SIZE];
+    char thread_name[NAME_SIZE];
+};
+
+enum user_stack_kind {
+    USER_STACK_NONE, /* not wanted; or a kernel thread, inside exec, or past the end of the address space */
+    USER_STACK_COPY,
+    USER_STACK_CHAIN,
+    USER_STACK_32_BIT, /* only the registers are sent */
+};
+
+/* Stands in a chain for a word that points nowhere. */
+#define NOT_AN_ADDRESS (~0ULL)
+
+/* The kernel's walk by frame pointer. */
+struct frame_chain {
+    __s32 stack_id; /* of `frames` in the stack map; if negative, they are sent */
+    __u32 count;
+    __u32 has_gap;       /* a caller is missing, between the frames or beyond the last */
+    __u32 is_at_entry;   /* of a probed function, whose caller is accounted for */
+    __u64 missed_caller; /* at a function's entry its caller has no frame record yet; 0 if none is missing */
+    __u64 addresses[MAX_CHAIN_FRAMES];
+    struct bpf_stack_build_id frames[MAX_CHAIN_FRAMES];
+};
+
+enum charge_kind {
+    CHARGE_STACK,    /* the weight goes to the stacks that follow */
+    CHARGE_AND_KEEP, /* the same, and they are kept under the thread and its state */
+    /* No stacks follow these. */
+    CHARGE_KEPT,         /* the weight goes to the event that was kept */
+    CHARGE_KEPT_RENAMED, /* the same, but under this header's thread name */
+    CHARGE_THREAD_ENDED, /* nothing more will go to this thread's */
+};
+
+struct charge_record {
+    struct event_header header;
+    struct weight weight;
+    enum charge_kind kind;
+    __u64 owner; /* of a kept event: stands for the thread, whose id may change at an exec */
+};
+
+/* Followed by `user.size` bytes: those of the stack, or a frame chain. */
+struct stack_record {
+    struct charge_record charge;
+    /* See count_tables.h. Both are 0 unless the tool counts in the kernel. */
+    __u64 space_key;   /* stands for the address space */
+    __u64 key;         /* all that tells events apart, but for the frames that are yet to be unwound */
+    __s32 kernel_size; /* in bytes, or a negative errno */
+    enum user_stack_kind user_kind;
+    __u64 kernel[MAX_KERNEL_FRAMES];
+    struct stack_copy user;
+};
+
+/*
+ * A record is far too large for BPF's own stack, so it is built in a workspace: a word that says whether it
+ * is taken, whatever else the tool needs, then this, and last any annex.
+ */
+struct scratch_slot {
+    struct stack_record record;
+    __u8 stack_bytes[];
+};

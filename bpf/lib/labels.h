@@ -1,0 +1,134 @@
+/* Reads the labels that an application publishes, and the task's cgroup, into an annex. */
+#pragma once
+
+#include "bpf/lib/process_layouts.h"
+#include "bpf/lib/thread_local.h"
+#include "bpf/runtimes/go_labels.h"
+
+#define MAX_CUSTOM_ELEMENTS 256 /* that are looked at, since some may be empty */
+#define MAX_CGROUP_NAME 256
+
+/* Version 1 of the custom-labels ABI. */
+struct custom_label {
+    __u64 key_size;
+    __u64 key; /* 0 in an element that is not in use */
+    __u64 value_size;
+    __u64 value;
+};
+
+struct custom_walk {
+    struct task_struct *other;
+    struct annex *annex;
+    __u64 storage;
+};
+
+static long add_custom_label(__u32 index, struct custom_walk *walk)
+{
+    struct custom_label label;
+
+    if (!read_user(walk->other, &label, sizeof(label), walk->storage + sizeof(label) * index)) {
+        annex_add_word(walk->annex, CHUNK_DAMAGE, 0);
+        return 1;
+    }
+    if (index == MAX_CUSTOM_ELEMENTS || (label.key && walk->annex->labels >= MAX_RAW_LABELS)) {
+        annex_add_word(walk->annex, CHUNK_MORE, 0);
+        return 1;
+    }
+    if (label.key)
+        annex_add_label(walk->other, walk->annex, (struct user_bytes){label.key, label.key_size},
+                        (struct user_bytes){label.value, label.value_size});
+    return 0;
+}
+
+static __always_inline void add_custom_labels(struct task_struct *other, struct annex *annex, __u64 address)
+{
+    struct user_bytes set; /* whose size counts elements */
+
+    if (!address)
+        return;
+    if (read_user(other, &set, sizeof(set), address))
+        bpf_loop(set.size <= MAX_CUSTOM_ELEMENTS ? (__u32)set.size : MAX_CUSTOM_ELEMENTS + 1,
+                 add_custom_label, &(struct custom_walk){other, annex, set.address}, 0);
+    else
+        annex_add_word(annex, CHUNK_DAMAGE, 0);
+}
+
+/* OpenTelemetry's thread context. Its attributes follow. */
+struct otel_record {
+    __u8 ids[24];
+    __u8 is_valid; /* only if exactly 1 */
+    __u8 trace_flags;
+    __u16 attributes_size;
+};
+
+static __always_inline void add_otel_context(struct task_struct *other, struct annex *annex, __u64 address,
+                                             struct process_layout *layout)
+{
+    struct otel_record record;
+
+    if (!address)
+        return;
+    if (!read_user(other, &record, sizeof(record), address))
+        annex_add_word(annex, CHUNK_DAMAGE, 0);
+    if (record.is_valid != 1)
+        return;
+    annex_add_user(other, annex, CHUNK_OTEL_IDS, (struct user_bytes){address, sizeof(record.ids)},
+                   sizeof(record.ids));
+    if (!record.attributes_size)
+        return;
+    annex_add_user(other, annex, CHUNK_OTEL_ATTRIBUTES,
+                   (struct user_bytes){address + sizeof(record), record.attributes_size}, MAX_CHUNK_SIZE);
+    annex->is_urgent = !layout->has_woken;
+}
+
+static __always_inline void add_application_labels(struct task_struct *other, struct annex *annex,
+                                                   struct task_struct *task, struct process_layout *layout)
+{
+    const __u64 thread_pointer = arch_thread_pointer(task);
+
+    annex_add_word(annex, CHUNK_LOCATED, layout->id);
+    if (!task->mm)
+        return;
+    add_otel_context(other, annex,
+                     read_thread_local(other, thread_pointer, layout->is_musl, &layout->otel_context),
+                     layout);
+    add_custom_labels(other, annex,
+                      read_thread_local(other, thread_pointer, layout->is_musl, &layout->custom_labels));
+    if (layout->go.offset)
+        add_go_labels(other, annex, task, layout);
+}
+
+struct cgroup_walk {
+    struct annex *annex;
+    __u64 cgroup;
+};
+
+/* Names go with each event, because a container's cgroup may be gone before user space could look it up. */
+static long add_cgroup_name(__u32 turn __attribute__((unused)), struct cgroup_walk *walk)
+{
+    const struct cgroup *cgroup = (const struct cgroup *)walk->cgroup;
+    struct chunk *chunk = chunk_begin(walk->annex, CHUNK_CGROUP);
+
+    walk->cgroup = (__u64)BPF_CORE_READ(cgroup, self.parent, cgroup);
+    if (!chunk || !BPF_CORE_READ(cgroup, self.parent))
+        return 1;
+
+    const long size = bpf_probe_read_kernel_str(chunk + 1, MAX_CGROUP_NAME, BPF_CORE_READ(cgroup, kn, name));
+    chunk->size = size > 0 ? (__u32)size - 1 : 0;
+    chunk_end(walk->annex, chunk, chunk->size);
+    return 0;
+}
+
+/* `layout` is NULL if the process has none. */
+static __always_inline void add_labels(struct task_struct *other, struct annex *annex,
+                                       struct task_struct *task, struct process_layout *layout)
+{
+    if (settings.annex.cgroup)
+        bpf_loop(MAX_CGROUP_DEPTH, add_cgroup_name,
+                 &(struct cgroup_walk){annex, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)}, 0);
+    if (!layout || !settings.annex.application)
+        return;
+    add_application_labels(other, annex, task, layout);
+    if (annex->is_urgent)
+        layout->has_woken = true;
+}

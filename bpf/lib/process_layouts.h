@@ -1,0 +1,54 @@
+/* Keeps each process's layout, so that a child has its parent's at once and no other program ever has it. */
+#pragma once
+
+#include "bpf/abi/process_layout.h"
+#include "bpf/lib/targets.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct process_layout);
+} layouts SEC(".maps");
+
+static __always_inline struct process_layout *layout_of(__u32 pid)
+{
+    struct process_layout *layout = bpf_map_lookup_elem(&layouts, &pid);
+
+    return layout && layout->id ? layout : NULL;
+}
+
+SEC("raw_tp/sched_process_fork")
+int inherit_layout(const __u64 *arguments)
+{
+    const struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+
+    if (BPF_CORE_READ(child, group_leader) != child)
+        return 0;
+
+    const struct process_layout *layout = layout_of(raw_task_pid(parent));
+    const __u32 pid = raw_task_pid(child);
+
+    bpf_map_delete_elem(&layouts, &pid);
+    if (layout && settings.target.follow_children) {
+        struct process_layout copy = *layout;
+
+        copy.id = bpf_ktime_get_ns();
+        copy.has_woken = false;
+        bpf_map_update_elem(&layouts, &pid, &copy, BPF_ANY);
+    }
+    return 0;
+}
+
+/* Exec renames a task just before user space hears of it,
+ * so what user space writes for the new program stays. */
+SEC("raw_tp/task_rename")
+int drop_layout(const __u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+
+    if ((__u64)task == bpf_get_current_task() && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+        bpf_map_delete_elem(&layouts, &(__u32){raw_task_pid(task)});
+    return 0;
+}

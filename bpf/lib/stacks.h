@@ -1,0 +1,189 @@
+/* Takes a thread's kernel and user stacks, and sends them. */
+#pragma once
+
+#include "bpf/lib/annex_sending.h"
+#include "bpf/lib/chain_gaps.h"
+#include "bpf/lib/frame_chain.h"
+#include "bpf/lib/kernel_names.h"
+#include "bpf/lib/labels.h"
+#include "bpf/lib/mapping_hook.h"
+#include "bpf/lib/pending_returns.h"
+#include "bpf/lib/uprobe_page.h"
+#include "bpf/runtimes/python.h"
+
+#ifdef ONLY_FRAME_CHAINS
+#define BY_FRAME_POINTER true
+#else
+#define BY_FRAME_POINTER settings.stack.by_frame_pointer
+#endif
+
+/* Inside exec the saved registers belong to the old program and the memory to the new. */
+static __always_inline bool has_user_stack(struct task_struct *task, const struct pt_regs *saved)
+{
+    /* Whoever joins an exiting thread may free its stack, or give it to another, before that has gone. */
+    if (task->flags & PF_EXITING && task->pid != task->tgid)
+        return false;
+    /* The kernel's workers for io_uring and vhost live in a process, but have never been in user space. */
+    return task->mm && !(task->flags & PF_KTHREAD) && !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) &&
+           arch_program_counter(saved);
+}
+
+/* Where a program runs. All but `at_entry` are known when it is compiled. */
+struct stack_source {
+    void *context;
+    bool of_other_task; /* which is off its CPU; the kernel walks no frame pointers for it */
+    bool in_uprobe;
+    bool in_kprobe;
+    bool in_tracepoint;
+    bool may_sleep;
+    bool is_plain; /* it takes no frame-pointer chains and no labels of applications, whatever the settings */
+    bool at_entry; /* of a function */
+};
+
+static __always_inline bool takes_chains(struct stack_source source)
+{
+    return !source.is_plain && !source.of_other_task && BY_FRAME_POINTER;
+}
+
+static __always_inline void take_chain(struct stack_source source, struct scratch_slot *slot,
+                                       const struct task_struct *task, bool is_32_bit)
+{
+    struct frame_chain *chain = (struct frame_chain *)slot->stack_bytes;
+    struct stack_record *record = &slot->record;
+    __u64 caller = 0;
+
+    take_chain_addresses(source.context, chain);
+    chain->addresses[0] = record->user.registers.value[REGISTER_PC];
+    repair_frame_chain(slot, task);
+    chain->has_gap = false;
+    if (!is_32_bit)
+        find_chain_gaps(chain, &record->user.registers, task);
+#ifdef ONLY_FRAME_CHAINS
+    hide_data_in_chain(chain, task);
+#endif
+    chain->is_at_entry = source.in_uprobe && source.at_entry;
+    if (chain->is_at_entry)
+        arch_read_caller(&caller, &record->user.registers);
+    /* Newer kernels add it themselves, if the function starts by pushing the frame pointer. */
+    if (!ARCH_HAS_LINK_REGISTER && bpf_core_field_exists(task->utask->auprobe) && chain->count > 1 &&
+        chain->addresses[1] == caller)
+        caller = 0;
+    chain->missed_caller = caller;
+}
+
+static __always_inline void take_user_stack(struct stack_source source, struct scratch_slot *slot,
+                                            struct task_struct *task)
+{
+    const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
+    struct stack_record *record = &slot->record;
+
+    if (!has_user_stack(task, saved))
+        return;
+    arch_read_registers(&record->user.registers, saved);
+    record->user.may_be_at_breakpoint = !source.in_uprobe && task->utask;
+    if (record->user.may_be_at_breakpoint)
+        leave_uprobe_page(&record->user.registers, task);
+    if (takes_chains(source)) {
+        record->user_kind = USER_STACK_CHAIN;
+        take_chain(source, slot, task, arch_is_32_bit(saved));
+    } else if (arch_is_32_bit(saved)) {
+        record->user_kind = USER_STACK_32_BIT;
+    } else {
+        record->user_kind = USER_STACK_COPY;
+        copy_user_stack(source.of_other_task ? task : NULL, slot, task);
+        repair_stack_copy(slot, task);
+    }
+}
+
+static __always_inline void clear_stacks(struct stack_record *record)
+{
+    record->kernel_size = 0;
+    record->user_kind = USER_STACK_NONE;
+    record->user.top = record->user.limit = record->user.beyond_limit = 0;
+    record->user.size = record->user.span_count = 0;
+}
+
+#if ARCH_HAS_LINK_REGISTER
+/* The function has made no frame record yet, so the kernel's walk leaves out its caller. */
+static __always_inline void take_kernel_stack_at_entry(void *context, struct stack_record *record,
+                                                       const struct task_struct *task)
+{
+    __u64 *frames = record->kernel;
+
+    record->kernel_size =
+        (__s32)bpf_get_stack(context, &frames[1], sizeof(record->kernel) - sizeof(*frames), 0);
+    if (record->kernel_size <= 0)
+        return;
+    frames[0] = frames[1];
+    frames[1] = arch_kernel_caller(context, task);
+    record->kernel_size += sizeof(*frames);
+}
+#endif
+
+/* Takes enough to tell these stacks from others. */
+static __always_inline void gather_stacks(struct stack_source source, struct scratch_slot *slot,
+                                          struct task_struct *task)
+{
+    struct stack_record *record = &slot->record;
+
+    clear_stacks(record);
+    if (settings.stack.kernel && source.of_other_task)
+        record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
+#if ARCH_HAS_LINK_REGISTER
+    else if (settings.stack.kernel && source.in_kprobe && source.at_entry)
+        take_kernel_stack_at_entry(source.context, record, task);
+#endif
+    else if (settings.stack.kernel && !source.in_uprobe)
+        record->kernel_size = (__s32)bpf_get_stack(source.context, record->kernel, sizeof(record->kernel), 0);
+    /* Older kernels give a system call's tracepoint the user's registers, which have no kernel stack. */
+    if (settings.stack.kernel && source.in_tracepoint && !record->kernel_size)
+        record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
+    if (settings.stack.user)
+        take_user_stack(source, slot, task);
+}
+
+/* Adds what only user space needs, and returns the size of the record. */
+static __always_inline __u64 seal_stacks(struct stack_source source, struct scratch_slot *slot)
+{
+    struct stack_record *record = &slot->record;
+
+    if (takes_chains(source) && record->user_kind == USER_STACK_CHAIN)
+        record->user.size = take_chain_build_ids(source.context, (struct frame_chain *)slot->stack_bytes,
+                                                 record->charge.header.pid, source.may_sleep);
+
+    __u64 size = record->user.size;
+    OPAQUE(size);
+    return sizeof(*record) + (size <= COPY_CAPACITY ? size : 0);
+}
+
+/* Fills the workspace's annex with what the run uses. */
+static __always_inline void take_annex(struct stack_source source, void *workspace, struct task_struct *task,
+                                       const struct event_header *header)
+{
+    if (!HAS_ANNEX)
+        return;
+
+    struct task_struct *other = source.of_other_task ? task : NULL;
+    struct annex *annex = annex_in(workspace);
+    struct process_layout *layout =
+        settings.annex.python || settings.annex.application ? layout_of(header->pid) : NULL;
+
+    clear_annex(annex);
+    if (settings.annex.python && layout && layout->python.interpreters)
+        add_python_frames(other, annex, layout, header, arch_thread_pointer(task));
+    annex->python_size = annex->size;
+    add_labels(other, annex, task, source.is_plain ? NULL : layout);
+}
+
+/* Starts a record of `task` in a workspace, which it returns. NULL if there is none to be had. */
+static __always_inline void *begin_record(struct stack_source source, struct task_struct *task)
+{
+    void *workspace = workspace_claim();
+
+    if (workspace) {
+        describe_event(&slot_in(workspace)->record.charge.header, task);
+        take_annex(source, workspace, task, &slot_in(workspace)->record.charge.header);
+        gather_stacks(source, slot_in(workspace), task);
+    }
+    return workspace;
+}

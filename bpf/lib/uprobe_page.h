@@ -1,0 +1,33 @@
+/*
+ * Anyone's uprobe makes a thread run in a page of the kernel's: through a copy of the probed instruction, or
+ * through the trampoline of a return probe. This gives it the registers that it would have had without the
+ * probe.
+ */
+#pragma once
+
+#include "bpf/abi/arch.h"
+
+/* For a task that has met uprobes. */
+static __always_inline void leave_uprobe_page(struct registers *registers, const struct task_struct *task)
+{
+    const struct uprobe_task *probing = task->utask;
+    __u64 *pc = &registers->value[REGISTER_PC], *sp = &registers->value[REGISTER_SP];
+
+    if (*pc - probing->xol_vaddr <= ARCH_LONGEST_INSTRUCTION && probing->xol_vaddr) {
+        *pc += probing->vaddr - probing->xol_vaddr;
+        return;
+    }
+
+    const __u64 offset = *pc - task->mm->uprobes_state.xol_area->vaddr;
+    if (offset > ARCH_TRAMPOLINE_END)
+        return;
+
+    /* It is still pending if the stack pointer is where its return left it,
+     * but for what the trampoline pushed. */
+    const struct return_instance *pending = probing->return_instances;
+    const __u64 pushed = pending->stack + ARCH_POPPED_BY_RETURN - *sp;
+    if (pending && (!pushed || pushed == arch_pushed_by_trampoline(offset))) {
+        *pc = pending->orig_ret_vaddr;
+        *sp += pushed;
+    }
+}

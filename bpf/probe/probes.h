@@ -1,0 +1,97 @@
+/*
+ * One program for each way of hooking, which all sites of that kind share. User space loads those that it
+ * needs. The includer defines on_probe(), and UPROBE_MAY_SLEEP as 0 or 1.
+ */
+#pragma once
+
+#include "bpf/probe/blind_spots.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct probe_site);
+} sites SEC(".maps");
+
+enum hook {
+    BY_UPROBE,
+    BY_KPROBE,
+    BY_TRACEPOINT,
+    BY_FENTRY,
+    BY_FEXIT,
+};
+
+struct hit {
+    void *context;
+    struct task_struct *task;
+    const struct probe_site *site;
+    __u32 site_number;
+    enum hook hook;
+    bool is_plain; /* wants neither stacks nor labels, which is known when it is compiled */
+};
+
+static __always_inline void on_probe(const struct hit *hit, struct stack_source source);
+
+static __always_inline int dispatch(void *context, enum hook hook, bool is_plain)
+{
+    struct hit hit = {
+        .context = context, .task = bpf_get_current_task_btf(), .hook = hook, .is_plain = is_plain};
+
+    if (!is_target(hit.task))
+        return 0;
+
+    /* A return runs the hooks of every process, though an entry runs only those of its own. */
+    const __u64 cookie = bpf_get_attach_cookie(context);
+    if (hook == BY_UPROBE && cookie >> COOKIE_PID_SHIFT && cookie >> COOKIE_PID_SHIFT != task_pid(hit.task))
+        return 0;
+    hit.site_number = (__u32)cookie;
+    hit.site = bpf_map_lookup_elem(&sites, &(__u32){hit.site_number});
+    if (!hit.site)
+        return 0;
+    if (hook == BY_UPROBE && hit.site->is_return)
+        note_deep_return(hit.task);
+    on_probe(&hit, (struct stack_source){
+                       .context = context,
+                       .in_uprobe = hook == BY_UPROBE,
+                       .in_kprobe = hook == BY_KPROBE,
+                       .in_tracepoint = hook == BY_TRACEPOINT,
+                       .may_sleep = hook == BY_UPROBE && UPROBE_MAY_SLEEP,
+                       .at_entry = hit.site->is_entry,
+                   });
+    return 0;
+}
+
+#if UPROBE_MAY_SLEEP
+SEC("uprobe.s")
+#else
+SEC("uprobe")
+#endif
+int on_uprobe(void *context)
+{
+    return dispatch(context, BY_UPROBE, false);
+}
+
+SEC("kprobe")
+int on_kprobe(void *context)
+{
+    return dispatch(context, BY_KPROBE, false);
+}
+
+/* Returning 0 would hide the event from everyone else who has it open with perf. */
+SEC("tracepoint")
+int on_tracepoint(void *context)
+{
+    return !dispatch(context, BY_TRACEPOINT, false);
+}
+
+SEC("fentry")
+int on_fentry(void *context)
+{
+    return dispatch(context, BY_FENTRY, false);
+}
+
+SEC("fexit")
+int on_fexit(void *context)
+{
+    return dispatch(context, BY_FEXIT, false);
+}

@@ -1,0 +1,126 @@
+/* Reads the pprof labels of the goroutine that a thread is running. */
+#pragma once
+
+#include "bpf/abi/process_layout.h"
+#include "bpf/lib/annex.h"
+#include "bpf/runtimes/go_thread.h"
+
+/* Until Go 1.23 they are a map[string]string. */
+struct go_map {
+    __u64 count;
+    __u8 flags;
+    __u8 bucket_bits;
+    __u8 unused[6];
+    __u64 buckets;
+    __u64 old_buckets; /* half as many; they hold some entries while the map grows */
+};
+
+enum {
+    GO_BUCKET_CELLS = 8,
+    GO_LEAST_LIVE_TAG = 5,
+    GO_MAX_BUCKETS = 16, /* that are looked at, in each array and in each chain */
+};
+
+struct go_bucket {
+    __u8 tags[GO_BUCKET_CELLS];
+    struct user_bytes keys[GO_BUCKET_CELLS];
+    struct user_bytes values[GO_BUCKET_CELLS];
+    __u64 overflow;
+};
+
+struct go_label_walk {
+    struct task_struct *other;
+    struct annex *annex;
+    __u64 array;  /* of pairs, or of buckets */
+    __u64 bucket; /* in a chain */
+    __u64 tags;
+};
+
+static __always_inline long add_go_label(const struct go_label_walk *walk, __u64 key_address,
+                                         __u64 value_address)
+{
+    struct user_bytes key, value;
+
+    if (walk->annex->labels >= MAX_RAW_LABELS) {
+        annex_add_word(walk->annex, CHUNK_MORE, 0);
+        return 1;
+    }
+    if (!read_user(walk->other, &key, sizeof(key), key_address) ||
+        !read_user(walk->other, &value, sizeof(value), value_address)) {
+        annex_add_word(walk->annex, CHUNK_DAMAGE, 0);
+        return 1;
+    }
+    annex_add_label(walk->other, walk->annex, key, value);
+    return 0;
+}
+
+static long add_go_pair(__u32 index, struct go_label_walk *walk)
+{
+    const __u64 pair = walk->array + 2 * sizeof(struct user_bytes) * index;
+
+    return add_go_label(walk, pair, pair + sizeof(struct user_bytes));
+}
+
+/* One turn for each cell of each bucket in a chain. */
+static long add_go_cell(__u32 turn, struct go_label_walk *walk)
+{
+    const __u64 cell = turn % GO_BUCKET_CELLS;
+
+    if (turn && !cell)
+        walk->bucket = read_user_word(walk->other, walk->bucket + offsetof(struct go_bucket, overflow));
+    if (!walk->bucket)
+        return 1;
+    if (!cell)
+        walk->tags = read_user_word(walk->other, walk->bucket);
+    if ((__u8)(walk->tags >> 8 * cell) < GO_LEAST_LIVE_TAG)
+        return 0;
+    return add_go_label(walk,
+                        walk->bucket + offsetof(struct go_bucket, keys) + cell * sizeof(struct user_bytes),
+                        walk->bucket + offsetof(struct go_bucket, values) + cell * sizeof(struct user_bytes));
+}
+
+static long add_go_chain(__u32 index, struct go_label_walk *walk)
+{
+    walk->bucket = walk->array + sizeof(struct go_bucket) * index;
+    bpf_loop(GO_MAX_BUCKETS * GO_BUCKET_CELLS, add_go_cell, walk, 0);
+    return walk->annex->labels >= MAX_RAW_LABELS;
+}
+
+static __always_inline void add_go_map(struct go_label_walk *walk, __u64 address)
+{
+    struct go_map map;
+
+    if (!address || !read_user(walk->other, &map, sizeof(map), address))
+        return;
+
+    const __u32 buckets = 1U << (map.bucket_bits < 5 ? map.bucket_bits : 5);
+    walk->array = map.buckets;
+    bpf_loop(buckets < GO_MAX_BUCKETS ? buckets : GO_MAX_BUCKETS, add_go_chain, walk, 0);
+    walk->array = map.old_buckets;
+    bpf_loop(map.old_buckets ? buckets / 2 : 0, add_go_chain, walk, 0);
+}
+
+/* They are the goroutine's also while the thread is in the runtime, in C or in a signal handler. */
+static __always_inline void add_go_labels(struct task_struct *other, struct annex *annex,
+                                          struct task_struct *task, const struct process_layout *layout)
+{
+    const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
+    const __u64 goroutine =
+        go_find_goroutine(other, go_thread_pointer(other, layout, arch_thread_pointer(task)),
+                          arch_go_register(saved), arch_stack_pointer(saved));
+    const __u64 labels = goroutine ? read_user_word(other, goroutine + layout->go.offset) : 0;
+    if (!labels)
+        return;
+
+    /* Declared only now, to share the search's room: Linux 6.1 leaves offcputime no stack to spare. */
+    struct go_label_walk walk = {.other = other, .annex = annex};
+    struct user_bytes slice;
+
+    if (layout->go.is_map) {
+        add_go_map(&walk, read_user_word(other, labels));
+    } else if (read_user(other, &slice, sizeof(slice), labels)) {
+        walk.array = slice.address;
+        bpf_loop(slice.size <= MAX_RAW_LABELS ? (__u32)slice.size : MAX_RAW_LABELS + 1, add_go_pair, &walk,
+                 0);
+    }
+}

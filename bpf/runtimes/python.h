@@ -1,0 +1,167 @@
+/*
+ * Reads a thread's Python frames.
+ *
+ * Names go with every event. That costs a few reads a frame, and in return nothing is cached that a freed and
+ * reused code object could make wrong, and nothing is asked of a process that may have exited.
+ */
+#pragma once
+
+#include "bpf/lib/annex.h"
+#include "bpf/runtimes/python_thread.h"
+
+enum {
+    PYTHON_MAX_LINE_BYTES = 128 * 1024, /* for a whole event, which may hold up an interrupt */
+
+    /* What has not moved from 3.8 to 3.14. */
+    PYTHON_OBJECT_TYPE = 8,
+    PYTHON_BYTES_SIZE = 16,
+    PYTHON_BYTES_DATA = 32,
+    PYTHON_CODE_SIZE = 144, /* as far as we read */
+    PYTHON_OWNED_BY_C = 3,  /* and above */
+};
+
+struct python_string {
+    __u64 unused[2];
+    __u64 length;
+    __u64 hash;
+    __u32 interned : 2;
+    __u32 character_size : 3;
+    __u32 is_compact : 1;
+    __u32 is_ascii : 1;
+};
+
+static __always_inline __u64 word_at(const __u8 *bytes, __u8 offset)
+{
+    return *(const __u64 *)(bytes + offset);
+}
+
+/* Of a path that is too long, it is the end that matters. */
+static __always_inline void add_python_text(const struct python_walk *walk, enum chunk_kind kind,
+                                            __u64 address)
+{
+    struct chunk *chunk = chunk_begin(walk->annex, kind);
+    struct python_string string;
+
+    if (!chunk)
+        return;
+    read_user(walk->other, &string, sizeof(string), address);
+
+    const __u64 whole = string.is_compact ? string.length * string.character_size : 0;
+    __u64 size = whole < MAX_PYTHON_TEXT ? whole : MAX_PYTHON_TEXT;
+
+    address += (string.is_ascii ? walk->layout->ascii_text : walk->layout->other_text) +
+               (kind == CHUNK_PYTHON_FILE ? whole - size : 0);
+    OPAQUE(size);
+    if (size > MAX_PYTHON_TEXT || !read_user(walk->other, chunk + 1, (__u32)size, address))
+        size = 0;
+    chunk->size = (__u32)size;
+    chunk->flags = (__u16)((string.character_size & 6) << 1); /* CHUNK_TWO_BYTES or CHUNK_FOUR_BYTES */
+    chunk_end(walk->annex, chunk, size);
+}
+
+static long read_line_table_byte(__u32 turn, struct python_walk *walk)
+{
+    struct python_scratch *at = &walk->annex->python;
+    __u64 size = at->line_table_left < sizeof(at->window) ? at->line_table_left : sizeof(at->window);
+
+    OPAQUE(size);
+    if (!size || size > sizeof(at->window) || at->line_bytes_read++ >= PYTHON_MAX_LINE_BYTES ||
+        (turn % sizeof(at->window) == 0 &&
+         !read_user(walk->other, at->window, (__u32)size, at->line_table + turn)))
+        return 1;
+    at->line_table_left--;
+    return line_walk_step(&at->lines, at->window[turn % sizeof(at->window)]);
+}
+
+static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
+{
+    struct python_scratch *at = &walk->annex->python;
+    const struct python_layout *layout = walk->layout;
+    const __u64 position = word_at(at->frame_bytes, layout->frame_position),
+                table = word_at(at->code_bytes, layout->code_lines);
+    /* A number of bytes, then of instructions, and then a pointer.
+     * Before the first instruction it is negative. */
+    const __s32 target = (__s32)(layout->minor < 10    ? position
+                                 : layout->minor == 10 ? 2 * position
+                                                       : position - code - layout->code_bytecode);
+
+    at->lines = (struct line_walk){.minor = layout->minor,
+                                   .target = (__u32)target,
+                                   .line = (__u32)word_at(at->code_bytes, layout->code_first_line)};
+    if (target < 0)
+        return at->lines.line;
+    at->line_table = table + PYTHON_BYTES_DATA;
+    if (!read_user(walk->other, &at->line_table_left, sizeof(at->line_table_left), table + PYTHON_BYTES_SIZE))
+        return 0;
+    bpf_loop(PYTHON_MAX_LINE_BYTES, read_line_table_byte, walk, 0);
+    return line_walk_result(&at->lines, !at->line_table_left);
+}
+
+static __always_inline bool add_python_code(struct python_walk *walk, __u64 code)
+{
+    struct python_scratch *at = &walk->annex->python;
+    const struct python_layout *layout = walk->layout;
+
+    if (!read_user(walk->other, at->code_bytes, PYTHON_CODE_SIZE, code) ||
+        word_at(at->code_bytes, PYTHON_OBJECT_TYPE) != layout->code_type)
+        return false;
+
+    /* The interpreter slips a frame under each __init__, whose file is that same string. */
+    const __u64 name = word_at(at->code_bytes, layout->code_name),
+                file = word_at(at->code_bytes, layout->code_file);
+    if (name == file && layout->minor >= 13)
+        return true;
+    if (name != at->last_name)
+        add_python_text(walk, CHUNK_PYTHON_NAME, at->last_name = name);
+    if (file != at->last_file)
+        add_python_text(walk, CHUNK_PYTHON_FILE, at->last_file = file);
+    annex_add_word(walk->annex, CHUNK_PYTHON_FRAME,
+                   settings.annex.python_lines ? python_line(walk, code) : 0);
+    return true;
+}
+
+/*
+ * Until 3.10 each frame has its own call of the evaluation loop. 3.11 marks the frame that such a call began
+ * with, and later versions put a frame of the interpreter's own under that one.
+ */
+static long add_python_frame(__u32 turn, struct python_walk *walk)
+{
+    struct python_scratch *at = &walk->annex->python;
+    const struct python_layout *layout = walk->layout;
+
+    if (at->frame == at->landmark)
+        return 1;
+    /* It moves on at each power of two, so a cycle of any length is caught within a few rounds. */
+    if (!(turn & (turn + 1)))
+        at->landmark = at->frame;
+    if (walk->annex->size > PYTHON_CAPACITY ||
+        !read_user(walk->other, at->frame_bytes, layout->minor <= 10 ? 112 : 80, at->frame))
+        return 1;
+
+    const __u8 owner = (__u8)word_at(at->frame_bytes, layout->frame_owner);
+    const bool is_own = layout->minor >= 12 && owner >= PYTHON_OWNED_BY_C;
+
+    /* From 3.14 the pointer's low bits are tags. */
+    if (!is_own && !add_python_code(walk, word_at(at->frame_bytes, layout->frame_code) & ~3ULL))
+        return 1;
+    if (is_own || layout->minor <= 10 || (layout->minor == 11 && owner))
+        annex_add_word(walk->annex, CHUNK_PYTHON_CALLED, 0);
+    at->frame = word_at(at->frame_bytes, layout->frame_caller);
+    return !at->frame;
+}
+
+static __always_inline void add_python_frames(struct task_struct *other, struct annex *annex,
+                                              struct process_layout *layout, const struct event_header *event,
+                                              __u64 thread_pointer)
+{
+    struct python_walk walk = {other, annex, &layout->python, thread_pointer};
+    struct python_scratch *at = &annex->python;
+
+    find_python_thread(&walk, &layout->python_search, event);
+    if (!at->frame)
+        return;
+    at->landmark = at->last_name = at->last_file = at->line_bytes_read = 0;
+    bpf_loop(2 * settings.stack.max_frames, add_python_frame, &walk, 0);
+    if (at->frame)
+        annex_add_word(annex, CHUNK_MORE, 0);
+}

@@ -1,0 +1,202 @@
+/* What is kept about each thread's waits, and how a wait becomes a weight. */
+#pragma once
+
+#include "bpf/abi/wait_settings.h"
+#include "bpf/lib/counts.h"
+
+#define NEVER (~0ULL)
+#define MAX_FORMER_NAMES 4
+
+const volatile struct wait_settings wait_settings;
+volatile struct wait_window window = {NEVER, NEVER};
+
+/* Short waits in one state that no stack has been given yet. */
+struct balance {
+    struct weight owed;
+    __u64 mark;
+    __u64 anchor; /* of the last stack that was given any */
+};
+
+struct thread {
+    __u64 task;
+    __u64 switches; /* that the task had made when its latest wait began */
+    enum wait_state state;
+    __u64 began;  /* the present wait */
+    __u64 since;  /* it is accounted for up to here; 0 if there is none. Whoever swaps this has that time. */
+    __u64 anchor; /* of its stack, if that was taken at switch-out */
+
+    __u64 labels_key;
+    __u64 period_start;
+    __u32 period_waits;
+    bool was_busy; /* in the period before */
+    bool is_exiting;
+    bool is_watched;     /* it has been a target ever since then */
+    bool has_new_labels; /* or a new name, since its balances were begun */
+    bool has_kept;       /* user space may hold a stack for it */
+    struct balance balances[WAIT_STATE_COUNT - 1];
+
+    __u32 former_name_count; /* that another thread has taken from it during the present wait */
+    struct {
+        char name[NAME_SIZE];
+        __u64 until;
+    } former_names[MAX_FORMER_NAMES];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread);
+} threads SEC(".maps");
+
+static __always_inline struct thread *known_thread(struct task_struct *task)
+{
+    return bpf_task_storage_get(&threads, task, NULL, 0);
+}
+
+static __always_inline struct thread *thread_of(struct task_struct *task)
+{
+    struct thread *thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    /* Linux 6.1 denies even storage that exists, while a preempted task has this CPU's lock on it. Such a
+     * wait is counted later, by count_missed_waits(). */
+    if (thread)
+        thread->task = (__u64)task;
+    else if (!task->bpf_storage)
+        count(COUNTER_NO_STORAGE, 1);
+    return thread;
+}
+
+static __always_inline __u64 switches_of(const struct task_struct *task)
+{
+    return *(const volatile __u64 *)&task->nvcsw + *(const volatile __u64 *)&task->nivcsw;
+}
+
+/* False if the thread has run unseen since its wait began. */
+static __always_inline bool is_same_wait(const struct thread *thread, const struct task_struct *task)
+{
+    return thread->switches == switches_of(task);
+}
+
+/* Returns NOT_WAITING for a state that the user has not asked for.
+ * An idle kernel thread adds nothing to the load. */
+static __always_inline enum wait_state classify(__u32 task_state)
+{
+    const __u32 wanted = wait_settings.filter.task_states;
+    const enum wait_state state =
+        !task_state                                                                   ? WAIT_PREEMPTED
+        : (task_state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE ? WAIT_UNINTERRUPTIBLE
+                                                                                      : WAIT_SLEEPING;
+
+    if (wanted != ANY_TASK_STATE && (wanted ? !(task_state & wanted) : task_state))
+        return NOT_WAITING;
+    return wait_settings.filter.wait_states >> state & 1 ? state : NOT_WAITING;
+}
+
+static __always_inline __u64 within_window(__u64 time)
+{
+    const __u64 start = window.start, end = window.end;
+
+    return time < start ? start : time > end ? end : time;
+}
+
+static __always_inline __u64 length_so_far(const struct thread *thread, __u64 now)
+{
+    return within_window(now) - within_window(thread->began);
+}
+
+/* Weighs the present wait from `since` to `now`. It is one event, counted in its first part. It may be the
+ * longest before it is over, but not the shortest. */
+static __always_inline struct weight weigh(const struct thread *thread, __u64 since, __u64 now, bool is_over)
+{
+    const __u64 value = within_window(now) - within_window(since), length = length_so_far(thread, now);
+
+    if (!value)
+        return (struct weight){0};
+    if (length < wait_settings.filter.shortest || length > wait_settings.filter.longest) {
+        count(COUNTER_SEEN, value);
+        count(COUNTER_FILTERED, value);
+        return (struct weight){0};
+    }
+    return (struct weight){value, value == length, is_over ? length : 0, length};
+}
+
+/* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its
+ * callbacks together. */
+static __noinline void charge_later(const struct thread *thread, __u64 anchor, enum wait_state state,
+                                    const struct weight *weight)
+{
+    struct charge_record record = {
+        .header.state = state, .weight = *weight, .kind = CHARGE_KEPT, .owner = thread->task};
+
+    charge_anchor(anchor, &record);
+}
+
+/* Gives up a wait whose end was not seen. */
+static __always_inline void drop_wait(struct thread *thread)
+{
+    thread->since = 0;
+    if (wait_settings.at_switch_out)
+        charge_later(thread, __sync_lock_test_and_set(&thread->anchor, NO_ANCHOR), thread->state,
+                     &(struct weight){0});
+}
+
+/* The waits that followed the task's first so many `switches` are over. Counts those that were not timed. */
+__noinline int count_missed_waits(struct thread *thread, __u64 switches)
+{
+    if (!thread)
+        return 0;
+    if (thread->is_watched && window.start != NEVER)
+        count(COUNTER_SWITCH_MISSED, (thread->since != 0) + switches - thread->switches);
+    thread->switches = switches;
+    drop_wait(thread);
+    return 0;
+}
+
+/* A wait that has ended, or a part of one, and is yet to be given to its stack. */
+struct due_wait {
+    struct charge charge;
+    __u64 since;
+};
+
+/* Returns how much of a wait lies before the thread's last renaming.
+ * With an anchor, gives that to the names of then. */
+__noinline __u64 charge_former_names(const struct thread *thread, __u64 since, __u64 value, __u64 anchor)
+{
+    __u64 done = 0;
+
+    for (__u32 i = 0; thread && i < MAX_FORMER_NAMES && i < thread->former_name_count; i++) {
+        const __u64 until = within_window(thread->former_names[i].until);
+        struct charge_record record = {
+            .header.state = thread->state, .kind = CHARGE_KEPT_RENAMED, .owner = thread->task};
+
+        if (until <= since + done)
+            continue;
+        record.weight.value = (until - since < value ? until - since : value) - done;
+        done += record.weight.value;
+        __builtin_memcpy(record.header.thread_name, thread->former_names[i].name, NAME_SIZE);
+        if (anchor)
+            charge_anchor(anchor, &record);
+    }
+    return done;
+}
+
+/* Finishes what begin_record() returned for a wait, as charge_stacks() does. */
+static __always_inline __u64 charge_wait(struct stack_source source, void *workspace,
+                                         struct task_struct *task, struct thread *thread,
+                                         struct due_wait *due)
+{
+    const __u64 value = due->charge.weight.value, since = within_window(due->since);
+    const __u64 former = thread->former_name_count ? charge_former_names(thread, since, value, NO_ANCHOR) : 0;
+
+    due->charge.weight.value -= former;
+    due->charge.must_be_sent = former;
+    due->charge.wants_anchor |= due->charge.must_be_sent;
+
+    const __u64 anchor = charge_stacks(source, workspace, task, &due->charge);
+    thread->has_kept |= due->charge.wants_anchor;
+    if (former)
+        charge_former_names(thread, since, value, anchor);
+    thread->former_name_count = 0;
+    return anchor;
+}

@@ -1,0 +1,46 @@
+/* Lists the symbols that an ELF file defines. */
+#pragma once
+
+#include "elf/object.h"
+
+enum elf_table {
+    ELF_SYMTAB,
+    ELF_DYNSYM, /* found even without section headers */
+};
+
+struct elf_symbol {
+    const char *name; /* lives as long as the object; in .symtab it may end in "@VERSION" or "@@VERSION" */
+    uint64_t value;
+    uint64_t size;
+    uint16_t version; /* its index among the file's version definitions; 0 in .symtab */
+    uint8_t type;     /* STT_* */
+    bool is_weak;
+    bool is_public;      /* neither local nor hidden */
+    bool is_old_version; /* kept for old programs; new ones cannot link to it */
+};
+
+struct elf_symbol_iterator {
+    struct reader entries;
+    struct reader versions;
+    struct bytes names;
+    bool is_32_bit;
+};
+
+/* A table that is missing or damaged has no symbols. */
+struct elf_symbol_iterator elf_symbols(const struct object *object, enum elf_table table);
+
+/* False at the end. */
+bool elf_symbols_next(struct elf_symbol_iterator *iterator, struct elf_symbol *symbol);
+
+/* Returns the length of a name without its version. */
+size_t elf_symbol_name_length(const char *name);
+
+/* Whether the file takes `name` from some library. */
+bool elf_imports(const struct object *object, const char *name);
+
+/* Finds a symbol that the file defines: among its dynamic ones, or else in its .symtab if `thorough`. */
+bool elf_symbol_named(const struct object *object, const char *name, bool thorough,
+                      struct elf_symbol *symbol);
+
+/* Finds the number by which the file's relocations refer to `name`, whoever defines it. */
+bool elf_dynamic_symbol_number(const struct object *object, const char *name, uint32_t *number);

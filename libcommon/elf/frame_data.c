@@ -1,0 +1,220 @@
+#include "elf/frame_data.h"
+
+#include <dwarf.h>
+
+#include "elf/object_dwarf.h"
+
+enum {
+    MAX_ENTRY_SIZE = 1 << 20, /* each frame in a function may cost a pass over its entry */
+    MAX_AUGMENTATION = 8,
+    INDEX_HEADER_SIZE = 24, /* at most */
+    INDEX_ROW_SIZE = 8,
+};
+
+static uint64_t read_number(const struct frame_section *section, struct reader *reader, uint8_t encoding)
+{
+    const size_t sizes[] = {[DW_EH_PE_absptr] = section->word_size,
+                            [DW_EH_PE_udata2] = 2,
+                            [DW_EH_PE_udata4] = 4,
+                            [DW_EH_PE_udata8] = 8,
+                            [7] = 0};
+    const bool is_signed = encoding & DW_EH_PE_signed;
+
+    if ((encoding & 7) == DW_EH_PE_uleb128)
+        return is_signed ? (uint64_t)reader_sleb128(reader) : reader_uleb128(reader);
+    return is_signed ? (uint64_t)reader_signed(reader, sizes[encoding & 7])
+                     : reader_unsigned(reader, sizes[encoding & 7]);
+}
+
+uint64_t frame_read_address(const struct frame_section *section, struct reader *reader, uint8_t encoding)
+{
+    const uint64_t here = section->elf_address + reader->position;
+    const unsigned int relative_to = encoding & 0xf0;
+
+    reader->failed |= relative_to != DW_EH_PE_absptr && relative_to != DW_EH_PE_pcrel;
+    return read_number(section, reader, encoding) + (relative_to == DW_EH_PE_pcrel ? here : 0);
+}
+
+static uint8_t word_size_of(const struct object *object)
+{
+    return object->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+}
+
+/* What .eh_frame_hdr starts with. Members that cannot be read are 0. */
+struct index_header {
+    uint64_t elf_address;
+    uint64_t eh_frame;
+    uint64_t rows;
+    uint64_t row_count;
+};
+
+static struct index_header read_index_header(const struct object *object)
+{
+    const GElf_Phdr *segment = object_segment(object, PT_GNU_EH_FRAME);
+    uint8_t bytes[INDEX_HEADER_SIZE];
+
+    if (!segment)
+        return (struct index_header){0};
+
+    const struct frame_section section = {.elf_address = segment->p_vaddr, .word_size = word_size_of(object)};
+    struct reader reader =
+        reader_at((struct bytes){bytes, object_read(object, segment->p_vaddr, bytes, sizeof(bytes))}, 1);
+    const uint8_t address_encoding = reader_u8(&reader);
+    const uint8_t count_encoding = reader_u8(&reader);
+    const uint8_t row_encoding = reader_u8(&reader);
+    struct index_header header = {segment->p_vaddr,
+                                  .eh_frame = frame_read_address(&section, &reader, address_encoding)};
+
+    if (reader.failed)
+        return (struct index_header){0};
+    if (row_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+        header.row_count = (uint32_t)read_number(&section, &reader, count_encoding);
+    header.rows = segment->p_vaddr + reader.position;
+    return header;
+}
+
+struct frame_section eh_frame_of(const struct object *object)
+{
+    struct frame_section section = {.word_size = word_size_of(object), .is_eh_frame = true};
+    GElf_Shdr header;
+    Elf_Scn *named = object_section_named(object, ".eh_frame", &header);
+
+    section.elf_address = named ? header.sh_addr : read_index_header(object).eh_frame;
+    if (named)
+        section.bytes = object_section_bytes(object, named);
+    else if (section.elf_address)
+        section.bytes = object_loaded_range(object, section.elf_address, UINT64_MAX);
+    return section;
+}
+
+struct frame_section debug_frame_of(const struct object *object)
+{
+    return (struct frame_section){.bytes = object_debug_bytes(object, "frame"),
+                                  .word_size = word_size_of(object)};
+}
+
+/* Returns a reader that starts after the entry's length and stops at its end.
+ * A length of 0 ends the section. */
+static struct reader open_entry(const struct frame_section *section, uint64_t offset, size_t *id_size)
+{
+    struct reader reader = reader_at(section->bytes, offset);
+    uint64_t length = reader_u32(&reader);
+
+    *id_size = length == UINT32_MAX ? 8 : 4;
+    if (length == UINT32_MAX)
+        length = reader_u64(&reader);
+    reader.failed |= !length || length > reader_left(&reader);
+    if (!reader.failed)
+        reader.bytes.size = reader.position + length;
+    return reader;
+}
+
+bool frame_entry_skip(const struct frame_section *section, uint64_t *offset)
+{
+    const struct reader reader = open_entry(section, *offset, &(size_t){0});
+
+    *offset = reader.bytes.size;
+    return !reader.failed;
+}
+
+/* Reads the field that tells the two kinds of entry apart. True for an FDE, whose CIE it then locates. */
+static bool read_id(const struct frame_section *section, struct reader *reader, size_t size,
+                    uint64_t *cie_offset)
+{
+    const uint64_t here = reader->position, id = reader_unsigned(reader, size);
+
+    reader->failed |= reader_left(reader) > MAX_ENTRY_SIZE;
+    *cie_offset = section->is_eh_frame ? here - id : id;
+    return id != (section->is_eh_frame ? 0 : UINT64_MAX >> (64 - 8 * size));
+}
+
+/* After a 'z', each letter may have data. That of an unknown letter hides the rest's. */
+static void read_augmentation(const struct frame_section *section, const char *letters, struct reader data,
+                              struct frame_entry *entry)
+{
+    for (; *letters && strchr("zRLPSBG", *letters); letters++) {
+        if (*letters == 'R')
+            entry->address_encoding = reader_u8(&data);
+        else if (*letters == 'L')
+            reader_u8(&data);
+        else if (*letters == 'P')
+            read_number(section, &data, reader_u8(&data));
+        entry->is_signal |= *letters == 'S';
+    }
+}
+
+static bool read_cie(const struct frame_section *section, uint64_t offset, struct frame_entry *entry,
+                     bool *has_data)
+{
+    char letters[MAX_AUGMENTATION + 1] = "";
+    size_t id_size;
+    struct reader reader = open_entry(section, offset, &id_size);
+
+    if (read_id(section, &reader, id_size, &offset))
+        return false;
+
+    const uint8_t version = reader_u8(&reader);
+    for (size_t i = 0; i < MAX_AUGMENTATION && (letters[i] = (char)reader_u8(&reader)); i++)
+        continue;
+    if (version == 4)
+        reader_take(&reader, 2); /* the sizes of an address and of a segment selector */
+    entry->code_unit = reader_uleb128(&reader);
+    entry->data_unit = reader_sleb128(&reader);
+    entry->return_column = version == 1 ? reader_u8(&reader) : reader_uleb128(&reader);
+    *has_data = letters[0] == 'z';
+    read_augmentation(section, letters,
+                      reader_at(reader_take(&reader, *has_data ? reader_uleb128(&reader) : 0), 0), entry);
+    entry->common_instructions = reader;
+    return !reader.failed && (version == 1 || version == 3 || version == 4) &&
+           !letters[MAX_AUGMENTATION - 1] && (*has_data || !letters[strspn(letters, "SBG")]);
+}
+
+bool frame_entry_at(const struct frame_section *section, uint64_t offset, struct frame_entry *entry)
+{
+    size_t id_size;
+    struct reader reader = open_entry(section, offset, &id_size);
+    bool has_data;
+
+    *entry = (struct frame_entry){.address_encoding = DW_EH_PE_absptr};
+    if (!read_id(section, &reader, id_size, &offset) || !read_cie(section, offset, entry, &has_data))
+        return false;
+    entry->start = frame_read_address(section, &reader, entry->address_encoding);
+    entry->end = entry->start + read_number(section, &reader, entry->address_encoding);
+    if (has_data)
+        reader_take(&reader, reader_uleb128(&reader));
+    entry->instructions = reader;
+    /* The linker leaves the entries of discarded functions at address 0. */
+    return !reader.failed && entry->start && entry->start < entry->end;
+}
+
+struct frame_index frame_index_of(const struct object *object)
+{
+    const struct index_header header = read_index_header(object);
+
+    return (struct frame_index){object_loaded_range(object, header.rows, header.row_count * INDEX_ROW_SIZE),
+                                header.elf_address};
+}
+
+/* A row is the start of some code and the place of its entry, each counted from the base. */
+static uint64_t index_field(const struct frame_index *index, size_t row, size_t column)
+{
+    struct reader reader = reader_at(index->rows, row * INDEX_ROW_SIZE + column * sizeof(int32_t));
+
+    return index->base + (uint64_t)reader_signed(&reader, sizeof(int32_t));
+}
+
+bool frame_index_find(const struct frame_index *index, uint64_t elf_address, uint64_t *entry_address)
+{
+    size_t low = 0, high = index->rows.size / INDEX_ROW_SIZE;
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+
+        if (index_field(index, middle, 0) <= elf_address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *entry_address = low ? index_field(index, low - 1, 1) : 0;
+    return low;
+}

@@ -1,0 +1,48 @@
+/* The entries of .eh_frame and .debug_frame: which code each covers, and its call-frame instructions. */
+#pragma once
+
+#include "elf/object.h"
+
+struct frame_section {
+    struct bytes bytes; /* none if the file has no such section */
+    uint64_t elf_address;
+    uint8_t word_size;
+    bool is_eh_frame;
+};
+
+/* Finds .eh_frame even without section headers. */
+struct frame_section eh_frame_of(const struct object *object);
+struct frame_section debug_frame_of(const struct object *object);
+
+/* An FDE, with what it takes from its CIE. Positions of the readers are offsets in the section. */
+struct frame_entry {
+    uint64_t start; /* ELF addresses */
+    uint64_t end;
+    uint64_t code_unit;
+    int64_t data_unit;
+    uint64_t return_column;
+    uint8_t address_encoding;
+    bool is_signal;
+    struct reader common_instructions;
+    struct reader instructions;
+};
+
+/* Reads the entry at `offset`. False if it is a CIE, is damaged, or is that of a discarded function. */
+bool frame_entry_at(const struct frame_section *section, uint64_t offset, struct frame_entry *entry);
+
+/* Moves `offset` from one entry to the next. False at the end. */
+bool frame_entry_skip(const struct frame_section *section, uint64_t *offset);
+
+/* Reads an ELF address in a DW_EH_PE_* encoding. */
+uint64_t frame_read_address(const struct frame_section *section, struct reader *reader, uint8_t encoding);
+
+/* The linker's sorted index of .eh_frame, from .eh_frame_hdr. */
+struct frame_index {
+    struct bytes rows; /* none if there is no index, or it has an unusual form */
+    uint64_t base;
+};
+
+struct frame_index frame_index_of(const struct object *object);
+
+/* Finds the ELF address of the last entry that starts at or before `elf_address`. */
+bool frame_index_find(const struct frame_index *index, uint64_t elf_address, uint64_t *entry_address);

@@ -1,0 +1,263 @@
+#include "elf/load_list.h"
+
+#include <limits.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "bpf/abi/arch.h"
+#include "elf/search_path.h"
+
+enum {
+    MAX_FILES = 512,
+    MAX_DYNAMIC_SIZE = 16 << 10,
+    MAX_SETTINGS_SIZE = 4096,
+};
+
+static const char glibc_folders[] = "/lib/" ARCH_LINUX_NAME "-linux-gnu:/usr/lib/" ARCH_LINUX_NAME
+                                    "-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib";
+static const char musl_folders[] = "/lib:/usr/local/lib:/usr/lib";
+static const char musl_folders_file[] = "/etc/ld-musl-" ARCH_LINUX_NAME ".path";
+
+/* A search for one library. Once it is found, each further step does nothing. */
+struct request {
+    const struct load_list *list;
+    const char *name;
+    bool any_version;
+    struct object *found;
+};
+
+static const char *dynamic_string_at(const struct object *object, uint64_t position)
+{
+    uint64_t strings;
+
+    if (!object_dynamic_entry(object, DT_STRTAB, &strings))
+        return "";
+    return bytes_string_at(object_loaded_range(object, strings + position, PATH_MAX), 0);
+}
+
+static const char *dynamic_string(const struct object *object, int64_t tag)
+{
+    uint64_t position;
+
+    return object_dynamic_entry(object, tag, &position) ? dynamic_string_at(object, position) : "";
+}
+
+const char *object_soname(const struct object *object)
+{
+    return dynamic_string(object, DT_SONAME);
+}
+
+/* The loader passes over a library for another architecture, and looks further. */
+static void try_path(struct request *request, const char *path)
+{
+    AUTO(object) struct object *object = path ? object_try_open(request->list->environment.root, path) : NULL;
+
+    if (object && object->header.e_ident[EI_CLASS] == ELFCLASS64 &&
+        object->header.e_machine == ARCH_ELF_MACHINE)
+        request->found = TAKE(object);
+}
+
+/* Appends `length` bytes of `pattern`, with $ORIGIN as the folder of `owner`. */
+static void expand(struct text *text, const char *pattern, size_t length, const struct object *owner)
+{
+    for (const char *end = pattern + length; pattern < end;) {
+        const char *token = pattern[0] == '$' && pattern[1] == '{' ? "${ORIGIN}" : "$ORIGIN";
+
+        if (owner && !strncmp(pattern, token, strlen(token))) {
+            text_append_bytes(text, owner->path, (size_t)(path_base_name(owner->path) - owner->path));
+            text_append(text, ".");
+            pattern += strlen(token);
+        } else {
+            text_append_bytes(text, pattern++, 1);
+        }
+    }
+}
+
+static void try_folders(struct request *request, const char *folders, const struct object *owner)
+{
+    if (!folders || !*folders)
+        return;
+    for (size_t length; !request->found; folders += length + 1) {
+        SCOPED(text) struct text folder = {0};
+
+        length = strcspn(folders, ":;\n");
+        expand(&folder, length ? folders : ".", length ?: 1, owner);
+
+        AUTO_FREE char *path = search_library_folder(request->list->environment.root, text_string(&folder),
+                                                     request->name, request->any_version);
+        try_path(request, path);
+        if (!folders[length])
+            return;
+    }
+}
+
+static const struct object *object_at(const struct load_list *list, size_t index)
+{
+    return index < list->files.count ? list->files.items[index].object : NULL;
+}
+
+/* Tries the folders of the file that asks, then of the one that asked for that, up to the program. */
+static void try_inherited_folders(struct request *request, size_t index)
+{
+    const struct load_list *list = request->list;
+
+    for (const struct object *object; (object = object_at(list, index));
+         index = list->files.items[index].parent) {
+        const char *runpath = dynamic_string(object, DT_RUNPATH);
+
+        if (!*runpath)
+            try_folders(request, dynamic_string(object, DT_RPATH), object);
+        else if (list->is_musl)
+            try_folders(request, runpath, object);
+        if (!index)
+            return;
+    }
+}
+
+static void search_as_musl(struct request *request, size_t asker)
+{
+    AUTO_CLOSE int fd = file_open_regular_in_root(request->list->environment.root, musl_folders_file);
+    char folders[MAX_SETTINGS_SIZE] = "";
+
+    try_folders(request, request->list->environment.library_path, NULL);
+    try_inherited_folders(request, asker);
+    try_folders(request, fd >= 0 && read(fd, folders, sizeof(folders) - 1) >= 0 ? folders : musl_folders,
+                NULL);
+}
+
+static void search_as_glibc(struct request *request, size_t asker)
+{
+    const struct load_list *list = request->list;
+    const struct object *object = object_at(list, asker);
+    const char *runpath = object ? dynamic_string(object, DT_RUNPATH) : "";
+
+    if (!*runpath)
+        try_inherited_folders(request, asker);
+    try_folders(request, list->environment.library_path, object_at(list, 0));
+    try_folders(request, runpath, object);
+    if (!request->found) {
+        AUTO_FREE char *cached =
+            search_loader_cache(list->environment.root, request->name, request->any_version);
+
+        try_path(request, cached);
+    }
+    try_folders(request, glibc_folders, NULL);
+}
+
+static struct object *search(const struct load_list *list, size_t asker, const char *name, bool any_version)
+{
+    struct request request = {.list = list, .name = name, .any_version = any_version};
+    SCOPED(text) struct text path = {0};
+
+    if (strchr(name, '/')) {
+        expand(&path, name, strlen(name), object_at(list, asker));
+        try_path(&request, text_string(&path));
+    } else if (list->is_musl) {
+        search_as_musl(&request, asker);
+    } else {
+        search_as_glibc(&request, asker);
+    }
+    return request.found;
+}
+
+struct object *load_list_search(const struct load_list *list, const char *stem)
+{
+    return search(list, 0, stem, true);
+}
+
+/* Takes over `object`, which may be NULL. */
+static struct error *add(struct load_list *list, const char *name, struct object *object, size_t parent)
+{
+    AUTO(object) struct object *owned = object;
+
+    if (!owned)
+        return NULL;
+    TRY_ALLOC(VECTOR_RESERVE(&list->files, list->files.count + 1));
+    list->files.items[list->files.count++] = (struct loaded_file){name, TAKE(owned), parent};
+    return NULL;
+}
+
+static struct error *need(struct load_list *list, size_t asker, const char *name)
+{
+    if (!*name || list->files.count >= MAX_FILES)
+        return NULL;
+    VECTOR_FOR_EACH (file, &list->files)
+        if (!strcmp(file->name, name))
+            return NULL;
+
+    struct object *object = search(list, asker, name, false);
+    /* Later requests know a preloaded file by its soname. */
+    return add(list, object && strchr(name, '/') && *object_soname(object) ? object_soname(object) : name,
+               object, asker);
+}
+
+static struct error *add_interpreter(struct load_list *list)
+{
+    const struct object *program = object_at(list, 0);
+    const char *path = object_loader(program);
+
+    if (!*path)
+        return NULL;
+    list->is_musl = object_uses_musl(program);
+    return add(list, list->is_musl ? "libc.so" : path_base_name(path),
+               object_try_open(list->environment.root, path), 0);
+}
+
+static struct error *add_preloads(struct load_list *list)
+{
+    char *names = arena_string(&list->strings, list->environment.preload ?: "");
+
+    TRY_ALLOC(names);
+    while (names)
+        TRY(need(list, 0, strsep(&names, ": ")));
+    return NULL;
+}
+
+static struct error *add_needs_of(struct load_list *list, size_t index)
+{
+    const struct object *object = object_at(list, index);
+    const GElf_Phdr *dynamic = object_segment(object, PT_DYNAMIC);
+    if (!dynamic)
+        return NULL;
+
+    struct reader entries =
+        reader_at(object_loaded_range(object, dynamic->p_vaddr, MIN(dynamic->p_filesz, MAX_DYNAMIC_SIZE)), 0);
+    for (uint64_t tag; (tag = reader_u64(&entries)) != DT_NULL;) {
+        const uint64_t value = reader_u64(&entries);
+
+        if (tag == DT_NEEDED)
+            TRY(need(list, index, dynamic_string_at(object, value)));
+    }
+    return NULL;
+}
+
+struct error *load_list_init(struct load_list *list, struct load_environment environment, const char *program)
+{
+    char resolved[PATH_MAX];
+
+    *list = (struct load_list){.environment = environment};
+    if (!program)
+        return NULL;
+
+    const char *name = arena_string(&list->strings, path_base_name(program));
+    TRY_ALLOC(name);
+    /* A program's $ORIGIN is where it really lies, and a library's is where it was found. */
+    if (environment.root < 0 && realpath(program, resolved))
+        program = resolved;
+    TRY(add(list, name, object_try_open(environment.root, program), 0));
+    if (!list->files.count)
+        return NULL;
+    TRY(add_interpreter(list));
+    TRY(add_preloads(list));
+    for (size_t i = 0; i < list->files.count; i++)
+        TRY(add_needs_of(list, i));
+    return NULL;
+}
+
+void load_list_deinit(struct load_list *list)
+{
+    VECTOR_FOR_EACH (file, &list->files)
+        object_free(file->object);
+    free(list->files.items);
+    arena_deinit(&list->strings);
+}

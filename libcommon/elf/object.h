@@ -1,0 +1,121 @@
+/*
+ * One ELF file, held open. The descriptor outlives the file's deletion and the end of its container.
+ *
+ * Opening reads only the headers and notes; the rest is read when asked for. The file is read and never
+ * mapped, so its owner cannot kill us by truncating it. One that has been rewritten in place yields nothing
+ * more, since its new bytes would give wrong names. Nor does one that has used up its allowance.
+ *
+ * Three kinds of number locate a byte: an `address` in some process, a `file_offset`, and the
+ * `elf_address` that symbols and unwind data use.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "elf/build_id.h"
+#include "elf/parts.h"
+
+/* No part of a file is read if it is larger than this, before or after decompression.
+ * 32-bit DWARF ends here too. */
+#define OBJECT_MAX_PART_SIZE ((UINT64_C(4) << 30) - 1)
+
+struct object {
+    int fd;
+    struct stat status;        /* when it was opened */
+    uint64_t fingerprint;      /* of its first and last page, then */
+    uint64_t digest;           /* of all of it; 0 unless object_take_digest() was called */
+    struct timespec intact_at; /* the last ctime under which it is known to have been the same */
+    bool is_rewritten;
+    Elf *elf;
+    char *path;      /* that it was opened by; NULL if that was a descriptor */
+    bool is_foreign; /* that path is in another root than ours */
+    GElf_Ehdr header;
+    VECTOR(GElf_Phdr) segments;
+    struct build_id build_id;
+    struct object_parts *parts;
+};
+
+/* Takes over `fd`, whether it succeeds or not. */
+struct error *object_from_fd(int fd, struct object **result);
+
+/* Makes an object of a copy of an image in memory. */
+struct error *object_from_bytes(struct bytes image, struct object **result);
+
+/* Returns a private copy in memory, or NULL. */
+struct object *object_copy(const struct object *object);
+
+/* The same of an ELF file that lies within the file `fd`. */
+struct object *object_copy_range(int fd, uint64_t file_offset, uint64_t size);
+
+/* Opens a file by name. An error names the file. */
+struct error *object_open(const char *path, struct object **result);
+
+/* Returns the ELF file at `path` inside the folder `root`, or in our own root if that is -1; or NULL. */
+struct object *object_try_open(int root, const char *path);
+
+void object_free(struct object *object);
+DEFINE_AUTO(object)
+
+/* Hashes the whole file, so that object_is_intact() can tell a touch from a write. 0 if it cannot be read. */
+uint64_t object_take_digest(struct object *object);
+
+/* Returns the digest that the object would have if it were at that place in the file `fd`. */
+uint64_t object_hash_file(const struct object *object, int fd, uint64_t file_offset);
+
+/* False once the file has been rewritten, or may have been. */
+bool object_is_intact(const struct object *object);
+
+/* True if the section headers, which come last, lie past the end of the file. */
+bool object_is_cut_short(const struct object *object);
+
+/* Returns how much of the file is worth a pass: all of it, unless it is nearly all holes. */
+uint64_t object_size_to_scan(const struct object *object);
+
+/* Returns the first segment of a type, or NULL. */
+const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
+
+/* Convert through the loaded segment that holds the byte. False if none does. */
+bool object_elf_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address);
+bool object_file_offset(const struct object *object, uint64_t elf_address, uint64_t *file_offset);
+
+/* Finds what was added to the file's ELF addresses,
+ * given that code from `file_offset` is mapped at `address`. */
+bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_t address, uint64_t *bias);
+
+/* Returns the path of the loader that a program asks for, or "". */
+const char *object_loader(const struct object *object);
+
+/* Whether that is musl's, which is its C library too. */
+bool object_uses_musl(const struct object *object);
+
+/* Whether it is a program, and not a library. */
+bool object_is_program(const struct object *object);
+
+/* Copies up to `size` bytes from `elf_address`, stopping at the end of the segment. Returns how many. */
+size_t object_read(const struct object *object, uint64_t elf_address, void *buffer, size_t size);
+
+/* Counts `size` bytes that will live as long as the object against its limits. False if they do not fit. */
+bool object_pay_for_part(const struct object *object, uint64_t size);
+
+/* These return bytes that live as long as the object, or none: a range of the file, ... */
+struct bytes object_range(const struct object *object, uint64_t file_offset, uint64_t size);
+
+/* ... up to `size` bytes from `elf_address`, stopping at the end of the segment, ... */
+struct bytes object_loaded_range(const struct object *object, uint64_t elf_address, uint64_t size);
+
+/* ... and a section's contents, decompressed. `section` may be NULL. */
+struct bytes object_section_bytes(const struct object *object, Elf_Scn *section);
+
+/* Return the first section with that name or type that has contents, or NULL. `header` may be NULL. */
+Elf_Scn *object_section_named(const struct object *object, const char *name, GElf_Shdr *header);
+Elf_Scn *object_section_of_type(const struct object *object, uint32_t type, GElf_Shdr *header);
+
+/* Returns the contents of a note, or none. */
+struct bytes object_note(const struct object *object, const char *owner, uint32_t type);
+
+/* Finds an entry of the dynamic segment. */
+bool object_dynamic_entry(const struct object *object, int64_t tag, uint64_t *value);

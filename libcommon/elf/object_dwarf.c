@@ -1,0 +1,122 @@
+/*
+ * Left alone, libdw reads and decompresses every section that it knows, whatever size it claims, and opens
+ * the path in .gnu_debugaltlink. It has no option against either, but it skips sections without contents.
+ * So we load the wanted ones under our own limits, and the rest pass for SHT_NOBITS while libdw looks.
+ * Only libelf's copy of the headers changes.
+ *
+ * One way to a foreign path remains: asking libdw for a skeleton unit's `subdie` opens its .dwo file.
+ */
+#include "elf/object_dwarf.h"
+
+#include <stdio.h>
+
+struct hidden_section {
+    Elf_Scn *section;
+    GElf_Shdr header; /* the true one */
+};
+
+NAMED_VECTOR(hidden_sections, struct hidden_section);
+NAMED_VECTOR(section_list, Elf_Scn *);
+
+/* A .zdebug section is "ZLIB", its full size in 8 big-endian bytes, and a stream; until it is unpacked. */
+static struct bytes gnu_compressed_bytes(const struct object *object, Elf_Scn *section)
+{
+    const struct bytes stored = object_section_bytes(object, section);
+    struct reader reader = reader_at(stored, 0);
+    char magic[4];
+
+    reader_copy(&reader, magic, sizeof(magic));
+    if (memcmp(magic, "ZLIB", sizeof(magic)) != 0)
+        return stored;
+    if (!object_pay_for_part(object, __builtin_bswap64(reader_u64(&reader))) ||
+        elf_compress_gnu(section, 0, 0) < 0)
+        return (struct bytes){0};
+
+    /* libdw would unpack a second layer, with no limit. */
+    const struct bytes unpacked = object_section_bytes(object, section);
+    reader = reader_at(unpacked, 0);
+    reader_copy(&reader, magic, sizeof(magic));
+    return memcmp(magic, "ZLIB", sizeof(magic)) != 0 ? unpacked : (struct bytes){0};
+}
+
+static struct bytes load_part(const struct object *object, const char *part, Elf_Scn **section)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), ".debug_%s", part);
+    if ((*section = object_section_named(object, name, NULL)))
+        return object_section_bytes(object, *section);
+    snprintf(name, sizeof(name), ".zdebug_%s", part);
+    *section = object_section_named(object, name, NULL);
+    return gnu_compressed_bytes(object, *section);
+}
+
+struct bytes object_debug_bytes(const struct object *object, const char *part)
+{
+    Elf_Scn *section;
+
+    return load_part(object, part, &section);
+}
+
+static bool is_listed(const struct section_list *list, const Elf_Scn *section)
+{
+    VECTOR_FOR_EACH (listed, list)
+        if (*listed == section)
+            return true;
+    return false;
+}
+
+static bool hide_all_but(Elf *elf, const struct section_list *shown, struct hidden_sections *hidden)
+{
+    size_t names;
+
+    if (elf_getshdrstrndx(elf, &names))
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header))
+            return false;
+
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        if (!name || !strstr(name, "debug") || is_listed(shown, section))
+            continue;
+        if (!VECTOR_PUSH(hidden, (struct hidden_section){section, header}))
+            return false;
+        header.sh_type = SHT_NOBITS;
+        if (!gelf_update_shdr(section, &header))
+            return false;
+    }
+    return true;
+}
+
+Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts)
+{
+    AUTO_VECTOR struct section_list shown = {0};
+    AUTO_VECTOR struct hidden_sections hidden = {0};
+
+    for (Elf_Scn *section; *parts; parts++)
+        if (load_part(object, *parts, &section).size && !VECTOR_PUSH(&shown, section))
+            return NULL;
+
+    Dwarf *dwarf = shown.count && hide_all_but(object->elf, &shown, &hidden)
+                       ? dwarf_begin_elf(object->elf, DWARF_C_READ, NULL)
+                       : NULL;
+    VECTOR_FOR_EACH (entry, &hidden)
+        gelf_update_shdr(entry->section, &entry->header);
+    return dwarf;
+}
+
+bool object_has_dwarf(const struct object *object)
+{
+    return object_section_named(object, ".debug_info", NULL) ||
+           object_section_named(object, ".zdebug_info", NULL);
+}
+
+struct dwarf_link object_dwarf_link(const struct object *object)
+{
+    struct reader link =
+        reader_at(object_section_bytes(object, object_section_named(object, ".gnu_debugaltlink", NULL)), 0);
+    const char *path = reader_string(&link);
+
+    return (struct dwarf_link){path, build_id_from_bytes(reader_take(&link, reader_left(&link)))};
+}

@@ -1,0 +1,24 @@
+/* An object's DWARF, as much of it as the caller wants. symbols/dwarf_file.h adds what dwz has moved away. */
+#pragma once
+
+#include "elf/object.h"
+
+/* Returns the contents of .debug_PART or .zdebug_PART, decompressed; or none. */
+struct bytes object_debug_bytes(const struct object *object, const char *part);
+
+/*
+ * Returns a handle that sees only `parts`, a list such as {"info", "abbrev", NULL}; or NULL. The caller
+ * passes it to dwarf_end() before the object is freed. Handles on one object share the sections' bytes.
+ */
+Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts);
+
+/* Whether it has a section of DWARF's entries. Reads none of it. */
+bool object_has_dwarf(const struct object *object);
+
+/* Names the file to which dwz has moved what several files had in common. */
+struct dwarf_link {
+    const char *path;
+    struct build_id id; /* empty if there is no such file */
+};
+
+struct dwarf_link object_dwarf_link(const struct object *object);

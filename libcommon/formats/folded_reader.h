@@ -1,0 +1,38 @@
+/* Reads folded text as people pass it around: from any tool, any editor, and several files joined. */
+#pragma once
+
+#include "formats/recording.h"
+
+enum line_kind {
+    LINE_STACK,
+    LINE_BLANK,
+    LINE_FRACTIONAL, /* another tool's, with a count that a tally cannot hold */
+    LINE_BAD,
+};
+
+struct folded_line {
+    enum line_kind kind;
+    struct bytes text; /* without what surrounds it */
+    struct bytes stack;
+    uint64_t count;      /* rounded, if it is fractional */
+    const char *problem; /* with a bad one */
+    bool has_raw_frame;
+};
+
+/* Whether a file starts with that encoding's byte-order mark. */
+bool folded_is_utf16(struct bytes start);
+
+/* Takes a line off `text`, which is not empty. A lone carriage return ends one too, and so does the
+ * byte-order mark of a file that was joined on. */
+struct bytes folded_next_line(struct bytes *text);
+
+struct folded_line folded_line_parse(struct bytes line);
+
+enum root_labels {
+    LABELS_STAY_FRAMES, /* "key=value" at the root is read as a label, and kept as a frame too */
+    LABELS_LEAVE_STACK,
+};
+
+/* Hands the line's stack to the recording. With `as_whole`, one that has no raw frame is not taken apart. */
+struct error *folded_line_read(const struct folded_line *line, enum root_labels roots, bool as_whole,
+                               struct recording *recording);

@@ -1,0 +1,19 @@
+/* Names the raw frames in text that is no profile, such as trace's, and leaves every other byte as it is. */
+#pragma once
+
+#include "formats/recording.h"
+#include "sample/numbered_stack.h"
+
+/*
+ * Appends `line` to `result`. A frame that starts an indented line gets a line before it for each inlined
+ * function. What cannot be named stays raw. `frames` gets the numbers of all raw frames that were met.
+ */
+struct error *filter_line(struct bytes line, struct recording *recording, struct symbolizer *symbolizer,
+                          struct text *result, struct frame_numbers *frames);
+
+/*
+ * Shows the symbolizer the line's return addresses, by which it checks its files, before any frame is named.
+ * `above` carries the module of an indented frame to the next line, and is NULL at first.
+ */
+struct error *filter_preview_line(struct bytes line, struct recording *recording,
+                                  struct symbolizer *symbolizer, const struct module **above);

@@ -1,0 +1,199 @@
+#include "formats/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/descriptor_path.h"
+#include "base/destination.h"
+#include "base/memory.h"
+#include "formats/interruptible.h"
+
+enum {
+    READER_POLL_MS = 20,
+    MAX_BACKLOG = 16 << 20,
+};
+
+struct output {
+    const char *name;          /* for messages */
+    struct interruptible sink; /* the stream's */
+    FILE *stream;
+    size_t max_backlog;
+    struct destination destination;
+    bool has_draft;      /* else the stream is written in place */
+    char draft[32];      /* its name in the destination's folder */
+    bool draft_has_name; /* a file without one leaves nothing behind even if we are killed */
+};
+
+bool output_path_is_stdout(const char *path)
+{
+    return !path || !strcmp(path, "-");
+}
+
+static int open_draft(struct output *output)
+{
+    const struct destination *destination = &output->destination;
+    const struct stat *replaced = destination->file < 0 ? NULL : &destination->status;
+    struct stat draft;
+
+    if (replaced && faccessat(destination->folder, destination->name, W_OK, AT_EACCESS))
+        return -1;
+    snprintf(output->draft, sizeof(output->draft), ".draft-%x-%x", getpid(), (uint32_t)clock_now());
+
+    const bool can_link = has_descriptor_paths();
+    int fd = can_link ? openat(destination->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+    if (!can_link || (fd < 0 && errno == EOPNOTSUPP)) {
+        fd = openat(destination->folder, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        output->draft_has_name = fd >= 0;
+    }
+    if (fd >= 0 && replaced && destination_trusts(replaced->st_uid)) {
+        fchmod(fd, replaced->st_mode & ACCESSPERMS);
+        (void)!fchown(fd, replaced->st_uid, replaced->st_gid);
+    } else if (fd >= 0 && replaced && !fstat(fd, &draft)) {
+        fchmod(fd, draft.st_mode & replaced->st_mode & ACCESSPERMS);
+    }
+    return fd;
+}
+
+/* A socket cannot be opened, and under systemd /dev/stdout is one. */
+static int copy_own_socket(const struct stat *wanted)
+{
+    struct stat own;
+
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (!fstat(fd, &own) && own.st_dev == wanted->st_dev && own.st_ino == wanted->st_ino)
+            return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    errno = ENXIO;
+    return -1;
+}
+
+/* By its descriptor, since the name may be another file's by now. */
+static int open_in_place(const struct destination *destination, int interrupt)
+{
+    /* A blocking open would wait for a FIFO's reader with the signals blocked. */
+    const bool is_fifo = S_ISFIFO(destination->status.st_mode);
+    const struct descriptor_path link = descriptor_path(destination->file);
+
+    if (S_ISSOCK(destination->status.st_mode))
+        return copy_own_socket(&destination->status);
+    do {
+        const int fd =
+            open(link.text, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | (is_fifo ? O_NONBLOCK : 0));
+
+        if (fd >= 0 || !is_fifo || errno != ENXIO)
+            return fd;
+    } while (poll(&(struct pollfd){.fd = interrupt, .events = POLLIN}, 1, READER_POLL_MS) <= 0);
+    errno = EINTR;
+    return -1;
+}
+
+static struct error *open_file(struct output *output, const char *path, int interrupt)
+{
+    const struct destination *destination = &output->destination;
+
+    TRY(destination_find(&output->destination, path));
+    /* Behind a descriptor may be a log that the shell has opened, which is not ours to replace. */
+    output->has_draft =
+        destination->file < 0 || (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
+    if (!output->has_draft && !has_descriptor_paths())
+        return error_new("cannot write %s, which is no regular file, without /proc", path);
+    output->sink.fd = output->has_draft ? open_draft(output) : open_in_place(destination, interrupt);
+    return output->sink.fd < 0 ? error_errno(errno, "cannot write %s", path) : NULL;
+}
+
+struct error *output_open(const char *path, int interrupt, struct output **result)
+{
+    AUTO(output) struct output *output = malloc(sizeof(*output));
+
+    TRY_ALLOC(output);
+    *output = (struct output){.name = "the report",
+                              .sink = {.fd = STDOUT_FILENO, .interrupt = interrupt},
+                              .destination = {.folder = -1, .file = -1}};
+    if (!output_path_is_stdout(path)) {
+        output->name = path;
+
+        struct error *error = open_file(output, path, interrupt);
+        if (error)
+            return error_advise(error, "choose another -o");
+    }
+    output->stream = interruptible_open(&output->sink);
+    if (!output->stream) {
+        close(output->sink.fd);
+        return error_no_memory();
+    }
+    *result = TAKE(output);
+    return NULL;
+}
+
+void output_free(struct output *output)
+{
+    if (!output)
+        return;
+    if (output->stream)
+        fclose(output->stream);
+    if (output->draft_has_name)
+        unlinkat(output->destination.folder, output->draft, 0);
+    destination_deinit(&output->destination);
+    free(output);
+}
+
+FILE *output_stream(const struct output *output)
+{
+    return output->stream;
+}
+
+int output_fd(const struct output *output)
+{
+    return output->sink.fd;
+}
+
+void output_set_deferring(struct output *output, bool may_defer)
+{
+    output->sink.may_defer = may_defer;
+    output->max_backlog = MIN(MAX_BACKLOG, memory_limit().size / 16);
+}
+
+bool output_has_backlog(const struct output *output)
+{
+    return output->sink.backlog.count;
+}
+
+bool output_is_backed_up(const struct output *output)
+{
+    return output->sink.may_defer && output->sink.backlog.count - output->sink.sent > output->max_backlog;
+}
+
+struct error *output_flush(struct output *output)
+{
+    fflush(output->stream);
+    interruptible_drain(&output->sink);
+    return output->sink.failure ? error_errno(output->sink.failure, "cannot write %s", output->name) : NULL;
+}
+
+static struct error *publish(struct output *output)
+{
+    const int folder = output->destination.folder;
+    const struct descriptor_path link = descriptor_path(output->sink.fd);
+
+    if (!output->draft_has_name && linkat(AT_FDCWD, link.text, folder, output->draft, AT_SYMLINK_FOLLOW))
+        return error_errno(errno, "cannot write %s", output->name);
+
+    /* The report is whole by now, so it stays even if the file cannot be replaced,
+     * as a mount point cannot. */
+    output->draft_has_name = false;
+    if (renameat(folder, output->draft, folder, output->destination.name))
+        return error_advise(error_errno(errno, "cannot replace %s", output->name),
+                            "the report is beside it, in %s", output->draft);
+    return NULL;
+}
+
+struct error *output_commit(struct output *output)
+{
+    TRY(output_flush(output));
+    if (output->has_draft)
+        TRY(publish(output));
+    return fclose(TAKE(output->stream)) ? error_errno(errno, "cannot write %s", output->name) : NULL;
+}

@@ -1,0 +1,26 @@
+/* How Go lays out its frames on this architecture, and what its runtime's assembly leaves in them. */
+#pragma once
+
+#include "runtimes/go/go_switch.h"
+
+struct go_assembly {
+    /* How far below the thread's saved stack pointer each of these makes its call, at most. */
+    uint8_t systemstack_reach;
+    uint8_t asmcgocall_reach;
+    /* Where asmcgocall keeps its way back, counted from its stack pointer: in newer Go, and in older. */
+    struct {
+        uint8_t depth;     /* below the top of the goroutine's stack; or the old stack pointer, if no ... */
+        uint8_t goroutine; /* ... goroutine was left */
+    } asmcgocall_slots[2];
+    uint8_t cgocallback_link; /* where it keeps the thread's previous saved stack pointer */
+    uint8_t vdso_sp_register; /* where the callers of the vDSO keep their stack pointer */
+};
+
+extern const struct go_assembly go_assembly;
+
+/* Returns the rule, in `arena`, for where the function's frame has that size; or NULL. */
+struct rule *go_frame_rule(const struct go_table *table, const struct go_function *function,
+                           uint32_t frame_size, enum go_role role, struct arena *arena);
+
+/* Finds the stack pointer that `rule` expects from the frame pointer. False if there is no frame to mark. */
+bool go_frame_base(const struct rule *rule, uint64_t fp, uint64_t *sp);

@@ -1,0 +1,52 @@
+#include "session/header.h"
+
+#include <inttypes.h>
+
+void describe_target(const struct target_spec *target, struct text *text)
+{
+    const struct pid_list *ids = target->pids.count ? &target->pids : &target->tids;
+
+    if (ids->count) {
+        text_append(text, target->pids.count ? "PID [" : "TID [");
+        VECTOR_FOR_EACH (id, ids)
+            text_printf(text, "%s%u", id == ids->items ? "" : ", ", *id);
+        text_append(text, "]");
+    } else if (target->command || target->cgroup) {
+        text_append(text, target->command ? "command " : "cgroup ");
+        text_append_escaped(text, target->command ? target->command[0] : target->cgroup);
+    } else {
+        text_append(text, !target->only_threads                  ? "all threads"
+                          : target->only_threads == USER_THREADS ? "user threads"
+                                                                 : "kernel threads");
+    }
+}
+
+void describe_run(const struct options *options, const char *remark, struct text *header)
+{
+    const struct stack_options *stacks = &options->stacks;
+
+    text_printf(header, " by %s stack%s",
+                !stacks->kernel ? "user"
+                : !stacks->user ? "kernel"
+                                : "user + kernel",
+                remark);
+    if (options->duration)
+        text_printf(header, " for %" PRIu64 " secs.\n", options->duration);
+    else
+        text_append(header, "... Hit Ctrl-C to end.\n");
+}
+
+void describe_sampling(const struct options *options, struct text *header)
+{
+    const struct sampling *sampling = &options->sampling;
+    char cpu[32] = "";
+
+    if (sampling->period)
+        text_printf(header, "Sampling at every %" PRIu64 " events of ", sampling->period);
+    else
+        text_printf(header, "Sampling at %" PRIu64 " Hertz of ", sampling->frequency);
+    describe_target(&options->target, header);
+    if (sampling->cpu >= 0)
+        snprintf(cpu, sizeof(cpu), " on CPU#%d", sampling->cpu);
+    describe_run(options, cpu, header);
+}

@@ -1,0 +1,12 @@
+/* Opens the locator that the options ask for, with its progress and its warnings on the console. */
+#pragma once
+
+#include "cli/options.h"
+#include "session/console.h"
+
+/* `console` must outlive the locator. */
+struct error *symbol_files_open(const struct options *options, struct console *console,
+                                struct locator **result);
+
+/* See locator_warnings(). */
+void symbol_files_warn(const struct locator *locator, bool after_run, struct console *console);
