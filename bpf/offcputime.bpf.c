@@ -13,7 +13,7 @@
 /* Left by the switch for the program that runs next on this CPU, in the thread that it switched to. */
 struct handover {
     __u64 task;
-    struct due_wait due; /* if its `since` is not 0 */
+    struct finished_wait due; /* if its `since` is not 0 */
 };
 
 struct {
@@ -57,7 +57,7 @@ static __always_inline struct thread *begin_wait(struct task_struct *task, __u32
     return thread->state ? thread : NULL;
 }
 
-static __always_inline void end_wait(struct task_struct *task, struct due_wait *due, __u64 now)
+static __always_inline void end_wait(struct task_struct *task, struct finished_wait *due, __u64 now)
 {
     struct thread *thread = known_thread(task);
 
@@ -70,15 +70,14 @@ static __always_inline void end_wait(struct task_struct *task, struct due_wait *
     if (!since)
         return;
 
-    struct charge charge = {.weight = weigh(thread, since, now > since ? now : since, true),
-                            .state = thread->state};
+    struct value charge = {.weight = weigh(thread, since, now > since ? now : since, true),
+                           .state = thread->state};
     if (wait_settings.at_switch_out) {
-        charge_later(thread, __sync_lock_test_and_set(&thread->anchor, NO_ANCHOR), charge.state,
-                     &charge.weight);
+        add_later(thread, __sync_lock_test_and_set(&thread->ref, NO_REF), charge.state, &charge.weight);
         return;
     }
     if (charge.weight.value && wants_stack(thread, &charge, now))
-        *due = (struct due_wait){charge, since};
+        *due = (struct finished_wait){charge, since};
 }
 
 /* The switches that a task makes while it is no target are not missed ones. */
@@ -92,13 +91,13 @@ static __noinline void stop_watching(struct task_struct *task)
     }
 }
 
-static __always_inline void anchor_stacks(void *context, struct task_struct *task, struct thread *thread)
+static __always_inline void take_stacks_early(void *context, struct task_struct *task, struct thread *thread)
 {
     const struct stack_source source = {.context = context};
 
-    thread->has_kept = true;
-    thread->anchor = charge_stacks(source, begin_record(source, task), task,
-                                   &(struct charge){.state = thread->state, .wants_anchor = true});
+    thread->has_saved = true;
+    thread->ref = count_stacks(source, begin_record(source, task), task,
+                               &(struct value){.state = thread->state, .wants_ref = true});
 }
 
 /* Not inlined, since the record is large for Linux 6.1's stack. */
@@ -119,7 +118,7 @@ static __always_inline void forget_thread(struct task_struct *task)
     if (!settings.target.pid_namespace && is_active())
         count_missed_waits(thread, switches_of(task) - 1);
     thread->is_watched = false; /* no wait follows this switch */
-    if (thread->has_kept)
+    if (thread->has_saved)
         send_end_of(thread);
 }
 
@@ -149,7 +148,7 @@ int on_switch(const __u64 *arguments)
     if (thread)
         watch_labels(thread, previous);
     if (thread && wait_settings.at_switch_out)
-        anchor_stacks((void *)arguments, previous, thread);
+        take_stacks_early((void *)arguments, previous, thread);
     if (ends)
         end_wait(next, &handover->due, now);
     return 0;
@@ -185,16 +184,16 @@ static __always_inline int resume(void *context)
         return 0;
 
     const struct stack_source source = {.context = context};
-    struct due_wait *due = &handover->due;
+    struct finished_wait *due = &handover->due;
     struct thread *thread = known_thread(task);
-    const bool is_sample = due->charge.wants_anchor;
+    const bool is_sample = due->charge.wants_ref;
 
     if (!thread)
         return 0;
 
-    const __u64 anchor = charge_wait(source, begin_record(source, task), task, thread, due);
+    const __u64 ref = count_wait(source, begin_record(source, task), task, thread, due);
     if (is_sample)
-        move_anchor(thread, due->charge.state, anchor);
+        move_ref(thread, due->charge.state, ref);
     due->since = 0;
     return 0;
 }
@@ -227,13 +226,13 @@ int on_new_thread(const __u64 *arguments)
         if (workspace) {
             describe_event(&slot_in(workspace)->record.charge.header, task);
             clear_stacks(&slot_in(workspace)->record);
-            if (HAS_ANNEX)
-                clear_annex(annex_in(workspace));
+            if (HAS_TRAILER)
+                clear_trailer(trailer_in(workspace));
         }
-        thread->has_kept = true;
-        thread->anchor = charge_stacks(
-            source, workspace, task,
-            &(struct charge){.state = thread->state, .wants_anchor = true, .must_be_sent = true});
+        thread->has_saved = true;
+        thread->ref =
+            count_stacks(source, workspace, task,
+                         &(struct value){.state = thread->state, .wants_ref = true, .must_be_sent = true});
     }
     return 0;
 }
@@ -267,7 +266,7 @@ int on_thread_exit(const __u64 *arguments)
 
     if (thread) {
         thread->is_exiting = true;
-        settle_balances(thread);
+        flush_pending(thread);
     }
     return 0;
 }

@@ -85,8 +85,8 @@ static __always_inline void send_event(const struct hit *hit, struct stack_sourc
         gather_stacks(source, slot_in(workspace), hit->task);
         size += seal_stacks(source, slot_in(workspace));
     }
-    take_annex((struct stack_source){0}, workspace, hit->task, &workspace->record.header);
-    send_with_annex(workspace, &workspace->record, size, 1);
+    take_trailer((struct stack_source){0}, workspace, hit->task, &workspace->record.header);
+    send_with_trailer(workspace, &workspace->record, size, 1);
 }
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source)
@@ -95,7 +95,7 @@ static __always_inline void on_probe(const struct hit *hit, struct stack_source 
 
     if (!workspace) {
         count(COUNTER_SEEN, hit->site->role != ROLE_SAVE_ENTRY);
-        count(COUNTER_NO_SLOT, hit->site->role != ROLE_SAVE_ENTRY);
+        count(COUNTER_NO_WORKSPACE, hit->site->role != ROLE_SAVE_ENTRY);
         return;
     }
     set_inputs(hit, workspace->vm.inputs);

@@ -81,14 +81,14 @@ static struct error *settle(struct offcputime_options *own)
         return error_usage("-m is above -M, so no wait could pass; swap them, or drop one");
     if (options->target.only_threads == KERNEL_THREADS && !options->stacks.kernel)
         return error_usage("kernel threads (-k) have no user stacks (-U); drop one");
-    if (options->style.frames.offset && options->writer == &folded_writer)
+    if (options->style.frames.offset && options->format == &folded_format)
         return error_usage(
             "folded stacks (-f) have no offsets (-s); drop one, or use --symbols for symbol files");
-    if (own->summary && (options->writer != &text_writer || options->has_label_keys))
+    if (own->summary && (options->format != &text_format || options->has_label_keys))
         return error_usage(
             "--summary is a table by thread, and goes with no other format and no --labels; drop one");
     if (own->summary)
-        options->writer = &thread_writer;
+        options->format = &thread_format;
     return NULL;
 }
 
@@ -197,8 +197,8 @@ static struct error *offcputime(struct session *session)
     struct capture_request request = CAPTURE_REQUEST(bpf);
     /* Without sampling, a busy thread sends every stack until the first has been unwound. */
     const bool takes_all = options->waits.exact || hooks.resume == RESUME_NOT_HOOKED;
-    request.channel =
-        (struct channel_needs){.buffer_size = channel_size_by_cpus(takes_all ? 16 : 4), .spare_slots = 2};
+    request.channel = (struct channel_needs){.buffer_size = channel_size_by_cpus(takes_all ? 16 : 4),
+                                             .spare_workspaces = 2};
     request.hides_tracer = true;
     TRY(counting_load(&counting, session, request));
     TRY(wait_hooks_attach(&hooks, bpf->obj));

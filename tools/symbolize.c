@@ -51,10 +51,10 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case ARGP_KEY_ARG:
         return VECTOR_PUSH(&own->operands, argument) ? 0 : ENOMEM;
     case ARGP_KEY_END:
-        if (own->program && own->shared.writer != &folded_writer)
+        if (own->program && own->shared.format != &folded_format)
             return arguments_check(state,
                                    error_usage("-e answers in addr2line's layout only; drop the format"));
-        if (own->filters && (own->program || own->shared.writer != &folded_writer ||
+        if (own->filters && (own->program || own->shared.format != &folded_format ||
                              own->shared.has_label_keys || own->shared.conditions.count))
             return arguments_check(
                 state,
@@ -141,7 +141,7 @@ int main(int argc, char **argv)
     struct symbolize_options options = {.shared = options_for(command_line.tool, "samples")};
     bool answered = false, was_whole = true;
 
-    options.shared.default_writer = &folded_writer;
+    options.shared.default_format = &folded_format;
     options.shared.max_memory = UINT64_MAX;
     options.shared.naming.raw = RAW_IF_NAMELESS;
     reserve_standard_descriptors();

@@ -77,12 +77,12 @@ static struct error *add_probe(struct trace_options *own, const char *text)
 static struct error *settle(struct trace_options *own)
 {
     const char *path = own->shared.output_path ?: "";
-    const struct writer *by_name = writer_for_path(path);
+    const struct format *by_name = format_for_path(path);
 
-    if (by_name == &folded_writer || by_name == &pprof_writer)
+    if (by_name == &folded_format || by_name == &pprof_format)
         return error_usage("trace writes text or json, and not what %s asks for; stackcount counts stacks",
                            path);
-    if (by_name == &json_writer)
+    if (by_name == &json_format)
         own->stream.writer = event_json;
     own->shared.shows_all_labels = own->stream.writer == event_json && !own->shared.has_label_keys;
     if (own->stream.aggregate && own->stream.writer == event_json)

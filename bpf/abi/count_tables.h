@@ -49,16 +49,16 @@ struct rule_bucket {
     } ways[TABLE_WAYS];
 };
 
-struct count_cell {
+struct count_slot {
     __u64 key;       /* 0 if it takes no new events */
     __u64 last_time; /* of an event whose stack matched */
-    __u64 anchors;   /* threads that will add to it later, without a stack */
+    __u64 refs;      /* threads that will add to it later, without a stack */
     struct weight weight;
     __u64 unused;
 };
 
 struct count_bucket {
-    struct count_cell ways[TABLE_WAYS];
+    struct count_slot ways[TABLE_WAYS];
 };
 
 static inline __u64 key_mix(__u64 key, __u64 word)

@@ -5,8 +5,8 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-#include "bpf/abi/annex_format.h"
 #include "bpf/abi/stack_image.h"
+#include "bpf/abi/trailer.h"
 #include "bpf/abi/weight.h"
 
 enum {
@@ -52,10 +52,10 @@ struct stack_settings {
     bool user;
     bool by_frame_pointer;
     __u32 max_frames;
-    __u32 max_bytes;   /* of user stack to copy, or of a frame chain */
-    __u32 cpu_slots;   /* one for each possible CPU, ... */
-    __u32 spare_slots; /* ... then these, for programs that are preempted or interrupted */
-    __u32 slot_offset; /* in a workspace */
+    __u32 max_bytes;        /* of user stack to copy, or of a frame chain */
+    __u32 cpu_workspaces;   /* one for each possible CPU, ... */
+    __u32 spare_workspaces; /* ... then these, for programs that are preempted or interrupted */
+    __u32 slot_offset;      /* in a workspace */
     __u64
         wake_interval; /* if not 0, an event wakes user space unless another has within so many nanoseconds */
     __u64 wake_threshold; /* a power of two; user space is woken each time that so many more bytes are waiting
@@ -69,7 +69,7 @@ struct count_settings {
     bool by_cpu;
 };
 
-struct annex_settings {
+struct trailer_settings {
     bool python;
     bool python_lines;
     bool application; /* its labels */
@@ -81,7 +81,7 @@ struct capture_settings {
     struct target_settings target;
     struct stack_settings stack;
     struct count_settings count;
-    struct annex_settings annex;
+    struct trailer_settings trailer;
 };
 
 /* The per-CPU perf events that have to be opened again when a CPU comes online. */
@@ -106,10 +106,10 @@ struct target_state {
 enum counter {
     COUNTER_SEEN, /* which is the sum of these: */
     COUNTER_SENT,
-    COUNTER_IN_CELLS,
+    COUNTER_IN_KERNEL,
     COUNTER_FILTERED,
     COUNTER_BUFFER_FULL,
-    COUNTER_NO_SLOT,
+    COUNTER_NO_WORKSPACE,
     COUNTER_RESUME_MISSED,
     COUNTER_LAST_OUTCOME = COUNTER_RESUME_MISSED,
 
@@ -138,7 +138,7 @@ struct event_header {
     __u32 tid;
     __u32 cpu;
     enum wait_state state;
-    __u64 labels_size; /* of the annex's second part */
+    __u64 labels_size; /* of the trailer's second part */
     char comm[NAME_SIZE];
     char thread_name[NAME_SIZE];
 };
@@ -194,7 +194,7 @@ struct stack_record {
 
 /*
  * A record is far too large for BPF's own stack, so it is built in a workspace: a word that says whether it
- * is taken, whatever else the tool needs, then this, and last any annex.
+ * is taken, whatever else the tool needs, then this, and last any trailer.
  */
 struct scratch_slot {
     struct stack_record record;

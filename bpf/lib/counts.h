@@ -12,18 +12,18 @@ struct {
     __type(value, struct count_bucket);
 } cells SEC(".maps");
 
-/* An anchor says where an event went, so that more can be added to it without its stack. */
+/* A ref says where an event went, so that more can be added to it without its stack. */
 enum {
-    NO_ANCHOR,
-    ANCHOR_LOST,
-    ANCHOR_KEPT, /* by user space */
-    ANCHOR_CELL, /* plus its number */
+    NO_REF,
+    REF_LOST,
+    REF_SAVED, /* by user space */
+    REF_SLOT,  /* plus its number */
 };
 
-struct charge {
+struct value {
     struct weight weight;
     enum wait_state state;
-    bool wants_anchor;
+    bool wants_ref;
     bool must_be_sent;
 };
 
@@ -46,28 +46,27 @@ __noinline __u64 find_cell(__u64 key)
 
     for (__u32 way = 0; key && bucket && way < TABLE_WAYS; way++)
         if (bucket->ways[way].key == key)
-            return ANCHOR_CELL + index * TABLE_WAYS + way;
-    return NO_ANCHOR;
+            return REF_SLOT + index * TABLE_WAYS + way;
+    return NO_REF;
 }
 
-static __always_inline struct count_cell *cell_at(__u64 anchor)
+static __always_inline struct count_slot *cell_at(__u64 ref)
 {
-    struct count_bucket *bucket =
-        bpf_map_lookup_elem(&cells, &(__u32){(__u32)(anchor - ANCHOR_CELL) / TABLE_WAYS});
+    struct count_bucket *bucket = bpf_map_lookup_elem(&cells, &(__u32){(__u32)(ref - REF_SLOT) / TABLE_WAYS});
 
     if (!bucket)
         return NULL;
     OPAQUE(bucket);
-    return &bucket->ways[(anchor - ANCHOR_CELL) % TABLE_WAYS];
+    return &bucket->ways[(ref - REF_SLOT) % TABLE_WAYS];
 }
 
 /* The extremes are not kept atomically, since only waits have them and a wait's cell has one thread. */
-static __always_inline void add_to_cell(struct count_cell *cell, const struct weight *weight)
+static __always_inline void add_to_cell(struct count_slot *cell, const struct weight *weight)
 {
     weight_widen(&cell->weight, weight);
     __sync_fetch_and_add(&cell->weight.events, weight->events);
     __sync_fetch_and_add(&cell->weight.value, weight->value);
-    count(COUNTER_IN_CELLS, weight->value);
+    count(COUNTER_IN_KERNEL, weight->value);
 }
 
 static __always_inline __u64 mix_name(__u64 key, const char *name)
@@ -77,26 +76,26 @@ static __always_inline __u64 mix_name(__u64 key, const char *name)
     return key_mix(key_mix(key, words[0]), words[1]);
 }
 
-struct annex_hash {
-    struct annex *annex;
+struct trailer_hash {
+    struct trailer *trailer;
 };
 
-static long mix_annex_word(__u32 turn, struct annex_hash *hash)
+static long mix_trailer_word(__u32 turn, struct trailer_hash *hash)
 {
     __u64 position = turn * sizeof(__u64);
 
     OPAQUE(position);
-    if (position > sizeof(hash->annex->bytes) - sizeof(__u64))
+    if (position > sizeof(hash->trailer->bytes) - sizeof(__u64))
         return 1;
-    hash->annex->key = key_mix(hash->annex->key, *(const __u64 *)&hash->annex->bytes[position]);
+    hash->trailer->key = key_mix(hash->trailer->key, *(const __u64 *)&hash->trailer->bytes[position]);
     return 0;
 }
 
-static __always_inline __u64 mix_annex(__u64 key, struct annex *annex)
+static __always_inline __u64 mix_trailer(__u64 key, struct trailer *trailer)
 {
-    annex->key = key;
-    bpf_loop((__u32)annex->size / sizeof(__u64), mix_annex_word, &(struct annex_hash){annex}, 0);
-    return annex->key;
+    trailer->key = key;
+    bpf_loop((__u32)trailer->size / sizeof(__u64), mix_trailer_word, &(struct trailer_hash){trailer}, 0);
+    return trailer->key;
 }
 
 static __always_inline void set_keys(struct scratch_slot *slot, const struct task_struct *task)
@@ -124,72 +123,72 @@ static __always_inline void set_keys(struct scratch_slot *slot, const struct tas
     record->key = key;
 }
 
-static __always_inline __u64 try_cell(struct scratch_slot *slot, const struct charge *charge)
+static __always_inline __u64 try_cell(struct scratch_slot *slot, const struct value *charge)
 {
     const struct stack_record *record = &slot->record;
-    const __u64 anchor = find_cell(
+    const __u64 ref = find_cell(
         !BY_FRAME_POINTER && record->user_kind == USER_STACK_COPY ? walk_user_stack(slot) : record->key);
-    struct count_cell *cell = anchor ? cell_at(anchor) : NULL;
+    struct count_slot *cell = ref ? cell_at(ref) : NULL;
 
     if (!cell)
-        return NO_ANCHOR;
+        return NO_REF;
     if (record->charge.header.time > cell->last_time)
         cell->last_time = record->charge.header.time;
-    if (charge->wants_anchor)
-        __sync_fetch_and_add(&cell->anchors, 1);
+    if (charge->wants_ref)
+        __sync_fetch_and_add(&cell->refs, 1);
     add_to_cell(cell, &charge->weight);
-    return anchor;
+    return ref;
 }
 
-/* Finishes what begin_record() returned. The anchor is good only if it was wanted, and must then be used. */
-static __always_inline __u64 charge_stacks(struct stack_source source, void *workspace,
-                                           const struct task_struct *task, const struct charge *charge)
+/* Finishes what begin_record() returned. The ref is good only if it was wanted, and must then be used. */
+static __always_inline __u64 count_stacks(struct stack_source source, void *workspace,
+                                          const struct task_struct *task, const struct value *charge)
 {
     count(COUNTER_SEEN, charge->weight.value);
     if (!workspace) {
-        count(COUNTER_NO_SLOT, charge->weight.value);
-        return ANCHOR_LOST;
+        count(COUNTER_NO_WORKSPACE, charge->weight.value);
+        return REF_LOST;
     }
 
     struct scratch_slot *slot = slot_in(workspace);
     struct stack_record *record = &slot->record;
-    __u64 anchor = NO_ANCHOR;
+    __u64 ref = NO_REF;
 
     record->charge.header.state = charge->state;
     record->key = 0;
     if (!source.of_other_task && !charge->must_be_sent) {
         set_keys(slot, task);
-        if (HAS_ANNEX)
-            record->key = mix_annex(record->key, annex_in(workspace));
-        anchor = try_cell(slot, charge);
+        if (HAS_TRAILER)
+            record->key = mix_trailer(record->key, trailer_in(workspace));
+        ref = try_cell(slot, charge);
     }
-    if (!anchor) {
+    if (!ref) {
         record->charge.weight = charge->weight;
         record->charge.owner = (__u64)task;
-        record->charge.kind = charge->wants_anchor ? CHARGE_AND_KEEP : CHARGE_STACK;
-        anchor = send_with_annex(workspace, record, seal_stacks(source, slot), charge->weight.value)
-                     ? ANCHOR_KEPT
-                     : ANCHOR_LOST;
+        record->charge.kind = charge->wants_ref ? CHARGE_AND_KEEP : CHARGE_STACK;
+        ref = send_with_trailer(workspace, record, seal_stacks(source, slot), charge->weight.value)
+                  ? REF_SAVED
+                  : REF_LOST;
     }
     workspace_release(workspace);
-    return anchor;
+    return ref;
 }
 
 /* Adds a record's weight, which may be 0, where an earlier event of its thread and state went.
- * That uses up the anchor. */
-__noinline int charge_anchor(__u64 anchor, struct charge_record *record)
+ * That uses up the ref. */
+__noinline int add_by_ref(__u64 ref, struct charge_record *record)
 {
     if (!record)
         return 0;
 
-    struct count_cell *cell = anchor >= ANCHOR_CELL ? cell_at(anchor) : NULL;
+    struct count_slot *cell = ref >= REF_SLOT ? cell_at(ref) : NULL;
     const struct weight *weight = &record->weight;
 
     count(COUNTER_SEEN, weight->value);
     if (cell) {
         add_to_cell(cell, weight);
-        __sync_fetch_and_sub(&cell->anchors, 1);
-    } else if (anchor != ANCHOR_KEPT) {
+        __sync_fetch_and_sub(&cell->refs, 1);
+    } else if (ref != REF_SAVED) {
         count(COUNTER_BUFFER_FULL, weight->value);
     } else if (weight->value || weight->events) {
         send(record, sizeof(*record), weight->value);

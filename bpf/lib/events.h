@@ -42,7 +42,7 @@ static __always_inline void *try_workspace(__u32 index)
 
 static long try_spare(__u32 turn, __u64 *taken)
 {
-    const __u32 index = settings.stack.cpu_slots + turn;
+    const __u32 index = settings.stack.cpu_workspaces + turn;
 
     *taken = try_workspace(index) ? index : 0;
     return *taken != 0;
@@ -55,9 +55,9 @@ static __always_inline void *workspace_claim(void)
     void *own = try_workspace(bpf_get_smp_processor_id());
     __u64 spare = 0;
 
-    if (own || !settings.stack.spare_slots)
+    if (own || !settings.stack.spare_workspaces)
         return own;
-    bpf_loop(settings.stack.spare_slots, try_spare, &spare, 0);
+    bpf_loop(settings.stack.spare_workspaces, try_spare, &spare, 0);
     return spare ? bpf_map_lookup_elem(&scratch, &(__u32){(__u32)spare}) : NULL;
 }
 

@@ -1,8 +1,8 @@
-/* Reads the labels that an application publishes, and the task's cgroup, into an annex. */
+/* Reads the labels that an application publishes, and the task's cgroup, into a trailer. */
 #pragma once
 
-#include "bpf/lib/process_layouts.h"
-#include "bpf/lib/thread_local.h"
+#include "bpf/lib/process_infos.h"
+#include "bpf/lib/thread_memory.h"
 #include "bpf/runtimes/go_labels.h"
 
 #define MAX_CUSTOM_ELEMENTS 256 /* that are looked at, since some may be empty */
@@ -18,7 +18,7 @@ struct custom_label {
 
 struct custom_walk {
     struct task_struct *other;
-    struct annex *annex;
+    struct trailer *trailer;
     __u64 storage;
 };
 
@@ -27,20 +27,21 @@ static long add_custom_label(__u32 index, struct custom_walk *walk)
     struct custom_label label;
 
     if (!read_user(walk->other, &label, sizeof(label), walk->storage + sizeof(label) * index)) {
-        annex_add_word(walk->annex, CHUNK_DAMAGE, 0);
+        trailer_add_word(walk->trailer, CHUNK_DAMAGE, 0);
         return 1;
     }
-    if (index == MAX_CUSTOM_ELEMENTS || (label.key && walk->annex->labels >= MAX_RAW_LABELS)) {
-        annex_add_word(walk->annex, CHUNK_MORE, 0);
+    if (index == MAX_CUSTOM_ELEMENTS || (label.key && walk->trailer->labels >= MAX_RAW_LABELS)) {
+        trailer_add_word(walk->trailer, CHUNK_MORE, 0);
         return 1;
     }
     if (label.key)
-        annex_add_label(walk->other, walk->annex, (struct user_bytes){label.key, label.key_size},
-                        (struct user_bytes){label.value, label.value_size});
+        trailer_add_label(walk->other, walk->trailer, (struct user_bytes){label.key, label.key_size},
+                          (struct user_bytes){label.value, label.value_size});
     return 0;
 }
 
-static __always_inline void add_custom_labels(struct task_struct *other, struct annex *annex, __u64 address)
+static __always_inline void add_custom_labels(struct task_struct *other, struct trailer *trailer,
+                                              __u64 address)
 {
     struct user_bytes set; /* whose size counts elements */
 
@@ -48,9 +49,9 @@ static __always_inline void add_custom_labels(struct task_struct *other, struct 
         return;
     if (read_user(other, &set, sizeof(set), address))
         bpf_loop(set.size <= MAX_CUSTOM_ELEMENTS ? (__u32)set.size : MAX_CUSTOM_ELEMENTS + 1,
-                 add_custom_label, &(struct custom_walk){other, annex, set.address}, 0);
+                 add_custom_label, &(struct custom_walk){other, trailer, set.address}, 0);
     else
-        annex_add_word(annex, CHUNK_DAMAGE, 0);
+        trailer_add_word(trailer, CHUNK_DAMAGE, 0);
 }
 
 /* OpenTelemetry's thread context. Its attributes follow. */
@@ -61,45 +62,44 @@ struct otel_record {
     __u16 attributes_size;
 };
 
-static __always_inline void add_otel_context(struct task_struct *other, struct annex *annex, __u64 address,
-                                             struct process_layout *layout)
+static __always_inline void add_otel_context(struct task_struct *other, struct trailer *trailer,
+                                             __u64 address, struct process_info *info)
 {
     struct otel_record record;
 
     if (!address)
         return;
     if (!read_user(other, &record, sizeof(record), address))
-        annex_add_word(annex, CHUNK_DAMAGE, 0);
+        trailer_add_word(trailer, CHUNK_DAMAGE, 0);
     if (record.is_valid != 1)
         return;
-    annex_add_user(other, annex, CHUNK_OTEL_IDS, (struct user_bytes){address, sizeof(record.ids)},
-                   sizeof(record.ids));
+    trailer_add_user(other, trailer, CHUNK_OTEL_IDS, (struct user_bytes){address, sizeof(record.ids)},
+                     sizeof(record.ids));
     if (!record.attributes_size)
         return;
-    annex_add_user(other, annex, CHUNK_OTEL_ATTRIBUTES,
-                   (struct user_bytes){address + sizeof(record), record.attributes_size}, MAX_CHUNK_SIZE);
-    annex->is_urgent = !layout->has_woken;
+    trailer_add_user(other, trailer, CHUNK_OTEL_ATTRIBUTES,
+                     (struct user_bytes){address + sizeof(record), record.attributes_size}, MAX_CHUNK_SIZE);
+    trailer->is_urgent = !info->has_woken;
 }
 
-static __always_inline void add_application_labels(struct task_struct *other, struct annex *annex,
-                                                   struct task_struct *task, struct process_layout *layout)
+static __always_inline void add_application_labels(struct task_struct *other, struct trailer *trailer,
+                                                   struct task_struct *task, struct process_info *info)
 {
     const __u64 thread_pointer = arch_thread_pointer(task);
 
-    annex_add_word(annex, CHUNK_LOCATED, layout->id);
+    trailer_add_word(trailer, CHUNK_LOCATED, info->id);
     if (!task->mm)
         return;
-    add_otel_context(other, annex,
-                     read_thread_local(other, thread_pointer, layout->is_musl, &layout->otel_context),
-                     layout);
-    add_custom_labels(other, annex,
-                      read_thread_local(other, thread_pointer, layout->is_musl, &layout->custom_labels));
-    if (layout->go.offset)
-        add_go_labels(other, annex, task, layout);
+    add_otel_context(other, trailer,
+                     read_thread_local(other, thread_pointer, info->is_musl, &info->otel_context), info);
+    add_custom_labels(other, trailer,
+                      read_thread_local(other, thread_pointer, info->is_musl, &info->custom_labels));
+    if (info->go.offset)
+        add_go_labels(other, trailer, task, info);
 }
 
 struct cgroup_walk {
-    struct annex *annex;
+    struct trailer *trailer;
     __u64 cgroup;
 };
 
@@ -107,7 +107,7 @@ struct cgroup_walk {
 static long add_cgroup_name(__u32 turn __attribute__((unused)), struct cgroup_walk *walk)
 {
     const struct cgroup *cgroup = (const struct cgroup *)walk->cgroup;
-    struct chunk *chunk = chunk_begin(walk->annex, CHUNK_CGROUP);
+    struct chunk *chunk = chunk_begin(walk->trailer, CHUNK_CGROUP);
 
     walk->cgroup = (__u64)BPF_CORE_READ(cgroup, self.parent, cgroup);
     if (!chunk || !BPF_CORE_READ(cgroup, self.parent))
@@ -115,20 +115,20 @@ static long add_cgroup_name(__u32 turn __attribute__((unused)), struct cgroup_wa
 
     const long size = bpf_probe_read_kernel_str(chunk + 1, MAX_CGROUP_NAME, BPF_CORE_READ(cgroup, kn, name));
     chunk->size = size > 0 ? (__u32)size - 1 : 0;
-    chunk_end(walk->annex, chunk, chunk->size);
+    chunk_end(walk->trailer, chunk, chunk->size);
     return 0;
 }
 
-/* `layout` is NULL if the process has none. */
-static __always_inline void add_labels(struct task_struct *other, struct annex *annex,
-                                       struct task_struct *task, struct process_layout *layout)
+/* `info` is NULL if the process has none. */
+static __always_inline void add_labels(struct task_struct *other, struct trailer *trailer,
+                                       struct task_struct *task, struct process_info *info)
 {
-    if (settings.annex.cgroup)
+    if (settings.trailer.cgroup)
         bpf_loop(MAX_CGROUP_DEPTH, add_cgroup_name,
-                 &(struct cgroup_walk){annex, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)}, 0);
-    if (!layout || !settings.annex.application)
+                 &(struct cgroup_walk){trailer, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)}, 0);
+    if (!info || !settings.trailer.application)
         return;
-    add_application_labels(other, annex, task, layout);
-    if (annex->is_urgent)
-        layout->has_woken = true;
+    add_application_labels(other, trailer, task, info);
+    if (trailer->is_urgent)
+        info->has_woken = true;
 }

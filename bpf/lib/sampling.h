@@ -51,13 +51,13 @@ static __always_inline void take_sample(struct stack_source source, struct task_
 
     void *workspace = begin_record(source, task);
     if (!workspace) {
-        count(COUNTER_NO_SLOT, 1);
+        count(COUNTER_NO_WORKSPACE, 1);
         return;
     }
 
     struct scratch_slot *slot = slot_in(workspace);
     slot->record.charge.weight = ONE_EVENT;
-    send_with_annex(workspace, &slot->record, seal_stacks(source, slot), 1);
+    send_with_trailer(workspace, &slot->record, seal_stacks(source, slot), 1);
     workspace_release(workspace);
 }
 

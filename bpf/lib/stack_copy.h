@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/lib/events.h"
-#include "bpf/lib/process_layouts.h"
-#include "bpf/runtimes/go_thread.h"
+#include "bpf/lib/process_infos.h"
+#include "bpf/runtimes/go.h"
 
 /* Bytes of a slot's stack_bytes that a copy may fill. The slot is a page longer, for the verifier's sake. */
 #define COPY_CAPACITY ((__u64)settings.stack.max_bytes + ARCH_RED_ZONE)
@@ -123,9 +123,9 @@ static __always_inline struct stack_region plan_go_stacks(struct task_struct *ot
                                                           struct stack_region *current)
 {
     const __u64 thread_pointer = arch_thread_pointer(task);
-    const struct go_thread thread =
-        go_find_thread(other, &copy->go, go_thread_pointer(other, layout_of(task_pid(task)), thread_pointer),
-                       copy->registers.value[REGISTER_GOROUTINE], current->sp, false);
+    const struct go_thread thread = go_find_thread(
+        other, &copy->go, go_thread_pointer(other, process_info_of(task_pid(task)), thread_pointer),
+        copy->registers.value[REGISTER_GOROUTINE], current->sp, false);
     const struct go_stacks *go = &copy->go;
     /* Then the C library made the thread, and Go only guesses where its stack ends. */
     const bool has_cgo =

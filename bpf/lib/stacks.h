@@ -156,23 +156,23 @@ static __always_inline __u64 seal_stacks(struct stack_source source, struct scra
     return sizeof(*record) + (size <= COPY_CAPACITY ? size : 0);
 }
 
-/* Fills the workspace's annex with what the run uses. */
-static __always_inline void take_annex(struct stack_source source, void *workspace, struct task_struct *task,
-                                       const struct event_header *header)
+/* Fills the workspace's trailer with what the run uses. */
+static __always_inline void take_trailer(struct stack_source source, void *workspace,
+                                         struct task_struct *task, const struct event_header *header)
 {
-    if (!HAS_ANNEX)
+    if (!HAS_TRAILER)
         return;
 
     struct task_struct *other = source.of_other_task ? task : NULL;
-    struct annex *annex = annex_in(workspace);
-    struct process_layout *layout =
-        settings.annex.python || settings.annex.application ? layout_of(header->pid) : NULL;
+    struct trailer *trailer = trailer_in(workspace);
+    struct process_info *info =
+        settings.trailer.python || settings.trailer.application ? process_info_of(header->pid) : NULL;
 
-    clear_annex(annex);
-    if (settings.annex.python && layout && layout->python.interpreters)
-        add_python_frames(other, annex, layout, header, arch_thread_pointer(task));
-    annex->python_size = annex->size;
-    add_labels(other, annex, task, source.is_plain ? NULL : layout);
+    clear_trailer(trailer);
+    if (settings.trailer.python && info && info->python.interpreters)
+        add_python_frames(other, trailer, info, header, arch_thread_pointer(task));
+    trailer->python_size = trailer->size;
+    add_labels(other, trailer, task, source.is_plain ? NULL : info);
 }
 
 /* Starts a record of `task` in a workspace, which it returns. NULL if there is none to be had. */
@@ -182,7 +182,7 @@ static __always_inline void *begin_record(struct stack_source source, struct tas
 
     if (workspace) {
         describe_event(&slot_in(workspace)->record.charge.header, task);
-        take_annex(source, workspace, task, &slot_in(workspace)->record.charge.header);
+        take_trailer(source, workspace, task, &slot_in(workspace)->record.charge.header);
         gather_stacks(source, slot_in(workspace), task);
     }
     return workspace;

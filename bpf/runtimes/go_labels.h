@@ -1,9 +1,9 @@
 /* Reads the pprof labels of the goroutine that a thread is running. */
 #pragma once
 
-#include "bpf/abi/process_layout.h"
-#include "bpf/lib/annex.h"
-#include "bpf/runtimes/go_thread.h"
+#include "bpf/abi/process_info.h"
+#include "bpf/lib/trailer.h"
+#include "bpf/runtimes/go.h"
 
 /* Until Go 1.23 they are a map[string]string. */
 struct go_map {
@@ -30,7 +30,7 @@ struct go_bucket {
 
 struct go_label_walk {
     struct task_struct *other;
-    struct annex *annex;
+    struct trailer *trailer;
     __u64 array;  /* of pairs, or of buckets */
     __u64 bucket; /* in a chain */
     __u64 tags;
@@ -41,16 +41,16 @@ static __always_inline long add_go_label(const struct go_label_walk *walk, __u64
 {
     struct user_bytes key, value;
 
-    if (walk->annex->labels >= MAX_RAW_LABELS) {
-        annex_add_word(walk->annex, CHUNK_MORE, 0);
+    if (walk->trailer->labels >= MAX_RAW_LABELS) {
+        trailer_add_word(walk->trailer, CHUNK_MORE, 0);
         return 1;
     }
     if (!read_user(walk->other, &key, sizeof(key), key_address) ||
         !read_user(walk->other, &value, sizeof(value), value_address)) {
-        annex_add_word(walk->annex, CHUNK_DAMAGE, 0);
+        trailer_add_word(walk->trailer, CHUNK_DAMAGE, 0);
         return 1;
     }
-    annex_add_label(walk->other, walk->annex, key, value);
+    trailer_add_label(walk->other, walk->trailer, key, value);
     return 0;
 }
 
@@ -83,7 +83,7 @@ static long add_go_chain(__u32 index, struct go_label_walk *walk)
 {
     walk->bucket = walk->array + sizeof(struct go_bucket) * index;
     bpf_loop(GO_MAX_BUCKETS * GO_BUCKET_CELLS, add_go_cell, walk, 0);
-    return walk->annex->labels >= MAX_RAW_LABELS;
+    return walk->trailer->labels >= MAX_RAW_LABELS;
 }
 
 static __always_inline void add_go_map(struct go_label_walk *walk, __u64 address)
@@ -101,22 +101,22 @@ static __always_inline void add_go_map(struct go_label_walk *walk, __u64 address
 }
 
 /* They are the goroutine's also while the thread is in the runtime, in C or in a signal handler. */
-static __always_inline void add_go_labels(struct task_struct *other, struct annex *annex,
-                                          struct task_struct *task, const struct process_layout *layout)
+static __always_inline void add_go_labels(struct task_struct *other, struct trailer *trailer,
+                                          struct task_struct *task, const struct process_info *info)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
     const __u64 goroutine =
-        go_find_goroutine(other, go_thread_pointer(other, layout, arch_thread_pointer(task)),
+        go_find_goroutine(other, go_thread_pointer(other, info, arch_thread_pointer(task)),
                           arch_go_register(saved), arch_stack_pointer(saved));
-    const __u64 labels = goroutine ? read_user_word(other, goroutine + layout->go.offset) : 0;
+    const __u64 labels = goroutine ? read_user_word(other, goroutine + info->go.offset) : 0;
     if (!labels)
         return;
 
     /* Declared only now, to share the search's room: Linux 6.1 leaves offcputime no stack to spare. */
-    struct go_label_walk walk = {.other = other, .annex = annex};
+    struct go_label_walk walk = {.other = other, .trailer = trailer};
     struct user_bytes slice;
 
-    if (layout->go.is_map) {
+    if (info->go.is_map) {
         add_go_map(&walk, read_user_word(other, labels));
     } else if (read_user(other, &slice, sizeof(slice), labels)) {
         walk.array = slice.address;

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "bpf/lib/annex.h"
+#include "bpf/lib/trailer.h"
 #include "bpf/runtimes/python_thread.h"
 
 enum {
@@ -39,7 +39,7 @@ static __always_inline __u64 word_at(const __u8 *bytes, __u8 offset)
 static __always_inline void add_python_text(const struct python_walk *walk, enum chunk_kind kind,
                                             __u64 address)
 {
-    struct chunk *chunk = chunk_begin(walk->annex, kind);
+    struct chunk *chunk = chunk_begin(walk->trailer, kind);
     struct python_string string;
 
     if (!chunk)
@@ -56,12 +56,12 @@ static __always_inline void add_python_text(const struct python_walk *walk, enum
         size = 0;
     chunk->size = (__u32)size;
     chunk->flags = (__u16)((string.character_size & 6) << 1); /* CHUNK_TWO_BYTES or CHUNK_FOUR_BYTES */
-    chunk_end(walk->annex, chunk, size);
+    chunk_end(walk->trailer, chunk, size);
 }
 
 static long read_line_table_byte(__u32 turn, struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->annex->python;
+    struct python_scratch *at = &walk->trailer->python;
     __u64 size = at->line_table_left < sizeof(at->window) ? at->line_table_left : sizeof(at->window);
 
     OPAQUE(size);
@@ -75,8 +75,8 @@ static long read_line_table_byte(__u32 turn, struct python_walk *walk)
 
 static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
 {
-    struct python_scratch *at = &walk->annex->python;
-    const struct python_layout *layout = walk->layout;
+    struct python_scratch *at = &walk->trailer->python;
+    const struct python_offsets *layout = walk->layout;
     const __u64 position = word_at(at->frame_bytes, layout->frame_position),
                 table = word_at(at->code_bytes, layout->code_lines);
     /* A number of bytes, then of instructions, and then a pointer.
@@ -99,8 +99,8 @@ static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
 
 static __always_inline bool add_python_code(struct python_walk *walk, __u64 code)
 {
-    struct python_scratch *at = &walk->annex->python;
-    const struct python_layout *layout = walk->layout;
+    struct python_scratch *at = &walk->trailer->python;
+    const struct python_offsets *layout = walk->layout;
 
     if (!read_user(walk->other, at->code_bytes, PYTHON_CODE_SIZE, code) ||
         word_at(at->code_bytes, PYTHON_OBJECT_TYPE) != layout->code_type)
@@ -115,8 +115,8 @@ static __always_inline bool add_python_code(struct python_walk *walk, __u64 code
         add_python_text(walk, CHUNK_PYTHON_NAME, at->last_name = name);
     if (file != at->last_file)
         add_python_text(walk, CHUNK_PYTHON_FILE, at->last_file = file);
-    annex_add_word(walk->annex, CHUNK_PYTHON_FRAME,
-                   settings.annex.python_lines ? python_line(walk, code) : 0);
+    trailer_add_word(walk->trailer, CHUNK_PYTHON_FRAME,
+                     settings.trailer.python_lines ? python_line(walk, code) : 0);
     return true;
 }
 
@@ -126,15 +126,15 @@ static __always_inline bool add_python_code(struct python_walk *walk, __u64 code
  */
 static long add_python_frame(__u32 turn, struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->annex->python;
-    const struct python_layout *layout = walk->layout;
+    struct python_scratch *at = &walk->trailer->python;
+    const struct python_offsets *layout = walk->layout;
 
     if (at->frame == at->landmark)
         return 1;
     /* It moves on at each power of two, so a cycle of any length is caught within a few rounds. */
     if (!(turn & (turn + 1)))
         at->landmark = at->frame;
-    if (walk->annex->size > PYTHON_CAPACITY ||
+    if (walk->trailer->size > PYTHON_CAPACITY ||
         !read_user(walk->other, at->frame_bytes, layout->minor <= 10 ? 112 : 80, at->frame))
         return 1;
 
@@ -145,17 +145,17 @@ static long add_python_frame(__u32 turn, struct python_walk *walk)
     if (!is_own && !add_python_code(walk, word_at(at->frame_bytes, layout->frame_code) & ~3ULL))
         return 1;
     if (is_own || layout->minor <= 10 || (layout->minor == 11 && owner))
-        annex_add_word(walk->annex, CHUNK_PYTHON_CALLED, 0);
+        trailer_add_word(walk->trailer, CHUNK_PYTHON_CALLED, 0);
     at->frame = word_at(at->frame_bytes, layout->frame_caller);
     return !at->frame;
 }
 
-static __always_inline void add_python_frames(struct task_struct *other, struct annex *annex,
-                                              struct process_layout *layout, const struct event_header *event,
+static __always_inline void add_python_frames(struct task_struct *other, struct trailer *trailer,
+                                              struct process_info *layout, const struct event_header *event,
                                               __u64 thread_pointer)
 {
-    struct python_walk walk = {other, annex, &layout->python, thread_pointer};
-    struct python_scratch *at = &annex->python;
+    struct python_walk walk = {other, trailer, &layout->python, thread_pointer};
+    struct python_scratch *at = &trailer->python;
 
     find_python_thread(&walk, &layout->python_search, event);
     if (!at->frame)
@@ -163,5 +163,5 @@ static __always_inline void add_python_frames(struct task_struct *other, struct 
     at->landmark = at->last_name = at->last_file = at->line_bytes_read = 0;
     bpf_loop(2 * settings.stack.max_frames, add_python_frame, &walk, 0);
     if (at->frame)
-        annex_add_word(annex, CHUNK_MORE, 0);
+        trailer_add_word(trailer, CHUNK_MORE, 0);
 }

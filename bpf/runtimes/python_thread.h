@@ -11,9 +11,9 @@
  */
 #pragma once
 
-#include "bpf/abi/process_layout.h"
+#include "bpf/abi/process_info.h"
 #include "bpf/abi/records.h"
-#include "bpf/lib/annex.h"
+#include "bpf/lib/trailer.h"
 
 enum {
     PYTHON_MAX_THREADS = 32768, /* that are searched */
@@ -41,15 +41,15 @@ struct {
 
 struct python_walk {
     struct task_struct *other;
-    struct annex *annex;
-    const struct python_layout *layout;
+    struct trailer *trailer;
+    const struct python_offsets *layout;
     __u64 thread_pointer;
 };
 
 /* Returns the innermost frame of a thread state if it is this thread's, and 0 otherwise. */
 static __always_inline __u64 python_top_frame(const struct python_walk *walk, __u64 thread)
 {
-    const struct python_layout *layout = walk->layout;
+    const struct python_offsets *layout = walk->layout;
 
     if (!thread ||
         !arch_is_pthread(read_user_word(walk->other, thread + layout->thread_id), walk->thread_pointer))
@@ -64,8 +64,8 @@ static __always_inline __u64 python_top_frame(const struct python_walk *walk, __
 
 static long try_next_python_thread(__u32 turn, struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->annex->python;
-    const struct python_layout *layout = walk->layout;
+    struct python_scratch *at = &walk->trailer->python;
+    const struct python_offsets *layout = walk->layout;
 
     at->searched = turn;
     if ((at->frame = python_top_frame(walk, at->thread)))
@@ -82,7 +82,7 @@ static long try_next_python_thread(__u32 turn, struct python_walk *walk)
 
 static long try_next_python_slot(__u32 turn __attribute__((unused)), struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->annex->python;
+    struct python_scratch *at = &walk->trailer->python;
 
     at->slot += sizeof(__u64);
     return read_user_word(walk->other, at->slot) == at->thread;
@@ -91,7 +91,7 @@ static long try_next_python_slot(__u32 turn __attribute__((unused)), struct pyth
 /* Returns where the thread's control block points to its state, from the thread pointer; or 0. */
 static __always_inline __s64 find_python_slot(struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->annex->python;
+    struct python_scratch *at = &walk->trailer->python;
 
     at->slot = read_user_word(walk->other, at->thread + walk->layout->thread_id);
     bpf_loop(PYTHON_CONTROL_BLOCK_WORDS, try_next_python_slot, walk, 0);
@@ -107,7 +107,7 @@ static __noinline void find_python_thread(struct python_walk *walk, struct pytho
 {
     struct python_hint *hint =
         bpf_map_lookup_elem(&python_threads, &(__u32){event->tid % PYTHON_REMEMBERED_THREADS});
-    struct python_scratch *at = &walk->annex->python;
+    struct python_scratch *at = &walk->trailer->python;
 
     at->thread = search->slot ? read_user_word(walk->other, walk->thread_pointer + (__u64)search->slot) : 0;
     if ((at->frame = python_top_frame(walk, at->thread)) || !hint ||

@@ -27,26 +27,26 @@ static __always_inline bool is_busy(struct thread *thread, __u64 now)
     return ++thread->period_waits > BUSY_WAITS || thread->was_busy;
 }
 
-static __always_inline struct balance *balance_for(struct thread *thread, enum wait_state state)
+static __always_inline struct pending_time *pending_for(struct thread *thread, enum wait_state state)
 {
     __u64 index = state - 1;
 
     OPAQUE(index);
-    return index < WAIT_STATE_COUNT - 1 ? &thread->balances[index] : NULL;
+    return index < WAIT_STATE_COUNT - 1 ? &thread->pending[index] : NULL;
 }
 
-/* Gives what is left on each balance to the last stack that it paid. */
-__noinline int settle_balances(struct thread *thread)
+/* Gives what is left on each pending to the last stack that it paid. */
+__noinline int flush_pending(struct thread *thread)
 {
     for (enum wait_state state = WAIT_SLEEPING; thread && state < WAIT_STATE_COUNT; state++) {
-        struct balance *balance = &thread->balances[state - 1];
-        const __u64 anchor = __sync_lock_test_and_set(&balance->anchor, NO_ANCHOR);
+        struct pending_time *pending = &thread->pending[state - 1];
+        const __u64 ref = __sync_lock_test_and_set(&pending->ref, NO_REF);
 
-        if (!anchor)
+        if (!ref)
             continue;
-        count(COUNTER_SAMPLED, balance->owed.value);
-        charge_later(thread, anchor, state, &balance->owed);
-        balance->owed = (struct weight){0};
+        count(COUNTER_SAMPLED, pending->weight.value);
+        add_later(thread, ref, state, &pending->weight);
+        pending->weight = (struct weight){0};
     }
     return 0;
 }
@@ -57,52 +57,52 @@ static __always_inline void watch_labels(struct thread *thread, struct task_stru
     if (!HAS_LABELS || wait_settings.exact || wait_settings.at_switch_out)
         return;
 
-    struct process_layout *layout = settings.annex.application ? layout_of(task_pid(task)) : NULL;
-    void *workspace = layout ? workspace_claim() : NULL;
-    __u64 key = settings.annex.cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
+    struct process_info *info = settings.trailer.application ? process_info_of(task_pid(task)) : NULL;
+    void *workspace = info ? workspace_claim() : NULL;
+    __u64 key = settings.trailer.cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
 
-    if (layout && workspace) {
-        clear_annex(annex_in(workspace));
-        add_application_labels(NULL, annex_in(workspace), task, layout);
-        key = mix_annex(key, annex_in(workspace));
+    if (info && workspace) {
+        clear_trailer(trailer_in(workspace));
+        add_application_labels(NULL, trailer_in(workspace), task, info);
+        key = mix_trailer(key, trailer_in(workspace));
         workspace_release(workspace);
     }
     thread->has_new_labels |= key != thread->labels_key;
     thread->labels_key = key;
 }
 
-/* Returns false if the wait has gone onto a balance. Otherwise `charge` is what its stack is to get. */
-static __always_inline bool wants_stack(struct thread *thread, struct charge *charge, __u64 now)
+/* Returns false if the wait has gone onto a pending. Otherwise `charge` is what its stack is to get. */
+static __always_inline bool wants_stack(struct thread *thread, struct value *charge, __u64 now)
 {
-    struct balance *balance = balance_for(thread, charge->state);
+    struct pending_time *pending = pending_for(thread, charge->state);
 
-    if (wait_settings.exact || !balance)
+    if (wait_settings.exact || !pending)
         return true;
     if (thread->has_new_labels) {
         thread->has_new_labels = false;
-        settle_balances(thread);
+        flush_pending(thread);
         return true;
     }
-    if (!is_busy(thread, now) || charge->weight.most >= LONG_WAIT || thread->is_exiting || now >= window.end)
+    if (!is_busy(thread, now) || charge->weight.max >= LONG_WAIT || thread->is_exiting || now >= window.end)
         return true;
-    if (balance->anchor) {
-        weight_add(&balance->owed, &charge->weight);
-        if (balance->owed.value < balance->mark)
+    if (pending->ref) {
+        weight_add(&pending->weight, &charge->weight);
+        if (pending->weight.value < pending->mark)
             return false;
-        charge->weight = balance->owed;
-        charge->weight.value = balance->mark;
-        balance->owed = (struct weight){.value = balance->owed.value - balance->mark};
-        count(COUNTER_SAMPLED, balance->mark);
+        charge->weight = pending->weight;
+        charge->weight.value = pending->mark;
+        pending->weight = (struct weight){.value = pending->weight.value - pending->mark};
+        count(COUNTER_SAMPLED, pending->mark);
     }
-    balance->mark = LONG_WAIT + bpf_get_prandom_u32() % MARK_SPREAD;
-    charge->wants_anchor = true;
+    pending->mark = LONG_WAIT + bpf_get_prandom_u32() % MARK_SPREAD;
+    charge->wants_ref = true;
     return true;
 }
 
-static __always_inline void move_anchor(struct thread *thread, enum wait_state state, __u64 anchor)
+static __always_inline void move_ref(struct thread *thread, enum wait_state state, __u64 ref)
 {
-    struct balance *balance = balance_for(thread, state);
+    struct pending_time *pending = pending_for(thread, state);
 
-    if (balance)
-        charge_later(thread, __sync_lock_test_and_set(&balance->anchor, anchor), state, &(struct weight){0});
+    if (pending)
+        add_later(thread, __sync_lock_test_and_set(&pending->ref, ref), state, &(struct weight){0});
 }

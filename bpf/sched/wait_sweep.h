@@ -27,9 +27,9 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
     thread->switches = switches;
     thread->state = classify(task_state);
     if (wait_settings.at_switch_out) {
-        thread->has_kept = true;
-        thread->anchor = charge_stacks(source, workspace, task,
-                                       &(struct charge){.state = thread->state, .wants_anchor = true});
+        thread->has_saved = true;
+        thread->ref =
+            count_stacks(source, workspace, task, &(struct value){.state = thread->state, .wants_ref = true});
     }
 
     const __u64 now = bpf_ktime_get_ns();
@@ -41,7 +41,7 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
         thread->is_watched = true;
 }
 
-static __always_inline void charge_wait_so_far(struct stack_source source, struct task_struct *task)
+static __always_inline void count_wait_so_far(struct stack_source source, struct task_struct *task)
 {
     struct thread *thread = known_thread(task);
     if (!thread)
@@ -55,20 +55,20 @@ static __always_inline void charge_wait_so_far(struct stack_source source, struc
     if (is_over && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) &&
         switches > *(volatile __u64 *)&thread->switches)
         count_missed_waits(thread, switches);
-    /* A former name's stack would push out the one that is kept for a balance. */
+    /* A former name's stack would push out the one that is kept for a pending. */
     if (is_over || (since && thread->has_new_labels))
-        settle_balances(thread);
+        flush_pending(thread);
     if (!since || !is_same_wait(thread, task) || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
         (!is_over && length_so_far(thread, now) < wait_settings.filter.shortest))
         return;
 
     void *workspace = begin_record(source, task);
-    struct due_wait due = {.charge.state = thread->state, .since = since};
+    struct finished_wait due = {.charge.state = thread->state, .since = since};
 
     if (__sync_val_compare_and_swap(&thread->since, since, now) == since)
         due.charge.weight = weigh(thread, since, now, is_over);
     if (due.charge.weight.value)
-        charge_wait(source, workspace, task, thread, &due);
+        count_wait(source, workspace, task, thread, &due);
     else if (workspace)
         workspace_release(workspace);
 }
@@ -85,7 +85,7 @@ int sweep(struct bpf_iter__task *context)
     if (window.start == NEVER)
         note_wait(source, task);
     else
-        charge_wait_so_far(source, task);
+        count_wait_so_far(source, task);
     bpf_seq_write(context->meta->seq, &(char){0}, 1);
     return 0;
 }

@@ -11,19 +11,19 @@ const volatile struct wait_settings wait_settings;
 volatile struct wait_window window = {NEVER, NEVER};
 
 /* Short waits in one state that no stack has been given yet. */
-struct balance {
-    struct weight owed;
+struct pending_time {
+    struct weight weight;
     __u64 mark;
-    __u64 anchor; /* of the last stack that was given any */
+    __u64 ref; /* of the last stack that was given any */
 };
 
 struct thread {
     __u64 task;
     __u64 switches; /* that the task had made when its latest wait began */
     enum wait_state state;
-    __u64 began;  /* the present wait */
-    __u64 since;  /* it is accounted for up to here; 0 if there is none. Whoever swaps this has that time. */
-    __u64 anchor; /* of its stack, if that was taken at switch-out */
+    __u64 began; /* the present wait */
+    __u64 since; /* it is accounted for up to here; 0 if there is none. Whoever swaps this has that time. */
+    __u64 ref;   /* of its stack, if that was taken at switch-out */
 
     __u64 labels_key;
     __u64 period_start;
@@ -31,9 +31,9 @@ struct thread {
     bool was_busy; /* in the period before */
     bool is_exiting;
     bool is_watched;     /* it has been a target ever since then */
-    bool has_new_labels; /* or a new name, since its balances were begun */
-    bool has_kept;       /* user space may hold a stack for it */
-    struct balance balances[WAIT_STATE_COUNT - 1];
+    bool has_new_labels; /* or a new name, since its pending were begun */
+    bool has_saved;      /* user space may hold a stack for it */
+    struct pending_time pending[WAIT_STATE_COUNT - 1];
 
     __u32 former_name_count; /* that another thread has taken from it during the present wait */
     struct {
@@ -123,13 +123,13 @@ static __always_inline struct weight weigh(const struct thread *thread, __u64 si
 
 /* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its
  * callbacks together. */
-static __noinline void charge_later(const struct thread *thread, __u64 anchor, enum wait_state state,
-                                    const struct weight *weight)
+static __noinline void add_later(const struct thread *thread, __u64 ref, enum wait_state state,
+                                 const struct weight *weight)
 {
     struct charge_record record = {
         .header.state = state, .weight = *weight, .kind = CHARGE_KEPT, .owner = thread->task};
 
-    charge_anchor(anchor, &record);
+    add_by_ref(ref, &record);
 }
 
 /* Gives up a wait whose end was not seen. */
@@ -137,8 +137,7 @@ static __always_inline void drop_wait(struct thread *thread)
 {
     thread->since = 0;
     if (wait_settings.at_switch_out)
-        charge_later(thread, __sync_lock_test_and_set(&thread->anchor, NO_ANCHOR), thread->state,
-                     &(struct weight){0});
+        add_later(thread, __sync_lock_test_and_set(&thread->ref, NO_REF), thread->state, &(struct weight){0});
 }
 
 /* The waits that followed the task's first so many `switches` are over. Counts those that were not timed. */
@@ -154,14 +153,14 @@ __noinline int count_missed_waits(struct thread *thread, __u64 switches)
 }
 
 /* A wait that has ended, or a part of one, and is yet to be given to its stack. */
-struct due_wait {
-    struct charge charge;
+struct finished_wait {
+    struct value charge;
     __u64 since;
 };
 
 /* Returns how much of a wait lies before the thread's last renaming.
- * With an anchor, gives that to the names of then. */
-__noinline __u64 charge_former_names(const struct thread *thread, __u64 since, __u64 value, __u64 anchor)
+ * With a ref, gives that to the names of then. */
+__noinline __u64 add_to_former_names(const struct thread *thread, __u64 since, __u64 value, __u64 ref)
 {
     __u64 done = 0;
 
@@ -175,28 +174,27 @@ __noinline __u64 charge_former_names(const struct thread *thread, __u64 since, _
         record.weight.value = (until - since < value ? until - since : value) - done;
         done += record.weight.value;
         __builtin_memcpy(record.header.thread_name, thread->former_names[i].name, NAME_SIZE);
-        if (anchor)
-            charge_anchor(anchor, &record);
+        if (ref)
+            add_by_ref(ref, &record);
     }
     return done;
 }
 
-/* Finishes what begin_record() returned for a wait, as charge_stacks() does. */
-static __always_inline __u64 charge_wait(struct stack_source source, void *workspace,
-                                         struct task_struct *task, struct thread *thread,
-                                         struct due_wait *due)
+/* Finishes what begin_record() returned for a wait, as count_stacks() does. */
+static __always_inline __u64 count_wait(struct stack_source source, void *workspace, struct task_struct *task,
+                                        struct thread *thread, struct finished_wait *due)
 {
     const __u64 value = due->charge.weight.value, since = within_window(due->since);
-    const __u64 former = thread->former_name_count ? charge_former_names(thread, since, value, NO_ANCHOR) : 0;
+    const __u64 former = thread->former_name_count ? add_to_former_names(thread, since, value, NO_REF) : 0;
 
     due->charge.weight.value -= former;
     due->charge.must_be_sent = former;
-    due->charge.wants_anchor |= due->charge.must_be_sent;
+    due->charge.wants_ref |= due->charge.must_be_sent;
 
-    const __u64 anchor = charge_stacks(source, workspace, task, &due->charge);
-    thread->has_kept |= due->charge.wants_anchor;
+    const __u64 ref = count_stacks(source, workspace, task, &due->charge);
+    thread->has_saved |= due->charge.wants_ref;
     if (former)
-        charge_former_names(thread, since, value, anchor);
+        add_to_former_names(thread, since, value, ref);
     thread->former_name_count = 0;
-    return anchor;
+    return ref;
 }

@@ -20,8 +20,8 @@ struct capture {
     struct target *target;
     struct locator *locator;
     struct symbolizer *symbolizer;
-    struct tracker *tracker; /* NULL if no mappings are needed */
-    struct layouts *layouts; /* NULL if nothing is read from applications */
+    struct tracker *tracker;     /* NULL if no mappings are needed */
+    struct process_infos *infos; /* NULL if nothing is read from applications */
     struct label_reader *labels;
     struct python_frames python;
     struct jit_frames *jit; /* NULL with no tracker */
@@ -65,13 +65,13 @@ static struct error *load(const struct capture_request *request, struct target *
         .max_bytes = MAX(has_mapped_stacks(request) ? request->stacks.max_bytes : 0,
                          by_frame_pointer ? (uint32_t)sizeof(struct frame_chain) : 0),
     };
-    settings->annex = (struct annex_settings){
+    settings->trailer = (struct trailer_settings){
         .python = reads_python(request),
         .python_lines = request->naming.lines,
         .application = request->labels.application,
         .cgroup = request->labels.cgroup,
     };
-    layouts_configure(bpf, request->labels.application || has_mapped_stacks(request));
+    process_infos_configure(bpf, request->labels.application || has_mapped_stacks(request));
     code_moves_configure(bpf, follows_processes(request));
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
@@ -101,27 +101,27 @@ static struct error *on_process_event(void *context, const struct process_event 
     const struct capture *capture = context;
 
     TRY(jit_frames_on_event(capture->jit, event));
-    return capture->layouts ? layouts_on_event(capture->layouts, event) : NULL;
+    return capture->infos ? process_infos_on_event(capture->infos, event) : NULL;
 }
 
 static struct error *follow_processes(struct capture *capture, const struct capture_request *request)
 {
-    const struct layout_needs needs = {request->labels.application,
-                                       reads_python(request) ? &capture->python : NULL, &capture->warnings};
+    const struct process_info_needs needs = {
+        request->labels.application, reads_python(request) ? &capture->python : NULL, &capture->warnings};
 
     if (needs.labels || has_mapped_stacks(request))
-        TRY(layouts_new(capture->bpf, needs, &capture->layouts));
+        TRY(process_infos_new(capture->bpf, needs, &capture->infos));
     TRY(jit_frames_new(target_proc(capture->target), &capture->warnings, &capture->jit));
     TRY(channel_wake_on(capture->channel, jit_frames_timer(capture->jit)));
     TRY(tracker_start(capture->bpf, capture->target, (struct module_listener){let_go, capture},
                       (struct process_listener){on_process_event, capture}, &capture->tracker));
-    if (!capture->layouts)
+    if (!capture->infos)
         return NULL;
     TRY(channel_wake_on(capture->channel, tracker_news(capture->tracker)));
     /* So that --where misses nothing of the processes that are running already. */
     while (needs.labels && tracker_has_work(capture->tracker))
-        TRY(tracker_tend(capture->tracker, 0));
-    return layouts_update(capture->layouts, capture->tracker);
+        TRY(tracker_poll(capture->tracker, 0));
+    return process_infos_update(capture->infos, capture->tracker);
 }
 
 struct error *capture_open(const struct capture_request *request, struct target *target,
@@ -146,7 +146,7 @@ struct error *capture_open(const struct capture_request *request, struct target 
     if (follows_processes(request))
         TRY(follow_processes(capture, request));
     TRY(label_reader_new(target_proc(target), capture->tracker,
-                         request->labels.application ? capture->layouts : NULL, request->labels.cgroup,
+                         request->labels.application ? capture->infos : NULL, request->labels.cgroup,
                          &capture->labels));
     TRY(stack_decoder_new(capture->bpf, capture->tracker, locator, request->stacks.max_frames,
                           &capture->decoder));
@@ -163,7 +163,7 @@ void capture_free(struct capture *capture)
     stack_decoder_free(capture->decoder);
     label_reader_free(capture->labels);
     tracker_free(capture->tracker);
-    layouts_free(capture->layouts);
+    process_infos_free(capture->infos);
     python_frames_deinit(&capture->python);
     jit_frames_free(capture->jit);
     text_deinit(&capture->warnings);
@@ -187,8 +187,8 @@ struct error *capture_poll(struct capture *capture, bool *busy)
 
     if (capture->tracker && target_has_new_cpu(capture->target, SIDEBAND_EVENTS))
         TRY(tracker_catch_up(capture->tracker));
-    if (capture->layouts)
-        TRY(layouts_update(capture->layouts, capture->tracker));
+    if (capture->infos)
+        TRY(process_infos_update(capture->infos, capture->tracker));
     TRY(channel_read(capture->channel, &emptied));
     if (emptied)
         capture->emptied_at = now;
@@ -197,9 +197,9 @@ struct error *capture_poll(struct capture *capture, bool *busy)
     if (capture->jit)
         TRY(jit_frames_tend(capture->jit, false));
     if (capture->tracker)
-        TRY(tracker_tend(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
+        TRY(tracker_poll(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
     *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker)) ||
-            (capture->layouts && layouts_has_work(capture->layouts));
+            (capture->infos && process_infos_has_work(capture->infos));
     return NULL;
 }
 
@@ -216,12 +216,12 @@ static struct error *forget_module(void *context, const struct module *module, b
     stack_decoder_forget(capture->decoder, module);
     locator_forget(capture->locator, module);
     python_frames_forget(&capture->python, module);
-    if (capture->layouts)
-        layouts_forget(capture->layouts, module);
+    if (capture->infos)
+        process_infos_forget(capture->infos, module);
     return NULL;
 }
 
-struct error *capture_start_afresh(struct capture *capture)
+struct error *capture_reset(struct capture *capture)
 {
     if (!capture->tracker)
         TRY(stack_decoder_purge(capture->decoder, &(struct module_listener){let_go, capture}));
@@ -260,7 +260,7 @@ struct error *capture_stop(struct capture *capture)
     target_set_active(capture->target, false);
     warn_of_skipped_hooks(capture);
     TRY(channel_finish(capture->channel));
-    if (capture->layouts) /* for its warnings */
+    if (capture->infos) /* for its warnings */
         TRY(tracker_catch_up(capture->tracker));
     return capture->after_batch ? capture->after_batch(capture->context, true) : NULL;
 }

@@ -86,12 +86,12 @@ struct error *capture_name_late(struct capture *capture);
 
 /* Between reports: forgets all names, and the modules that are gone,
  * unless module_cache_mark() has just kept them. */
-struct error *capture_start_afresh(struct capture *capture);
+struct error *capture_reset(struct capture *capture);
 
 /* Takes no more events, and hands over the last records. */
 struct error *capture_stop(struct capture *capture);
 
-/* For the handler: takes the annex off the end of `record`, which starts with a header. The result is valid
+/* For the handler: takes the trailer off the end of `record`, which starts with a header. The result is valid
  * until the next call. */
 struct error *capture_labels(struct capture *capture, struct bytes *record, const struct label_set **labels);
 

@@ -134,7 +134,7 @@ static bool skips_caller(const struct frame *frames, size_t first, size_t count,
                          const struct chain_request *request)
 {
     for (size_t depth = first; depth + 1 < count; depth++) {
-        const struct site *site = rule_book_site(request->book, &frames[depth]);
+        const struct site *site = unwind_cache_site(request->cache, &frames[depth]);
 
         if (site->rule && !site->is_inferred && lacks_record(site->rule, depth ? NULL : request->registers))
             return true;
@@ -144,10 +144,10 @@ static bool skips_caller(const struct frame *frames, size_t first, size_t count,
 
 /* The byte before a signal's trampoline, or before the function that makecontext() returns to, is another's.
  */
-static void find_planted_frames(struct frame *frames, size_t count, struct rule_book *book)
+static void find_synthetic_frames(struct frame *frames, size_t count, struct unwind_cache *cache)
 {
     for (struct frame *frame = frames; frame < frames + count; frame++)
-        if (frame->after_call && rule_book_site(book, frame)->is_planted)
+        if (frame->after_call && unwind_cache_site(cache, frame)->is_synthetic)
             frame->after_call = false;
 }
 
@@ -188,7 +188,7 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     /* One step to an unknown place is likelier to be chance than a caller. */
     count = shown == 2 && walked[1].kind == FRAME_UNKNOWN ? 1 : shown;
     frames->count += count;
-    find_planted_frames(walked, count, request->book);
+    find_synthetic_frames(walked, count, request->cache);
 
     const bool has_gap =
         count < 2 || hides_code || chain.has_gap || skips_caller(walked, chain.is_at_entry, count, request);

@@ -5,8 +5,8 @@
 
 #include "process/address_space.h"
 #include "process/module_cache.h"
-#include "unwind/rule_book.h"
 #include "unwind/stack.h"
+#include "unwind/unwind_cache.h"
 
 /* Before `bpf` is loaded: gives the stack maps at least so many buckets. */
 struct error *chain_decoder_configure(struct bpf_object *bpf, uint32_t buckets);
@@ -27,7 +27,7 @@ struct chain_request {
     uint64_t time;
     uint32_t max_frames;
     const struct registers *registers;
-    struct rule_book *book;
+    struct unwind_cache *cache;
 };
 
 /* Appends the user frames to `stack`, and sets how they end. */

@@ -46,20 +46,20 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
                                 struct capture_settings *all)
 {
     struct stack_settings *settings = &all->stack;
-    const uint64_t annex_size =
-        all->annex.python || all->annex.application || all->annex.cgroup ? sizeof(struct annex) : 0;
+    const uint64_t trailer_size =
+        all->trailer.python || all->trailer.application || all->trailer.cgroup ? sizeof(struct trailer) : 0;
 
     settings->wake_interval = needs->wake_interval;
-    settings->cpu_slots = possible_cpu_count();
-    settings->spare_slots = needs->spare_slots;
+    settings->cpu_workspaces = possible_cpu_count();
+    settings->spare_workspaces = needs->spare_workspaces;
     settings->slot_offset = (uint32_t)align_up(MAX(needs->workspace_size, sizeof(uint64_t)), 8);
 
     struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
-    all->annex.offset =
+    all->trailer.offset =
         (uint32_t)align_up(settings->slot_offset + sizeof(struct scratch_slot) + settings->max_bytes +
-                               ARCH_RED_ZONE + ARCH_PAGE_SIZE + annex_size,
+                               ARCH_RED_ZONE + ARCH_PAGE_SIZE + trailer_size,
                            8);
-    const uint64_t slot_size = all->annex.offset + annex_size;
+    const uint64_t slot_size = all->trailer.offset + trailer_size;
     const uint64_t asked = needs->buffer_size ?: needs->events_per_second / 10 * GENEROUS_RECORD_SIZE;
     const uint64_t largest = channel_largest_size(), wanted = MAX(MIN(asked, largest), 4 * slot_size);
     uint32_t ring_size = needs->buffer_size ? (uint32_t)getpagesize() : SMALLEST_RING;
@@ -68,7 +68,7 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
         ring_size *= 2;
     settings->wake_threshold = needs->wakes_early ? MIN(EARLY_WAKE, ring_size / 8) : ring_size / 8;
     if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "events"), ring_size) ||
-        bpf_map__set_max_entries(scratch, settings->cpu_slots + settings->spare_slots) ||
+        bpf_map__set_max_entries(scratch, settings->cpu_workspaces + settings->spare_workspaces) ||
         bpf_map__set_value_size(scratch, (uint32_t)slot_size))
         return error_errno(errno, "cannot size the BPF buffers");
     return NULL;

@@ -15,7 +15,7 @@ struct channel_needs {
     uint64_t events_per_second; /* expected at most, unless ... */
     uint64_t buffer_size;       /* ... this is not 0 */
     uint32_t workspace_size;    /* what the tool keeps before its scratch slot; 0 for nothing */
-    uint32_t spare_slots;       /* for programs that are preempted, or interrupted by another of ours */
+    uint32_t spare_workspaces;  /* for programs that are preempted, or interrupted by another of ours */
     bool wakes_early;
     uint64_t wake_interval; /* as in stack_settings */
 };

@@ -2,15 +2,15 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "labels/annex.h"
 #include "labels/otel_keys.h"
+#include "labels/trailer.h"
 #include "process/late_string.h"
 
 #define REREAD_INTERVAL (20 * MILLISECOND)
 #define MAX_CONTEXTS 4096 /* past this they are all forgotten, and read again as needed */
 
 struct otel_process {
-    uint64_t layout_id;
+    uint64_t info_id;
     uint64_t read_at;
     struct otel_keys keys;
 };
@@ -18,19 +18,19 @@ struct otel_process {
 struct label_reader {
     int proc;
     struct tracker *tracker;
-    const struct layouts *layouts;
+    const struct process_infos *infos;
     bool has_cgroup;
     struct map otel_processes; /* by pid */
     const struct event_header *header;
     struct label_set set;
 };
 
-struct error *label_reader_new(int proc, struct tracker *tracker, const struct layouts *layouts,
+struct error *label_reader_new(int proc, struct tracker *tracker, const struct process_infos *infos,
                                bool has_cgroup, struct label_reader **result)
 {
     TRY_ALLOC(*result = malloc(sizeof(**result)));
     **result =
-        (struct label_reader){.proc = proc, .tracker = tracker, .layouts = layouts, .has_cgroup = has_cgroup};
+        (struct label_reader){.proc = proc, .tracker = tracker, .infos = infos, .has_cgroup = has_cgroup};
     return NULL;
 }
 
@@ -76,7 +76,7 @@ static bool reread(void *context, uint64_t address, char *buffer, size_t size)
     return late_string_from_file(address_space_at(reader, time), time, address, buffer, size + 1);
 }
 
-static struct otel_process *otel_process_for(struct label_reader *reader, uint64_t layout_id)
+static struct otel_process *otel_process_for(struct label_reader *reader, uint64_t info_id)
 {
     struct otel_process *process = map_get(&reader->otel_processes, reader->header->pid);
 
@@ -89,17 +89,17 @@ static struct otel_process *otel_process_for(struct label_reader *reader, uint64
             return NULL;
         }
     }
-    if (process->layout_id != layout_id) {
+    if (process->info_id != info_id) {
         otel_keys_deinit(&process->keys);
-        *process = (struct otel_process){.layout_id = layout_id};
+        *process = (struct otel_process){.info_id = info_id};
     }
     return process;
 }
 
-static struct bytes otel_key(void *context, uint64_t layout_id, uint8_t index)
+static struct bytes otel_key(void *context, uint64_t info_id, uint8_t index)
 {
     struct label_reader *reader = context;
-    struct otel_process *process = otel_process_for(reader, layout_id);
+    struct otel_process *process = otel_process_for(reader, info_id);
 
     if (!process)
         return (struct bytes){0};
@@ -120,18 +120,18 @@ static struct bytes otel_key(void *context, uint64_t layout_id, uint8_t index)
 }
 
 struct error *label_reader_read(struct label_reader *reader, const struct event_header *header,
-                                struct bytes annex, const struct label_set **result)
+                                struct bytes trailer, const struct label_set **result)
 {
     reader->header = header;
     label_set_clear(&reader->set);
     *result = &reader->set;
 
-    const bool was_located =
-        annex_decode(annex, reader->has_cgroup, &(struct annex_help){reread, otel_key, reader}, &reader->set);
-    /* Looking it up brings the layouts up to the event's time. */
-    if (!was_located && reader->layouts && address_space_at(reader, header->time) &&
-        layouts_has_labels(reader->layouts, header->pid))
-        reader->set.troubles |= 1U << LABELS_NOT_LOCATED;
+    const bool was_located = trailer_decode(trailer, reader->has_cgroup,
+                                            &(struct trailer_help){reread, otel_key, reader}, &reader->set);
+    /* Looking it up brings the infos up to the event's time. */
+    if (!was_located && reader->infos && address_space_at(reader, header->time) &&
+        process_infos_has_labels(reader->infos, header->pid))
+        reader->set.errors |= 1U << LABELS_NOT_LOCATED;
     TRY_ALLOC(!reader->set.pairs.failed);
     return NULL;
 }

@@ -5,7 +5,7 @@
 
 struct stack_decoder {
     struct tracker *tracker;
-    struct rule_book *book;
+    struct unwind_cache *cache;
     struct frame_setup_cache setups;
     struct chain_decoder *chains;
     uint32_t max_frames;
@@ -19,7 +19,7 @@ struct error *stack_decoder_new(const struct bpf_object *bpf, struct tracker *tr
 
     TRY_ALLOC(decoder);
     *decoder = (struct stack_decoder){.tracker = tracker, .max_frames = max_frames};
-    TRY(rule_book_new(locator, &decoder->book));
+    TRY(unwind_cache_new(locator, &decoder->cache));
     TRY(chain_decoder_new(bpf, &decoder->chains));
     *result = TAKE(decoder);
     return NULL;
@@ -29,7 +29,7 @@ void stack_decoder_free(struct stack_decoder *decoder)
 {
     if (!decoder)
         return;
-    rule_book_free(decoder->book);
+    unwind_cache_free(decoder->cache);
     frame_setup_cache_deinit(&decoder->setups);
     chain_decoder_free(decoder->chains);
     free(decoder->stack.frames.items);
@@ -77,10 +77,10 @@ static struct error *decode_user(struct stack_decoder *decoder, const struct sta
         return chain_decoder_decode(decoder->chains,
                                     &(struct chain_request){rest, request.space, request.time,
                                                             request.max_frames, &record->user.registers,
-                                                            decoder->book},
+                                                            decoder->cache},
                                     stack);
     if (record->user_kind == USER_STACK_COPY)
-        return unwind(decoder->book, &request, &stack->frames, &stack->user_end);
+        return unwind(decoder->cache, &request, &stack->frames, &stack->user_end);
 
     struct frame leaf;
     address_space_locate(request.space, record->user.registers.value[REGISTER_PC], false, request.time,
@@ -102,7 +102,7 @@ struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct s
 
 void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module)
 {
-    rule_book_forget(decoder->book, module);
+    unwind_cache_forget(decoder->cache, module);
 }
 
 struct error *stack_decoder_purge(struct stack_decoder *decoder, const struct module_listener *listener)

@@ -41,7 +41,7 @@ struct error *tracker_start(const struct bpf_object *bpf, const struct target *t
     TRY(watcher_start(target, tracker->modules, &tracker->watcher));
     TRY(code_moves_init(&tracker->moves, bpf));
     TRY(target_list_running(target, &tracker->to_snapshot));
-    TRY(tracker_tend(tracker, 0));
+    TRY(tracker_poll(tracker, 0));
     *result = TAKE(tracker);
     return NULL;
 }
@@ -195,7 +195,7 @@ static struct error *find_unmapped(struct tracker *tracker)
     return NULL;
 }
 
-struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed)
+struct error *tracker_poll(struct tracker *tracker, uint64_t oldest_needed)
 {
     const uint64_t now = clock_now();
     const struct address_space *space;

@@ -27,7 +27,7 @@ int tracker_news(const struct tracker *tracker);
 /* Brings the table up to the present. */
 struct error *tracker_catch_up(struct tracker *tracker);
 
-/* Finds the address space that `pid` had at `time`; NULL if that is not known. Valid until tracker_tend(). */
+/* Finds the address space that `pid` had at `time`; NULL if that is not known. Valid until tracker_poll(). */
 struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
                            const struct address_space **space);
 
@@ -35,13 +35,13 @@ struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
  * Does the work that no event waits for: snapshots targets before they can exit, forgets dead processes, and
  * closes their files. No event older than `oldest_needed` may be looked up afterwards.
  */
-struct error *tracker_tend(struct tracker *tracker, uint64_t oldest_needed);
+struct error *tracker_poll(struct tracker *tracker, uint64_t oldest_needed);
 
 /* As module_cache_purge(), for the modules that no address space has either. */
 struct error *tracker_purge(struct tracker *tracker, uint64_t oldest_needed,
                             const struct module_listener *listener);
 
-/* Whether tracker_tend() stopped early, so as not to hold up events. */
+/* Whether tracker_poll() stopped early, so as not to hold up events. */
 bool tracker_has_work(const struct tracker *tracker);
 
 /* Returns how often the kernel has had more mapping records than there was room for. */

@@ -6,12 +6,12 @@ enum {
     OPTION_FORMAT = 0x100,
 };
 
-static struct error *choose_writer(struct options *options, const struct writer *writer)
+static struct error *choose_writer(struct options *options, const struct format *writer)
 {
-    if (options->writer && options->writer != writer)
-        return error_usage("the formats %s and %s were both asked for; keep one", options->writer->name,
+    if (options->format && options->format != writer)
+        return error_usage("the formats %s and %s were both asked for; keep one", options->format->name,
                            writer->name);
-    options->writer = writer;
+    options->format = writer;
     return NULL;
 }
 
@@ -19,10 +19,10 @@ static struct error *settle(struct options *options)
 {
     const char *path = options->output_path ?: "";
 
-    options->writer = writer_for_path(path) ?: options->writer ?: options->default_writer;
-    options->shows_all_labels = options->writer->has_all_labels && !options->has_label_keys;
+    options->format = format_for_path(path) ?: options->format ?: options->default_format;
+    options->shows_all_labels = options->format->has_all_labels && !options->has_label_keys;
     options->rotates = options->interval && strchr(path, '%');
-    if (!options->writer->is_binary)
+    if (!options->format->is_binary)
         return NULL;
     options->naming.lines |= options->naming.inlines;
     if (options->interval && !options->rotates)
@@ -39,11 +39,11 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 
     switch (key) {
     case 'f':
-        return arguments_check(state, choose_writer(options, &folded_writer));
+        return arguments_check(state, choose_writer(options, &folded_format));
     case OPTION_FORMAT:
-        if (!writer_named(argument))
+        if (!format_named(argument))
             return arguments_check(state, error_usage("unknown format '%s'; use %s", argument, writer_names));
-        return arguments_check(state, choose_writer(options, writer_named(argument)));
+        return arguments_check(state, choose_writer(options, format_named(argument)));
     case ARGP_KEY_END:
         return arguments_check(state, settle(options));
     default:

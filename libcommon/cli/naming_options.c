@@ -58,7 +58,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         options->naming.raw = RAW_ALWAYS;
         return 0;
     case OPTION_SAVE_SYMBOLS:
-        options->save_folder = argument;
+        options->save_directory = argument;
         return 0;
     case OPTION_NO_DEBUGINFOD:
         options->files.debuginfod = false;

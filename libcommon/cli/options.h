@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "capture/capture.h"
 #include "capture/sampler.h"
-#include "formats/writer.h"
+#include "formats/format.h"
 
 struct options {
     const char *tool;
@@ -23,7 +23,7 @@ struct options {
 
     struct locator_options files;
     struct naming_options naming;
-    const char *save_folder;
+    const char *save_directory;
 
     struct key_list default_keys; /* that tell rows apart without --labels: a name, an id, and any more */
     bool has_label_keys;
@@ -37,8 +37,8 @@ struct options {
 
     const char *output_path;
     bool rotates; /* that is a pattern for strftime(), and each interval gets a file */
-    const struct writer *writer;
-    const struct writer *default_writer;
+    const struct format *format;
+    const struct format *default_format;
     struct report_style style;
     bool timestamps; /* each report in text starts with the time of day */
     bool quiet;
@@ -51,7 +51,7 @@ struct options options_for(const char *tool, const char *unit);
 void options_deinit(struct options *options);
 
 /* Returns the keys that tell a report's rows apart, or NULL for all. */
-const struct key_list *options_tally_keys(const struct options *options);
+const struct key_list *options_aggregate_keys(const struct options *options);
 
 /* The order of the sections of --help. */
 enum option_section {

@@ -1,7 +1,7 @@
 /* Works out, from one file, how a thread-local variable is reached. */
 #pragma once
 
-#include "bpf/abi/process_layout.h"
+#include "bpf/abi/process_info.h"
 #include "elf/object.h"
 
 /*

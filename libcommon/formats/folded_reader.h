@@ -6,7 +6,7 @@
 enum line_kind {
     LINE_STACK,
     LINE_BLANK,
-    LINE_FRACTIONAL, /* another tool's, with a count that a tally cannot hold */
+    LINE_FRACTIONAL, /* another tool's, with a count that an aggregate cannot hold */
     LINE_BAD,
 };
 

@@ -59,7 +59,7 @@ static void add_frame(struct text *line, const char *name)
     add_symbol(line, &(struct symbol){.name = name}, "");
 }
 
-static void add_root(const struct report *report, const struct tally_row *row, struct text *line)
+static void add_root(const struct report *report, const struct aggregate_row *row, struct text *line)
 {
     if (report->style.root != ROOT_LABELS) {
         if (row->labels[0].value)
@@ -96,7 +96,8 @@ static struct error *add_frames(const struct report *report, struct stack_part p
     return NULL;
 }
 
-static struct error *render_row(const struct report *report, const struct tally_row *row, struct text *line)
+static struct error *render_row(const struct report *report, const struct aggregate_row *row,
+                                struct text *line)
 {
     add_root(report, row, line);
     TRY(add_frames(report, row->stack.user, line));
@@ -126,4 +127,4 @@ static struct error *write_folded(const struct report *report, FILE *stream)
     return NULL;
 }
 
-const struct writer folded_writer = {.name = "folded", .extensions = {".folded"}, .write = write_folded};
+const struct format folded_format = {.name = "folded", .extensions = {".folded"}, .write = write_folded};

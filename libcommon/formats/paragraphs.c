@@ -77,8 +77,8 @@ struct error *paragraphs_render(struct paragraphs *paragraphs, const struct repo
 {
     SCOPED(text) struct text text = {0};
 
-    for (size_t i = 0; i < tally_row_count(report->tally); i++) {
-        const struct tally_row row = tally_row(report->tally, i);
+    for (size_t i = 0; i < aggregate_row_count(report->aggregate); i++) {
+        const struct aggregate_row row = aggregate_row(report->aggregate, i);
 
         text_clear(&text);
         TRY(render(report, &row, &text));

@@ -8,7 +8,7 @@
 
 #include "base/interner.h"
 #include "base/text.h"
-#include "formats/writer.h"
+#include "formats/format.h"
 
 struct paragraph {
     const struct paragraphs *set;
@@ -39,7 +39,7 @@ int paragraph_compare(const struct paragraph *a, const struct paragraph *b);
 void paragraph_write(const struct paragraph *paragraph, FILE *stream);
 
 /* Appends a row, without its value, to `text`. */
-typedef struct error *row_renderer(const struct report *report, const struct tally_row *row,
+typedef struct error *row_renderer(const struct report *report, const struct aggregate_row *row,
                                    struct text *text);
 
 /* Time is summed in nanoseconds, and then rounded to the microseconds that are printed. */

@@ -9,9 +9,9 @@
 #include "base/gzip.h"
 #include "base/interner.h"
 #include "base/protobuf.h"
+#include "formats/format.h"
 #include "formats/pprof.h"
-#include "formats/writer.h"
-#include "sample/summary_text.h"
+#include "sample/accounts_text.h"
 
 #define MAPPING_SIZE (UINT64_C(1) << 40)
 
@@ -158,7 +158,7 @@ static void put_label(struct builder *builder, const struct label *label, struct
     protobuf_put_message(sample, SAMPLE_LABEL, &message);
 }
 
-static struct error *put_sample(struct builder *builder, const struct tally_row *row)
+static struct error *put_sample(struct builder *builder, const struct aggregate_row *row)
 {
     const struct report *report = builder->report;
     SCOPED(text) struct text sample = {0};
@@ -218,16 +218,16 @@ static void put_preamble(struct builder *builder)
     SCOPED(text) struct text comment = {0};
 
     string_index(builder, "");
-    put_value_type(builder, PROFILE_SAMPLE_TYPE, report->summary->unit, "count");
+    put_value_type(builder, PROFILE_SAMPLE_TYPE, report->accounts->unit, "count");
     if (time_name)
         put_value_type(builder, PROFILE_SAMPLE_TYPE, time_name, "nanoseconds");
-    put_value_type(builder, PROFILE_PERIOD_TYPE, time_name ?: report->summary->unit,
+    put_value_type(builder, PROFILE_PERIOD_TYPE, time_name ?: report->accounts->unit,
                    time_name ? "nanoseconds" : "count");
     protobuf_put_number(&builder->profile, PROFILE_PERIOD, report->period ?: 1);
     protobuf_put_number(&builder->profile, PROFILE_TIME, report->start);
     protobuf_put_number(&builder->profile, PROFILE_DURATION, report->end - report->start);
     text_printf(&comment, "%s: ", report->tool);
-    summary_describe(report->summary, &comment);
+    accounts_describe(report->accounts, &comment);
     protobuf_put_number(&builder->profile, PROFILE_COMMENT, string_index(builder, text_string(&comment)));
 }
 
@@ -236,8 +236,8 @@ static struct error *write_pprof(const struct report *report, FILE *stream)
     SCOPED(builder) struct builder builder = {.report = report};
 
     put_preamble(&builder);
-    for (size_t i = 0; i < tally_row_count(report->tally); i++) {
-        const struct tally_row row = tally_row(report->tally, i);
+    for (size_t i = 0; i < aggregate_row_count(report->aggregate); i++) {
+        const struct aggregate_row row = aggregate_row(report->aggregate, i);
 
         TRY(put_sample(&builder, &row));
     }
@@ -248,7 +248,7 @@ static struct error *write_pprof(const struct report *report, FILE *stream)
         (struct bytes){(const uint8_t *)text_string(&builder.profile), builder.profile.chars.count}, stream);
 }
 
-const struct writer pprof_writer = {.name = "pprof",
+const struct format pprof_format = {.name = "pprof",
                                     .extensions = {".pb.gz", ".pprof"},
                                     .has_all_labels = true,
                                     .is_binary = true,

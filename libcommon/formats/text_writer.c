@@ -3,7 +3,7 @@
 
 #include "formats/paragraphs.h"
 
-static void add_labels(const struct tally_row *row, struct text *text)
+static void add_labels(const struct aggregate_row *row, struct text *text)
 {
     for (size_t i = 0; i < row->label_count; i++) {
         text_printf(text, "    %-16s ", "-");
@@ -12,7 +12,7 @@ static void add_labels(const struct tally_row *row, struct text *text)
     }
 }
 
-static void add_root(const struct report *report, const struct tally_row *row, struct text *text)
+static void add_root(const struct report *report, const struct aggregate_row *row, struct text *text)
 {
     const enum root_style style = report->style.root;
 
@@ -25,7 +25,8 @@ static void add_root(const struct report *report, const struct tally_row *row, s
     }
 }
 
-static struct error *render_row(const struct report *report, const struct tally_row *row, struct text *text)
+static struct error *render_row(const struct report *report, const struct aggregate_row *row,
+                                struct text *text)
 {
     TRY(frame_text_append_stack(text, report->symbolizer, row->stack.kernel, &report->style.frames));
     if (report->style.delimited && row->stack.user.count && row->stack.kernel.count)
@@ -58,4 +59,4 @@ static struct error *write_text(const struct report *report, FILE *stream)
     return NULL;
 }
 
-const struct writer text_writer = {.name = "text", .takes_header = true, .write = write_text};
+const struct format text_format = {.name = "text", .takes_header = true, .write = write_text};

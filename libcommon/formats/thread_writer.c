@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "formats/writer.h"
+#include "formats/format.h"
 
 enum {
     KEY_NAME,
@@ -13,19 +13,19 @@ enum {
 
 struct thread {
     struct weight total;
-    struct tally_row top;
+    struct aggregate_row top;
 };
 
 NAMED_VECTOR(threads, struct thread);
 
-static struct error *sum_by_thread(const struct tally *tally, struct threads *threads)
+static struct error *sum_by_thread(const struct aggregate *aggregate, struct threads *threads)
 {
     SCOPED(map) struct map by_labels = {0};
-    const size_t rows = tally_row_count(tally);
+    const size_t rows = aggregate_row_count(aggregate);
 
     TRY_ALLOC(VECTOR_RESERVE(threads, rows)); /* so that none moves */
     for (size_t i = 0; i < rows; i++) {
-        const struct tally_row row = tally_row(tally, i);
+        const struct aggregate_row row = aggregate_row(aggregate, i);
         struct thread *thread = map_get(&by_labels, (uintptr_t)row.labels);
 
         if (!thread) {
@@ -74,7 +74,7 @@ static struct error *write_threads(const struct report *report, FILE *stream)
     SCOPED(text) struct text name = {0};
     SCOPED(text) struct text leaf = {0};
 
-    TRY(sum_by_thread(report->tally, &threads));
+    TRY(sum_by_thread(report->aggregate, &threads));
     VECTOR_SORT(&threads, worst_first);
     fprintf(stream, "\n%-7s %-7s %-15s %11s %6s %8s %9s %9s %9s %s\n", "PID", "TID", "THREAD", "BLOCKED_US",
             "SHARE", "WAITS", "MEAN_US", "MIN_US", "MAX_US", "TOP_LEAF");
@@ -92,10 +92,10 @@ static struct error *write_threads(const struct report *report, FILE *stream)
             labels[KEY_PID].value, labels[KEY_TID].value, text_string(&name), to_microseconds(total->value),
             100.0 * (double)total->value / (double)MAX(report->end - report->start, 1),
             (uint64_t)total->events, to_microseconds(total->value / MAX(total->events, 1)),
-            to_microseconds(total->least ?: total->value), to_microseconds(total->most ?: total->value),
+            to_microseconds(total->min ?: total->value), to_microseconds(total->max ?: total->value),
             text_string(&leaf));
     }
     return NULL;
 }
 
-const struct writer thread_writer = {.name = "summary", .takes_header = true, .write = write_threads};
+const struct format thread_format = {.name = "summary", .takes_header = true, .write = write_threads};

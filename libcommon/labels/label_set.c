@@ -11,7 +11,7 @@ void label_set_deinit(struct label_set *set)
 void label_set_clear(struct label_set *set)
 {
     text_clear(&set->pairs);
-    set->own_count = set->troubles = 0;
+    set->own_count = set->errors = 0;
 }
 
 void label_set_assign(struct label_set *set, const struct label_set *other)
@@ -20,7 +20,7 @@ void label_set_assign(struct label_set *set, const struct label_set *other)
     if (other->pairs.chars.count)
         text_append_bytes(&set->pairs, other->pairs.chars.items, other->pairs.chars.count);
     set->own_count = other->own_count;
-    set->troubles = other->troubles;
+    set->errors = other->errors;
 }
 
 bool label_set_next(const struct label_set *set, struct label *label)
@@ -62,7 +62,7 @@ static struct bytes within(struct label_set *set, struct label_text text, size_t
 
     if (!text.is_cut && text.bytes.size <= limit)
         return bytes;
-    set->troubles |= 1U << LABELS_CUT;
+    set->errors |= 1U << LABELS_CUT;
     for (size_t back = 1; back <= MIN(bytes.size, 3); back++) {
         const uint8_t *start = bytes.data + bytes.size - back;
 
@@ -96,7 +96,7 @@ void label_set_add(struct label_set *set, struct label_text key, struct label_te
     if (label_set_find(set, name) || (is_id && !id_is_set(&id)))
         return;
     if (set->own_count == MAX_LABELS) {
-        set->troubles |= 1U << LABELS_CUT;
+        set->errors |= 1U << LABELS_CUT;
         return;
     }
     if (!value.is_cut && value.bytes.size && !value.bytes.data[value.bytes.size - 1])

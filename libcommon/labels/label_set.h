@@ -1,23 +1,23 @@
-/* The labels that came in one event's annex, with their limits applied and their ids in one spelling. */
+/* The labels that came in one event's trailer, with their limits applied and their ids in one spelling. */
 #pragma once
 
 #include "base/reader.h"
 #include "base/text.h"
 
 /* What can keep an event from having all of its labels. */
-enum label_trouble {
+enum label_error {
     LABELS_CUT,
     LABELS_UNREADABLE,
     LABELS_NOT_LOCATED,
     LABELS_FOLDED,
-    LABEL_TROUBLE_COUNT,
+    LABEL_ERROR_COUNT,
 };
 
 /* All zeros is an empty set. */
 struct label_set {
     struct text pairs;  /* a key and its value, each with a NUL; and so on */
     uint32_t own_count; /* of the application's */
-    uint32_t troubles;  /* a bit for each */
+    uint32_t errors;    /* a bit for each */
 };
 
 struct label {

@@ -15,7 +15,7 @@ enum builtin {
     KEY_COMM,
     KEY_THREAD_NAME,
     KEY_STATE,
-    KEY_CGROUP, /* from here on, they come in the annex */
+    KEY_CGROUP, /* from here on, they come in the trailer */
     KEY_CONTAINER,
     NOT_BUILT_IN,
 };

@@ -10,7 +10,7 @@ NAMED_VECTOR(key_list, const char *);
 /* The labels of one event. */
 struct event_labels {
     const struct event_header *header; /* NULL if all are in the set, as in a recording */
-    const struct label_set *set;       /* those from its annex; may be NULL */
+    const struct label_set *set;       /* those from its trailer; may be NULL */
     char numbers[3][12];               /* as text: pid, tid, cpu */
 };
 

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "elf/object_dwarf.h"
 #include "probe/function_names.h"
-#include "runtimes/go/go_table.h"
+#include "runtimes/go/pclntab.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf_entry.h"
 #include "symbols/dwarf_functions.h"

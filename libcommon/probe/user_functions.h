@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "probe/user_sites.h"
-#include "runtimes/go/go_table.h"
+#include "runtimes/go/pclntab.h"
 
 struct user_function {
     const char *name; /* without a version */

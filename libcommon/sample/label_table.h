@@ -1,5 +1,5 @@
 /*
- * Numbers the distinct lists of labels in a tally, in bounded memory.
+ * Numbers the distinct lists of labels in an aggregate, in bounded memory.
  *
  * An id for each request would grow it without end. So past a limit, an application's key that has many
  * values gets "(other)" in place of any new one. Keys with few values, such as a tenant, stay as they are.

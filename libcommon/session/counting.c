@@ -19,7 +19,7 @@ static struct error *write_report(struct counting *counting)
     struct session *session = counting->gathering.session;
     const struct options *options = session->options;
     struct report report = {
-        .tally = counting->gathering.tally,
+        .aggregate = counting->gathering.aggregate,
         .symbolizer = session->symbolizer,
         .tool = options->tool,
         .period = options->sampling.frequency && !options->sampling.period
@@ -32,12 +32,12 @@ static struct error *write_report(struct counting *counting)
     struct tm local;
 
     TRY(capture_name_late(session->capture));
-    TRY(summary_add_tally(&session->summary, session->symbolizer, report.tally));
+    TRY(accounts_add_aggregate(&session->accounts, session->symbolizer, report.aggregate));
     session_settle(session);
 
-    const struct summary part = summary_since(&session->summary, &counting->reported);
-    counting->reported = session->summary;
-    report.summary = &part;
+    const struct accounts part = accounts_since(&session->accounts, &counting->reported);
+    counting->reported = session->accounts;
+    report.accounts = &part;
     const uint64_t end = clock_to_unix(counting->end);
     counting->reported_until = report.end = MAX(report.start, end);
     if (options->has_label_keys)
@@ -45,7 +45,7 @@ static struct error *write_report(struct counting *counting)
     if (options->timestamps && localtime_r(&(time_t){(time_t)(report.end / SECOND)}, &local) &&
         strftime(time_of_day, sizeof(time_of_day), "%T", &local))
         report.heading = time_of_day;
-    return options->writer->write(&report, output_stream(session->output));
+    return options->format->write(&report, output_stream(session->output));
 }
 
 struct error *counting_run(struct counting *counting, const char *header)
@@ -53,7 +53,7 @@ struct error *counting_run(struct counting *counting, const char *header)
     struct session *session = counting->gathering.session;
     const uint64_t interval = session->options->interval * SECOND;
 
-    TRY(session_start(session, session->options->writer->takes_header ? header : NULL));
+    TRY(session_start(session, session->options->format->takes_header ? header : NULL));
     for (counting->start = counting->start ?: session->began;;) {
         const uint64_t elapsed = clock_now() - session->began;
 
@@ -71,13 +71,13 @@ struct error *counting_run(struct counting *counting, const char *header)
             TRY(counting->before_report(counting->context, session->is_over));
         if (session->is_over)
             return session_stop(session);
-        session_hold_ballast(session, false);
+        session_hold_reserve(session, false);
         TRY(gathering_collect(&counting->gathering));
         TRY(session_read_counters(session));
         TRY(write_report(counting));
         TRY(session_next_report(session));
         TRY(gathering_restart(&counting->gathering));
-        session_hold_ballast(session, true);
+        session_hold_reserve(session, true);
         counting->start = counting->end;
     }
 }
@@ -87,7 +87,7 @@ struct error *counting_finish(struct counting *counting, const char *trailer)
     struct session *session = counting->gathering.session;
 
     TRY(write_report(counting));
-    if (session->options->writer->takes_header)
+    if (session->options->format->takes_header)
         fputs(trailer, output_stream(session->output));
     return session_finish(session);
 }

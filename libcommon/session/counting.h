@@ -2,16 +2,16 @@
  * gathering stacks, and reporting them after each interval. */
 #pragma once
 
-#include "session/gathering.h"
+#include "capture/sample_decoder.h"
 
 /* All zeros may be deinitialized. */
 struct counting {
     struct gathering gathering;
     uint64_t start; /* of the time that the next report covers */
     uint64_t end;
-    uint64_t reported_until; /* since 1970; kept, because no two conversions of `end` quite agree */
-    struct summary reported; /* a plain copy of the session's, as of the last report */
-    bool has_merged;         /* intervals, for a slow reader */
+    uint64_t reported_until;  /* since 1970; kept, because no two conversions of `end` quite agree */
+    struct accounts reported; /* a plain copy of the session's, as of the last report */
+    bool has_merged;          /* intervals, for a slow reader */
 
     /* The tool may set this, to bring in what no event has told of yet. `end` is set by then. */
     struct error *(*before_report)(void *context, bool is_last);

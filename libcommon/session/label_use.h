@@ -9,7 +9,7 @@ bool label_is_used(const struct options *options, const char *key);
 
 struct label_needs label_needs_of(const struct options *options);
 
-/* Adds the keys of an event's annex to `seen`, up to a number that still makes a line. */
+/* Adds the keys of an event's trailer to `seen`, up to a number that still makes a line. */
 struct error *note_label_keys(struct interner *seen, const struct label_set *labels);
 
 /* Appends, for the closing line, the keys that were asked for and never came up, and those that did. */

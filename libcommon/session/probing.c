@@ -114,7 +114,7 @@ struct error *probing_prepare(struct probing *probing, struct capture_request *r
     console_warn(&probing->session->console, text_string(&probing->plan.warnings));
     if (probing->session->options->shows_libbpf_log)
         list_programs(&probing->plan);
-    request->channel.spare_slots = 32;
+    request->channel.spare_workspaces = 32;
     request->hides_tracer = true;
     return probe_links_configure(&probing->links, &probing->plan, *request->skeleton->obj,
                                  is_plain(probing->session->options));

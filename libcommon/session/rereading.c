@@ -10,7 +10,7 @@
 #include "formats/frame_filter.h"
 #include "formats/output.h"
 #include "formats/pprof_reader.h"
-#include "sample/summary_text.h"
+#include "sample/accounts_text.h"
 #include "session/symbol_files.h"
 
 enum {
@@ -23,9 +23,9 @@ struct rereading {
     struct output *output;
     struct locator *locator;
     struct symbolizer *symbolizer;
-    struct tally *tally;
+    struct aggregate *aggregate;
     struct recording recording;
-    struct summary summary;
+    struct accounts accounts;
     struct text passed_through; /* lines that only folded text can hold */
     bool filters;
     size_t failures;
@@ -35,8 +35,8 @@ struct rereading {
 static void rereading_deinit(struct rereading *rereading)
 {
     text_deinit(&rereading->passed_through);
-    summary_deinit(&rereading->summary);
-    tally_free(rereading->tally);
+    accounts_deinit(&rereading->accounts);
+    aggregate_free(rereading->aggregate);
     symbolizer_free(rereading->symbolizer);
     locator_free(rereading->locator);
     recording_deinit(&rereading->recording);
@@ -49,16 +49,16 @@ static struct error *on_stack(void *context, const struct label_set *set, const 
     struct rereading *rereading = context;
     struct event_labels labels = {.set = set};
     const uint64_t before = rereading->frame_bytes;
-    enum tally_outcome outcome;
+    enum aggregate_outcome outcome;
 
     rereading->frame_bytes += (stack->frames.count + 1) * sizeof(struct named_frame);
     TRY(memory_check_growth(before, rereading->frame_bytes));
-    if (weight->value > INT64_MAX - rereading->summary.seen)
+    if (weight->value > INT64_MAX - rereading->accounts.seen)
         return error_new("its counts add up to more than 2^63; the rest was left out");
-    rereading->summary.seen += weight->value;
+    rereading->accounts.seen += weight->value;
     if (event_labels_match(&labels, &rereading->options->conditions))
-        return tally_add(rereading->tally, &labels, stack, weight, &outcome);
-    rereading->summary.filtered += weight->value;
+        return aggregate_add(rereading->aggregate, &labels, stack, weight, &outcome);
+    rereading->accounts.filtered += weight->value;
     return NULL;
 }
 
@@ -72,7 +72,7 @@ static void complain(struct rereading *rereading, struct error *error)
 static struct error *add_line(struct rereading *rereading, const struct folded_line *line)
 {
     const struct options *options = rereading->options;
-    const bool stays_folded = options->writer == &folded_writer;
+    const bool stays_folded = options->format == &folded_format;
     const enum root_labels roots =
         options->has_label_keys || options->shows_all_labels ? LABELS_LEAVE_STACK : LABELS_STAY_FRAMES;
 
@@ -183,10 +183,10 @@ static struct error *filter_lines(struct rereading *rereading, struct bytes line
         text_clear(&named);
         TRY(filter_line(next_line(&rest), &rereading->recording, rereading->symbolizer, &named, &frames));
         fwrite(text_string(&named), 1, named.chars.count, output_stream(rereading->output));
-        rereading->summary.seen++;
+        rereading->accounts.seen++;
         if (frames.count)
-            TRY(summary_add(
-                &rereading->summary, rereading->symbolizer,
+            TRY(accounts_add(
+                &rereading->accounts, rereading->symbolizer,
                 &(struct numbered_stack){.user = {.frames = frames.items, .count = (uint32_t)frames.count}},
                 &(struct weight){.value = 1, .events = 1}));
     }
@@ -237,9 +237,9 @@ static struct error *write_report(struct rereading *rereading)
     const struct options *options = rereading->options;
     const struct measure *measure = &rereading->recording.measure;
     struct report report = {
-        .tally = rereading->tally,
+        .aggregate = rereading->aggregate,
         .symbolizer = rereading->symbolizer,
-        .summary = &rereading->summary,
+        .accounts = &rereading->accounts,
         .tool = options->tool,
         .period = measure->period,
         .style = options->style,
@@ -247,12 +247,12 @@ static struct error *write_report(struct rereading *rereading)
         .end = measure->start + measure->duration,
     };
 
-    rereading->summary.unit = measure->unit ?: "samples";
-    rereading->summary.counts_time = report.style.counts_time = measure->counts_time;
+    rereading->accounts.unit = measure->unit ?: "samples";
+    rereading->accounts.counts_time = report.style.counts_time = measure->counts_time;
     if (options->has_label_keys)
         report.style.root = ROOT_LABELS;
-    TRY(summary_add_tally(&rereading->summary, rereading->symbolizer, rereading->tally));
-    TRY(options->writer->write(&report, output_stream(rereading->output)));
+    TRY(accounts_add_aggregate(&rereading->accounts, rereading->symbolizer, rereading->aggregate));
+    TRY(options->format->write(&report, output_stream(rereading->output)));
     fputs(text_string(&rereading->passed_through), output_stream(rereading->output));
     return output_commit(rereading->output);
 }
@@ -262,7 +262,7 @@ static void say_how_it_went(struct rereading *rereading)
     SCOPED(text) struct text lines = {0};
 
     symbol_files_warn(rereading->locator, true, &rereading->console);
-    summary_list_nameless(&rereading->summary, rereading->options->tool, &lines);
+    accounts_list_nameless(&rereading->accounts, rereading->options->tool, &lines);
     if (!rereading->options->quiet)
         fputs(text_string(&lines), stderr);
 }
@@ -277,13 +277,13 @@ struct error *reread_recordings(const struct options *options, const struct path
         .console = console_open(options->tool, options->quiet),
         .recording = {.on_stack = on_stack, .context = &rereading, .keeps_lines = options->naming.lines},
     };
-    const struct tally_options tally = {
-        .keys = options_tally_keys(options), .max_rows = SIZE_MAX, .keeps_all_values = true};
+    const struct aggregate_options aggregate = {
+        .keys = options_aggregate_keys(options), .max_rows = SIZE_MAX, .keeps_all_values = true};
 
     TRY(symbol_files_open(options, &rereading.console, &rereading.locator));
     TRY(output_open(options->output_path, -1, &rereading.output));
     TRY(symbolizer_new(rereading.locator, (struct kernel_namer){0}, options->naming, &rereading.symbolizer));
-    TRY(tally_new(&tally, rereading.symbolizer, &rereading.tally));
+    TRY(aggregate_new(&aggregate, rereading.symbolizer, &rereading.aggregate));
     VECTOR_FOR_EACH (path, paths) {
         struct error *error = read_file(&rereading, *path);
 
@@ -294,7 +294,7 @@ struct error *reread_recordings(const struct options *options, const struct path
     }
     *was_whole = !rereading.failures;
     /* An earlier file of that name is worth more than an empty report. */
-    if (rereading.failures && !rereading.summary.seen && !rereading.passed_through.chars.count)
+    if (rereading.failures && !rereading.accounts.seen && !rereading.passed_through.chars.count)
         return NULL;
     TRY(filters ? output_commit(rereading.output) : write_report(&rereading));
     say_how_it_went(&rereading);

@@ -1,5 +1,5 @@
 /* The run of a tool that reads recordings:
- * from files, through a tally that names their frames, to a report. */
+ * from files, through an aggregate that names their frames, to a report. */
 #pragma once
 
 #include "cli/options.h"

@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "capture/privileges.h"
 #include "formats/rotation.h"
-#include "sample/summary_text.h"
+#include "sample/accounts_text.h"
 #include "session/header.h"
 #include "session/label_use.h"
 #include "session/signals.h"
@@ -19,7 +19,7 @@
 #define TICK (100 * MILLISECOND)
 
 enum {
-    BALLAST_SIZE = 16 << 20,
+    RESERVE_SIZE = 16 << 20,
     FEWEST_DESCRIPTORS = 36,
 };
 
@@ -50,10 +50,10 @@ static struct error *session_open(struct session *session, const struct options 
         .console = console_open(options->tool, options->quiet),
         .signals = -1,
         .loading.types = -1,
-        .summary = {.unit = options->unit,
-                    .counts_time = options->style.counts_time,
-                    .is_raw = options->naming.raw,
-                    .has_largest_copies = options->stacks.max_bytes == MOST_STACK_BYTES},
+        .accounts = {.unit = options->unit,
+                     .counts_time = options->style.counts_time,
+                     .is_raw = options->naming.raw,
+                     .has_largest_copies = options->stacks.max_bytes == MOST_STACK_BYTES},
     };
     reserve_standard_descriptors();
     libbpf_set_print(options->shows_libbpf_log ? print_libbpf_log : NULL);
@@ -75,7 +75,8 @@ static struct error *session_open(struct session *session, const struct options 
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
     TRY(symbol_files_open(options, &session->console, &session->locator));
-    return options->save_folder ? saver_new(options->save_folder, session->locator, &session->saver) : NULL;
+    return options->save_directory ? saver_new(options->save_directory, session->locator, &session->saver)
+                                   : NULL;
 }
 
 struct error *session_load(struct session *session, struct capture_request request)
@@ -93,21 +94,21 @@ struct error *session_load(struct session *session, struct capture_request reque
 
 struct error *session_read_counters(struct session *session)
 {
-    struct summary *summary = &session->summary;
+    struct accounts *accounts = &session->accounts;
     uint64_t counters[COUNTER_COUNT];
 
     TRY(capture_counters(session->capture, counters));
-    summary->mapping_overflows = capture_mapping_overflows(session->capture);
-    summary->seen = counters[COUNTER_SEEN];
-    summary->in_kernel = counters[COUNTER_IN_CELLS];
-    summary->sampled = counters[COUNTER_SAMPLED];
+    accounts->mapping_overflows = capture_mapping_overflows(session->capture);
+    accounts->seen = counters[COUNTER_SEEN];
+    accounts->in_kernel = counters[COUNTER_IN_KERNEL];
+    accounts->sampled = counters[COUNTER_SAMPLED];
     _Static_assert(COUNTER_COUNT - COUNTER_NO_STORAGE == MISS_COUNT, "each miss has a counter");
-    memcpy(summary->missed, &counters[COUNTER_NO_STORAGE], sizeof(summary->missed));
-    summary->filtered += counters[COUNTER_FILTERED] - session->filtered_in_kernel;
+    memcpy(accounts->missed, &counters[COUNTER_NO_STORAGE], sizeof(accounts->missed));
+    accounts->filtered += counters[COUNTER_FILTERED] - session->filtered_in_kernel;
     session->filtered_in_kernel = counters[COUNTER_FILTERED];
-    summary->lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];
-    summary->lost[LOSS_NO_SLOT] = counters[COUNTER_NO_SLOT];
-    summary->lost[LOSS_RESUME_MISSED] = counters[COUNTER_RESUME_MISSED];
+    accounts->lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];
+    accounts->lost[LOSS_NO_WORKSPACE] = counters[COUNTER_NO_WORKSPACE];
+    accounts->lost[LOSS_RESUME_MISSED] = counters[COUNTER_RESUME_MISSED];
     return NULL;
 }
 
@@ -136,15 +137,15 @@ static void pass_on_warnings(struct session *session)
     text_clear(warnings);
 }
 
-void session_hold_ballast(struct session *session, bool holds)
+void session_hold_reserve(struct session *session, bool holds)
 {
-    if (session->ballast)
-        munmap(TAKE(session->ballast), BALLAST_SIZE);
+    if (session->reserve)
+        munmap(TAKE(session->reserve), RESERVE_SIZE);
     if (!holds)
         return;
 
-    void *ballast = mmap(NULL, BALLAST_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    session->ballast = ballast == MAP_FAILED ? NULL : ballast;
+    void *reserve = mmap(NULL, RESERVE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    session->reserve = reserve == MAP_FAILED ? NULL : reserve;
 }
 
 struct error *session_start(struct session *session, const char *header)
@@ -152,7 +153,7 @@ struct error *session_start(struct session *session, const char *header)
     SCOPED(text) struct text who = {0};
 
     pass_on_warnings(session);
-    session_hold_ballast(session, true);
+    session_hold_reserve(session, true);
     output_set_deferring(session->output, true);
     session->began = clock_now();
     capture_start(session->capture);
@@ -167,15 +168,15 @@ struct error *session_start(struct session *session, const char *header)
 
 static struct error *show_status(struct session *session, uint64_t seconds)
 {
-    const struct summary *summary = &session->summary;
+    const struct accounts *accounts = &session->accounts;
 
     if (!session->shows_status || seconds == session->seconds_shown || output_has_backlog(session->output))
         return NULL;
     session->seconds_shown = seconds;
     TRY(session_read_counters(session));
     console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s",
-                   summary->counts_time ? to_microseconds(summary->seen) : summary->seen,
-                   summary->counts_time ? "us of finished waits" : summary->unit, seconds);
+                   accounts->counts_time ? to_microseconds(accounts->seen) : accounts->seen,
+                   accounts->counts_time ? "us of finished waits" : accounts->unit, seconds);
     return NULL;
 }
 
@@ -185,7 +186,7 @@ static struct error *survive_lack_of_memory(struct session *session, struct erro
     if (!error || error->code != ENOMEM)
         return error;
     error_free(error);
-    session_hold_ballast(session, false);
+    session_hold_reserve(session, false);
     if (!session->is_out_of_memory)
         console_warn(&session->console, "out of memory, so the run ends here");
     session->is_out_of_memory = session->is_over = session->has_failed = true;
@@ -254,10 +255,10 @@ struct error *session_next_report(struct session *session)
 struct error *session_stop(struct session *session)
 {
     if (session->count_skipped)
-        session->summary.skipped = session->count_skipped(session->hooks);
+        session->accounts.skipped = session->count_skipped(session->hooks);
     output_set_deferring(session->output, false);
     TRY(survive_lack_of_memory(session, capture_stop(session->capture)));
-    session_hold_ballast(session, false);
+    session_hold_reserve(session, false);
     if (session->finish_hooks)
         TRY(session->finish_hooks(session->hooks, capture_warnings(session->capture)));
     pass_on_warnings(session);
@@ -266,28 +267,28 @@ struct error *session_stop(struct session *session)
 
 void session_settle(struct session *session)
 {
-    struct summary *summary = &session->summary;
-    const uint64_t accounted = summary->reported + summary->filtered + summary_lost(summary);
+    struct accounts *accounts = &session->accounts;
+    const uint64_t accounted = accounts->reported + accounts->filtered + accounts_lost(accounts);
 
     if (session->is_out_of_memory) {
-        summary->ran_out_of_memory = true;
-        summary->lost[LOSS_NO_MEMORY] += summary->seen - MIN(summary->seen, accounted);
-        summary->needs.memory = 2 * memory_limit().size;
+        accounts->ran_out_of_memory = true;
+        accounts->lost[LOSS_NO_MEMORY] += accounts->seen - MIN(accounts->seen, accounted);
+        accounts->needs.memory = 2 * memory_limit().size;
     }
 
     const struct memory_limit limit = memory_limit();
-    summary->memory_limit = limit.name
-                                ?: limit.size < session->options->max_memory ? "`ulimit -m`"
-                                                                             : "--max-memory";
+    accounts->memory_limit = limit.name
+                                 ?: limit.size < session->options->max_memory ? "`ulimit -m`"
+                                                                              : "--max-memory";
 }
 
 static void warn_of_missing_privileges(struct session *session)
 {
     SCOPED(text) struct text lines = {0};
 
-    if (session->summary.ends[STACK_NO_MAPPING] || session->summary.ends[STACK_FILE_GONE])
+    if (session->accounts.ends[STACK_NO_MAPPING] || session->accounts.ends[STACK_FILE_GONE])
         privileges_describe_reach(&lines);
-    session->summary.may_lack_privileges = lines.chars.count;
+    session->accounts.may_lack_privileges = lines.chars.count;
     console_warn(&session->console, text_string(&lines));
 }
 
@@ -303,10 +304,10 @@ struct error *session_finish(struct session *session)
     symbol_files_warn(session->locator, true, &session->console);
     warn_of_missing_privileges(session);
     if (options->verbose)
-        summary_itemize(&session->summary, options->tool, &details);
+        accounts_itemize(&session->accounts, options->tool, &details);
     fputs(text_string(&details), stderr);
 
-    summary_describe(&session->summary, &line);
+    accounts_describe(&session->accounts, &line);
     describe_missing_keys(options, &session->label_keys, &line);
     console_say(&session->console, "%s", text_string(&line));
     return NULL;
@@ -333,8 +334,8 @@ static int session_close(struct session *session, struct error *error)
     console_clear_status(&session->console);
     int status = conclude(session->options->tool, error) ?: session->has_failed;
 
-    session_hold_ballast(session, false);
-    summary_deinit(&session->summary);
+    session_hold_reserve(session, false);
+    accounts_deinit(&session->accounts);
     interner_deinit(&session->label_keys);
     capture_free(session->capture);
     saver_free(session->saver);

@@ -15,7 +15,7 @@
 #include "cli/arguments.h"
 #include "cli/options.h"
 #include "formats/output.h"
-#include "sample/summary.h"
+#include "sample/accounts.h"
 #include "session/console.h"
 #include "store/saver.h"
 
@@ -31,18 +31,18 @@ struct session {
     struct locator *locator;
     struct saver *saver; /* NULL without --save-symbols */
     bool has_failed;
-    void *ballast;         /* NULL while it is not held */
+    void *reserve;         /* NULL while it is not held */
     bool is_out_of_memory; /* so the run is over, and handlers must drop what they are given */
     struct capture *capture;
     struct symbolizer *symbolizer; /* the capture's */
-    struct summary summary;
+    struct accounts accounts;
     struct interner label_keys; /* that have come up */
 
     uint64_t began;
     bool is_over;      /* the tool may set it too */
     bool shows_status; /* on a terminal, once a second */
     uint64_t seconds_shown;
-    uint64_t filtered_in_kernel; /* the part of the summary's that is */
+    uint64_t filtered_in_kernel; /* the part of the accounts's that is */
 
     /* The tool's attachments to the kernel. It may set any of these. */
     void *hooks;
@@ -68,7 +68,7 @@ struct error *session_start(struct session *session, const char *header);
 
 /* While it collects, a session holds some address space back, for reports and other work that must not fail.
  */
-void session_hold_ballast(struct session *session, bool holds);
+void session_hold_reserve(struct session *session, bool holds);
 
 /* Returns at the time `until`, or sooner if the run is over. */
 struct error *session_collect(struct session *session, uint64_t until);
@@ -76,7 +76,7 @@ struct error *session_collect(struct session *session, uint64_t until);
 /* For the handler: as capture_labels(). */
 struct error *session_labels(struct session *session, struct bytes *record, const struct label_set **labels);
 
-/* Brings the summary up to date with BPF's counters. */
+/* Brings the accounts up to date with BPF's counters. */
 struct error *session_read_counters(struct session *session);
 
 /* After an interval's report: sends it on its way. If it has a file of its own, the next one's is opened. */
@@ -84,7 +84,7 @@ struct error *session_next_report(struct session *session);
 
 struct error *session_stop(struct session *session);
 
-/* Once all that was gathered is in the summary: enters what a lack of memory has cost, and its cause. */
+/* Once all that was gathered is in the accounts: enters what a lack of memory has cost, and its cause. */
 void session_settle(struct session *session);
 
 /* Puts the finished report in place, and prints the closing line. */

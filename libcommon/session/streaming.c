@@ -66,7 +66,7 @@ static struct error *take_stack(struct streaming *streaming, struct reader *read
     if (!record)
         return error_new("BPF sent an event without its stack");
     TRY(capture_decode(session->capture, record, reader_take(reader, reader_left(reader)), NULL, &stack));
-    summary_note_needs(&session->summary, stack);
+    accounts_note_needs(&session->accounts, stack);
     return number_stack(session->symbolizer, stack, streaming->options.style.addresses, &streaming->numbers,
                         numbered);
 }
@@ -77,7 +77,7 @@ static struct error *emit(struct streaming *streaming, const struct event *event
     struct text *text = &streaming->text;
 
     if (!streaming->options.aggregate && output_is_backed_up(session->output)) {
-        session->summary.lost[LOSS_SLOW_READER]++;
+        session->accounts.lost[LOSS_SLOW_READER]++;
         return NULL;
     }
     text_clear(text);
@@ -87,20 +87,20 @@ static struct error *emit(struct streaming *streaming, const struct event *event
         fputs(text_string(text), output_stream(session->output));
     } else if (!paragraphs_add_to_known(&streaming->counts, text, 1)) {
         if (streaming->budget.is_spent || streaming->counts.list.count >= session->options->max_rows) {
-            session->summary.lost[streaming->budget.is_spent ? LOSS_NO_MEMORY : LOSS_TABLE_FULL]++;
+            session->accounts.lost[streaming->budget.is_spent ? LOSS_NO_MEMORY : LOSS_TABLE_FULL]++;
             return NULL;
         }
         TRY(paragraphs_add(&streaming->counts, text, 1));
         memory_budget_charge(&streaming->budget, text->chars.count / 2);
     }
-    return summary_add(&session->summary, session->symbolizer, event->stack ?: &(struct numbered_stack){0},
-                       &ONE_EVENT);
+    return accounts_add(&session->accounts, session->symbolizer, event->stack ?: &(struct numbered_stack){0},
+                        &ONE_EVENT);
 }
 
 static bool has_enough(const struct streaming *streaming)
 {
     return streaming->options.max_events &&
-           streaming->session->summary.reported >= streaming->options.max_events;
+           streaming->session->accounts.reported >= streaming->options.max_events;
 }
 
 static bool is_wanted(const struct streaming *streaming, struct event_labels *labels)
@@ -119,7 +119,7 @@ static struct error *print_record(void *context, struct bytes bytes)
     if (session->is_out_of_memory)
         return NULL;
     TRY(session_labels(session, &bytes, &set));
-    summary_add_troubles(&session->summary, set->troubles, 1);
+    accounts_add_label_errors(&session->accounts, set->errors, 1);
 
     struct reader reader = reader_at(bytes, 0);
     const struct probe_record *record = (const void *)reader_take(&reader, sizeof(*record)).data;
@@ -141,7 +141,7 @@ static struct error *print_record(void *context, struct bytes bytes)
     const bool has_fault = wanted && message_format(probe, &input, &streaming->message, &streaming->values);
     TRY_ALLOC(!streaming->message.failed);
     if (!wanted || !strstr(text_string(&streaming->message), streaming->options.message_part ?: "")) {
-        session->summary.filtered++;
+        session->accounts.filtered++;
         return NULL;
     }
 
@@ -163,7 +163,7 @@ static struct error *print_record(void *context, struct bytes bytes)
                                 session->options->shows_all_labels ? NULL : &session->options->label_keys,
                                 &streaming->labels));
     TRY(emit(streaming, &event));
-    session->summary.faults += has_fault;
+    session->accounts.faults += has_fault;
     session->is_over |= has_enough(streaming);
     return NULL;
 }
@@ -204,8 +204,8 @@ struct error *streaming_load(struct streaming *streaming, struct session *sessio
                                   (site->kind != ATTACH_UPROBE && message_has_conversion(site->probe, 's'));
     }
     request.channel.workspace_size = (uint32_t)(sizeof(struct probe_workspace) + cells_size(streaming));
-    session->summary.cures[LOSS_BUFFER_FULL] = hint_for_full_buffer(request.channel.buffer_size);
-    session->summary.cures[LOSS_TABLE_FULL] = "too many events differ for -A; print less that varies";
+    session->accounts.hints[LOSS_BUFFER_FULL] = hint_for_full_buffer(request.channel.buffer_size);
+    session->accounts.hints[LOSS_TABLE_FULL] = "too many events differ for -A; print less that varies";
     request.channel.wake_interval = LATENCY;
     request.handler = print_record;
     request.after_batch = flush_events;
@@ -242,18 +242,18 @@ struct error *streaming_run(struct streaming *streaming)
     streaming->options.style.unix_start = clock_to_unix(session->began);
     for (uint64_t purged_at = session->began; !session->is_over;) {
         if (clock_now() - purged_at > PURGE_INTERVAL) {
-            session_hold_ballast(session, false);
-            summary_keep_worst_files(&session->summary);
-            TRY(capture_start_afresh(session->capture));
-            session_hold_ballast(session, true);
+            session_hold_reserve(session, false);
+            accounts_keep_worst_files(&session->accounts);
+            TRY(capture_reset(session->capture));
+            session_hold_reserve(session, true);
             purged_at = clock_now();
         }
         TRY(session_collect(session, clock_now() + LATENCY));
     }
     TRY(session_stop(session));
     if (streaming->budget.is_spent) /* each event that was lost may have been unlike any other */
-        session->summary.needs.memory =
-            memory_budget_need(&streaming->budget, 1 + (double)session->summary.lost[LOSS_NO_MEMORY] /
+        session->accounts.needs.memory =
+            memory_budget_need(&streaming->budget, 1 + (double)session->accounts.lost[LOSS_NO_MEMORY] /
                                                            (double)streaming->counts.list.count);
     session_settle(session);
 

@@ -6,7 +6,7 @@
 #include "elf/object_dwarf.h"
 #include "elf/plt.h"
 #include "elf/return_sites.h"
-#include "runtimes/go/go_table.h"
+#include "runtimes/go/pclntab.h"
 #include "store/elf_draft.h"
 
 #define MOST_CALL_BYTES (256 << 20)

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "elf/layout.h"
 #include "elf/object_dwarf.h"
-#include "runtimes/go/go_table.h"
+#include "runtimes/go/pclntab.h"
 #include "store/extract.h"
 
 static struct error *put_if_better(const struct publishing *publishing, const struct symbol_forms *forms,

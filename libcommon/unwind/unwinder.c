@@ -11,7 +11,7 @@ enum {
 };
 
 struct cursor {
-    struct rule_book *book;
+    struct unwind_cache *cache;
     const struct unwind_request *request;
     struct stack_memory memory;
     struct machine_state state;
@@ -64,7 +64,7 @@ static enum verdict judge(const struct cursor *cursor, uint64_t address)
     if (!locate(cursor, address, true, &frame))
         return NOT_A_RETURN_ADDRESS;
 
-    const struct site *site = rule_book_site(cursor->book, &frame);
+    const struct site *site = unwind_cache_site(cursor->cache, &frame);
     if (!site->has_code)
         return MAYBE_A_RETURN_ADDRESS;
     return site->is_return_address ? A_RETURN_ADDRESS : NOT_A_RETURN_ADDRESS;
@@ -73,7 +73,7 @@ static enum verdict judge(const struct cursor *cursor, uint64_t address)
 /* Whether the rule of the cursor's frame leads to a return address, which bears out its stack pointer. */
 static bool leads_on(struct cursor cursor)
 {
-    const struct rule *rule = rule_book_site(cursor.book, &cursor.frame)->rule;
+    const struct rule *rule = unwind_cache_site(cursor.cache, &cursor.frame)->rule;
     struct machine_state caller;
 
     return rule &&
@@ -202,7 +202,7 @@ static enum step step_by_link(struct cursor *cursor, const struct site *site)
  */
 static bool settle_stack_pointer(struct cursor *cursor)
 {
-    const struct rule *rule = rule_book_site(cursor->book, &cursor->frame)->rule;
+    const struct rule *rule = unwind_cache_site(cursor->cache, &cursor->frame)->rule;
 
     if (!rule || rule->is_root || rule->cfa.base != REGISTER_SP)
         return true;
@@ -246,7 +246,7 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
     const enum step outcome = step_by_guess(&trial, &frame_pointer_rule);
 
     cursor->memory = trial.memory;
-    if (outcome == STEP_FAILED || rule_book_site(cursor->book, &trial.frame)->callee_has_frame ||
+    if (outcome == STEP_FAILED || unwind_cache_site(cursor->cache, &trial.frame)->callee_has_frame ||
         !has_own_frame_pointer(cursor))
         return STEP_FAILED;
     /* The caller is known, even if the way on from it is not. */
@@ -272,7 +272,7 @@ static enum step step_from_python_trampoline(struct cursor *cursor)
         return STEP_FAILED;
 
     const struct module *module = trial.frame.module;
-    const struct python_evaluator *loop = rule_book_python(cursor->book, module);
+    const struct python_evaluator *loop = unwind_cache_python(cursor->cache, module);
     const bool is_trampoline =
         loop && (cursor->frame.after_call
                      ? callee->module == module && module->object &&
@@ -344,7 +344,7 @@ static bool has_lost_link(const struct cursor *cursor, const struct site *site)
 
     return ARCH_HAS_LINK_REGISTER && (!machine_state_get(&cursor->state, REGISTER_RETURN, &link) ||
                                       (locate(cursor, link, true, &linked) &&
-                                       rule_book_site(cursor->book, &linked)->go_role == site->go_role));
+                                       unwind_cache_site(cursor->cache, &linked)->go_role == site->go_role));
 }
 
 static enum step step_in_go_runtime(struct cursor *cursor, const struct site *site)
@@ -399,7 +399,7 @@ static enum step step_from_breakpoint(struct cursor *cursor, const struct rule *
     earlier.registers.value[REGISTER_PC] -= ARCH_BREAKPOINT_ADVANCE;
     move_to(&trial, &earlier, false);
 
-    const struct site *site = rule_book_site(cursor->book, &trial.frame);
+    const struct site *site = unwind_cache_site(cursor->cache, &trial.frame);
     if (site->is_inferred || !step_by_guess(&trial, site->rule) ||
         judge(cursor, trial.frame.address) != A_RETURN_ADDRESS)
         return STEP_FAILED;
@@ -511,14 +511,14 @@ static struct error *walk(struct cursor *cursor, uint32_t max_frames, uint32_t *
     struct walk_rules *steps = frames ? cursor->request->steps : NULL;
 
     while (*depth < max_frames) {
-        const struct site *site = rule_book_site(cursor->book, &cursor->frame);
+        const struct site *site = unwind_cache_site(cursor->cache, &cursor->frame);
 
         if (*depth && (*end = check_caller(cursor, site))) {
             if (steps)
                 TRY_ALLOC(VECTOR_PUSH(steps, (struct walk_step){.rule.base = WALK_IMPOSSIBLE}));
             return NULL;
         }
-        if (site->is_planted)
+        if (site->is_synthetic)
             cursor->frame.after_call = 0;
         if (frames)
             TRY_ALLOC(VECTOR_PUSH(frames, cursor->frame));
@@ -561,11 +561,11 @@ static struct error *find_needs(struct cursor *cursor, uint32_t depth, enum stac
     return NULL;
 }
 
-struct error *unwind(struct rule_book *book, const struct unwind_request *request, struct frames *frames,
+struct error *unwind(struct unwind_cache *cache, const struct unwind_request *request, struct frames *frames,
                      enum stack_end *end)
 {
     struct cursor cursor = {
-        .book = book, .request = request, .memory = {.copy = request->copy, .bytes = request->stack_bytes}};
+        .cache = cache, .request = request, .memory = {.copy = request->copy, .bytes = request->stack_bytes}};
     uint32_t depth = 0;
 
     move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);

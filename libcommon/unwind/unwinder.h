@@ -10,8 +10,8 @@
 
 #include "process/address_space.h"
 #include "unwind/frame_setup.h"
-#include "unwind/rule_book.h"
 #include "unwind/stack.h"
+#include "unwind/unwind_cache.h"
 #include "unwind/walk_rule.h"
 
 struct unwind_request {
@@ -28,5 +28,5 @@ struct unwind_request {
 };
 
 /* Appends at least the innermost frame to `frames`, and says why it went no further. */
-struct error *unwind(struct rule_book *book, const struct unwind_request *request, struct frames *frames,
+struct error *unwind(struct unwind_cache *cache, const struct unwind_request *request, struct frames *frames,
                      enum stack_end *end);

@@ -7,7 +7,7 @@
 #include "elf/usdt_notes.h"
 #include "labels/publisher.h"
 #include "probe/site_scopes.h"
-#include "runtimes/python/python_build.h"
+#include "runtimes/python/interpreter.h"
 #include "runtimes/python/python_image.h"
 #include "store/extract.h"
 #include "symbols/module_symbols.h"
@@ -46,9 +46,9 @@ static void read_usdt_notes(const struct subject *subject)
 static void study_runtimes(const struct object *object)
 {
     SCOPED(text) struct text warnings = {0};
-    const struct publisher publisher = publisher_study(object, "input", &warnings);
+    const struct publisher publisher = publisher_detect(object, "input", &warnings);
 
-    publisher_apply(&publisher, 0x10000, &(struct process_layout){0});
+    publisher_apply(&publisher, 0x10000, &(struct process_info){0});
     python_study(object, "input", &warnings);
     python_find_evaluator(object);
     touch(object_soname(object));

@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 
 #include "runtimes/go/go_rules.h"
-#include "runtimes/go/go_table.h"
 #include "runtimes/go/go_version.h"
+#include "runtimes/go/pclntab.h"
 #include "store/extract.h"
 #include "symbols/source.h"
 #include "targets.h"

@@ -1,9 +1,9 @@
-/* Labels. The input serves as an OpenTelemetry process context, as an event's annex, and as a user's id. */
-#include "bpf/abi/annex_format.h"
-#include "labels/annex.h"
+/* Labels. The input serves as an OpenTelemetry process context, as an event's trailer, and as a user's id. */
+#include "bpf/abi/trailer.h"
 #include "labels/labels.h"
 #include "labels/otel_keys.h"
 #include "labels/trace_ids.h"
+#include "labels/trailer.h"
 #include "targets.h"
 
 struct process {
@@ -38,7 +38,7 @@ bool fuzz_labels(struct bytes input)
 
     otel_keys_parse(&process.keys, (struct bytes){route_key, sizeof(route_key) - 1});
     otel_keys_parse(&process.keys, input);
-    annex_decode(input, true, &(struct annex_help){reread, otel_key, &process}, &set);
+    trailer_decode(input, true, &(struct trailer_help){reread, otel_key, &process}, &set);
     otel_keys_deinit(&process.keys);
     REQUIRE(set.own_count <= MAX_LABELS);
     REQUIRE(event_labels_list(&(struct event_labels){.set = &set}, NULL, &list));

@@ -1,9 +1,9 @@
 /*
- * What comes from a Python process's objects. The input serves as an annex with their names, and as a line
+ * What comes from a Python process's objects. The input serves as a trailer with their names, and as a line
  * table. python_walk_fuzz.c follows the pointers between the objects.
  */
 #include "bpf/runtimes/python_lines.h"
-#include "runtimes/python/python_frames.h"
+#include "runtimes/python/python.h"
 #include "runtimes/python/python_image.h"
 #include "targets.h"
 

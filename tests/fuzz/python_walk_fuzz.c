@@ -8,7 +8,8 @@
 
 static struct bytes memory;
 static __u64 remembered_thread[2];
-static const struct capture_settings native_settings = {.stack.max_frames = 1024, .annex.python_lines = true};
+static const struct capture_settings native_settings = {.stack.max_frames = 1024,
+                                                        .trailer.python_lines = true};
 
 static long read_memory(void *to, __u32 size, const void *address)
 {
@@ -33,19 +34,19 @@ bool fuzz_python_walk(struct bytes input)
     enum {
         THREAD_POINTER = 0x77
     };
-    static struct annex annex;
-    struct process_layout layout = {0};
+    static struct trailer trailer;
+    struct process_info layout = {0};
 
     memory = input;
     read_memory(&layout.python, sizeof(layout.python), NULL);
     memset(remembered_thread, 0, sizeof(remembered_thread));
-    clear_annex(&annex);
-    add_python_frames(NULL, &annex, &layout, &(struct event_header){.tid = 1}, THREAD_POINTER);
+    clear_trailer(&trailer);
+    add_python_frames(NULL, &trailer, &layout, &(struct event_header){.tid = 1}, THREAD_POINTER);
 
     /* The labels need the rest. */
-    REQUIRE(annex.size <= PYTHON_CAPACITY + 2 * MAX_PYTHON_TEXT + 16 * sizeof(struct chunk));
+    REQUIRE(trailer.size <= PYTHON_CAPACITY + 2 * MAX_PYTHON_TEXT + 16 * sizeof(struct chunk));
 
-    struct reader chunks = reader_at((struct bytes){annex.bytes, annex.size}, 0);
+    struct reader chunks = reader_at((struct bytes){trailer.bytes, trailer.size}, 0);
     while (reader_left(&chunks)) {
         struct chunk chunk;
 
@@ -53,5 +54,5 @@ bool fuzz_python_walk(struct bytes input)
         reader_take(&chunks, (chunk.size + 7) / 8 * sizeof(__u64));
         REQUIRE(!chunks.failed && chunk.size <= MAX_PYTHON_TEXT);
     }
-    return fuzz_python((struct bytes){annex.bytes, annex.size});
+    return fuzz_python((struct bytes){trailer.bytes, trailer.size});
 }

@@ -2,29 +2,29 @@
 #include "base/file.h"
 #include "base/gzip.h"
 #include "formats/folded_reader.h"
+#include "formats/format.h"
 #include "formats/frame_filter.h"
 #include "formats/pprof_reader.h"
-#include "formats/writer.h"
 #include "targets.h"
 
 struct replay {
     struct locator *locator;
     struct symbolizer *symbolizer;
-    struct tally *tally;
+    struct aggregate *aggregate;
     struct recording recording;
-    struct summary summary;
+    struct accounts accounts;
 };
 
 static struct error *on_stack(void *context, const struct label_set *set, const struct stack *stack,
                               const struct weight *weight)
 {
     struct replay *replay = context;
-    enum tally_outcome outcome;
+    enum aggregate_outcome outcome;
 
-    if (weight->value > INT64_MAX - replay->summary.seen)
+    if (weight->value > INT64_MAX - replay->accounts.seen)
         return error_new("too much");
-    replay->summary.seen += weight->value;
-    return tally_add(replay->tally, &(struct event_labels){.set = set}, stack, weight, &outcome);
+    replay->accounts.seen += weight->value;
+    return aggregate_add(replay->aggregate, &(struct event_labels){.set = set}, stack, weight, &outcome);
 }
 
 static void replay_init(struct replay *replay)
@@ -35,20 +35,20 @@ static void replay_init(struct replay *replay)
     *replay = (struct replay){.recording = {.on_stack = on_stack, .context = replay, .keeps_lines = true}};
     require_ok(locator_new(&(struct locator_options){0}, &replay->locator));
     require_ok(symbolizer_new(replay->locator, (struct kernel_namer){0}, naming, &replay->symbolizer));
-    require_ok(tally_new(&(struct tally_options){.max_rows = SIZE_MAX, .keeps_all_values = true},
-                         replay->symbolizer, &replay->tally));
+    require_ok(aggregate_new(&(struct aggregate_options){.max_rows = SIZE_MAX, .keeps_all_values = true},
+                             replay->symbolizer, &replay->aggregate));
 }
 
 static void replay_deinit(struct replay *replay)
 {
-    summary_deinit(&replay->summary);
-    tally_free(replay->tally);
+    accounts_deinit(&replay->accounts);
+    aggregate_free(replay->aggregate);
     symbolizer_free(replay->symbolizer);
     locator_free(replay->locator);
     recording_deinit(&replay->recording);
 }
 
-static void write_report(const struct report *report, const struct writer *writer)
+static void write_report(const struct report *report, const struct format *writer)
 {
     AUTO_FREE char *output = NULL;
     size_t size = 0;
@@ -65,9 +65,9 @@ static bool write_reports(struct replay *replay)
 {
     const struct measure *measure = &replay->recording.measure;
     const struct report report = {
-        .tally = replay->tally,
+        .aggregate = replay->aggregate,
         .symbolizer = replay->symbolizer,
-        .summary = &replay->summary,
+        .accounts = &replay->accounts,
         .tool = "symbolize",
         .period = measure->period,
         .style = {.frames = {.indent = " ", .module = true},
@@ -77,15 +77,15 @@ static bool write_reports(struct replay *replay)
         .end = measure->start + measure->duration,
     };
 
-    if (!tally_row_count(replay->tally))
+    if (!aggregate_row_count(replay->aggregate))
         return false;
-    replay->summary.unit = measure->unit ?: "samples";
-    replay->summary.counts_time = measure->counts_time;
-    require_ok(summary_add_tally(&replay->summary, replay->symbolizer, replay->tally));
-    write_report(&report, &text_writer);
-    write_report(&report, &folded_writer);
-    write_report(&report, &json_writer);
-    write_report(&report, &pprof_writer);
+    replay->accounts.unit = measure->unit ?: "samples";
+    replay->accounts.counts_time = measure->counts_time;
+    require_ok(accounts_add_aggregate(&replay->accounts, replay->symbolizer, replay->aggregate));
+    write_report(&report, &text_format);
+    write_report(&report, &folded_format);
+    write_report(&report, &json_format);
+    write_report(&report, &pprof_format);
     return true;
 }
 

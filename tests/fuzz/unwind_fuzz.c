@@ -46,7 +46,7 @@ static void make_stack(struct bytes input, struct stack_copy *copy, uint64_t wor
 bool fuzz_unwind(struct bytes input)
 {
     SCOPED(subject) struct subject subject;
-    AUTO(rule_book) struct rule_book *book = NULL;
+    AUTO(unwind_cache) struct unwind_cache *cache = NULL;
     AUTO(address_space) struct address_space *space = address_space_new();
     AUTO_VECTOR struct address_list addresses = {0};
     uint64_t words[STACK_WORDS];
@@ -55,7 +55,7 @@ bool fuzz_unwind(struct bytes input)
 
     if (!subject_init(&subject, input, FIXTURES "/input"))
         return false;
-    require_ok(rule_book_new(subject.locator, &book));
+    require_ok(unwind_cache_new(subject.locator, &cache));
     require_ok(address_space_fill(
         space,
         &(struct mapping){.start = CODE_START, .end = CODE_START + input.size, .module = &subject.module}));
@@ -80,7 +80,7 @@ bool fuzz_unwind(struct bytes input)
         uint64_t file_offset;
 
         /* The first turn has the input's own registers. */
-        require_ok(unwind(book, &request, &frames, &end));
+        require_ok(unwind(cache, &request, &frames, &end));
         REQUIRE(frames.count >= 1 && frames.count <= MAX_FRAMES && end < STACK_END_COUNT);
         found_caller |= frames.count > 1;
         object_file_offset(subject.module.object, *address, &file_offset);

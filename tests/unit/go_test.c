@@ -1,5 +1,5 @@
 /* Go's function table, against the Go runtime's own reading of it and against LLVM's reading of the DWARF. */
-#include "runtimes/go/go_table.h"
+#include "runtimes/go/pclntab.h"
 #include "support.h"
 #include "symbols/source.h"
 

@@ -1,10 +1,10 @@
 #include "support.h"
 
-#include "bpf/abi/annex_format.h"
-#include "labels/annex.h"
+#include "bpf/abi/trailer.h"
 #include "labels/container.h"
 #include "labels/otel_keys.h"
 #include "labels/trace_ids.h"
+#include "labels/trailer.h"
 
 #define BYTES(literal) ((struct bytes){(const uint8_t *)(literal), sizeof(literal) - 1})
 #define TEXT(literal) ((struct label_text){.bytes = BYTES(literal)})
@@ -106,7 +106,7 @@ TEST(a_cut_never_splits_a_character)
             label_set_add(&set, TEXT("k"), (struct label_text){{value, MAX_VALUE_SIZE}, true});
             assert_int_equal(strlen(label_set_find(&set, "k")),
                              start + width == MAX_VALUE_SIZE ? MAX_VALUE_SIZE : start);
-            assert_int_equal(set.troubles, 1U << LABELS_CUT);
+            assert_int_equal(set.errors, 1U << LABELS_CUT);
         }
     }
 }
@@ -140,18 +140,18 @@ TEST(container_ids_are_found_in_each_runtimes_paths)
         assert_int_equal(container_id_in(outside[i]).size, 0);
 }
 
-static void add_chunk(struct text *annex, enum chunk_kind kind, struct bytes bytes)
+static void add_chunk(struct text *trailer, enum chunk_kind kind, struct bytes bytes)
 {
-    text_append_bytes(annex, &(struct chunk){.kind = (uint16_t)kind, .size = (uint32_t)bytes.size},
+    text_append_bytes(trailer, &(struct chunk){.kind = (uint16_t)kind, .size = (uint32_t)bytes.size},
                       sizeof(struct chunk));
-    text_append_bytes(annex, bytes.data, bytes.size);
-    text_append_bytes(annex, (char[8]){0}, -bytes.size % 8);
+    text_append_bytes(trailer, bytes.data, bytes.size);
+    text_append_bytes(trailer, (char[8]){0}, -bytes.size % 8);
 }
 
-static void add_unread_chunk(struct text *annex, enum chunk_kind kind, uint64_t address, uint32_t size)
+static void add_unread_chunk(struct text *trailer, enum chunk_kind kind, uint64_t address, uint32_t size)
 {
-    text_append_bytes(annex, &(struct chunk){(uint16_t)kind, CHUNK_UNREAD, size}, sizeof(struct chunk));
-    text_append_bytes(annex, &address, sizeof(address));
+    text_append_bytes(trailer, &(struct chunk){(uint16_t)kind, CHUNK_UNREAD, size}, sizeof(struct chunk));
+    text_append_bytes(trailer, &address, sizeof(address));
 }
 
 /* Memory that reads as "rrr...", but for its first page. */
@@ -161,54 +161,54 @@ static bool reread(void *context __attribute__((unused)), uint64_t address, char
     return address >= 4096;
 }
 
-static struct bytes otel_key(void *context __attribute__((unused)), uint64_t layout_id, uint8_t index)
+static struct bytes otel_key(void *context __attribute__((unused)), uint64_t info_id, uint8_t index)
 {
-    return layout_id == 7 && index == 0 ? BYTES("route") : (struct bytes){0};
+    return info_id == 7 && index == 0 ? BYTES("route") : (struct bytes){0};
 }
 
-static const struct annex_help help = {reread, otel_key, NULL};
+static const struct trailer_help help = {reread, otel_key, NULL};
 
 static struct bytes bytes_of(const struct text *text)
 {
     return (struct bytes){(const uint8_t *)text->chars.items, text->chars.count};
 }
 
-static void fill_annex(struct text *annex)
+static void fill_trailer(struct text *trailer)
 {
-    add_chunk(annex, CHUNK_CGROUP, BYTES("inner"));
-    add_chunk(annex, CHUNK_CGROUP, BYTES("outer"));
-    add_chunk(annex, CHUNK_LOCATED, BYTES("\7\0\0\0\0\0\0\0"));
-    add_chunk(annex, CHUNK_OTEL_IDS, BYTES("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0" SPAN_IN_BINARY));
-    add_chunk(annex, CHUNK_OTEL_ATTRIBUTES, BYTES("\0\3old\0\3new"));
-    add_chunk(annex, CHUNK_KEY, BYTES("cold"));
-    add_unread_chunk(annex, CHUNK_VALUE, 4096, 2);
-    add_chunk(annex, CHUNK_KEY, BYTES("lost"));
-    add_unread_chunk(annex, CHUNK_VALUE, 16, 2);
-    add_chunk(annex, CHUNK_KEY, BYTES("lost"));
-    add_chunk(annex, CHUNK_VALUE, BYTES("hidden"));
+    add_chunk(trailer, CHUNK_CGROUP, BYTES("inner"));
+    add_chunk(trailer, CHUNK_CGROUP, BYTES("outer"));
+    add_chunk(trailer, CHUNK_LOCATED, BYTES("\7\0\0\0\0\0\0\0"));
+    add_chunk(trailer, CHUNK_OTEL_IDS, BYTES("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0" SPAN_IN_BINARY));
+    add_chunk(trailer, CHUNK_OTEL_ATTRIBUTES, BYTES("\0\3old\0\3new"));
+    add_chunk(trailer, CHUNK_KEY, BYTES("cold"));
+    add_unread_chunk(trailer, CHUNK_VALUE, 4096, 2);
+    add_chunk(trailer, CHUNK_KEY, BYTES("lost"));
+    add_unread_chunk(trailer, CHUNK_VALUE, 16, 2);
+    add_chunk(trailer, CHUNK_KEY, BYTES("lost"));
+    add_chunk(trailer, CHUNK_VALUE, BYTES("hidden"));
 }
 
-TEST(an_annex_gives_the_labels_of_every_source)
+TEST(a_trailer_gives_the_labels_of_every_source)
 {
-    SCOPED(text) struct text annex = {0};
+    SCOPED(text) struct text trailer = {0};
     SCOPED(label_set) struct label_set set = {0};
 
-    fill_annex(&annex);
-    assert_true(annex_decode(bytes_of(&annex), true, &help, &set));
+    fill_trailer(&trailer);
+    assert_true(trailer_decode(bytes_of(&trailer), true, &help, &set));
     assert_labels(&set, "span_id=" SPAN " route=new cold=rr cgroup=/outer/inner");
-    assert_int_equal(set.troubles, 1U << LABELS_UNREADABLE);
+    assert_int_equal(set.errors, 1U << LABELS_UNREADABLE);
 }
 
 TEST(a_lost_value_hides_its_repeats_also_if_its_key_was_not_in_memory)
 {
-    SCOPED(text) struct text annex = {0};
+    SCOPED(text) struct text trailer = {0};
     SCOPED(label_set) struct label_set set = {0};
 
-    add_unread_chunk(&annex, CHUNK_KEY, 4096, 1);
-    add_unread_chunk(&annex, CHUNK_VALUE, 16, 1);
-    add_chunk(&annex, CHUNK_KEY, BYTES("r"));
-    add_chunk(&annex, CHUNK_VALUE, BYTES("hidden"));
-    assert_false(annex_decode(bytes_of(&annex), false, &help, &set));
+    add_unread_chunk(&trailer, CHUNK_KEY, 4096, 1);
+    add_unread_chunk(&trailer, CHUNK_VALUE, 16, 1);
+    add_chunk(&trailer, CHUNK_KEY, BYTES("r"));
+    add_chunk(&trailer, CHUNK_VALUE, BYTES("hidden"));
+    assert_false(trailer_decode(bytes_of(&trailer), false, &help, &set));
     assert_labels(&set, "");
 }
 
@@ -225,17 +225,17 @@ static struct bytes damaged(struct bytes whole, uint64_t *seed)
     return (struct bytes){copy, size};
 }
 
-TEST(a_damaged_annex_stays_within_the_limits)
+TEST(a_damaged_trailer_stays_within_the_limits)
 {
-    SCOPED(text) struct text annex = {0};
+    SCOPED(text) struct text trailer = {0};
     uint64_t seed = 1;
 
-    fill_annex(&annex);
+    fill_trailer(&trailer);
     for (int i = 0; i < 20000; i++) {
         SCOPED(label_set) struct label_set set = {0};
-        const struct bytes bytes = damaged(bytes_of(&annex), &seed);
+        const struct bytes bytes = damaged(bytes_of(&trailer), &seed);
 
-        annex_decode(bytes, true, &help, &set);
+        trailer_decode(bytes, true, &help, &set);
         for (struct label label = {0}; label_set_next(&set, &label);)
             assert_in_range(strlen(label.key), 1, MAX_KEY_SIZE);
         free((void *)bytes.data);
@@ -278,8 +278,8 @@ RUN_TESTS(T(ids_get_one_key_and_one_spelling), T(sixteen_digits_are_hex_only_und
           T(what_is_no_id_stays_as_it_is_and_zeros_are_none), T(a_user_may_give_an_id_as_tracers_print_it),
           T(a_nul_inside_a_value_does_not_make_it_another), T(a_program_cannot_pass_for_a_built_in_label),
           T(a_cut_never_splits_a_character), T(container_ids_are_found_in_each_runtimes_paths),
-          T(an_annex_gives_the_labels_of_every_source),
+          T(a_trailer_gives_the_labels_of_every_source),
           T(a_lost_value_hides_its_repeats_also_if_its_key_was_not_in_memory),
-          T(a_damaged_annex_stays_within_the_limits),
+          T(a_damaged_trailer_stays_within_the_limits),
           T(attribute_names_keep_their_places_when_the_context_is_read_again),
           T(a_damaged_context_gives_no_more_names_than_it_has_room_for))

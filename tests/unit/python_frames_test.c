@@ -1,26 +1,26 @@
 #include "support.h"
 
-#include "bpf/abi/annex_format.h"
-#include "runtimes/python/python_frames.h"
+#include "bpf/abi/trailer.h"
+#include "runtimes/python/python.h"
 
 #define PYTHON "/usr/bin/python3"
 
-static void add_chunk(struct text *annex, enum chunk_kind kind, uint16_t flags, const void *bytes,
+static void add_chunk(struct text *trailer, enum chunk_kind kind, uint16_t flags, const void *bytes,
                       size_t size)
 {
-    text_append_bytes(annex, &(struct chunk){(uint16_t)kind, flags, (uint32_t)size}, sizeof(struct chunk));
-    text_append_bytes(annex, bytes, size);
-    text_append_bytes(annex, &(uint64_t){0}, -size % sizeof(uint64_t));
+    text_append_bytes(trailer, &(struct chunk){(uint16_t)kind, flags, (uint32_t)size}, sizeof(struct chunk));
+    text_append_bytes(trailer, bytes, size);
+    text_append_bytes(trailer, &(uint64_t){0}, -size % sizeof(uint64_t));
 }
 
-static void add_word(struct text *annex, enum chunk_kind kind, uint64_t word)
+static void add_word(struct text *trailer, enum chunk_kind kind, uint64_t word)
 {
-    add_chunk(annex, kind, 0, &word, sizeof(word));
+    add_chunk(trailer, kind, 0, &word, sizeof(word));
 }
 
-static struct bytes bytes_of(const struct text *annex)
+static struct bytes bytes_of(const struct text *trailer)
 {
-    return (struct bytes){(const uint8_t *)annex->chars.items, annex->chars.count};
+    return (struct bytes){(const uint8_t *)trailer->chars.items, trailer->chars.count};
 }
 
 static const struct symbol *symbol_of(const struct frame *frame)
@@ -49,7 +49,7 @@ static enum stack_end check_merge(const char *native, enum stack_end end, const 
 {
     static uint64_t evaluator;
     SCOPED(python_frames) struct python_frames python = {0};
-    SCOPED(text) struct text annex = {0};
+    SCOPED(text) struct text trailer = {0};
     const struct module module = module_for(PYTHON);
     struct stack stack = {.user_end = end};
     char merged[32] = "";
@@ -63,14 +63,14 @@ static enum stack_end check_merge(const char *native, enum stack_end end, const 
         assert_true(VECTOR_PUSH(&stack.frames, frame));
     }
     for (; *interpreted; interpreted++) {
-        add_chunk(&annex, CHUNK_PYTHON_NAME, 0, interpreted, 1);
-        add_word(&annex,
+        add_chunk(&trailer, CHUNK_PYTHON_NAME, 0, interpreted, 1);
+        add_word(&trailer,
                  *interpreted == '|'   ? CHUNK_PYTHON_CALLED
                  : *interpreted == '+' ? CHUNK_MORE
                                        : CHUNK_PYTHON_FRAME,
                  0);
     }
-    assert_ok(python_frames_merge(&python, bytes_of(&annex), max_frames, &stack));
+    assert_ok(python_frames_merge(&python, bytes_of(&trailer), max_frames, &stack));
     for (size_t i = 0; i < stack.frames.count; i++) {
         const struct frame *frame = &stack.frames.items[i];
 
@@ -125,21 +125,21 @@ TEST(the_depth_limit_counts_both_kinds)
     assert_int_equal(check_merge("1E2", STACK_WHOLE, "abc|", 3, "1ab"), STACK_DEPTH_LIMIT);
 }
 
-TEST(text_of_each_width_becomes_utf8_and_an_annex_may_end_anywhere)
+TEST(text_of_each_width_becomes_utf8_and_a_trailer_may_end_anywhere)
 {
     SCOPED(python_frames) struct python_frames python = {0};
-    SCOPED(text) struct text annex = {0};
+    SCOPED(text) struct text trailer = {0};
     struct stack stack = {0};
 
-    add_chunk(&annex, CHUNK_PYTHON_NAME, 0, "\xe9", 1);
-    add_chunk(&annex, CHUNK_PYTHON_FILE, CHUNK_TWO_BYTES, (uint16_t[]){'/', 0x7801, 0xdcff}, 6);
-    add_word(&annex, CHUNK_PYTHON_FRAME, 7);
-    add_chunk(&annex, CHUNK_PYTHON_NAME, CHUNK_FOUR_BYTES, (uint32_t[]){0x1f40d, 0, 0x110000}, 12);
-    add_word(&annex, CHUNK_PYTHON_FRAME, 0);
-    for (size_t size = 0; size <= annex.chars.count; size++) {
+    add_chunk(&trailer, CHUNK_PYTHON_NAME, 0, "\xe9", 1);
+    add_chunk(&trailer, CHUNK_PYTHON_FILE, CHUNK_TWO_BYTES, (uint16_t[]){'/', 0x7801, 0xdcff}, 6);
+    add_word(&trailer, CHUNK_PYTHON_FRAME, 7);
+    add_chunk(&trailer, CHUNK_PYTHON_NAME, CHUNK_FOUR_BYTES, (uint32_t[]){0x1f40d, 0, 0x110000}, 12);
+    add_word(&trailer, CHUNK_PYTHON_FRAME, 0);
+    for (size_t size = 0; size <= trailer.chars.count; size++) {
         stack.frames.count = 0;
         assert_true(VECTOR_PUSH(&stack.frames, (struct frame){.kind = FRAME_UNKNOWN}));
-        assert_ok(python_frames_merge(&python, (struct bytes){bytes_of(&annex).data, size}, 99, &stack));
+        assert_ok(python_frames_merge(&python, (struct bytes){bytes_of(&trailer).data, size}, 99, &stack));
     }
     assert_int_equal(stack.frames.count, 3);
     assert_string_equal(symbol_of(&stack.frames.items[1])->name, "é [码\xff]");
@@ -155,4 +155,4 @@ RUN_TESTS(T(a_stack_that_lacks_its_python_frames_is_not_whole),
           T(a_frame_whose_loop_has_not_begun_goes_with_its_caller),
           T(frames_beyond_a_truncated_native_stack_are_kept),
           T(missing_python_frames_leave_their_loops_and_mark_the_stack), T(the_depth_limit_counts_both_kinds),
-          T(text_of_each_width_becomes_utf8_and_an_annex_may_end_anywhere))
+          T(text_of_each_width_becomes_utf8_and_a_trailer_may_end_anywhere))

@@ -60,17 +60,17 @@ static void start_process(void)
 
 static __u64 frame_of(__u32 thread)
 {
-    static struct annex annex;
-    const struct python_layout layout = {.interpreters = (uintptr_t)&process.interpreters,
-                                         .minor = 13,
-                                         .first_thread = offsetof(struct interpreter, first),
-                                         .thread_id = offsetof(struct state, thread_id),
-                                         .top_frame = offsetof(struct state, frame)};
+    static struct trailer trailer;
+    const struct python_offsets layout = {.interpreters = (uintptr_t)&process.interpreters,
+                                          .minor = 13,
+                                          .first_thread = offsetof(struct interpreter, first),
+                                          .thread_id = offsetof(struct state, thread_id),
+                                          .top_frame = offsetof(struct state, frame)};
 
     find_python_thread(
-        &(struct python_walk){NULL, &annex, &layout, (uintptr_t)process.control_blocks[thread]},
+        &(struct python_walk){NULL, &trailer, &layout, (uintptr_t)process.control_blocks[thread]},
         &process.search, &(struct event_header){.time = process.now += EVENT_INTERVAL, .tid = thread});
-    return annex.python.frame;
+    return trailer.python.frame;
 }
 
 TEST(all_threads_are_found_in_a_few_reads_each_even_beside_one_that_has_no_state)

@@ -1,15 +1,15 @@
 #include "support.h"
 
-#include "formats/writer.h"
+#include "formats/format.h"
 #include "runtimes/frame_names.h"
-#include "sample/summary.h"
-#include "sample/summary_text.h"
+#include "sample/accounts.h"
+#include "sample/accounts_text.h"
 
-/* A tally over made-up kernel frames, whose names the test chooses. */
+/* An aggregate over made-up kernel frames, whose names the test chooses. */
 struct rig {
     struct key_list keys;
     struct symbolizer *symbolizer;
-    struct tally *tally;
+    struct aggregate *aggregate;
 };
 
 static const char *kernel_name(void *context, uint64_t address)
@@ -27,13 +27,13 @@ static void rig_init(struct rig *rig, size_t max_rows)
     *rig = (struct rig){.keys = {.items = keys, .count = ARRAY_SIZE(keys)}};
     assert_ok(symbolizer_new(NULL, (struct kernel_namer){.name = kernel_name}, (struct naming_options){0},
                              &rig->symbolizer));
-    assert_ok(tally_new(&(struct tally_options){.keys = &rig->keys, .max_rows = max_rows}, rig->symbolizer,
-                        &rig->tally));
+    assert_ok(aggregate_new(&(struct aggregate_options){.keys = &rig->keys, .max_rows = max_rows},
+                            rig->symbolizer, &rig->aggregate));
 }
 
 static void rig_deinit(struct rig *rig)
 {
-    tally_free(rig->tally);
+    aggregate_free(rig->aggregate);
     symbolizer_free(rig->symbolizer);
 }
 
@@ -43,20 +43,20 @@ static bool add(struct rig *rig, const char *thread, uint64_t leaf, uint64_t val
     struct frame frames[] = {{.kind = FRAME_KERNEL, .offset = leaf}, {.kind = FRAME_KERNEL, .offset = 1}};
     const struct stack stack = {.frames = {.items = frames, .count = 2}, .kernel_count = 2};
     struct event_header header = {.pid = 42};
-    enum tally_outcome outcome;
+    enum aggregate_outcome outcome;
 
     snprintf(header.thread_name, sizeof(header.thread_name), "%s", thread);
-    assert_ok(tally_add(rig->tally, &(struct event_labels){.header = &header}, &stack,
-                        &(struct weight){.value = value}, &outcome));
-    return outcome != TALLY_FULL;
+    assert_ok(aggregate_add(rig->aggregate, &(struct event_labels){.header = &header}, &stack,
+                            &(struct weight){.value = value}, &outcome));
+    return outcome != AGGREGATE_FULL;
 }
 
-static void expect_report(const struct rig *rig, const struct writer *writer, const char *expected)
+static void expect_report(const struct rig *rig, const struct format *writer, const char *expected)
 {
     const struct report_style style = {.root = ROOT_DASHED,
                                        .frames = {.indent = "    ", .offset = true, .module = true},
                                        .count_indent = "        "};
-    const struct report report = {.tally = rig->tally, .symbolizer = rig->symbolizer, .style = style};
+    const struct report report = {.aggregate = rig->aggregate, .symbolizer = rig->symbolizer, .style = style};
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
@@ -75,7 +75,7 @@ TEST(folded_lines_are_merged_sorted_and_harmless)
     add(&rig, "a;b 7", 0, 2);
     add(&rig, "a;b 7", 2, 3);
     add(&rig, "", 3, 4);
-    expect_report(&rig, &folded_writer,
+    expect_report(&rig, &folded_format,
                   "[unnamed];caller;[kernel+0x3] 4\n"
                   "a:b_7;caller;leaf 5\n"
                   "z\\x0a;caller;leaf 1\n");
@@ -89,12 +89,12 @@ TEST(text_has_offsets_and_modules_and_the_largest_count_last)
     add(&rig, "a", 0, 9);
     add(&rig, "b", 2, 1);
     expect_report(
-        &rig, &text_writer,
+        &rig, &text_format,
         "\n    leaf+0x9 [kernel]\n    caller+0x8 [kvm]\n    -                b (42)\n        1\n"
         "\n    leaf+0x4 [kernel]\n    caller+0x8 [kvm]\n    -                a (42)\n        9\n\n");
 }
 
-TEST(a_full_tally_refuses_new_rows_and_goes_on_counting_old_ones)
+TEST(a_full_aggregate_refuses_new_rows_and_goes_on_counting_old_ones)
 {
     SCOPED(rig) struct rig rig;
 
@@ -103,21 +103,21 @@ TEST(a_full_tally_refuses_new_rows_and_goes_on_counting_old_ones)
     assert_false(add(&rig, "b", 0, 1));
     assert_false(add(&rig, "a", 2, 1));
     assert_true(add(&rig, "a", 0, 1));
-    expect_report(&rig, &folded_writer, "a;caller;leaf 2\n");
+    expect_report(&rig, &folded_format, "a;caller;leaf 2\n");
 }
 
 TEST(the_closing_line_never_rounds_a_gap_away)
 {
-    const struct summary summary = {.unit = "samples",
-                                    .seen = 100001,
-                                    .reported = 100000,
-                                    .frames = 5,
-                                    .named_frames = 5,
-                                    .lost[LOSS_TABLE_FULL] = 1,
-                                    .ends = {[STACK_WHOLE] = 99998, [STACK_DEPTH_LIMIT] = 2}};
+    const struct accounts accounts = {.unit = "samples",
+                                      .seen = 100001,
+                                      .reported = 100000,
+                                      .frames = 5,
+                                      .named_frames = 5,
+                                      .lost[LOSS_TABLE_FULL] = 1,
+                                      .ends = {[STACK_WHOLE] = 99998, [STACK_DEPTH_LIMIT] = 2}};
     SCOPED(text) struct text line = {0};
 
-    summary_describe(&summary, &line);
+    accounts_describe(&accounts, &line);
     assert_string_equal(text_string(&line),
                         "100000 samples, 99.9% whole stacks, 100.0% of frames named, 1 lost (0.1%); "
                         "0.1% truncated (depth limit): raise --max-depth");
@@ -127,7 +127,7 @@ TEST(the_closing_line_says_when_a_run_has_had_too_many_names)
 {
     SCOPED(frame_names) struct frame_names names = {0};
     SCOPED(rig) struct rig rig;
-    SCOPED(summary) struct summary summary = {.unit = "samples"};
+    SCOPED(accounts) struct accounts accounts = {.unit = "samples"};
     SCOPED(text) struct text line = {0};
 
     rig_init(&rig, 1);
@@ -141,35 +141,35 @@ TEST(the_closing_line_says_when_a_run_has_had_too_many_names)
 
         const struct frame frame = frame_of_name(named);
         assert_ok(symbolizer_intern(rig.symbolizer, &frame, &id));
-        assert_ok(summary_add(&summary, rig.symbolizer,
-                              &(struct numbered_stack){.user = {&id, 1, STACK_WHOLE}}, &ONE_EVENT));
-        summary_describe(&summary, &line);
+        assert_ok(accounts_add(&accounts, rig.symbolizer,
+                               &(struct numbered_stack){.user = {&id, 1, STACK_WHOLE}}, &ONE_EVENT));
+        accounts_describe(&accounts, &line);
         assert_int_equal(!!strstr(text_string(&line), "250000 names"), i > MAX_FRAME_NAMES);
     }
 }
 
-static void expect_hint(struct summary summary, enum stack_end end, const char *hint)
+static void expect_hint(struct accounts accounts, enum stack_end end, const char *hint)
 {
     SCOPED(text) struct text line = {0};
 
-    summary.unit = "samples";
-    summary.seen = summary.reported = summary.ends[end] = 1;
-    summary_describe(&summary, &line);
+    accounts.unit = "samples";
+    accounts.seen = accounts.reported = accounts.ends[end] = 1;
+    accounts_describe(&accounts, &line);
     assert_string_equal(strstr(text_string(&line), "): ") + strlen("): "), hint);
 }
 
 TEST(a_hint_asks_for_nothing_that_would_not_help)
 {
-    expect_hint((struct summary){.needs.stack_bytes = 16 << 20}, STACK_SIZE_LIMIT,
+    expect_hint((struct accounts){.needs.stack_bytes = 16 << 20}, STACK_SIZE_LIMIT,
                 "raise --max-stack-size to 8M");
-    expect_hint((struct summary){.needs.stack_bytes = 16 << 20, .has_largest_copies = true}, STACK_SIZE_LIMIT,
-                "no more of a stack can be copied");
-    expect_hint((struct summary){.ran_out_of_memory = true}, STACK_NO_UNWIND_DATA,
+    expect_hint((struct accounts){.needs.stack_bytes = 16 << 20, .has_largest_copies = true},
+                STACK_SIZE_LIMIT, "no more of a stack can be copied");
+    expect_hint((struct accounts){.ran_out_of_memory = true}, STACK_NO_UNWIND_DATA,
                 "the unwind data may not have fitted in memory");
 }
 
 RUN_TESTS(T(the_closing_line_says_when_a_run_has_had_too_many_names),
           T(folded_lines_are_merged_sorted_and_harmless),
           T(text_has_offsets_and_modules_and_the_largest_count_last),
-          T(a_full_tally_refuses_new_rows_and_goes_on_counting_old_ones),
+          T(a_full_aggregate_refuses_new_rows_and_goes_on_counting_old_ones),
           T(the_closing_line_never_rounds_a_gap_away), T(a_hint_asks_for_nothing_that_would_not_help))

@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "base/clock.h"
-#include "formats/writer.h"
+#include "formats/format.h"
 
 #define TITLES \
     "\nPID     TID     THREAD           BLOCKED_US  SHARE    WAITS   MEAN_US    MIN_US    MAX_US TOP_LEAF\n"
@@ -12,11 +12,11 @@ enum leaf {
     SCHEDULE,
 };
 
-/* A tally of waits at made-up kernel frames. */
+/* An aggregate of waits at made-up kernel frames. */
 struct rig {
     struct key_list keys;
     struct symbolizer *symbolizer;
-    struct tally *tally;
+    struct aggregate *aggregate;
 };
 
 static const char *kernel_name(void *context, uint64_t address)
@@ -34,13 +34,13 @@ static void rig_init(struct rig *rig)
     *rig = (struct rig){.keys = {.items = keys, .count = ARRAY_SIZE(keys)}};
     assert_ok(symbolizer_new(NULL, (struct kernel_namer){.name = kernel_name}, (struct naming_options){0},
                              &rig->symbolizer));
-    assert_ok(
-        tally_new(&(struct tally_options){.keys = &rig->keys, .max_rows = 10}, rig->symbolizer, &rig->tally));
+    assert_ok(aggregate_new(&(struct aggregate_options){.keys = &rig->keys, .max_rows = 10}, rig->symbolizer,
+                            &rig->aggregate));
 }
 
 static void rig_deinit(struct rig *rig)
 {
-    tally_free(rig->tally);
+    aggregate_free(rig->aggregate);
     symbolizer_free(rig->symbolizer);
 }
 
@@ -51,23 +51,24 @@ static void add_wait(struct rig *rig, uint32_t tid, const char *name, enum leaf 
     const struct stack stack = {.frames = {.items = frames, .count = 2}, .kernel_count = 2};
     const uint64_t length = microseconds * MICROSECOND;
     struct event_header header = {.pid = 7, .tid = tid};
-    enum tally_outcome outcome;
+    enum aggregate_outcome outcome;
 
     snprintf(header.thread_name, sizeof(header.thread_name), "%s", name);
-    assert_ok(tally_add(rig->tally, &(struct event_labels){.header = &header}, &stack,
-                        &(struct weight){length, 1, length, length}, &outcome));
-    assert_int_equal(outcome, TALLY_ADDED);
+    assert_ok(aggregate_add(rig->aggregate, &(struct event_labels){.header = &header}, &stack,
+                            &(struct weight){length, 1, length, length}, &outcome));
+    assert_int_equal(outcome, AGGREGATE_ADDED);
 }
 
 /* The run lasted 1,000 microseconds. */
 static void expect_table(const struct rig *rig, const char *expected)
 {
-    const struct report report = {.tally = rig->tally, .symbolizer = rig->symbolizer, .end = MILLISECOND};
+    const struct report report = {
+        .aggregate = rig->aggregate, .symbolizer = rig->symbolizer, .end = MILLISECOND};
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
 
-    assert_ok(thread_writer.write(&report, stream));
+    assert_ok(thread_format.write(&report, stream));
     fclose(stream);
     assert_string_equal(text, expected);
 }

@@ -1,6 +1,6 @@
 #include "runtimes/go/go_rules.h"
 
-#include "runtimes/go/go_frames.h"
+#include "runtimes/go/frames.h"
 
 static const char *const roots[] = {
     "runtime.goexit", "runtime.mstart",   "runtime.rt0_go",

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "runtimes/go/go_table.h"
+#include "runtimes/go/pclntab.h"
 #include "unwind/rule.h"
 
 enum go_role {

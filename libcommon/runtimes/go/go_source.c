@@ -1,5 +1,5 @@
 /* Go's own function table as a source. It knows only Go code, so C in the same file falls to the others. */
-#include "runtimes/go/go_table.h"
+#include "runtimes/go/pclntab.h"
 #include "symbols/source.h"
 
 static void *table_in(const struct object *file)

@@ -1,6 +1,6 @@
 #include "runtimes/go/go_switch.h"
 
-#include "runtimes/go/go_frames.h"
+#include "runtimes/go/frames.h"
 
 static bool on_goroutine(const struct go_stacks *go, uint64_t sp)
 {

@@ -1,6 +1,6 @@
 #include "runtimes/go/go_version.h"
 
-#include "runtimes/go/go_layout.h"
+#include "runtimes/go/offsets.h"
 
 enum {
     FLAGS_AT = 15,

@@ -29,9 +29,9 @@ bool stack_has_generated_code(const struct stack *stack);
 struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, const struct address_space *space,
                               struct time_span when, struct stack *stack);
 
-/* Returns a descriptor that is readable when jit_frames_tend() is due earlier than usual. */
+/* Returns a descriptor that is readable when jit_frames_poll() is due earlier than usual. */
 int jit_frames_timer(const struct jit_frames *jit);
 
 /* Reads what the maps have gained, and lets go of processes that have ended. Without `at_once`, it does so
  * only now and then. */
-struct error *jit_frames_tend(struct jit_frames *jit, bool at_once);
+struct error *jit_frames_poll(struct jit_frames *jit, bool at_once);

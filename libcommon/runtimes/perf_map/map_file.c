@@ -38,7 +38,7 @@ void map_file_init(struct map_file *file, int proc, uint32_t pid)
     AUTO_CLOSE int root = procfs_open_root(proc, pid);
 
     /* The last of its user ids is the one that files get, and the last of its pids the innermost. */
-    *file = (struct map_file){.folder = root < 0 ? -1 : file_open_folder_in_root(root, "/tmp"),
+    *file = (struct map_file){.directory = root < 0 ? -1 : file_open_folder_in_root(root, "/tmp"),
                               .fd = -1,
                               .owner = procfs_status_id(proc, pid, "Uid:", 0),
                               .started = start_time(proc, pid)};
@@ -48,7 +48,7 @@ void map_file_init(struct map_file *file, int proc, uint32_t pid)
 
 void map_file_close(struct map_file *file)
 {
-    close_if_open(&file->folder);
+    close_if_open(&file->directory);
     close_if_open(&file->fd);
 }
 
@@ -136,11 +136,11 @@ static bool reopen(struct map_file *file)
 {
     struct stat named, opened;
 
-    if (file->folder < 0 || fstatat(file->folder, file->name, &named, AT_SYMLINK_NOFOLLOW) ||
+    if (file->directory < 0 || fstatat(file->directory, file->name, &named, AT_SYMLINK_NOFOLLOW) ||
         !is_acceptable(file, &named) || (file->fd >= 0 && named.st_ino == file->status.st_ino))
         return false;
 
-    const int fd = file_open_regular_in_root(file->folder, file->name);
+    const int fd = file_open_regular_in_root(file->directory, file->name);
     if (fd < 0)
         return false;
     if (fstat(fd, &opened) || opened.st_ino != named.st_ino || !is_acceptable(file, &opened)) {

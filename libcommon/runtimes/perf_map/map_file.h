@@ -30,8 +30,8 @@ struct map_file {
     struct map_version previous; /* for events that are read late */
     uint64_t checked_at;         /* what is not in `current` was written after this */
 
-    int folder; /* held, since a container's goes with it; -1 if the process could not be reached */
-    int fd;     /* held, since the process may write on after the file is removed */
+    int directory; /* held, since a container's goes with it; -1 if the process could not be reached */
+    int fd;        /* held, since the process may write on after the file is removed */
     char name[32];
     uid_t owner;
     time_t started;

@@ -1,0 +1,52 @@
+/*
+ * Finds a thread-local variable. The loader's slots are read at each event: they hold 0 until it has been
+ * there, so nobody has to wait for it.
+ */
+#pragma once
+
+#include "bpf/abi/arch.h"
+#include "bpf/abi/process_info.h"
+#include "bpf/lib/user_memory.h"
+
+/* The thread's vector of blocks, by module, starts with its length.
+ * A block is made when the thread first uses it. */
+static __always_inline __u64 in_module_block(struct task_struct *other, __u64 thread_pointer, bool is_musl,
+                                             __u64 module, __u64 offset)
+{
+    const __u64 vector = module ? read_user_word(other, thread_pointer + ARCH_DTV_OFFSET(is_musl)) : 0;
+    const __u64 stride = is_musl ? 8 : 16;
+
+    if (!vector || module > read_user_word(other, is_musl ? vector : vector - stride))
+        return 0;
+
+    const __u64 block = read_user_word(other, vector + module * stride);
+    return block && block != ~0ULL ? block + offset : 0;
+}
+
+/* Returns the pointer that the thread has in the variable, or 0. */
+static __always_inline __u64 read_thread_local(struct task_struct *other, __u64 thread_pointer, bool is_musl,
+                                               const struct tls_route *route)
+{
+    const enum tls_model model = route->model;
+    __u64 slot[2] = {0}, address;
+
+    if (!model || !thread_pointer)
+        return 0;
+    if (model != TLS_FIXED)
+        read_user(other, slot, model == TLS_OFFSET_IN_SLOT ? sizeof(slot[0]) : sizeof(slot), route->slot);
+
+    /* A descriptor is a function, and either an offset or a pointer to an index. */
+    const __u64 offset = model == TLS_FIXED        ? (__u64)route->offset
+                         : model == TLS_DESCRIPTOR ? slot[1]
+                                                   : slot[0];
+    if (model == TLS_FIXED || model == TLS_OFFSET_IN_SLOT ||
+        (model == TLS_DESCRIPTOR && arch_is_tls_offset(offset))) {
+        address = offset ? thread_pointer + offset : 0;
+    } else {
+        if (model == TLS_DESCRIPTOR && !read_user(other, slot, sizeof(slot), offset))
+            return 0;
+        address = in_module_block(other, thread_pointer, is_musl, slot[0],
+                                  model == TLS_MODULE_IN_SLOT ? (__u64)route->offset : slot[1]);
+    }
+    return address ? read_user_word(other, address) : 0;
+}

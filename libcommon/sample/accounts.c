@@ -1,0 +1,190 @@
+#include "sample/accounts.h"
+
+#include "base/hash.h"
+#include "runtimes/frame_names.h"
+
+void accounts_deinit(struct accounts *accounts)
+{
+    map_deinit_with_values(&accounts->nameless);
+    map_deinit_with_values(&accounts->truncations_by_file);
+}
+
+static struct error *add_file_gap(struct accounts *accounts, enum stack_end end,
+                                  const struct nameless_file *file, uint64_t value)
+{
+    struct map *map = end == STACK_WHOLE ? &accounts->nameless : &accounts->truncations_by_file;
+    const char *description = file ? file->description : "no known file";
+    const size_t size = strlen(description) + 1;
+    const uint64_t key = hash_bytes(description, size) + end;
+    struct file_gap *entry = map_get(map, key);
+
+    if (!entry) {
+        AUTO_FREE struct file_gap *fresh = calloc(1, sizeof(*fresh) + size);
+
+        TRY_ALLOC(fresh && map_put(map, key, fresh));
+        entry = TAKE(fresh);
+        entry->end = end;
+        entry->is_in_file = file;
+        entry->cause = file ? file->cause : NAMELESS_NO_SYMBOLS;
+        memcpy(entry->description, description, size);
+    }
+    if (entry->last_row != accounts->rows)
+        entry->stacks += value;
+    entry->frames += value;
+    accounts->needs.memory = MAX(accounts->needs.memory, file ? file->memory_need : 0);
+    entry->last_row = accounts->rows;
+    return NULL;
+}
+
+/* Whether any file could give the frame a name. */
+static bool could_be_named(const struct frame *frame)
+{
+    return frame->kind != FRAME_KERNEL && frame->kind != FRAME_NAMED &&
+           !(frame->module && frame->module->special);
+}
+
+static struct error *add_frames(struct accounts *accounts, struct symbolizer *symbolizer,
+                                struct stack_part part, uint64_t value)
+{
+    const struct named_frame *named = NULL;
+
+    for (size_t i = 0; i < part.count; i++) {
+        TRY(symbolizer_name(symbolizer, part.frames[i], &named));
+        accounts->frames += value;
+        accounts->ran_out_of_names |= !named->is_named && !strcmp(named->physical.name, TOO_MANY_NAMES);
+        if (named->is_named)
+            accounts->named_frames += value;
+        else if (named->frame.kind == FRAME_ANONYMOUS || named->jit_runtime)
+            accounts->unnamed_jit_frames += value;
+        else if (could_be_named(&named->frame))
+            TRY(add_file_gap(accounts, STACK_WHOLE, named->nameless_in, value));
+        if (named->lacks_perf_map)
+            accounts->without_perf_map[named->jit_runtime] += value;
+    }
+    if (part.end == STACK_GENERATED_CODE && named)
+        accounts->jit_truncations_by_file[named->jit_runtime] += value;
+    if (part.end == STACK_WHOLE || !named || named->frame.kind != FRAME_FILE || !named->module_name)
+        return NULL;
+    if (part.end == STACK_FILE_GONE)
+        accounts->file_faults[module_fault(named->frame.module)] += value;
+    return add_file_gap(accounts, part.end, &(struct nameless_file){.description = named->module_name},
+                        value);
+}
+
+struct error *accounts_add(struct accounts *accounts, struct symbolizer *symbolizer,
+                           const struct numbered_stack *stack, const struct weight *weight)
+{
+    const uint64_t value = weight->value;
+
+    accounts->rows++;
+    accounts->events += weight->events;
+    accounts->reported += value;
+    accounts->ends[stack->user.end ?: stack->kernel.end] += value;
+    TRY(add_frames(accounts, symbolizer, stack->kernel, value));
+    return add_frames(accounts, symbolizer, stack->user, value);
+}
+
+struct error *accounts_add_aggregate(struct accounts *accounts, struct symbolizer *symbolizer,
+                                     const struct aggregate *aggregate)
+{
+    const struct aggregate_needs needs = aggregate_needs(aggregate);
+
+    accounts->needs.rows = MAX(accounts->needs.rows, needs.rows);
+    accounts->needs.memory = MAX(accounts->needs.memory, needs.memory);
+    for (size_t i = 0; i < aggregate_row_count(aggregate); i++) {
+        const struct aggregate_row row = aggregate_row(aggregate, i);
+
+        TRY(accounts_add(accounts, symbolizer, &row.stack, &row.weight));
+    }
+    return NULL;
+}
+
+void accounts_note_needs(struct accounts *accounts, const struct stack *stack)
+{
+    accounts->needs.frames = MAX(accounts->needs.frames, stack->needs.frames);
+    accounts->needs.stack_bytes = MAX(accounts->needs.stack_bytes, stack->needs.bytes);
+}
+
+void accounts_add_label_errors(struct accounts *accounts, uint32_t errors, uint64_t value)
+{
+    for (size_t i = 0; errors && i < LABEL_ERROR_COUNT; i++)
+        accounts->label_errors[i] += (errors >> i & 1) * value;
+}
+
+uint64_t accounts_lost(const struct accounts *accounts)
+{
+    uint64_t lost = 0;
+
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        lost += accounts->lost[i];
+    return lost;
+}
+
+struct accounts accounts_since(const struct accounts *accounts, const struct accounts *earlier)
+{
+    struct accounts part = {
+        .unit = accounts->unit,
+        .counts_time = accounts->counts_time,
+        .is_raw = accounts->is_raw,
+        .events = accounts->events - earlier->events,
+        .skipped = accounts->skipped - earlier->skipped,
+        .sampled = accounts->sampled - earlier->sampled,
+        .reported = accounts->reported - earlier->reported,
+        .filtered = accounts->filtered - earlier->filtered,
+        .frames = accounts->frames - earlier->frames,
+        .named_frames = accounts->named_frames - earlier->named_frames,
+        .mapping_overflows = accounts->mapping_overflows,
+        .needs = accounts->needs,
+        .memory_limit = accounts->memory_limit,
+        .ran_out_of_memory = accounts->ran_out_of_memory,
+        .has_largest_copies = accounts->has_largest_copies,
+    };
+
+    memcpy((void *)part.hints, (const void *)accounts->hints, sizeof(part.hints));
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        part.lost[i] = accounts->lost[i] - earlier->lost[i];
+    for (size_t i = 0; i < MISS_COUNT; i++)
+        part.missed[i] = accounts->missed[i] - earlier->missed[i];
+    for (size_t i = 0; i < STACK_END_COUNT; i++)
+        part.ends[i] = accounts->ends[i] - earlier->ends[i];
+    for (size_t i = 0; i < LABEL_ERROR_COUNT; i++)
+        part.label_errors[i] = accounts->label_errors[i] - earlier->label_errors[i];
+    /* What BPF has seen and we have not read yet belongs to the next part. */
+    part.seen = part.reported + part.filtered + accounts_lost(&part);
+    return part;
+}
+
+static int most_stacks_first(const void *left, const void *right)
+{
+    const struct file_gap *a = ((const struct map_slot *)left)->value,
+                          *b = ((const struct map_slot *)right)->value;
+
+    return COMPARE(b->stacks, a->stacks) ?: strcmp(a->description, b->description);
+}
+
+bool file_gaps_rank(const struct map *map, struct file_gaps *file_gaps)
+{
+    MAP_FOR_EACH (slot, map)
+        if (!VECTOR_PUSH(file_gaps, *slot))
+            return false;
+    VECTOR_SORT(file_gaps, most_stacks_first);
+    return true;
+}
+
+static void keep_worst(struct map *map)
+{
+    enum {
+        KEPT = 64
+    };
+    AUTO_VECTOR struct file_gaps file_gaps = {0};
+
+    file_gaps_rank(map, &file_gaps);
+    for (size_t i = KEPT; i < file_gaps.count; i++)
+        free(map_remove(map, file_gaps.items[i].key));
+}
+
+void accounts_keep_worst_files(struct accounts *accounts)
+{
+    keep_worst(&accounts->nameless);
+    keep_worst(&accounts->truncations_by_file);
+}

@@ -1,0 +1,226 @@
+#include "unwind/unwind_cache.h"
+
+#include "base/map.h"
+#include "elf/return_sites.h"
+#include "runtimes/python/greenlet.h"
+#include "unwind/cfi.h"
+#include "unwind/code_walk.h"
+#include "unwind/conventions.h"
+
+/* One module's part of the cache. */
+struct module_rules {
+    struct object *program; /* NULL if we have no code for this architecture */
+    struct cfi eh_frame;
+    VECTOR(struct cfi) debug_frames; /* of the first so many of its files */
+    struct go_table *go;             /* NULL if it has no Go code */
+    struct python_evaluator python;
+    bool has_looked_for_python;
+    struct map sites;
+    struct arena arena;
+};
+
+struct unwind_cache {
+    struct locator *locator;
+    struct decoder *decoder; /* made on first use */
+    struct map modules;      /* by module */
+};
+
+struct error *unwind_cache_new(struct locator *locator, struct unwind_cache **result)
+{
+    TRY_ALLOC(*result = calloc(1, sizeof(**result)));
+    (*result)->locator = locator;
+    return NULL;
+}
+
+static void module_rules_free(struct module_rules *rules)
+{
+    if (!rules)
+        return;
+    cfi_deinit(&rules->eh_frame);
+    VECTOR_FOR_EACH (cfi, &rules->debug_frames)
+        cfi_deinit(cfi);
+    free(rules->debug_frames.items);
+    go_table_free(rules->go);
+    map_deinit(&rules->sites);
+    arena_deinit(&rules->arena);
+    free(rules);
+}
+
+void unwind_cache_free(struct unwind_cache *cache)
+{
+    if (!cache)
+        return;
+    MAP_FOR_EACH (slot, &cache->modules)
+        module_rules_free(slot->value);
+    map_deinit(&cache->modules);
+    decoder_free(cache->decoder);
+    free(cache);
+}
+
+void unwind_cache_forget(struct unwind_cache *cache, const struct module *module)
+{
+    module_rules_free(map_remove(&cache->modules, (uintptr_t)module));
+}
+
+static struct module_rules *module_rules_for(struct unwind_cache *cache, const struct module *module)
+{
+    struct module_rules *rules = map_get(&cache->modules, (uintptr_t)module);
+    if (rules)
+        return rules;
+
+    rules = calloc(1, sizeof(*rules));
+    if (!rules || !map_put(&cache->modules, (uintptr_t)module, rules)) {
+        free(rules);
+        return NULL;
+    }
+
+    struct object *program = locator_program(cache->locator, module);
+    if (program && program->header.e_machine == ARCH_ELF_MACHINE) {
+        rules->program = program;
+        rules->go = go_table_new(program);
+        rules->eh_frame = cfi_from_eh_frame(program);
+    }
+    return rules;
+}
+
+/*
+ * With a link register, a function cannot have saved its return address above its own frame. glibc's lazy
+ * binder says so, because its unwind data leaves out what the PLT has pushed.
+ */
+static bool understates_frame(const struct rule *rule)
+{
+    const struct formula *pc =
+        ARCH_HAS_LINK_REGISTER && rule && !rule->is_signal ? rule_restore(rule, REGISTER_PC) : NULL;
+
+    return pc && pc->base == BASE_CFA && pc->load && pc->offset >= 0;
+}
+
+static const struct rule *recorded_rule(struct unwind_cache *cache, struct module_rules *rules,
+                                        const struct module *module, uint64_t elf_address)
+{
+    const struct rule *rule = cfi_rule(&rules->eh_frame, elf_address, &rules->arena);
+    struct object *file;
+
+    for (size_t i = 0; !rule && (file = locator_local_file(cache->locator, module, i)); i++) {
+        if (i == rules->debug_frames.count && !VECTOR_PUSH(&rules->debug_frames, cfi_from_debug_frame(file)))
+            return NULL;
+        rule = cfi_rule(&rules->debug_frames.items[i], elf_address, &rules->arena);
+    }
+    return rule;
+}
+
+static bool calls_function_with_frame(struct module_rules *rules, uint64_t return_address)
+{
+    enum {
+        LONGEST_PROLOGUE = 16
+    };
+    SCOPED(arena) struct arena scratch = {0};
+    uint64_t callee;
+
+    if (!direct_call_target(rules->program, return_address, &callee))
+        return false;
+
+    const struct rule *rule = cfi_rule(&rules->eh_frame, callee + LONGEST_PROLOGUE, &scratch);
+    return rule && keeps_frame_pointer(rule);
+}
+
+/* makecontext() starts a coroutine's stack with the address of a function, for the coroutine to return to. */
+static bool is_function_entry(struct module_rules *rules, uint64_t elf_address)
+{
+    const struct rule *rule = cfi_rule(&rules->eh_frame, elf_address, &rules->arena);
+
+    return rule && rule->cfa.base == bare_function_rule.cfa.base &&
+           rule->cfa.offset == bare_function_rule.cfa.offset;
+}
+
+static const struct rule *inferred_rule(struct unwind_cache *cache, struct module_rules *rules, uint64_t pc,
+                                        bool after_call)
+{
+    if (!cache->decoder)
+        error_free(decoder_new(&cache->decoder));
+    return cache->decoder ? code_walk_rule(cache->decoder, rules->program, pc, after_call, &rules->arena)
+                          : NULL;
+}
+
+static struct site inspect(struct unwind_cache *cache, struct module_rules *rules, const struct frame *frame)
+{
+    const struct object *program = rules->program;
+    uint64_t inside; /* the instruction being executed */
+
+    if (!program || !object_is_intact(program))
+        return (struct site){0};
+    if (!module_biased_address(frame->module, program, frame_lookup_offset(frame), &inside) &&
+        !object_elf_address(program, frame_lookup_offset(frame), &inside))
+        return (struct site){.has_code = ARCH_MAPS_DATA_AS_CODE};
+
+    const uint64_t pc = inside + frame->after_call;
+    struct site site = {.has_code = true};
+
+#if ARCH_HAS_LINK_REGISTER
+    if (!frame->after_call) {
+        site.rule = corrected_rule(program, pc);
+        site.may_start_thread = may_start_thread(program, pc);
+    }
+#endif
+    /* Go's table takes the stub that its signal handlers return to for an ordinary function. */
+    if (rules->go && is_signal_return(program, pc))
+        site.rule = &signal_return_rule;
+    if (!site.rule)
+        site.rule = go_rule(rules->go, inside, &rules->arena, &site.go_role);
+    if (!site.rule)
+        site.rule = recorded_rule(cache, rules, frame->module, inside);
+    if (understates_frame(site.rule))
+        site.rule = NULL;
+    if (!site.rule && is_signal_return(program, pc))
+        site.rule = &signal_return_rule;
+    if (frame->after_call) {
+        static const struct rule root_rule = {.is_root = true};
+        const bool is_signal = site.rule && site.rule->is_signal;
+
+        site.is_return_address = is_signal || object_follows_call(program, pc);
+        /* Only a function that never returns can be a root. Any other's address is a stray pointer. */
+        if (!site.is_return_address && is_function_entry(rules, pc) &&
+            !inferred_rule(cache, rules, pc, false))
+            site.rule = &root_rule;
+        site.is_synthetic = is_signal || site.rule == &root_rule;
+        if (starts_greenlet(frame->module->name, program, pc))
+            site.rule = &root_rule;
+    }
+    if (!site.rule) {
+        site.rule = inferred_rule(cache, rules, pc, frame->after_call);
+        site.is_inferred = true;
+    }
+    site.callee_has_frame = site.is_return_address && calls_function_with_frame(rules, pc);
+    return site;
+}
+
+const struct site *unwind_cache_site(struct unwind_cache *cache, const struct frame *frame)
+{
+    static const struct site nothing_known;
+    struct module_rules *rules = frame->kind == FRAME_FILE ? module_rules_for(cache, frame->module) : NULL;
+    if (!rules)
+        return &nothing_known;
+
+    const uint64_t key = frame->offset << 1 | frame->after_call;
+    struct site *site = map_get(&rules->sites, key);
+    if (site)
+        return site;
+
+    site = arena_alloc(&rules->arena, sizeof(*site));
+    if (!site || !map_put(&rules->sites, key, site))
+        return &nothing_known;
+    *site = inspect(cache, rules, frame);
+    return site;
+}
+
+const struct python_evaluator *unwind_cache_python(struct unwind_cache *cache, const struct module *module)
+{
+    struct module_rules *rules = module ? module_rules_for(cache, module) : NULL;
+
+    if (!rules || !rules->program)
+        return NULL;
+    if (!rules->has_looked_for_python)
+        rules->python = python_find_evaluator(rules->program);
+    rules->has_looked_for_python = true;
+    return rules->python.parts[0].end ? &rules->python : NULL;
+}
