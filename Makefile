@@ -80,5 +80,5 @@ help: ## list the targets
 	@sed -n 's/^\([a-z0-9_.-]*\):.*## \(.*\)/\1|\2/p' $(filter-out $(B)/%,$(MAKEFILE_LIST)) | \
 	    awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
-include $(wildcard .ci/*.mk tests/*.mk tests/*/*.mk)
+include $(wildcard .ci/*.mk tools/*.mk tools/*/*.mk tests/*.mk tests/*/*.mk)
 -include $(wildcard $(B)/bpf/*.d $(B)/obj/*/*.d $(B)/obj/*/*/*.d $(B)/obj/*/*/*/*.d)

@@ -8,7 +8,7 @@ TEST_SOURCES    := $(wildcard tests/*/*.c tests/fixtures/*/*.c)
 CXX_SOURCES     := $(wildcard tests/fixtures/*/*.cc)
 HEADERS         := $(wildcard libcommon/*/*.h libcommon/*/*/*.h bpf/*/*.h vmlinux/*.h tests/*/*.h tests/fixtures/*/*.h)
 C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
-SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tests) $(wildcard tests/*/*.bats tests/*/*/*.bats tests/*/*.bash tests/*/*/*.bash))
+SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tools tests) $(wildcard tests/*/*.bats tests/*/*/*.bats tests/*/*.bash tests/*/*/*.bash))
 PYTHON_SOURCES  := $(wildcard tests/bench/*.py tests/truth/*.py)
 
 # Those that ours refer to.
@@ -40,7 +40,7 @@ lint: lint-packages $(SKELETONS) ## check formatting, types, C, shell, Python an
 	    $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) lint-stamps
 
 lint-packages: | $(AFTER_DEPS)
-	@.ci/install-packages build test lint
+	@tools/packaging/install-packages build test lint
 
 lint-stamps: $(LINT_STAMPS)
 	@echo 'lint: no findings'

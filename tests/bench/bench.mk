@@ -2,5 +2,5 @@ BENCH_FIXTURES := $(addprefix $(B)/fixtures/,chain load ping_pong ping_pong-fram
 
 .PHONY: bench
 bench: all $(BENCH_FIXTURES) ## compare the tools with their peers (needs root; BENCH='--help' for options)
-	@.ci/install-packages test bench
+	@tools/packaging/install-packages test bench
 	@WHOLESTACK_BUILD='$(abspath $(B))' python3 -B tests/bench/main.py $(BENCH)

@@ -14,7 +14,7 @@ fuzz: $(FUZZ)/fuzzer fuzz-seeds $(B)/bin/symbolize ## fuzz each parser, or FUZZ_
 	@WHOLESTACK_BUILD='$(abspath $(B))' tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 fuzz-packages: | $(AFTER_DEPS)
-	@.ci/install-packages build test fuzz
+	@tools/packaging/install-packages build test fuzz
 
 fuzz-seeds: fixtures
 	@tests/fuzz/seed $(B)/fixtures $(FUZZ)/seeds

@@ -20,9 +20,9 @@ test-arm64: arm64 ## run the end-to-end tests on Debian's arm64 kernel, under QE
 	@WHOLESTACK_BUILD='$(ARM64)' tests/run $(ARM64_KERNELS:=-arm64)
 
 arm64-packages: | $(AFTER_DEPS)
-	@.ci/install-packages build test guests arm64
+	@tools/packaging/install-packages build test guests arm64
 
-$(ARM64_ROOT): .ci/packages | arm64-packages
+$(ARM64_ROOT): tools/packaging/packages | arm64-packages
 	tests/guest/fetch-arm64 root $@ && touch $@
 
 $(ARM64)/toolchain/gcc: tests/guest/make-toolchain | $(ARM64_ROOT) arm64-packages

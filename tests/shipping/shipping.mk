@@ -6,5 +6,5 @@ test-packages: static deb fixtures ## try the static tools beside only busybox, 
 	@$(run_shipping_tests) tests/shipping/static.bats tests/shipping/deb.bats
 
 test-fresh-root: ## run the README's two commands on a clone, in a fresh Debian (needs root)
-	@.ci/install-packages shipping
+	@tools/packaging/install-packages shipping
 	@$(run_shipping_tests) tests/shipping/fresh_root.bats

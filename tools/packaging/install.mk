@@ -6,9 +6,12 @@ DEB_NAME_PREFIX ?= ws-
 # Debian has no static libraries for what libcurl needs.
 STATIC_LIBS = $(filter-out -lcurl,$(LIBS))
 
-install_files = NAME_PREFIX='$(NAME_PREFIX)' .ci/install-files $(1) '$(DESTDIR)$(PREFIX)' $(PROGRAMS) $(MAN_PAGES)
+install_files = NAME_PREFIX='$(NAME_PREFIX)' tools/packaging/install-files $(1) '$(DESTDIR)$(PREFIX)' $(PROGRAMS) $(MAN_PAGES)
 
-.PHONY: install uninstall static deb
+.PHONY: deps install uninstall static deb
+
+deps: ## install the missing Debian packages for building, the demo and the tests
+	@tools/packaging/install-packages build test
 
 install: all ## install the tools, the manual and bash completion; takes DESTDIR, PREFIX and NAME_PREFIX
 	@$(call install_files,add)
@@ -21,4 +24,4 @@ static: | $(AFTER_DEPS) ## build tools that need no libraries into build/static/
 	    LDFLAGS='$(LDFLAGS) -static-pie -Wl,--strip-debug' LIBS='$(STATIC_LIBS)' all
 
 deb: all ## build a Debian package into build/, with tools named ws-profile and so on
-	@NAME_PREFIX='$(DEB_NAME_PREFIX)' .ci/build-deb $(VERSION) $(B) $(PROGRAMS) $(MAN_PAGES)
+	@NAME_PREFIX='$(DEB_NAME_PREFIX)' tools/packaging/build-deb $(VERSION) $(B) $(PROGRAMS) $(MAN_PAGES)
