@@ -33,8 +33,12 @@ BPF_DIALECT = -std=gnu11 -target bpf -mcpu=v3 $(call arch_macro,$(ARCH)) -I. \
               $(if $(SYSROOT),--sysroot=$(SYSROOT)) -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 BPF_WARNINGS := -Wall -Wextra -Wconversion -Wshadow
 
+# $(call files_under,DIRECTORIES,PATTERN), at any depth
+files_under = $(sort $(shell find $(1) -type f -name '$(2)' 2>/dev/null))
+
+# A tool is tools/NAME.c. If there is a bpf/NAME.bpf.c, it can include NAME.skel.h.
 TOOLS       := $(basename $(notdir $(wildcard tools/*.c)))
-LIB_SOURCES := $(call for_this_arch,$(wildcard libcommon/*/*.c libcommon/*/*/*.c))
+LIB_SOURCES := $(call for_this_arch,$(call files_under,libcommon,*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROGRAMS    := $(TOOLS:%=$(B)/bin/%)
 SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(B)/skeletons/%.skel.h)
@@ -81,4 +85,4 @@ help: ## list the targets
 	    awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
 include $(wildcard .ci/*.mk tools/*.mk tools/*/*.mk tests/*.mk tests/*/*.mk)
--include $(wildcard $(B)/bpf/*.d $(B)/obj/*/*.d $(B)/obj/*/*/*.d $(B)/obj/*/*/*/*.d)
+-include $(call files_under,$(B)/bpf $(B)/obj $(SANITIZED) $(FUZZ)/libcommon $(FUZZ)/tests $(LINT),*.d)

@@ -90,5 +90,3 @@ comma := ,
 compile_commands.json: $(SKELETONS) ## tell editors how each file is compiled
 	$(file >$@,[$(subst } {,}$(comma) {,$(foreach source,$(C_SOURCES),$(call compile_command,$(source))))])
 	@echo 'Wrote $@'
-
--include $(wildcard $(LINT_STAMPS:=.d))

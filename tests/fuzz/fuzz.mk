@@ -34,5 +34,3 @@ $(FUZZ)/libcommon.a: $(LIB_SOURCES:%.c=$(FUZZ)/%.o)
 $(FUZZ)/%.o: %.c | fuzz-packages
 	$(call say,CC) $(CLANG) $(C_DIALECT) $(WARNINGS) $(UNIT_DEFINES) $(SANITIZE) -fsanitize=fuzzer-no-link \
 	    -MMD -MP -c -o $@ $<
-
--include $(wildcard $(FUZZ)/*/*/*.d $(FUZZ)/*/*/*/*.d)

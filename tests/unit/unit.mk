@@ -19,5 +19,3 @@ $(SANITIZED)/libcommon.a: $(LIB_SOURCES:%.c=$(SANITIZED)/%.o)
 
 $(SANITIZED)/%.o: %.c Makefile tests/unit/unit.mk | $(AFTER_DEPS)
 	$(call say,CC) $(CC) $(C_DIALECT) $(WARNINGS) $(UNIT_DEFINES) $(CPPFLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
-
--include $(wildcard $(SANITIZED)/*/*/*.d $(SANITIZED)/*/*/*/*.d)
