@@ -141,10 +141,10 @@ static const struct command_line command_line = {
     .help = "Sum the microseconds that threads spend blocked or waiting for a CPU, by stack. A thread that "
             "is stuck for the whole run is there too.\v"
             "Examples:\n"
-            "  offcputime -p 185 5                  where one process waits, over 5 seconds\n"
-            "  offcputime -p 185 --summary 5        which of its threads wait most\n"
-            "  offcputime --state uninterruptible 10   who waits for disks and kernel locks\n"
-            "  offcputime -f -p 185 5 | flamegraph.pl --color=io --countname=us > off.svg",
+            "  {prefix}offcputime -p 185 5                  where one process waits, over 5 seconds\n"
+            "  {prefix}offcputime -p 185 --summary 5        which of its threads wait most\n"
+            "  {prefix}offcputime --state uninterruptible 10   who waits for disks and kernel locks\n"
+            "  {prefix}offcputime -f -p 185 5 | flamegraph.pl --color=io --countname=us > off.svg",
     .groups =
         (const struct argp *const[]){&target_options, &(struct argp){.options = table, .parser = parse},
                                      &counting_options, &format_options, &reach_options, &naming_options,

@@ -11,11 +11,11 @@ static const struct command_line command_line = {
         "Sample what the CPUs are running, and count the stacks. They are whole even for stripped programs "
         "with no frame pointers, and for processes that have exited.\v"
         "Examples:\n"
-        "  profile 10                        the whole system, for 10 seconds\n"
-        "  profile -p 185                    one process, until Ctrl-C or its end\n"
-        "  profile -F 999 -- xz -k big.tar   a command, from its first instruction\n"
-        "  profile -f 30 | flamegraph.pl > cpu.svg\n"
-        "  profile -f --labels comm,tid --where thread_name=worker -p 185 10",
+        "  {prefix}profile 10                        the whole system, for 10 seconds\n"
+        "  {prefix}profile -p 185                    one process, until Ctrl-C or its end\n"
+        "  {prefix}profile -F 999 -- xz -k big.tar   a command, from its first instruction\n"
+        "  {prefix}profile -f 30 | flamegraph.pl > cpu.svg\n"
+        "  {prefix}profile -f --labels comm,tid --where thread_name=worker -p 185 10",
     .groups =
         (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
                                      &format_options, &reach_options, &short_symbols_option, &naming_options,

@@ -10,9 +10,9 @@ static const struct command_line command_line = {
         "Sample what the CPUs are running, without reading any process's mappings or files. Frames are named "
         "only from -s and /usr/lib/debug. Needs frame pointers; profile does not.\v"
         "Examples:\n"
-        "  stackbuildid 10                          the whole system, for 10 seconds\n"
-        "  stackbuildid -s libc.so.6,app -p 185     names from these two files\n"
-        "  stackbuildid -f -s build/ 30 | flamegraph.pl > cpu.svg",
+        "  {prefix}stackbuildid 10                          the whole system, for 10 seconds\n"
+        "  {prefix}stackbuildid -s libc.so.6,app -p 185     names from these two files\n"
+        "  {prefix}stackbuildid -f -s build/ 30 | flamegraph.pl > cpu.svg",
     .groups =
         (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
                                      &format_options, &short_symbols_option, &naming_options, &raw_option,

@@ -34,9 +34,10 @@ static struct error *settle(struct stackcount_options *own)
     struct options *options = &own->shared;
 
     if (!own->pattern)
-        return error_usage("no pattern; name what to count, as in: stackcount c:malloc");
+        return error_usage("no pattern; name what to count, as in: {prefix}stackcount c:malloc");
     if (pattern_has_clauses(own->pattern))
-        return error_usage("a pattern takes no predicate or format; trace -A -U counts stacks with those");
+        return error_usage(
+            "a pattern takes no predicate or format; {prefix}trace -A -U counts stacks with those");
     /* As in bcc, one process is not named over and over. */
     options->style.root = own->by_process && options->target.pids.count != 1 ? ROOT_BRACKETS : ROOT_HIDDEN;
     return NULL;
@@ -90,11 +91,11 @@ static const struct command_line command_line = {
     .operands = "PATTERN [-- COMMAND [ARG...]]",
     .help = "Count the stacks that lead to a function, a tracepoint or a USDT probe.\v"
             "Examples:\n"
-            "  stackcount submit_bio                   a kernel function, until Ctrl-C\n"
-            "  stackcount -D 5 'tcp_send*'             each one that matches, for 5 seconds\n"
-            "  stackcount -P t:sched:sched_switch      a tracepoint, by process\n"
-            "  stackcount -p 185 c:malloc              a library's function, in one process\n"
-            "  stackcount -f c:malloc -- ls | flamegraph.pl > malloc.svg",
+            "  {prefix}stackcount submit_bio                   a kernel function, until Ctrl-C\n"
+            "  {prefix}stackcount -D 5 'tcp_send*'             each one that matches, for 5 seconds\n"
+            "  {prefix}stackcount -P t:sched:sched_switch      a tracepoint, by process\n"
+            "  {prefix}stackcount -p 185 c:malloc              a library's function, in one process\n"
+            "  {prefix}stackcount -f c:malloc -- ls | flamegraph.pl > malloc.svg",
     .groups = (const struct argp *const[]){&target_options, &thread_options,
                                            &(struct argp){.options = table, .parser = parse},
                                            &counting_options, &format_options, &reach_options,

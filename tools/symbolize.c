@@ -71,9 +71,9 @@ static const struct command_line command_line = {
     .help = "Name the frames of a recording that was made with --raw, as folded text or pprof. What cannot "
             "be named stays raw. Needs no root.\v"
             "Examples:\n"
-            "  symbolize -s ./store < cpu.raw | flamegraph.pl > cpu.svg\n"
-            "  symbolize -s build/ -o named.pb.gz host1.pb.gz host2.pb.gz\n"
-            "  symbolize -e ./app 0x1189",
+            "  {prefix}symbolize -s ./store < cpu.raw | flamegraph.pl > cpu.svg\n"
+            "  {prefix}symbolize -s build/ -o named.pb.gz host1.pb.gz host2.pb.gz\n"
+            "  {prefix}symbolize -e ./app 0x1189",
     .groups =
         (const struct argp *const[]){&short_symbols_option, &naming_options,
                                      &(struct argp){.options = table, .parser = parse}, &download_options,

@@ -110,9 +110,9 @@ static const struct command_line command_line = {
     .help = "Publish the symbols of programs, without their code or data sections, to a store that "
             "symbolize, gdb and debuginfod's clients can read.\v"
             "Examples:\n"
-            "  symupload --to ./store build/\n"
-            "  symupload --to ./store --upload-gopclntab -p 185\n"
-            "  symupload --to https://symbols.example/store --token-file token build/",
+            "  {prefix}symupload --to ./store build/\n"
+            "  {prefix}symupload --to ./store --upload-gopclntab -p 185\n"
+            "  {prefix}symupload --to https://symbols.example/store --token-file token build/",
     .groups = (const struct argp *const[]){&(struct argp){.options = table, .parser = parse}, NULL},
 };
 

@@ -91,7 +91,7 @@ static struct error *settle(struct trace_options *own)
         return error_usage(
             "--list takes one pattern and no probes; quote the pattern, so that the shell leaves it whole");
     if (!own->list_pattern && !own->probe_count)
-        return error_usage("no probe; name one, as in: trace 'c:open \"%%s\", arg1'");
+        return error_usage("no probe; name one, as in: {prefix}trace 'c:open \"%%s\", arg1'");
     return NULL;
 }
 
@@ -171,12 +171,12 @@ static const struct command_line command_line = {
         "Print each hit of a function, a return, a tracepoint or a USDT probe, with values and whole stacks. "
         "wholestack-probes(7) describes the probes.\v"
         "Examples:\n"
-        "  trace -U p:c:inet_pton                    who calls it\n"
-        "  trace 'sys_openat \"%s\", filename' -- ls   a system call, in a command\n"
-        "  trace 'r:c:read (retval == -1) \"fd %d\", arg1' -p 185\n"
-        "  trace 'r::vfs_read ($latency > 1000000) \"%lu ns\", $latency'\n"
-        "  trace 't:block:block_rq_complete \"%d\", args->nr_sector'\n"
-        "  trace --list 'c:inet_*'",
+        "  {prefix}trace -U p:c:inet_pton                    who calls it\n"
+        "  {prefix}trace 'sys_openat \"%s\", filename' -- ls   a system call, in a command\n"
+        "  {prefix}trace 'r:c:read (retval == -1) \"fd %d\", arg1' -p 185\n"
+        "  {prefix}trace 'r::vfs_read ($latency > 1000000) \"%lu ns\", $latency'\n"
+        "  {prefix}trace 't:block:block_rq_complete \"%d\", args->nr_sector'\n"
+        "  {prefix}trace --list 'c:inet_*'",
     .groups =
         (const struct argp *const[]){&target_options, &thread_options,
                                      &(struct argp){.options = table, .parser = parse}, &reach_options,

@@ -126,7 +126,7 @@ static const char *hint_for(const struct attachment *site, int code)
         return "that is not the start of an instruction; see `gdb -ex 'disassemble NAME' vmlinux`";
     if (code == EADDRNOTAVAIL)
         return "several functions have that name; probe a caller";
-    return "it may be inlined, or barred from probes; trace --list shows what can be probed";
+    return "it may be inlined, or barred from probes; {prefix}trace --list shows what can be probed";
 }
 
 static struct error *keep(struct probe_links *links, const struct attachment *site, int fd,

@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli/tool_names.h"
+#include "base/file.h"
+#include "base/text.h"
 
 enum {
     MAX_GROUPS = 20,
@@ -17,21 +18,36 @@ struct parsing {
     bool answered;
 };
 
-static bool show_help(const struct argp_state *state, const char *tool)
+/* Appends `prose`, with each {prefix} replaced by what precedes `tool` in the name that it was run by. */
+static void append_with_prefix(struct text *text, const char *tool, const char *prose)
 {
-    SCOPED(text) struct text shown = {0};
-    AUTO_FREE char *help = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&help, &size);
+    static const char mark[] = "{prefix}";
+    const char *run_as = program_invocation_short_name;
+    const size_t prefix_length = path_ends_with(run_as, tool) ? strlen(run_as) - strlen(tool) : 0;
 
-    if (!stream)
+    for (const char *found; (found = strstr(prose, mark)); prose = found + strlen(mark)) {
+        text_append_bytes(text, prose, (size_t)(found - prose));
+        text_append_escaped_bytes(text, run_as, prefix_length);
+    }
+    text_append(text, prose);
+}
+
+/* The examples are kept from argp, which would count the marks in them when it wraps lines. */
+static bool show_help(const struct argp_state *state, const struct command_line *line)
+{
+    SCOPED(text) struct text name = {0}, examples = {0};
+    const char *border = strchr(line->help, '\v');
+
+    append_with_prefix(&name, line->tool, "{prefix}");
+    text_append(&name, line->tool);
+    append_with_prefix(&examples, line->tool, border ? border + 1 : "");
+    if (name.failed || examples.failed)
         return false;
-    argp_state_help(state, stream, ARGP_HELP_SHORT_USAGE | ARGP_HELP_LONG | ARGP_HELP_DOC);
-    if (fclose(stream))
-        return false;
-    append_with_tool_names(&shown, tool, help);
-    fputs(text_string(&shown), stdout);
-    return !shown.failed;
+    argp_help(state->root_argp, stdout, ARGP_HELP_SHORT_USAGE | ARGP_HELP_PRE_DOC | ARGP_HELP_LONG,
+              (char *)text_string(&name));
+    if (border)
+        printf("\n%s\n", text_string(&examples));
+    return true;
 }
 
 static error_t parse_basics(int key, char *argument, struct argp_state *state)
@@ -45,7 +61,7 @@ static error_t parse_basics(int key, char *argument, struct argp_state *state)
             state->child_inputs[i] = parsing->input;
         return 0;
     case 'h':
-        if (!show_help(state, parsing->line->tool))
+        if (!show_help(state, parsing->line))
             return arguments_check(state, error_no_memory());
         break;
     case 'V':
@@ -131,7 +147,7 @@ struct error *arguments_parse(const struct command_line *line, int argc, char **
     const int length = (int)(second_line ? (size_t)(second_line - complaint) : size);
     const int prefix = MIN(length, (int)strlen(line->tool) + 2);
     if (second_line || !memchr(complaint, ';', size))
-        return error_usage("%.*s; see %s --help", length - prefix, complaint + prefix, line->tool);
+        return error_usage("%.*s; see {prefix}%s --help", length - prefix, complaint + prefix, line->tool);
     return error_usage("%s", complaint + prefix);
 }
 
@@ -252,7 +268,7 @@ int conclude(const char *tool, struct error *error)
     /* What comes before the advice may quote the user. */
     const char *message = text_string(&escaped), *advice = strstr(message, "; ") ?: strchr(message, '\0');
     text_append_bytes(&line, message, (size_t)(advice - message));
-    append_with_tool_names(&line, tool, advice);
+    append_with_prefix(&line, tool, advice);
     fprintf(stderr, "%s: %s\n%s", tool, escaped.failed || line.failed ? "out of memory" : text_string(&line),
             owned->excerpt ?: "");
     return owned->usage ? EXIT_USAGE : EXIT_FAILURE;

@@ -1,4 +1,10 @@
-/* Runs argp so that every mistake is one line, and parses the values that options take. */
+/*
+ * Runs argp so that every mistake is one line, and parses the values that options take.
+ *
+ * The tools may be installed with a prefix, as in ws-profile. So a command that is suggested in the examples
+ * of --help, or after the "; " of an error, is written "{prefix}trace --list". The name that starts each
+ * message stays plain, for the scripts that look for it.
+ */
 #pragma once
 
 #include <argp.h>
@@ -9,7 +15,7 @@
 struct command_line {
     const char *tool;
     const char *operands; /* for the usage line */
-    const char *help;     /* what goes before the options, "\v", and what goes after */
+    const char *help;     /* what goes before the options, "\v", and the examples */
     const struct argp *const
         *groups; /* ends with NULL; each gets the same input, and ARGP_KEY_END from the last to the first */
 };

@@ -208,7 +208,7 @@ static struct error *find_tracepoint(struct kernel_finder *finder, struct attach
     TRY_ALLOC(near.wanted);
     TRY(tracefs_visit_tracepoints(finder->tracefs, offer_tracepoint, &near));
     return suggestion_advise(&near, error_new("the kernel has no tracepoint %s", near.wanted),
-                             "trace --list 't:*:*' shows those that it has");
+                             "{prefix}trace --list 't:*:*' shows those that it has");
 }
 
 static struct attachment start_site(const struct kernel_finder *finder, const struct probe *probe)

@@ -95,7 +95,7 @@ static struct error *match_sites(struct plan *plan, const char *text, bool is_re
     if (found->count)
         return NULL;
     return probe_blame(probe, spec->name_span,
-                       error_new("nothing matches %s; try a wider pattern with trace --list", text));
+                       error_new("nothing matches %s; try a wider pattern with {prefix}trace --list", text));
 }
 
 static struct error *make_scope(struct plan *plan, const struct attachment *site, bool with_dwarf,

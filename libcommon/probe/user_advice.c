@@ -132,8 +132,8 @@ static struct error *advise_on_absence(struct locator *locator, const struct pro
             suggestion, error_advise(error, "it is stripped, and --symbols can supply its debug file"), NULL);
     return suggestion_advise(suggestion, error,
                              evidence == INLINING_COMPLETE
-                                 ? "trace --list shows what can be probed"
-                                 : "it may have been inlined; trace --list shows what can be probed");
+                                 ? "{prefix}trace --list shows what can be probed"
+                                 : "it may have been inlined; {prefix}trace --list shows what can be probed");
 }
 
 static struct error *advise_on_function(struct locator *locator, const struct probe_spec *spec,
@@ -191,7 +191,7 @@ static struct error *advise_on_usdt(struct locator *locator, const struct probe_
                                 spec->name);
     }
     return suggestion_advise(&suggestion, error,
-                             has_notes ? "trace --list shows those that it has"
+                             has_notes ? "{prefix}trace --list shows those that it has"
                                        : "use a build that has them, or probe a function with p:");
 }
 
