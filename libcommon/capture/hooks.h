@@ -6,7 +6,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "probe/attachment.h"
+#include "probe/sites/attachment.h"
 
 /* The attach type of a program that hook_many_uprobes() is to take. Debian 12's headers lack it. */
 #define ATTACH_TYPE_UPROBE_MULTI ((enum bpf_attach_type)48)

@@ -7,8 +7,8 @@
 
 #include "base/capability.h"
 #include "capture/hooks.h"
-#include "probe/btf_types.h"
-#include "probe/kernel_sites.h"
+#include "probe/sites/kernel_sites.h"
+#include "probe/types/btf_types.h"
 #include "process/live_thread.h"
 
 enum {

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 
 #include "capture/hooks.h"
-#include "probe/btf_types.h"
+#include "probe/types/btf_types.h"
 
 struct trampoline {
     uint32_t syscall;

@@ -4,8 +4,8 @@
 #include <errno.h>
 
 #include "capture/loader.h"
-#include "probe/kernel_sites.h"
-#include "probe/tracefs.h"
+#include "probe/sites/kernel_sites.h"
+#include "probe/sites/tracefs.h"
 
 /* The compiler may have added ".isra.0" or the like. */
 static struct error *look_for_switch(void *context, const char *group, const char *name)

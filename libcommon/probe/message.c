@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "probe/syntax.h"
+#include "probe/syntax/ast.h"
 
 static const char *fault_name(uint64_t fault)
 {

@@ -4,7 +4,7 @@
 #include "base/reader.h"
 #include "base/text.h"
 #include "bpf/abi/bytecode.h"
-#include "probe/probe.h"
+#include "probe/syntax/probe.h"
 
 struct message_input {
     const struct vm_output *output;

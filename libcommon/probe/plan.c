@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "probe/btf_types.h"
-#include "probe/kernel_sites.h"
-#include "probe/pattern.h"
-#include "probe/user_warnings.h"
+#include "probe/sites/kernel_sites.h"
+#include "probe/sites/pattern.h"
+#include "probe/sites/user_warnings.h"
+#include "probe/types/btf_types.h"
 
 struct error *plan_init(struct plan *plan, const struct user_context *context, struct locator *locator)
 {

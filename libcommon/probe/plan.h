@@ -2,9 +2,9 @@
 #pragma once
 
 #include "bpf/abi/probe_records.h"
-#include "probe/attachment.h"
-#include "probe/compiler.h"
-#include "probe/site_scopes.h"
+#include "probe/compile/compiler.h"
+#include "probe/compile/site_scopes.h"
+#include "probe/sites/attachment.h"
 
 enum {
     PLAN_MAX_PROBES = 64,

@@ -1,6 +1,6 @@
 /* DWARF, as it names frames and as it gives a probe its parameters and types. */
-#include "probe/compiler.h"
-#include "probe/site_scopes.h"
+#include "probe/compile/compiler.h"
+#include "probe/compile/site_scopes.h"
 #include "targets.h"
 
 static bool name_frames(const struct subject *subject, const struct address_list *addresses)

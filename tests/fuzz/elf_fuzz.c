@@ -6,7 +6,7 @@
 #include "elf/load_list.h"
 #include "elf/usdt_notes.h"
 #include "labels/publisher.h"
-#include "probe/site_scopes.h"
+#include "probe/compile/site_scopes.h"
 #include "runtimes/python/interpreter.h"
 #include "runtimes/python/python_image.h"
 #include "store/extract.h"

@@ -1,7 +1,7 @@
 /* Parses, compiles and runs a probe on this process's own memory, with the interpreter that BPF uses. */
 #pragma once
 
-#include "probe/compiler.h"
+#include "probe/compile/compiler.h"
 #include "support.h"
 
 enum {

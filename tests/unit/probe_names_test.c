@@ -1,6 +1,6 @@
 /* C++ and Rust functions, asked for by name. */
-#include "probe/function_names.h"
-#include "probe/probe.h"
+#include "probe/sites/name_filter.h"
+#include "probe/syntax/probe.h"
 #include "support.h"
 
 static bool passes(const char *wanted, const char *symbol)

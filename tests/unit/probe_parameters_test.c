@@ -10,7 +10,7 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-#include "probe/site_scopes.h"
+#include "probe/compile/site_scopes.h"
 #include "tests/fixtures/scopes/records.h"
 
 static const char *const variants[] = {"gcc-O0", "gcc-O2", "gcc4", "gcc-lto", "clang-O0", "clang-O2", "dwz"};

@@ -1,5 +1,5 @@
 /* Probes as people type and paste them, rightly and wrongly. */
-#include "probe/syntax.h"
+#include "probe/syntax/ast.h"
 #include "probe_machine.h"
 
 static struct error *parse(const char *text)

@@ -4,8 +4,8 @@
 #include <bpf/btf.h>
 #include <sys/user.h>
 
-#include "probe/btf_source.h"
-#include "probe/site_scopes.h"
+#include "probe/compile/site_scopes.h"
+#include "probe/types/btf_source.h"
 
 static char folder[] = "/tmp/probe_scope_test.XXXXXX";
 

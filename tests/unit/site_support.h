@@ -1,7 +1,7 @@
 /* What the tests of user_sites.h share. */
 #pragma once
 
-#include "probe/user_sites.h"
+#include "probe/sites/user_sites.h"
 #include "support.h"
 
 #define SITES FIXTURES "/sites"

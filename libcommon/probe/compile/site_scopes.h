@@ -1,0 +1,42 @@
+/*
+ * The scope of each kind of probe site. Each function fills in a `scope` that has only its `kernel_types` and
+ * `is_return` set. In a return probe the arguments are bound `at_entry`, and `retval` is bound.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "probe/sites/tracepoint.h"
+#include "probe/sites/user_sites.h"
+#include "probe/types/scope.h"
+
+/* How a probe on a kernel function gets its arguments. */
+enum kernel_hook {
+    HOOK_KPROBE,
+    HOOK_KPROBE_INSIDE,  /* at an offset, where parameters may have left their registers */
+    HOOK_KPROBE_SYSCALL, /* on a system call's wrapper, whose one argument points to the user's registers */
+    HOOK_FENTRY,
+};
+
+struct error *scope_for_kernel_function(struct scope *scope, const char *name, enum kernel_hook hook);
+
+struct error *scope_for_tracepoint(struct scope *scope, const struct tracepoint *tracepoint);
+
+/* For sys_NAME through its tracepoints: arg1..arg6, the parameters' names, and args->NAME.
+ * `exit` may be NULL. */
+struct error *scope_for_syscall(struct scope *scope, const struct tracepoint *enter,
+                                const struct tracepoint *exit);
+
+/* Holds the DWARF of the programs that scopes were made for. All zeros but `locator` is an empty one. */
+struct user_types {
+    struct locator *locator;
+    struct map by_module;
+};
+
+void user_types_deinit(struct user_types *types);
+
+/*
+ * For a function or a USDT probe. Parameters are bound by name only `with_dwarf`, since that is costly to
+ * open. Without it the kernel's types are withheld too, or its `struct request` would pass for the program's.
+ */
+struct error *scope_for_user_site(struct scope *scope, const struct user_site *site, struct user_types *types,
+                                  bool with_dwarf);

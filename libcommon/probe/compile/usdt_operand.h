@@ -1,0 +1,31 @@
+/* One operand in a USDT note, in the syntax of this architecture's assembler. */
+#pragma once
+
+#include <ctype.h>
+
+#include "probe/compile/usdt_arguments.h"
+
+enum {
+    USDT_MAX_OPERAND = 1024,
+};
+
+#define USDT_UNREADABLE "the probe's note puts it in a place that cannot be read"
+
+/* `text` is shorter than USDT_MAX_OPERAND. */
+struct place usdt_operand(char *text, struct usdt_symbols symbols);
+
+static inline bool take(char **text, char wanted)
+{
+    const bool found = **text == wanted;
+
+    *text += found;
+    return found;
+}
+
+static inline bool take_number(char **text, uint64_t *number)
+{
+    if (!isdigit((unsigned char)(*text)[**text == '-']))
+        return false;
+    *number = strtoull(*text, text, 0);
+    return true;
+}

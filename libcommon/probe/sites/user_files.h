@@ -1,0 +1,42 @@
+/*
+ * Finds the files that the library field of a probe means.
+ *
+ * What the target has loaded, or is going to, comes first. Failing that, a bare name means both the library
+ * and the program on PATH that have it, as the target would find them.
+ */
+#pragma once
+
+#include "elf/load_list.h"
+#include "probe/sites/user_sites.h"
+#include "process/roots.h"
+
+struct user_file {
+    struct module module;
+    uint32_t tid;  /* of a running process that has it mapped, or 0 */
+    uint64_t bias; /* what that process adds to ELF addresses */
+};
+
+NAMED_VECTOR(user_file_list, struct user_file *);
+
+/* A target that has not loaded a library, or that never will. */
+struct absence {
+    uint32_t pid;               /* 0 for the command */
+    const char *static_program; /* its program, if that is linked statically; else NULL */
+};
+
+/* Owns the files. Start with only `context` set. */
+struct user_files {
+    const struct user_context *context;
+    struct user_file_list held;
+    struct roots roots;
+    struct arena paths;
+    struct absence absence; /* the first of the latest search; all zeros if some target has the file */
+};
+
+void user_files_deinit(struct user_files *files);
+
+/* Appends each distinct file. That there is none is no error. */
+struct error *user_files_find(struct user_files *files, const char *library, struct user_file_list *found);
+
+/* Says why there was none. */
+NEW_ERROR struct error *user_files_explain(const char *library);

@@ -1,0 +1,140 @@
+#include "probe/sites/user_warnings.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "elf/elf_symbols.h"
+#include "probe/sites/name_filter.h"
+#include "probe/types/calling.h"
+
+void warn_once(struct text *warnings, const char *format, ...)
+{
+    SCOPED(text) struct text line = {0};
+    char raw[PROBE_MAX_LENGTH];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+    text_append_escaped(&line, raw);
+    text_append(&line, "\n");
+    if (!strstr(text_string(warnings), text_string(&line)))
+        text_append(warnings, text_string(&line));
+}
+
+static void warn_of_absence(struct text *warnings, const struct probe_spec *spec,
+                            const struct user_site *site, struct absence absence)
+{
+    if (absence.static_program)
+        warn_once(warnings,
+                  "%s is linked statically, so it does not use %s; if it has its own copy, use %c:%s:%s",
+                  absence.static_program, site->module->path, PROBE_KIND_LETTERS[spec->kind],
+                  absence.static_program, spec->name);
+    else
+        warn_once(warnings,
+                  "process %" PRIu32 " has not loaded %s, and gives no events there until it does; "
+                  "/proc/%" PRIu32 "/maps lists the files to name",
+                  absence.pid, site->module->path, absence.pid);
+}
+
+/* `names` ends with NULL. */
+static bool imports_any(const struct object *object, const char *const *names)
+{
+    while (*names && !elf_imports(object, *names))
+        names++;
+    return *names;
+}
+
+static bool has_exceptions(const struct object *object)
+{
+    static const char *const signs[] = {"__gxx_personality_v0", "__cxa_throw", "_Unwind_RaiseException",
+                                        "rust_eh_personality", NULL};
+    struct elf_symbol symbol;
+
+    /* A static C program has the unwinder too, for cancelled threads, but neither language's part of it. */
+    return imports_any(object, signs) || elf_symbol_named(object, "__gxx_personality_v0", true, &symbol) ||
+           elf_symbol_named(object, "rust_eh_personality", true, &symbol);
+}
+
+static bool has_coroutines(const struct object *object)
+{
+    static const char *const signs[] = {"makecontext", "make_fcontext", NULL};
+    struct elf_symbol symbol;
+
+    return imports_any(object, signs) ||
+           (object_is_program(object) && (elf_symbol_named(object, signs[0], true, &symbol) ||
+                                          elf_symbol_named(object, signs[1], true, &symbol)));
+}
+
+/*
+ * An unwinder finds the kernel's address where the caller's was, and takes that for the end of the stack.
+ * And the kernel keeps one list of pending returns for a thread, whichever stack each was on.
+ */
+static const char *return_hazard(const struct user_site *site, bool is_new_file)
+{
+    if (symbol_is_mangled(site->name) || (is_new_file && has_exceptions(site->module->object)))
+        return "a C++ exception or a Rust panic that leaves";
+    return is_new_file && has_coroutines(site->module->object) ? "a switch to another coroutine inside"
+                                                               : NULL;
+}
+
+static void warn_of_returns(struct text *warnings, const struct probe_spec *spec,
+                            const struct user_sites *sites)
+{
+    VECTOR_FOR_EACH (site, sites) {
+        const char *hazard = return_hazard(site, site == sites->items || site[-1].module != site->module);
+
+        if (hazard) {
+            warn_once(
+                warnings,
+                "%s %s under a return probe crashes the program; if that can happen, probe its entry, or "
+                "a ret instruction with trace p:%s:%s+OFFSET, where ctx->%s is the result",
+                hazard, spec->name, spec->library, spec->has_wildcards ? "FUNCTION" : spec->name,
+                calling_register_name(REGISTER_RESULT));
+            return;
+        }
+    }
+}
+
+static void warn_of_loops(struct text *warnings, const struct user_sites *sites)
+{
+    const struct user_site *first = NULL;
+    size_t count = 0;
+
+    VECTOR_FOR_EACH (site, sites)
+        if (site->is_in_loop && !count++)
+            first = site;
+    if (count == 1)
+        warn_once(warnings, "%s jumps back to its start, and each turn of that loop counts as a call",
+                  first->name);
+    else if (count)
+        warn_once(warnings,
+                  "%s and %zu more jump back to their starts, and each turn of such a loop counts as a call",
+                  first->name, count - 1);
+}
+
+/* `nm -C` prints the same name for the deleting destructor (D0) and the plain one. */
+static void warn_of_deleting_destructor(struct text *warnings, const struct probe_spec *spec,
+                                        const struct user_sites *sites)
+{
+    VECTOR_FOR_EACH (site, sites)
+        if (sites->count > 1 && strchr(spec->name, '~') && strstr(site->name, "D0Ev"))
+            warn_once(
+                warnings,
+                "%s has several variants, and the one for delete, %s, may call another, which gives two "
+                "events; a mangled name picks one",
+                spec->name, site->name);
+}
+
+void user_warnings_add(struct text *warnings, const struct probe_spec *spec, const struct user_sites *sites,
+                       struct absence absence)
+{
+    if (absence.pid || absence.static_program)
+        warn_of_absence(warnings, spec, &sites->items[0], absence);
+    if (spec->kind == PROBE_RETURN)
+        warn_of_returns(warnings, spec, sites);
+    warn_of_loops(warnings, sites);
+    if (!spec->has_wildcards)
+        warn_of_deleting_destructor(warnings, spec, sites);
+}

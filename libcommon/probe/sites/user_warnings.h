@@ -1,0 +1,12 @@
+/* What to say of a user probe that can be attached, but may stay silent or may harm the program. */
+#pragma once
+
+#include "base/text.h"
+#include "probe/sites/user_files.h"
+
+/* Appends a line, escaped, unless `warnings` has it. */
+void warn_once(struct text *warnings, const char *format, ...) PRINTF_LIKE(2);
+
+/* Appends a line for each such thing, unless `warnings` has it. There must be at least one site. */
+void user_warnings_add(struct text *warnings, const struct probe_spec *spec, const struct user_sites *sites,
+                       struct absence absence);

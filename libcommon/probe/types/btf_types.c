@@ -1,0 +1,269 @@
+/*
+ * Types are converted one at a time, as they are met. A record's members wait until one is asked for, so a
+ * parameter costs a few lookups however much of the kernel can be reached from it.
+ */
+#include "probe/types/btf_source.h"
+
+enum {
+    MAX_DEPTH = 32
+};
+
+static const uint32_t kinds_of[] = {
+    [TAG_TYPEDEF] = 1 << BTF_KIND_TYPEDEF,
+    [TAG_STRUCT] = 1 << BTF_KIND_STRUCT,
+    [TAG_UNION] = 1 << BTF_KIND_UNION,
+    [TAG_ENUM] = 1 << BTF_KIND_ENUM | 1 << BTF_KIND_ENUM64,
+};
+
+static uint64_t pack(struct btf_ref ref)
+{
+    return (uint64_t)ref.unit << 32 | ref.id;
+}
+
+static struct btf_ref unpack(uint64_t key)
+{
+    return (struct btf_ref){.unit = (uint32_t)(key >> 32), .id = (uint32_t)key};
+}
+
+static enum type_tag record_tag(const struct btf_type *type)
+{
+    return btf_is_union(type) || (btf_is_fwd(type) && btf_kflag(type)) ? TAG_UNION : TAG_STRUCT;
+}
+
+/* Returns the definition of a record that is only declared, if there is no doubt about it; else `ref`. */
+static struct btf_ref complete(struct btf_catalog *catalog, struct btf_ref ref, bool may_load_modules)
+{
+    const struct btf_type *type = btf_catalog_type(catalog, ref);
+    AUTO_VECTOR struct btf_refs found = {0};
+
+    if (btf_is_fwd(type))
+        btf_catalog_find(catalog, kinds_of[record_tag(type)],
+                         btf_catalog_string(catalog, ref, type->name_off), may_load_modules, &found);
+    return found.count && btf_all_agree(catalog, &found) ? found.items[0] : ref;
+}
+
+static const struct type *convert_named(struct btf_source *types, struct btf_ref ref)
+{
+    const struct btf_type *from = btf_catalog_type(&types->catalog, ref);
+    const char *name = btf_catalog_string(&types->catalog, ref, from->name_off), *keyword = "";
+    struct type type = {.kind = TYPE_OTHER, .size = from->size};
+
+    if (btf_is_composite(from) || btf_is_fwd(from)) {
+        type = (struct type){.kind = TYPE_RECORD, .source = &types->source, .source_id = pack(ref)};
+        type.size = btf_is_fwd(from) ? 0 : from->size;
+        keyword = type_keyword(record_tag(from));
+    } else if (btf_is_any_enum(from)) {
+        type.kind = TYPE_INTEGER;
+        type.is_signed = btf_kflag(from);
+        keyword = type_keyword(TAG_ENUM);
+    } else if (btf_is_int(from)) {
+        type.kind = btf_int_encoding(from) & BTF_INT_BOOL ? TYPE_BOOL : TYPE_INTEGER;
+        type.is_signed = btf_int_encoding(from) & BTF_INT_SIGNED;
+    } else if (!btf_is_float(from)) {
+        type.size = 0;
+        name = "function";
+    }
+    if (type.kind == TYPE_INTEGER && (type.size > sizeof(uint64_t) || __builtin_popcountll(type.size) != 1))
+        type.kind = TYPE_OTHER;
+    /* gcc's "long unsigned int" is not how anyone writes it. */
+    if (type.kind == TYPE_INTEGER && type.size > 1 && !*keyword)
+        return type_integer(type.size, type.is_signed);
+    type.name = arena_printf(&types->arena, "%s%s", keyword, *name ? name : "{...}");
+    return type.name ? arena_copy(&types->arena, &type, sizeof(type)) : NULL;
+}
+
+static const struct type *convert(struct btf_source *types, struct btf_ref from, uint32_t id, size_t depth)
+{
+    const struct btf_ref ref = btf_catalog_follow(&types->catalog, from, id);
+    const struct btf_type *raw = btf_catalog_type(&types->catalog, ref);
+    const struct type *type = map_get(&types->types, pack(ref));
+
+    if (type)
+        return type;
+    if (btf_is_void(raw) || depth == MAX_DEPTH)
+        return &void_type;
+    if (btf_is_ptr(raw))
+        type = type_pointer_to(convert(types, ref, raw->type, depth + 1), &types->arena);
+    else if (btf_is_array(raw))
+        type = type_array_of(convert(types, ref, btf_array(raw)->type, depth + 1), btf_array(raw)->nelems,
+                             &types->arena);
+    else
+        type = convert_named(types, complete(&types->catalog, ref, false));
+    return type && map_put(&types->types, pack(ref), (void *)type) ? type : NULL;
+}
+
+const struct type *btf_source_type(struct btf_source *types, struct btf_ref from, uint32_t id)
+{
+    return convert(types, from, id, 0);
+}
+
+static void offer(struct suggestion *near, const char *name)
+{
+    if (near && *name)
+        suggestion_offer(near, name);
+}
+
+static void offer_types(const struct btf_catalog *catalog, uint32_t kinds, struct suggestion *near)
+{
+    VECTOR_FOR_EACH (unit, &catalog->units) {
+        for (uint32_t id = unit->first_id, end = btf__type_cnt(unit->btf); id < end; id++) {
+            const struct btf_type *type = btf__type_by_id(unit->btf, id);
+
+            if (kinds >> btf_kind(type) & 1)
+                offer(near, btf__name_by_offset(unit->btf, type->name_off) ?: "");
+        }
+    }
+}
+
+static const struct type *find_type(struct type_source *source, enum type_tag tag, const char *name,
+                                    struct suggestion *near)
+{
+    struct btf_source *types = btf_source_of(source);
+    AUTO_VECTOR struct btf_refs found = {0};
+
+    btf_catalog_find(&types->catalog, kinds_of[tag], name, true, &found);
+    if (!found.count) {
+        if (near)
+            offer_types(&types->catalog, kinds_of[tag], near);
+        return NULL;
+    }
+    if (!btf_all_agree(&types->catalog, &found))
+        return type_ambiguous(tag, name, "the kernel", &types->arena);
+    return btf_source_type(types, found.items[0], found.items[0].id);
+}
+
+struct constant_search {
+    const char *name;
+    struct suggestion *near;
+    bool is_found, is_ambiguous;
+    int64_t value;
+};
+
+static int64_t enumerator_value(const struct btf_type *type, uint32_t index)
+{
+    if (btf_is_enum64(type))
+        return (int64_t)btf_enum64_value(btf_enum64(type) + index);
+    return btf_kflag(type) ? (int64_t)btf_enum(type)[index].val
+                           : (int64_t)(uint32_t)btf_enum(type)[index].val;
+}
+
+static void search_constants(const struct btf_unit *unit, struct constant_search *search)
+{
+    for (uint32_t id = unit->first_id, end = btf__type_cnt(unit->btf); id < end; id++) {
+        const struct btf_type *type = btf__type_by_id(unit->btf, id);
+
+        for (uint32_t i = 0; btf_is_any_enum(type) && i < btf_vlen(type); i++) {
+            const uint32_t offset =
+                btf_is_enum(type) ? btf_enum(type)[i].name_off : btf_enum64(type)[i].name_off;
+            const char *name = btf__name_by_offset(unit->btf, offset) ?: "";
+
+            if (strcmp(name, search->name) != 0) {
+                offer(search->near, name);
+                continue;
+            }
+            search->is_ambiguous |= search->is_found && search->value != enumerator_value(type, i);
+            search->is_found = true;
+            search->value = enumerator_value(type, i);
+        }
+    }
+}
+
+static bool find_constant(struct type_source *source, const char *name, int64_t *value,
+                          struct suggestion *near)
+{
+    struct btf_catalog *catalog = &btf_source_of(source)->catalog;
+    struct constant_search search = {.name = name};
+
+    if (!btf_catalog_load(catalog, false))
+        return false;
+    search_constants(&catalog->units.items[0], &search);
+    if (!search.is_found) {
+        /* Comparing for nearness is the slow part, so vmlinux is searched again only now. */
+        search.near = near;
+        btf_catalog_load(catalog, true);
+        VECTOR_FOR_EACH (unit, &catalog->units)
+            search_constants(unit, &search);
+    }
+    *value = search.value;
+    return search.is_found && !search.is_ambiguous;
+}
+
+static bool search_members(struct btf_source *types, struct btf_ref ref, const char *name,
+                           struct member *member, struct suggestion *near, size_t depth)
+{
+    const struct btf_type *record = btf_catalog_type(&types->catalog, ref);
+
+    for (uint32_t i = 0; depth < MAX_DEPTH && btf_is_composite(record) && i < btf_vlen(record); i++) {
+        const struct btf_member *entry = btf_members(record) + i;
+        const char *own_name = btf_catalog_string(&types->catalog, ref, entry->name_off);
+
+        if (!strcmp(own_name, name)) {
+            *member = (struct member){.type = btf_source_type(types, ref, entry->type),
+                                      .bit_offset = btf_member_bit_offset(record, i),
+                                      .bit_size = btf_member_bitfield_size(record, i)};
+            return member->type;
+        }
+        offer(near, own_name);
+        if (!*own_name && search_members(types, btf_catalog_follow(&types->catalog, ref, entry->type), name,
+                                         member, near, depth + 1)) {
+            member->bit_offset += btf_member_bit_offset(record, i);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find_member(struct type_source *source, const struct type *record, const char *name,
+                        struct member *member, struct suggestion *near)
+{
+    struct btf_source *types = btf_source_of(source);
+
+    return search_members(types, complete(&types->catalog, unpack(record->source_id), true), name, member,
+                          near, 0);
+}
+
+static void free_source(struct type_source *source)
+{
+    struct btf_source *types = btf_source_of(source);
+
+    btf_catalog_deinit(&types->catalog);
+    map_deinit(&types->types);
+    arena_deinit(&types->arena);
+    free(types);
+}
+
+struct type_source *btf_types_new_in(const char *folder)
+{
+    struct btf_source *types = calloc(1, sizeof(*types));
+
+    if (!types)
+        return NULL;
+    types->source = (struct type_source){.find_type = find_type,
+                                         .find_constant = find_constant,
+                                         .find_member = find_member,
+                                         .free = free_source};
+    types->catalog.folder = folder;
+    return &types->source;
+}
+
+struct type_source *btf_types_new(void)
+{
+    return btf_types_new_in("/sys/kernel/btf");
+}
+
+bool btf_types_find_function(struct type_source *types, const char *name, struct kernel_function *function)
+{
+    struct btf_catalog *catalog = &btf_source_of(types)->catalog;
+    AUTO_VECTOR struct btf_refs found = {0};
+
+    btf_catalog_find(catalog, 1 << BTF_KIND_FUNC, name, true, &found);
+    if (!found.count || !btf_all_agree(catalog, &found))
+        return false;
+
+    const struct btf_ref ref = found.items[0];
+    const struct btf_ref prototype = btf_catalog_follow(catalog, ref, btf_catalog_type(catalog, ref)->type);
+    *function = (struct kernel_function){.btf_id = ref.id,
+                                         .module = catalog->units.items[ref.unit].module,
+                                         .parameter_count = btf_vlen(btf_catalog_type(catalog, prototype))};
+    return true;
+}

@@ -1,0 +1,57 @@
+/*
+ * One program's DWARF, opened for its types and its functions' parameters.
+ *
+ * A name is looked up as the probed code would see it: in its own unit first, and only then in all of them.
+ * So two files may each have a private struct of one name, and most probes read a single unit.
+ */
+#pragma once
+
+#include "probe/types/calling.h"
+#include "probe/types/dwarf_catalog.h"
+
+/* The program as one unit sees it. */
+struct dwarf_view {
+    struct type_source source; /* first, so that a pointer to it points to this */
+    struct dwarf_program *program;
+    Dwarf_Die unit; /* `addr` is NULL in the view of the whole program */
+    struct dwarf_catalog catalog;
+    struct spans functions;
+};
+
+struct dwarf_program {
+    struct dwarf_file file;
+    struct spans units;
+    struct dwarf_view whole;
+    struct map views;          /* by the offset of their unit */
+    struct map types;          /* by the address of their entry */
+    VECTOR(Dwarf_Die) records; /* a type's source_id is an index */
+    struct arena arena;
+};
+
+/* Returns NULL if the module has no usable DWARF. */
+struct dwarf_program *dwarf_program_new(struct locator *locator, const struct module *module);
+void dwarf_program_free(struct dwarf_program *program);
+DEFINE_AUTO(dwarf_program)
+
+/* Returns the view from the code at `elf_address`, or that of the whole program if no unit describes it. */
+struct dwarf_view *dwarf_program_view(struct dwarf_program *program, uint64_t elf_address);
+
+bool dwarf_view_function(const struct dwarf_view *view, uint64_t elf_address, Dwarf_Die *function);
+
+/* Replaces a record's declaration by its definition. False if there is none, or several that differ. */
+bool dwarf_complete(struct dwarf_program *program, Dwarf_Die *record);
+
+/* These return NULL if memory ran out: the type that an entry is, and the one that it has. */
+const struct type *dwarf_type(struct dwarf_program *program, Dwarf_Die type);
+const struct type *dwarf_type_of(struct dwarf_program *program, Dwarf_Die *die);
+
+/* Returns the shape of a parameter, or of a function's result. */
+struct shape dwarf_shape_of(struct dwarf_program *program, Dwarf_Die *die);
+
+/* A view's methods, as `struct type_source` describes them. */
+const struct type *dwarf_find_type(struct type_source *source, enum type_tag tag, const char *name,
+                                   struct suggestion *near);
+bool dwarf_find_constant(struct type_source *source, const char *name, int64_t *value,
+                         struct suggestion *near);
+bool dwarf_find_member(struct type_source *source, const struct type *record, const char *name,
+                       struct member *member, struct suggestion *near);
