@@ -1,6 +1,6 @@
 #include "elf/function_ranges.h"
 
-#include "elf/frame_data.h"
+#include "dwarf/call_frame.h"
 
 static struct error *read_section(struct frame_section section, struct function_ranges *ranges)
 {

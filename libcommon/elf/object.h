@@ -17,7 +17,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 #include "elf/build_id.h"
-#include "elf/parts.h"
+#include "elf/read_cache.h"
 
 /* No part of a file is read if it is larger than this, before or after decompression.
  * 32-bit DWARF ends here too. */

@@ -1,6 +1,6 @@
 #include "elf/return_sites.h"
 
-#include "elf/layout.h"
+#include "elf/code_segments.h"
 
 enum {
     LONGEST_CALL = 7,

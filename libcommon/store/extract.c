@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include "dwarf/sections.h"
 #include "elf/elf_symbols.h"
-#include "elf/object_dwarf.h"
 #include "elf/plt.h"
 #include "elf/return_sites.h"
 #include "runtimes/go/pclntab.h"

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "elf/layout.h"
-#include "elf/object_dwarf.h"
+#include "dwarf/sections.h"
+#include "elf/code_segments.h"
 #include "runtimes/go/pclntab.h"
 #include "store/extract.h"
 

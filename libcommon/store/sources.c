@@ -5,10 +5,10 @@
 #include <fts.h>
 
 #include "base/file.h"
+#include "elf/code_segments.h"
 #include "elf/identity.h"
-#include "elf/layout.h"
 #include "process/snapshot.h"
-#include "symbols/debug_folder.h"
+#include "symbols/debug_file.h"
 
 struct walk {
     const struct source_visitor *visitor;

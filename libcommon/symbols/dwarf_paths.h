@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "symbols/dwarf_file.h"
+#include "dwarf/file.h"
 
 struct path_entry {
     const char *name;

@@ -9,10 +9,10 @@
 
 #include "base/hash.h"
 #include "base/map.h"
-#include "elf/object_dwarf.h"
-#include "symbols/dwarf_entry.h"
-#include "symbols/dwarf_functions.h"
-#include "symbols/dwarf_lines.h"
+#include "dwarf/entry.h"
+#include "dwarf/functions.h"
+#include "dwarf/lines.h"
+#include "dwarf/sections.h"
 #include "symbols/dwarf_units.h"
 
 #define LARGEST_SEARCHED (256 << 20) /* bytes of .debug_info; that takes a second or two */

@@ -4,7 +4,7 @@
  */
 #include "symbols/dwarf_units.h"
 
-#include "elf/object_dwarf.h"
+#include "dwarf/sections.h"
 
 enum {
     MAX_UNITS = 1 << 19,

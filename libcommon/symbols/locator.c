@@ -6,10 +6,10 @@
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "dwarf/sections.h"
+#include "elf/code_segments.h"
 #include "elf/identity.h"
-#include "elf/layout.h"
-#include "elf/object_dwarf.h"
-#include "symbols/debug_folder.h"
+#include "symbols/debug_file.h"
 #include "symbols/debug_link.h"
 
 #define MOST_MISMATCHES 16 /* that get a warning */

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "elf/layout.h"
+#include "elf/code_segments.h"
 
 const char *raw_frame_format(struct arena *arena, const char *name, uint64_t offset, const char *key)
 {

@@ -6,10 +6,10 @@
 
 #include "base/arena.h"
 #include "base/file.h"
+#include "elf/code_segments.h"
 #include "elf/identity.h"
-#include "elf/layout.h"
 #include "elf/search_path.h"
-#include "symbols/debug_folder.h"
+#include "symbols/debug_file.h"
 
 enum {
     MAX_FOLDER_DEPTH = 8,

@@ -6,13 +6,13 @@
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "dwarf/sections.h"
 #include "elf/identity.h"
-#include "elf/object_dwarf.h"
-#include "elf/parts.h"
+#include "elf/read_cache.h"
 #include "symbols/demangle.h"
-#include "symbols/layout_check.h"
 #include "symbols/made_up_names.h"
 #include "symbols/module_symbols.h"
+#include "symbols/offset_check.h"
 #include "symbols/raw_frame.h"
 
 struct module_state {

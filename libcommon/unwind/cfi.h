@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "elf/frame_data.h"
+#include "dwarf/call_frame.h"
 #include "unwind/rule.h"
 
 /* One section. All zeros is one that covers nothing. */

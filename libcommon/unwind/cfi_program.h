@@ -1,7 +1,7 @@
 /* Runs one function's call-frame instructions. */
 #pragma once
 
-#include "elf/frame_data.h"
+#include "dwarf/call_frame.h"
 #include "unwind/rule.h"
 
 /* Returns the rule that they give for `elf_address`, in `arena`; NULL if they make no sense. */

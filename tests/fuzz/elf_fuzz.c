@@ -1,8 +1,8 @@
 /* An ELF file's headers, notes, identity and symbols, and the extraction of those for a store. */
 #include <sys/mman.h>
 
+#include "elf/code_segments.h"
 #include "elf/elf_symbols.h"
-#include "elf/layout.h"
 #include "elf/load_list.h"
 #include "elf/usdt_notes.h"
 #include "labels/publisher.h"

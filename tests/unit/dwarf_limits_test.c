@@ -1,7 +1,7 @@
 /* What the DWARF source leaves unread, and what it and the demangler do with bad input. */
 #include "support.h"
 
-#include "elf/object_dwarf.h"
+#include "dwarf/sections.h"
 #include "symbols/demangle.h"
 #include "symbols/source.h"
 

@@ -1,7 +1,7 @@
 #include "support.h"
 
+#include "elf/code_segments.h"
 #include "elf/identity.h"
-#include "elf/layout.h"
 
 static const char *const kinds[] = {
     "pie", "no-pie", "static", "packed", "segments", "gold", "lld", "lld-no-pie", "lld-segments",

@@ -1,7 +1,7 @@
 #include "probe/compile/dwarf_location.h"
 
+#include "dwarf/lines.h"
 #include "probe/types/calling.h"
-#include "symbols/dwarf_lines.h"
 #include "unwind/cfi.h"
 
 static const char optimized_out[] = "the compiler has optimized it out at this place";

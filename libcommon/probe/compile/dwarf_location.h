@@ -2,10 +2,10 @@
  * if it is a sum of registers. */
 #pragma once
 
+#include "dwarf/entry.h"
+#include "dwarf/file.h"
 #include "elf/object.h"
 #include "probe/types/scope.h"
-#include "symbols/dwarf_entry.h"
-#include "symbols/dwarf_file.h"
 
 /* One instruction of one function. */
 struct dwarf_spot {

@@ -4,12 +4,12 @@
 
 #include "base/hash.h"
 #include "base/map.h"
-#include "elf/object_dwarf.h"
+#include "dwarf/entry.h"
+#include "dwarf/functions.h"
+#include "dwarf/sections.h"
 #include "probe/sites/name_filter.h"
 #include "runtimes/go/pclntab.h"
 #include "symbols/demangle.h"
-#include "symbols/dwarf_entry.h"
-#include "symbols/dwarf_functions.h"
 #include "symbols/dwarf_units.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include "bpf/abi/arch.h"
-#include "elf/layout.h"
+#include "elf/code_segments.h"
 #include "elf/usdt_notes.h"
 #include "probe/sites/diagnostics.h"
 #include "probe/sites/ifunc.h"

@@ -4,8 +4,8 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "symbols/dwarf_entry.h"
-#include "symbols/dwarf_file.h"
+#include "dwarf/entry.h"
+#include "dwarf/file.h"
 
 struct dwarf_name {
     Dwarf_Die die;

@@ -1,6 +1,6 @@
 #include "probe/types/dwarf_program.h"
 
-#include "symbols/dwarf_functions.h"
+#include "dwarf/functions.h"
 #include "symbols/dwarf_units.h"
 
 static struct dwarf_view new_view(struct dwarf_program *program)

@@ -1,4 +1,4 @@
-#include "symbols/dwarf_entry.h"
+#include "dwarf/entry.h"
 
 Dwarf_Die entry_first_child(Dwarf_Die *die)
 {

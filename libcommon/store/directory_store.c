@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "store/extract.h"
 #include "store/store.h"
-#include "symbols/debug_folder.h"
+#include "symbols/debug_file.h"
 
 static const char *const entry_names[] = {ENTRY_SYMBOLS, ENTRY_PROGRAM, ENTRY_METADATA};
 

@@ -1,7 +1,7 @@
 /* The functions of one unit, and the calls that were inlined into one function. */
 #pragma once
 
-#include "symbols/dwarf_file.h"
+#include "dwarf/file.h"
 
 /* Fills and seals `spans`. An owner is the offset of a function's entry. */
 MUST_USE bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans);

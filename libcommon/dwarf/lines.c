@@ -1,8 +1,8 @@
-#include "symbols/dwarf_lines.h"
+#include "dwarf/lines.h"
 
 #include <dwarf.h>
 
-#include "elf/object_dwarf.h"
+#include "dwarf/sections.h"
 
 /* A search for where one function's prologue ends. */
 struct body_search {

@@ -1,4 +1,4 @@
-#include "symbols/debug_folder.h"
+#include "symbols/debug_file.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "elf/parts.h"
+#include "elf/read_cache.h"
 
 #include "base/file.h"
 #include "elf/compression.h"

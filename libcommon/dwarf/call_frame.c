@@ -1,8 +1,8 @@
-#include "elf/frame_data.h"
+#include "dwarf/call_frame.h"
 
 #include <dwarf.h>
 
-#include "elf/object_dwarf.h"
+#include "dwarf/sections.h"
 
 enum {
     MAX_ENTRY_SIZE = 1 << 20, /* each frame in a function may cost a pass over its entry */

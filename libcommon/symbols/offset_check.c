@@ -1,6 +1,6 @@
-#include "symbols/layout_check.h"
+#include "symbols/offset_check.h"
 
-#include "elf/layout.h"
+#include "elf/code_segments.h"
 
 /* clang claims to list all calls of a function, and leaves out virtual ones and those that it adds itself. */
 #define UNLISTED_PER_HIT 8

@@ -1,4 +1,4 @@
-#include "elf/layout.h"
+#include "elf/code_segments.h"
 
 #include "base/hash.h"
 #include "base/map.h"

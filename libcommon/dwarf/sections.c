@@ -6,7 +6,7 @@
  *
  * One way to a foreign path remains: asking libdw for a skeleton unit's `subdie` opens its .dwo file.
  */
-#include "elf/object_dwarf.h"
+#include "dwarf/sections.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "store/entry.h"
 
 #include "base/json_text.h"
-#include "elf/layout.h"
+#include "elf/code_segments.h"
 
 static const char *const rank_names[] = {
     [RANK_NONE] = "none",

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "symbols/dwarf_spans.h"
+#include "dwarf/spans.h"
 #include "symbols/locator.h"
 
 struct dwarf_handle {

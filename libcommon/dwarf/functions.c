@@ -1,8 +1,8 @@
-#include "symbols/dwarf_functions.h"
+#include "dwarf/functions.h"
 
 #include <dwarf.h>
 
-#include "symbols/dwarf_entry.h"
+#include "dwarf/entry.h"
 #include "symbols/made_up_names.h"
 
 /* Nothing can be skipped: a lambda's code is described inside a type, inside what may be a declaration. */

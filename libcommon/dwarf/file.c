@@ -1,6 +1,6 @@
-#include "symbols/dwarf_file.h"
+#include "dwarf/file.h"
 
-#include "elf/object_dwarf.h"
+#include "dwarf/sections.h"
 
 #define NAME_PARTS "info", "abbrev", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists"
 

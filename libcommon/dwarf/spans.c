@@ -1,4 +1,4 @@
-#include "symbols/dwarf_spans.h"
+#include "dwarf/spans.h"
 
 static int by_start(const void *a, const void *b)
 {

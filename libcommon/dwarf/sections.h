@@ -1,4 +1,4 @@
-/* An object's DWARF, as much of it as the caller wants. symbols/dwarf_file.h adds what dwz has moved away. */
+/* An object's DWARF, as much of it as the caller wants. dwarf/file.h adds what dwz has moved away. */
 #pragma once
 
 #include "elf/object.h"
