@@ -1,16 +1,17 @@
 #include "base/file.h"
 
-#include "base/descriptor_path.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/mount.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+
+#include "base/cleanup.h"
 
 /* These pass for regular files, but opening one may stop a trace, and reading one take the kernel's log. */
 static bool is_kernel_interface(int fd)
@@ -154,4 +155,13 @@ uint64_t file_read_number(const char *path, int skipped, uint64_t otherwise)
     for (int i = 0; i <= skipped; i++)
         number = strtoull(end, &end, 10);
     return end == line ? otherwise : number;
+}
+
+int mount_detached(const char *type)
+{
+    AUTO_CLOSE int context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
+
+    if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+        return -1;
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 }

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 static inline void stream_release(FILE **stream)
@@ -49,3 +52,59 @@ uint64_t file_read_number(const char *path, int skipped, uint64_t otherwise);
 const char *path_base_name(const char *path);
 
 bool path_ends_with(const char *path, const char *ending);
+
+/* What a file's timestamps prove. They come from a clock that moves only once a tick. */
+
+/* Returns how many nanoseconds `stamp` is older than `time`, which is as from clock_now(). */
+static inline __int128_t stamp_age(struct timespec stamp, uint64_t time)
+{
+    return clock_to_unix(time) - ((__int128_t)stamp.tv_sec * SECOND + stamp.tv_nsec);
+}
+
+/* One that lies in the future is from a file server's clock, or from before ours was set. */
+static inline bool stamp_is_future(struct timespec stamp)
+{
+    return stamp_age(stamp, clock_now()) < 0;
+}
+
+/*
+ * Whether the change was surely made before `time`, so that any change since would have left another stamp.
+ * A tick is 10 ms at most, and some file systems keep only every other second.
+ */
+static inline bool stamp_is_settled(struct timespec stamp, uint64_t time)
+{
+    return stamp_age(stamp, time) > (stamp.tv_nsec ? 20 * MILLISECOND : 2 * SECOND) || stamp_is_future(stamp);
+}
+
+static inline bool stamps_equal(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/* A name for one of our open files, which may have no other: it may be deleted, or in a container. */
+
+struct descriptor_path {
+    char text[32];
+};
+
+static inline struct descriptor_path descriptor_path(int fd)
+{
+    struct descriptor_path path;
+
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
+/* They need /proc. The tracing tools insist on that, but the others also run in a bare chroot. */
+static inline bool has_descriptor_paths(void)
+{
+    return !access("/proc/self/fd", F_OK);
+}
+
+/* Kernel file systems that the host has not mounted. */
+
+/*
+ * Mounts a file system of `type` nowhere, and returns a descriptor for its root, or -1 and errno.
+ * No other process sees the mount, and it ends with the descriptor however we end.
+ */
+int mount_detached(const char *type);

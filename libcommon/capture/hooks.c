@@ -6,7 +6,6 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
-#include "base/descriptor_path.h"
 #include "base/file.h"
 #include "capture/perf_event.h"
 

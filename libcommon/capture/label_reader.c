@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "labels/otel_keys.h"
 #include "labels/trailer.h"
-#include "process/late_string.h"
+#include "process/process_memory.h"
 
 #define REREAD_INTERVAL (20 * MILLISECOND)
 #define MAX_CONTEXTS 4096 /* past this they are all forgotten, and read again as needed */

@@ -3,8 +3,8 @@
 
 #include <bpf/libbpf.h>
 
-#include "base/descriptor_path.h"
 #include "base/error.h"
+#include "base/file.h"
 
 /* Catches what can be known before loading: missing privilege, missing BTF. */
 struct error *loader_check_host(void);

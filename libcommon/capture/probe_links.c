@@ -9,7 +9,7 @@
 #include "capture/hooks.h"
 #include "probe/sites/kernel_sites.h"
 #include "probe/types/btf_types.h"
-#include "process/live_thread.h"
+#include "process/procfs.h"
 
 enum {
     MAX_PENDING_CALLS = 16384, /* whose entries wait for their returns */

@@ -4,7 +4,6 @@
 #include "capture/code_moves.h"
 #include "capture/watcher.h"
 #include "process/snapshot.h"
-#include "process/text_copy.h"
 
 #define SNAPSHOT_BUDGET (20 * MILLISECOND)
 #define PRUNE_INTERVAL (500 * MILLISECOND)

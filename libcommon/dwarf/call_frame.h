@@ -46,3 +46,19 @@ struct frame_index frame_index_of(const struct object *object);
 
 /* Finds the ELF address of the last entry that starts at or before `elf_address`. */
 bool frame_index_find(const struct frame_index *index, uint64_t elf_address, uint64_t *entry_address);
+
+/* Where functions begin and end, by the unwind data.
+ * Stripping keeps that, so it holds for nameless code too. */
+
+struct function_range {
+    uint64_t start; /* ELF addresses */
+    uint64_t end;
+};
+
+NAMED_VECTOR(function_ranges, struct function_range);
+
+/* Adds the ranges in .eh_frame and .debug_frame, as far as they can be read. */
+struct error *function_ranges_read(const struct object *object, struct function_ranges *ranges);
+
+/* Returns the range that holds `elf_address`, or NULL. */
+const struct function_range *function_ranges_find(const struct function_ranges *ranges, uint64_t elf_address);

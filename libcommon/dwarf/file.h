@@ -52,3 +52,8 @@ struct dwarf_walk {
 
 /* Moves to the next entry, past the children of this one unless `descend`. False at the end or at damage. */
 bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, bool descend);
+
+/* Which compilation unit describes which code. */
+
+/* Fills and seals `spans`. An owner is the offset of a unit's root entry. False if there are too many. */
+MUST_USE bool dwarf_index_units(struct dwarf_file *file, struct spans *spans);

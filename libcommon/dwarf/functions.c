@@ -3,7 +3,7 @@
 #include <dwarf.h>
 
 #include "dwarf/entry.h"
-#include "symbols/made_up_names.h"
+#include "elf/elf_symbols.h"
 
 /* Nothing can be skipped: a lambda's code is described inside a type, inside what may be a declaration. */
 bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans)

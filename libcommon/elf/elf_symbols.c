@@ -149,3 +149,49 @@ bool elf_dynamic_symbol_number(const struct object *object, const char *name, ui
             return true;
     return false;
 }
+
+#define GLIBC_ALIAS_PREFIX "__GI_"
+
+/* Returns what follows `prefix`, or NULL if `name` starts otherwise. */
+static const char *after(const char *name, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+
+    return strncmp(name, prefix, length) != 0 ? NULL : name + length;
+}
+
+bool is_glibc_alias(const char *name)
+{
+    return after(name, GLIBC_ALIAS_PREFIX);
+}
+
+bool is_split_off_part(const char *part, const char *function)
+{
+    const char *suffix = after(after(part, GLIBC_ALIAS_PREFIX) ?: part, function);
+
+    return suffix && (after(suffix, ".part.") || after(suffix, " [clone .part."));
+}
+
+#define MAX_VERSIONS 0x8000 /* a symbol has 15 bits for its own */
+
+const char *elf_symbol_version(const struct object *object, const struct elf_symbol *symbol)
+{
+    const char *suffix = symbol->name + elf_symbol_name_length(symbol->name);
+    uint64_t table;
+
+    if (*suffix || symbol->version <= VER_NDX_GLOBAL || !object_dynamic_entry(object, DT_VERDEF, &table))
+        return suffix + strspn(suffix, "@");
+
+    Elf64_Verdef definition;
+    Elf64_Verdaux name;
+    for (size_t i = 0; i < MAX_VERSIONS &&
+                       object_read(object, table, &definition, sizeof(definition)) == sizeof(definition);
+         i++, table += definition.vd_next) {
+        if (definition.vd_ndx == symbol->version &&
+            object_read(object, table + definition.vd_aux, &name, sizeof(name)) == sizeof(name))
+            return bytes_string_at(elf_symbols(object, ELF_DYNSYM).names, name.vda_name);
+        if (!definition.vd_next)
+            break;
+    }
+    return "";
+}

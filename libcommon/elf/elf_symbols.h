@@ -1,6 +1,8 @@
 /* Lists the symbols that an ELF file defines. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "elf/object.h"
 
 enum elf_table {
@@ -44,3 +46,35 @@ bool elf_symbol_named(const struct object *object, const char *name, bool thorou
 
 /* Finds the number by which the file's relocations refer to `name`, whoever defines it. */
 bool elf_dynamic_symbol_number(const struct object *object, const char *name, uint32_t *number);
+
+/* Names that a compiler or glibc's build derives from those in the source. */
+
+/* Inside glibc, `name` is called as __GI_name, which no other library can replace. */
+bool is_glibc_alias(const char *name);
+
+/* Whether gcc split `part` off from `function`, which then calls it. Both are demangled, or neither is. */
+bool is_split_off_part(const char *part, const char *function);
+
+/* The versions that a library gives its symbols. */
+
+/* Returns the name of a symbol's version, from either table; or "". It lives as long as the object. */
+const char *elf_symbol_version(const struct object *object, const struct elf_symbol *symbol);
+
+/* Lists the dynamic relocations of a 64-bit file. */
+
+/* `table_tag` is DT_RELA or DT_JMPREL. A table that is missing has none. */
+static inline struct reader relocations_in(const struct object *object, int64_t table_tag)
+{
+    uint64_t table, size;
+    const bool exists = object_dynamic_entry(object, table_tag, &table) &&
+                        object_dynamic_entry(object, table_tag == DT_RELA ? DT_RELASZ : DT_PLTRELSZ, &size);
+
+    return reader_at(exists ? object_loaded_range(object, table, size) : (struct bytes){0}, 0);
+}
+
+/* False at the end. */
+static inline bool relocations_next(struct reader *reader, Elf64_Rela *relocation)
+{
+    reader_copy(reader, relocation, sizeof(*relocation));
+    return !reader->failed;
+}

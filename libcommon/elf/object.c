@@ -9,7 +9,6 @@
 #include <sys/sendfile.h>
 
 #include "base/file.h"
-#include "base/file_stamp.h"
 #include "base/hash.h"
 #include "elf/notes.h"
 

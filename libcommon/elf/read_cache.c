@@ -1,7 +1,116 @@
 #include "elf/read_cache.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
 #include "base/file.h"
-#include "elf/compression.h"
+#include "base/memory.h"
+#include "elf/object.h"
+
+enum {
+    MAX_EXTENTS = 1 << 16,
+};
+
+/* Not by st_blocks, which counts space that was only reserved, and is 0 on some file systems. */
+static uint64_t count_data(int fd)
+{
+    struct stat status;
+    uint64_t count = 0;
+    off_t end = 0;
+
+    if (lseek(fd, 0, SEEK_HOLE) < 0)
+        return fstat(fd, &status) ? 0 : (uint64_t)status.st_size;
+    for (int i = 0; i < MAX_EXTENTS; i++) {
+        const off_t start = lseek(fd, end, SEEK_DATA);
+
+        if (start < 0 || (end = lseek(fd, start, SEEK_HOLE)) <= start)
+            break;
+        count += (uint64_t)(end - start);
+    }
+    return count;
+}
+
+static uint64_t total_of(struct allowance *allowance)
+{
+    if (!allowance->total) {
+        const uint64_t data = count_data(allowance->fd);
+
+        allowance->total =
+            ALLOWANCE_OF_ANY_FILE + MIN(data, UINT64_MAX / 2 / ALLOWANCE_PER_BYTE) * ALLOWANCE_PER_BYTE;
+    }
+    return allowance->total;
+}
+
+bool allowance_covers(struct allowance *allowance, uint64_t size)
+{
+    const uint64_t after = allowance->spent + MIN(size, UINT64_MAX / 2);
+    const bool is_allowed = after <= ALLOWANCE_OF_ANY_FILE || after <= total_of(allowance);
+    const bool fits =
+        is_allowed &&
+        (after / MEMORY_CHECK_INTERVAL == allowance->spent / MEMORY_CHECK_INTERVAL || memory_has_room(size));
+
+    allowance->has_refused |= !fits;
+    if (is_allowed && !fits)
+        allowance->beyond_memory_limit = MAX(allowance->beyond_memory_limit, size);
+    return fits;
+}
+
+bool allowance_spend(struct allowance *allowance, uint64_t size)
+{
+    if (!allowance_covers(allowance, size))
+        return false;
+    allowance->spent += size;
+    return true;
+}
+
+uint64_t allowance_to_scan(struct allowance *allowance, uint64_t size)
+{
+    const uint64_t most = size <= ALLOWANCE_OF_ANY_FILE ? size : total_of(allowance);
+
+    return MIN(size, most);
+}
+
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
+
+/* libelf knows zstd only from 0.189 on. It lets us swap a section's buffer, and does not free ours. */
+static bool decompress_zstd(const struct object *object, Elf_Scn *section, const GElf_Chdr *compression)
+{
+    const size_t skipped = gelf_fsize(object->elf, ELF_T_CHDR, 1, EV_CURRENT);
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Shdr header;
+
+    if (!data || data->d_size < skipped || !gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS)
+        return false;
+
+    void *plain = arena_alloc(&object->parts->bytes, compression->ch_size);
+    const bool is_sound =
+        plain && ZSTD_decompress(plain, compression->ch_size, (const uint8_t *)data->d_buf + skipped,
+                                 data->d_size - skipped) == compression->ch_size;
+
+    /* A damaged section becomes empty, or each new attempt would take its memory again. */
+    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    header.sh_size = is_sound ? compression->ch_size : 0;
+    if (!gelf_update_shdr(section, &header))
+        return false;
+    data->d_buf = plain;
+    data->d_size = header.sh_size;
+    data->d_type = ELF_T_BYTE;
+    return is_sound;
+}
+
+/* Makes an SHF_COMPRESSED section a plain one for libelf, and so for libdw. False if damaged or too large. */
+static bool section_decompress(const struct object *object, Elf_Scn *section)
+{
+    GElf_Chdr compression;
+
+    if (!gelf_getchdr(section, &compression) || !object_pay_for_part(object, compression.ch_size))
+        return false;
+    return elf_compress(section, 0, 0) >= 0 ||
+           (compression.ch_type == ELFCOMPRESS_ZSTD && decompress_zstd(object, section, &compression));
+}
 
 void object_parts_free(struct object_parts *parts)
 {

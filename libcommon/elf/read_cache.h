@@ -3,8 +3,38 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/macros.h"
 #include "base/map.h"
-#include "elf/allowance.h"
+
+/*
+ * How much memory one file may cost.
+ *
+ * Holes and compression let a file claim gigabytes at no cost to its owner. So what is read from it and
+ * unpacked, all together, is bounded by a multiple of the bytes that it really holds; and by base/memory.h.
+ */
+
+enum {
+    ALLOWANCE_OF_ANY_FILE = 8 << 20,
+    ALLOWANCE_PER_BYTE = 32, /* glibc's debug files cost 3 to 14 */
+};
+
+/* Start with only `fd` set. */
+struct allowance {
+    int fd;
+    uint64_t total; /* 0 until it is needed */
+    uint64_t spent;
+    bool has_refused;
+    uint64_t beyond_memory_limit; /* the most bytes that were refused only for base/memory.h */
+};
+
+/* Whether there is room for `size` bytes that will soon be freed. */
+bool allowance_covers(struct allowance *allowance, uint64_t size);
+
+/* The same for bytes that stay, which it then counts. */
+bool allowance_spend(struct allowance *allowance, uint64_t size);
+
+/* Returns how many of `size` bytes are worth passing over, in a search or for a checksum. */
+uint64_t allowance_to_scan(struct allowance *allowance, uint64_t size);
 
 struct object_parts {
     struct allowance allowance;

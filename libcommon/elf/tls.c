@@ -2,7 +2,6 @@
 
 #include "bpf/abi/arch.h"
 #include "elf/elf_symbols.h"
-#include "elf/relocations.h"
 
 static struct tls_route route_in_program(const GElf_Phdr *segment, uint64_t value)
 {

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/descriptor_path.h"
 #include "base/destination.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "formats/interruptible.h"
 

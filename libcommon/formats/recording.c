@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "elf/search_path.h"
-#include "process/vdso.h"
+#include "process/special_mapping.h"
 
 struct recorded_module {
     struct module module;

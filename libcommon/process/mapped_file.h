@@ -1,6 +1,8 @@
 /* The ways to reach the file behind a mapping, each with its test of whether it is still that file. */
 #pragma once
 
+#include <limits.h>
+
 #include "process/procfs.h"
 
 /* Surest first. */
@@ -30,3 +32,14 @@ int mapped_file_open(int proc, const struct mapping_record *record, enum file_ro
 /* Whether the process has the file `fd` mapped, at this moment, where the record starts. Sets errno if not.
  */
 bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd);
+
+/* An ELF file that is mapped from the middle of another file, such as an uncompressed zip. */
+
+struct archive_member {
+    uint64_t start; /* in the archive */
+    uint64_t size;
+    char name[NAME_MAX + 1]; /* as a zip has it; in any other archive, `start` in hex */
+};
+
+/* Finds the member whose code `record` maps from the file `fd`. */
+bool archive_member_find(int fd, const struct mapping_record *record, struct archive_member *member);

@@ -8,16 +8,13 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
-#include "base/file_stamp.h"
 #include "base/hash.h"
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "process/archive_member.h"
 #include "process/mapped_file.h"
 #include "process/roots.h"
 #include "process/special_mapping.h"
-#include "process/vdso.h"
 
 /*
  * A build or a deployment may overwrite a program in place the moment it exits, so small ones are copied.

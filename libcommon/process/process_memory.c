@@ -1,4 +1,3 @@
-#include "process/late_string.h"
 
 #include "process/process_memory.h"
 

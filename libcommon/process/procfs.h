@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/macros.h"
 #include "base/vector.h"
 #include "elf/build_id.h"
 
@@ -50,3 +51,11 @@ struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *vis
 struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context);
 
 bool process_exists(uint32_t pid);
+
+/* A process outlives its main thread, which /proc and the kernel's uprobes then find to have no memory. */
+
+/* False once the thread has begun to exit, or has been killed. */
+bool thread_is_live(int proc, uint32_t tid);
+
+/* Returns the oldest live thread of a process, or 0. */
+uint32_t live_thread_of(int proc, uint32_t pid);

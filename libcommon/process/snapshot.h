@@ -1,7 +1,20 @@
 /* The code that a running process has now, from /proc. One that is gone has none. */
 #pragma once
 
+#include "process/address_space.h"
 #include "process/module_cache.h"
+
+/*
+ * Code that a process has copied out of its file into anonymous memory at the same address, to have it on
+ * huge pages. Only the bytes can show that it is still that file's.
+ */
+
+/* Whether the thread's memory holds the code that `mapping` would. */
+bool text_copy_check(uint32_t tid, const struct mapping *mapping);
+
+/* Finds the part of `anonymous` that is a copy of the code of a file, given any other mapping of that. */
+bool text_copy_find(uint32_t tid, const struct mapping *anonymous, const struct mapping *neighbour,
+                    struct mapping *copy);
 
 /* Appends its mappings. A copy of a file's code, as in text_copy.h, comes before the memory that holds it. */
 struct error *snapshot_take(int proc, struct module_cache *modules, uint32_t pid, struct mappings *mappings);

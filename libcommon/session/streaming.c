@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "process/late_string.h"
+#include "process/process_memory.h"
 
 /* The longest that an event waits to be printed. */
 #define LATENCY (20 * MILLISECOND)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "elf/identity.h"
-#include "store/entry.h"
+#include "store/store.h"
 
 /* The forms of one program that are at hand. */
 struct symbol_forms {

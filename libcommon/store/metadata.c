@@ -1,4 +1,4 @@
-#include "store/entry.h"
+#include "store/store.h"
 
 #include "base/json_text.h"
 #include "elf/code_segments.h"

@@ -2,7 +2,9 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <zlib.h>
 
+#include "base/file.h"
 #include "elf/identity.h"
 
 static const struct layout {
@@ -33,6 +35,49 @@ struct object *debug_folder_find(int root, const char *folder, const struct buil
             if (object && object_answers_to(object, id))
                 return TAKE(object);
         }
+    }
+    return NULL;
+}
+
+/* A file larger than this is not worth the wait for its checksum. */
+#define LARGEST_CHECKED_FILE (UINT64_C(16) << 30)
+
+static bool has_checksum(const struct object *object, uint32_t expected)
+{
+    const uint64_t length = (uint64_t)object->status.st_size;
+    uint8_t block[65536];
+    uLong crc = crc32(0, NULL, 0);
+
+    if (length > LARGEST_CHECKED_FILE || length > object_size_to_scan(object))
+        return false;
+    for (uint64_t done = 0; done < length; done += sizeof(block)) {
+        const uInt size = (uInt)MIN(sizeof(block), length - done);
+
+        if (!file_read_at(object->fd, block, size, done))
+            return false;
+        crc = crc32(crc, block, size);
+    }
+    return crc == expected;
+}
+
+struct object *debug_link_follow(int root, const struct object *program, const char *path)
+{
+    /* Where gdb looks: what goes before the program's folder, and what after. */
+    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG_FOLDER, ""}};
+    struct reader link =
+        reader_at(object_section_bytes(program, object_section_named(program, ".gnu_debuglink", NULL)), 0);
+    const char *name = path_base_name(reader_string(&link));
+
+    reader_align(&link, 4);
+    const uint32_t checksum = reader_u32(&link);
+    for (size_t i = 0; i < ARRAY_SIZE(places) && !link.failed; i++) {
+        char candidate[PATH_MAX];
+
+        snprintf(candidate, sizeof(candidate), "%s%.*s%s%s", places[i][0], (int)(path_base_name(path) - path),
+                 path, places[i][1], name);
+        AUTO(object) struct object *object = object_try_open(root, candidate);
+        if (object && has_checksum(object, checksum))
+            return TAKE(object);
     }
     return NULL;
 }

@@ -17,3 +17,10 @@ enum file_role {
  */
 struct object *debug_folder_find(int root, const char *folder, const struct build_id *id,
                                  enum file_role role);
+
+/* .gnu_debuglink: a stripped file's note of its debug file's name and checksum. */
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
+/* Returns the debug file of `program`, which lies at `path`; or NULL. `root` is as for object_try_open(). */
+struct object *debug_link_follow(int root, const struct object *program, const char *path);

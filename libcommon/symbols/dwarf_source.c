@@ -10,10 +10,10 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "dwarf/entry.h"
+#include "dwarf/file.h"
 #include "dwarf/functions.h"
 #include "dwarf/lines.h"
 #include "dwarf/sections.h"
-#include "symbols/dwarf_units.h"
 
 #define LARGEST_SEARCHED (256 << 20) /* bytes of .debug_info; that takes a second or two */
 #define MOST_UNITS_AT_ADDRESS 64

@@ -10,7 +10,6 @@
 #include "elf/code_segments.h"
 #include "elf/identity.h"
 #include "symbols/debug_file.h"
-#include "symbols/debug_link.h"
 
 #define MOST_MISMATCHES 16 /* that get a warning */
 

@@ -1,7 +1,7 @@
 #include "symbols/module_symbols.h"
 
 #include "base/map.h"
-#include "elf/function_ranges.h"
+#include "dwarf/call_frame.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf_source.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/arena.h"
-#include "symbols/made_up_names.h"
+#include "elf/elf_symbols.h"
 
 struct symbol_table {
     VECTOR(struct table_symbol) entries;

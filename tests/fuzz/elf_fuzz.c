@@ -4,7 +4,7 @@
 #include "elf/code_segments.h"
 #include "elf/elf_symbols.h"
 #include "elf/load_list.h"
-#include "elf/usdt_notes.h"
+#include "elf/notes.h"
 #include "labels/publisher.h"
 #include "probe/compile/site_scopes.h"
 #include "runtimes/python/interpreter.h"

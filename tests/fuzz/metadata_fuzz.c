@@ -1,5 +1,5 @@
 /* A store's metadata.json, and the key of a file. */
-#include "store/entry.h"
+#include "store/store.h"
 #include "targets.h"
 
 bool fuzz_metadata(struct bytes input)

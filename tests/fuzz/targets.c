@@ -1,7 +1,7 @@
 #include "targets.h"
 
 #include "base/file.h"
-#include "elf/function_ranges.h"
+#include "dwarf/call_frame.h"
 
 enum {
     FUNCTIONS_PICKED = 12,

@@ -3,8 +3,8 @@
 
 #include <dwarf.h>
 
+#include "dwarf/call_frame.h"
 #include "dwarf/sections.h"
-#include "elf/function_ranges.h"
 #include "unwind/cfi.h"
 #include "unwind/cfi_program.h"
 #include "unwind/expression.h"

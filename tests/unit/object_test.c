@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "dwarf/call_frame.h"
 #include "elf/elf_symbols.h"
-#include "elf/function_ranges.h"
 
 TEST(the_build_id_is_the_one_that_readelf_shows)
 {

@@ -2,7 +2,7 @@
 #include "base/gzip.h"
 #include "formats/folded_reader.h"
 #include "formats/pprof_reader.h"
-#include "store/entry.h"
+#include "store/store.h"
 #include "support.h"
 
 static struct bytes bytes_of(const char *string)

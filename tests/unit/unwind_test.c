@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "elf/function_ranges.h"
+#include "dwarf/call_frame.h"
 #include "elf/return_sites.h"
 #include "unwind/cfi.h"
 #include "unwind/code_walk.h"

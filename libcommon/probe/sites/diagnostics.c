@@ -1,8 +1,7 @@
 #include "probe/sites/diagnostics.h"
 
 #include "elf/elf_symbols.h"
-#include "elf/symbol_versions.h"
-#include "elf/usdt_notes.h"
+#include "elf/notes.h"
 #include "probe/sites/inlined_copies.h"
 #include "probe/sites/name_filter.h"
 #include "probe/sites/user_functions.h"

@@ -5,12 +5,12 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "dwarf/entry.h"
+#include "dwarf/file.h"
 #include "dwarf/functions.h"
 #include "dwarf/sections.h"
 #include "probe/sites/name_filter.h"
 #include "runtimes/go/pclntab.h"
 #include "symbols/demangle.h"
-#include "symbols/dwarf_units.h"
 
 enum {
     MAX_INFO_SIZE = 64 << 20, /* of the units that do not have the function's body; a few seconds' */

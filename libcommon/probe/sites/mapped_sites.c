@@ -3,9 +3,8 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "base/file_stamp.h"
 #include "probe/sites/user_warnings.h"
-#include "process/live_thread.h"
+#include "process/procfs.h"
 
 struct area {
     uint64_t start;

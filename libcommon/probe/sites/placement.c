@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "elf/function_ranges.h"
+#include "dwarf/call_frame.h"
 #include "probe/sites/stepping.h"
 
 enum {

@@ -15,7 +15,7 @@
 
 #include "base/capability.h"
 #include "base/clock.h"
-#include "base/descriptor_path.h"
+#include "base/file.h"
 #include "probe/sites/resolver_machine.h"
 
 enum {

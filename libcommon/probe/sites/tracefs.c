@@ -6,7 +6,6 @@
 
 #include "base/capability.h"
 #include "base/file.h"
-#include "base/mount.h"
 
 static bool is_readable(int tracefs)
 {

@@ -1,9 +1,8 @@
 #include "probe/sites/user_functions.h"
 
 #include "base/file.h"
+#include "dwarf/call_frame.h"
 #include "elf/elf_symbols.h"
-#include "elf/function_ranges.h"
-#include "elf/symbol_versions.h"
 #include "probe/sites/name_filter.h"
 #include "symbols/source.h"
 

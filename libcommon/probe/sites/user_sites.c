@@ -5,7 +5,7 @@
 
 #include "bpf/abi/arch.h"
 #include "elf/code_segments.h"
-#include "elf/usdt_notes.h"
+#include "elf/notes.h"
 #include "probe/sites/diagnostics.h"
 #include "probe/sites/ifunc.h"
 #include "probe/sites/mapped_sites.h"

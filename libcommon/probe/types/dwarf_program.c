@@ -1,7 +1,7 @@
 #include "probe/types/dwarf_program.h"
 
+#include "dwarf/file.h"
 #include "dwarf/functions.h"
-#include "symbols/dwarf_units.h"
 
 static struct dwarf_view new_view(struct dwarf_program *program)
 {

@@ -2,7 +2,6 @@
 
 #include "elf/elf_symbols.h"
 #include "elf/plt.h"
-#include "elf/relocations.h"
 #include "unwind/conventions.h"
 
 #define FILE_PREFIX "_greenlet." /* Python finds a module by its file's name */

@@ -1,8 +1,8 @@
 /* Finds a CPython interpreter's symbols, and its evaluation loop, in the file that holds it. */
 #pragma once
 
+#include "dwarf/call_frame.h"
 #include "elf/elf_symbols.h"
-#include "elf/function_ranges.h"
 
 #define PYTHON_RUNTIME_SECTION ".PyRuntime"
 
