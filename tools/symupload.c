@@ -221,7 +221,7 @@ static struct error *run(struct upload *upload)
         upload->http.headers = text_string(&headers);
         TRY(http_store_open(&upload->http, &store));
     } else {
-        TRY(folder_store_open(upload->http.url, dry_run, &store));
+        TRY(directory_store_open(upload->http.url, dry_run, &store));
     }
     upload->publishing = (struct publishing){store, locator, upload->publishing.options, tell, upload};
     visit_sources(&upload->paths, &upload->shared.target.pids,

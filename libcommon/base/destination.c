@@ -18,11 +18,11 @@ bool destination_trusts(uid_t owner)
     return owner == 0 || owner == geteuid() || (sudo_user && owner == strtoul(sudo_user, NULL, 10));
 }
 
-static bool has_trusted_owner(int folder, const char *name)
+static bool has_trusted_owner(int directory, const char *name)
 {
     struct stat status;
 
-    return !fstatat(folder, name, &status, AT_EMPTY_PATH) && destination_trusts(status.st_uid);
+    return !fstatat(directory, name, &status, AT_EMPTY_PATH) && destination_trusts(status.st_uid);
 }
 
 static bool is_in_procfs(int fd)
@@ -35,14 +35,14 @@ static bool is_in_procfs(int fd)
 static bool open_name(struct destination *destination, int flags)
 {
     close_if_open(&destination->file);
-    destination->file = openat(destination->folder, destination->name, O_PATH | O_CLOEXEC | flags);
+    destination->file = openat(destination->directory, destination->name, O_PATH | O_CLOEXEC | flags);
     return destination->file >= 0 && !fstat(destination->file, &destination->status);
 }
 
-static void enter(struct destination *destination, int folder)
+static void enter(struct destination *destination, int directory)
 {
-    close_if_open(&destination->folder);
-    destination->folder = folder;
+    close_if_open(&destination->directory);
+    destination->directory = directory;
 }
 
 /* Moves the first name of `rest` to the destination. A slash at the end stands for "/.". */
@@ -70,19 +70,19 @@ static bool divert(struct destination *destination, const char *path, char rest[
         return false;
     }
     memcpy(rest, joined, strlen(joined) + 1);
-    if (path[0] == '/' || destination->folder < 0)
+    if (path[0] == '/' || destination->directory < 0)
         enter(destination, open(path[0] == '/' ? "/" : ".", O_PATH | O_CLOEXEC));
-    return destination->folder >= 0;
+    return destination->directory >= 0;
 }
 
 /* Its owner would get the report, or could keep us waiting. The kernel's fs.protected_fifos has this rule. */
 static bool is_planted_fifo(const struct destination *destination)
 {
-    struct stat folder;
+    struct stat directory;
 
     return S_ISFIFO(destination->status.st_mode) && !destination_trusts(destination->status.st_uid) &&
-           !fstat(destination->folder, &folder) && folder.st_mode & S_IWOTH &&
-           folder.st_uid != destination->status.st_uid;
+           !fstat(destination->directory, &directory) && directory.st_mode & S_IWOTH &&
+           directory.st_uid != destination->status.st_uid;
 }
 
 static struct error *refuse(const struct destination *destination, const char *path, const char *what)
@@ -105,8 +105,8 @@ static struct error *follow(struct destination *destination, const char *path, b
     if (!destination_trusts(destination->status.st_uid))
         return refuse(destination, path, "a link that belongs to another user");
     /* Who may have renamed it. */
-    if (!has_trusted_owner(destination->folder, ""))
-        return refuse(destination, path, "a link in another user's folder");
+    if (!has_trusted_owner(destination->directory, ""))
+        return refuse(destination, path, "a link in another user's directory");
     if (readlinkat(destination->file, "", target, PATH_MAX) < 0 || !divert(destination, target, rest))
         return cannot_reach(path, errno);
     return NULL;
@@ -116,7 +116,7 @@ static bool open_or_make(struct destination *destination, bool may_make)
 {
     return open_name(destination, O_NOFOLLOW) ||
            (errno == ENOENT && may_make &&
-            (!mkdirat(destination->folder, destination->name, 0777) || errno == EEXIST) &&
+            (!mkdirat(destination->directory, destination->name, 0777) || errno == EEXIST) &&
             open_name(destination, O_NOFOLLOW));
 }
 
@@ -126,7 +126,7 @@ static struct error *walk(struct destination *destination, const char *path, boo
     size_t own = strlen(path); /* how much of the rest is from the path itself, and not from a link */
     bool is_abroad = false;
 
-    *destination = (struct destination){.folder = -1, .file = -1};
+    *destination = (struct destination){.directory = -1, .file = -1};
     if (!divert(destination, path, rest))
         return cannot_reach(path, errno);
     for (int links = 0; links <= MAX_LINKS;) {
@@ -143,7 +143,8 @@ static struct error *walk(struct destination *destination, const char *path, boo
         const bool is_magic = S_ISLNK(destination->status.st_mode) && is_in_procfs(destination->file);
         /* /proc/PID keeps its owner even when that process is undumpable, and its links seem to be root's. */
         if (is_magic && !*rest &&
-            !(has_trusted_owner(destination->folder, "") && has_trusted_owner(destination->folder, "..")))
+            !(has_trusted_owner(destination->directory, "") &&
+              has_trusted_owner(destination->directory, "..")))
             return refuse(destination, path, "a file that another user's process has open");
         if (is_magic && !open_name(destination, 0))
             return cannot_reach(path, errno);
@@ -155,7 +156,7 @@ static struct error *walk(struct destination *destination, const char *path, boo
         } else if (*rest) {
             enter(destination, take_fd(&destination->file));
         } else {
-            destination->is_descriptor = is_in_procfs(destination->folder);
+            destination->is_descriptor = is_in_procfs(destination->directory);
             return is_planted_fifo(destination)
                        ? refuse(destination, path, "a FIFO that belongs to another user")
                        : NULL;
@@ -169,19 +170,19 @@ struct error *destination_find(struct destination *destination, const char *path
     return walk(destination, path, false);
 }
 
-struct error *destination_make_folder(const char *path, int *folder)
+struct error *destination_make_directory(const char *path, int *directory)
 {
-    SCOPED(destination) struct destination found = {.folder = -1, .file = -1};
+    SCOPED(destination) struct destination found = {.directory = -1, .file = -1};
 
     TRY(walk(&found, path, true));
     if (found.file < 0)
         return cannot_reach(path, ENOENT);
-    *folder = openat(found.file, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return *folder < 0 ? cannot_reach(path, errno) : NULL;
+    *directory = openat(found.file, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return *directory < 0 ? cannot_reach(path, errno) : NULL;
 }
 
 void destination_deinit(struct destination *destination)
 {
-    close_if_open(&destination->folder);
+    close_if_open(&destination->directory);
     close_if_open(&destination->file);
 }

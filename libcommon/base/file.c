@@ -87,7 +87,7 @@ int file_open_regular_in_root(int root, const char *path)
     return root < 0 ? file_open_regular(AT_FDCWD, path) : open_if_regular(open_in_root, root, path);
 }
 
-int file_open_folder_in_root(int root, const char *path)
+int file_open_directory_in_root(int root, const char *path)
 {
     return open_in_root(root, path, O_PATH | O_DIRECTORY);
 }

@@ -22,19 +22,19 @@ static inline void directory_release(DIR **directory)
 }
 
 /*
- * Opens `path`, relative to the folder `at`, for reading. Anything but a regular file is refused before it is
- * really opened, so a FIFO cannot block us and a device does not see us. So are the files of /proc and /sys.
- * Returns -1 and sets errno on failure: EISDIR for a folder, EINVAL for another kind of file.
+ * Opens `path`, relative to the directory `at`, for reading. Anything but a regular file is refused before it
+ * is really opened, so a FIFO cannot block us and a device does not see us. So are the files of /proc and
+ * /sys. Returns -1 and sets errno on failure: EISDIR for a directory, EINVAL for another kind of file.
  */
 int file_open_regular(int at, const char *path);
 
-/* The same, as if the folder `root` were the root: neither a link nor ".." leads out of it. -1 is ours. */
+/* The same, as if the directory `root` were the root: neither a link nor ".." leads out of it. -1 is ours. */
 int file_open_regular_in_root(int root, const char *path);
 
-/* The same for a folder, which is opened only as a place. */
-int file_open_folder_in_root(int root, const char *path);
+/* The same for a directory, which is opened only as a place. */
+int file_open_directory_in_root(int root, const char *path);
 
-/* Open a stream or a folder relative to `at`, for AUTO(stream) and AUTO(directory).
+/* Open a stream or a directory relative to `at`, for AUTO(stream) and AUTO(directory).
  * NULL and errno on failure. */
 FILE *file_open_stream(int at, const char *path);
 DIR *file_open_directory(int at, const char *path);
@@ -56,27 +56,28 @@ bool path_ends_with(const char *path, const char *ending);
 /* What a file's timestamps prove. They come from a clock that moves only once a tick. */
 
 /* Returns how many nanoseconds `stamp` is older than `time`, which is as from clock_now(). */
-static inline __int128_t stamp_age(struct timespec stamp, uint64_t time)
+static inline __int128_t timestamp_age(struct timespec stamp, uint64_t time)
 {
     return clock_to_unix(time) - ((__int128_t)stamp.tv_sec * SECOND + stamp.tv_nsec);
 }
 
 /* One that lies in the future is from a file server's clock, or from before ours was set. */
-static inline bool stamp_is_future(struct timespec stamp)
+static inline bool timestamp_is_future(struct timespec stamp)
 {
-    return stamp_age(stamp, clock_now()) < 0;
+    return timestamp_age(stamp, clock_now()) < 0;
 }
 
 /*
  * Whether the change was surely made before `time`, so that any change since would have left another stamp.
  * A tick is 10 ms at most, and some file systems keep only every other second.
  */
-static inline bool stamp_is_settled(struct timespec stamp, uint64_t time)
+static inline bool timestamp_is_settled(struct timespec stamp, uint64_t time)
 {
-    return stamp_age(stamp, time) > (stamp.tv_nsec ? 20 * MILLISECOND : 2 * SECOND) || stamp_is_future(stamp);
+    return timestamp_age(stamp, time) > (stamp.tv_nsec ? 20 * MILLISECOND : 2 * SECOND) ||
+           timestamp_is_future(stamp);
 }
 
-static inline bool stamps_equal(struct timespec a, struct timespec b)
+static inline bool timestamps_equal(struct timespec a, struct timespec b)
 {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }

@@ -11,7 +11,8 @@
 /* Room for all that is allocated in pieces too small to be worth a check. */
 #define UNCHECKED_MEMORY (6 << 20)
 
-/* A container may have its own cgroup mounted as the root, so the way up passes folders that do not exist. */
+/* A container may have its own cgroup mounted as the root, so the way up passes directories that do not
+ * exist. */
 static uint64_t least_on_the_way_up(const char *mount, char *cgroup, const char *file)
 {
     uint64_t least = UINT64_MAX;
@@ -124,7 +125,7 @@ struct error *memory_check_growth(uint64_t before, uint64_t after)
                         memory_limit().name ?: "`ulimit -m`");
 }
 
-void memory_budget_charge(struct memory_budget *budget, uint64_t size)
+void memory_budget_add(struct memory_budget *budget, uint64_t size)
 {
     budget->used += size;
     if (is_check_due(budget->used - size, budget->used)) {

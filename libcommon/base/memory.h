@@ -36,7 +36,7 @@ struct memory_budget {
     bool is_spent; /* what is left is needed for naming the table's frames and writing it out */
 };
 
-void memory_budget_charge(struct memory_budget *budget, uint64_t size);
+void memory_budget_add(struct memory_budget *budget, uint64_t size);
 
 /* Returns the limit under which the table could be `factor` times as large. */
 uint64_t memory_budget_need(const struct memory_budget *budget, double factor);

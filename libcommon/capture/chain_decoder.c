@@ -59,7 +59,7 @@ struct error *chain_decoder_purge(struct chain_decoder *decoder, const struct mo
         bool may_free = false;
 
         if (!file->is_used)
-            TRY(listener->let_go(listener->context, &file->module, &may_free));
+            TRY(listener->evict(listener->context, &file->module, &may_free));
         TRY_ALLOC(!may_free || VECTOR_PUSH(&unused, slot->key));
         file->is_used = false;
     }

@@ -41,7 +41,7 @@ static struct error *cannot_run(const char *name, int code)
 
 static bool is_in_path(const char *name)
 {
-    AUTO_FREE char *found = search_folders(-1, getenv("PATH") ?: "/bin:/usr/bin", name);
+    AUTO_FREE char *found = search_directories(-1, getenv("PATH") ?: "/bin:/usr/bin", name);
 
     return found;
 }

@@ -109,7 +109,7 @@ static struct reader open_entry(const struct frame_section *section, uint64_t of
     return reader;
 }
 
-bool frame_entry_skip(const struct frame_section *section, uint64_t *offset)
+bool fde_skip(const struct frame_section *section, uint64_t *offset)
 {
     const struct reader reader = open_entry(section, *offset, &(size_t){0});
 
@@ -130,7 +130,7 @@ static bool read_id(const struct frame_section *section, struct reader *reader, 
 
 /* After a 'z', each letter may have data. That of an unknown letter hides the rest's. */
 static void read_augmentation(const struct frame_section *section, const char *letters, struct reader data,
-                              struct frame_entry *entry)
+                              struct fde *entry)
 {
     for (; *letters && strchr("zRLPSBG", *letters); letters++) {
         if (*letters == 'R')
@@ -143,8 +143,7 @@ static void read_augmentation(const struct frame_section *section, const char *l
     }
 }
 
-static bool read_cie(const struct frame_section *section, uint64_t offset, struct frame_entry *entry,
-                     bool *has_data)
+static bool read_cie(const struct frame_section *section, uint64_t offset, struct fde *entry, bool *has_data)
 {
     char letters[MAX_AUGMENTATION + 1] = "";
     size_t id_size;
@@ -158,24 +157,24 @@ static bool read_cie(const struct frame_section *section, uint64_t offset, struc
         continue;
     if (version == 4)
         reader_take(&reader, 2); /* the sizes of an address and of a segment selector */
-    entry->code_unit = reader_uleb128(&reader);
-    entry->data_unit = reader_sleb128(&reader);
+    entry->code_alignment = reader_uleb128(&reader);
+    entry->data_alignment = reader_sleb128(&reader);
     entry->return_column = version == 1 ? reader_u8(&reader) : reader_uleb128(&reader);
     *has_data = letters[0] == 'z';
     read_augmentation(section, letters,
                       reader_at(reader_take(&reader, *has_data ? reader_uleb128(&reader) : 0), 0), entry);
-    entry->common_instructions = reader;
+    entry->initial_instructions = reader;
     return !reader.failed && (version == 1 || version == 3 || version == 4) &&
            !letters[MAX_AUGMENTATION - 1] && (*has_data || !letters[strspn(letters, "SBG")]);
 }
 
-bool frame_entry_at(const struct frame_section *section, uint64_t offset, struct frame_entry *entry)
+bool fde_at(const struct frame_section *section, uint64_t offset, struct fde *entry)
 {
     size_t id_size;
     struct reader reader = open_entry(section, offset, &id_size);
     bool has_data;
 
-    *entry = (struct frame_entry){.address_encoding = DW_EH_PE_absptr};
+    *entry = (struct fde){.address_encoding = DW_EH_PE_absptr};
     if (!read_id(section, &reader, id_size, &offset) || !read_cie(section, offset, entry, &has_data))
         return false;
     entry->start = frame_read_address(section, &reader, entry->address_encoding);
@@ -187,23 +186,23 @@ bool frame_entry_at(const struct frame_section *section, uint64_t offset, struct
     return !reader.failed && entry->start && entry->start < entry->end;
 }
 
-struct frame_index frame_index_of(const struct object *object)
+struct eh_frame_hdr eh_frame_hdr_of(const struct object *object)
 {
     const struct index_header header = read_index_header(object);
 
-    return (struct frame_index){object_loaded_range(object, header.rows, header.row_count * INDEX_ROW_SIZE),
-                                header.elf_address};
+    return (struct eh_frame_hdr){object_loaded_range(object, header.rows, header.row_count * INDEX_ROW_SIZE),
+                                 header.elf_address};
 }
 
 /* A row is the start of some code and the place of its entry, each counted from the base. */
-static uint64_t index_field(const struct frame_index *index, size_t row, size_t column)
+static uint64_t index_field(const struct eh_frame_hdr *index, size_t row, size_t column)
 {
     struct reader reader = reader_at(index->rows, row * INDEX_ROW_SIZE + column * sizeof(int32_t));
 
     return index->base + (uint64_t)reader_signed(&reader, sizeof(int32_t));
 }
 
-bool frame_index_find(const struct frame_index *index, uint64_t elf_address, uint64_t *entry_address)
+bool eh_frame_hdr_find(const struct eh_frame_hdr *index, uint64_t elf_address, uint64_t *entry_address)
 {
     size_t low = 0, high = index->rows.size / INDEX_ROW_SIZE;
 
@@ -221,13 +220,13 @@ bool frame_index_find(const struct frame_index *index, uint64_t elf_address, uin
 
 static struct error *read_section(struct frame_section section, struct function_ranges *ranges)
 {
-    struct frame_entry entry;
+    struct fde entry;
     uint64_t offset = 0;
 
     do {
-        if (frame_entry_at(&section, offset, &entry))
+        if (fde_at(&section, offset, &entry))
             TRY_ALLOC(VECTOR_PUSH(ranges, (struct function_range){entry.start, entry.end}));
-    } while (frame_entry_skip(&section, &offset));
+    } while (fde_skip(&section, &offset));
     return NULL;
 }
 

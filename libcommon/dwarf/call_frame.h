@@ -15,37 +15,37 @@ struct frame_section eh_frame_of(const struct object *object);
 struct frame_section debug_frame_of(const struct object *object);
 
 /* An FDE, with what it takes from its CIE. Positions of the readers are offsets in the section. */
-struct frame_entry {
+struct fde {
     uint64_t start; /* ELF addresses */
     uint64_t end;
-    uint64_t code_unit;
-    int64_t data_unit;
+    uint64_t code_alignment;
+    int64_t data_alignment;
     uint64_t return_column;
     uint8_t address_encoding;
     bool is_signal;
-    struct reader common_instructions;
+    struct reader initial_instructions;
     struct reader instructions;
 };
 
 /* Reads the entry at `offset`. False if it is a CIE, is damaged, or is that of a discarded function. */
-bool frame_entry_at(const struct frame_section *section, uint64_t offset, struct frame_entry *entry);
+bool fde_at(const struct frame_section *section, uint64_t offset, struct fde *entry);
 
 /* Moves `offset` from one entry to the next. False at the end. */
-bool frame_entry_skip(const struct frame_section *section, uint64_t *offset);
+bool fde_skip(const struct frame_section *section, uint64_t *offset);
 
 /* Reads an ELF address in a DW_EH_PE_* encoding. */
 uint64_t frame_read_address(const struct frame_section *section, struct reader *reader, uint8_t encoding);
 
 /* The linker's sorted index of .eh_frame, from .eh_frame_hdr. */
-struct frame_index {
+struct eh_frame_hdr {
     struct bytes rows; /* none if there is no index, or it has an unusual form */
     uint64_t base;
 };
 
-struct frame_index frame_index_of(const struct object *object);
+struct eh_frame_hdr eh_frame_hdr_of(const struct object *object);
 
 /* Finds the ELF address of the last entry that starts at or before `elf_address`. */
-bool frame_index_find(const struct frame_index *index, uint64_t elf_address, uint64_t *entry_address);
+bool eh_frame_hdr_find(const struct eh_frame_hdr *index, uint64_t elf_address, uint64_t *entry_address);
 
 /* Where functions begin and end, by the unwind data.
  * Stripping keeps that, so it holds for nameless code too. */

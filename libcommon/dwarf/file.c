@@ -226,7 +226,7 @@ bool dwarf_index_units(struct dwarf_file *file, struct spans *spans)
     struct reader section = reader_at(object_debug_bytes(file->object, "aranges"), 0);
 
     if (!list_units(file, &units) ||
-        !allowance_covers(&file->object->parts->allowance, units.count * COST_OF_UNIT))
+        !read_budget_covers(&file->object->cache->budget, units.count * COST_OF_UNIT))
         return false;
     while (reader_left(&section))
         if (!add_listed(file, &section, &units, spans))

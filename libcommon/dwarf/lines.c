@@ -72,7 +72,7 @@ static bool read_described(struct path_entries *entries, const struct dwarf_file
             if (meanings[i] == DW_LNCT_path)
                 entry.name = field.string;
             else if (meanings[i] == DW_LNCT_directory_index)
-                entry.folder = field.number;
+                entry.directory = field.number;
         }
         if (!VECTOR_PUSH(entries, entry))
             return false;
@@ -89,7 +89,7 @@ static bool read_fixed(struct path_entries *entries, struct reader *header, cons
         if (!*(entry.name = reader_string(header)))
             return !header->failed;
         if (are_files) {
-            entry.folder = reader_uleb128(header);
+            entry.directory = reader_uleb128(header);
             reader_uleb128(header); /* time */
             reader_uleb128(header); /* size */
         }
@@ -101,21 +101,21 @@ bool source_paths_read(struct source_paths *paths, const struct dwarf_file *file
                        unsigned version, size_t offset_size)
 {
     if (version >= 5)
-        return read_described(&paths->folders, file, header, offset_size) &&
+        return read_described(&paths->directories, file, header, offset_size) &&
                read_described(&paths->files, file, header, offset_size);
-    return read_fixed(&paths->folders, header, paths->build_folder, false) &&
+    return read_fixed(&paths->directories, header, paths->comp_dir, false) &&
            read_fixed(&paths->files, header, "", true);
 }
 
 void source_paths_deinit(struct source_paths *paths)
 {
-    free(paths->folders.items);
+    free(paths->directories.items);
     free(paths->files.items);
 }
 
-static const char *slash_after(const char *folder)
+static const char *slash_after(const char *directory)
 {
-    return *folder && folder[strlen(folder) - 1] != '/' ? "/" : "";
+    return *directory && directory[strlen(directory) - 1] != '/' ? "/" : "";
 }
 
 const char *source_paths_get(struct source_paths *paths, uint64_t index, struct arena *arena)
@@ -124,15 +124,15 @@ const char *source_paths_get(struct source_paths *paths, uint64_t index, struct 
 
     if (!file || !*file->name)
         return NULL;
-    if (*file->name == '/' || file->folder >= paths->folders.count)
+    if (*file->name == '/' || file->directory >= paths->directories.count)
         return file->name;
     if (!file->whole) {
-        /* Folder 0 is the build folder itself. */
-        const char *folder = paths->folders.items[file->folder].name;
-        const char *base = file->folder && *folder != '/' ? paths->build_folder : "";
+        /* Directory 0 is the build directory itself. */
+        const char *directory = paths->directories.items[file->directory].name;
+        const char *base = file->directory && *directory != '/' ? paths->comp_dir : "";
 
-        file->whole = arena_printf(arena, "%s%s%s%s%s", base, slash_after(base), folder, slash_after(folder),
-                                   file->name);
+        file->whole = arena_printf(arena, "%s%s%s%s%s", base, slash_after(base), directory,
+                                   slash_after(directory), file->name);
     }
     return file->whole;
 }
@@ -353,15 +353,14 @@ uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *functio
     return search.body;
 }
 
-struct line_table *line_table_new(const struct dwarf_file *file, struct reader *section,
-                                  const char *build_folder)
+struct line_table *line_table_new(const struct dwarf_file *file, struct reader *section, const char *comp_dir)
 {
     AUTO(line_table) struct line_table *table = calloc(1, sizeof(*table));
     struct machine machine = {.file = file, .table = table, .row = initial_row};
 
     if (!table || !VECTOR_PUSH(&table->starts, 0))
         return NULL;
-    table->paths.build_folder = build_folder;
+    table->paths.comp_dir = comp_dir;
     if (!read_header(&machine, section)) {
         table->paths.files.count = 0;
         return TAKE(table);

@@ -15,15 +15,15 @@
 
 struct path_entry {
     const char *name;
-    uint64_t folder;   /* of a file: an index */
-    const char *whole; /* of a file: made on first use */
+    uint64_t directory; /* of a file: an index */
+    const char *whole;  /* of a file: made on first use */
 };
 
 NAMED_VECTOR(path_entries, struct path_entry);
 
 struct source_paths {
-    const char *build_folder; /* the unit's DW_AT_comp_dir, or "" */
-    struct path_entries folders, files;
+    const char *comp_dir; /* the unit's DW_AT_comp_dir, or "" */
+    struct path_entries directories, files;
 };
 
 /* Reads the two lists at the end of the header. False if they are damaged or memory ran out. */
@@ -59,7 +59,7 @@ uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *functio
 
 /* Reads the table at the cursor, and moves past it. What is damaged is left out. NULL if memory ran out. */
 struct line_table *line_table_new(const struct dwarf_file *file, struct reader *section,
-                                  const char *build_folder);
+                                  const char *comp_dir);
 void line_table_free(struct line_table *table);
 DEFINE_AUTO(line_table)
 

@@ -28,7 +28,7 @@ static struct bytes gnu_compressed_bytes(const struct object *object, Elf_Scn *s
     reader_copy(&reader, magic, sizeof(magic));
     if (memcmp(magic, "ZLIB", sizeof(magic)) != 0)
         return stored;
-    if (!object_pay_for_part(object, __builtin_bswap64(reader_u64(&reader))) ||
+    if (!object_spend_budget(object, __builtin_bswap64(reader_u64(&reader))) ||
         elf_compress_gnu(section, 0, 0) < 0)
         return (struct bytes){0};
 
@@ -112,11 +112,11 @@ bool object_has_dwarf(const struct object *object)
            object_section_named(object, ".zdebug_info", NULL);
 }
 
-struct dwarf_link object_dwarf_link(const struct object *object)
+struct dwarf_altlink object_dwarf_altlink(const struct object *object)
 {
     struct reader link =
         reader_at(object_section_bytes(object, object_section_named(object, ".gnu_debugaltlink", NULL)), 0);
     const char *path = reader_string(&link);
 
-    return (struct dwarf_link){path, build_id_from_bytes(reader_take(&link, reader_left(&link)))};
+    return (struct dwarf_altlink){path, build_id_from_bytes(reader_take(&link, reader_left(&link)))};
 }

@@ -16,9 +16,9 @@ Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts)
 bool object_has_dwarf(const struct object *object);
 
 /* Names the file to which dwz has moved what several files had in common. */
-struct dwarf_link {
+struct dwarf_altlink {
     const char *path;
     struct build_id id; /* empty if there is no such file */
 };
 
-struct dwarf_link object_dwarf_link(const struct object *object);
+struct dwarf_altlink object_dwarf_altlink(const struct object *object);

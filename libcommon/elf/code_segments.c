@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "elf/elf_symbols.h"
 
-bool layout_is_code(const GElf_Phdr *segment)
+bool segment_is_code(const GElf_Phdr *segment)
 {
     return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
 }
@@ -13,12 +13,12 @@ bool layout_is_code(const GElf_Phdr *segment)
 static const GElf_Phdr *next_code_segment(const struct object *object, size_t *index)
 {
     while (*index < object->segments.count)
-        if (layout_is_code(&object->segments.items[(*index)++]))
+        if (segment_is_code(&object->segments.items[(*index)++]))
             return &object->segments.items[*index - 1];
     return NULL;
 }
 
-bool layout_has_code(const struct object *object)
+bool object_has_code(const struct object *object)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
         GElf_Shdr header;
@@ -98,14 +98,14 @@ static bool names_differ(const struct object *a, const struct object *b)
            has_other_function(a, b) && has_other_function(b, a);
 }
 
-bool layout_is_same_program(const struct object *a, const struct object *b)
+bool object_is_same_program(const struct object *a, const struct object *b)
 {
     for (size_t i = 0, j = 0;;) {
         const GElf_Phdr *ours = next_code_segment(a, &i), *theirs = next_code_segment(b, &j);
 
         if (!ours || !theirs)
             return ours == theirs &&
-                   !(layout_has_code(a) && layout_has_code(b) ? code_differs(a, b) : names_differ(a, b));
+                   !(object_has_code(a) && object_has_code(b) ? code_differs(a, b) : names_differ(a, b));
         if (ours->p_vaddr != theirs->p_vaddr || ours->p_memsz != theirs->p_memsz)
             return false;
     }
@@ -165,7 +165,7 @@ static bool rebuilt_code_address(const struct object *object, uint64_t file_offs
             least_end = most_end = first_segment_earliest(object, segment);
 
         const uint64_t least = first_fit(segment, least_end), most = first_fit(segment, most_end);
-        if (layout_is_code(segment) && least == most && file_offset - least < segment->p_memsz) {
+        if (segment_is_code(segment) && least == most && file_offset - least < segment->p_memsz) {
             *elf_address = file_offset - least + segment->p_vaddr;
             return true;
         }
@@ -175,13 +175,13 @@ static bool rebuilt_code_address(const struct object *object, uint64_t file_offs
     return false;
 }
 
-bool layout_code_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address)
+bool object_code_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address)
 {
     const GElf_Phdr *segment;
 
     for (size_t i = 0; (segment = next_code_segment(object, &i));) {
         /* eu-strip leaves the segments as they were, and objcopy empties them. */
-        if (segment->p_filesz != segment->p_memsz && !layout_has_code(object))
+        if (segment->p_filesz != segment->p_memsz && !object_has_code(object))
             return rebuilt_code_address(object, file_offset, elf_address);
         if (file_offset - segment->p_offset < segment->p_filesz) {
             *elf_address = file_offset - segment->p_offset + segment->p_vaddr;
@@ -192,7 +192,7 @@ bool layout_code_address(const struct object *object, uint64_t file_offset, uint
 }
 
 /* The room is a writable segment before all others, where no linker puts one. */
-uint64_t layout_moved_code_bias(const struct object *object)
+uint64_t object_moved_code_bias(const struct object *object)
 {
     const GElf_Phdr *first = object_segment(object, PT_LOAD), *segment;
     uint64_t bias = 0;

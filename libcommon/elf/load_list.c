@@ -57,7 +57,7 @@ static void try_path(struct request *request, const char *path)
         request->found = TAKE(object);
 }
 
-/* Appends `length` bytes of `pattern`, with $ORIGIN as the folder of `owner`. */
+/* Appends `length` bytes of `pattern`, with $ORIGIN as the directory of `owner`. */
 static void expand(struct text *text, const char *pattern, size_t length, const struct object *owner)
 {
     for (const char *end = pattern + length; pattern < end;) {
@@ -73,20 +73,20 @@ static void expand(struct text *text, const char *pattern, size_t length, const 
     }
 }
 
-static void try_folders(struct request *request, const char *folders, const struct object *owner)
+static void try_folders(struct request *request, const char *directories, const struct object *owner)
 {
-    if (!folders || !*folders)
+    if (!directories || !*directories)
         return;
-    for (size_t length; !request->found; folders += length + 1) {
-        SCOPED(text) struct text folder = {0};
+    for (size_t length; !request->found; directories += length + 1) {
+        SCOPED(text) struct text directory = {0};
 
-        length = strcspn(folders, ":;\n");
-        expand(&folder, length ? folders : ".", length ?: 1, owner);
+        length = strcspn(directories, ":;\n");
+        expand(&directory, length ? directories : ".", length ?: 1, owner);
 
-        AUTO_FREE char *path = search_library_folder(request->list->environment.root, text_string(&folder),
-                                                     request->name, request->any_version);
+        AUTO_FREE char *path = search_library_directory(
+            request->list->environment.root, text_string(&directory), request->name, request->any_version);
         try_path(request, path);
-        if (!folders[length])
+        if (!directories[length])
             return;
     }
 }
@@ -96,7 +96,7 @@ static const struct object *object_at(const struct load_list *list, size_t index
     return index < list->files.count ? list->files.items[index].object : NULL;
 }
 
-/* Tries the folders of the file that asks, then of the one that asked for that, up to the program. */
+/* Tries the directories of the file that asks, then of the one that asked for that, up to the program. */
 static void try_inherited_folders(struct request *request, size_t index)
 {
     const struct load_list *list = request->list;
@@ -117,11 +117,12 @@ static void try_inherited_folders(struct request *request, size_t index)
 static void search_as_musl(struct request *request, size_t asker)
 {
     AUTO_CLOSE int fd = file_open_regular_in_root(request->list->environment.root, musl_folders_file);
-    char folders[MAX_SETTINGS_SIZE] = "";
+    char directories[MAX_SETTINGS_SIZE] = "";
 
     try_folders(request, request->list->environment.library_path, NULL);
     try_inherited_folders(request, asker);
-    try_folders(request, fd >= 0 && read(fd, folders, sizeof(folders) - 1) >= 0 ? folders : musl_folders,
+    try_folders(request,
+                fd >= 0 && read(fd, directories, sizeof(directories) - 1) >= 0 ? directories : musl_folders,
                 NULL);
 }
 

@@ -8,7 +8,7 @@
 #include "elf/object.h"
 
 struct load_environment {
-    int root;                 /* the folder to take for the root, or -1 for ours */
+    int root;                 /* the directory to take for the root, or -1 for ours */
     const char *preload;      /* LD_PRELOAD, or NULL */
     const char *library_path; /* LD_LIBRARY_PATH, or NULL */
 };

@@ -60,7 +60,7 @@ static bool can_afford_sections(struct object *object)
         gelf_getshdr(elf_getscn(object->elf, names), &header);
     if ((header.sh_flags & SHF_COMPRESSED) || header.sh_size > MAX_SECTION_NAMES_SIZE)
         return false;
-    return allowance_spend(&object->parts->allowance, count * COST_OF_SECTION + header.sh_size);
+    return read_budget_spend(&object->cache->budget, count * COST_OF_SECTION + header.sh_size);
 }
 
 static struct error *read_headers(struct object *object)
@@ -68,7 +68,7 @@ static struct error *read_headers(struct object *object)
     size_t count;
 
     object->elf = begin_elf(object);
-    object->parts->allowance.fd = object->fd;
+    object->cache->budget.fd = object->fd;
     if (!object->elf || elf_kind(object->elf) != ELF_K_ELF || !gelf_getehdr(object->elf, &object->header))
         return error_new("not an ELF file");
     if (object->header.e_ident[EI_DATA] != ELFDATA2LSB)
@@ -128,10 +128,10 @@ struct error *object_from_fd(int fd, struct object **result)
 
     TRY_ALLOC(object);
     object->fd = take_fd(&owned);
-    TRY_ALLOC(object->parts = calloc(1, sizeof(*object->parts)));
+    TRY_ALLOC(object->cache = calloc(1, sizeof(*object->cache)));
     if (fstat(object->fd, &object->status))
         return error_errno(errno, "fstat");
-    if (stamp_is_settled(object->status.st_ctim, clock_now()))
+    if (timestamp_is_settled(object->status.st_ctim, clock_now()))
         object->intact_at = object->status.st_ctim;
     object->fingerprint = take_fingerprint(object);
     TRY(read_headers(object));
@@ -166,7 +166,7 @@ struct object *object_copy(const struct object *object)
     const uint64_t size = (uint64_t)object->status.st_size;
     AUTO(object)
     struct object *copy =
-        allowance_covers(&object->parts->allowance, size) ? object_copy_range(object->fd, 0, size) : NULL;
+        read_budget_covers(&object->cache->budget, size) ? object_copy_range(object->fd, 0, size) : NULL;
 
     return copy && object_is_intact(object) ? TAKE(copy) : NULL;
 }
@@ -209,7 +209,7 @@ void object_free(struct object *object)
         return;
 
     elf_end(object->elf);
-    object_parts_free(object->parts);
+    read_cache_free(object->cache);
     close_if_open(&object->fd);
     free(object->path);
     free(object->segments.items);
@@ -221,7 +221,7 @@ static bool has_same_contents(const struct object *object, const struct stat *no
 {
     if (object->digest)
         return object_hash_file(object, object->fd, 0) == object->digest;
-    return stamps_equal(now->st_mtim, object->status.st_mtim) &&
+    return timestamps_equal(now->st_mtim, object->status.st_mtim) &&
            take_fingerprint(object) == object->fingerprint;
 }
 
@@ -232,10 +232,10 @@ bool object_is_intact(const struct object *object)
 
     if (object->is_rewritten || fstat(object->fd, &now) || now.st_size != object->status.st_size)
         return false;
-    if (stamps_equal(now.st_ctim, object->intact_at))
+    if (timestamps_equal(now.st_ctim, object->intact_at))
         return true;
 
-    const bool is_settled = stamp_is_settled(now.st_ctim, clock_now());
+    const bool is_settled = timestamp_is_settled(now.st_ctim, clock_now());
     verdict->is_rewritten = !has_same_contents(object, &now);
     if (is_settled)
         verdict->intact_at = now.st_ctim;
@@ -252,7 +252,7 @@ bool object_is_cut_short(const struct object *object)
 
 uint64_t object_size_to_scan(const struct object *object)
 {
-    return allowance_to_scan(&object->parts->allowance, (uint64_t)object->status.st_size);
+    return read_budget_scan_size(&object->cache->budget, (uint64_t)object->status.st_size);
 }
 
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type)

@@ -3,7 +3,7 @@
  *
  * Opening reads only the headers and notes; the rest is read when asked for. The file is read and never
  * mapped, so its owner cannot kill us by truncating it. One that has been rewritten in place yields nothing
- * more, since its new bytes would give wrong names. Nor does one that has used up its allowance.
+ * more, since its new bytes would give wrong names. Nor does one that has used up its budget.
  *
  * Three kinds of number locate a byte: an `address` in some process, a `file_offset`, and the
  * `elf_address` that symbols and unwind data use.
@@ -21,7 +21,7 @@
 
 /* No part of a file is read if it is larger than this, before or after decompression.
  * 32-bit DWARF ends here too. */
-#define OBJECT_MAX_PART_SIZE ((UINT64_C(4) << 30) - 1)
+#define OBJECT_MAX_READ_SIZE ((UINT64_C(4) << 30) - 1)
 
 struct object {
     int fd;
@@ -36,7 +36,7 @@ struct object {
     GElf_Ehdr header;
     VECTOR(GElf_Phdr) segments;
     struct build_id build_id;
-    struct object_parts *parts;
+    struct read_cache *cache;
 };
 
 /* Takes over `fd`, whether it succeeds or not. */
@@ -54,7 +54,7 @@ struct object *object_copy_range(int fd, uint64_t file_offset, uint64_t size);
 /* Opens a file by name. An error names the file. */
 struct error *object_open(const char *path, struct object **result);
 
-/* Returns the ELF file at `path` inside the folder `root`, or in our own root if that is -1; or NULL. */
+/* Returns the ELF file at `path` inside the directory `root`, or in our own root if that is -1; or NULL. */
 struct object *object_try_open(int root, const char *path);
 
 void object_free(struct object *object);
@@ -99,7 +99,7 @@ bool object_is_program(const struct object *object);
 size_t object_read(const struct object *object, uint64_t elf_address, void *buffer, size_t size);
 
 /* Counts `size` bytes that will live as long as the object against its limits. False if they do not fit. */
-bool object_pay_for_part(const struct object *object, uint64_t size);
+bool object_spend_budget(const struct object *object, uint64_t size);
 
 /* These return bytes that live as long as the object, or none: a range of the file, ... */
 struct bytes object_range(const struct object *object, uint64_t file_offset, uint64_t size);

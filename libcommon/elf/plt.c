@@ -118,7 +118,7 @@ static void list_section(const struct object *program, const char *section, cons
             continue;
 
         const char *name = map_get(names, stub.slot);
-        if (name && allowance_covers(&program->parts->allowance, list->chars.count + strlen(name))) {
+        if (name && read_budget_covers(&program->cache->budget, list->chars.count + strlen(name))) {
             text_append_bytes(list, (const uint64_t[]){start, start + stub.size}, 2 * sizeof(uint64_t));
             text_append_bytes(list, name, strlen(name) + 1);
         }

@@ -31,42 +31,41 @@ static uint64_t count_data(int fd)
     return count;
 }
 
-static uint64_t total_of(struct allowance *allowance)
+static uint64_t total_of(struct read_budget *budget)
 {
-    if (!allowance->total) {
-        const uint64_t data = count_data(allowance->fd);
+    if (!budget->total) {
+        const uint64_t data = count_data(budget->fd);
 
-        allowance->total =
-            ALLOWANCE_OF_ANY_FILE + MIN(data, UINT64_MAX / 2 / ALLOWANCE_PER_BYTE) * ALLOWANCE_PER_BYTE;
+        budget->total =
+            READ_BUDGET_BASE + MIN(data, UINT64_MAX / 2 / READ_BUDGET_PER_BYTE) * READ_BUDGET_PER_BYTE;
     }
-    return allowance->total;
+    return budget->total;
 }
 
-bool allowance_covers(struct allowance *allowance, uint64_t size)
+bool read_budget_covers(struct read_budget *budget, uint64_t size)
 {
-    const uint64_t after = allowance->spent + MIN(size, UINT64_MAX / 2);
-    const bool is_allowed = after <= ALLOWANCE_OF_ANY_FILE || after <= total_of(allowance);
-    const bool fits =
-        is_allowed &&
-        (after / MEMORY_CHECK_INTERVAL == allowance->spent / MEMORY_CHECK_INTERVAL || memory_has_room(size));
+    const uint64_t after = budget->spent + MIN(size, UINT64_MAX / 2);
+    const bool is_allowed = after <= READ_BUDGET_BASE || after <= total_of(budget);
+    const bool fits = is_allowed && (after / MEMORY_CHECK_INTERVAL == budget->spent / MEMORY_CHECK_INTERVAL ||
+                                     memory_has_room(size));
 
-    allowance->has_refused |= !fits;
+    budget->has_refused |= !fits;
     if (is_allowed && !fits)
-        allowance->beyond_memory_limit = MAX(allowance->beyond_memory_limit, size);
+        budget->beyond_memory_limit = MAX(budget->beyond_memory_limit, size);
     return fits;
 }
 
-bool allowance_spend(struct allowance *allowance, uint64_t size)
+bool read_budget_spend(struct read_budget *budget, uint64_t size)
 {
-    if (!allowance_covers(allowance, size))
+    if (!read_budget_covers(budget, size))
         return false;
-    allowance->spent += size;
+    budget->spent += size;
     return true;
 }
 
-uint64_t allowance_to_scan(struct allowance *allowance, uint64_t size)
+uint64_t read_budget_scan_size(struct read_budget *budget, uint64_t size)
 {
-    const uint64_t most = size <= ALLOWANCE_OF_ANY_FILE ? size : total_of(allowance);
+    const uint64_t most = size <= READ_BUDGET_BASE ? size : total_of(budget);
 
     return MIN(size, most);
 }
@@ -85,7 +84,7 @@ static bool decompress_zstd(const struct object *object, Elf_Scn *section, const
     if (!data || data->d_size < skipped || !gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS)
         return false;
 
-    void *plain = arena_alloc(&object->parts->bytes, compression->ch_size);
+    void *plain = arena_alloc(&object->cache->bytes, compression->ch_size);
     const bool is_sound =
         plain && ZSTD_decompress(plain, compression->ch_size, (const uint8_t *)data->d_buf + skipped,
                                  data->d_size - skipped) == compression->ch_size;
@@ -106,20 +105,20 @@ static bool section_decompress(const struct object *object, Elf_Scn *section)
 {
     GElf_Chdr compression;
 
-    if (!gelf_getchdr(section, &compression) || !object_pay_for_part(object, compression.ch_size))
+    if (!gelf_getchdr(section, &compression) || !object_spend_budget(object, compression.ch_size))
         return false;
     return elf_compress(section, 0, 0) >= 0 ||
            (compression.ch_type == ELFCOMPRESS_ZSTD && decompress_zstd(object, section, &compression));
 }
 
-void object_parts_free(struct object_parts *parts)
+void read_cache_free(struct read_cache *cache)
 {
-    if (!parts)
+    if (!cache)
         return;
-    map_deinit(&parts->ranges);
-    map_deinit(&parts->sections);
-    arena_deinit(&parts->bytes);
-    free(parts);
+    map_deinit(&cache->ranges);
+    map_deinit(&cache->sections);
+    arena_deinit(&cache->bytes);
+    free(cache);
 }
 
 /* A size that is plainly wrong costs nothing, so that the rest of the file can still be read. */
@@ -127,30 +126,30 @@ static bool pay_for(const struct object *object, uint64_t file_offset, uint64_t 
 {
     const uint64_t length = (uint64_t)object->status.st_size;
 
-    return file_offset <= length && size <= length - file_offset && object_pay_for_part(object, size);
+    return file_offset <= length && size <= length - file_offset && object_spend_budget(object, size);
 }
 
-bool object_pay_for_part(const struct object *object, uint64_t size)
+bool object_spend_budget(const struct object *object, uint64_t size)
 {
-    object->parts->allowance.has_refused |= size > OBJECT_MAX_PART_SIZE;
-    return size <= OBJECT_MAX_PART_SIZE && allowance_spend(&object->parts->allowance, size);
+    object->cache->budget.has_refused |= size > OBJECT_MAX_READ_SIZE;
+    return size <= OBJECT_MAX_READ_SIZE && read_budget_spend(&object->cache->budget, size);
 }
 
 static const struct bytes *read_range(const struct object *object, uint64_t file_offset, uint64_t size)
 {
-    struct object_parts *parts = object->parts;
+    struct read_cache *cache = object->cache;
     struct bytes *range =
-        pay_for(object, file_offset, size) ? arena_alloc(&parts->bytes, sizeof(*range) + size) : NULL;
+        pay_for(object, file_offset, size) ? arena_alloc(&cache->bytes, sizeof(*range) + size) : NULL;
 
     if (!range || !file_read_at(object->fd, range + 1, size, file_offset))
         return NULL;
     *range = (struct bytes){(const uint8_t *)(range + 1), size};
-    return map_put(&parts->ranges, file_offset, range) ? range : NULL;
+    return map_put(&cache->ranges, file_offset, range) ? range : NULL;
 }
 
 struct bytes object_range(const struct object *object, uint64_t file_offset, uint64_t size)
 {
-    const struct bytes *range = map_get(&object->parts->ranges, file_offset);
+    const struct bytes *range = map_get(&object->cache->ranges, file_offset);
 
     if (size && (!range || range->size < size))
         range = read_range(object, file_offset, size);
@@ -161,7 +160,7 @@ struct bytes object_range(const struct object *object, uint64_t file_offset, uin
 static bool is_readable(const struct object *object, Elf_Scn *section)
 {
     static const bool verdicts[] = {false, true};
-    const bool *known = map_get(&object->parts->sections, elf_ndxscn(section));
+    const bool *known = map_get(&object->cache->sections, elf_ndxscn(section));
     GElf_Shdr header;
 
     if (known)
@@ -170,7 +169,7 @@ static bool is_readable(const struct object *object, Elf_Scn *section)
     const bool verdict = gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
                          pay_for(object, header.sh_offset, header.sh_size) &&
                          (!(header.sh_flags & SHF_COMPRESSED) || section_decompress(object, section));
-    return map_put(&object->parts->sections, elf_ndxscn(section), (void *)&verdicts[verdict]) && verdict;
+    return map_put(&object->cache->sections, elf_ndxscn(section), (void *)&verdicts[verdict]) && verdict;
 }
 
 struct bytes object_section_bytes(const struct object *object, Elf_Scn *section)

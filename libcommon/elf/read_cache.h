@@ -14,12 +14,12 @@
  */
 
 enum {
-    ALLOWANCE_OF_ANY_FILE = 8 << 20,
-    ALLOWANCE_PER_BYTE = 32, /* glibc's debug files cost 3 to 14 */
+    READ_BUDGET_BASE = 8 << 20,
+    READ_BUDGET_PER_BYTE = 32, /* glibc's debug files cost 3 to 14 */
 };
 
 /* Start with only `fd` set. */
-struct allowance {
+struct read_budget {
     int fd;
     uint64_t total; /* 0 until it is needed */
     uint64_t spent;
@@ -28,19 +28,19 @@ struct allowance {
 };
 
 /* Whether there is room for `size` bytes that will soon be freed. */
-bool allowance_covers(struct allowance *allowance, uint64_t size);
+bool read_budget_covers(struct read_budget *budget, uint64_t size);
 
 /* The same for bytes that stay, which it then counts. */
-bool allowance_spend(struct allowance *allowance, uint64_t size);
+bool read_budget_spend(struct read_budget *budget, uint64_t size);
 
 /* Returns how many of `size` bytes are worth passing over, in a search or for a checksum. */
-uint64_t allowance_to_scan(struct allowance *allowance, uint64_t size);
+uint64_t read_budget_scan_size(struct read_budget *budget, uint64_t size);
 
-struct object_parts {
-    struct allowance allowance;
+struct read_cache {
+    struct read_budget budget;
     struct map ranges;   /* by file offset: the longest that was asked for */
     struct map sections; /* by number: those that were paid for, and whether they could then be read */
     struct arena bytes;  /* of the ranges, and of sections that libelf could not decompress */
 };
 
-void object_parts_free(struct object_parts *parts);
+void read_cache_free(struct read_cache *cache);

@@ -60,7 +60,7 @@ bool object_follows_call(const struct object *program, uint64_t elf_address)
 
 enum return_site return_site_at(const struct object *file, uint64_t elf_address)
 {
-    if (layout_has_code(file) && is_known_machine(file))
+    if (object_has_code(file) && is_known_machine(file))
         return object_follows_call(file, elf_address) ? RETURN_SITE_YES : RETURN_SITE_NO;
 
     const struct bytes section =
@@ -97,10 +97,10 @@ struct error *return_sites_extract(const struct object *program, struct arena *a
     uint64_t code_left = object_size_to_scan(program), size = 0;
 
     *section = (struct bytes){0};
-    if (!layout_has_code(program) || !is_known_machine(program))
+    if (!object_has_code(program) || !is_known_machine(program))
         return NULL;
     VECTOR_FOR_EACH (segment, &program->segments) {
-        if (!layout_is_code(segment))
+        if (!segment_is_code(segment))
             continue;
         if (segment->p_filesz > code_left)
             return NULL;
@@ -113,7 +113,7 @@ struct error *return_sites_extract(const struct object *program, struct arena *a
     VECTOR_FOR_EACH (segment, &program->segments) {
         const uint64_t header[] = {segment->p_vaddr, segment->p_filesz};
 
-        if (!layout_is_code(segment))
+        if (!segment_is_code(segment))
             continue;
         at = mempcpy(at, header, sizeof(header));
         if (!mark_segment(program, segment, at))

@@ -61,13 +61,13 @@ char *search_loader_cache(int root, const char *name, bool as_prefix)
     return search_loader_cache_bytes((struct bytes){file, size}, name, as_prefix);
 }
 
-char *search_folders(int root, const char *folders, const char *name)
+char *search_directories(int root, const char *directories, const char *name)
 {
-    for (size_t length; folders && *folders; folders += length + (folders[length] == ':')) {
+    for (size_t length; directories && *directories; directories += length + (directories[length] == ':')) {
         char *path;
 
-        length = strcspn(folders, ":");
-        if (!length || asprintf(&path, "%.*s/%s", (int)length, folders, name) < 0)
+        length = strcspn(directories, ":");
+        if (!length || asprintf(&path, "%.*s/%s", (int)length, directories, name) < 0)
             continue;
 
         AUTO_CLOSE int fd = file_open_regular_in_root(root, path);
@@ -97,22 +97,22 @@ bool library_has_stem(const char *file_name, const char *stem)
     return version_length > 1 && !strncmp(version + version_length - 1, ".so", strlen(".so"));
 }
 
-static DIR *open_folder(int root, const char *folder)
+static DIR *open_folder(int root, const char *directory)
 {
     if (root < 0)
-        return file_open_directory(AT_FDCWD, folder);
+        return file_open_directory(AT_FDCWD, directory);
 
-    AUTO_CLOSE int fd = file_open_folder_in_root(root, folder);
+    AUTO_CLOSE int fd = file_open_directory_in_root(root, directory);
     return fd < 0 ? NULL : file_open_directory(fd, ".");
 }
 
-char *search_library_folder(int root, const char *folder, const char *name, bool any_version)
+char *search_library_directory(int root, const char *directory, const char *name, bool any_version)
 {
-    AUTO(directory) DIR *directory = any_version ? open_folder(root, folder) : NULL;
+    AUTO(directory) DIR *directory = any_version ? open_folder(root, directory) : NULL;
     char newest[NAME_MAX + 1] = "";
 
     for (const struct dirent *entry; directory && (entry = readdir(directory));)
         if (library_has_stem(entry->d_name, name) && strverscmp(entry->d_name, newest) > 0)
             snprintf(newest, sizeof(newest), "%s", entry->d_name);
-    return search_folders(root, folder, newest[0] ? newest : name);
+    return search_directories(root, directory, newest[0] ? newest : name);
 }

@@ -4,20 +4,20 @@
 #include "base/reader.h"
 
 /*
- * `root` is the folder to take for the root, or -1 for ours. Each returns a path inside it, which the caller
- * frees; or NULL.
+ * `root` is the directory to take for the root, or -1 for ours. Each returns a path inside it, which the
+ * caller frees; or NULL.
  */
 
 /* Looks in the loader's cache for `name` or, `as_prefix`, for the first library whose name starts so. */
 char *search_loader_cache(int root, const char *name, bool as_prefix);
 char *search_loader_cache_bytes(struct bytes file, const char *name, bool as_prefix);
 
-/* Looks for a regular file in the colon-separated `folders`, which may be NULL. */
-char *search_folders(int root, const char *folders, const char *name);
+/* Looks for a regular file in the colon-separated `directories`, which may be NULL. */
+char *search_directories(int root, const char *directories, const char *name);
 
-/* Looks in one folder for the library `name` or, with `any_version`,
+/* Looks in one directory for the library `name` or, with `any_version`,
  * for the newest that has it as its stem. */
-char *search_library_folder(int root, const char *folder, const char *name, bool any_version);
+char *search_library_directory(int root, const char *directory, const char *name, bool any_version);
 
 /* Whether `file_name` is `stem` ("libssl.so") with or without a version: libssl.so.3, libssl-1.0.so. */
 bool library_has_stem(const char *file_name, const char *stem);

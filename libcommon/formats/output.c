@@ -39,14 +39,14 @@ static int open_draft(struct output *output)
     const struct stat *replaced = destination->file < 0 ? NULL : &destination->status;
     struct stat draft;
 
-    if (replaced && faccessat(destination->folder, destination->name, W_OK, AT_EACCESS))
+    if (replaced && faccessat(destination->directory, destination->name, W_OK, AT_EACCESS))
         return -1;
     snprintf(output->draft, sizeof(output->draft), ".draft-%x-%x", getpid(), (uint32_t)clock_now());
 
     const bool can_link = has_descriptor_paths();
-    int fd = can_link ? openat(destination->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+    int fd = can_link ? openat(destination->directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
     if (!can_link || (fd < 0 && errno == EOPNOTSUPP)) {
-        fd = openat(destination->folder, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        fd = openat(destination->directory, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
         output->draft_has_name = fd >= 0;
     }
     if (fd >= 0 && replaced && destination_trusts(replaced->st_uid)) {
@@ -111,7 +111,7 @@ struct error *output_open(const char *path, int interrupt, struct output **resul
     TRY_ALLOC(output);
     *output = (struct output){.name = "the report",
                               .sink = {.fd = STDOUT_FILENO, .interrupt = interrupt},
-                              .destination = {.folder = -1, .file = -1}};
+                              .destination = {.directory = -1, .file = -1}};
     if (!output_path_is_stdout(path)) {
         output->name = path;
 
@@ -135,7 +135,7 @@ void output_free(struct output *output)
     if (output->stream)
         fclose(output->stream);
     if (output->draft_has_name)
-        unlinkat(output->destination.folder, output->draft, 0);
+        unlinkat(output->destination.directory, output->draft, 0);
     destination_deinit(&output->destination);
     free(output);
 }
@@ -175,7 +175,7 @@ struct error *output_flush(struct output *output)
 
 static struct error *publish(struct output *output)
 {
-    const int folder = output->destination.folder;
+    const int folder = output->destination.directory;
     const struct descriptor_path link = descriptor_path(output->sink.fd);
 
     if (!output->draft_has_name && linkat(AT_FDCWD, link.text, folder, output->draft, AT_SYMLINK_FOLLOW))

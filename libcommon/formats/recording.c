@@ -37,12 +37,12 @@ static struct object *installed_twin(const struct module *module)
 {
     AUTO_FREE char *libc = search_loader_cache(-1, "libc.so.6", false);
     AUTO_FREE char *path =
-        search_loader_cache(-1, module->name, false) ?: search_folders(-1, getenv("PATH"), module->name);
+        search_loader_cache(-1, module->name, false) ?: search_directories(-1, getenv("PATH"), module->name);
 
     /* The cache knows liblzma.so.5, and not the liblzma.so.5.4.1 that it leads to. */
     if (!path && libc) {
         libc[path_base_name(libc) - libc] = '\0';
-        path = search_folders(-1, libc, module->name);
+        path = search_directories(-1, libc, module->name);
     }
 
     AUTO(object)

@@ -45,7 +45,7 @@ struct error *launch_of_command(struct launch *launch, char *const *argv)
         .library_path = getenv("LD_LIBRARY_PATH"),
     };
     for (int depth = 0; name && depth <= MAX_SCRIPT_DEPTH; depth++) {
-        AUTO_FREE char *found = strchr(name, '/') ? NULL : search_folders(-1, launch->path, name);
+        AUTO_FREE char *found = strchr(name, '/') ? NULL : search_directories(-1, launch->path, name);
 
         TRY_ALLOC(launch->program = arena_string(&launch->strings, found ?: name));
         name = interpreter_of(launch->program, line);

@@ -63,11 +63,11 @@ static bool link_has_name(int proc, const char *link, const char *path)
 /* Both stamps must say so: a deletion moves only the one, and anyone can set the other. */
 static bool written_after(const struct stat *status, uint64_t time)
 {
-    const struct timespec written = stamp_age(status->st_mtim, time) > stamp_age(status->st_ctim, time)
-                                        ? status->st_mtim
-                                        : status->st_ctim;
+    const struct timespec written =
+        timestamp_age(status->st_mtim, time) > timestamp_age(status->st_ctim, time) ? status->st_mtim
+                                                                                    : status->st_ctim;
 
-    return stamp_age(written, time) < 0 && !stamp_is_future(written);
+    return timestamp_age(written, time) < 0 && !timestamp_is_future(written);
 }
 
 static int open_in_root(int proc, const struct mapping_record *record)

@@ -333,7 +333,7 @@ static struct error *consider(struct module_cache *cache, const struct mapping_r
         note_fault(found, errno);
         return NULL;
     }
-    file.is_settled = stamp_is_settled(status.st_ctim, record->time);
+    file.is_settled = timestamp_is_settled(status.st_ctim, record->time);
     /* Nothing is kept under the key of one that is not, until that has its real hash. */
     file.key = (struct module_key){.path = record->path,
                                    .device = status.st_dev,
@@ -392,7 +392,7 @@ static bool is_held_unchanged(const struct entry *entry)
 
     return entry && entry->module.object &&
            !fstat(entry->is_copy ? entry->original : entry->module.object->fd, &now) &&
-           stamps_equal(now.st_ctim, entry->key.changed);
+           timestamps_equal(now.st_ctim, entry->key.changed);
 }
 
 /* Whether a record with a build id, and so no inode, must be of a file that was at that path a moment ago. */
@@ -514,10 +514,10 @@ static struct error *check_library(struct module_cache *cache, struct entry *ent
     const int fd = entry->is_copy ? entry->original : entry->module.object->fd;
     struct stat status;
 
-    if (fstat(fd, &status) || stamps_equal(status.st_ctim, entry->changed))
+    if (fstat(fd, &status) || timestamps_equal(status.st_ctim, entry->changed))
         return NULL;
 
-    const bool is_settled = stamp_is_settled(status.st_ctim, clock_now());
+    const bool is_settled = timestamp_is_settled(status.st_ctim, clock_now());
     if (is_unchanged(entry, fd)) {
         entry->changed = is_settled ? status.st_ctim : entry->changed;
         return NULL;
@@ -527,7 +527,7 @@ static struct error *check_library(struct module_cache *cache, struct entry *ent
     fstat(fd, &status);
 
     const uint64_t now = clock_now();
-    const __int128_t changed_at = now - MAX(stamp_age(status.st_ctim, now), 0);
+    const __int128_t changed_at = now - MAX(timestamp_age(status.st_ctim, now), 0);
     TRY(give_stand_in(cache, entry));
     entry->module.rewritten_at = (uint64_t)MAX(changed_at, entry->resolved_at);
     entry->is_watched = false;
@@ -584,7 +584,7 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
     VECTOR_FOR_EACH (entry, &idle) {
         bool may_close = true;
 
-        TRY(listener->let_go(listener->context, &(*entry)->module, &may_close));
+        TRY(listener->evict(listener->context, &(*entry)->module, &may_close));
         pthread_mutex_lock(&cache->lock);
         if (may_close && is_idle(*entry, horizon))
             close_entry(cache, *entry);
@@ -625,7 +625,7 @@ struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
         struct entry *entry = cache->entries.items[i];
 
         if (is_disused(entry, horizon)) {
-            error = error ?: listener->let_go(listener->context, &entry->module, &(bool){true});
+            error = error ?: listener->evict(listener->context, &entry->module, &(bool){true});
             free(entry);
             continue;
         }

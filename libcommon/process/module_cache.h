@@ -33,7 +33,7 @@ struct error *module_cache_find_rewritten(struct module_cache *cache);
 /* Told before a module's file is closed, so as to finish with it.
  * May clear `may_close` to keep it for now. */
 struct module_listener {
-    struct error *(*let_go)(void *context, const struct module *module, bool *may_close);
+    struct error *(*evict)(void *context, const struct module *module, bool *may_close);
     void *context;
 };
 

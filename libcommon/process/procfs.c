@@ -45,9 +45,9 @@ struct error *procfs_open(int *proc)
     return NULL;
 }
 
-struct error *procfs_list(int proc, const char *folder, struct pid_list *ids)
+struct error *procfs_list(int proc, const char *directory, struct pid_list *ids)
 {
-    AUTO(directory) DIR *directory = file_open_directory(proc, folder);
+    AUTO(directory) DIR *directory = file_open_directory(proc, directory);
 
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         const uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);
@@ -141,9 +141,9 @@ struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor 
 
     /* A main thread that has exited shows nothing, though the others run on. */
     AUTO_VECTOR struct pid_list threads = {0};
-    char folder[32];
-    snprintf(folder, sizeof(folder), "%u/task", pid);
-    TRY(procfs_list(proc, folder, &threads));
+    char directory[32];
+    snprintf(directory, sizeof(directory), "%u/task", pid);
+    TRY(procfs_list(proc, directory, &threads));
     for (size_t i = 0; i < threads.count && !found; i++)
         if (threads.items[i] != pid)
             TRY(visit_through_thread(proc, threads.items[i], visit, context, &found));

@@ -14,7 +14,7 @@ void roots_deinit(struct roots *roots)
     free(roots->held.items);
 }
 
-/* The mount is part of it: the same folder has other things mounted below it in another namespace. */
+/* The mount is part of it: the same directory has other things mounted below it in another namespace. */
 static uint64_t identify(int at, const char *path)
 {
     struct statx status;

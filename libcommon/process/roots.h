@@ -1,4 +1,5 @@
-/* The root folders of containers, held open so that their debug files can be found after they have ended. */
+/* The root directories of containers, held open so that their debug files can be found after they have ended.
+ */
 #pragma once
 
 #include "base/vector.h"
@@ -16,7 +17,7 @@ struct roots {
 
 void roots_deinit(struct roots *roots);
 
-/* Returns the root folder of a thread, which the set owns; -1 if it is ours or cannot be had. */
+/* Returns the root directory of a thread, which the set owns; -1 if it is ours or cannot be had. */
 int roots_hold(struct roots *roots, int proc, uint32_t tid);
 
 /* Undoes one roots_hold() that returned `fd`. */

@@ -84,10 +84,10 @@ static void budget_row(struct aggregate *aggregate, const uint32_t *key, size_t 
     aggregate->labels_count = MAX(aggregate->labels_count, key[KEY_LABELS] + 1);
     for (size_t i = KEY_FRAMES; i < length; i++)
         aggregate->frame_count = MAX(aggregate->frame_count, key[i] + 1);
-    memory_budget_charge(&aggregate->budget,
-                         ROW_COST + length * sizeof(*key) +
-                             (uint64_t)FRAME_COST * (aggregate->frame_count - frames_before) +
-                             (uint64_t)LABELS_COST * (aggregate->labels_count - labels_before));
+    memory_budget_add(&aggregate->budget,
+                      ROW_COST + length * sizeof(*key) +
+                          (uint64_t)FRAME_COST * (aggregate->frame_count - frames_before) +
+                          (uint64_t)LABELS_COST * (aggregate->labels_count - labels_before));
 }
 
 /* Counts the distinct rows that were turned away, nearly: two of them may share a bit. */

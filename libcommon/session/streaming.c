@@ -91,7 +91,7 @@ static struct error *emit(struct streaming *streaming, const struct event *event
             return NULL;
         }
         TRY(paragraphs_add(&streaming->counts, text, 1));
-        memory_budget_charge(&streaming->budget, text->chars.count / 2);
+        memory_budget_add(&streaming->budget, text->chars.count / 2);
     }
     return accounts_add(&session->accounts, session->symbolizer, event->stack ?: &(struct numbered_stack){0},
                         &ONE_EVENT);

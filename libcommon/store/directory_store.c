@@ -1,5 +1,5 @@
 /*
- * An entry is written as a folder of its own among the drafts, and then exchanged with the old one in one
+ * An entry is written as a directory of its own among the drafts, and then exchanged with the old one in one
  * step. Its writer holds a lock on the draft, so one that can be locked was left by a writer who was killed.
  */
 #include <errno.h>
@@ -59,12 +59,12 @@ static struct error *ask(struct store *base, const char *id, struct entry_state 
 
 static void remove_draft(int drafts, const char *name)
 {
-    AUTO(directory) DIR *folder = NULL;
+    AUTO(directory) DIR *directory = NULL;
     const int draft = open_folder(drafts, name);
 
-    if (draft < 0 || !(folder = fdopendir(draft)))
+    if (draft < 0 || !(directory = fdopendir(draft)))
         return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
+    for (const struct dirent *entry; (entry = readdir(directory));)
         unlinkat(draft, entry->d_name, 0);
     unlinkat(drafts, name, AT_REMOVEDIR);
 }
@@ -82,9 +82,9 @@ static void clear_abandoned_drafts(const struct folder_store *store)
 }
 
 /* From `source`, or else `text`. */
-static bool write_file(int folder, const char *name, int source, const char *text)
+static bool write_file(int directory, const char *name, int source, const char *text)
 {
-    AUTO_CLOSE int file = openat(folder, name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    AUTO_CLOSE int file = openat(directory, name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
     ssize_t moved = 1;
 
     for (off_t offset = 0; file >= 0 && source >= 0 && moved > 0;)
@@ -94,7 +94,7 @@ static bool write_file(int folder, const char *name, int source, const char *tex
     return file >= 0 && moved >= 0 && !fsync(file);
 }
 
-/* With the lock held. Where folders cannot be exchanged, as on NFS,
+/* With the lock held. Where directories cannot be exchanged, as on NFS,
  * the files go one by one and the metadata last. */
 static bool publish(const struct folder_store *store, int draft, const char *draft_name, const char *id)
 {
@@ -166,18 +166,18 @@ static void free_store(struct store *base)
 
 static struct error *open_for_writing(struct folder_store *store, const char *path)
 {
-    AUTO_CLOSE int folder = -1;
+    AUTO_CLOSE int directory = -1;
 
-    TRY(destination_make_folder(path, &folder));
-    if ((store->entries = make_folder(folder, "buildid")) < 0)
+    TRY(destination_make_directory(path, &directory));
+    if ((store->entries = make_folder(directory, "buildid")) < 0)
         return error_errno(errno, "cannot write %s/buildid", path);
-    if ((store->drafts = make_folder(folder, STORE_DRAFTS)) < 0 ||
+    if ((store->drafts = make_folder(directory, STORE_DRAFTS)) < 0 ||
         faccessat(store->drafts, ".", W_OK, AT_EACCESS))
         return error_errno(errno, "cannot write %s/" STORE_DRAFTS, path);
     return NULL;
 }
 
-struct error *folder_store_open(const char *path, bool read_only, struct store **result)
+struct error *directory_store_open(const char *path, bool read_only, struct store **result)
 {
     struct folder_store *store = malloc(sizeof(*store));
 
@@ -186,9 +186,9 @@ struct error *folder_store_open(const char *path, bool read_only, struct store *
 
     AUTO(store) struct store *owned = &store->store;
     if (read_only) {
-        AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-        store->entries = open_folder(folder, "buildid");
+        store->entries = open_folder(directory, "buildid");
     } else {
         struct error *error = open_for_writing(store, path);
 
@@ -196,7 +196,7 @@ struct error *folder_store_open(const char *path, bool read_only, struct store *
             return error_context(error, "cannot make a symbol store in %s", path);
         if (error)
             return error_advise(error_context(error, "cannot make a symbol store in %s", path),
-                                "name a folder that you may write to");
+                                "name a directory that you may write to");
     }
     *result = TAKE(owned);
     return NULL;

@@ -91,7 +91,7 @@ static struct error *copy_sections(struct elf_draft *draft, const struct object 
                    copy.header.sh_size) {
             return error_new(
                 "its section %s %s", copy.name,
-                file->parts->allowance.has_refused
+                file->cache->budget.has_refused
                     ? "is too large for the memory that it may take; see LIMITS in wholestack-symbols(7)"
                     : "is cut short, or was changed meanwhile");
         }

@@ -233,7 +233,7 @@ static struct error *perform(struct http_client *client, struct request *request
     SCOPED(text) struct text url = {0};
     unsigned int *stalls = &client->stalls[is_put(request)];
 
-    /* Or a folder of a thousand programs would wait for hours. */
+    /* Or a directory of a thousand programs would wait for hours. */
     if (*stalls == MOST_STALLS)
         return error_new("not tried, since %s has stalled %d times in a row", client->shown, MOST_STALLS);
     text_printf(&url, "%s/buildid/%s/%s%s%s", client->base, request->id, request->name,

@@ -44,7 +44,7 @@ void entry_describe(const struct object *program, const char *name, struct entry
     struct identity identity = object_identity(program);
     /* That of a debug file would pass for its program's. */
     const bool has_hash =
-        identity.has_hash || (layout_has_code(program) && object_content_hash(program, identity.hash));
+        identity.has_hash || (object_has_code(program) && object_content_hash(program, identity.hash));
     const struct build_id hash =
         build_id_from_bytes((struct bytes){identity.hash, has_hash ? sizeof(identity.hash) : 0});
 

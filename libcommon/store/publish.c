@@ -19,7 +19,7 @@ static struct error *put_if_better(const struct publishing *publishing, const st
 
     const bool is_better = !before.exists || publication->rank > before.rank;
     const bool adds_program =
-        publishing->options.whole && layout_has_code(forms->program) && (is_better || !before.has_program);
+        publishing->options.whole && object_has_code(forms->program) && (is_better || !before.has_program);
     publication->rank_before = before.rank;
     publication->outcome = !before.exists          ? PUBLISH_ADDED
                            : is_better             ? PUBLISH_REPLACED
@@ -54,7 +54,7 @@ static struct error *publish_forms(const struct publishing *publishing, const st
         .path = path, .key = identity_key(&identity), .rank = rank_of_forms(forms)};
 
     /* No recording can have the hash of a debug file. */
-    const bool is_orphan = identity.has_hash && !layout_has_code(forms->program) &&
+    const bool is_orphan = identity.has_hash && !object_has_code(forms->program) &&
                            !object_note(forms->program, OWN_NOTE_OWNER, NOTE_ORIGINAL_HASH).size;
 
     publication.lacks_go_table =
@@ -78,7 +78,7 @@ static struct error *publish_forms(const struct publishing *publishing, const st
 static struct error *publish_alternate(const struct publishing *publishing, const struct module *module,
                                        const struct object *referrer)
 {
-    const struct dwarf_link link = object_dwarf_link(referrer);
+    const struct dwarf_altlink link = object_dwarf_altlink(referrer);
     const struct object *alternate = locator_alternate(publishing->locator, module, referrer);
 
     if (link.id.size && !alternate)

@@ -15,14 +15,14 @@ struct saver {
     struct text warnings;
 };
 
-struct error *saver_new(const char *folder, struct locator *locator, struct saver **result)
+struct error *saver_new(const char *directory, struct locator *locator, struct saver **result)
 {
     AUTO_FREE struct saver *saver = malloc(sizeof(*saver));
 
     TRY_ALLOC(saver);
     *saver = (struct saver){
         .publishing = {.locator = locator, .options = {.go_table = true, .dynamic_symbols = true}}};
-    TRY(folder_store_open(folder, false, &saver->publishing.store));
+    TRY(directory_store_open(directory, false, &saver->publishing.store));
     *result = TAKE(saver);
     return NULL;
 }

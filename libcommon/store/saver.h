@@ -7,8 +7,8 @@
 
 struct saver;
 
-/* `folder` and `locator` must outlive the saver. */
-struct error *saver_new(const char *folder, struct locator *locator, struct saver **result);
+/* `directory` and `locator` must outlive the saver. */
+struct error *saver_new(const char *directory, struct locator *locator, struct saver **result);
 void saver_free(struct saver *saver);
 
 /* `context` is the saver. */

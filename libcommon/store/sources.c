@@ -47,7 +47,7 @@ static struct error *visit_once(struct walk *walk, const struct module *module)
 
 static bool is_dwz_file(const struct object *object)
 {
-    return object->header.e_type == ET_REL && object->build_id.size && !layout_has_code(object);
+    return object->header.e_type == ET_REL && object->build_id.size && !object_has_code(object);
 }
 
 static struct error *visit_file(struct walk *walk, const char *path, bool was_named, bool may_wait)
@@ -57,7 +57,7 @@ static struct error *visit_file(struct walk *walk, const char *path, bool was_na
 
     if (error)
         return was_named || error->code ? TAKE(error) : NULL;
-    /* In a folder, a dwz file goes with those that refer to it. */
+    /* In a directory, a dwz file goes with those that refer to it. */
     if (object->header.e_type != ET_EXEC && object->header.e_type != ET_DYN &&
         !(was_named && is_dwz_file(object)))
         return was_named ? error_new("%s: neither a program nor a library; name what it is linked into", path)
@@ -65,7 +65,7 @@ static struct error *visit_file(struct walk *walk, const char *path, bool was_na
     walk->programs++;
     if (object_is_cut_short(object))
         return error_new("%s: it is cut short; copy it again", path);
-    if (may_wait && !layout_has_code(object)) {
+    if (may_wait && !object_has_code(object)) {
         TRY_ALLOC(interner_string(&walk->later, path));
         return NULL;
     }
@@ -81,7 +81,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-/* A link that was named is followed. One in a folder is followed only to a file. */
+/* A link that was named is followed. One in a directory is followed only to a file. */
 static void visit_path(struct walk *walk, const char *path)
 {
     FTS *tree =

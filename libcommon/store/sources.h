@@ -1,4 +1,4 @@
-/* Goes through the programs in files, folders and running processes, each build once. */
+/* Goes through the programs in files, directories and running processes, each build once. */
 #pragma once
 
 #include "base/interner.h"
@@ -14,6 +14,6 @@ struct source_visitor {
 };
 
 /* Programs come before debug files, which then have been found beside them.
- * A folder's other files are passed over. */
+ * A directory's other files are passed over. */
 void visit_sources(const struct path_list *paths, const struct pid_list *pids,
                    const struct source_visitor *visitor);

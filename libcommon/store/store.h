@@ -67,8 +67,8 @@ static inline void store_free(struct store *store)
 
 DEFINE_AUTO(store)
 
-/* Makes the folder if it is missing, unless it is only to be asked. */
-struct error *folder_store_open(const char *path, bool read_only, struct store **result);
+/* Makes the directory if it is missing, unless it is only to be asked. */
+struct error *directory_store_open(const char *path, bool read_only, struct store **result);
 
 struct http_options {
     const char *url;

@@ -13,12 +13,13 @@ static const struct layout {
     const char *endings[2]; /* by role */
 } layouts[] = {
     {".build-id/", "/", {".debug", ""}},
-    {"", "/", {".debug", ""}}, /* the folder is itself a .build-id */
+    {"", "/", {".debug", ""}}, /* the directory is itself a .build-id */
     {"buildid/", "", {"/debuginfo", "/executable"}},
     {"", "", {"/debuginfo", "/executable"}},
 };
 
-struct object *debug_folder_find(int root, const char *folder, const struct build_id *id, enum file_role role)
+struct object *debug_file_by_build_id(int root, const char *directory, const struct build_id *id,
+                                      enum file_role role)
 {
     struct build_id sized = *id;
 
@@ -29,7 +30,7 @@ struct object *debug_folder_find(int root, const char *folder, const struct buil
         for (const struct layout *layout = layouts; layout < layouts + ARRAY_SIZE(layouts); layout++) {
             char path[PATH_MAX];
 
-            snprintf(path, sizeof(path), "%s/%s%.2s%s%s%s", folder, layout->prefix, text.hex,
+            snprintf(path, sizeof(path), "%s/%s%.2s%s%s%s", directory, layout->prefix, text.hex,
                      layout->after_first_byte, text.hex + 2, layout->endings[role]);
             AUTO(object) struct object *object = object_try_open(root, path);
             if (object && object_answers_to(object, id))
@@ -60,10 +61,10 @@ static bool has_checksum(const struct object *object, uint32_t expected)
     return crc == expected;
 }
 
-struct object *debug_link_follow(int root, const struct object *program, const char *path)
+struct object *debug_file_by_debuglink(int root, const struct object *program, const char *path)
 {
-    /* Where gdb looks: what goes before the program's folder, and what after. */
-    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG_FOLDER, ""}};
+    /* Where gdb looks: what goes before the program's directory, and what after. */
+    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG_DIRECTORY, ""}};
     struct reader link =
         reader_at(object_section_bytes(program, object_section_named(program, ".gnu_debuglink", NULL)), 0);
     const char *name = path_base_name(reader_string(&link));

@@ -1,4 +1,4 @@
-/* Folders in which a file's place follows from its build id. */
+/* Directories in which a file's place follows from its build id. */
 #pragma once
 
 #include "elf/object.h"
@@ -12,15 +12,15 @@ enum file_role {
 };
 
 /*
- * Returns the file with that build id in `folder`, or NULL. The layouts are gdb's .build-id tree,
+ * Returns the file with that build id in `directory`, or NULL. The layouts are gdb's .build-id tree,
  * debuginfod's URLs, and its client's cache. `root` is as for object_try_open().
  */
-struct object *debug_folder_find(int root, const char *folder, const struct build_id *id,
-                                 enum file_role role);
+struct object *debug_file_by_build_id(int root, const char *directory, const struct build_id *id,
+                                      enum file_role role);
 
 /* .gnu_debuglink: a stripped file's note of its debug file's name and checksum. */
 
-#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+#define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
 
 /* Returns the debug file of `program`, which lies at `path`; or NULL. `root` is as for object_try_open(). */
-struct object *debug_link_follow(int root, const struct object *program, const char *path);
+struct object *debug_file_by_debuglink(int root, const struct object *program, const char *path);

@@ -197,7 +197,7 @@ struct object *downloader_fetch(struct downloader *downloader, const struct buil
     return object && object_answers_to(object, id) ? TAKE(object) : NULL;
 }
 
-const char *downloader_trouble(const struct downloader *downloader)
+const char *downloader_error(const struct downloader *downloader)
 {
     return downloader->trouble;
 }

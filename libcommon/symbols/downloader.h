@@ -19,4 +19,4 @@ void downloader_free(struct downloader *downloader);
 struct object *downloader_fetch(struct downloader *downloader, const struct build_id *id, const char *name);
 
 /* Returns why downloads have been given up, or NULL. */
-const char *downloader_trouble(const struct downloader *downloader);
+const char *downloader_error(const struct downloader *downloader);

@@ -129,8 +129,8 @@ static struct line_table *read_lines(struct dwarf_names *names, Dwarf_Die *root)
     if (known || section.failed || names->line_bytes_read >= section.bytes.size)
         return known;
 
-    const char *build_folder = dwarf_file_string(&names->file, root, DW_AT_comp_dir) ?: "";
-    AUTO(line_table) struct line_table *table = line_table_new(&names->file, &section, build_folder);
+    const char *comp_dir = dwarf_file_string(&names->file, root, DW_AT_comp_dir) ?: "";
+    AUTO(line_table) struct line_table *table = line_table_new(&names->file, &section, comp_dir);
     names->line_bytes_read += section.failed ? 0 : section.position - offset;
     return table && map_put(&names->line_tables, offset, table) ? TAKE(table) : NULL;
 }

@@ -38,7 +38,7 @@ struct alternate {
 /* A module that was read only in part. */
 struct oversized {
     char name[NAME_MAX + 1]; /* "" if there is none */
-    bool met_memory_limit;   /* and not its own allowance */
+    bool met_memory_limit;   /* and not its own budget */
 };
 
 struct locator {
@@ -100,12 +100,12 @@ void locator_free(struct locator *locator)
 static void find_oversized(const struct search *search, struct oversized *first)
 {
     VECTOR_FOR_EACH (file, &search->files) {
-        const struct allowance *allowance = &(*file)->parts->allowance;
+        const struct read_budget *budget = &(*file)->cache->budget;
 
-        if (first->name[0] || !allowance->has_refused)
+        if (first->name[0] || !budget->has_refused)
             continue;
         snprintf(first->name, sizeof(first->name), "%s", search->module->name);
-        first->met_memory_limit = allowance->beyond_memory_limit;
+        first->met_memory_limit = budget->beyond_memory_limit;
     }
 }
 
@@ -131,7 +131,7 @@ void locator_forget(struct locator *locator, const struct module *module)
 
 bool locator_may_download(const struct locator *locator)
 {
-    return locator->downloader && !downloader_trouble(locator->downloader);
+    return locator->downloader && !downloader_error(locator->downloader);
 }
 
 /* Where memory runs out here, a module simply has fewer files. */
@@ -152,7 +152,7 @@ static struct search *search_for(struct locator *locator, const struct module *m
     if (module->object && object_is_intact(module->object) && VECTOR_PUSH(&search->files, module->object))
         search->program = module->object;
     VECTOR_FOR_EACH (file, &search->files)
-        if (!search->program && layout_has_code(*file))
+        if (!search->program && object_has_code(*file))
             search->program = *file;
     return search;
 }
@@ -162,14 +162,14 @@ static bool adopt(struct search *search, struct object *object)
 {
     AUTO(object) struct object *owned = object;
 
-    if (!owned || (search->program && !layout_is_same_program(search->program, owned)))
+    if (!owned || (search->program && !object_is_same_program(search->program, owned)))
         return false;
     return VECTOR_PUSH(&search->opened, owned) && VECTOR_PUSH(&search->files, TAKE(owned));
 }
 
 static struct object *installed_by_id(int root, const struct build_id *id)
 {
-    return debug_folder_find(root, SYSTEM_DEBUG_FOLDER, id, FILE_DEBUG_INFO);
+    return debug_file_by_build_id(root, SYSTEM_DEBUG_DIRECTORY, id, FILE_DEBUG_INFO);
 }
 
 static bool adopt_by_link(struct search *search, int root, const struct object *program, const char *path)
@@ -178,7 +178,7 @@ static bool adopt_by_link(struct search *search, int root, const struct object *
 
     if (path[0] != '/' && realpath(path, whole_path))
         path = whole_path;
-    return adopt(search, debug_link_follow(root, program, path));
+    return adopt(search, debug_file_by_debuglink(root, program, path));
 }
 
 static bool find_installed(const struct module *module, struct search *search)
@@ -261,14 +261,14 @@ void *locator_open_table(struct locator *locator, const struct module *module,
 
 static bool is_installed(const char *path)
 {
-    char resolved[PATH_MAX], folder[PATH_MAX];
+    char resolved[PATH_MAX], directory[PATH_MAX];
 
-    return realpath(path, resolved) && realpath(SYSTEM_DEBUG_FOLDER, folder) &&
-           !strncmp(resolved, folder, strlen(folder)) && resolved[strlen(folder)] == '/';
+    return realpath(path, resolved) && realpath(SYSTEM_DEBUG_DIRECTORY, directory) &&
+           !strncmp(resolved, directory, strlen(directory)) && resolved[strlen(directory)] == '/';
 }
 
 /*
- * A relative path starts from the folder in which the referring file really lies. A file from another root
+ * A relative path starts from the directory in which the referring file really lies. A file from another root
  * can name any path, and of ours gets only the installed debug files.
  */
 static struct object *alternate_by_path(int root, const struct module *module, const struct object *referrer,
@@ -290,7 +290,7 @@ static struct object *alternate_by_path(int root, const struct module *module, c
 }
 
 static struct alternate *open_alternate(struct locator *locator, const struct module *module,
-                                        const struct object *referrer, const struct dwarf_link *link)
+                                        const struct object *referrer, const struct dwarf_altlink *link)
 {
     const int roots[] = {module->root, -1};
     AUTO(object) struct object *found = NULL;
@@ -314,7 +314,7 @@ static struct alternate *open_alternate(struct locator *locator, const struct mo
 struct object *locator_alternate(struct locator *locator, const struct module *module,
                                  const struct object *referrer)
 {
-    const struct dwarf_link link = object_dwarf_link(referrer);
+    const struct dwarf_altlink link = object_dwarf_altlink(referrer);
     if (!link.id.size)
         return NULL;
 
@@ -333,7 +333,7 @@ const char *locator_module_name(struct locator *locator, const struct module *mo
     if (module->path[0] || !search || !search->supplied_count)
         return module->name;
 
-    /* In a folder laid out by build id, the file's name says less than the id. */
+    /* In a directory laid out by build id, the file's name says less than the id. */
     const struct object *file = search->program ?: search->files.items[0];
     const char *path = file ? file->path : NULL;
     return !path || strstr(path, build_id_format(&module->build_id).hex + 2) ? module->name
@@ -380,6 +380,6 @@ void locator_warnings(const struct locator *locator, bool after_run, struct text
         else
             text_append(lines, "see LIMITS in wholestack-symbols(7)\n");
     }
-    if (locator->downloader && downloader_trouble(locator->downloader))
-        text_printf(lines, "gave up on debuginfod: %s\n", downloader_trouble(locator->downloader));
+    if (locator->downloader && downloader_error(locator->downloader))
+        text_printf(lines, "gave up on debuginfod: %s\n", downloader_error(locator->downloader));
 }

@@ -13,7 +13,7 @@
 #include "symbols/supplied.h"
 
 struct locator_options {
-    struct path_list supplied; /* files, folders and bare names */
+    struct path_list supplied; /* files, directories and bare names */
     bool debuginfod;           /* ask the servers in DEBUGINFOD_URLS, if it is set */
     struct download_progress progress;
     uint64_t max_memory; /* as --max-memory set it, for a warning */

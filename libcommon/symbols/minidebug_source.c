@@ -17,7 +17,7 @@ struct minidebug {
     struct symbol_table *table;
 };
 
-static struct object *unpack(struct bytes packed, struct allowance *allowance)
+static struct object *unpack(struct bytes packed, struct read_budget *budget)
 {
     __attribute__((cleanup(lzma_end))) lzma_stream stream = LZMA_STREAM_INIT;
     AUTO_VECTOR VECTOR(uint8_t) image = { 0 };
@@ -27,7 +27,7 @@ static struct object *unpack(struct bytes packed, struct allowance *allowance)
     stream.next_in = packed.data;
     stream.avail_in = packed.size;
     while (status == LZMA_OK && image.count < MAX_IMAGE_SIZE) {
-        if (!allowance_covers(allowance, image.count + CHUNK_SIZE) ||
+        if (!read_budget_covers(budget, image.count + CHUNK_SIZE) ||
             !VECTOR_RESERVE(&image, image.count + CHUNK_SIZE))
             return NULL;
         stream.next_out = image.items + image.count;
@@ -37,9 +37,9 @@ static struct object *unpack(struct bytes packed, struct allowance *allowance)
     }
     if (status == LZMA_STREAM_END)
         error_free(object_from_bytes((struct bytes){image.items, image.count}, &object));
-    /* Else what is packed inside it would multiply the allowance again. */
+    /* Else what is packed inside it would multiply the budget again. */
     if (object)
-        object->parts->allowance.total = ALLOWANCE_OF_ANY_FILE + image.count;
+        object->cache->budget.total = READ_BUDGET_BASE + image.count;
     return object;
 }
 
@@ -47,7 +47,7 @@ static struct minidebug *read_from(const struct object *file)
 {
     const struct bytes packed =
         object_section_bytes(file, object_section_named(file, ".gnu_debugdata", NULL));
-    AUTO(object) struct object *object = packed.size ? unpack(packed, &file->parts->allowance) : NULL;
+    AUTO(object) struct object *object = packed.size ? unpack(packed, &file->cache->budget) : NULL;
     AUTO(symbol_table) struct symbol_table *table = symbol_table_new(object, ELF_SYMTAB);
     struct minidebug *minidebug = table ? malloc(sizeof(*minidebug)) : NULL;
 

@@ -8,7 +8,7 @@
 
 #define MOST_PENDING 128 /* more would cost time and not change the verdict */
 
-void layout_check_deinit(struct layout_check *check)
+void offset_check_deinit(struct offset_check *check)
 {
     map_deinit(&check->pending);
     free(check->candidates.items);
@@ -16,12 +16,12 @@ void layout_check_deinit(struct layout_check *check)
 
 /* A recording's module may have an object, but that is only this machine's file with the same id. Nobody
  * patches a vDSO. */
-bool layout_is_in_doubt(const struct module *module)
+bool offset_check_is_needed(const struct module *module)
 {
     return !module->object || (module->identity && !module->special);
 }
 
-struct error *layout_check_add_return(struct layout_check *check, uint64_t file_offset)
+struct error *offset_check_add_return(struct offset_check *check, uint64_t file_offset)
 {
     const uintptr_t count = (uintptr_t)map_get(&check->pending, file_offset) + 1;
 
@@ -30,22 +30,22 @@ struct error *layout_check_add_return(struct layout_check *check, uint64_t file_
     return NULL;
 }
 
-static void find_candidates(struct layout_check *check)
+static void find_candidates(struct offset_check *check)
 {
     const struct object *file = locator_file(check->locator, check->module, 0);
 
     for (size_t i = 1; file; file = locator_local_file(check->locator, check->module, i++))
         if (!VECTOR_PUSH(&check->candidates,
-                         (struct layout_candidate){.file = file, .has_code = layout_has_code(file)}))
+                         (struct offset_candidate){.file = file, .has_code = object_has_code(file)}))
             break;
     check->has_candidates = true;
 }
 
-static bool convert(const struct layout_check *check, const struct layout_candidate *candidate,
+static bool convert(const struct offset_check *check, const struct offset_candidate *candidate,
                     uint64_t file_offset, uint64_t *elf_address)
 {
     return module_biased_address(check->module, candidate->file, file_offset, elf_address) ||
-           (candidate->has_code ? object_elf_address : layout_code_address)(candidate->file, file_offset,
+           (candidate->has_code ? object_elf_address : object_code_address)(candidate->file, file_offset,
                                                                             elf_address);
 }
 
@@ -59,7 +59,7 @@ static bool may_be_planted(struct module_symbols *symbols, uint64_t elf_address)
            elf_address - function.start <= 1;
 }
 
-static void weigh(const struct layout_check *check, struct layout_candidate *candidate,
+static void weigh(const struct offset_check *check, struct offset_candidate *candidate,
                   struct module_symbols *symbols, uint64_t file_offset, uint64_t count)
 {
     enum return_site site = RETURN_SITE_UNKNOWN;
@@ -85,14 +85,14 @@ static void weigh(const struct layout_check *check, struct layout_candidate *can
 }
 
 /* Some misses are normal: a recording does not say which frames a signal interrupted. */
-static bool fits(const struct layout_candidate *candidate)
+static bool fits(const struct offset_candidate *candidate)
 {
     return candidate->misses <= candidate->hits &&
            (candidate->distinct_unlisted < FEWEST_UNLISTED ||
             candidate->unlisted <= UNLISTED_PER_HIT * candidate->hits);
 }
 
-bool layout_check_elf_address(struct layout_check *check, struct module_symbols *symbols,
+bool offset_check_elf_address(struct offset_check *check, struct module_symbols *symbols,
                               uint64_t file_offset, uint64_t *elf_address)
 {
     bool program_fits = false, is_known = false;
@@ -122,7 +122,7 @@ bool layout_check_elf_address(struct layout_check *check, struct module_symbols 
     return is_known;
 }
 
-bool layout_check_has_failed(const struct layout_check *check)
+bool offset_check_has_failed(const struct offset_check *check)
 {
     VECTOR_FOR_EACH (candidate, &check->candidates)
         if (fits(candidate))

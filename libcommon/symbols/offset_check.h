@@ -10,7 +10,7 @@
 #include "symbols/module_symbols.h"
 
 /* A file that may have the right layout, and how the return addresses have fared with it. */
-struct layout_candidate {
+struct offset_candidate {
     const struct object *file;
     bool has_code;
     uint64_t hits, misses;
@@ -18,25 +18,25 @@ struct layout_candidate {
 };
 
 /* Set the first two members, and leave the rest zero. */
-struct layout_check {
+struct offset_check {
     struct locator *locator;
     const struct module *module;
 
     struct map pending; /* how often each return address has come up since the last verdict, by file offset */
     bool has_candidates;
-    VECTOR(struct layout_candidate) candidates;
+    VECTOR(struct offset_candidate) candidates;
 };
 
-void layout_check_deinit(struct layout_check *check);
+void offset_check_deinit(struct offset_check *check);
 
 /* Whether `module` needs all this. */
-bool layout_is_in_doubt(const struct module *module);
+bool offset_check_is_needed(const struct module *module);
 
-struct error *layout_check_add_return(struct layout_check *check, uint64_t file_offset);
+struct error *offset_check_add_return(struct offset_check *check, uint64_t file_offset);
 
 /* False unless the files that fit the return addresses so far agree. `symbols` are the module's. */
-bool layout_check_elf_address(struct layout_check *check, struct module_symbols *symbols,
+bool offset_check_elf_address(struct offset_check *check, struct module_symbols *symbols,
                               uint64_t file_offset, uint64_t *elf_address);
 
 /* Whether there were files, and none fitted. */
-bool layout_check_has_failed(const struct layout_check *check);
+bool offset_check_has_failed(const struct offset_check *check);

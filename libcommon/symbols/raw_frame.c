@@ -15,7 +15,7 @@ const char *raw_key_format(struct arena *arena, const struct module *module)
     const struct identity identity = module_identity(module);
     const struct identity_text key = identity_key(&identity);
     const uint64_t bias = module->identity ? module->code_bias
-                          : module->object ? layout_moved_code_bias(module->object)
+                          : module->object ? object_moved_code_bias(module->object)
                                            : 0;
 
     return bias && *key.text ? arena_printf(arena, "%s+0x%" PRIx64, key.text, bias)

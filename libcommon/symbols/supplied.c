@@ -25,7 +25,7 @@ enum outcome {
 struct file {
     const char *path;
     struct identity identity;
-    struct object *object; /* NULL, for a file found in a folder, while nobody uses it */
+    struct object *object; /* NULL, for a file found in a directory, while nobody uses it */
     size_t users;
     bool was_named; /* on the command line */
     enum outcome outcome;
@@ -35,11 +35,11 @@ struct file {
 struct supplied {
     VECTOR(struct file) files;
     struct path_list named_folders;
-    struct path_list folders; /* those, and the ones below them that are laid out by build id */
+    struct path_list directories; /* those, and the ones below them that are laid out by build id */
     struct arena arena;
 };
 
-/* Takes over `object`. Only a file that the user named stays open, since a folder may hold thousands. */
+/* Takes over `object`. Only a file that the user named stays open, since a directory may hold thousands. */
 static struct error *add_file(struct supplied *supplied, struct object *object, bool was_named)
 {
     AUTO(object) struct object *owned = object;
@@ -64,16 +64,16 @@ static bool is_laid_out_by_id(const char *name)
 
 static struct error *scan_folder(struct supplied *supplied, const char *path, int depth)
 {
-    AUTO(directory) DIR *folder = file_open_directory(AT_FDCWD, path);
+    AUTO(directory) DIR *directory = file_open_directory(AT_FDCWD, path);
 
-    if (!folder)
+    if (!directory)
         return depth ? NULL : error_errno(errno, "%s", path);
-    /* A tree right below the named folder is found from there. */
+    /* A tree right below the named directory is found from there. */
     if (!depth || (depth > 1 && is_laid_out_by_id(path_base_name(path))))
-        TRY_ALLOC((path = arena_string(&supplied->arena, path)) && VECTOR_PUSH(&supplied->folders, path));
+        TRY_ALLOC((path = arena_string(&supplied->arena, path)) && VECTOR_PUSH(&supplied->directories, path));
     if (is_laid_out_by_id(path_base_name(path)))
         return NULL;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    for (const struct dirent *entry; (entry = readdir(directory));) {
         char child[PATH_MAX];
         struct stat status;
 
@@ -112,9 +112,9 @@ static struct error *add_path(struct supplied *supplied, const char *path)
     if (exists && S_ISDIR(status.st_mode))
         return add_folder(supplied, path);
     if (!exists && !strchr(path, '/')) {
-        found = search_loader_cache(-1, path, false) ?: search_folders(-1, getenv("PATH"), path);
+        found = search_loader_cache(-1, path, false) ?: search_directories(-1, getenv("PATH"), path);
         if (!found)
-            return error_new("%s: not in this folder, in the loader's cache or on PATH", path);
+            return error_new("%s: not in this directory, in the loader's cache or on PATH", path);
     }
     TRY(object_open(found ?: path, &object));
     return add_file(supplied, object, true);
@@ -132,7 +132,7 @@ struct error *supplied_open(const struct path_list *paths, struct supplied **res
             return error_context(error, "--symbols");
         if (error)
             return error_advise(error_context(error, "--symbols"),
-                                "name a program, a library, a debug file or a folder of them");
+                                "name a program, a library, a debug file or a directory of them");
     }
     *result = TAKE(supplied);
     return NULL;
@@ -146,7 +146,7 @@ void supplied_free(struct supplied *supplied)
         object_free(file->object);
     free(supplied->files.items);
     free((void *)supplied->named_folders.items);
-    free((void *)supplied->folders.items);
+    free((void *)supplied->directories.items);
     arena_deinit(&supplied->arena);
     free(supplied);
 }
@@ -159,12 +159,12 @@ static bool has_path(const struct supplied *supplied, const char *path)
     return false;
 }
 
-/* Adds to the files what the folders hold under this id. */
+/* Adds to the files what the directories hold under this id. */
 static struct error *look_up_in_folders(struct supplied *supplied, const struct build_id *id)
 {
-    VECTOR_FOR_EACH (folder, &supplied->folders) {
+    VECTOR_FOR_EACH (directory, &supplied->directories) {
         for (enum file_role role = FILE_DEBUG_INFO; role <= FILE_EXECUTABLE; role++) {
-            AUTO(object) struct object *object = debug_folder_find(-1, *folder, id, role);
+            AUTO(object) struct object *object = debug_file_by_build_id(-1, *directory, id, role);
 
             if (object && !has_path(supplied, object->path))
                 TRY(add_file(supplied, TAKE(object), false));
@@ -223,7 +223,7 @@ static bool all_agree(struct object *const *objects, size_t count)
 {
     for (size_t i = 1; i < count; i++)
         for (size_t j = 0; j < i; j++)
-            if (!layout_is_same_program(objects[i], objects[j]))
+            if (!object_is_same_program(objects[i], objects[j]))
                 return false;
     return true;
 }
@@ -231,7 +231,7 @@ static bool all_agree(struct object *const *objects, size_t count)
 struct error *supplied_match(struct supplied *supplied, const struct module *module,
                              struct object_list *files)
 {
-    if (!supplied->files.count && !supplied->folders.count)
+    if (!supplied->files.count && !supplied->directories.count)
         return NULL;
 
     const struct identity identity = module_identity(module);
@@ -244,7 +244,7 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
     VECTOR_FOR_EACH (file, &supplied->files) {
         struct object *object = open_if_matching(file, &identity);
 
-        if (object && (!module->object || layout_is_same_program(module->object, object)))
+        if (object && (!module->object || object_is_same_program(module->object, object)))
             TRY_ALLOC(VECTOR_PUSH(&fitting, object));
         else if (object)
             file->outcome = file->outcome ?: OTHER_CODE;
@@ -256,7 +256,7 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
     /* Where they disagree, only one whose code was compared with the program's is certain. */
     const bool agree = all_agree(fitting.items, fitting.count);
     VECTOR_FOR_EACH (object, &fitting) {
-        const bool is_certain = agree || (module->object && layout_has_code(*object));
+        const bool is_certain = agree || (module->object && object_has_code(*object));
         struct file *file = file_of(supplied, *object);
 
         file->outcome = is_certain ? MATCHED : AMBIGUOUS;
@@ -297,13 +297,13 @@ static void describe_outcome(const struct file *file, struct text *line)
     }
 }
 
-static bool has_match(const struct supplied *supplied, const char *folder)
+static bool has_match(const struct supplied *supplied, const char *directory)
 {
-    const size_t length = strlen(folder);
+    const size_t length = strlen(directory);
 
     VECTOR_FOR_EACH (file, &supplied->files)
         if (file->outcome != UNMATCHED && file->outcome != OTHER_CODE &&
-            !strncmp(file->path, folder, length) && file->path[length] == '/')
+            !strncmp(file->path, directory, length) && file->path[length] == '/')
             return true;
     return false;
 }
@@ -328,10 +328,10 @@ void supplied_warnings(const struct supplied *supplied, bool after_run, struct t
         text_append_escaped(lines, text_string(&line));
         text_append(lines, "\n");
     }
-    VECTOR_FOR_EACH (folder, &supplied->named_folders) {
-        if (after_run && !has_match(supplied, *folder)) {
+    VECTOR_FOR_EACH (directory, &supplied->named_folders) {
+        if (after_run && !has_match(supplied, *directory)) {
             text_append(lines, "nothing in ");
-            text_append_escaped(lines, *folder);
+            text_append_escaped(lines, *directory);
             text_append(lines, " matched a file in the run\n");
         }
     }

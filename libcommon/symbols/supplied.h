@@ -1,4 +1,4 @@
-/* The files and folders that the user named with --symbols. */
+/* The files and directories that the user named with --symbols. */
 #pragma once
 
 #include "base/text.h"
@@ -18,7 +18,7 @@ DEFINE_AUTO(supplied)
 struct error *supplied_match(struct supplied *supplied, const struct module *module,
                              struct object_list *files);
 
-/* Gives back one of those. A file from a folder is closed once no module has it. */
+/* Gives back one of those. A file from a directory is closed once no module has it. */
 void supplied_put_back(struct supplied *supplied, const struct object *object);
 
 /* Returns a file that has this build id, whatever is in it; or NULL. It stays the set's. */

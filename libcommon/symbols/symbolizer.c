@@ -17,7 +17,7 @@
 
 struct module_state {
     struct module_symbols *symbols; /* NULL until needed */
-    struct layout_check layout;
+    struct offset_check layout;
     VECTOR(uint32_t) frames; /* numbered since the module was last forgotten */
     const char *file_key;
     struct nameless_file nameless;
@@ -53,7 +53,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
         struct module_state *state = slot->value;
 
         module_symbols_free(state->symbols);
-        layout_check_deinit(&state->layout);
+        offset_check_deinit(&state->layout);
         free(state->frames.items);
     }
     interner_deinit(&symbolizer->strings);
@@ -111,7 +111,7 @@ static struct error *state_of(struct symbolizer *symbolizer, const struct module
                           : arena_string(&symbolizer->arena, identity_key(&identity).text);
     TRY_ALLOC(key);
     (*state)->file_key = *key ? key : NULL;
-    (*state)->layout = (struct layout_check){.locator = symbolizer->locator, .module = module};
+    (*state)->layout = (struct offset_check){.locator = symbolizer->locator, .module = module};
     return symbolizer->options.on_new_module
                ? symbolizer->options.on_new_module(symbolizer->options.context, module)
                : NULL;
@@ -184,7 +184,7 @@ static uint64_t memory_need(struct locator *locator, const struct module *module
     uint64_t refused = 0;
 
     for (size_t i = 0; (file = locator_local_file(locator, module, i)); i++)
-        refused += file->parts->allowance.beyond_memory_limit;
+        refused += file->cache->budget.beyond_memory_limit;
     /* What is read gets an index, and may lead to more that was not asked for yet. */
     return refused ? 2 * (memory_limit().size + refused) : 0;
 }
@@ -194,7 +194,7 @@ static enum nameless_cause nameless_cause(const struct symbolizer *symbolizer,
 {
     const struct module *module = state->layout.module;
 
-    if (layout_check_has_failed(&state->layout))
+    if (offset_check_has_failed(&state->layout))
         return NAMELESS_OTHER_LAYOUT;
     if (state->nameless.memory_need)
         return NAMELESS_NO_MEMORY;
@@ -238,11 +238,11 @@ static bool find_elf_address(struct symbolizer *symbolizer, struct module_state 
     const uint64_t file_offset = frame_lookup_offset(&named->frame);
 
     /* A program's own segments were read when it was opened, so they hold even if it has been rewritten. */
-    if (!layout_is_in_doubt(module))
+    if (!offset_check_is_needed(module))
         return object_elf_address(module->object, file_offset, elf_address);
-    if (layout_check_elf_address(&state->layout, state->symbols, file_offset, elf_address))
+    if (offset_check_elf_address(&state->layout, state->symbols, file_offset, elf_address))
         return true;
-    if (layout_check_has_failed(&state->layout)) {
+    if (offset_check_has_failed(&state->layout)) {
         named->module_name = module->name; /* the offset is not one in the file that matched */
         if (!state->nameless.description)
             locator_note_mismatch(symbolizer->locator, module);
@@ -331,9 +331,9 @@ struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct fram
     struct module_state *state;
 
     if (frame->kind == FRAME_FILE && frame->after_call && !frame->may_be_interrupted &&
-        layout_is_in_doubt(frame->module) && symbolizer->options.raw != RAW_ALWAYS) {
+        offset_check_is_needed(frame->module) && symbolizer->options.raw != RAW_ALWAYS) {
         TRY(state_of(symbolizer, frame->module, &state));
-        TRY(layout_check_add_return(&state->layout, frame->offset));
+        TRY(offset_check_add_return(&state->layout, frame->offset));
     }
     TRY_ALLOC(VECTOR_RESERVE(&symbolizer->names, symbolizer->names.count + 1));
     TRY_ALLOC(interner_add(&symbolizer->frames, frame, sizeof(*frame), id));
@@ -370,7 +370,7 @@ struct error *symbolizer_restart(struct symbolizer *symbolizer)
         TRY(state_of(symbolizer, module, &state));
         state->symbols = TAKE(was->symbols);
         state->layout = was->layout;
-        was->layout = (struct layout_check){0};
+        was->layout = (struct offset_check){0};
     }
     return NULL;
 }
@@ -394,7 +394,7 @@ struct error *symbolizer_forget(struct symbolizer *symbolizer, const struct modu
         TRY(symbolizer_name(symbolizer, *id, &named));
     state->frames.count = 0;
     module_symbols_free(TAKE(state->symbols));
-    layout_check_deinit(&state->layout);
-    state->layout = (struct layout_check){.locator = symbolizer->locator, .module = module};
+    offset_check_deinit(&state->layout);
+    state->layout = (struct offset_check){.locator = symbolizer->locator, .module = module};
     return NULL;
 }

@@ -12,7 +12,7 @@
 /* One section. All zeros is one that covers nothing. */
 struct cfi {
     struct frame_section section;
-    struct frame_index index;
+    struct eh_frame_hdr index;
     VECTOR(struct cfi_place {
         uint64_t start;
         uint64_t offset;

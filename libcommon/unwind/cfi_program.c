@@ -33,7 +33,7 @@ struct row {
 
 struct run {
     const struct frame_section *section;
-    const struct frame_entry *entry;
+    const struct fde *entry;
     struct reader reader;
     uint64_t reached; /* the ELF address from which the row holds */
     struct row row, first_row;
@@ -58,7 +58,7 @@ static uint8_t read_base(struct run *run)
 static uint64_t read_offset(struct run *run, bool is_signed)
 {
     return (is_signed ? (uint64_t)reader_sleb128(&run->reader) : reader_uleb128(&run->reader)) *
-           (uint64_t)run->entry->data_unit;
+           (uint64_t)run->entry->data_alignment;
 }
 
 static struct cell from_cfa(uint64_t offset, bool load)
@@ -133,11 +133,11 @@ static void execute(struct run *run)
 
     switch (operation) {
     case DW_CFA_advance_loc:
-        run->reached += operand * run->entry->code_unit;
+        run->reached += operand * run->entry->code_alignment;
         break;
     case DW_CFA_advance_loc1 ... DW_CFA_advance_loc4:
         run->reached +=
-            reader_unsigned(reader, 1U << (operation - DW_CFA_advance_loc1)) * run->entry->code_unit;
+            reader_unsigned(reader, 1U << (operation - DW_CFA_advance_loc1)) * run->entry->code_alignment;
         break;
     case DW_CFA_set_loc:
         run->reached = frame_read_address(run->section, reader, run->entry->address_encoding);
@@ -191,13 +191,13 @@ static struct formula to_formula(const struct run *run, const struct cell *cell,
         .base = expression ? BASE_EXPRESSION : BASE_UNKNOWN, .load = cell->load, .expression = expression};
 }
 
-const struct rule *cfi_program_rule(const struct frame_section *section, const struct frame_entry *entry,
+const struct rule *cfi_program_rule(const struct frame_section *section, const struct fde *entry,
                                     uint64_t elf_address, struct arena *arena)
 {
     struct row saved[MAX_SAVED_ROWS];
     struct run run = {.section = section, .entry = entry, .reached = entry->start, .saved = saved};
 
-    if (entry->return_column >= REGISTER_COUNT || !run_until(&run, entry->common_instructions, elf_address))
+    if (entry->return_column >= REGISTER_COUNT || !run_until(&run, entry->initial_instructions, elf_address))
         return NULL;
     run.first_row = run.row;
     if (!run_until(&run, entry->instructions, elf_address) || run.row.cfa.kind == CELL_UNCHANGED)

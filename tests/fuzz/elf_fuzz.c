@@ -74,7 +74,7 @@ static void find_functions(const struct subject *subject)
         return_site_at(subject->module.object, *address);
         module_symbols_return_site(symbols, *address);
         module_symbols_function_start(symbols, *address, &found);
-        layout_code_address(subject->module.object, *address, &found);
+        object_code_address(subject->module.object, *address, &found);
     }
 }
 
@@ -89,7 +89,7 @@ static void extract(const struct object *object)
     require_printable(text_string(&metadata), metadata.chars.count);
     if (succeeded(extract_symbols(&(struct symbol_forms){object, object, true}, fd)) &&
         succeeded(object_from_fd(take_fd(&fd), &extracted)))
-        layout_is_same_program(object, extracted);
+        object_is_same_program(object, extracted);
 }
 
 bool fuzz_elf(struct bytes input)
@@ -103,7 +103,7 @@ bool fuzz_elf(struct bytes input)
     const struct object *object = subject.module.object;
     object_is_cut_short(object);
     object_load_bias(object, 0x1000, 0x7000, &bias);
-    layout_is_same_program(object, object);
+    object_is_same_program(object, object);
     read_identity(object);
     read_usdt_notes(&subject);
     study_runtimes(object);

@@ -126,12 +126,12 @@ TEST(every_rule_in_debug_frame_is_the_one_that_libdw_gives)
 static const struct rule *run(const uint8_t *instructions, size_t size, struct arena *arena)
 {
     const struct frame_section section = {.bytes = {instructions, size}, .word_size = 8};
-    const struct frame_entry entry = {.start = 1,
-                                      .end = 2,
-                                      .code_unit = 1,
-                                      .data_unit = -8,
-                                      .return_column = REGISTER_PC,
-                                      .instructions = reader_at(section.bytes, 0)};
+    const struct fde entry = {.start = 1,
+                              .end = 2,
+                              .code_alignment = 1,
+                              .data_alignment = -8,
+                              .return_column = REGISTER_PC,
+                              .instructions = reader_at(section.bytes, 0)};
 
     return cfi_program_rule(&section, &entry, 1, arena);
 }

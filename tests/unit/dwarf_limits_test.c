@@ -106,7 +106,7 @@ TEST(a_section_that_claims_too_much_is_refused)
 {
     AUTO(object) struct object *zlib = module_for(SHAPES "zlib").object;
     AUTO(object) struct object *gnu = module_for(SHAPES "zlib-gnu").object;
-    const uint64_t size = OBJECT_MAX_PART_SIZE + 1, big_endian = __builtin_bswap64(size);
+    const uint64_t size = OBJECT_MAX_READ_SIZE + 1, big_endian = __builtin_bswap64(size);
     AUTO(object)
     struct object *first = patched(zlib, ".debug_info", offsetof(Elf64_Chdr, ch_size),
                                    (struct bytes){(const uint8_t *)&size, 8});

@@ -30,9 +30,9 @@ static size_t expect_segments_of_readelf(const struct object *object, const char
         const uint64_t size = strtoull(rest, NULL, 16);
         uint64_t elf_address;
 
-        assert_true(layout_code_address(object, file_offset, &elf_address));
+        assert_true(object_code_address(object, file_offset, &elf_address));
         assert_int_equal(elf_address, start);
-        assert_true(layout_code_address(object, file_offset + size - 1, &elf_address));
+        assert_true(object_code_address(object, file_offset + size - 1, &elf_address));
         assert_int_equal(elf_address, start + size - 1);
     }
     return count;
@@ -62,8 +62,8 @@ TEST(a_debug_file_gives_an_address_only_where_its_program_has_code)
              file_offset += 61) {
             uint64_t expected = 0, actual = 0;
 
-            assert_int_equal(layout_code_address(debug_file, file_offset, &actual),
-                             layout_code_address(program, file_offset, &expected));
+            assert_int_equal(object_code_address(debug_file, file_offset, &actual),
+                             object_code_address(program, file_offset, &expected));
             assert_int_equal(actual, expected);
         }
     }
@@ -79,7 +79,7 @@ TEST(code_after_zeros_of_unknown_length_gets_no_address)
     VECTOR_FOR_EACH (segment, &debug_file->segments)
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W))
             segment->p_memsz += 8192;
-    assert_false(layout_code_address(debug_file, file_offset, &elf_address));
+    assert_false(object_code_address(debug_file, file_offset, &elf_address));
 }
 
 TEST(only_debug_files_lack_code)
@@ -87,7 +87,7 @@ TEST(only_debug_files_lack_code)
     for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
         AUTO(object) struct object *object = open_app("pie", forms[i]);
 
-        assert_int_equal(layout_has_code(object), !strstr(forms[i], "debug"));
+        assert_int_equal(object_has_code(object), !strstr(forms[i], "debug"));
     }
 }
 
@@ -96,8 +96,8 @@ static bool are_same(const char *kind, const char *form, const char *other_kind,
     AUTO(object) struct object *one = open_app(kind, form);
     AUTO(object) struct object *other = open_app(other_kind, other_form);
 
-    assert_int_equal(layout_is_same_program(one, other), layout_is_same_program(other, one));
-    return layout_is_same_program(one, other);
+    assert_int_equal(object_is_same_program(one, other), object_is_same_program(other, one));
+    return object_is_same_program(one, other);
 }
 
 TEST(all_forms_of_a_program_are_the_same_program)

@@ -59,7 +59,7 @@ TEST(an_installed_debug_file_is_read_without_its_dwarf)
 
     for (size_t i = 0; (file = locator_local_file(finding.locator, libc, i)); i++)
         assert_null(
-            map_get(&file->parts->sections, elf_ndxscn(object_section_named(file, ".debug_info", NULL))));
+            map_get(&file->cache->sections, elf_ndxscn(object_section_named(file, ".debug_info", NULL))));
 }
 
 TEST(every_version_of_a_symbol_is_found_once)

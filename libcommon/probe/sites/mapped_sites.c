@@ -163,7 +163,7 @@ static bool may_have_changed(const struct object *object)
 {
     struct stat now;
 
-    return !fstat(object->fd, &now) && !stamps_equal(now.st_ctim, object->status.st_ctim);
+    return !fstat(object->fd, &now) && !timestamps_equal(now.st_ctim, object->status.st_ctim);
 }
 
 const struct module *find_overwritten_file(const struct attachments *sites)

@@ -225,7 +225,7 @@ static struct error *find_for(struct user_files *files, uint32_t pid, const char
 
         snprintf(lookup.stem, sizeof(lookup.stem), "%s%s%s", is_whole ? "" : "lib", library,
                  strstr(library, ".so") ? "" : ".so");
-        on_path = search_folders(lookup.root, launch.path, library);
+        on_path = search_directories(lookup.root, launch.path, library);
     }
     if (pid) {
         if (on_path || !lookup.stem[0])
@@ -255,7 +255,7 @@ struct error *user_files_explain(const char *library)
         return error_advise(object_open(library, &object) ?: error_new("cannot open %s", library),
                             "name a compiled program or library");
 
-    AUTO_FREE char *on_path = search_folders(-1, getenv("PATH"), library);
+    AUTO_FREE char *on_path = search_directories(-1, getenv("PATH"), library);
     if (on_path && !(object = object_try_open(-1, on_path)))
         return error_new("%s is not an ELF file; if it is a script, probe its interpreter", on_path);
     return error_new("found no library or program called %s; give its path, such as ./%s", library, library);

@@ -253,7 +253,7 @@ static struct error *search_files(struct search *search)
 
         if (header->e_machine != ARCH_ELF_MACHINE || header->e_ident[EI_CLASS] != ELFCLASS64)
             refuse(search, error_new("%s is not " ARCH_NAME " code; only that can be probed", module->path));
-        else if (!layout_has_code(module->object))
+        else if (!object_has_code(module->object))
             refuse(
                 search,
                 error_new("%s has no code that runs; name the program, and give a debug file with --symbols",

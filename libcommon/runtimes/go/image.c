@@ -50,7 +50,7 @@ bool object_is_go(const struct object *object)
 static bool can_copy(const struct object *object, uint64_t size)
 {
     return size && size <= MAX_TABLE_SIZE && size <= (uint64_t)object->status.st_size &&
-           allowance_covers(&object->parts->allowance, size);
+           read_budget_covers(&object->cache->budget, size);
 }
 
 /* Some linkers leave a pointer 0 in the file, and give its value only in the relocation. */

@@ -38,7 +38,7 @@ void map_file_init(struct map_file *file, int proc, uint32_t pid)
     AUTO_CLOSE int root = procfs_open_root(proc, pid);
 
     /* The last of its user ids is the one that files get, and the last of its pids the innermost. */
-    *file = (struct map_file){.directory = root < 0 ? -1 : file_open_folder_in_root(root, "/tmp"),
+    *file = (struct map_file){.directory = root < 0 ? -1 : file_open_directory_in_root(root, "/tmp"),
                               .fd = -1,
                               .owner = procfs_status_id(proc, pid, "Uid:", 0),
                               .started = start_time(proc, pid)};
