@@ -3,10 +3,7 @@
 
 #include "base/error.h"
 #include "base/reader.h"
-
-enum {
-    INSTRUCTION_MAX_SIZE = 15,
-};
+#include "bpf/abi/arch.h"
 
 enum instruction_kind {
     INSTRUCTION_PLAIN,        /* leaves the stack and frame pointers alone */
@@ -57,3 +54,9 @@ bool instruction_confuses_uprobes(struct bytes code);
 /* Finds where a far jump would lead if it started at byte `at` of `code`, which lies at `address`. Fast,
  * since it decodes nothing else. */
 bool instruction_may_jump(struct bytes code, size_t at, uint64_t address, uint64_t *target);
+
+/* Returns the distance in bytes from an A64 `b` or `bl` to its target: a signed 26-bit count of words. */
+static inline int64_t a64_branch_offset(uint32_t word)
+{
+    return ((int64_t)(word & 0x1ffffff) - (int64_t)(word & 0x2000000)) * 4;
+}

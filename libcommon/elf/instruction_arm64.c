@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "bpf/abi/arch.h"
-
 enum {
     SIZE = 4,
     WORD = 8,
@@ -203,8 +201,7 @@ bool instruction_may_jump(struct bytes code, size_t at, uint64_t address, uint64
 {
     struct reader reader = reader_at(code, at);
     const uint32_t word = at % sizeof(word) ? 0 : reader_u32(&reader);
-    const int64_t instructions = (int64_t)(word & 0x1ffffff) - (int64_t)(word & 0x2000000);
 
-    *target = address + at + (uint64_t)instructions * sizeof(word);
+    *target = address + at + (uint64_t)a64_branch_offset(word);
     return word >> 26 == 5;
 }

@@ -43,7 +43,7 @@ static bool fetch(struct walk *walk, uint64_t address, struct instruction *instr
 {
     uint64_t position = address - walk->window_address;
 
-    if (position >= walk->window_size || walk->window_size - position < INSTRUCTION_MAX_SIZE) {
+    if (position >= walk->window_size || walk->window_size - position < ARCH_LONGEST_INSTRUCTION) {
         walk->window_address = address;
         walk->window_size = walk->code.read(walk->code.source, address, walk->window, sizeof(walk->window));
         position = 0;

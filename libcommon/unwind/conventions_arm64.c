@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "elf/instruction.h"
+
 enum {
     INSTRUCTION_SIZE = 4,
 };
@@ -91,9 +93,8 @@ static bool is_direct_call(uint32_t word)
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target)
 {
     const uint32_t word = instruction_at(program, elf_address, -1);
-    const int64_t instructions = (int64_t)(word & 0x1ffffff) - (int64_t)(word & 0x2000000);
 
-    *target = elf_address + (uint64_t)((instructions - 1) * INSTRUCTION_SIZE);
+    *target = elf_address - INSTRUCTION_SIZE + (uint64_t)a64_branch_offset(word);
     return is_direct_call(word);
 }
 

@@ -160,7 +160,7 @@ make_private_file() {
     mkdir theirs
     ln -s ../private/file theirs/out
     chown 65534 theirs
-    refuses_output theirs/out "out is a link in another user's folder"
+    refuses_output theirs/out "out is a link in another user's directory"
 
     start setpriv --reuid 65534 sleep 600 4<private/file
     local pid=$!

@@ -85,7 +85,7 @@ TEST(following_the_code_gives_the_rules_that_the_compiler_recorded)
     for (size_t i = 0; i < functions.count; i += 13) {
         const struct function_range *function = &functions.items[i];
         struct instruction instruction;
-        uint8_t code[INSTRUCTION_MAX_SIZE];
+        uint8_t code[ARCH_LONGEST_INSTRUCTION];
 
         for (uint64_t at = function->start, n = 0; at < function->end; at += instruction.size, n++) {
             if (!decoder_decode(decoder, (struct bytes){code, object_read(libc, at, code, sizeof(code))}, at,

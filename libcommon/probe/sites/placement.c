@@ -52,7 +52,7 @@ static const char *return_hazard(const struct placer *placer, const struct user_
 
 static bool decode_at(const struct placer *placer, uint64_t elf_address, struct instruction *instruction)
 {
-    uint8_t code[INSTRUCTION_MAX_SIZE];
+    uint8_t code[ARCH_LONGEST_INSTRUCTION];
     const size_t size = object_read(placer->object, elf_address, code, sizeof(code));
 
     return decoder_decode(placer->decoder, (struct bytes){code, size}, elf_address, instruction);
@@ -60,7 +60,7 @@ static bool decode_at(const struct placer *placer, uint64_t elf_address, struct 
 
 static bool confuses_kernel(const struct placer *placer, uint64_t elf_address)
 {
-    uint8_t code[INSTRUCTION_MAX_SIZE];
+    uint8_t code[ARCH_LONGEST_INSTRUCTION];
 
     return instruction_confuses_uprobes(
         (struct bytes){code, object_read(placer->object, elf_address, code, sizeof(code))});
@@ -186,7 +186,7 @@ static struct error *choose_place(struct placer *placer, const struct probe_spec
 struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
                            const struct user_function *function, uint64_t *elf_address)
 {
-    uint8_t code[INSTRUCTION_MAX_SIZE];
+    uint8_t code[ARCH_LONGEST_INSTRUCTION];
 
     TRY(choose_place(placer, spec, function, elf_address));
 

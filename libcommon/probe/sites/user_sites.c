@@ -94,7 +94,7 @@ static bool is_shadowed(const struct object *object, uint64_t elf_address, uint6
 static struct error *locate_note(const struct usdt_note *note, struct user_site *site)
 {
     const struct object *object = site->module->object;
-    uint8_t code[INSTRUCTION_MAX_SIZE];
+    uint8_t code[ARCH_LONGEST_INSTRUCTION];
 
     if (!stepping_is_nop((struct bytes){code, object_read(object, note->address, code, sizeof(code))}))
         return error_new("the note of %s does not point to a nop, so a probe there could corrupt the code; "
