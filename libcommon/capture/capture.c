@@ -195,7 +195,7 @@ struct error *capture_poll(struct capture *capture, bool *busy)
     if (capture->after_batch)
         TRY(capture->after_batch(capture->context, false));
     if (capture->jit)
-        TRY(jit_frames_tend(capture->jit, false));
+        TRY(jit_frames_poll(capture->jit, false));
     if (capture->tracker)
         TRY(tracker_poll(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
     *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker)) ||
@@ -205,7 +205,7 @@ struct error *capture_poll(struct capture *capture, bool *busy)
 
 struct error *capture_name_late(struct capture *capture)
 {
-    return capture->jit ? jit_frames_tend(capture->jit, true) : NULL;
+    return capture->jit ? jit_frames_poll(capture->jit, true) : NULL;
 }
 
 static struct error *forget_module(void *context, const struct module *module, bool *may_free)

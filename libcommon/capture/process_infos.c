@@ -93,7 +93,7 @@ static struct error *study(struct process_infos *infos, const struct module *mod
     if (!object_is_program(module->object) && object_is_go(module->object))
         fresh->go_tls_slot = tls_own_offset_slot(module->object);
     *result = TAKE(fresh);
-    return (*result)->python.info.minor ? python_frames_add_interpreter(needs->python, module) : NULL;
+    return (*result)->python.layout.minor ? python_frames_add_interpreter(needs->python, module) : NULL;
 }
 
 static enum coverage coverage_of(const struct process_infos *infos, uint32_t pid)
@@ -110,7 +110,7 @@ static enum coverage coverage_by(const struct study *file)
 {
     if (publisher_has_labels(&file->labels))
         return LABELS;
-    return file->python.info.minor || file->go_tls_slot ? ONLY_STACKS : NOTHING;
+    return file->python.layout.minor || file->go_tls_slot ? ONLY_STACKS : NOTHING;
 }
 
 struct error *process_infos_on_event(struct process_infos *infos, const struct process_event *event)

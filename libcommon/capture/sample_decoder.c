@@ -12,25 +12,25 @@ static struct error *add(struct gathering *gathering, struct event_labels *label
                          const struct weight *weight)
 {
     struct session *session = gathering->session;
-    struct accounts *summary = &session->summary;
+    struct accounts *accounts = &session->accounts;
     enum aggregate_outcome outcome;
 
-    accounts_add_label_errors(summary, labels->set->errors, weight->value);
+    accounts_add_label_errors(accounts, labels->set->errors, weight->value);
     if (!event_labels_match(labels, &session->options->conditions)) {
-        summary->filtered += weight->value;
+        accounts->filtered += weight->value;
         return NULL;
     }
     if (!weight->value && !weight->events)
         return NULL;
-    accounts_note_needs(summary, stack);
+    accounts_note_needs(accounts, stack);
     TRY(aggregate_add(gathering->aggregate, labels, stack, weight, &outcome));
     if (outcome == AGGREGATE_FULL || outcome == AGGREGATE_NO_ROOM)
-        summary->lost[outcome == AGGREGATE_FULL ? LOSS_TABLE_FULL : LOSS_NO_MEMORY] += weight->value;
-    if (outcome == AGGREGATE_FOLDED && !summary->label_errors[LABELS_FOLDED])
+        accounts->lost[outcome == AGGREGATE_FULL ? LOSS_TABLE_FULL : LOSS_NO_MEMORY] += weight->value;
+    if (outcome == AGGREGATE_FOLDED && !accounts->label_errors[LABELS_FOLDED])
         console_warn(&session->console, "too many distinct label values, so further ones read (other); pick "
                                         "fewer keys with --labels, or use --where or --interval");
     if (outcome == AGGREGATE_FOLDED)
-        summary->label_errors[LABELS_FOLDED] += weight->value;
+        accounts->label_errors[LABELS_FOLDED] += weight->value;
     return NULL;
 }
 
@@ -97,7 +97,7 @@ static struct error *on_cell(void *context, const struct saved_event *event, con
     if (event)
         return add(gathering, &(struct event_labels){.header = &event->header, .set = &event->labels},
                    &event->stack, weight);
-    gathering->session->summary.lost[LOSS_CODE_REPLACED] += weight->value;
+    gathering->session->accounts.lost[LOSS_CODE_REPLACED] += weight->value;
     return NULL;
 }
 
@@ -136,7 +136,7 @@ struct error *gathering_restart(struct gathering *gathering)
     if (gathering->cells)
         count_slots_mark(gathering->cells);
     kept_events_mark(&gathering->kept);
-    accounts_keep_worst_files(&gathering->session->summary);
+    accounts_keep_worst_files(&gathering->session->accounts);
     TRY(start_aggregate(gathering));
     TRY(capture_reset(gathering->session->capture));
     malloc_trim(0); /* or the next aggregate would find its memory taken */
@@ -152,7 +152,7 @@ struct error *gathering_load(struct gathering *gathering, struct session *sessio
 
     *gathering = (struct gathering){.session = session};
     if (options->sampling.frequency || options->sampling.period)
-        session->summary.cures[LOSS_BUFFER_FULL] = "sample less often, or narrow the target";
+        session->accounts.cures[LOSS_BUFFER_FULL] = "sample less often, or narrow the target";
     request.handler = on_record;
     request.after_batch = after_batch;
     request.context = gathering;

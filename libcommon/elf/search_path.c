@@ -108,10 +108,10 @@ static DIR *open_folder(int root, const char *directory)
 
 char *search_library_directory(int root, const char *directory, const char *name, bool any_version)
 {
-    AUTO(directory) DIR *directory = any_version ? open_folder(root, directory) : NULL;
+    AUTO(directory) DIR *listing = any_version ? open_folder(root, directory) : NULL;
     char newest[NAME_MAX + 1] = "";
 
-    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
         if (library_has_stem(entry->d_name, name) && strverscmp(entry->d_name, newest) > 0)
             snprintf(newest, sizeof(newest), "%s", entry->d_name);
     return search_directories(root, directory, newest[0] ? newest : name);

@@ -47,9 +47,9 @@ struct error *procfs_open(int *proc)
 
 struct error *procfs_list(int proc, const char *directory, struct pid_list *ids)
 {
-    AUTO(directory) DIR *directory = file_open_directory(proc, directory);
+    AUTO(directory) DIR *listing = file_open_directory(proc, directory);
 
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         const uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);
 
         if (id)
