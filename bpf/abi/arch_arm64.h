@@ -88,6 +88,8 @@ static inline __u64 arch_pushed_by_trampoline(__u64 offset __attribute__((unused
     return 0;
 }
 
+#define ARCH_LONGEST_INSTRUCTION 4
+
 #ifdef __bpf__
 
 #include "vmlinux/arm64.h"
@@ -160,8 +162,6 @@ static __always_inline bool arch_is_in_syscall(const struct pt_regs *saved, __u3
     bpf_probe_read_kernel(arguments, 5 * sizeof(*arguments), saved);
     return (__u32)saved->syscallno == number && !arch_is_32_bit(saved);
 }
-
-#define ARCH_LONGEST_INSTRUCTION 4
 
 /* Where Go code keeps the current goroutine. */
 static __always_inline __u64 arch_go_register(const struct pt_regs *saved)

@@ -86,6 +86,8 @@ static inline __u64 arch_pushed_by_trampoline(__u64 offset)
     return offset == 0 ? 0 : offset == 1 || offset == 16 ? 8 : offset == 2 || offset == 15 ? 16 : 24;
 }
 
+#define ARCH_LONGEST_INSTRUCTION 15
+
 #ifdef __bpf__
 
 #include "vmlinux/x86_64.h"
@@ -162,8 +164,6 @@ static __always_inline bool arch_is_in_syscall(const struct pt_regs *saved, __u3
     arguments[4] = saved->r8;
     return saved->orig_ax == number && !arch_is_32_bit(saved);
 }
-
-#define ARCH_LONGEST_INSTRUCTION 15
 
 /* Where Go code keeps the current goroutine. */
 static __always_inline __u64 arch_go_register(const struct pt_regs *saved)

@@ -152,7 +152,7 @@ struct error *gathering_load(struct gathering *gathering, struct session *sessio
 
     *gathering = (struct gathering){.session = session};
     if (options->sampling.frequency || options->sampling.period)
-        session->accounts.cures[LOSS_BUFFER_FULL] = "sample less often, or narrow the target";
+        session->accounts.hints[LOSS_BUFFER_FULL] = "sample less often, or narrow the target";
     request.handler = on_record;
     request.after_batch = after_batch;
     request.context = gathering;
