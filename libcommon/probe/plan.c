@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "probe/sites/kernel_sites.h"
-#include "probe/sites/pattern.h"
-#include "probe/sites/user_warnings.h"
+#include "probe/sites/name_filter.h"
+#include "probe/sites/warnings.h"
 #include "probe/types/btf_types.h"
 
 struct error *plan_init(struct plan *plan, const struct user_context *context, struct locator *locator)

@@ -5,8 +5,7 @@
 #include "elf/load_list.h"
 #include "probe/sites/kernel_sites.h"
 #include "probe/sites/mapped_sites.h"
-#include "probe/sites/optimizations.h"
-#include "probe/sites/user_warnings.h"
+#include "probe/sites/warnings.h"
 #include "process/launch.h"
 #include "session/label_use.h"
 

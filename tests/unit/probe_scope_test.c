@@ -5,7 +5,7 @@
 #include <sys/user.h>
 
 #include "probe/compile/site_scopes.h"
-#include "probe/types/btf_source.h"
+#include "probe/types/btf_types.h"
 
 static char folder[] = "/tmp/probe_scope_test.XXXXXX";
 

@@ -73,10 +73,6 @@ bool type_is_scalar(const struct type *type);
 /* Each of these compiles result->node into result->reg. */
 struct error *compile_name(struct codegen *gen, struct operand *result);
 struct error *compile_member(struct codegen *gen, struct operand *result);
-struct error *compile_unary(struct codegen *gen, struct operand *result);
-struct error *compile_binary(struct codegen *gen, struct operand *result);
-struct error *compile_conditional(struct codegen *gen, struct operand *result);
-struct error *compile_index(struct codegen *gen, struct operand *result);
 
 /* Compiles any expression. What is in memory is not read yet. */
 struct error *compile_operand(struct codegen *gen, const struct node *node, unsigned reg,
@@ -91,10 +87,6 @@ struct error *operand_dereference(struct codegen *gen, struct operand *operand);
 
 struct error *operand_bind(struct codegen *gen, struct operand *operand, const struct binding *binding,
                            const struct type *type);
-
-/* These two return NULL if there is none. */
-const struct binding *codegen_find_binding(const struct codegen *gen, const char *name);
-const struct parameter *codegen_find_parameter(const struct codegen *gen, const char *name);
 
 struct error *codegen_find_type(struct codegen *gen, const struct type_name *name,
                                 const struct type **result);

@@ -1,6 +1,13 @@
-#include "probe/compile/dwarf_parameters.h"
-
+/*
+ * A user function's parameters by name.
+ *
+ * Unoptimized code is described as it is after the prologue, when the parameters have been stored in the
+ * frame. At the entry the calling convention says where they still are. It is believed only where DWARF
+ * gives no sign that the compiler has departed from it, as it may for a function that no one else can call.
+ */
 #include "probe/compile/dwarf_location.h"
+#include "probe/compile/site_scopes.h"
+#include "probe/types/dwarf_program.h"
 
 enum {
     MAX_PARAMETERS = 256
@@ -161,8 +168,9 @@ static struct place place_inside(const struct location *location, const struct d
     return *place;
 }
 
-struct error *dwarf_bind_parameters(struct scope *scope, struct dwarf_program *program,
-                                    const struct user_site *site, Dwarf_Die function)
+/* `function` is the one that holds `site`. */
+static struct error *dwarf_bind_parameters(struct scope *scope, struct dwarf_program *program,
+                                           const struct user_site *site, Dwarf_Die function)
 {
     const struct dwarf_spot spot =
         dwarf_spot_at(site->module->object, &program->file, function, site->elf_address);
@@ -190,4 +198,41 @@ struct error *dwarf_bind_parameters(struct scope *scope, struct dwarf_program *p
             TRY(scope_bind(scope, binding));
     }
     return NULL;
+}
+
+/* Remembers that a module has no DWARF, too, since the search may be long. */
+struct known_module {
+    struct dwarf_program *program;
+};
+
+void user_types_deinit(struct user_types *types)
+{
+    MAP_FOR_EACH (slot, &types->by_module)
+        dwarf_program_free(((struct known_module *)slot->value)->program);
+    map_deinit_with_values(&types->by_module);
+}
+
+struct error *scope_bind_from_dwarf(struct scope *scope, const struct user_site *site,
+                                    struct user_types *types)
+{
+    struct known_module *known = map_get(&types->by_module, (uintptr_t)site->module);
+    Dwarf_Die function;
+
+    if (!known) {
+        AUTO_FREE struct known_module *fresh = calloc(1, sizeof(*fresh));
+
+        TRY_ALLOC(fresh && map_put(&types->by_module, (uintptr_t)site->module, fresh));
+        known = TAKE(fresh);
+        known->program = dwarf_program_new(types->locator, site->module);
+    }
+    if (!known->program)
+        return NULL;
+
+    struct dwarf_view *view = dwarf_program_view(known->program, site->elf_address);
+    scope->own_types = &view->source;
+    if (site->provider || !dwarf_view_function(view, site->elf_address, &function))
+        return NULL;
+    if (scope->is_return)
+        scope_describe_result(scope, dwarf_type_of(known->program, &function));
+    return dwarf_bind_parameters(scope, known->program, site, function);
 }

@@ -1,6 +1,6 @@
 /* A kernel function's scope. BTF has its prototype but no locations, so those follow from the convention. */
 #include "probe/compile/site_scopes.h"
-#include "probe/types/btf_source.h"
+#include "probe/types/btf_types.h"
 #include "probe/types/calling.h"
 
 enum {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "probe/sites/tracepoint.h"
+#include "probe/sites/tracefs.h"
 #include "probe/sites/user_sites.h"
 #include "probe/types/scope.h"
 
@@ -40,3 +40,7 @@ void user_types_deinit(struct user_types *types);
  */
 struct error *scope_for_user_site(struct scope *scope, const struct user_site *site, struct user_types *types,
                                   bool with_dwarf);
+
+/* The part of that which needs DWARF: the program's own types, and the parameters by name. */
+struct error *scope_bind_from_dwarf(struct scope *scope, const struct user_site *site,
+                                    struct user_types *types);

@@ -3,7 +3,13 @@
 
 #include <ctype.h>
 
-#include "probe/compile/usdt_arguments.h"
+#include "probe/types/scope.h"
+
+struct usdt_symbols {
+    /* Gives the distance from the probe to the one symbol with that name. */
+    bool (*find)(const void *context, const char *name, int64_t *distance);
+    const void *context;
+};
 
 enum {
     USDT_MAX_OPERAND = 1024,

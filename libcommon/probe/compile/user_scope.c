@@ -2,9 +2,55 @@
 #include <stdio.h>
 
 #include "elf/elf_symbols.h"
-#include "probe/compile/dwarf_parameters.h"
 #include "probe/compile/site_scopes.h"
-#include "probe/compile/usdt_arguments.h"
+#include "probe/compile/usdt_operand.h"
+#include "probe/types/calling.h"
+
+struct usdt_argument {
+    const struct type *type;
+    struct place place;
+};
+
+static const char unreadable[] = USDT_UNREADABLE;
+
+/* Spaces part the arguments, except between brackets. */
+static size_t argument_length(const char *text)
+{
+    size_t length = 0;
+
+    for (bool is_inside = false; text[length] && (is_inside || text[length] != ' '); length++)
+        is_inside = text[length] == '[' || (is_inside && text[length] != ']');
+    return length;
+}
+
+/* Takes the next argument from `text`, such as "-4@%edi 8@-16(%rbp)". False at the end. */
+static bool usdt_next_argument(const char **text, struct usdt_symbols symbols, struct usdt_argument *argument)
+{
+    const char *start = *text + strspn(*text, " ");
+    const size_t length = argument_length(start);
+    char copy[USDT_MAX_OPERAND], *operand = copy;
+
+    *text = start + length;
+    *argument = (struct usdt_argument){type_integer(sizeof(uint64_t), false), place_nowhere(unreadable)};
+    if (!length || length >= sizeof(copy))
+        return length;
+    memcpy(copy, start, length);
+    copy[length] = '\0';
+    if (strchr(copy, '@')) {
+        const bool is_signed = take(&operand, '-');
+        uint64_t size;
+
+        if (!take_number(&operand, &size) || size > sizeof(uint64_t) || __builtin_popcountll(size) != 1)
+            return true;
+        if (take(&operand, 'f'))
+            argument->place.why = "it is a floating-point number";
+        if (!take(&operand, '@') || argument->place.why != unreadable)
+            return true;
+        argument->type = type_integer(size, is_signed);
+    }
+    argument->place = usdt_operand(operand, symbols);
+    return true;
+}
 
 struct symbol_search {
     const struct user_site *site;
@@ -93,43 +139,6 @@ static struct error *bind_function_arguments(struct scope *scope, const struct u
     return NULL;
 }
 
-/* Remembers that a module has no DWARF, too, since the search may be long. */
-struct known_module {
-    struct dwarf_program *program;
-};
-
-void user_types_deinit(struct user_types *types)
-{
-    MAP_FOR_EACH (slot, &types->by_module)
-        dwarf_program_free(((struct known_module *)slot->value)->program);
-    map_deinit_with_values(&types->by_module);
-}
-
-static struct error *bind_from_dwarf(struct scope *scope, const struct user_site *site,
-                                     struct user_types *types)
-{
-    struct known_module *known = map_get(&types->by_module, (uintptr_t)site->module);
-    Dwarf_Die function;
-
-    if (!known) {
-        AUTO_FREE struct known_module *fresh = calloc(1, sizeof(*fresh));
-
-        TRY_ALLOC(fresh && map_put(&types->by_module, (uintptr_t)site->module, fresh));
-        known = TAKE(fresh);
-        known->program = dwarf_program_new(types->locator, site->module);
-    }
-    if (!known->program)
-        return NULL;
-
-    struct dwarf_view *view = dwarf_program_view(known->program, site->elf_address);
-    scope->own_types = &view->source;
-    if (site->provider || !dwarf_view_function(view, site->elf_address, &function))
-        return NULL;
-    if (scope->is_return)
-        scope_describe_result(scope, dwarf_type_of(known->program, &function));
-    return dwarf_bind_parameters(scope, known->program, site, function);
-}
-
 struct error *scope_for_user_site(struct scope *scope, const struct user_site *site, struct user_types *types,
                                   bool with_dwarf)
 {
@@ -139,7 +148,7 @@ struct error *scope_for_user_site(struct scope *scope, const struct user_site *s
     if (scope->is_return)
         TRY(scope_bind_result(scope, unless_cloned(site, calling_result()), SPACE_USER));
     if (with_dwarf)
-        TRY(bind_from_dwarf(scope, site, types));
+        TRY(scope_bind_from_dwarf(scope, site, types));
     else
         scope->kernel_types = NULL; /* or the kernel's `struct request` would pass for the program's */
     /* Last, so that on entry a parameter may have that name. */

@@ -1,5 +1,4 @@
-#include "probe/sites/diagnostics.h"
-
+/* Says what to probe instead, when a file has no function or USDT probe of the name given. */
 #include "elf/elf_symbols.h"
 #include "elf/notes.h"
 #include "probe/sites/inlined_copies.h"

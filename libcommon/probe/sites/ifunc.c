@@ -1,11 +1,210 @@
+/*
+ * A resolver is the target's code, so it runs in a child that has no privileges, none of our files or
+ * environment, and little time. Running out of time is ETIME.
+ */
 #include "probe/sites/ifunc.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <link.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
+#include "base/capability.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "bpf/abi/arch.h"
 #include "elf/elf_symbols.h"
-#include "probe/sites/resolver_child.h"
+#include "elf/object.h"
+
+enum {
+    NOBODY = 65534,
+    TIME_LIMIT_MS = 3000,
+};
+
+struct child {
+    pid_t pid; /* 0 once waited for */
+    uint64_t deadline;
+};
+
+static void child_deinit(struct child *child)
+{
+    if (child->pid <= 0)
+        return;
+    kill(child->pid, SIGKILL);
+    for (int status; waitpid(child->pid, &status, 0) > 0 ? WIFSTOPPED(status) : errno == EINTR;)
+        continue;
+}
+
+static bool is_root(void)
+{
+    return !getuid() || !geteuid();
+}
+
+static struct error *child_fork(struct child *child)
+{
+    if (is_root() && !(capability_is_held(CAP_SETUID) && capability_is_held(CAP_SETGID)))
+        return error_new(
+            "its resolver is not run as root, and to become nobody takes CAP_SETUID and CAP_SETGID");
+    *child = (struct child){.pid = fork(), .deadline = clock_now() + TIME_LIMIT_MS * MILLISECOND};
+    return child->pid < 0 ? error_errno(errno, "cannot fork") : NULL;
+}
+
+static struct error *explain_silence(const struct child *child)
+{
+    if (clock_now() >= child->deadline)
+        return error_errno(ETIME, "its resolver gave no answer");
+    return error_new("its file cannot be loaded here without privileges");
+}
+
+static bool drop_privileges(void)
+{
+    const struct rlimit zero = {0, 0};
+
+    if (is_root() &&
+        (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) || setresuid(NOBODY, NOBODY, NOBODY)))
+        return false;
+    return capabilities_drop_all() && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+           !prctl(PR_SET_PDEATHSIG, SIGKILL) && !setrlimit(RLIMIT_NPROC, &zero) &&
+           !setrlimit(RLIMIT_CORE, &zero) && setsid() >= 0 && !clearenv();
+}
+
+static bool close_all_but(int one, int other)
+{
+    const unsigned low = (unsigned)MIN(one, other), high = (unsigned)MAX(one, other);
+
+    return (!low || !close_range(0, low - 1, 0)) && (high <= low + 1 || !close_range(low + 1, high - 1, 0)) &&
+           !close_range(high + 1, ~0U, 0);
+}
+
+/* Returns a descriptor for the file that the child can still use,
+ * `mode` being what it needs. Keeps `reply`. */
+static int confine(const struct object *object, mode_t mode, int reply)
+{
+    const struct object *usable = (object->status.st_mode & mode) == mode ? object : object_copy(object);
+
+    if (!usable || !close_all_but(usable->fd, reply < 0 ? usable->fd : reply) || !drop_privileges())
+        _exit(1);
+    return usable->fd;
+}
+
+static _Noreturn void call_resolver(const struct object *object, uint64_t resolver, int reply)
+{
+    struct link_map *loaded;
+    const struct descriptor_path path = descriptor_path(confine(object, S_IROTH, reply));
+    void *library = dlopen(path.text, RTLD_LAZY);
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, (void *)&loaded))
+        _exit(1);
+
+    const uint64_t implementation = resolver_call(loaded->l_addr + resolver) - loaded->l_addr;
+    _exit(write(reply, &implementation, sizeof(implementation)) < 0);
+}
+
+/* Loads the library, and calls the resolver. */
+static struct error *resolver_run_in_library(const struct object *object, uint64_t resolver,
+                                             uint64_t *implementation)
+{
+    SCOPED(child) struct child child = {0};
+    int ends[2];
+
+    if (IS_STATIC_BUILD)
+        return error_new("this static build cannot load a library to ask its resolver");
+    if (pipe2(ends, O_CLOEXEC))
+        return error_errno(errno, "cannot make a pipe");
+
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    TRY(child_fork(&child));
+    if (!child.pid)
+        call_resolver(object, resolver, theirs);
+    close_if_open(&theirs);
+    if (poll(&(struct pollfd){.fd = ours, .events = POLLIN}, 1, TIME_LIMIT_MS) <= 0 ||
+        read(ours, implementation, sizeof(*implementation)) != sizeof(*implementation))
+        return explain_silence(&child);
+    return NULL;
+}
+
+static _Noreturn void start_program(const struct object *object)
+{
+    const int fd = confine(object, S_IROTH | S_IXOTH, -1);
+    sigset_t none;
+
+    sigemptyset(&none);
+    if (!sigprocmask(SIG_SETMASK, &none, NULL) && !ptrace(PTRACE_TRACEME, 0, NULL, NULL))
+        fexecve(fd, (char *[]){"resolver", NULL}, (char *[]){NULL});
+    _exit(1);
+}
+
+static bool await_trap(struct child *child, struct stop *registers)
+{
+    int status;
+    pid_t changed;
+
+    while (!(changed = waitpid(child->pid, &status, WNOHANG)) && clock_now() < child->deadline)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND / 10}, NULL);
+    if (changed < 0 || (changed && !WIFSTOPPED(status)))
+        child->pid = 0;
+    return changed > 0 && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP &&
+           stop_read(child->pid, registers);
+}
+
+/* Returns 0 if there is no such word. */
+static uint64_t peek(const struct child *child, uint64_t address)
+{
+    errno = 0;
+
+    const long word = ptrace(PTRACE_PEEKDATA, child->pid, address, NULL);
+    return errno ? 0 : (uint64_t)word;
+}
+
+static bool run_to(struct child *child, uint64_t address, struct stop *registers)
+{
+    const uint64_t code = peek(child, address);
+
+    if (ptrace(PTRACE_POKETEXT, child->pid, address, with_breakpoint(code)) ||
+        ptrace(PTRACE_CONT, child->pid, NULL, NULL) || !await_trap(child, registers) ||
+        registers->breakpoint != address)
+        return false;
+    return !ptrace(PTRACE_POKETEXT, child->pid, address, code) && stop_rewind(child->pid);
+}
+
+/* A new stack has argc, our one argument, the ends of argv and of the environment,
+ * and the auxiliary vector. */
+static uint64_t entry_point(const struct child *child, uint64_t stack)
+{
+    uint64_t pair = stack + 4 * sizeof(uint64_t);
+
+    for (uint64_t type; (type = peek(child, pair)) != AT_NULL && type != AT_ENTRY;)
+        pair += sizeof(Elf64_auxv_t);
+    return peek(child, pair + sizeof(uint64_t));
+}
+
+/* A program cannot be loaded so. It is started, and killed when its own start-up has called the resolver. */
+static struct error *resolver_run_in_program(const struct object *object, uint64_t resolver,
+                                             uint64_t *implementation)
+{
+    SCOPED(child) struct child child = {0};
+    struct stop registers;
+
+    TRY(child_fork(&child));
+    if (!child.pid)
+        start_program(object);
+    if (!await_trap(&child, &registers))
+        return explain_silence(&child);
+
+    const uint64_t bias = entry_point(&child, registers.sp) - object->header.e_entry;
+    if (!run_to(&child, bias + resolver, &registers) || !run_to(&child, registers.return_address, &registers))
+        return explain_silence(&child);
+    *implementation = registers.result - bias;
+    return NULL;
+}
 
 /* Finds a slot that the loader fills with what `resolver` returns. */
 static bool find_slot(const struct object *object, uint64_t resolver, uint64_t *slot)

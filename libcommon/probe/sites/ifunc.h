@@ -9,3 +9,24 @@
 /* Both are ELF addresses. An error does not name the function. */
 struct error *ifunc_resolve(int proc, const struct user_file *file, uint64_t resolver,
                             uint64_t *implementation);
+
+/* The rest is in ifunc_ARCH.c. */
+
+/* Calls a resolver in this process, as the loader would. */
+uint64_t resolver_call(uint64_t address);
+
+/* Returns a word of code with a breakpoint in place of its first instruction. */
+uint64_t with_breakpoint(uint64_t code);
+
+/* A child that ptrace has stopped. */
+struct stop {
+    uint64_t breakpoint; /* its address, if one is the reason */
+    uint64_t sp;
+    uint64_t return_address; /* at a function's first instruction */
+    uint64_t result;         /* just after its last */
+};
+
+bool stop_read(pid_t child, struct stop *stop);
+
+/* Makes the child go on from where the breakpoint was. */
+bool stop_rewind(pid_t child);

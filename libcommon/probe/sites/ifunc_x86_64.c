@@ -1,4 +1,4 @@
-#include "probe/sites/resolver_machine.h"
+#include "probe/sites/ifunc.h"
 
 #include <stddef.h>
 #include <sys/ptrace.h>

@@ -1,8 +1,8 @@
 /*
  * Finds the places in the kernel that a probe means.
  *
- * A function is hooked by a kprobe, or by fentry where the kernel has none; its return by fexit if it can be
- * (fexit.h says why). A system call is hooked by its tracepoints, which give its real arguments whatever the
+ * A function is hooked by a kprobe, or by fentry where the kernel has none; its return by fexit if it can be.
+ * A system call is hooked by its tracepoints, which give its real arguments whatever the
  * kernel calls its wrappers.
  */
 #pragma once

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "probe/sites/user_warnings.h"
+#include "probe/sites/warnings.h"
 #include "process/procfs.h"
 
 struct area {

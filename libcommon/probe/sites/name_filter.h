@@ -1,7 +1,28 @@
-/* The names by which a symbol can be asked for, besides its own. */
+/* Filters of names: by wildcards or a regular expression, and by the other names that a symbol goes by. */
 #pragma once
 
-#include "probe/sites/pattern.h"
+#include <regex.h>
+
+#include "base/error.h"
+
+struct name_filter {
+    bool (*matches)(const void *context, const char *name);
+    const void *context;
+};
+
+/* All zeros matches nothing. */
+struct pattern {
+    const char *wildcards;
+    bool is_regex;
+    regex_t regex;
+};
+
+/* As in bcc, a regular expression is tied to the start of the name, and not to its end. */
+struct error *pattern_init(struct pattern *pattern, const char *text, bool is_regex);
+void pattern_deinit(struct pattern *pattern);
+
+/* `pattern` must outlive the filter. */
+struct name_filter pattern_filter(const struct pattern *pattern);
 
 /* What the suffix of a symbol says that the compiler made of a function. */
 enum clone_kind {

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "dwarf/call_frame.h"
-#include "probe/sites/stepping.h"
 
 enum {
     MAX_STACK_CHECK = 10, /* instructions at the start of a Go function */

@@ -1,6 +1,7 @@
 /* Decides at which instruction of a function a probe goes, and refuses one that could harm the program. */
 #pragma once
 
+#include "base/reader.h"
 #include "elf/instruction.h"
 #include "probe/sites/user_functions.h"
 
@@ -21,3 +22,13 @@ bool placer_finds_loop(struct placer *placer, const struct user_function *functi
  */
 struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
                            const struct user_function *function, uint64_t *elf_address);
+
+/* The rest is in placement_ARCH.c: checks of machine code that need no decoder. */
+
+/* Returns NULL, or what the first instruction is and what goes wrong when the kernel single-steps it. */
+const char *stepping_hazard(struct bytes code);
+
+bool stepping_is_nop(struct bytes code);
+
+/* Returns the end of the last bytes that look like a jump to the start of `code`; or 0. */
+size_t stepping_last_branch_to_start(struct bytes code);

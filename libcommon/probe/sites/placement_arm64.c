@@ -1,4 +1,4 @@
-#include "probe/sites/stepping.h"
+#include "probe/sites/placement.h"
 
 /* The kernel itself refuses what it cannot step. */
 const char *stepping_hazard(struct bytes code)

@@ -1,4 +1,4 @@
-#include "probe/sites/stepping.h"
+#include "probe/sites/placement.h"
 
 #include <string.h>
 

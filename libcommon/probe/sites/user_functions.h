@@ -1,8 +1,7 @@
 /* Finds a module's functions by name, in every table that has names. DWARF is never opened. */
 #pragma once
 
-#include "base/arena.h"
-#include "probe/sites/user_sites.h"
+#include "probe/sites/user_files.h"
 #include "runtimes/go/pclntab.h"
 
 struct user_function {
@@ -32,3 +31,7 @@ struct function_query {
 
 /* Appends what passes the filter. A function appears once for each name and table that it has. */
 struct error *user_functions_find(const struct function_query *query, struct user_functions *found);
+
+/* In diagnostics.c: says what to probe instead, when none of `files` (at least one) has the spec's name. */
+NEW_ERROR struct error *user_advice(struct locator *locator, const struct probe_spec *spec,
+                                    const struct user_file_list *files);

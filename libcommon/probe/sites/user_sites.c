@@ -6,13 +6,12 @@
 #include "bpf/abi/arch.h"
 #include "elf/code_segments.h"
 #include "elf/notes.h"
-#include "probe/sites/diagnostics.h"
 #include "probe/sites/ifunc.h"
 #include "probe/sites/mapped_sites.h"
 #include "probe/sites/name_filter.h"
 #include "probe/sites/placement.h"
-#include "probe/sites/stepping.h"
-#include "probe/sites/user_warnings.h"
+#include "probe/sites/user_functions.h"
+#include "probe/sites/warnings.h"
 
 struct user_finder {
     struct locator *locator;

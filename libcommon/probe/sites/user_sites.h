@@ -1,7 +1,7 @@
 /* Finds the places in programs and libraries that a probe means. */
 #pragma once
 
-#include "probe/sites/pattern.h"
+#include "probe/sites/name_filter.h"
 #include "probe/syntax/probe.h"
 #include "process/procfs.h"
 #include "symbols/locator.h"

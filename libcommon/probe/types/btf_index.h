@@ -50,3 +50,6 @@ NAMED_VECTOR(btf_refs, struct btf_ref);
  */
 void btf_catalog_find(struct btf_catalog *catalog, uint32_t kinds, const char *name, bool may_load_modules,
                       struct btf_refs *found);
+
+/* Whether types or functions can stand for each other. Pointees are compared only by name and size. */
+bool btf_all_agree(const struct btf_catalog *catalog, const struct btf_refs *namesakes);

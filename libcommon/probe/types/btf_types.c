@@ -2,7 +2,7 @@
  * Types are converted one at a time, as they are met. A record's members wait until one is asked for, so a
  * parameter costs a few lookups however much of the kernel can be reached from it.
  */
-#include "probe/types/btf_source.h"
+#include "probe/types/btf_types.h"
 
 enum {
     MAX_DEPTH = 32

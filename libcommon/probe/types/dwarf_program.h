@@ -6,8 +6,24 @@
  */
 #pragma once
 
+#include "base/map.h"
+#include "dwarf/entry.h"
+#include "dwarf/file.h"
 #include "probe/types/calling.h"
-#include "probe/types/dwarf_catalog.h"
+
+struct dwarf_name {
+    Dwarf_Die die;
+    const char *name; /* without namespaces */
+    uint64_t scope;   /* a hash of the namespaces and classes around it */
+    struct dwarf_name *next;
+};
+
+/* All zeros is an empty one. */
+struct dwarf_catalog {
+    bool is_read;
+    struct map chains; /* by the hash of a name */
+    struct arena arena;
+};
 
 /* The program as one unit sees it. */
 struct dwarf_view {
@@ -48,10 +64,5 @@ const struct type *dwarf_type_of(struct dwarf_program *program, Dwarf_Die *die);
 /* Returns the shape of a parameter, or of a function's result. */
 struct shape dwarf_shape_of(struct dwarf_program *program, Dwarf_Die *die);
 
-/* A view's methods, as `struct type_source` describes them. */
-const struct type *dwarf_find_type(struct type_source *source, enum type_tag tag, const char *name,
-                                   struct suggestion *near);
-bool dwarf_find_constant(struct type_source *source, const char *name, int64_t *value,
-                         struct suggestion *near);
 bool dwarf_find_member(struct type_source *source, const struct type *record, const char *name,
                        struct member *member, struct suggestion *near);

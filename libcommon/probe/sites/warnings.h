@@ -1,7 +1,8 @@
-/* What to say of a user probe that can be attached, but may stay silent or may harm the program. */
+/* Warnings about a uprobe that can be attached, but may miss calls, count too many, or harm the program. */
 #pragma once
 
 #include "base/text.h"
+#include "probe/sites/attachment.h"
 #include "probe/sites/user_files.h"
 
 /* Appends a line, escaped, unless `warnings` has it. */
@@ -10,3 +11,7 @@ void warn_once(struct text *warnings, const char *format, ...) PRINTF_LIKE(2);
 /* Appends a line for each such thing, unless `warnings` has it. There must be at least one site. */
 void user_warnings_add(struct text *warnings, const struct probe_spec *spec, const struct user_sites *sites,
                        struct absence absence);
+
+/* Call it twice: large files are left until `after_run`, so that they do not hold up the start. */
+struct error *optimizations_warn(struct locator *locator, const struct attachments *sites, bool after_run,
+                                 struct text *warnings);
