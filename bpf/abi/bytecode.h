@@ -113,7 +113,7 @@ enum vm_fault {
     FAULT_STRING_UNREADABLE, /* the value holds the pointer, so user space can try again */
 };
 
-/* What a program leaves. Strings follow it, each NUL-terminated in a cell of one fixed size. */
+/* What a program leaves. Strings follow it, each NUL-terminated in a slot of one fixed size. */
 struct vm_output {
     __u64 predicate_fault;
     __u8 faults[VM_MAX_VALUES];

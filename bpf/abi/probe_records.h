@@ -31,13 +31,13 @@ enum blind_spot {
 
 /* The verifier, which is most of the time that it takes to start, skips what these rule out. */
 struct probe_settings {
-    __u64 opcodes;     /* a bit for each that the programs have */
-    __u32 has_entries; /* some site's role is not ROLE_EVENT */
-    __u32 cell_size;   /* of one string, with its NUL */
-    __u32 cell_count;
+    __u64 opcodes;          /* a bit for each that the programs have */
+    __u32 has_entries;      /* some site's role is not ROLE_EVENT */
+    __u32 string_slot_size; /* of one string, with its NUL */
+    __u32 string_count;
 };
 
-/* Followed by the cells, padded to 8 bytes; then by a stack_record, if any stack is wanted. */
+/* Followed by the string slots, padded to 8 bytes; then by a stack_record, if any stack is wanted. */
 struct probe_record {
     struct event_header header;
     __u64 site;
@@ -49,5 +49,5 @@ struct probe_workspace {
     __u64 busy;
     struct vm_state vm;
     struct probe_record record;
-    char cells[];
+    char string_slots[];
 };

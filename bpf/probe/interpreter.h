@@ -4,7 +4,7 @@
  * The includer first defines these, which take the `context` that it gives vm_step():
  *
  *     bool vm_read(void *context, void *to, __u32 size, __u64 address, enum vm_space space);
- *     bool vm_read_string(void *context, __u32 cell, __u64 address, __u64 array_size, enum vm_space space);
+ *     bool vm_read_string(void *context, __u32 slot, __u64 address, __u64 array_size, enum vm_space space);
  *     __u64 vm_builtin(void *context, enum vm_builtin which);
  *
  * and these:

@@ -56,17 +56,17 @@ VM_INLINE bool vm_read(void *context, void *to, __u32 size, __u64 address, enum 
 }
 
 /* For an empty string, Linux 6.1 returns 0 and later ones 1. */
-VM_INLINE bool vm_read_string(void *context, __u32 cell, __u64 address, __u64 array_size, enum vm_space space)
+VM_INLINE bool vm_read_string(void *context, __u32 slot, __u64 address, __u64 array_size, enum vm_space space)
 {
     const struct vm_run *run = context;
-    const __u32 cell_size = probe_settings.cell_size;
-    const __u32 size = (__u32)bounded(array_size ? array_size : cell_size, cell_size);
+    const __u32 string_slot_size = probe_settings.string_slot_size;
+    const __u32 size = (__u32)bounded(array_size ? array_size : string_slot_size, string_slot_size);
 
-    if (!probe_settings.cell_count)
+    if (!probe_settings.string_count)
         return false;
 
-    char *to = run->workspace->cells + bounded(cell, probe_settings.cell_count) * cell_size;
-    const __u32 limit = size ? size + 1 : cell_size;
+    char *to = run->workspace->string_slots + bounded(slot, probe_settings.string_count) * string_slot_size;
+    const __u32 limit = size ? size + 1 : string_slot_size;
     if (is_kernel_address(address, space))
         return bpf_probe_read_kernel_str(to, limit, (const void *)address) >= 0;
     if (bpf_probe_read_user_str(to, limit, (const void *)address) >= 0)

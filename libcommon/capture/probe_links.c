@@ -26,7 +26,7 @@ static const char *const programs[] = {
 static const char dropped_returns[] = "count_dropped_returns";
 static const char compat_syscalls[] = "note_compat_syscall";
 
-static void leave_for_twins(struct bpf_object *bpf, const char *name)
+static void disable_autoload(struct bpf_object *bpf, const char *name)
 {
     struct bpf_program *program = bpf_object__find_program_by_name(bpf, name);
 
@@ -35,7 +35,7 @@ static void leave_for_twins(struct bpf_object *bpf, const char *name)
 }
 
 /* A tool that runs no bytecode lacks some of the tables. */
-static void size_table(struct bpf_object *bpf, const char *name, size_t entries)
+static void resize_map(struct bpf_object *bpf, const char *name, size_t entries)
 {
     struct bpf_map *map = bpf_object__find_map_by_name(bpf, name);
 
@@ -68,9 +68,9 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
     for (size_t kind = 0; kind < ARRAY_SIZE(programs); kind++)
         if (programs[kind])
             bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, programs[kind]), needed[kind]);
-    leave_for_twins(bpf, "on_fentry");
-    leave_for_twins(bpf, "on_fexit");
-    leave_for_twins(bpf, dropped_returns);
+    disable_autoload(bpf, "on_fentry");
+    disable_autoload(bpf, "on_fexit");
+    disable_autoload(bpf, dropped_returns);
 
     links->uprobe = bpf_object__find_program_by_name(bpf, programs[ATTACH_UPROBE]);
     if (plain) {
@@ -78,17 +78,17 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
         links->uprobe = is_plain ? plain : links->uprobe;
         bpf_program__set_autoload(links->uprobe, needed[ATTACH_UPROBE]);
     }
-    links->by_many_uprobes = needed[ATTACH_UPROBE] && hook_has_many_uprobes();
-    if (links->by_many_uprobes)
+    links->uses_uprobe_multi = needed[ATTACH_UPROBE] && hook_has_many_uprobes();
+    if (links->uses_uprobe_multi)
         bpf_program__set_expected_attach_type(links->uprobe, ATTACH_TYPE_UPROBE_MULTI);
-    size_table(bpf, "sites", plan->sites.count);
-    size_table(bpf, "bytecode", plan->code.count);
-    size_table(bpf, "entries", plan->has_entries ? MAX_PENDING_CALLS : 1);
+    resize_map(bpf, "sites", plan->sites.count);
+    resize_map(bpf, "bytecode", plan->code.count);
+    resize_map(bpf, "entries", plan->has_entries ? MAX_PENDING_CALLS : 1);
     return NULL;
 }
 
-static struct error *fill_table(const struct bpf_object *bpf, const char *name, const void *items,
-                                size_t count, size_t size)
+static struct error *fill_map(const struct bpf_object *bpf, const char *name, const void *items, size_t count,
+                              size_t size)
 {
     const int map = bpf_object__find_map_fd_by_name(bpf, name);
 
@@ -129,8 +129,8 @@ static const char *hint_for(const struct attachment *site, int code)
     return "it may be inlined, or barred from probes; {prefix}trace --list shows what can be probed";
 }
 
-static struct error *keep(struct probe_links *links, const struct attachment *site, int fd,
-                          struct descriptors *kept)
+static struct error *keep_link(struct probe_links *links, const struct attachment *site, int fd,
+                               struct descriptors *kept)
 {
     const int code = errno;
 
@@ -203,14 +203,14 @@ static int program_for_tracepoint(struct probe_links *links, const struct plan *
         earlier += other->kind == ATTACH_TRACEPOINT && other->tracepoint_id == site->tracepoint_id;
     if (!earlier)
         return program_for(*skeleton->obj, ATTACH_TRACEPOINT);
-    while (links->twins.count < earlier) {
-        AUTO_CLOSE int twin = hook_load_twin(skeleton, programs[ATTACH_TRACEPOINT], NULL);
+    while (links->program_copies.count < earlier) {
+        AUTO_CLOSE int copy = hook_load_twin(skeleton, programs[ATTACH_TRACEPOINT], NULL);
 
-        if (twin < 0 || !VECTOR_PUSH(&links->twins, twin))
+        if (copy < 0 || !VECTOR_PUSH(&links->program_copies, copy))
             return -1;
-        take_fd(&twin);
+        take_fd(&copy);
     }
-    return links->twins.items[earlier - 1];
+    return links->program_copies.items[earlier - 1];
 }
 
 static int hook_kernel_site(struct probe_links *links, const struct plan *plan,
@@ -244,10 +244,10 @@ static struct error *attach_batch(struct probe_links *links, size_t first, uint3
 
     const int fd = hook_many_uprobes(program, sites, batch.items, batch.count, pid);
     if (fd >= 0)
-        return keep(links, &sites[first], fd, kept);
+        return keep_link(links, &sites[first], fd, kept);
     /* The kernel does not say which one it refused. */
     VECTOR_FOR_EACH (number, &batch)
-        TRY(keep(links, &sites[*number], hook_many_uprobes(program, sites, number, 1, pid), kept));
+        TRY(keep_link(links, &sites[*number], hook_many_uprobes(program, sites, number, 1, pid), kept));
     return NULL;
 }
 
@@ -265,13 +265,13 @@ static struct error *attach_uprobes(struct probe_links *links, uint32_t pid, uin
     for (size_t i = 0; i < sites->count; i++) {
         if (done[i])
             continue;
-        if (links->by_many_uprobes)
+        if (links->uses_uprobe_multi)
             TRY(attach_batch(links, i, pid, done, kept));
         else
-            TRY(keep(links, &sites->items[i],
-                     hook_through_perf(bpf_program__fd(links->uprobe), &sites->items[i], tid,
-                                       (uint64_t)pid << COOKIE_PID_SHIFT | i),
-                     kept));
+            TRY(keep_link(links, &sites->items[i],
+                          hook_through_perf(bpf_program__fd(links->uprobe), &sites->items[i], tid,
+                                            (uint64_t)pid << COOKIE_PID_SHIFT | i),
+                          kept));
     }
     return NULL;
 }
@@ -290,9 +290,10 @@ static bool links_outlast_main_thread(const struct probe_links *links)
  * Ties the uprobes of a process to its thread `tid`. Once its main thread has exited, a link of many uprobes
  * still runs in the others, and only needs something else to put its breakpoints in place.
  */
-static struct error *tie(struct probe_links *links, struct confined_uprobes *process, uint32_t tid)
+static struct error *attach_to_thread(struct probe_links *links, struct process_uprobes *process,
+                                      uint32_t tid)
 {
-    const bool needs_breakpoints = links->by_many_uprobes && tid != process->pid;
+    const bool needs_breakpoints = links->uses_uprobe_multi && tid != process->pid;
     SCOPED(descriptors) struct descriptors old_breakpoints = process->breakpoints;
 
     process->breakpoints = (struct descriptors){0};
@@ -305,24 +306,24 @@ static struct error *tie(struct probe_links *links, struct confined_uprobes *pro
     }
     VECTOR_FOR_EACH (site, &links->plan->attachments)
         if (needs_breakpoints && site->kind == ATTACH_UPROBE && !map_get(&links->refused, (uintptr_t)site))
-            TRY(keep(links, site,
-                     hook_breakpoint(site->user.module->object->fd, site->user.file_offset,
-                                     site->user.semaphore_file_offset, tid),
-                     &process->breakpoints));
-    if (!links->by_many_uprobes || !process->links.count ||
+            TRY(keep_link(links, site,
+                          hook_breakpoint(site->user.module->object->fd, site->user.file_offset,
+                                          site->user.semaphore_file_offset, tid),
+                          &process->breakpoints));
+    if (!links->uses_uprobe_multi || !process->links.count ||
         hook_confining_thread(process->links.items[0]) != tid)
         exit_watch_init(&process->watch, tid);
     return NULL;
 }
 
-static struct error *attach_confined(struct probe_links *links, uint32_t pid)
+static struct error *attach_to_process(struct probe_links *links, uint32_t pid)
 {
     const uint32_t tid = live_thread_of(links->proc, pid);
 
     if (!tid)
         return NULL;
-    TRY_ALLOC(VECTOR_PUSH(&links->confined, (struct confined_uprobes){.pid = pid}));
-    return tie(links, &links->confined.items[links->confined.count - 1], tid);
+    TRY_ALLOC(VECTOR_PUSH(&links->processes, (struct process_uprobes){.pid = pid}));
+    return attach_to_thread(links, &links->processes.items[links->processes.count - 1], tid);
 }
 
 static struct error *watch_for_compat_syscalls(struct probe_links *links)
@@ -347,19 +348,19 @@ struct error *probe_links_attach(struct probe_links *links, const struct bpf_obj
 
     links->skeleton = skeleton;
     links->proc = proc;
-    TRY(fill_table(bpf, "sites", plan->sites.items, plan->sites.count, sizeof(*plan->sites.items)));
-    TRY(fill_table(bpf, "bytecode", plan->code.items, plan->code.count, sizeof(*plan->code.items)));
+    TRY(fill_map(bpf, "sites", plan->sites.items, plan->sites.count, sizeof(*plan->sites.items)));
+    TRY(fill_map(bpf, "bytecode", plan->code.items, plan->code.count, sizeof(*plan->code.items)));
     for (size_t i = 0; i < plan->attachments.count; i++) {
         const struct attachment *site = &plan->attachments.items[i];
 
         has_uprobes |= site->kind == ATTACH_UPROBE;
         if (site->kind != ATTACH_UPROBE)
-            TRY(keep(links, site, hook_kernel_site(links, plan, skeleton, i), &links->fds));
+            TRY(keep_link(links, site, hook_kernel_site(links, plan, skeleton, i), &links->fds));
     }
     if (!pids->count)
         TRY(attach_uprobes(links, 0, 0, false, &links->fds));
     for (size_t i = 0; has_uprobes && i < pids->count; i++)
-        TRY(attach_confined(links, pids->items[i]));
+        TRY(attach_to_process(links, pids->items[i]));
     if (links->refused.count == plan->attachments.count)
         return error_new("the kernel refused each of the %zu places that match", links->refused.count);
     return links->has_blind_spot[BLIND_TO_COMPAT_SYSCALL] ? watch_for_compat_syscalls(links) : NULL;
@@ -373,16 +374,16 @@ struct error *probe_links_attach_deferred(struct probe_links *links)
     return error;
 }
 
-static bool has_lost_its_thread(const struct probe_links *links, const struct confined_uprobes *process)
+static bool has_lost_its_thread(const struct probe_links *links, const struct process_uprobes *process)
 {
     if (process->watch.page)
         return exit_watch_has_fired(&process->watch);
     return !thread_is_live(links->proc, process->tid) ||
-           (links->by_many_uprobes && !process->breakpoints.count && process->links.count &&
+           (links->uses_uprobe_multi && !process->breakpoints.count && process->links.count &&
             hook_confining_thread(process->links.items[0]) != process->tid);
 }
 
-static struct error *poll_process(struct probe_links *links, struct confined_uprobes *process,
+static struct error *poll_process(struct probe_links *links, struct process_uprobes *process,
                                   struct text *warnings)
 {
     if (process->is_orphaned)
@@ -405,12 +406,12 @@ static struct error *poll_process(struct probe_links *links, struct confined_upr
 
     /* A link of many uprobes keeps the breakpoints that it has, but exec leaves none. */
     const bool has_execed = process->tid == process->pid;
-    if (has_execed || !links->by_many_uprobes)
+    if (has_execed || !links->uses_uprobe_multi)
         text_printf(warnings,
                     "the kernel took the probes out of process %" PRIu32 " when %s; they are put back, but "
                     "any calls in between were missed; with --follow they outlast that\n",
                     process->pid, has_execed ? "a thread called exec" : "a thread exited");
-    return tie(links, process, process->tid);
+    return attach_to_thread(links, process, process->tid);
 }
 
 static void warn_of_blind_spots(struct probe_links *links, struct text *warnings)
@@ -434,13 +435,13 @@ static void warn_of_blind_spots(struct probe_links *links, struct text *warnings
 
 struct error *probe_links_poll(struct probe_links *links, struct text *warnings)
 {
-    VECTOR_FOR_EACH (process, &links->confined)
+    VECTOR_FOR_EACH (process, &links->processes)
         TRY(poll_process(links, process, warnings));
     warn_of_blind_spots(links, warnings);
     return NULL;
 }
 
-static uint64_t untold_returns(const struct probe_links *links)
+static uint64_t unreported_kretprobe_misses(const struct probe_links *links)
 {
     if (!links->kretprobes.count || hook_misses(links->kretprobes.items[0]).knows_link)
         return 0;
@@ -456,7 +457,7 @@ static uint64_t untold_returns(const struct probe_links *links)
 uint64_t probe_links_skipped(const struct probe_links *links)
 {
     AUTO_VECTOR VECTOR(uint32_t) counted = { 0 };
-    uint64_t skipped = untold_returns(links);
+    uint64_t skipped = unreported_kretprobe_misses(links);
 
     VECTOR_FOR_EACH (link, &links->fds) {
         const struct hook_misses misses = hook_misses(*link);
@@ -472,7 +473,7 @@ uint64_t probe_links_skipped(const struct probe_links *links)
 }
 
 /* Moves what it can to `all`, to be closed together. */
-static void gather(struct descriptors *some, struct descriptors *all)
+static void move_all(struct descriptors *some, struct descriptors *all)
 {
     while (some->count && VECTOR_PUSH(all, some->items[some->count - 1]))
         some->count--;
@@ -481,20 +482,20 @@ static void gather(struct descriptors *some, struct descriptors *all)
 
 void probe_links_detach(struct probe_links *links)
 {
-    VECTOR_FOR_EACH (process, &links->confined) {
-        gather(&process->links, &links->fds);
-        gather(&process->breakpoints, &links->fds);
+    VECTOR_FOR_EACH (process, &links->processes) {
+        move_all(&process->links, &links->fds);
+        move_all(&process->breakpoints, &links->fds);
         exit_watch_deinit(&process->watch);
     }
     descriptors_deinit(&links->fds);
-    links->confined.count = links->kretprobes.count = 0;
+    links->processes.count = links->kretprobes.count = 0;
 }
 
 void probe_links_deinit(struct probe_links *links)
 {
     probe_links_detach(links);
-    descriptors_deinit(&links->twins);
-    free(links->confined.items);
+    descriptors_deinit(&links->program_copies);
+    free(links->processes.items);
     free(links->kretprobes.items);
     map_deinit(&links->refused);
     *links = (struct probe_links){0};

@@ -10,7 +10,7 @@
 NAMED_VECTOR(descriptors, int);
 
 /* The uprobes of one process. The kernel finds its memory through one thread, and loses it with that. */
-struct confined_uprobes {
+struct process_uprobes {
     uint32_t pid;
     uint32_t tid;     /* that thread; 0 once the process has ended */
     bool is_orphaned; /* the links no longer run, and no warning has said so yet */
@@ -25,11 +25,11 @@ struct probe_links {
     const struct bpf_object_skeleton *skeleton;
     int proc;
     struct descriptors fds;
-    struct descriptors kretprobes; /* some of those */
-    struct descriptors twins;      /* copies of the tracepoints' program */
-    VECTOR(struct confined_uprobes) confined;
+    struct descriptors kretprobes;     /* some of those */
+    struct descriptors program_copies; /* copies of the tracepoints' program */
+    VECTOR(struct process_uprobes) processes;
     struct bpf_program *uprobe;
-    bool by_many_uprobes;
+    bool uses_uprobe_multi;
     bool defers;        /* the sites with a shadowed semaphore wait for probe_links_attach_deferred() */
     struct map refused; /* the set of sites that a pattern matched and the kernel would not take */
     bool has_blind_spot[BLIND_SPOT_COUNT]; /* that no warning has told of yet */

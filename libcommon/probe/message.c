@@ -99,7 +99,7 @@ static bool append_reread(const struct conversion *conversion, const struct mess
                           uint64_t address, struct text *text)
 {
     char buffer[VM_MAX_STRING_SIZE + 1];
-    const size_t size = MIN(input->cell_size, sizeof(buffer));
+    const size_t size = MIN(input->string_slot_size, sizeof(buffer));
 
     if (!size || !input->reread_string || !input->reread_string(input->context, address, buffer, size))
         return false;
@@ -109,7 +109,7 @@ static bool append_reread(const struct conversion *conversion, const struct mess
 
 /* Appends a value that is not an integer to `strings`, or returns the fault that kept it from doing so. */
 static enum vm_fault append_string(const struct conversion *conversion, const struct message_input *input,
-                                   size_t index, struct bytes cell, struct text *strings)
+                                   size_t index, struct bytes slot, struct text *strings)
 {
     const enum vm_fault fault = input->output->faults[index];
     const uint64_t value = input->output->values[index];
@@ -119,7 +119,7 @@ static enum vm_fault append_string(const struct conversion *conversion, const st
     if (fault)
         return fault;
     if (conversion->letter == 's')
-        append_cut(conversion, (const char *)cell.data, cell.size, strings);
+        append_cut(conversion, (const char *)slot.data, slot.size, strings);
     else if (conversion->letter == 'c')
         text_append_bytes(strings, &(uint8_t){(uint8_t)value}, 1);
     else if (conversion->letter == 'p')
@@ -131,7 +131,7 @@ static enum vm_fault append_string(const struct conversion *conversion, const st
 
 /* Adds the value to both `text` and `values`, or returns the fault that kept it from doing so. */
 static enum vm_fault add_value(const struct conversion *conversion, const struct message_input *input,
-                               size_t index, struct bytes cell, struct text *text,
+                               size_t index, struct bytes slot, struct text *text,
                                struct message_values *values)
 {
     struct text *strings = &values->strings;
@@ -143,7 +143,7 @@ static enum vm_fault add_value(const struct conversion *conversion, const struct
         return FAULT_NONE;
     }
 
-    const enum vm_fault fault = append_string(conversion, input, index, cell, strings);
+    const enum vm_fault fault = append_string(conversion, input, index, slot, strings);
     if (fault)
         return fault;
     values->items[index] = (struct message_value){.kind = VALUE_STRING, .string = start};
@@ -156,7 +156,7 @@ bool message_format(const struct probe *probe, const struct message_input *input
                     struct message_values *values)
 {
     const struct format *format = &probe->syntax->format;
-    struct reader cells = reader_at(input->strings, 0);
+    struct reader string_slots = reader_at(input->strings, 0);
     bool has_fault = false;
 
     text_clear(&values->strings);
@@ -167,14 +167,14 @@ bool message_format(const struct probe *probe, const struct message_input *input
     }
     for (size_t i = 0; i < format->count; i++) {
         const struct conversion *conversion = &format->conversions[i];
-        struct bytes cell = {0};
+        struct bytes slot = {0};
 
         if (conversion->letter == 's')
-            cell = reader_take(&cells, MIN(input->cell_size, reader_left(&cells)));
+            slot = reader_take(&string_slots, MIN(input->string_slot_size, reader_left(&string_slots)));
         text_append(text, conversion->before);
 
         const size_t start = text->chars.count;
-        const enum vm_fault fault = add_value(conversion, input, i, cell, text, values);
+        const enum vm_fault fault = add_value(conversion, input, i, slot, text, values);
         if (fault) {
             text_printf(text, "<%s>", fault_name(fault));
             has_fault = true;

@@ -8,8 +8,8 @@
 
 struct message_input {
     const struct vm_output *output;
-    struct bytes strings; /* the cells, one for each %s in order */
-    size_t cell_size;
+    struct bytes strings; /* a slot for each %s in order */
+    size_t string_slot_size;
 
     /* Appends, escaped, the name of the code at `address`: for %K, or for %U if `is_user`. */
     void (*name_address)(void *context, uint64_t address, bool is_user, struct text *text);

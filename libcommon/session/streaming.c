@@ -13,7 +13,7 @@
 
 static size_t cells_size(const struct streaming *streaming)
 {
-    return align_up((uint64_t)streaming->cells.cell_size * streaming->cells.cell_count, 8);
+    return align_up((uint64_t)streaming->cells.string_slot_size * streaming->cells.string_count, 8);
 }
 
 static const struct address_space *address_space_at(const struct streaming *streaming, uint64_t time)
@@ -130,7 +130,7 @@ static struct error *print_record(void *context, struct bytes bytes)
     const struct probe *probe = streaming->plan->attachments.items[record->site].probe;
     const struct message_input input = {&record->output,
                                         reader_take(&reader, cells_size(streaming)),
-                                        streaming->cells.cell_size,
+                                        streaming->cells.string_slot_size,
                                         name_address,
                                         reread_string,
                                         streaming};
@@ -191,8 +191,8 @@ struct error *streaming_load(struct streaming *streaming, struct session *sessio
                              struct probe_settings *settings)
 {
     *settings = (struct probe_settings){.has_entries = plan->has_entries,
-                                        .cell_size = options->string_size + 1,
-                                        .cell_count = plan->string_count};
+                                        .string_slot_size = options->string_size + 1,
+                                        .string_count = plan->string_count};
     VECTOR_FOR_EACH (instruction, &plan->code)
         settings->opcodes |= 1ULL << instruction->opcode;
     *streaming =

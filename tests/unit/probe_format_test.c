@@ -88,7 +88,7 @@ TEST(a_string_that_was_not_resident_is_read_again)
                                      .values = {0x5000, 0x6000}};
     const struct message_input input = {.output = &output,
                                         .strings = {(const uint8_t *)"junkjunkok\0!", 12},
-                                        .cell_size = 4,
+                                        .string_slot_size = 4,
                                         .reread_string = reread,
                                         .context = "later"};
     struct message_values values = {0};

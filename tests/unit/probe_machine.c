@@ -24,9 +24,9 @@ static bool vm_read(void *context, void *to, __u32 size, __u64 address, enum vm_
     return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == size;
 }
 
-static bool vm_read_string(void *context, __u32 cell, __u64 address, __u64 array_size, enum vm_space space)
+static bool vm_read_string(void *context, __u32 slot, __u64 address, __u64 array_size, enum vm_space space)
 {
-    char *string = ((struct run *)context)->strings[cell];
+    char *string = ((struct run *)context)->strings[slot];
 
     for (size_t i = 0; i < MACHINE_STRING_SIZE - 1 && (!array_size || i < array_size); i++) {
         if (!vm_read(context, &string[i], 1, address + i, space))
@@ -137,7 +137,7 @@ struct error *machine_try(struct machine *machine, const char *text)
     const struct message_input input = {
         .output = &run.output,
         .strings = {(const uint8_t *)run.strings, (size_t)compiled.string_count * MACHINE_STRING_SIZE},
-        .cell_size = MACHINE_STRING_SIZE,
+        .string_slot_size = MACHINE_STRING_SIZE,
         .name_address = name_address,
     };
     struct message_values values = {0};

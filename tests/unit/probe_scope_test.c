@@ -7,7 +7,7 @@
 #include "probe/compile/site_scopes.h"
 #include "probe/types/btf_types.h"
 
-static char folder[] = "/tmp/probe_scope_test.XXXXXX";
+static char directory[] = "/tmp/probe_scope_test.XXXXXX";
 
 static void write_btf(const struct btf *btf, const char *name)
 {
@@ -15,7 +15,7 @@ static void write_btf(const struct btf *btf, const char *name)
     uint32_t size;
     const void *bytes = btf__raw_data(btf, &size);
 
-    snprintf(path, sizeof(path), "%s/%s", folder, name);
+    snprintf(path, sizeof(path), "%s/%s", directory, name);
     FILE *file = fopen(path, "w");
     assert_true(file && fwrite(bytes, size, 1, file) == 1 && !fclose(file));
 }
@@ -50,7 +50,7 @@ static int make_kernel(void **state __attribute__((unused)))
     add_function(btf, "takes_pair", 0, "pair", pair, number);
     add_function(btf, "twin", 0, "one", number, number);
     add_function(btf, "twin", 0, "other", pair, number);
-    assert_non_null(mkdtemp(folder));
+    assert_non_null(mkdtemp(directory));
     write_btf(btf, "vmlinux");
 
     struct btf *module = btf__new_empty_split(btf);
@@ -63,7 +63,7 @@ static int make_kernel(void **state __attribute__((unused)))
 
 static int remove_kernel(void **state __attribute__((unused)))
 {
-    return pclose(oracle("rm -r %s", folder));
+    return pclose(oracle("rm -r %s", directory));
 }
 
 struct site {
@@ -73,7 +73,7 @@ struct site {
 
 static struct site new_site(bool is_return)
 {
-    struct type_source *kernel = btf_types_new_in(folder);
+    struct type_source *kernel = btf_types_new_in(directory);
 
     return (struct site){.scope = {.kernel_types = kernel, .is_return = is_return}, .kernel = kernel};
 }
@@ -131,7 +131,7 @@ TEST(a_kernel_function_has_typed_parameters_and_a_result_that_can_be_followed)
     assert_true(file->source->find_member(file->source, file, "flags", &member, NULL));
     assert_true(member.bit_offset == 3 && member.bit_size == 5);
     assert_true(site.kernel->find_constant(site.kernel, "RUNNING", &value, NULL) && value == 7);
-    assert_false(btf_source_of(site.kernel)->catalog.tried_modules);
+    assert_false(btf_source_of(site.kernel)->index.tried_modules);
 }
 
 TEST(a_struct_that_is_passed_by_value_takes_two_registers_or_slots)
@@ -199,7 +199,7 @@ TEST(a_tracepoint_with_plain_fields_needs_no_btf)
     expect_type(&site, "args->name", "char *x");
     assert_int_equal(bound(&site, "args->name")->place.kind, PLACE_DATA_LOC);
     expect_refusal(&site, "arg1", "args->");
-    assert_false(btf_source_of(site.kernel)->catalog.tried_vmlinux);
+    assert_false(btf_source_of(site.kernel)->index.tried_vmlinux);
 }
 
 TEST(a_system_calls_return_has_its_entrys_fields_by_name_and_number)

@@ -60,7 +60,7 @@ void emit_place(struct codegen *gen, const struct place *place, uint8_t reg)
     EMIT(gen, OP_ADD, .to = reg, .a = reg, .b = spare);
 }
 
-const char *codegen_spell(struct codegen *gen, const struct type *type)
+const char *codegen_type_name(struct codegen *gen, const struct type *type)
 {
     SCOPED(text) struct text text = {0};
 
@@ -120,7 +120,7 @@ static void emit_narrow(struct codegen *gen, uint8_t reg, uint64_t bits, bool is
 
 static struct error *refuse_type(struct codegen *gen, const struct operand *operand)
 {
-    const char *spelling = codegen_spell(gen, operand->type);
+    const char *spelling = codegen_type_name(gen, operand->type);
 
     if (operand->type->kind == TYPE_RECORD)
         return OPERAND_ERROR(gen, operand, "this is a whole %s; name one of its members", spelling);
@@ -183,7 +183,7 @@ struct error *operand_dereference(struct codegen *gen, struct operand *operand)
         return OPERAND_ERROR(
             gen, operand,
             "this is of type %s, which does not say what it points to; cast it to a pointer type",
-            codegen_spell(gen, type));
+            codegen_type_name(gen, type));
     operand->type = type->target;
     operand->in_memory = true;
     operand->space = operand->pointees;

@@ -57,7 +57,7 @@ void emit_with_constant(struct codegen *gen, enum vm_opcode opcode, uint8_t reg,
 void emit_place(struct codegen *gen, const struct place *place, uint8_t reg);
 
 /* Returns the type as C spells it, for a message. */
-const char *codegen_spell(struct codegen *gen, const struct type *type);
+const char *codegen_type_name(struct codegen *gen, const struct type *type);
 
 /* Leaves the operand's value in its register as an integer or a pointer. An array gives its address. */
 struct error *operand_load(struct codegen *gen, struct operand *operand);

@@ -71,7 +71,7 @@ static struct error *find_stride(struct codegen *gen, const struct operand *poin
 
     *stride = target->kind == TYPE_VOID ? 1 : target->size;
     if (!*stride)
-        return OPERAND_ERROR(gen, pointer, "the size of %s is not known", codegen_spell(gen, target));
+        return OPERAND_ERROR(gen, pointer, "the size of %s is not known", codegen_type_name(gen, target));
     return NULL;
 }
 
@@ -196,14 +196,14 @@ static struct error *compile_cast(struct codegen *gen, struct operand *result)
     TRY(codegen_find_type(gen, &node->type_name, &type));
     if (!type_is_scalar(type))
         return SYNTAX_ERROR(gen->probe, node->type_name.span,
-                            "a cast is to an integer or a pointer, not to %s", codegen_spell(gen, type));
+                            "a cast is to an integer or a pointer, not to %s", codegen_type_name(gen, type));
     TRY(compile_scalar(gen, node->operands[0], result->reg, result));
     operand_convert(gen, result, type);
     return NULL;
 }
 
 /* The parser cannot tell sizeof(a_typedef) from sizeof(a_value). */
-static struct error *find_measured_type(struct codegen *gen, const struct node *node, struct operand *operand)
+static struct error *find_sizeof_type(struct codegen *gen, const struct node *node, struct operand *operand)
 {
     const struct node *inner = node->operands[0];
 
@@ -224,9 +224,10 @@ static struct error *compile_sizeof(struct codegen *gen, struct operand *result)
     const struct codegen before = *gen;
     struct operand operand = {.type = &void_type, .reg = result->reg};
 
-    TRY(find_measured_type(gen, result->node, &operand));
+    TRY(find_sizeof_type(gen, result->node, &operand));
     if (!operand.type->size)
-        return OPERAND_ERROR(gen, result, "the size of %s is not known", codegen_spell(gen, operand.type));
+        return OPERAND_ERROR(gen, result, "the size of %s is not known",
+                             codegen_type_name(gen, operand.type));
     /* The operand is not evaluated. */
     gen->code.count = before.code.count;
     gen->saved_count = before.saved_count;
@@ -242,7 +243,7 @@ static struct error *load_string(struct codegen *gen, struct operand *operand)
     TRY(operand_load(gen, operand));
     if (operand->type->size != sizeof(uint64_t))
         return OPERAND_ERROR(gen, operand, "a string takes a pointer or an array, and this is of type %s",
-                             codegen_spell(gen, operand->type));
+                             codegen_type_name(gen, operand->type));
     return NULL;
 }
 

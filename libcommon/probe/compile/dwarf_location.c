@@ -5,7 +5,7 @@
 #include "unwind/cfi.h"
 
 static const char optimized_out[] = "the compiler has optimized it out at this place";
-static const char too_involved[] = "the compiler keeps only a formula for it here, which cannot be followed";
+static const char too_complex[] = "the compiler keeps only a formula for it here, which cannot be followed";
 
 static struct place in_register(uint64_t number, uint64_t offset)
 {
@@ -65,11 +65,11 @@ static uint64_t end_of_part(Dwarf_Die *function, uint64_t entry)
     return entry;
 }
 
-struct dwarf_spot dwarf_spot_at(const struct object *program, const struct dwarf_file *file,
-                                Dwarf_Die function, uint64_t elf_address)
+struct pc_info pc_info_at(const struct object *program, const struct dwarf_file *file, Dwarf_Die function,
+                          uint64_t elf_address)
 {
     const uint64_t entry = entry_of(&function);
-    struct dwarf_spot spot = {
+    struct pc_info pc = {
         .function = function,
         .elf_address = elf_address,
         .is_entry = elf_address == entry,
@@ -77,22 +77,22 @@ struct dwarf_spot dwarf_spot_at(const struct object *program, const struct dwarf
         .frame_address = calling_frame_address(),
     };
 
-    if (spot.is_entry)
-        return spot;
-    spot.frame_address = frame_address_at(program, file->object, elf_address);
+    if (pc.is_entry)
+        return pc;
+    pc.frame_address = frame_address_at(program, file->object, elf_address);
 
     const uint64_t body = line_table_body_start(file, &function, entry, end_of_part(&function, entry));
 
     /* Where the body starts at once, a frame may yet be made on some paths only. */
-    const struct place settled = frame_address_at(program, file->object, body);
-    spot.has_frame_pointer = settled.terms[0].input == INPUT_REGISTER + REGISTER_FP;
-    spot.is_in_prologue = entry <= elf_address && elf_address < body;
-    spot.is_in_epilogue = !spot.is_in_prologue &&
-                          spot.frame_address.terms[0].input == INPUT_REGISTER + REGISTER_SP &&
-                          (spot.has_frame_pointer || spot.frame_address.constant < settled.constant);
-    spot.frame_is_settled = !spot.is_in_prologue && body != entry && settled.kind == PLACE_VALUE &&
-                            place_equals(&settled, &spot.frame_address);
-    return spot;
+    const struct place in_body = frame_address_at(program, file->object, body);
+    pc.has_frame_pointer = in_body.terms[0].input == INPUT_REGISTER + REGISTER_FP;
+    pc.is_in_prologue = entry <= elf_address && elf_address < body;
+    pc.is_in_epilogue = !pc.is_in_prologue &&
+                        pc.frame_address.terms[0].input == INPUT_REGISTER + REGISTER_SP &&
+                        (pc.has_frame_pointer || pc.frame_address.constant < in_body.constant);
+    pc.frame_is_complete = !pc.is_in_prologue && body != entry && in_body.kind == PLACE_VALUE &&
+                           place_equals(&in_body, &pc.frame_address);
+    return pc;
 }
 
 struct expression_at {
@@ -106,7 +106,7 @@ struct expression_at {
  * gcc lets statements take effect before any instruction has run: after `n++`, n may be "rdi + 1" from the
  * very entry. What was passed is then in an empty range before that one.
  */
-static struct expression_at expression_at(const struct dwarf_spot *spot, Dwarf_Die *die, unsigned attribute)
+static struct expression_at expression_at(const struct pc_info *pc, Dwarf_Die *die, unsigned attribute)
 {
     struct expression_at found = {.form = LOCATION_EXACT};
     Dwarf_Addr base, start, end;
@@ -121,8 +121,7 @@ static struct expression_at expression_at(const struct dwarf_spot *spot, Dwarf_D
             break;
         if (end == UINT64_MAX)
             found.form = LOCATION_SINGLE;
-        if ((start <= spot->elf_address && spot->elf_address < end) ||
-            (spot->is_entry && start == spot->elf_address))
+        if ((start <= pc->elf_address && pc->elf_address < end) || (pc->is_entry && start == pc->elf_address))
             return found;
     }
     return (struct expression_at){0};
@@ -147,30 +146,29 @@ static bool is_based(const Dwarf_Op *operation)
     return operation->atom >= DW_OP_breg0 && operation->atom <= DW_OP_breg31;
 }
 
-static struct place frame_base(const struct dwarf_spot *spot, bool *awaits_frame)
+static struct place frame_base(const struct pc_info *pc, bool *needs_frame)
 {
-    Dwarf_Die function = spot->function;
-    const struct expression_at base = expression_at(spot, &function, DW_AT_frame_base);
+    Dwarf_Die function = pc->function;
+    const struct expression_at base = expression_at(pc, &function, DW_AT_frame_base);
     uint64_t number;
 
     if (base.count != 1)
-        return place_nowhere(too_involved);
+        return place_nowhere(too_complex);
     if (base.operations->atom == DW_OP_call_frame_cfa)
-        return spot->frame_address;
-    *awaits_frame = base.form == LOCATION_SINGLE && !spot->frame_is_settled;
+        return pc->frame_address;
+    *needs_frame = base.form == LOCATION_SINGLE && !pc->frame_is_complete;
     if (is_based(base.operations))
         return in_register((uint64_t)base.operations->atom - DW_OP_breg0, base.operations->number);
-    return is_register(base.operations, &number) ? in_register(number, 0) : place_nowhere(too_involved);
+    return is_register(base.operations, &number) ? in_register(number, 0) : place_nowhere(too_complex);
 }
 
 /* The program may be loaded anywhere, but its distance from the probe is fixed. */
-static struct place at_address(const struct dwarf_spot *spot, uint64_t elf_address)
+static struct place at_address(const struct pc_info *pc, uint64_t elf_address)
 {
-    return in_register(REGISTER_PC, elf_address - spot->elf_address);
+    return in_register(REGISTER_PC, elf_address - pc->elf_address);
 }
 
-static struct place first_value(const struct dwarf_spot *spot, struct expression_at *expression,
-                                bool *awaits_frame)
+static struct place first_value(const struct pc_info *pc, struct expression_at *expression, bool *needs_frame)
 {
     const Dwarf_Op *operation = expression->operations;
     Dwarf_Attribute indexed;
@@ -181,23 +179,22 @@ static struct place first_value(const struct dwarf_spot *spot, struct expression
     if (is_based(operation)) {
         number = (uint64_t)operation->atom - DW_OP_breg0;
         /* Even in a list, clang lets a stack slot run on through the epilogue. */
-        *awaits_frame =
-            (number == REGISTER_SP || number == REGISTER_FP) &&
-            (expression->form == LOCATION_SINGLE ? !spot->frame_is_settled : spot->is_in_epilogue);
+        *needs_frame = (number == REGISTER_SP || number == REGISTER_FP) &&
+                       (expression->form == LOCATION_SINGLE ? !pc->frame_is_complete : pc->is_in_epilogue);
         return in_register(number, operation->number);
     }
     switch (operation->atom) {
     case DW_OP_fbreg:
-        return plus(frame_base(spot, awaits_frame), operation->number);
+        return plus(frame_base(pc, needs_frame), operation->number);
     case DW_OP_call_frame_cfa:
-        return spot->frame_address;
+        return pc->frame_address;
     case DW_OP_addr:
-        return at_address(spot, operation->number);
+        return at_address(pc, operation->number);
     case DW_OP_addrx:
         if (dwarf_getlocation_attr(&expression->attribute, operation, &indexed) ||
             dwarf_formaddr(&indexed, &number))
-            return place_nowhere(too_involved);
-        return at_address(spot, number);
+            return place_nowhere(too_complex);
+        return at_address(pc, number);
     case DW_OP_entry_value:
     case DW_OP_GNU_entry_value:
         return place_nowhere("its register has been reused by this place; probe the function's entry");
@@ -206,13 +203,12 @@ static struct place first_value(const struct dwarf_spot *spot, struct expression
     case DW_OP_GNU_implicit_pointer:
         return place_nowhere(optimized_out);
     default:
-        return place_nowhere(too_involved);
+        return place_nowhere(too_complex);
     }
 }
 
 /* Follows a value, constants that are added to it, and what the expression says that the sum is. */
-static struct place evaluate(const struct dwarf_spot *spot, struct expression_at *expression,
-                             bool *awaits_frame)
+static struct place evaluate(const struct pc_info *pc, struct expression_at *expression, bool *needs_frame)
 {
     const Dwarf_Op *next = expression->operations + 1, *end = expression->operations + expression->count;
     uint64_t number;
@@ -220,7 +216,7 @@ static struct place evaluate(const struct dwarf_spot *spot, struct expression_at
     if (next == end && is_register(expression->operations, &number))
         return in_register(number, 0);
 
-    struct place place = first_value(spot, expression, awaits_frame);
+    struct place place = first_value(pc, expression, needs_frame);
     if (place.kind == PLACE_NOWHERE)
         return place;
     for (; next < end; next++) {
@@ -235,15 +231,15 @@ static struct place evaluate(const struct dwarf_spot *spot, struct expression_at
     if (next + 1 == end && next->atom == DW_OP_stack_value)
         return place;
     if (next != end && !(next + 2 == end && next[0].atom == DW_OP_deref && next[1].atom == DW_OP_stack_value))
-        return place_nowhere(too_involved);
+        return place_nowhere(too_complex);
     place.kind = PLACE_MEMORY;
     place.space = SPACE_USER;
     return place;
 }
 
-struct location dwarf_locate(const struct dwarf_spot *spot, Dwarf_Die *parameter, uint64_t size)
+struct location dwarf_locate(const struct pc_info *pc, Dwarf_Die *parameter, uint64_t size)
 {
-    struct expression_at expression = expression_at(spot, parameter, DW_AT_location);
+    struct expression_at expression = expression_at(pc, parameter, DW_AT_location);
     struct location location = {.form = expression.form};
     uint64_t number;
 
@@ -261,6 +257,6 @@ struct location dwarf_locate(const struct dwarf_spot *spot, Dwarf_Die *parameter
             return location;
         }
     }
-    location.place = evaluate(spot, &expression, &location.awaits_frame);
+    location.place = evaluate(pc, &expression, &location.needs_frame);
     return location;
 }

@@ -8,19 +8,19 @@
 #include "probe/types/scope.h"
 
 /* One instruction of one function. */
-struct dwarf_spot {
+struct pc_info {
     Dwarf_Die function;
     uint64_t elf_address;
     bool is_entry;
     bool is_in_prologue, is_in_epilogue;
     bool has_frame_pointer; /* in its body, as unoptimized code always has */
-    bool frame_is_settled;  /* the stack and frame pointers are as the prologue left them */
+    bool frame_is_complete; /* the stack and frame pointers are as the prologue left them */
     struct place frame_address;
 };
 
 /* `program` has the code, and `file` has `function`. */
-struct dwarf_spot dwarf_spot_at(const struct object *program, const struct dwarf_file *file,
-                                Dwarf_Die function, uint64_t elf_address);
+struct pc_info pc_info_at(const struct object *program, const struct dwarf_file *file, Dwarf_Die function,
+                          uint64_t elf_address);
 
 enum location_form {
     LOCATION_ABSENT,
@@ -31,8 +31,8 @@ enum location_form {
 struct location {
     enum location_form form;
     struct place place;
-    bool awaits_frame; /* it counts from a register that the prologue sets, and that does not hold here */
+    bool needs_frame; /* it counts from a register that the prologue sets, and that does not hold here */
 };
 
 /* `size` is that of the parameter's type. */
-struct location dwarf_locate(const struct dwarf_spot *spot, Dwarf_Die *parameter, uint64_t size);
+struct location dwarf_locate(const struct pc_info *pc, Dwarf_Die *parameter, uint64_t size);

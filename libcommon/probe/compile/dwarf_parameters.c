@@ -82,11 +82,11 @@ static bool is_argument_register(const struct place *place)
 }
 
 /* Whether a location that is given for the entry means a slot or a register that the prologue will fill. */
-static bool awaits_prologue(const struct location *location)
+static bool needs_prologue(const struct location *location)
 {
     const struct place *place = &location->place, frame = calling_frame_address();
 
-    if (location->awaits_frame)
+    if (location->needs_frame)
         return true;
     if (place->kind == PLACE_MEMORY && place->terms[0].input == frame.terms[0].input)
         return place->constant < frame.constant;
@@ -110,21 +110,21 @@ static bool apply_convention(struct dwarf_program *program, const struct user_si
         entry_number_or(function, DW_AT_calling_convention, DW_CC_normal) != DW_CC_normal)
         return false;
 
-    const struct shape result = dwarf_shape_of(program, function);
+    const struct abi_class result = dwarf_classify(program, function);
     struct call call = call_begin(&result, SPACE_USER);
     bool holds = true;
 
     VECTOR_FOR_EACH (parameter, parameters) {
-        const struct shape shape = dwarf_shape_of(program, &parameter->die);
+        const struct abi_class abi = dwarf_classify(program, &parameter->die);
         const struct location *location = &parameter->location;
 
-        parameter->conventional = call_next(&call, &shape);
+        parameter->conventional = call_next(&call, &abi);
         /* gcc makes up a place for an empty class. */
-        if (shape.size == 1 && !shape.integer_words)
+        if (abi.size == 1 && !abi.integer_words)
             continue;
         if (location->form == LOCATION_ABSENT)
             holds &= entry_flag(function, DW_AT_external) || parameter->conventional.kind == PLACE_NOWHERE;
-        else if (location->place.kind != PLACE_NOWHERE && !awaits_prologue(location) && !call.is_lost)
+        else if (location->place.kind != PLACE_NOWHERE && !needs_prologue(location) && !call.is_unknown)
             holds &= place_equals(&location->place, &parameter->conventional);
     }
     return holds;
@@ -138,7 +138,7 @@ static struct place place_at_entry(const struct parameter *parameter, const stru
     const bool may_be_spill_slot =
         site->go_uses_registers && location->form == LOCATION_SINGLE && location->place.kind == PLACE_MEMORY;
 
-    if (!awaits_prologue(location) && !may_be_spill_slot)
+    if (!needs_prologue(location) && !may_be_spill_slot)
         return location->place;
     if (convention_holds)
         return parameter->conventional;
@@ -154,16 +154,16 @@ static bool is_register(const struct place *place)
            place->terms[0].input != INPUT_REGISTER + REGISTER_PC;
 }
 
-static struct place place_inside(const struct location *location, const struct dwarf_spot *spot)
+static struct place place_inside(const struct location *location, const struct pc_info *pc)
 {
     const struct place *place = &location->place;
     const bool is_single = location->form == LOCATION_SINGLE;
 
-    if (location->awaits_frame || (is_single && spot->is_in_prologue && place->kind == PLACE_MEMORY))
+    if (location->needs_frame || (is_single && pc->is_in_prologue && place->kind == PLACE_MEMORY))
         return place_nowhere("DWARF does not place it while the function's frame is being made or undone; "
                              "probe the entry, or an offset in the body");
     /* Optimized code says this of a register that it never writes. Unoptimized code says it and reuses it. */
-    if (is_single && is_register(place) && (spot->has_frame_pointer || !is_argument_register(place)))
+    if (is_single && is_register(place) && (pc->has_frame_pointer || !is_argument_register(place)))
         return place_nowhere("DWARF does not say how long its register holds it; probe the function's entry");
     return *place;
 }
@@ -172,23 +172,22 @@ static struct place place_inside(const struct location *location, const struct d
 static struct error *dwarf_bind_parameters(struct scope *scope, struct dwarf_program *program,
                                            const struct user_site *site, Dwarf_Die function)
 {
-    const struct dwarf_spot spot =
-        dwarf_spot_at(site->module->object, &program->file, function, site->elf_address);
+    const struct pc_info pc = pc_info_at(site->module->object, &program->file, function, site->elf_address);
     AUTO_VECTOR struct parameters parameters = {0};
 
     TRY_ALLOC(list_as_declared(function, &parameters));
     VECTOR_FOR_EACH (parameter, &parameters) {
         TRY_ALLOC(parameter->type = dwarf_type_of(program, &parameter->die));
-        parameter->location = dwarf_locate(&spot, &parameter->die, parameter->type->size);
+        parameter->location = dwarf_locate(&pc, &parameter->die, parameter->type->size);
     }
 
-    const bool convention_holds = spot.is_entry && apply_convention(program, site, &function, &parameters);
+    const bool convention_holds = pc.is_entry && apply_convention(program, site, &function, &parameters);
     VECTOR_FOR_EACH (parameter, &parameters) {
         const struct binding binding = {
             .name = dwarf_file_string(&program->file, &parameter->die, DW_AT_name),
             .type = parameter->type,
-            .place = spot.is_entry ? place_at_entry(parameter, site, convention_holds)
-                                   : place_inside(&parameter->location, &spot),
+            .place = pc.is_entry ? place_at_entry(parameter, site, convention_holds)
+                                 : place_inside(&parameter->location, &pc),
             .pointees = SPACE_USER,
             .at_entry = scope->is_return,
             .is_declared = true,

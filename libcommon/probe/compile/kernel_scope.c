@@ -15,63 +15,62 @@ struct prototype {
 
 static struct prototype prototype_of(struct btf_source *types, struct btf_ref function)
 {
-    const struct btf_catalog *catalog = &types->catalog;
-    const struct btf_ref ref =
-        btf_catalog_follow(catalog, function, btf_catalog_type(catalog, function)->type);
+    const struct btf_index *index = &types->index;
+    const struct btf_ref ref = btf_index_follow(index, function, btf_index_type(index, function)->type);
 
-    return (struct prototype){.types = types, .ref = ref, .type = btf_catalog_type(catalog, ref)};
+    return (struct prototype){.types = types, .ref = ref, .type = btf_index_type(index, ref)};
 }
 
-static uint64_t size_of(const struct btf_catalog *catalog, struct btf_ref ref)
+static uint64_t size_of(const struct btf_index *index, struct btf_ref ref)
 {
-    const int64_t size = btf__resolve_size(catalog->units.items[ref.unit].btf, ref.id);
+    const int64_t size = btf__resolve_size(index->units.items[ref.unit].btf, ref.id);
 
     return size > 0 ? (uint64_t)size : 0;
 }
 
 /* The kernel has no floating point, so every scalar is an integer. */
-static void add_scalars(const struct btf_catalog *catalog, struct btf_ref ref, uint64_t offset, size_t depth,
-                        struct shape *shape)
+static void add_scalars(const struct btf_index *index, struct btf_ref ref, uint64_t offset, size_t depth,
+                        struct abi_class *abi)
 {
-    const struct btf_type *type = btf_catalog_type(catalog, ref);
+    const struct btf_type *type = btf_index_type(index, ref);
 
     if (depth == MAX_DEPTH || btf_is_float(type)) {
-        shape->is_unknown = true;
+        abi->is_unknown = true;
     } else if (btf_is_array(type)) {
-        const struct btf_ref element = btf_catalog_follow(catalog, ref, btf_array(type)->type);
+        const struct btf_ref element = btf_index_follow(index, ref, btf_array(type)->type);
 
         for (uint32_t i = 0; i < MIN(btf_array(type)->nelems, CALLING_MAX_IN_REGISTERS); i++)
-            add_scalars(catalog, element, offset + i * size_of(catalog, element), depth + 1, shape);
+            add_scalars(index, element, offset + i * size_of(index, element), depth + 1, abi);
     } else if (btf_is_composite(type)) {
         for (uint32_t i = 0; i < btf_vlen(type); i++) {
             const uint64_t bit_offset = offset * 8 + btf_member_bit_offset(type, i);
 
             if (btf_member_bitfield_size(type, i))
-                shape_add_bits(shape, bit_offset, btf_member_bitfield_size(type, i));
+                abi_add_bits(abi, bit_offset, btf_member_bitfield_size(type, i));
             else
-                add_scalars(catalog, btf_catalog_follow(catalog, ref, btf_members(type)[i].type),
-                            bit_offset / 8, depth + 1, shape);
+                add_scalars(index, btf_index_follow(index, ref, btf_members(type)[i].type), bit_offset / 8,
+                            depth + 1, abi);
         }
     } else {
-        shape_add_scalar(shape, SCALAR_INTEGER, offset, size_of(catalog, ref));
+        abi_add_scalar(abi, SCALAR_INTEGER, offset, size_of(index, ref));
     }
 }
 
-static struct shape shape_of(const struct prototype *prototype, uint32_t id)
+static struct abi_class classify(const struct prototype *prototype, uint32_t id)
 {
-    const struct btf_catalog *catalog = &prototype->types->catalog;
-    const struct btf_ref ref = btf_catalog_follow(catalog, prototype->ref, id);
-    struct shape shape = {.size = size_of(catalog, ref)};
+    const struct btf_index *index = &prototype->types->index;
+    const struct btf_ref ref = btf_index_follow(index, prototype->ref, id);
+    struct abi_class abi = {.size = size_of(index, ref)};
 
     if (ref.id)
-        add_scalars(catalog, ref, 0, 0, &shape);
-    return shape;
+        add_scalars(index, ref, 0, 0, &abi);
+    return abi;
 }
 
 /* A trampoline gives each argument as many 8-byte slots as it needs, wherever the caller put it. */
-static size_t slots_for(const struct shape *shape)
+static size_t slots_for(const struct abi_class *abi)
 {
-    return align_up(shape->size, CALLING_WORD) / CALLING_WORD;
+    return align_up(abi->size, CALLING_WORD) / CALLING_WORD;
 }
 
 static struct place in_slot(size_t slot, size_t count)
@@ -87,22 +86,22 @@ static struct place in_slot(size_t slot, size_t count)
 static struct error *bind_parameters(struct scope *scope, const struct prototype *prototype,
                                      enum kernel_hook hook, const char *why_not)
 {
-    const struct shape result = shape_of(prototype, prototype->type->type);
+    const struct abi_class result = classify(prototype, prototype->type->type);
     struct call call = call_begin(&result, SPACE_ANY);
 
     for (size_t i = 0, slot = 0; i < btf_vlen(prototype->type); i++) {
         const struct btf_param *parameter = btf_params(prototype->type) + i;
-        const struct shape shape = shape_of(prototype, parameter->type);
+        const struct abi_class abi = classify(prototype, parameter->type);
         struct binding binding = {
-            .name = btf_catalog_string(&prototype->types->catalog, prototype->ref, parameter->name_off),
+            .name = btf_index_string(&prototype->types->index, prototype->ref, parameter->name_off),
             .type = btf_source_type(prototype->types, prototype->ref, parameter->type),
-            .place = hook == HOOK_FENTRY ? in_slot(slot, slots_for(&shape)) : call_next(&call, &shape),
+            .place = hook == HOOK_FENTRY ? in_slot(slot, slots_for(&abi)) : call_next(&call, &abi),
             .pointees = SPACE_ANY,
             .at_entry = scope->is_return,
             .is_declared = true,
         };
 
-        slot += slots_for(&shape);
+        slot += slots_for(&abi);
         if (why_not)
             binding.place = place_nowhere(why_not);
         if (*binding.name)
@@ -114,7 +113,7 @@ static struct error *bind_parameters(struct scope *scope, const struct prototype
 static struct error *bind_named(struct scope *scope, const struct btf_refs *functions, enum kernel_hook hook)
 {
     struct btf_source *types = btf_source_of(scope->kernel_types);
-    const bool agree = btf_all_agree(&types->catalog, functions);
+    const bool agree = btf_all_agree(&types->index, functions);
     const char *why_not = NULL;
 
     if (!agree)
@@ -145,9 +144,9 @@ static struct error *bind_trampoline(struct scope *scope, const struct btf_refs 
 
         slots = 0;
         for (size_t i = 0; i < btf_vlen(prototype.type); i++) {
-            const struct shape shape = shape_of(&prototype, btf_params(prototype.type)[i].type);
+            const struct abi_class abi = classify(&prototype, btf_params(prototype.type)[i].type);
 
-            slots += slots_for(&shape);
+            slots += slots_for(&abi);
         }
         if (!prototype.type->type)
             result = place_nowhere("the function returns nothing");
@@ -188,8 +187,8 @@ struct error *scope_for_kernel_function(struct scope *scope, const char *name, e
 
     /* A clone such as tcp_ack.isra.0 does not take what its original declares. */
     if (!strchr(name, '.'))
-        btf_catalog_find(&btf_source_of(scope->kernel_types)->catalog, 1 << BTF_KIND_FUNC, name, true,
-                         &functions);
+        btf_index_find(&btf_source_of(scope->kernel_types)->index, 1 << BTF_KIND_FUNC, name, true,
+                       &functions);
     TRY(is_fentry ? bind_trampoline(scope, &functions) : bind_kprobe(scope));
     TRY(bind_named(scope, &functions, hook));
     /* Last, so that on entry a parameter may have that name. */

@@ -93,7 +93,7 @@ struct error *codegen_check_signature(struct codegen *gen)
         TRY(codegen_find_type(gen, name, &type));
         if (!type_is_scalar(type))
             return SYNTAX_ERROR(gen->probe, name->span, "a signature cannot tell where a %s is passed",
-                                codegen_spell(gen, type));
+                                codegen_type_name(gen, type));
     }
     return NULL;
 }
@@ -294,9 +294,9 @@ static struct error *select_member(struct codegen *gen, const struct node *node,
         return OPERAND_ERROR(gen, operand, "this is a pointer; did you mean ->%s?", node->name);
     if (record->kind != TYPE_RECORD)
         return SYNTAX_ERROR(gen->probe, node->focus, "%s is no struct or union, so it has no member %s",
-                            codegen_spell(gen, record), node->name);
+                            codegen_type_name(gen, record), node->name);
     if (!find_member(record, node->name, &member, &near)) {
-        struct error *error = error_usage("%s has no member %s", codegen_spell(gen, record), node->name);
+        struct error *error = error_usage("%s has no member %s", codegen_type_name(gen, record), node->name);
 
         return probe_blame(
             gen->probe, node->focus,

@@ -57,7 +57,7 @@ static struct error *child_fork(struct child *child)
     return child->pid < 0 ? error_errno(errno, "cannot fork") : NULL;
 }
 
-static struct error *explain_silence(const struct child *child)
+static struct error *explain_no_answer(const struct child *child)
 {
     if (clock_now() >= child->deadline)
         return error_errno(ETIME, "its resolver gave no answer");
@@ -86,7 +86,7 @@ static bool close_all_but(int one, int other)
 
 /* Returns a descriptor for the file that the child can still use,
  * `mode` being what it needs. Keeps `reply`. */
-static int confine(const struct object *object, mode_t mode, int reply)
+static int enter_sandbox(const struct object *object, mode_t mode, int reply)
 {
     const struct object *usable = (object->status.st_mode & mode) == mode ? object : object_copy(object);
 
@@ -98,7 +98,7 @@ static int confine(const struct object *object, mode_t mode, int reply)
 static _Noreturn void call_resolver(const struct object *object, uint64_t resolver, int reply)
 {
     struct link_map *loaded;
-    const struct descriptor_path path = descriptor_path(confine(object, S_IROTH, reply));
+    const struct descriptor_path path = descriptor_path(enter_sandbox(object, S_IROTH, reply));
     void *library = dlopen(path.text, RTLD_LAZY);
     if (!library || dlinfo(library, RTLD_DI_LINKMAP, (void *)&loaded))
         _exit(1);
@@ -127,13 +127,13 @@ static struct error *resolver_run_in_library(const struct object *object, uint64
     close_if_open(&theirs);
     if (poll(&(struct pollfd){.fd = ours, .events = POLLIN}, 1, TIME_LIMIT_MS) <= 0 ||
         read(ours, implementation, sizeof(*implementation)) != sizeof(*implementation))
-        return explain_silence(&child);
+        return explain_no_answer(&child);
     return NULL;
 }
 
 static _Noreturn void start_program(const struct object *object)
 {
-    const int fd = confine(object, S_IROTH | S_IXOTH, -1);
+    const int fd = enter_sandbox(object, S_IROTH | S_IXOTH, -1);
     sigset_t none;
 
     sigemptyset(&none);
@@ -197,11 +197,11 @@ static struct error *resolver_run_in_program(const struct object *object, uint64
     if (!child.pid)
         start_program(object);
     if (!await_trap(&child, &registers))
-        return explain_silence(&child);
+        return explain_no_answer(&child);
 
     const uint64_t bias = entry_point(&child, registers.sp) - object->header.e_entry;
     if (!run_to(&child, bias + resolver, &registers) || !run_to(&child, registers.return_address, &registers))
-        return explain_silence(&child);
+        return explain_no_answer(&child);
     *implementation = registers.result - bias;
     return NULL;
 }

@@ -22,7 +22,7 @@ struct counting {
     struct map by_name;    /* by its hash */
     struct map by_origin;  /* by the address of its entry */
     struct map unit_index; /* struct spans of functions, by the offset of a unit that has been indexed */
-    struct inlined_copies *bodiless; /* one that has no symbol, and whose name may be demangled */
+    struct inlined_copies *only_inlined; /* one that has no symbol, and whose name may be demangled */
     bool needs_all_units;
 };
 
@@ -79,7 +79,7 @@ static struct error *identify(struct counting *counting, struct inlined_copies *
     const struct code_span *span = functions ? spans_find(functions, function->elf_address, SPAN_LAST) : NULL;
     if (!span || !dwarf_offdie(counting->file.own.dwarf, span->owner, &body)) {
         if (!function->elf_address)
-            counting->bodiless = function;
+            counting->only_inlined = function;
         counting->needs_all_units |= !function->elf_address;
         TRY_ALLOC(map_put(&counting->by_name, hash_name(function->name), function));
         return NULL;
@@ -103,11 +103,11 @@ static struct inlined_copies *callee_of(const struct counting *counting, const s
 {
     const char *name = call->function ?: "";
 
-    if (counting->bodiless) {
-        const struct name_filter filter = demangled_filter(counting->bodiless->name);
+    if (counting->only_inlined) {
+        const struct name_filter filter = demangled_filter(counting->only_inlined->name);
 
         if (filter.matches(filter.context, name))
-            return counting->bodiless;
+            return counting->only_inlined;
     }
     return map_get(&counting->by_origin, (uintptr_t)call->origin)
                ?: map_get(&counting->by_name, hash_name(name));

@@ -6,7 +6,7 @@
 #include "probe/sites/warnings.h"
 #include "process/procfs.h"
 
-struct area {
+struct vma {
     uint64_t start;
     uint64_t end;
     uint64_t file_offset;
@@ -15,10 +15,10 @@ struct area {
     bool is_the_file;
 };
 
-NAMED_VECTOR(areas, struct area);
+NAMED_VECTOR(vmas, struct vma);
 
 /* Devices are not compared: on overlayfs and btrfs, /proc gives another than stat() does. */
-static struct area parse_area(char *line, const struct module *module)
+static struct vma parse_vma(char *line, const struct module *module)
 {
     struct mapping_record record = {0};
     const char *permissions = strchrnul(line, ' ');
@@ -26,78 +26,76 @@ static struct area parse_area(char *line, const struct module *module)
     const bool is_code = procfs_parse_mapping(line, &record);
 
     if (!record.path)
-        return (struct area){0};
+        return (struct vma){0};
 
     const bool is_the_file = record.inode == module->object->status.st_ino &&
                              !strncmp(path_base_name(record.path), module->name, strlen(module->name));
-    return (struct area){record.start, record.end, record.file_offset, is_writable, is_code, is_the_file};
+    return (struct vma){record.start, record.end, record.file_offset, is_writable, is_code, is_the_file};
 }
 
-static void read_areas(int proc, uint32_t pid, const struct module *module, struct areas *areas)
+static void read_vmas(int proc, uint32_t pid, const struct module *module, struct vmas *vmas)
 {
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     char path[32];
 
-    areas->count = 0;
+    vmas->count = 0;
     snprintf(path, sizeof(path), "%u/maps", live_thread_of(proc, pid));
     AUTO(stream) FILE *maps = file_open_stream(proc, path);
-    while (maps && getline(&line, &capacity, maps) > 0 && VECTOR_PUSH(areas, parse_area(line, module)))
+    while (maps && getline(&line, &capacity, maps) > 0 && VECTOR_PUSH(vmas, parse_vma(line, module)))
         continue;
 }
 
-static bool holds(const struct area *area, uint64_t file_offset)
+static bool holds(const struct vma *vma, uint64_t file_offset)
 {
-    return area->is_the_file && file_offset - area->file_offset < area->end - area->start;
+    return vma->is_the_file && file_offset - vma->file_offset < vma->end - vma->start;
 }
 
 bool process_maps_file(int proc, uint32_t pid, const struct module *module)
 {
-    AUTO_VECTOR struct areas areas = {0};
+    AUTO_VECTOR struct vmas vmas = {0};
 
-    read_areas(proc, pid, module, &areas);
-    VECTOR_FOR_EACH (area, &areas)
-        if (area->is_the_file)
+    read_vmas(proc, pid, module, &vmas);
+    VECTOR_FOR_EACH (vma, &vmas)
+        if (vma->is_the_file)
             return true;
     return false;
 }
 
 /* Returns where an ELF address belongs, going by the first segment that is mapped; or 0. */
-static uint64_t address_of(const struct areas *areas, const struct object *object, uint64_t elf_address)
+static uint64_t address_of(const struct vmas *vmas, const struct object *object, uint64_t elf_address)
 {
-    VECTOR_FOR_EACH (area, areas)
+    VECTOR_FOR_EACH (vma, vmas)
         VECTOR_FOR_EACH (segment, &object->segments)
-            if (segment->p_type == PT_LOAD && holds(area, segment->p_offset))
-                return area->start + (segment->p_offset - area->file_offset) +
-                       (elf_address - segment->p_vaddr);
+            if (segment->p_type == PT_LOAD && holds(vma, segment->p_offset))
+                return vma->start + (segment->p_offset - vma->file_offset) + (elf_address - segment->p_vaddr);
     return 0;
 }
 
-static bool is_replaced(const struct areas *areas, const struct user_site *site)
+static bool is_replaced(const struct vmas *vmas, const struct user_site *site)
 {
-    const uint64_t address = address_of(areas, site->module->object, site->elf_address);
+    const uint64_t address = address_of(vmas, site->module->object, site->elf_address);
     bool has_other_code = false;
 
-    VECTOR_FOR_EACH (area, areas) {
-        if (area->is_code && holds(area, site->file_offset))
+    VECTOR_FOR_EACH (vma, vmas) {
+        if (vma->is_code && holds(vma, site->file_offset))
             return false;
-        has_other_code |=
-            area->is_code && !area->is_the_file && area->start <= address && address < area->end;
+        has_other_code |= vma->is_code && !vma->is_the_file && vma->start <= address && address < vma->end;
     }
     return has_other_code;
 }
 
 void mapped_sites_check(int proc, uint32_t pid, const struct attachments *sites, struct text *warnings)
 {
-    AUTO_VECTOR struct areas areas = {0};
+    AUTO_VECTOR struct vmas vmas = {0};
     const struct module *module = NULL;
 
     VECTOR_FOR_EACH (site, sites) {
         if (site->kind != ATTACH_UPROBE)
             continue;
         if (!module || site->user.module != module)
-            read_areas(proc, pid, module = site->user.module, &areas);
-        if (is_replaced(&areas, &site->user)) {
+            read_vmas(proc, pid, module = site->user.module, &vmas);
+        if (is_replaced(&vmas, &site->user)) {
             warn_once(warnings,
                       "process %" PRIu32 " has replaced the code of %s with a copy, as for huge pages, and a "
                       "probe on the file does not reach that; run it without the copying",
@@ -110,13 +108,13 @@ void mapped_sites_check(int proc, uint32_t pid, const struct attachments *sites,
 /* The kernel takes the first writable mapping that has the byte. */
 bool semaphore_is_reachable(int proc, uint32_t pid, const struct user_site *site)
 {
-    AUTO_VECTOR struct areas areas = {0};
+    AUTO_VECTOR struct vmas vmas = {0};
 
-    read_areas(proc, pid, site->module, &areas);
-    VECTOR_FOR_EACH (area, &areas)
-        if (area->is_writable && holds(area, site->semaphore_file_offset))
-            return area->start + (site->semaphore_file_offset - area->file_offset) ==
-                   address_of(&areas, site->module->object, site->semaphore_elf_address);
+    read_vmas(proc, pid, site->module, &vmas);
+    VECTOR_FOR_EACH (vma, &vmas)
+        if (vma->is_writable && holds(vma, site->semaphore_file_offset))
+            return vma->start + (site->semaphore_file_offset - vma->file_offset) ==
+                   address_of(&vmas, site->module->object, site->semaphore_elf_address);
     return false;
 }
 

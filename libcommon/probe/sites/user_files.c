@@ -18,68 +18,68 @@ struct lookup {
     char path[PATH_MAX]; /* of the file or program of that name, as /proc would show it; or "" */
     ino_t inode;         /* of that file, for when its path is not as the target has it; or 0 */
     struct user_file_list *found;
-    bool is_answered;
+    bool is_found;
 };
 
 void user_files_deinit(struct user_files *files)
 {
-    VECTOR_FOR_EACH (file, &files->held) {
+    VECTOR_FOR_EACH (file, &files->opened) {
         object_free((*file)->module.object);
         free(*file);
     }
-    free((void *)files->held.items);
+    free((void *)files->opened.items);
     roots_deinit(&files->roots);
     arena_deinit(&files->paths);
 }
 
-static struct user_file *find_held(const struct user_file_list *list, const struct stat *status)
+static struct user_file *find_same_file(const struct user_file_list *list, const struct stat *status)
 {
     VECTOR_FOR_EACH (file, list) {
-        const struct stat *held = &(*file)->module.object->status;
+        const struct stat *known = &(*file)->module.object->status;
 
-        if (held->st_dev == status->st_dev && held->st_ino == status->st_ino)
+        if (known->st_dev == status->st_dev && known->st_ino == status->st_ino)
             return *file;
     }
     return NULL;
 }
 
 /* Takes over `object`. */
-static struct error *hold(struct lookup *lookup, struct object *object, const char *path,
-                          struct user_file **result)
+static struct error *adopt_object(struct lookup *lookup, struct object *object, const char *path,
+                                  struct user_file **result)
 {
     AUTO(object) struct object *owned = object;
     struct user_files *files = lookup->files;
     char resolved[PATH_MAX];
 
-    if ((*result = find_held(&files->held, &owned->status)))
+    if ((*result = find_same_file(&files->opened, &owned->status)))
         return NULL;
     path = arena_string(&files->paths, lookup->root < 0 && realpath(path, resolved) ? resolved : path);
-    TRY_ALLOC(path && VECTOR_RESERVE(&files->held, files->held.count + 1));
+    TRY_ALLOC(path && VECTOR_RESERVE(&files->opened, files->opened.count + 1));
     TRY_ALLOC(*result = calloc(1, sizeof(**result)));
     (*result)->module = (struct module){
         .path = path, .name = path_base_name(path), .build_id = owned->build_id, .root = lookup->root};
     (*result)->module.object = TAKE(owned);
-    files->held.items[files->held.count++] = *result;
+    files->opened.items[files->opened.count++] = *result;
     return NULL;
 }
 
-static struct error *answer_with(struct lookup *lookup, struct user_file *file)
+static struct error *add_found(struct lookup *lookup, struct user_file *file)
 {
-    lookup->is_answered = true;
-    if (!find_held(lookup->found, &file->module.object->status))
+    lookup->is_found = true;
+    if (!find_same_file(lookup->found, &file->module.object->status))
         TRY_ALLOC(VECTOR_PUSH(lookup->found, file));
     return NULL;
 }
 
 /* Takes over `object`, which was opened by a path, or is NULL. */
-static struct error *answer(struct lookup *lookup, struct object *object)
+static struct error *add_object(struct lookup *lookup, struct object *object)
 {
     struct user_file *file;
 
     if (!object)
         return NULL;
-    TRY(hold(lookup, object, object->path, &file));
-    return answer_with(lookup, file);
+    TRY(adopt_object(lookup, object, object->path, &file));
+    return add_found(lookup, file);
 }
 
 static bool has_name(const struct lookup *lookup, const char *file_name)
@@ -126,45 +126,45 @@ static struct error *consider_mapping(void *context, const struct mapping_record
     snprintf(path, sizeof(path), "%.*s", (int)mapped_file_path_length(shown->path), shown->path);
     record.path = path;
 
-    const bool is_meant =
+    const bool is_wanted =
         has_name(lookup, path_base_name(path)) || !strcmp(path, lookup->path) ||
         (shown->inode == lookup->inode && !strcmp(path_base_name(path), path_base_name(lookup->path)));
-    if (!mapped_file_exists(shown->path) || !(is_meant || may_have_soname(lookup, path_base_name(path))))
+    if (!mapped_file_exists(shown->path) || !(is_wanted || may_have_soname(lookup, path_base_name(path))))
         return NULL;
 
     AUTO(object) struct object *object = open_mapped(lookup->files->context->proc, &record);
-    if (!object || !(is_meant || has_name(lookup, object_soname(object))))
+    if (!object || !(is_wanted || has_name(lookup, object_soname(object))))
         return NULL;
-    TRY(hold(lookup, TAKE(object), path, &file));
+    TRY(adopt_object(lookup, TAKE(object), path, &file));
     note_placement(file, &record);
-    return answer_with(lookup, file);
+    return add_found(lookup, file);
 }
 
-/* Follows the links in `path` as the target would. A file that has been deleted still has a folder. */
+/* Follows the links in `path` as the target would. A file that has been deleted still has a directory. */
 static void resolve_path(struct lookup *lookup, const char *path)
 {
     AUTO_CLOSE int fd = file_open_regular_in_root(lookup->root, path);
     struct stat status;
-    AUTO_FREE char *folder = strndup(path, (size_t)(path_base_name(path) - path));
-    AUTO_FREE char *real_folder = folder && lookup->root < 0 ? realpath(folder, NULL) : NULL;
+    AUTO_FREE char *directory = strndup(path, (size_t)(path_base_name(path) - path));
+    AUTO_FREE char *real_directory = directory && lookup->root < 0 ? realpath(directory, NULL) : NULL;
     char link[32];
 
     if (fd < 0 ? !stat(path, &status) : !fstat(fd, &status))
         lookup->inode = status.st_ino;
     snprintf(link, sizeof(link), "self/fd/%d", fd);
     if (fd < 0 || readlinkat(lookup->files->context->proc, link, lookup->path, sizeof(lookup->path) - 1) < 0)
-        snprintf(lookup->path, sizeof(lookup->path), "%s%s", real_folder ?: "",
-                 real_folder ? strrchr(path, '/') : path);
+        snprintf(lookup->path, sizeof(lookup->path), "%s%s", real_directory ?: "",
+                 real_directory ? strrchr(path, '/') : path);
 }
 
 static struct error *find_by_path(struct lookup *lookup)
 {
     if (lookup->library[0] == '/')
-        TRY(answer(lookup, object_try_open(lookup->root, lookup->library)));
-    if (lookup->is_answered)
+        TRY(add_object(lookup, object_try_open(lookup->root, lookup->library)));
+    if (lookup->is_found)
         return NULL;
     lookup->root = -1;
-    return answer(lookup, object_try_open(-1, lookup->library));
+    return add_object(lookup, object_try_open(-1, lookup->library));
 }
 
 /* The loader, which can be run as a program, has no interpreter either. */
@@ -196,16 +196,16 @@ static struct error *find_unmapped(struct lookup *lookup, const struct launch *l
     VECTOR_FOR_EACH (file, &list.files) {
         if (has_name(lookup, path_base_name(file->name)) ||
             has_name(lookup, path_base_name(file->object->path))) {
-            TRY(answer(lookup, TAKE(file->object)));
+            TRY(add_object(lookup, TAKE(file->object)));
         }
     }
-    if (lookup->is_answered)
+    if (lookup->is_found)
         return NULL;
-    TRY(answer(lookup, load_list_search(&list, lookup->stem)));
-    note_absence(lookup, lookup->is_answered && list.files.count && is_static(list.files.items[0].object)
+    TRY(add_object(lookup, load_list_search(&list, lookup->stem)));
+    note_absence(lookup, lookup->is_found && list.files.count && is_static(list.files.items[0].object)
                              ? launch->program
                              : NULL);
-    return on_path ? answer(lookup, object_try_open(lookup->root, on_path)) : NULL;
+    return on_path ? add_object(lookup, object_try_open(lookup->root, on_path)) : NULL;
 }
 
 /* `pid` is 0 for the command, or for the host if there is none. */
@@ -232,7 +232,7 @@ static struct error *find_for(struct user_files *files, uint32_t pid, const char
             resolve_path(&lookup, on_path ?: library);
         TRY(procfs_visit_mappings(context->proc, pid, consider_mapping, &lookup));
     }
-    return lookup.is_answered ? NULL : find_unmapped(&lookup, &launch, on_path);
+    return lookup.is_found ? NULL : find_unmapped(&lookup, &launch, on_path);
 }
 
 struct error *user_files_find(struct user_files *files, const char *library, struct user_file_list *found)

@@ -27,7 +27,7 @@ struct absence {
 /* Owns the files. Start with only `context` set. */
 struct user_files {
     const struct user_context *context;
-    struct user_file_list held;
+    struct user_file_list opened;
     struct roots roots;
     struct arena paths;
     struct absence absence; /* the first of the latest search; all zeros if some target has the file */

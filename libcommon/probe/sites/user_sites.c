@@ -44,7 +44,7 @@ void user_finder_free(struct user_finder *finder)
 {
     if (!finder)
         return;
-    VECTOR_FOR_EACH (file, &finder->files.held)
+    VECTOR_FOR_EACH (file, &finder->files.opened)
         locator_forget(finder->locator, &(*file)->module);
     user_files_deinit(&finder->files);
     arena_deinit(&finder->names);
@@ -277,7 +277,7 @@ static bool has_moved_into_libc(const char *library)
     return false;
 }
 
-static bool is_settled(const struct search *search)
+static bool has_result(const struct search *search)
 {
     return search->sites.count || search->refusal;
 }
@@ -288,13 +288,13 @@ static struct error *run(struct search *search)
 
     TRY(user_files_find(files, search->spec->library, &search->files));
     TRY(search_files(search));
-    if (!is_settled(search) && has_moved_into_libc(search->spec->library)) {
+    if (!has_result(search) && has_moved_into_libc(search->spec->library)) {
         search->files.count = 0;
         TRY(user_files_find(files, "c", &search->files));
         TRY(search_files(search));
     }
     search->may_download = locator_may_download(search->finder->locator);
-    return !is_settled(search) && search->may_download ? search_files(search) : NULL;
+    return !has_result(search) && search->may_download ? search_files(search) : NULL;
 }
 
 static int by_place(const void *left, const void *right)

@@ -1,5 +1,4 @@
-/* Parses a format. It works on the text as typed, escapes and all,
- * so that a caret lands on the right spot. */
+/* Parses a format. It works on the text as typed, escapes and all, so that carets line up. */
 #include <ctype.h>
 
 #include "probe/syntax/lexer.h"

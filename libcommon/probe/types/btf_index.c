@@ -12,36 +12,36 @@ enum {
     MAX_DEPTH = 16,
 };
 
-void btf_catalog_deinit(struct btf_catalog *catalog)
+void btf_index_deinit(struct btf_index *index)
 {
     /* Backwards, since the modules rest on vmlinux. */
-    while (catalog->units.count)
-        btf__free(catalog->units.items[--catalog->units.count].btf);
-    free(TAKE(catalog->units.items));
-    arena_deinit(&catalog->arena);
+    while (index->units.count)
+        btf__free(index->units.items[--index->units.count].btf);
+    free(TAKE(index->units.items));
+    arena_deinit(&index->arena);
 }
 
-const struct btf_type *btf_catalog_type(const struct btf_catalog *catalog, struct btf_ref ref)
+const struct btf_type *btf_index_type(const struct btf_index *index, struct btf_ref ref)
 {
-    const struct btf *btf = catalog->units.items[ref.unit].btf;
+    const struct btf *btf = index->units.items[ref.unit].btf;
 
     return btf__type_by_id(btf, ref.id) ?: btf__type_by_id(btf, 0);
 }
 
-const char *btf_catalog_string(const struct btf_catalog *catalog, struct btf_ref ref, uint32_t offset)
+const char *btf_index_string(const struct btf_index *index, struct btf_ref ref, uint32_t offset)
 {
-    return btf__name_by_offset(catalog->units.items[ref.unit].btf, offset) ?: "";
+    return btf__name_by_offset(index->units.items[ref.unit].btf, offset) ?: "";
 }
 
-struct btf_ref btf_catalog_follow(const struct btf_catalog *catalog, struct btf_ref from, uint32_t id)
+struct btf_ref btf_index_follow(const struct btf_index *index, struct btf_ref from, uint32_t id)
 {
     struct btf_ref ref = {.unit = from.unit, .id = id};
 
     for (size_t i = 0; i < MAX_TYPEDEF_CHAIN; i++) {
-        const struct btf_type *type = btf_catalog_type(catalog, ref);
+        const struct btf_type *type = btf_index_type(index, ref);
 
         if (!btf_is_mod(type) && !btf_is_typedef(type))
-            return ref.id < catalog->units.items[ref.unit].first_id ? (struct btf_ref){.id = ref.id} : ref;
+            return ref.id < index->units.items[ref.unit].first_id ? (struct btf_ref){.id = ref.id} : ref;
         ref.id = type->type;
     }
     return (struct btf_ref){0};
@@ -75,9 +75,9 @@ static bool index_names(struct btf_unit *unit, struct arena *arena)
 }
 
 /* A file that cannot be read adds nothing: a probe that names none of its types still works. */
-static void add_unit(struct btf_catalog *catalog, const char *name, struct btf *base)
+static void add_unit(struct btf_index *index, const char *name, struct btf *base)
 {
-    const char *path = arena_printf(&catalog->arena, "%s/%s", catalog->folder, name);
+    const char *path = arena_printf(&index->arena, "%s/%s", index->directory, name);
     if (!path)
         return;
 
@@ -86,55 +86,55 @@ static void add_unit(struct btf_catalog *catalog, const char *name, struct btf *
         .module = base ? path_base_name(path) : NULL,
         .first_id = base ? btf__type_cnt(base) : 1,
     };
-    if (unit.btf && !(index_names(&unit, &catalog->arena) && VECTOR_PUSH(&catalog->units, unit)))
+    if (unit.btf && !(index_names(&unit, &index->arena) && VECTOR_PUSH(&index->units, unit)))
         btf__free(unit.btf);
 }
 
-static void add_modules(struct btf_catalog *catalog)
+static void add_modules(struct btf_index *index)
 {
-    AUTO(directory) DIR *folder = file_open_directory(AT_FDCWD, catalog->folder);
+    AUTO(directory) DIR *directory = file_open_directory(AT_FDCWD, index->directory);
 
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
         if (entry->d_name[0] != '.' && strcmp(entry->d_name, "vmlinux") != 0)
-            add_unit(catalog, entry->d_name, catalog->units.items[0].btf);
+            add_unit(index, entry->d_name, index->units.items[0].btf);
 }
 
-size_t btf_catalog_load(struct btf_catalog *catalog, bool with_modules)
+size_t btf_index_load(struct btf_index *index, bool with_modules)
 {
-    if (!catalog->tried_vmlinux)
-        add_unit(catalog, "vmlinux", NULL);
-    catalog->tried_vmlinux = true;
-    if (with_modules && !catalog->tried_modules && catalog->units.count)
-        add_modules(catalog);
-    catalog->tried_modules |= with_modules;
-    return catalog->units.count;
+    if (!index->tried_vmlinux)
+        add_unit(index, "vmlinux", NULL);
+    index->tried_vmlinux = true;
+    if (with_modules && !index->tried_modules && index->units.count)
+        add_modules(index);
+    index->tried_modules |= with_modules;
+    return index->units.count;
 }
 
-static void find_in_unit(const struct btf_catalog *catalog, uint32_t index, uint32_t kinds, const char *name,
-                         struct btf_refs *found)
+static void find_in_unit(const struct btf_index *index, uint32_t unit_number, uint32_t kinds,
+                         const char *name, struct btf_refs *found)
 {
-    const struct btf_unit *unit = &catalog->units.items[index];
+    const struct btf_unit *unit = &index->units.items[unit_number];
 
     for (uint32_t id = *bucket_of(unit, name); id; id = unit->chain[id - unit->first_id]) {
-        const struct btf_ref ref = {.unit = index, .id = id};
-        const struct btf_type *type = btf_catalog_type(catalog, ref);
+        const struct btf_ref ref = {.unit = unit_number, .id = id};
+        const struct btf_type *type = btf_index_type(index, ref);
 
-        if ((kinds >> btf_kind(type) & 1) &&
-            !strcmp(btf_catalog_string(catalog, ref, type->name_off), name) && !VECTOR_PUSH(found, ref))
+        if ((kinds >> btf_kind(type) & 1) && !strcmp(btf_index_string(index, ref, type->name_off), name) &&
+            !VECTOR_PUSH(found, ref))
             return;
     }
 }
 
-void btf_catalog_find(struct btf_catalog *catalog, uint32_t kinds, const char *name, bool may_load_modules,
-                      struct btf_refs *found)
+void btf_index_find(struct btf_index *index, uint32_t kinds, const char *name, bool may_load_modules,
+                    struct btf_refs *found)
 {
-    if (!btf_catalog_load(catalog, false))
+    if (!btf_index_load(index, false))
         return;
-    find_in_unit(catalog, 0, kinds, name, found);
+    find_in_unit(index, 0, kinds, name, found);
     if (found->count)
         return;
-    for (uint32_t index = 1; index < btf_catalog_load(catalog, may_load_modules); index++)
-        find_in_unit(catalog, index, kinds, name, found);
+    for (uint32_t unit_number = 1; unit_number < btf_index_load(index, may_load_modules); unit_number++)
+        find_in_unit(index, unit_number, kinds, name, found);
 }
 
 struct side {
@@ -143,7 +143,7 @@ struct side {
 };
 
 struct pair {
-    const struct btf_catalog *catalog;
+    const struct btf_index *index;
     struct side a, b;
     size_t depth;
     bool behind_pointer;
@@ -153,8 +153,8 @@ static bool agree(struct pair outer, uint32_t a_id, uint32_t b_id);
 
 static bool same_string(const struct pair *pair, uint32_t a, uint32_t b)
 {
-    return !strcmp(btf_catalog_string(pair->catalog, pair->a.ref, a),
-                   btf_catalog_string(pair->catalog, pair->b.ref, b));
+    return !strcmp(btf_index_string(pair->index, pair->a.ref, a),
+                   btf_index_string(pair->index, pair->b.ref, b));
 }
 
 static bool members_agree(struct pair pair)
@@ -180,19 +180,19 @@ static bool parameters_agree(struct pair pair)
     return agree(pair, pair.a.type->type, pair.b.type->type);
 }
 
-static struct side follow(const struct btf_catalog *catalog, struct btf_ref from, uint32_t id)
+static struct side follow(const struct btf_index *index, struct btf_ref from, uint32_t id)
 {
-    const struct btf_ref ref = btf_catalog_follow(catalog, from, id);
+    const struct btf_ref ref = btf_index_follow(index, from, id);
 
-    return (struct side){.ref = ref, .type = btf_catalog_type(catalog, ref)};
+    return (struct side){.ref = ref, .type = btf_index_type(index, ref)};
 }
 
 static bool agree(struct pair outer, uint32_t a_id, uint32_t b_id)
 {
     struct pair pair = outer;
 
-    pair.a = follow(pair.catalog, outer.a.ref, a_id);
-    pair.b = follow(pair.catalog, outer.b.ref, b_id);
+    pair.a = follow(pair.index, outer.a.ref, a_id);
+    pair.b = follow(pair.index, outer.b.ref, b_id);
 
     const struct btf_type *a = pair.a.type, *b = pair.b.type;
     if (a == b)
@@ -222,10 +222,10 @@ static bool agree(struct pair outer, uint32_t a_id, uint32_t b_id)
     }
 }
 
-bool btf_all_agree(const struct btf_catalog *catalog, const struct btf_refs *namesakes)
+bool btf_all_agree(const struct btf_index *index, const struct btf_refs *candidates)
 {
-    VECTOR_FOR_EACH (other, namesakes) {
-        const struct pair pair = {.catalog = catalog, .a.ref = namesakes->items[0], .b.ref = *other};
+    VECTOR_FOR_EACH (other, candidates) {
+        const struct pair pair = {.index = index, .a.ref = candidates->items[0], .b.ref = *other};
 
         if (!agree(pair, pair.a.ref.id, other->id))
             return false;

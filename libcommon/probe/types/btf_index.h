@@ -15,15 +15,15 @@ struct btf_unit {
     uint32_t *chain;   /* by id - first_id: the next id in its bucket */
 };
 
-/* Start with only `folder` set. */
-struct btf_catalog {
-    const char *folder;
+/* Start with only `directory` set. */
+struct btf_index {
+    const char *directory;
     VECTOR(struct btf_unit) units;
     bool tried_vmlinux, tried_modules;
     struct arena arena;
 };
 
-void btf_catalog_deinit(struct btf_catalog *catalog);
+void btf_index_deinit(struct btf_index *index);
 
 /* A type as one unit sees it. Id 0 is void, and also stands for none. */
 struct btf_ref {
@@ -31,16 +31,16 @@ struct btf_ref {
     uint32_t id;
 };
 
-/* These take a reference that came from the catalog. A bad id is void. */
-const struct btf_type *btf_catalog_type(const struct btf_catalog *catalog, struct btf_ref ref);
-const char *btf_catalog_string(const struct btf_catalog *catalog, struct btf_ref ref, uint32_t offset);
+/* These take a reference that came from the index. A bad id is void. */
+const struct btf_type *btf_index_type(const struct btf_index *index, struct btf_ref ref);
+const char *btf_index_string(const struct btf_index *index, struct btf_ref ref, uint32_t offset);
 
 /* Returns the type `id`, which `from` mentions, without its typedefs and qualifiers. */
-struct btf_ref btf_catalog_follow(const struct btf_catalog *catalog, struct btf_ref from, uint32_t id);
+struct btf_ref btf_index_follow(const struct btf_index *index, struct btf_ref from, uint32_t id);
 
 /* Reads vmlinux, and the modules too `with_modules`, unless that was done.
  * Returns how many units there are. */
-size_t btf_catalog_load(struct btf_catalog *catalog, bool with_modules);
+size_t btf_index_load(struct btf_index *index, bool with_modules);
 
 NAMED_VECTOR(btf_refs, struct btf_ref);
 
@@ -48,8 +48,8 @@ NAMED_VECTOR(btf_refs, struct btf_ref);
  * Appends each type with that name and one of `kinds`, a set of 1 << BTF_KIND_*: vmlinux's if it has any, or
  * else those of the modules. The modules are read for this only if `may_load_modules`.
  */
-void btf_catalog_find(struct btf_catalog *catalog, uint32_t kinds, const char *name, bool may_load_modules,
-                      struct btf_refs *found);
+void btf_index_find(struct btf_index *index, uint32_t kinds, const char *name, bool may_load_modules,
+                    struct btf_refs *found);
 
 /* Whether types or functions can stand for each other. Pointees are compared only by name and size. */
-bool btf_all_agree(const struct btf_catalog *catalog, const struct btf_refs *namesakes);
+bool btf_all_agree(const struct btf_index *index, const struct btf_refs *candidates);

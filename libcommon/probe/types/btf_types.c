@@ -31,21 +31,21 @@ static enum type_tag record_tag(const struct btf_type *type)
 }
 
 /* Returns the definition of a record that is only declared, if there is no doubt about it; else `ref`. */
-static struct btf_ref complete(struct btf_catalog *catalog, struct btf_ref ref, bool may_load_modules)
+static struct btf_ref complete(struct btf_index *index, struct btf_ref ref, bool may_load_modules)
 {
-    const struct btf_type *type = btf_catalog_type(catalog, ref);
+    const struct btf_type *type = btf_index_type(index, ref);
     AUTO_VECTOR struct btf_refs found = {0};
 
     if (btf_is_fwd(type))
-        btf_catalog_find(catalog, kinds_of[record_tag(type)],
-                         btf_catalog_string(catalog, ref, type->name_off), may_load_modules, &found);
-    return found.count && btf_all_agree(catalog, &found) ? found.items[0] : ref;
+        btf_index_find(index, kinds_of[record_tag(type)], btf_index_string(index, ref, type->name_off),
+                       may_load_modules, &found);
+    return found.count && btf_all_agree(index, &found) ? found.items[0] : ref;
 }
 
 static const struct type *convert_named(struct btf_source *types, struct btf_ref ref)
 {
-    const struct btf_type *from = btf_catalog_type(&types->catalog, ref);
-    const char *name = btf_catalog_string(&types->catalog, ref, from->name_off), *keyword = "";
+    const struct btf_type *from = btf_index_type(&types->index, ref);
+    const char *name = btf_index_string(&types->index, ref, from->name_off), *keyword = "";
     struct type type = {.kind = TYPE_OTHER, .size = from->size};
 
     if (btf_is_composite(from) || btf_is_fwd(from)) {
@@ -74,8 +74,8 @@ static const struct type *convert_named(struct btf_source *types, struct btf_ref
 
 static const struct type *convert(struct btf_source *types, struct btf_ref from, uint32_t id, size_t depth)
 {
-    const struct btf_ref ref = btf_catalog_follow(&types->catalog, from, id);
-    const struct btf_type *raw = btf_catalog_type(&types->catalog, ref);
+    const struct btf_ref ref = btf_index_follow(&types->index, from, id);
+    const struct btf_type *raw = btf_index_type(&types->index, ref);
     const struct type *type = map_get(&types->types, pack(ref));
 
     if (type)
@@ -88,7 +88,7 @@ static const struct type *convert(struct btf_source *types, struct btf_ref from,
         type = type_array_of(convert(types, ref, btf_array(raw)->type, depth + 1), btf_array(raw)->nelems,
                              &types->arena);
     else
-        type = convert_named(types, complete(&types->catalog, ref, false));
+        type = convert_named(types, complete(&types->index, ref, false));
     return type && map_put(&types->types, pack(ref), (void *)type) ? type : NULL;
 }
 
@@ -103,9 +103,9 @@ static void offer(struct suggestion *near, const char *name)
         suggestion_offer(near, name);
 }
 
-static void offer_types(const struct btf_catalog *catalog, uint32_t kinds, struct suggestion *near)
+static void offer_types(const struct btf_index *index, uint32_t kinds, struct suggestion *near)
 {
-    VECTOR_FOR_EACH (unit, &catalog->units) {
+    VECTOR_FOR_EACH (unit, &index->units) {
         for (uint32_t id = unit->first_id, end = btf__type_cnt(unit->btf); id < end; id++) {
             const struct btf_type *type = btf__type_by_id(unit->btf, id);
 
@@ -121,13 +121,13 @@ static const struct type *find_type(struct type_source *source, enum type_tag ta
     struct btf_source *types = btf_source_of(source);
     AUTO_VECTOR struct btf_refs found = {0};
 
-    btf_catalog_find(&types->catalog, kinds_of[tag], name, true, &found);
+    btf_index_find(&types->index, kinds_of[tag], name, true, &found);
     if (!found.count) {
         if (near)
-            offer_types(&types->catalog, kinds_of[tag], near);
+            offer_types(&types->index, kinds_of[tag], near);
         return NULL;
     }
-    if (!btf_all_agree(&types->catalog, &found))
+    if (!btf_all_agree(&types->index, &found))
         return type_ambiguous(tag, name, "the kernel", &types->arena);
     return btf_source_type(types, found.items[0], found.items[0].id);
 }
@@ -139,12 +139,11 @@ struct constant_search {
     int64_t value;
 };
 
-static int64_t enumerator_value(const struct btf_type *type, uint32_t index)
+static int64_t enumerator_value(const struct btf_type *type, uint32_t i)
 {
     if (btf_is_enum64(type))
-        return (int64_t)btf_enum64_value(btf_enum64(type) + index);
-    return btf_kflag(type) ? (int64_t)btf_enum(type)[index].val
-                           : (int64_t)(uint32_t)btf_enum(type)[index].val;
+        return (int64_t)btf_enum64_value(btf_enum64(type) + i);
+    return btf_kflag(type) ? (int64_t)btf_enum(type)[i].val : (int64_t)(uint32_t)btf_enum(type)[i].val;
 }
 
 static void search_constants(const struct btf_unit *unit, struct constant_search *search)
@@ -171,17 +170,17 @@ static void search_constants(const struct btf_unit *unit, struct constant_search
 static bool find_constant(struct type_source *source, const char *name, int64_t *value,
                           struct suggestion *near)
 {
-    struct btf_catalog *catalog = &btf_source_of(source)->catalog;
+    struct btf_index *index = &btf_source_of(source)->index;
     struct constant_search search = {.name = name};
 
-    if (!btf_catalog_load(catalog, false))
+    if (!btf_index_load(index, false))
         return false;
-    search_constants(&catalog->units.items[0], &search);
+    search_constants(&index->units.items[0], &search);
     if (!search.is_found) {
         /* Comparing for nearness is the slow part, so vmlinux is searched again only now. */
         search.near = near;
-        btf_catalog_load(catalog, true);
-        VECTOR_FOR_EACH (unit, &catalog->units)
+        btf_index_load(index, true);
+        VECTOR_FOR_EACH (unit, &index->units)
             search_constants(unit, &search);
     }
     *value = search.value;
@@ -191,11 +190,11 @@ static bool find_constant(struct type_source *source, const char *name, int64_t 
 static bool search_members(struct btf_source *types, struct btf_ref ref, const char *name,
                            struct member *member, struct suggestion *near, size_t depth)
 {
-    const struct btf_type *record = btf_catalog_type(&types->catalog, ref);
+    const struct btf_type *record = btf_index_type(&types->index, ref);
 
     for (uint32_t i = 0; depth < MAX_DEPTH && btf_is_composite(record) && i < btf_vlen(record); i++) {
         const struct btf_member *entry = btf_members(record) + i;
-        const char *own_name = btf_catalog_string(&types->catalog, ref, entry->name_off);
+        const char *own_name = btf_index_string(&types->index, ref, entry->name_off);
 
         if (!strcmp(own_name, name)) {
             *member = (struct member){.type = btf_source_type(types, ref, entry->type),
@@ -204,7 +203,7 @@ static bool search_members(struct btf_source *types, struct btf_ref ref, const c
             return member->type;
         }
         offer(near, own_name);
-        if (!*own_name && search_members(types, btf_catalog_follow(&types->catalog, ref, entry->type), name,
+        if (!*own_name && search_members(types, btf_index_follow(&types->index, ref, entry->type), name,
                                          member, near, depth + 1)) {
             member->bit_offset += btf_member_bit_offset(record, i);
             return true;
@@ -218,21 +217,21 @@ static bool find_member(struct type_source *source, const struct type *record, c
 {
     struct btf_source *types = btf_source_of(source);
 
-    return search_members(types, complete(&types->catalog, unpack(record->source_id), true), name, member,
-                          near, 0);
+    return search_members(types, complete(&types->index, unpack(record->source_id), true), name, member, near,
+                          0);
 }
 
 static void free_source(struct type_source *source)
 {
     struct btf_source *types = btf_source_of(source);
 
-    btf_catalog_deinit(&types->catalog);
+    btf_index_deinit(&types->index);
     map_deinit(&types->types);
     arena_deinit(&types->arena);
     free(types);
 }
 
-struct type_source *btf_types_new_in(const char *folder)
+struct type_source *btf_types_new_in(const char *directory)
 {
     struct btf_source *types = calloc(1, sizeof(*types));
 
@@ -242,7 +241,7 @@ struct type_source *btf_types_new_in(const char *folder)
                                          .find_constant = find_constant,
                                          .find_member = find_member,
                                          .free = free_source};
-    types->catalog.folder = folder;
+    types->index.directory = directory;
     return &types->source;
 }
 
@@ -253,17 +252,17 @@ struct type_source *btf_types_new(void)
 
 bool btf_types_find_function(struct type_source *types, const char *name, struct kernel_function *function)
 {
-    struct btf_catalog *catalog = &btf_source_of(types)->catalog;
+    struct btf_index *index = &btf_source_of(types)->index;
     AUTO_VECTOR struct btf_refs found = {0};
 
-    btf_catalog_find(catalog, 1 << BTF_KIND_FUNC, name, true, &found);
-    if (!found.count || !btf_all_agree(catalog, &found))
+    btf_index_find(index, 1 << BTF_KIND_FUNC, name, true, &found);
+    if (!found.count || !btf_all_agree(index, &found))
         return false;
 
     const struct btf_ref ref = found.items[0];
-    const struct btf_ref prototype = btf_catalog_follow(catalog, ref, btf_catalog_type(catalog, ref)->type);
+    const struct btf_ref prototype = btf_index_follow(index, ref, btf_index_type(index, ref)->type);
     *function = (struct kernel_function){.btf_id = ref.id,
-                                         .module = catalog->units.items[ref.unit].module,
-                                         .parameter_count = btf_vlen(btf_catalog_type(catalog, prototype))};
+                                         .module = index->units.items[ref.unit].module,
+                                         .parameter_count = btf_vlen(btf_index_type(index, prototype))};
     return true;
 }

@@ -15,15 +15,16 @@ struct kernel_function {
  * NULL if memory ran out. */
 struct type_source *btf_types_new(void);
 
-/* Finds a function that BTF describes, unless namesakes disagree. `types` is from btf_types_new(). */
+/* Finds a function that BTF describes, unless several of that name differ. `types` is from btf_types_new().
+ */
 bool btf_types_find_function(struct type_source *types, const char *name, struct kernel_function *function);
 
-/* The same as btf_types_new(), with `folder`, which must outlive it, in place of /sys/kernel/btf. */
-struct type_source *btf_types_new_in(const char *folder);
+/* The same as btf_types_new(), with `directory`, which must outlive it, in place of /sys/kernel/btf. */
+struct type_source *btf_types_new_in(const char *directory);
 
 struct btf_source {
     struct type_source source; /* first, so that a pointer to it points to this */
-    struct btf_catalog catalog;
+    struct btf_index index;
     struct map types; /* by their reference */
     struct arena arena;
 };

@@ -36,7 +36,7 @@ enum scalar_class {
 };
 
 /* As much of a type as decides how it is passed. Set `size`, then add each scalar that it holds. */
-struct shape {
+struct abi_class {
     uint64_t size;
     uint64_t alignment;
     uint8_t integer_words, float_words; /* a bit for each of the first two words */
@@ -47,31 +47,31 @@ struct shape {
     bool is_unknown;  /* then neither is the place of this argument, or of any after it */
 };
 
-/* The architecture's part of shape_add_scalar(). */
-void shape_classify_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size);
+/* The architecture's part of abi_add_scalar(). */
+void abi_classify_scalar(struct abi_class *abi, enum scalar_class class, uint64_t offset, uint64_t size);
 
-static inline void shape_add_scalar(struct shape *shape, enum scalar_class class, uint64_t offset,
-                                    uint64_t size)
+static inline void abi_add_scalar(struct abi_class *abi, enum scalar_class class, uint64_t offset,
+                                  uint64_t size)
 {
     if (!size || size > CALLING_MAX_IN_REGISTERS || (size & (size - 1))) {
-        shape->is_unknown = true;
+        abi->is_unknown = true;
         return;
     }
-    shape->alignment = MAX(shape->alignment, size);
-    shape->is_misaligned |= offset % size != 0;
-    shape_classify_scalar(shape, class, offset, size);
+    abi->alignment = MAX(abi->alignment, size);
+    abi->is_misaligned |= offset % size != 0;
+    abi_classify_scalar(abi, class, offset, size);
 }
 
-void shape_add_bits(struct shape *shape, uint64_t bit_offset, uint64_t bit_size);
+void abi_add_bits(struct abi_class *abi, uint64_t bit_offset, uint64_t bit_size);
 
 /* Deals out registers and stack to a function's parameters, in order. */
 struct call {
     enum vm_space stack_space;
     size_t integers, floats;
     uint64_t stack_bytes;
-    bool is_lost;
+    bool is_unknown;
 };
 
 /* A large result takes the first register for its address. A void one has size 0. */
-struct call call_begin(const struct shape *result, enum vm_space stack_space);
-struct place call_next(struct call *call, const struct shape *parameter);
+struct call call_begin(const struct abi_class *result, enum vm_space stack_space);
+struct place call_next(struct call *call, const struct abi_class *parameter);

@@ -50,23 +50,23 @@ struct place calling_frame_address(void)
 }
 
 /* Which word holds what makes no difference here. */
-void shape_classify_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size)
+void abi_classify_scalar(struct abi_class *abi, enum scalar_class class, uint64_t offset, uint64_t size)
 {
     (void)offset;
     if (class == SCALAR_INTEGER)
-        shape->integer_words = 1;
+        abi->integer_words = 1;
     else
-        shape->float_sizes |= (uint8_t)size;
+        abi->float_sizes |= (uint8_t)size;
 }
 
-void shape_add_bits(struct shape *shape, uint64_t bit_offset, uint64_t bit_size)
+void abi_add_bits(struct abi_class *abi, uint64_t bit_offset, uint64_t bit_size)
 {
     (void)bit_offset;
-    shape->integer_words |= bit_size != 0;
+    abi->integer_words |= bit_size != 0;
 }
 
 /* A large result's address has a register of its own. */
-struct call call_begin(const struct shape *result, enum vm_space stack_space)
+struct call call_begin(const struct abi_class *result, enum vm_space stack_space)
 {
     (void)result;
     return (struct call){.stack_space = stack_space};
@@ -74,16 +74,16 @@ struct call call_begin(const struct shape *result, enum vm_space stack_space)
 
 /* Returns how many floating-point registers it takes:
  * none, unless it holds one such type and nothing else. */
-static uint64_t float_members(const struct shape *shape)
+static uint64_t float_members(const struct abi_class *abi)
 {
-    if (shape->integer_words || __builtin_popcount(shape->float_sizes) != 1)
+    if (abi->integer_words || __builtin_popcount(abi->float_sizes) != 1)
         return 0;
 
-    const uint64_t count = shape->size / shape->float_sizes;
+    const uint64_t count = abi->size / abi->float_sizes;
     return count <= MAX_FLOAT_MEMBERS ? count : 0;
 }
 
-static struct place pass_on_stack(struct call *call, const struct shape *parameter)
+static struct place pass_on_stack(struct call *call, const struct abi_class *parameter)
 {
     const bool is_pair = !parameter->is_misaligned && parameter->alignment >= PAIR_ALIGNMENT;
     const uint64_t offset = align_up(call->stack_bytes, is_pair ? PAIR_ALIGNMENT : CALLING_WORD);
@@ -93,7 +93,7 @@ static struct place pass_on_stack(struct call *call, const struct shape *paramet
 }
 
 /* Once one argument has not fitted, no later one gets a register of that kind. */
-static struct place pass_value(struct call *call, const struct shape *parameter)
+static struct place pass_value(struct call *call, const struct abi_class *parameter)
 {
     const uint64_t floats = float_members(parameter);
     const uint64_t integers = align_up(parameter->size, CALLING_WORD) / CALLING_WORD;
@@ -115,17 +115,18 @@ static struct place pass_value(struct call *call, const struct shape *parameter)
                          : place_nowhere("it is split between two registers");
 }
 
-struct place call_next(struct call *call, const struct shape *parameter)
+struct place call_next(struct call *call, const struct abi_class *parameter)
 {
-    /* Padding keeps floats out of their registers, and the shape does not tell it from more floats. */
-    call->is_lost |=
+    /* Padding keeps floats out of their registers, and `abi_class` does not tell it from more floats. */
+    call->is_unknown |=
         parameter->is_unknown || (float_members(parameter) && parameter->alignment > parameter->float_sizes);
-    if (call->is_lost)
+    if (call->is_unknown)
         return place_nowhere("its place depends on a type whose way of being passed is not known");
     if (!parameter->is_indirect && (parameter->size <= CALLING_MAX_IN_REGISTERS || float_members(parameter)))
         return pass_value(call, parameter);
 
-    const struct place address = pass_value(call, &(struct shape){.size = CALLING_WORD, .integer_words = 1});
+    const struct place address =
+        pass_value(call, &(struct abi_class){.size = CALLING_WORD, .integer_words = 1});
     if (address.kind == PLACE_MEMORY)
         return place_nowhere("only its address is passed, on the stack");
     return place_in_memory(address.terms[0].input, 0, call->stack_space);

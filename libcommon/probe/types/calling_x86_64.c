@@ -66,41 +66,41 @@ static uint8_t words_covered(uint64_t offset, uint64_t size)
     return (uint8_t)((offset < CALLING_WORD) | (offset + size > CALLING_WORD) << 1);
 }
 
-void shape_classify_scalar(struct shape *shape, enum scalar_class class, uint64_t offset, uint64_t size)
+void abi_classify_scalar(struct abi_class *abi, enum scalar_class class, uint64_t offset, uint64_t size)
 {
-    shape->has_extended |= class == SCALAR_EXTENDED;
+    abi->has_extended |= class == SCALAR_EXTENDED;
     if (class == SCALAR_INTEGER)
-        shape->integer_words |= words_covered(offset, size);
+        abi->integer_words |= words_covered(offset, size);
     else if (size > CALLING_WORD) /* one register holds it all */
-        shape->float_words |= words_covered(offset, CALLING_WORD);
+        abi->float_words |= words_covered(offset, CALLING_WORD);
     else
-        shape->float_words |= words_covered(offset, size);
+        abi->float_words |= words_covered(offset, size);
 }
 
-void shape_add_bits(struct shape *shape, uint64_t bit_offset, uint64_t bit_size)
+void abi_add_bits(struct abi_class *abi, uint64_t bit_offset, uint64_t bit_size)
 {
-    shape->integer_words |= words_covered(bit_offset / 8, (bit_offset % 8 + bit_size + 7) / 8);
+    abi->integer_words |= words_covered(bit_offset / 8, (bit_offset % 8 + bit_size + 7) / 8);
 }
 
-static bool is_memory_class(const struct shape *shape)
+static bool is_memory_class(const struct abi_class *abi)
 {
-    return shape->size > CALLING_MAX_IN_REGISTERS || shape->is_misaligned;
+    return abi->size > CALLING_MAX_IN_REGISTERS || abi->is_misaligned;
 }
 
-struct call call_begin(const struct shape *result, enum vm_space stack_space)
+struct call call_begin(const struct abi_class *result, enum vm_space stack_space)
 {
     return (struct call){.stack_space = stack_space,
                          .integers = is_memory_class(result) || result->is_indirect,
-                         .is_lost = result->is_unknown};
+                         .is_unknown = result->is_unknown};
 }
 
-static struct place pass_value(struct call *call, const struct shape *parameter)
+static struct place pass_value(struct call *call, const struct abi_class *parameter)
 {
     const size_t integers = (size_t)__builtin_popcount(parameter->integer_words);
     const size_t floats = (size_t)__builtin_popcount(parameter->float_words & ~parameter->integer_words);
 
-    call->is_lost |= parameter->is_unknown;
-    if (call->is_lost)
+    call->is_unknown |= parameter->is_unknown;
+    if (call->is_unknown)
         return place_nowhere("its place depends on a type whose way of being passed is not known");
     if (is_memory_class(parameter) || parameter->has_extended ||
         call->integers + integers > CALLING_ARGUMENTS || call->floats + floats > FLOAT_REGISTERS) {
@@ -120,12 +120,13 @@ static struct place pass_value(struct call *call, const struct shape *parameter)
     return calling_argument(call->integers - 1);
 }
 
-struct place call_next(struct call *call, const struct shape *parameter)
+struct place call_next(struct call *call, const struct abi_class *parameter)
 {
     if (!parameter->is_indirect)
         return pass_value(call, parameter);
 
-    const struct place address = pass_value(call, &(struct shape){.size = CALLING_WORD, .integer_words = 1});
+    const struct place address =
+        pass_value(call, &(struct abi_class){.size = CALLING_WORD, .integer_words = 1});
     if (address.kind == PLACE_MEMORY)
         return place_nowhere("only its address is passed, on the stack");
     return address.kind == PLACE_VALUE ? place_in_memory(address.terms[0].input, 0, call->stack_space)

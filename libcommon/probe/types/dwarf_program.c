@@ -1,23 +1,23 @@
 /*
  * Finds a program's types and constants by name. Every unit that includes a header has its own copy of them,
- * so namesakes are the rule, and are harmless as long as they look alike.
+ * so duplicates are the rule, and are harmless as long as their members and offsets agree.
  */
 #include "probe/types/dwarf_program.h"
 
 #include "base/hash.h"
 #include "dwarf/functions.h"
 
-struct reading {
-    struct dwarf_catalog *catalog;
+struct indexer {
+    struct name_index *names;
     const struct dwarf_file *file;
     struct map seen_units;
     uint64_t entries_left; /* false sibling links could lead to each entry many times */
 };
 
-static void dwarf_catalog_deinit(struct dwarf_catalog *catalog)
+static void name_index_deinit(struct name_index *names)
 {
-    map_deinit(&catalog->chains);
-    arena_deinit(&catalog->arena);
+    map_deinit(&names->chains);
+    arena_deinit(&names->arena);
 }
 
 static uint64_t hash_name(const char *name)
@@ -25,25 +25,25 @@ static uint64_t hash_name(const char *name)
     return hash_bytes(name, strlen(name));
 }
 
-static void add(struct reading *reading, Dwarf_Die *die, const char *name, uint64_t scope)
+static void add(struct indexer *indexer, Dwarf_Die *die, const char *name, uint64_t scope)
 {
-    struct dwarf_catalog *catalog = reading->catalog;
+    struct name_index *names = indexer->names;
     const uint64_t key = hash_name(name);
-    const struct dwarf_name entry = {*die, name, scope, map_get(&catalog->chains, key)};
-    struct dwarf_name *kept = arena_copy(&catalog->arena, &entry, sizeof(entry));
+    const struct dwarf_name entry = {*die, name, scope, map_get(&names->chains, key)};
+    struct dwarf_name *kept = arena_copy(&names->arena, &entry, sizeof(entry));
 
-    if (!kept || !map_put(&catalog->chains, key, kept))
-        reading->entries_left = 0;
+    if (!kept || !map_put(&names->chains, key, kept))
+        indexer->entries_left = 0;
 }
 
-static void read_unit(struct reading *reading, Dwarf_Die *unit, size_t depth);
+static void read_unit(struct indexer *indexer, Dwarf_Die *unit, size_t depth);
 
-static void read_children(struct reading *reading, Dwarf_Die *parent, uint64_t scope, size_t depth)
+static void read_children(struct indexer *indexer, Dwarf_Die *parent, uint64_t scope, size_t depth)
 {
     ENTRY_FOR_EACH_CHILD (child, parent) {
-        if (!reading->entries_left || depth >= ENTRY_MAX_DEPTH)
+        if (!indexer->entries_left || depth >= ENTRY_MAX_DEPTH)
             return;
-        reading->entries_left--;
+        indexer->entries_left--;
 
         const int tag = dwarf_tag(&child);
         const bool holds_names =
@@ -53,63 +53,63 @@ static void read_children(struct reading *reading, Dwarf_Die *parent, uint64_t s
 
         if (tag == DW_TAG_imported_unit &&
             dwarf_formref_die(dwarf_attr(&child, DW_AT_import, &link), &imported))
-            read_unit(reading, &imported, depth + 1);
+            read_unit(indexer, &imported, depth + 1);
         if (!holds_names && tag != DW_TAG_typedef && tag != DW_TAG_enumerator)
             continue;
 
-        const char *name = dwarf_file_string(reading->file, &child, DW_AT_name);
+        const char *name = dwarf_file_string(indexer->file, &child, DW_AT_name);
         if (name && tag != DW_TAG_namespace)
-            add(reading, &child, name, scope);
+            add(indexer, &child, name, scope);
         if (holds_names)
-            read_children(reading, &child, hash_word(scope + hash_name(name ?: "")), depth + 1);
+            read_children(indexer, &child, hash_word(scope + hash_name(name ?: "")), depth + 1);
     }
 }
 
-static void read_unit(struct reading *reading, Dwarf_Die *unit, size_t depth)
+static void read_unit(struct indexer *indexer, Dwarf_Die *unit, size_t depth)
 {
     const uint64_t key = (uintptr_t)unit->addr;
 
-    if (!map_get(&reading->seen_units, key) && map_put(&reading->seen_units, key, unit->addr))
-        read_children(reading, unit, 0, depth);
+    if (!map_get(&indexer->seen_units, key) && map_put(&indexer->seen_units, key, unit->addr))
+        read_children(indexer, unit, 0, depth);
 }
 
-/* Reads `unit` and what it imports, or every unit if that is NULL; unless the catalog has been read. */
-static void dwarf_catalog_read(struct dwarf_catalog *catalog, const struct dwarf_file *file, Dwarf_Die *unit)
+/* Reads `unit` and what it imports, or every unit if that is NULL; unless that was done. */
+static void name_index_read(struct name_index *names, const struct dwarf_file *file, Dwarf_Die *unit)
 {
-    struct reading reading = {
-        .catalog = catalog,
+    struct indexer indexer = {
+        .names = names,
         .file = file,
         .entries_left = file->own.info.size + file->own.types.size + file->alternate.info.size,
     };
     Dwarf_Die root;
 
-    if (catalog->is_read)
+    if (names->is_read)
         return;
-    catalog->is_read = true;
+    names->is_read = true;
     if (unit)
-        read_unit(&reading, unit, 0);
+        read_unit(&indexer, unit, 0);
     /* The alternate's units count only when they are imported, since it serves other programs too. */
     for (Dwarf_CU *at = NULL; !unit && !dwarf_get_units(file->own.dwarf, at, &at, NULL, NULL, &root, NULL);)
         if (root.addr)
-            read_unit(&reading, &root, 0);
-    map_deinit(&reading.seen_units);
+            read_unit(&indexer, &root, 0);
+    map_deinit(&indexer.seen_units);
 }
 
 /* Returns the entry with that name that follows `previous`, or the first if that is NULL; or NULL. */
-static struct dwarf_name *dwarf_catalog_next(const struct dwarf_catalog *catalog, const char *name,
-                                             const struct dwarf_name *previous)
+static struct dwarf_name *name_index_next(const struct name_index *names, const char *name,
+                                          const struct dwarf_name *previous)
 {
-    struct dwarf_name *entry = previous ? previous->next : map_get(&catalog->chains, hash_name(name));
+    struct dwarf_name *entry = previous ? previous->next : map_get(&names->chains, hash_name(name));
 
     while (entry && strcmp(entry->name, name) != 0)
         entry = entry->next;
     return entry;
 }
 
-static struct dwarf_catalog *catalog_of(struct dwarf_view *view)
+static struct name_index *names_of(struct dwarf_view *view)
 {
-    dwarf_catalog_read(&view->catalog, &view->program->file, view->unit.addr ? &view->unit : NULL);
-    return &view->catalog;
+    name_index_read(&view->names, &view->program->file, view->unit.addr ? &view->unit : NULL);
+    return &view->names;
 }
 
 static uint64_t mix_name(uint64_t hash, const struct dwarf_file *file, Dwarf_Die *die)
@@ -177,14 +177,14 @@ bool dwarf_complete(struct dwarf_program *program, Dwarf_Die *record)
         return true;
 
     const char *name = dwarf_file_string(&program->file, record, DW_AT_name) ?: "";
-    const struct dwarf_catalog *catalog = catalog_of(&program->whole);
+    const struct name_index *names = names_of(&program->whole);
     struct choice choice = {0};
     uint64_t scope = 0;
 
-    for (struct dwarf_name *entry = NULL; (entry = dwarf_catalog_next(catalog, name, entry));)
+    for (struct dwarf_name *entry = NULL; (entry = name_index_next(names, name, entry));)
         if (entry->die.addr == record->addr)
             scope = entry->scope;
-    for (struct dwarf_name *entry = NULL; (entry = dwarf_catalog_next(catalog, name, entry));)
+    for (struct dwarf_name *entry = NULL; (entry = name_index_next(names, name, entry));)
         if (entry->scope == scope && entry_is_record(&entry->die))
             consider(&choice, &program->file, entry->die);
     if (!choice.is_defined || choice.is_ambiguous)
@@ -219,10 +219,10 @@ static bool answers_to(Dwarf_Die *die, enum type_tag tag)
 
 static struct choice choose_type(struct dwarf_view *view, enum type_tag tag, const char *name)
 {
-    const struct dwarf_catalog *catalog = catalog_of(view);
+    const struct name_index *names = names_of(view);
     struct choice choice = {0};
 
-    for (struct dwarf_name *entry = NULL; (entry = dwarf_catalog_next(catalog, name, entry));)
+    for (struct dwarf_name *entry = NULL; (entry = name_index_next(names, name, entry));)
         if (answers_to(&entry->die, tag))
             consider(&choice, &view->program->file, entry->die);
     return choice;
@@ -231,7 +231,7 @@ static struct choice choose_type(struct dwarf_view *view, enum type_tag tag, con
 /* Offers the types with `tag`, or the constants if that is NULL. */
 static void offer_names(struct dwarf_program *program, const enum type_tag *tag, struct suggestion *near)
 {
-    MAP_FOR_EACH (slot, &program->whole.catalog.chains) {
+    MAP_FOR_EACH (slot, &program->whole.names.chains) {
         for (struct dwarf_name *entry = slot->value; near && entry; entry = entry->next) {
             if (tag ? answers_to(&entry->die, *tag) : dwarf_tag(&entry->die) == DW_TAG_enumerator) {
                 suggestion_offer(near, entry->name);
@@ -263,10 +263,10 @@ static const struct type *dwarf_find_type(struct type_source *source, enum type_
 /* Counts the different values of a name, up to two. */
 static size_t count_values(struct dwarf_view *view, const char *name, int64_t *value)
 {
-    const struct dwarf_catalog *catalog = catalog_of(view);
+    const struct name_index *names = names_of(view);
     size_t count = 0;
 
-    for (struct dwarf_name *entry = NULL; count < 2 && (entry = dwarf_catalog_next(catalog, name, entry));) {
+    for (struct dwarf_name *entry = NULL; count < 2 && (entry = name_index_next(names, name, entry));) {
         uint64_t number;
 
         if (dwarf_tag(&entry->die) == DW_TAG_enumerator &&
@@ -317,7 +317,7 @@ struct dwarf_program *dwarf_program_new(struct locator *locator, const struct mo
 
 static void view_deinit(struct dwarf_view *view)
 {
-    dwarf_catalog_deinit(&view->catalog);
+    name_index_deinit(&view->names);
     free(view->functions.items);
 }
 

@@ -19,7 +19,7 @@ struct dwarf_name {
 };
 
 /* All zeros is an empty one. */
-struct dwarf_catalog {
+struct name_index {
     bool is_read;
     struct map chains; /* by the hash of a name */
     struct arena arena;
@@ -30,7 +30,7 @@ struct dwarf_view {
     struct type_source source; /* first, so that a pointer to it points to this */
     struct dwarf_program *program;
     Dwarf_Die unit; /* `addr` is NULL in the view of the whole program */
-    struct dwarf_catalog catalog;
+    struct name_index names;
     struct spans functions;
 };
 
@@ -61,8 +61,8 @@ bool dwarf_complete(struct dwarf_program *program, Dwarf_Die *record);
 const struct type *dwarf_type(struct dwarf_program *program, Dwarf_Die type);
 const struct type *dwarf_type_of(struct dwarf_program *program, Dwarf_Die *die);
 
-/* Returns the shape of a parameter, or of a function's result. */
-struct shape dwarf_shape_of(struct dwarf_program *program, Dwarf_Die *die);
+/* Returns how a parameter, or a function's result, is passed. */
+struct abi_class dwarf_classify(struct dwarf_program *program, Dwarf_Die *die);
 
 bool dwarf_find_member(struct type_source *source, const struct type *record, const char *name,
                        struct member *member, struct suggestion *near);

@@ -1,7 +1,8 @@
 /* Converts DWARF's types one at a time, as they are met. A record's members wait until one is asked for. */
 #include "probe/types/dwarf_program.h"
 
-static const struct type lost_type = {.kind = TYPE_OTHER, .name = "(a type that is missing from the DWARF)"};
+static const struct type missing_type = {.kind = TYPE_OTHER,
+                                         .name = "(a type that is missing from the DWARF)"};
 
 static const struct type *convert(struct dwarf_program *program, Dwarf_Die die, size_t depth);
 
@@ -13,7 +14,7 @@ static const struct type *convert_type_of(struct dwarf_program *program, Dwarf_D
     if (found == ENTRY_TYPE_VOID)
         return &void_type;
     return found == ENTRY_TYPE_FOUND && depth < ENTRY_MAX_DEPTH ? convert(program, type, depth + 1)
-                                                                : &lost_type;
+                                                                : &missing_type;
 }
 
 static const struct type *keep(struct dwarf_program *program, Dwarf_Die *die, const char *keyword,
@@ -71,14 +72,14 @@ static const struct type *convert_array(struct dwarf_program *program, Dwarf_Die
 
     ENTRY_FOR_EACH_CHILD (child, die) {
         if (count == ARRAY_SIZE(lengths))
-            return &lost_type;
+            return &missing_type;
         lengths[count++] = entry_length(&child);
     }
     if (!count)
         lengths[count++] = 0;
     while (type && count--) {
         if (__builtin_mul_overflow(type->size, lengths[count], &size))
-            return &lost_type;
+            return &missing_type;
         type = type_array_of(type, lengths[count], &program->arena);
     }
     return type;
@@ -132,7 +133,7 @@ static void take_member(struct member_search *search, Dwarf_Die *part, uint64_t 
     const uint64_t bit_size = entry_number_or(part, DW_AT_bit_size, 0);
 
     search->found++;
-    search->member = (struct member){.type = &lost_type, .bit_offset = bit_offset};
+    search->member = (struct member){.type = &missing_type, .bit_offset = bit_offset};
     if (bit_size <= 64) {
         search->member.type = dwarf_type_of(search->program, part);
         search->member.bit_size = (uint32_t)bit_size;

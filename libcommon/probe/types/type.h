@@ -73,8 +73,7 @@ const struct type *type_array_of(const struct type *target, uint64_t count, stru
 /* Returns "struct " and so on; "" for a typedef. */
 const char *type_keyword(enum type_tag tag);
 
-/* Stands for namesakes that differ. It can only be pointed at, and its name says why.
- * NULL if memory ran out. */
+/* Stands for several types of one name that differ. It can only be pointed at. NULL if memory ran out. */
 const struct type *type_ambiguous(enum type_tag tag, const char *name, const char *owner,
                                   struct arena *arena);
 
