@@ -58,3 +58,13 @@ uint64_t probe_links_skipped(const struct probe_links *links);
 void probe_links_detach(struct probe_links *links);
 
 void probe_links_deinit(struct probe_links *links);
+
+/* The rest is between probe_links.c and uprobe_links.c. */
+
+/* Adds the link `fd` to `kept`. If `fd` is negative, errno says why, and that may or may not be an error. */
+struct error *probe_links_keep(struct probe_links *links, const struct attachment *site, int fd,
+                               struct descriptors *kept);
+void descriptors_deinit(struct descriptors *fds);
+struct error *uprobe_links_attach(struct probe_links *links, const struct pid_list *pids);
+struct error *uprobe_links_poll(struct probe_links *links, struct process_uprobes *process,
+                                struct text *warnings);
