@@ -30,12 +30,25 @@ flags_in_help() {
         print "$_\n" for /(?:^| )(--?[\w-]+)/g' | sort -u
 }
 
-# Those that head an item. One in a sentence may be another program's.
-flags_in_page() {
+# Prints those that head an item of the mdoc on stdin. One in a sentence may be another program's.
+flags_in_items() {
     perl -ne 'next unless s/^\.It (?=Fl )//;
         for (split) {
             if (/^[A-Z][a-z]$/) { $is_flag = $_ eq "Fl" } elsif ($is_flag && /\w/) { print "-$_\n" }
-        }' "$REPO/man/$1".[18] | sort -u
+        }'
+}
+
+# subsection TITLE PAGE
+subsection() {
+    awk -v title=".Ss $1" '/^\.S[hs] / { inside = $0 == title } inside' "$2"
+}
+
+# The page's own, and those of the groups of wholestack-options(7) that it names.
+flags_in_page() {
+    local group pages=("$REPO/man/$1".[18])
+    for group in $(subsection 'Shared options' "${pages[0]}" | sed -n 's/^\.Em //p' | tr -d ,.); do
+        subsection "$group" "$REPO/man/wholestack-options.7"
+    done | cat - "${pages[0]}" | flags_in_items | sort -u
 }
 
 @test "each tool's page has every flag of its --help, and no other" {

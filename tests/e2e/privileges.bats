@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The tools as an ordinary user with just the capabilities that profile(8) lists, and with one too few.
+# The tools as an ordinary user with just the capabilities that wholestack-options(7) lists, and with one too few.
 # shellcheck disable=SC2030,SC2031,SC2153 # each test has its own copy of the helpers' variables
 
 load helpers/common
