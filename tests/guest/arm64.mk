@@ -30,7 +30,7 @@ $(ARM64)/toolchain/gcc: tests/guest/make-toolchain | $(ARM64_ROOT) arm64-package
 endif
 
 # `make lint` needs no cross compiler to check the branches that only arm64 takes in shared files.
-lint-stamps: $(patsubst %,$(B)/lint/%.arm64,$(BPF_SOURCES) $(filter-out %_x86_64.c,$(wildcard libcommon/unwind/*.c)))
+lint-stamps: $(patsubst %,$(B)/lint/%.arm64,$(BPF_SOURCES) $(filter-out %_x86_64.c,$(call files_under,libcommon/unwind libcommon/runtimes,*.c)))
 
-$(B)/lint/%.c.arm64: %.c $(wildcard bpf/*/*.h vmlinux/*.h libcommon/unwind/*.h)
+$(B)/lint/%.c.arm64: %.c $(PRODUCT_HEADERS)
 	$(call say,TYPES) $(CLANG) $(call flags_for,$<) $(call arch_macro,arm64) -Werror -fsyntax-only $< && touch $@
