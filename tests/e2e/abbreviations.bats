@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # A long option may be cut short wherever the first release allowed that, whatever options have come since.
-# bats file_tags=host
 
 load helpers/common
 

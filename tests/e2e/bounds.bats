@@ -19,7 +19,6 @@ count_wide() {
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "--max-memory bounds the tool, and the value that is advised is enough" {
     count_wide stackcount --max-memory 48M
     expect_status 0
@@ -29,7 +28,6 @@ count_wide() {
     expect_equal 0 "$(counter 'lost, memory limit')"
 }
 
-# bats test_tags=host
 @test "the buffer of events stays within --max-memory, and leaves room for names" {
     fixture_as wide wide
     run_tool /usr/bin/time -f %M -o peak trace -b 16384 --max-memory 64M -U ./wide:hit -- ./wide 2 3
@@ -38,14 +36,12 @@ count_wide() {
     expect_equal 0 "$(grep -c warning log)"
 }
 
-# bats test_tags=host
 @test "under a limit on address space there is a report, and the hint names that limit" {
     count_wide prlimit --data=$((72 << 20)) stackcount
     expect_status 0
     expect_line log 'lost \(memory limit\): raise .ulimit -d'
 }
 
-# bats test_tags=host
 @test "when an allocation fails, the run ends with a report, and the rest is counted" {
     fixture_as wide wide
     start_gated target ./wide 11 1000
@@ -61,7 +57,6 @@ count_wide() {
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "there is a report also when memory runs out among the mapping records, or in the unwinder" {
     local spare target
     for spare in 0 8 200 400 600 800; do
@@ -77,6 +72,7 @@ count_wide() {
     done
 }
 
+# bats test_tags=kernel
 @test "the values that are advised for deep and large stacks are enough" {
     local shape options
     for shape in '3000 1' '200 4096' '3000 200'; do
@@ -96,7 +92,6 @@ count_wide() {
     expect_every burn "$MAIN;with_untouched_array;burn"
 }
 
-# bats test_tags=host
 @test "symbols that do not fit are blamed on the memory limit, and the value that is advised is enough" {
     with_large_dwarf "$FIXTURES/chain" large
     objcopy --strip-all --keep-section='.debug_*' large
@@ -117,7 +112,6 @@ count_wide() {
     expect_line log 'truncated \(no unwind data\): in dead_end, '
 }
 
-# bats test_tags=host
 @test "whatever fails for lack of descriptors says so" {
     local tool limit
     for tool in profile stackbuildid offcputime {trace,stackcount}' t:syscalls:sys_enter_getppid'; do
@@ -147,13 +141,11 @@ unread() {
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "a reader who stalls costs a counting tool nothing" {
     DEPTH=400 PAUSE=2500 unread stackcount -f -i 1 ./wide:hit
     expect_equal 4096 "$(samples hit)"
 }
 
-# bats test_tags=host
 @test "trace keeps events for a reader who stalls, and then counts them as lost" {
     DEPTH=20 unread trace -U ./wide:hit
     expect_equal 4096 "$(grep -c '^ *hit+' report)"

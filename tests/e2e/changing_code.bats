@@ -28,6 +28,7 @@ expect_twin() {
     expect_every "via_$1;...;work" "$MAIN;...;via_$1;$1_plugin;work"
 }
 
+# bats test_tags=kernel
 @test "a library that is reloaded at one path and address never gets its twin's name" {
     local ids how
     for ids in no-id same-id; do
@@ -43,6 +44,7 @@ expect_twin() {
     done
 }
 
+# bats test_tags=kernel
 @test "a library that is patched while it runs, under the same build id, loses its names from then on" {
     use_twins same-id
     cp libcastor.so plugin.so
@@ -64,6 +66,7 @@ expect_twin() {
     expect_balanced_counters
 }
 
+# bats test_tags=kernel
 @test "code that mremap has moved keeps its own name" {
     local where
     use_twins
@@ -74,6 +77,7 @@ expect_twin() {
     done
 }
 
+# bats test_tags=kernel
 @test "stacks that are counted in the kernel follow moved code too" {
     use_twins
     watch stackcount move after
@@ -92,6 +96,7 @@ expect_twin() {
     expect_twin castor
 }
 
+# bats test_tags=kernel
 @test "so is text that is copied during the run, by mmap, by mremap or through a memfd" {
     local how
     use_twins
@@ -114,6 +119,7 @@ expect_twin() {
     expect_no_line log 'memfd|unavailable'
 }
 
+# bats test_tags=kernel
 @test "a library that a vfork child loads does not get the names of the one that its parent had there" {
     use_twins
     watch profile vfork
@@ -165,6 +171,7 @@ print(header_end + len(member.extra))'
     expect_line log 'in app.zip, the code is not part of a sound ELF file'
 }
 
+# bats test_tags=kernel
 @test "libraries and programs that run from a memfd are unwound and named" {
     use_twins no-id
     watch profile memfd "$FIXTURES/chain"
@@ -173,6 +180,7 @@ print(header_end + len(member.extra))'
     expect_every 'inner;burn' "$MAIN;$CHAIN"
 }
 
+# bats test_tags=kernel
 @test "an exec by another thread than the first gives the process the new program's names" {
     use_twins
     watch profile exec "$FIXTURES/chain"
@@ -185,7 +193,6 @@ wandering_files_are() {
     test "$(find "/proc/$TOOL_PID/fd" -lname '*/wandering*' | wc -l)" "$@"
 }
 
-# bats test_tags=host
 @test "libraries that were unloaded are closed, though nothing has taken their addresses" {
     use_twins
     mkfifo scene.gate
@@ -195,7 +202,7 @@ wandering_files_are() {
     wait_until wandering_files_are -lt 80
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "stacks are whole while another tool probes nops" {
     fixture_as nops kernel_code
     start_gated nops ./nops nops
@@ -210,7 +217,7 @@ wandering_files_are() {
     expect_no_stack '\[anon\+\w+\]'
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "a call to the vsyscall page keeps its callers" {
     grep -q '\[vsyscall\]' /proc/self/maps || skip "this kernel has no vsyscall page"
     sample -U -- "$FIXTURES/kernel_code" vsyscall

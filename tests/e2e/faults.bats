@@ -5,7 +5,6 @@
 load helpers/common
 load helpers/together
 
-# bats test_tags=host
 @test "five tools at once on one target each see all of its work" {
     start_medley
     start_tools -p "$MEDLEY"
@@ -35,7 +34,6 @@ sample_under_probes() {
     expect_share 0 20 "$TRUNCATED"
 }
 
-# bats test_tags=host
 @test "a thread that is passing through another tool's probes is not taken for a JIT, and has its own callers" {
     sample_under_probes calls
     sample_under_probes calls-O0 # whose probed instruction is a push
@@ -87,13 +85,12 @@ overwhelm_tools() {
     OUTER=$(($(now) - OUTER))
 }
 
-# bats test_tags=host
 @test "with tiny tables and buffers, and stopped for two seconds, each tool accounts for every event" {
     overwhelm_tools
     for_each_tool expect_both_losses
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "and the samples and waits that it then accounts for are those that the target's own times are due" {
     TOOLS=(profile stackbuildid offcputime)
     overwhelm_tools
@@ -138,7 +135,6 @@ expect_storm_followed() {
     fi
 }
 
-# bats test_tags=host
 @test "in a fork storm each child is followed from its first event" {
     start_medley
     start_tools --follow -p "$MEDLEY"
@@ -168,7 +164,6 @@ give_a_targets_pid_to_a_stranger() {
     finish_tools
 }
 
-# bats test_tags=host
 @test "a stranger that gets the pid of a target is not traced" {
     in_pid_namespace give_a_targets_pid_to_a_stranger
     for_each_tool expect_work 30 plain
@@ -185,7 +180,6 @@ count_two_owners_of_a_pid() {
     expect_stack '^pid=1000' 'pollux;nap'
 }
 
-# bats test_tags=host
 @test "two owners of a pid, alike in name and addresses, are counted apart in the kernel" {
     install -D "$FIXTURES/twins/castor" first/twin
     install -D "$FIXTURES/twins/pollux" second/twin
@@ -242,7 +236,6 @@ kill_the_tools() {
     wait_for "$MEDLEY"
 }
 
-# bats test_tags=host
 @test "kill -9 leaves no probe, BPF object, mount or file, and the target returns from a probed call" {
     in_pid_namespace kill_the_tools
 }
@@ -252,7 +245,6 @@ kill_the_tools() {
     ONLY=trace in_pid_namespace kill_the_tools
 }
 
-# bats test_tags=host
 @test "a command outlives a tool that is killed, and its USDT semaphore is released" {
     cp "$FIXTURES/probed/calls" .
     mkfifo calls.gate
@@ -299,7 +291,6 @@ write_to_a_full_disk() {
     tell "plain 1"
 }
 
-# bats test_tags=host
 @test "a full disk is an error that leaves the earlier file, no draft, and the target running" {
     in_pid_namespace write_to_a_full_disk
 }
@@ -312,14 +303,12 @@ save_symbols_to_a_full_disk() {
     expect_equal '' "$(find disk -type f)"
 }
 
-# bats test_tags=host
 @test "a full disk under --save-symbols spoils the exit status, and not the report" {
     in_mount_namespace save_symbols_to_a_full_disk
     expect_line log '^profile: warning: .*No space left on device'
     expect_chain_in chain
 }
 
-# bats test_tags=host
 @test "a closed pipe ends stackbuildid, offcputime and stackcount quietly" {
     start_medley
     run_into_closed_pipe stackbuildid -q -p "$MEDLEY"
@@ -330,7 +319,6 @@ save_symbols_to_a_full_disk() {
     expect_quiet_end
 }
 
-# bats test_tags=host
 @test "with stderr closed, or a pipe that nobody reads, the report is whole and has no messages in it" {
     # shellcheck disable=SC2016
     run_tool perl -e 'pipe my $in, my $out; close $in; open STDERR, ">&", $out; exec @ARGV' -- \
@@ -349,7 +337,6 @@ has_signalfd() {
     grep -qs '^sigmask:' /proc/"$1"/fdinfo/*
 }
 
-# bats test_tags=host
 @test "SIGTERM ends the wait for a reader of -o" {
     mkfifo pipe
     start profile -o pipe -- touch ran >report 2>log
@@ -374,7 +361,6 @@ has_signalfd() {
     expect_line log 'parts of large would take too much memory'
 }
 
-# bats test_tags=host
 @test "symbolize keeps its messages out of the report when stderr is closed, and outlives ulimit -f" {
     printf 'a;b 1\nbad line\n' >input
     run_tool sh -c 'exec symbolize -o out <input 2>&-'
@@ -402,7 +388,6 @@ work_without_proc() {
     expect_equal '' "$(find . -name '.draft*' -type f)"
 }
 
-# bats test_tags=host
 @test "without /proc, symbolize and symupload work, and a tracing tool says what it lacks" {
     in_mount_namespace work_without_proc
 }
@@ -433,7 +418,7 @@ run_narrow() {
     expect_every spin "^narrow;$TRUNCATED;spin"
 }
 
-# bats test_tags=host,x86
+# bats test_tags=x86
 @test "a 32-bit process has its innermost frame, marked and counted, or all of them by frame pointer" {
     fixture_as narrow narrow
     ./narrow || skip "this kernel runs no 32-bit programs"

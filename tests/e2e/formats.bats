@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # pprof, JSON and --interval, as their usual readers see them.
-# bats file_tags=host
 
 load helpers/common
 load helpers/labels

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Files that are made to cost the tool its memory, its time or its life. See LIMITS in wholestack-symbols(7).
-# bats file_tags=host
 
 load helpers/common
 load helpers/profile

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # `make install` and `make uninstall`, and what they install: pages, their examples, and completion.
-# bats file_tags=host,native
+# bats file_tags=native
 
 load helpers/common
 

@@ -1,7 +1,6 @@
 #!/usr/bin/env bats
 # Code that moves its stack in ways that unwind data does not tell, with a probe on every instruction.
 # At a function's first instruction its callers are plain to see, so those are what the others must have.
-# bats file_tags=host
 
 load helpers/common
 load helpers/trace

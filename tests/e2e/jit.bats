@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Code made at run time, and the perf maps that name it.
-# bats file_tags=host
 
 load helpers/common
 load helpers/profile

@@ -1,10 +1,10 @@
 #!/usr/bin/env bats
 # Go's pprof labels. `make test-go-versions` runs these with other releases too.
-# bats file_tags=host
 
 load helpers/common
 load helpers/labels
 
+# bats test_tags=kernel
 @test "each event has its goroutine's labels, in plain, stripped and cgo programs" {
     start_each "$(echo "$GO_TENANTS"-{plain,stripped,cgo})" nap 3
     trace_checkpoints
@@ -39,6 +39,7 @@ load helpers/labels
     expect_equal 60 "$(counter 'labels, cut')"
 }
 
+# bats test_tags=kernel
 @test "a signal handler has the labels of the goroutine that it interrupts" {
     start_each "$GO_TENANTS-plain" cases 0
     watch_each stackcount -f --labels in t:syscalls:sys_enter_rt_sigreturn

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Custom labels and OpenTelemetry's thread context: where they are found, and how they are read.
-# bats file_tags=host
 
 load helpers/common
 load helpers/labels
@@ -42,6 +41,7 @@ repeated() {
     expect_no_line log warning
 }
 
+# bats test_tags=kernel
 @test "the ABI's rules hold, and ids get one spelling" {
     local ids="span_id=$SPAN trace_id=$ACME_TRACE"
     start_each "$LABELLED/cases"
@@ -76,6 +76,7 @@ repeated() {
     expect_flame_graph
 }
 
+# bats test_tags=kernel
 @test "OpenTelemetry records give their ids, and attributes under the names in the process context" {
     local ids="span_id=$SPAN trace_id=$ACME_TRACE" acme="span_id=$SPAN tenant=acme trace_id=$ACME_TRACE"
     start_each "$LABELLED/otel"

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Labels as processes start, fork, exec and move between cgroups.
-# bats file_tags=host
 
 load helpers/common
 load helpers/labels
@@ -21,6 +20,7 @@ expect_no_wrong_tenant() {
     expect_equal '' "$(grep -Ev '^stop-(\w+): tenant=\1$|:$' labels)"
 }
 
+# bats test_tags=kernel
 @test "a new program gets its labels and never the last one's, and its events before that are counted" {
     start_tracing -- "$LABELLED/glibc-program" repeat one "$LABELLED/musl-tlsdesc" repeat two \
         "$LABELLED/glibc-global-dynamic-dlopen" repeat three
@@ -48,6 +48,7 @@ expect_no_wrong_tenant() {
     expect_no_wrong_tenant
 }
 
+# bats test_tags=kernel
 @test "the workers of a pre-forking server have labels from their first event" {
     start_each "$LABELLED/glibc-tlsdesc" prefork 2
     trace_checkpoints --follow
@@ -65,6 +66,7 @@ expect_no_wrong_tenant() {
     expect_no_wrong_tenant
 }
 
+# bats test_tags=kernel
 @test "cgroup and container are read at each event, and a short id selects a container" {
     local id=$ACME_TRACE$GLOBEX_TRACE other=$GLOBEX_TRACE$ACME_TRACE folder
     make_cgroup

@@ -4,6 +4,7 @@
 load helpers/common
 load helpers/labels
 
+# bats test_tags=kernel
 @test "profile gives each sample its thread's tenant" {
     start_each "$LABELLED/glibc-aligned $LABELLED/musl-global-dynamic $GO_TENANTS-plain" burn 3
     watch_each profile -f -F 999 --labels comm,tenant
@@ -12,6 +13,7 @@ load helpers/labels
     expect_own_tenants comm=tenants-plain
 }
 
+# bats test_tags=kernel
 @test "offcputime gives each wait its thread's tenant" {
     start_each "$LABELLED/glibc-tlsdesc $GO_TENANTS-plain" nap 4
     watch_each offcputime -f --labels comm,tenant
@@ -19,13 +21,13 @@ load helpers/labels
     expect_own_tenants comm=tenants-plain
 }
 
+# bats test_tags=kernel
 @test "stackcount counts a function's calls by tenant" {
     start_each "$LABELLED/glibc-initial-exec" nap 4
     watch_each stackcount -f --labels tenant "$LABELLED/glibc-initial-exec:nap"
     expect_equal '8 8 16' "$(samples '^tenant=acme;...;for_acme') $(samples '^tenant=globex;...;for_globex') $(samples)"
 }
 
-# bats test_tags=host
 @test "tenants that use the CPU 3:1 on shared threads come out so" {
     start_each "$LABELLED/glibc-program" burn 10
     watch_each profile -f -F 999 --labels tenant
@@ -33,7 +35,6 @@ load helpers/labels
     expect_three_to_one
 }
 
-# bats test_tags=host
 @test "tenants' waits are what the program measured" {
     start_each "$LABELLED/glibc-program" nap 10
     watch_each offcputime -f --labels tenant
@@ -41,7 +42,6 @@ load helpers/labels
     expect_measured_waits glibc-program.out 10
 }
 
-# bats test_tags=host
 @test "a wait that outlasts the run has its labels" {
     start_each "$LABELLED/musl-tlsdesc" repeat acme
     open_gate musl-tlsdesc
@@ -53,7 +53,6 @@ load helpers/labels
     expect_every main '^tenant=acme'
 }
 
-# bats test_tags=host
 @test "--where takes a trace id in capitals, and counts the other events as filtered out" {
     start_each "$LABELLED/glibc-program" burn 3
     watch_each profile -v -f -F 999 --where "trace_id=${GLOBEX_TRACE^^}"
@@ -63,7 +62,6 @@ load helpers/labels
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "--where takes a whole traceparent, for the trace and for the span" {
     local parent=00-$ACME_TRACE-$SPAN-01
     start_each "$LABELLED/cases"
@@ -72,14 +70,12 @@ load helpers/labels
     expect_equal "$(printf "span_id=$SPAN %s\n" datadog spaced underscored)" "$(grep -o 'span_id=.*' report)"
 }
 
-# bats test_tags=host
 @test "the closing line names a key that never appeared, and lists those that did" {
     start_each "$LABELLED/glibc-program" nap 1
     watch_each offcputime -f --labels tennant --where customer=acme
     expect_line log "no event had the label 'tennant' or 'customer' \(there are: .*, tenant, trace_id\)"
 }
 
-# bats test_tags=host
 @test "past the cap, new ids read (other), with a warning, and the tenant and the total stay right" {
     start_each "$LABELLED/glibc-program" flood 2000 100
     watch_each stackcount -v -K -f --hash-storage-size 1400 --labels tenant,trace_id "$CHECKPOINT"

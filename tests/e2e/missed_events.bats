@@ -38,7 +38,7 @@ expect_every_wait() {
         $(($(jq -s 'map(select(.frames).events) | add' report) + $(total untimed)))
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "of half a million waits, as many are reported as the kernel counts" {
     start_nappers 16 32500 100
     PATIENCE=120 wait_until is_at_rest "$TARGET" "$THREADS"
@@ -47,6 +47,7 @@ expect_every_wait() {
     expect_equal 0 "$(total untimed)"
 }
 
+# bats test_tags=kernel
 @test "a thread's last switch is no missed wait" {
     run_tool offcputime --format json -- sh -c 'sleep 0.01; sleep 0.01'
     expect_status 0
@@ -68,6 +69,7 @@ has_switched() {
     (($(switches "$TARGET") > $1))
 }
 
+# bats test_tags=kernel
 @test "waits whose switches BPF did not see are counted as not timed" {
     start_nappers 2 1000000 $((2000 * ${TIME_SCALE:-1}))
     wait_until has_switched $((BEFORE + 20))
@@ -81,6 +83,7 @@ has_switched() {
     expect_line log "; $(total untimed) more not timed \(the kernel skipped our hook"
 }
 
+# bats test_tags=kernel
 @test "waits outside the target cgroup are not missed ones" {
     make_cgroup
     mkdir "$CGROUP"/{in,out}
@@ -96,7 +99,7 @@ has_switched() {
     expect_equal 0 "$(total untimed)"
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "samples that fall in a BPF map's system call are counted as skipped" {
     run_tool profile --format json -F 999 -- "$FIXTURES/map_reader" 400
     expect_status 0

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Other tracers, beside ours. `make test-neighbours` runs these on a kernel that lets one listener's request for
 # build ids leak into the mapping records of the next, which then takes a device number for a build id's size.
+# bats file_tags=guest,x86
 
 load helpers/common
 load helpers/profile
@@ -26,7 +27,6 @@ record_beside_profile() {
     expect_chain_in chain
 }
 
-# bats test_tags=guest,x86
 @test "perf record survives beside us, and gets the mapping records that it asked for" {
     record_beside_profile
     perf script -i perf.data --show-mmap-events -F comm >mappings
@@ -34,7 +34,6 @@ record_beside_profile() {
 }
 
 # Of the listeners on a CPU, the kernel serves the newest first.
-# bats test_tags=guest,x86
 @test "stacks are whole and named beside a listener that asks for build ids" {
     record_beside_profile --all-cpus --buildid-mmap --synth no
 }

@@ -25,7 +25,7 @@ expect_in_kernel() {
     expect_between $(($(counter seen) * $1 / 100)) "$(counter seen)" "$(counter 'counted in the kernel')"
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "a hot path is counted in the kernel, with unwind tables or without" {
     local program
     for program in ping_pong{,-frame-pointers,-musl}; do
@@ -35,12 +35,12 @@ expect_in_kernel() {
     done
 }
 
-# bats test_tags=host
 @test "so it is with --unwind fp" {
     account --exact --unwind fp -- "$FIXTURES/ping_pong-frame-pointers" 20000
     expect_in_kernel 50
 }
 
+# bats test_tags=kernel
 @test "stackcount counts a hot path in the kernel, and misses none" {
     local rounds=$((${TIME_SCALE:-1} > 1 ? 4000 : 30000))
     run_tool stackcount -f -v t:syscalls:sys_enter_write -- "$FIXTURES/ping_pong" $rounds
@@ -50,7 +50,6 @@ expect_in_kernel() {
     expect_between $((2 * rounds - $(counter 'lost, [^:]+'))) $((2 * rounds)) "$(samples '(descend;){20}p[io]ng')"
 }
 
-# bats test_tags=host
 @test "what was learned of a program does not outlive its exec" {
     disguise_twins
     account -- one/twin 60 two/twin 40
@@ -63,7 +62,6 @@ trace_two_owners_of_a_pid() {
     expect_status 0
 }
 
-# bats test_tags=host
 @test "nor its pid" {
     disguise_twins
     in_pid_namespace trace_two_owners_of_a_pid
@@ -71,7 +69,6 @@ trace_two_owners_of_a_pid() {
     expect_twins_apart
 }
 
-# bats test_tags=host
 @test "a library that takes another's address gets its own time" {
     account -- "$FIXTURES/reload" "$TWINS/castor.so" "$TWINS/pollux.so"
     expect_at_most castor castor
@@ -80,7 +77,6 @@ trace_two_owners_of_a_pid() {
     expect_stack 'run_library;run_twin;pollux'
 }
 
-# bats test_tags=host
 @test "it does so even if the tool is stopped meanwhile" {
     # Another tracer that comes or goes changes the kernel's stack, and BPF would not count the new one.
     account -U -- "$FIXTURES/reload" "$TWINS/castor.so" "$TWINS/pollux.so" stop
@@ -88,21 +84,19 @@ trace_two_owners_of_a_pid() {
     (($(samples pollux) >= $(measured pollux) * 90 / 100))
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "a busy thread keeps its time when exec gives it another id" {
     account -- "$FIXTURES/waits" exec_from_thread "$TWINS/castor" 20
     TOLERANCE=8 expect_measured in_handler 'exec_when_busy;...;in_handler'
     expect_measured castor 'run_twin;castor'
 }
 
-# bats test_tags=host
 @test "with the smallest table in the kernel, stacks spill to user space and nothing is lost" {
     account --stack-storage-size 1 -- "$FIXTURES/service" 400
     expect_service_measured
     expect_line log ' 0 lost'
 }
 
-# bats test_tags=host
 @test "time beyond --hash-storage-size is lost, and reported as a share" {
     account --hash-storage-size 3 -- "$FIXTURES/service" 100
     expect_between 1 3 "$(wc -l <report)"
@@ -111,7 +105,6 @@ trace_two_owners_of_a_pid() {
     expect_between -3 3 $(($(samples) - $(counter reported) / 1000))
 }
 
-# bats test_tags=host
 @test "while the tool is stopped, what overflows the buffer is counted as lost" {
     start_gated target "$FIXTURES/ping_pong" 20000
     local target=$!
@@ -126,7 +119,7 @@ trace_two_owners_of_a_pid() {
     (($(counter seen) >= 20000 * $(tail -n 1 target.out) * 98 / 100))
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "a truncated stack is classed, as a share of time" {
     account -U --max-depth 2 -- "$TWINS/castor" 10
     expect_line log '^offcputime: truncated, depth limit: [1-9][0-9]* \((9[0-9]|100)\.[0-9]%\)$'

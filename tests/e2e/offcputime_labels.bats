@@ -6,6 +6,7 @@ load helpers/offcputime
 
 STATES=("$FIXTURES/waits" states)
 
+# bats test_tags=kernel
 @test "the label state tells sleeping, uninterruptible and preempted apart" {
     account --labels state -- "${STATES[@]}"
     expect_measured asleep asleep
@@ -15,14 +16,12 @@ STATES=("$FIXTURES/waits" states)
     expect_no_stack '^state=sleeping' 'in_vfork|crowded' '!nap_in_child'
 }
 
-# bats test_tags=host
 @test "--state keeps one state, by name" {
     account --labels state --state uninterruptible -- "${STATES[@]}"
     expect_every '[^;]+' '^state=uninterruptible'
     expect_stack in_vfork
 }
 
-# bats test_tags=host
 @test "--state takes bcc's mask, where 0 is preempted" {
     account --labels state --state 0 -- "${STATES[@]}"
     expect_every '[^;]+' '^state=preempted'
@@ -33,7 +32,6 @@ STATES=("$FIXTURES/waits" states)
     expect_stack in_vfork
 }
 
-# bats test_tags=host
 @test "--where selects by state, and counts the rest as filtered out" {
     account --where state=sleeping -- "${STATES[@]}"
     expect_stack asleep
@@ -41,7 +39,6 @@ STATES=("$FIXTURES/waits" states)
     (($(counter 'filtered out') / 1000 >= $(measured crowded)))
 }
 
-# bats test_tags=host
 @test "-m drops short waits, and counts them as filtered out" {
     run_tool offcputime -v --summary -m 9000 -- "$FIXTURES/service" 200
     expect_balanced_counters
@@ -49,7 +46,6 @@ STATES=("$FIXTURES/waits" states)
     expect_equal '' "$(awk '$1 ~ /^[0-9]+$/ && $8 < 9000' report)"
 }
 
-# bats test_tags=host
 @test "-M drops long waits, also one that never ends" {
     start_service
     start_tool offcputime -v --summary -M 50000 -p "$SERVICE"
@@ -60,7 +56,7 @@ STATES=("$FIXTURES/waits" states)
     expect_between 1 50000 "$(cell napper MAX_US)"
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "a busy thread that renames itself leaves each name its own time" {
     account -- "$FIXTURES/waits" rename_self
     expect_line log 'stacks were sampled'
@@ -80,12 +76,12 @@ expect_three_names() {
     (($(samples '^(first|second|third)') <= $(samples "$MAIN") * (100 + TOLERANCE) / 100))
 }
 
+# bats test_tags=kernel
 @test "one wait is split among the names that another thread gives it" {
     account -- "$FIXTURES/waits" rename_other
     expect_three_names
 }
 
-# bats test_tags=host
 @test "so is a wait that outlasts the run" {
     start_gated target "$FIXTURES/waits" rename_other forever
     start_tool offcputime -f -v -p $!
@@ -97,7 +93,6 @@ expect_three_names() {
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "a thread that is swept up has the CPU that it last ran on" {
     local first last
     set_second_guest_cpu 1
@@ -109,7 +104,6 @@ expect_three_names() {
     expect_every wait_at_gate "^cpu=$last"
 }
 
-# bats test_tags=host
 @test "-t keeps to those threads" {
     start_service
     start_tool offcputime -f -t "$(tid_of "$SERVICE" stuck),$(tid_of "$SERVICE" napper)"

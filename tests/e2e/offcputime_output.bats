@@ -1,5 +1,4 @@
 #!/usr/bin/env bats
-# bats file_tags=host
 # The layouts of offcputime, its names, and its answers to bad input.
 
 load helpers/common

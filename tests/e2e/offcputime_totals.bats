@@ -14,6 +14,7 @@ cpu_times() {
     done
 }
 
+# bats test_tags=kernel
 @test "each thread of a command adds up to its life, with sampled stacks and a hot path in the kernel" {
     # Under emulation, no thread switches often enough to be sampled until the first stacks have been named.
     account -- "$FIXTURES/service" $((600 * ${TIME_SCALE:-1}))
@@ -25,13 +26,13 @@ cpu_times() {
     expect_stack '^napper' 'nap_often;...;do_nanosleep;schedule'
 }
 
-# bats test_tags=host
 @test "--exact adds up too, and samples nothing" {
     account --exact -- "$FIXTURES/service" 400
     MAY_OVERFLOW=1 expect_service_measured
     expect_no_line log 'were sampled'
 }
 
+# bats test_tags=kernel
 @test "a stuck thread, a napper, a sleep(2) loop and a lock convoy each fill the window" {
     local name before after window began=${EPOCHREALTIME/./}
     start_service
@@ -53,7 +54,6 @@ cpu_times() {
     expect_stack 'join_convoy;...;[^;]*pthread_mutex_lock'
 }
 
-# bats test_tags=host
 @test "the threads that it sweeps up are not woken" {
     local status
     start_service
@@ -65,7 +65,7 @@ cpu_times() {
     expect_equal "$(<before)" "$(grep ctxt_switches "$status")"
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "a goroutine that is blocked throughout has its whole stack" {
     start_gated target "$FIXTURES/go/plain-stripped" stuck
     account -p $! 1
@@ -74,7 +74,6 @@ cpu_times() {
     expect_no_stack "$TRUNCATED"
 }
 
-# bats test_tags=host
 @test "a target that exits in mid-run ends it, and keeps its data" {
     start_service
     start_tool offcputime -f -v -p "$SERVICE" 1000
@@ -86,7 +85,6 @@ cpu_times() {
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "a stopped process is off its CPU for the whole window" {
     start_service
     kill -STOP "$SERVICE"
@@ -96,7 +94,7 @@ cpu_times() {
     expect_equal '100.0% 1' "$(cell napper SHARE) $(cell napper WAITS)"
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "sampling is fair to both halves of a rhythm, and takes every long wait" {
     local name total
     account -- "$FIXTURES/waits" periodic
@@ -112,7 +110,6 @@ cpu_times() {
         "$(samples 'periodic;rare')"
 }
 
-# bats test_tags=host
 @test "what a thread does while it is out of the target cgroup is not taken for one long wait" {
     make_cgroup
     local outside=$CGROUP/outside inside=$CGROUP/inside
@@ -130,7 +127,6 @@ cpu_times() {
     expect_between 1 450000 "$(cell napper MAX_US)"
 }
 
-# bats test_tags=host
 @test "with --interval, each report has its own part of a long wait, and its own extremes" {
     # The shell waits for the fixture throughout.
     # shellcheck disable=SC2016

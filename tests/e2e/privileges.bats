@@ -54,14 +54,12 @@ trace_own_medley() {
     for_each_tool expect_work 40 plain
 }
 
-# bats test_tags=host
 @test "CAP_BPF and CAP_PERFMON are enough to sample and time the user's own process, and no tool can be dumped" {
     need_perf_events
     TOOLS=(profile stackbuildid offcputime)
     trace_own_medley
 }
 
-# bats test_tags=host
 @test "they are enough to probe it too, on a kernel that does not ask for CAP_SYS_ADMIN" {
     need_perf_events
     with bpf perfmon
@@ -71,7 +69,6 @@ trace_own_medley() {
     trace_own_medley
 }
 
-# bats test_tags=host
 @test "each tool names the one of the two that it lacks, and does not start its command" {
     for TOOL in "${TOOLS[@]}"; do
         with bpf
@@ -95,7 +92,6 @@ sample_medley() {
     finish_tool INT
 }
 
-# bats test_tags=host
 @test "another user's private program takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; deleted, one more" {
     need_perf_events
     chmod 700 medley
@@ -145,14 +141,12 @@ trace_with_closed_tracefs() {
     expect_error 1 'CAP_DAC_READ_SEARCH: '
 }
 
-# bats test_tags=host
 @test "a tracepoint takes CAP_SYS_ADMIN unless tracefs is mounted" {
     need_perf_events
     export -f with trace_naps_with
     in_mount_namespace trace_with_and_without_tracefs
 }
 
-# bats test_tags=host
 @test "it takes CAP_DAC_READ_SEARCH where only root may enter tracefs" {
     need_perf_events
     [[ $(unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing; stat -c %a /sys/kernel/tracing') == 700 ]] ||
@@ -161,7 +155,6 @@ trace_with_closed_tracefs() {
     in_mount_namespace trace_with_closed_tracefs
 }
 
-# bats test_tags=host
 @test "root needs CAP_SETUID and CAP_SETGID to find what an IFUNC stands for" {
     local capability
     cp "$(ldd medley | awk '/libc\.so/ { print $3 }')" libc.so.6

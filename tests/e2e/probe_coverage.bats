@@ -6,6 +6,7 @@ load helpers/trace
 
 FIVE_TICKS=('tick 0' 'tick 1' 'tick 2' 'tick 3' 'tick 4')
 
+# bats test_tags=kernel
 @test "-p finds the calls of a process whose main thread has exited" {
     use evasive
     start_gated app ./evasive thread gate ticks
@@ -16,6 +17,7 @@ FIVE_TICKS=('tick 0' 'tick 1' 'tick 2' 'tick 3' 'tick 4')
     expect_no_line log warning
 }
 
+# bats test_tags=kernel
 @test "-p misses no call when the main thread exits during the run" {
     has_kernel_function uprobe_unregister_nosync || skip "this kernel takes the probes away with that thread"
     use evasive
@@ -50,6 +52,7 @@ has_breakpoint() {
     return 1
 }
 
+# bats test_tags=kernel
 @test "-p puts its probes back when another thread execs, and says that there was a gap" {
     use evasive
     mkfifo second.gate
@@ -65,7 +68,6 @@ has_breakpoint() {
     expect_events "${FIVE_TICKS[@]}"
 }
 
-# bats test_tags=host
 @test "inlined copies of a function are counted in a warning, and one that has only those is explained" {
     use evasive
     run_tool trace './evasive:account "%d", arg1' ./evasive:tick -- ./evasive inlined
@@ -76,7 +78,6 @@ has_breakpoint() {
     expect_refusal ./evasive:zzz 'has no function zzz; trace --list'
 }
 
-# bats test_tags=host
 @test "so are those in a stripped Go program" {
     use greeter-stripped
     run_tool trace './greeter-stripped:main.double "%d", arg1' -- ./greeter-stripped
@@ -84,7 +85,6 @@ has_breakpoint() {
     expect_line log '^trace: warning: main.double has 1 inlined copy, as in main.main, '
 }
 
-# bats test_tags=host
 @test "a function that the linker merged with another is warned of, and an alias is not" {
     cp "$FIXTURES/apps/merged-by-lld" merged
     run_tool trace -M 1 ./merged:decode ./merged:strong_alias -- ./merged
@@ -92,7 +92,7 @@ has_breakpoint() {
     expect_equal 1 "$(grep -c warning log)"
 }
 
-# bats test_tags=host,x86
+# bats test_tags=x86
 @test "a loop that starts at a function's first instruction is warned of" {
     use evasive
     run_tool stackcount -f ./evasive:drain -- ./evasive loop
@@ -100,7 +100,6 @@ has_breakpoint() {
     expect_line report ';drain 50$'
 }
 
-# bats test_tags=host
 @test "a specialized copy is probed with its function, unless the probe needs what the copy may have moved" {
     use evasive
     run_tool trace ./evasive:scale -- ./evasive clones
@@ -116,6 +115,7 @@ has_breakpoint() {
     expect_line log '^trace: warning: the compiler has split scale '
 }
 
+# bats test_tags=kernel
 @test "returns past the kernel's depth are warned of, and shallower ones are not" {
     use evasive
     run_tool stackcount -f r:./evasive:descend -- ./evasive descend 59
@@ -125,7 +125,6 @@ has_breakpoint() {
     expect_line log 'warning: process [0-9]+ has reached .* 64 pending returns'
 }
 
-# bats test_tags=host
 @test "code that has been copied to anonymous memory is warned of" {
     use evasive
     start_gated app ./evasive copy gate ticks
@@ -136,14 +135,13 @@ has_breakpoint() {
     expect_line log "warning: process $app has replaced the code of tick with a copy"
 }
 
-# bats test_tags=host
 @test "a probed file that is replaced during the run is warned of" {
     use evasive
     run_tool trace ./evasive:tick -- sh -c 'cp evasive new && mv new evasive && ./evasive ticks'
     expect_line log "warning: $PWD/evasive has been replaced"
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "32-bit system calls are warned of where a probe is on a system call" {
     run_tool stackcount -f t:syscalls:sys_enter_nanosleep -- "$FIXTURES/narrow"
     expect_line log '^stackcount: warning: process [0-9]+ makes 32-bit system calls'
@@ -151,6 +149,7 @@ has_breakpoint() {
     expect_no_line log warning
 }
 
+# bats test_tags=kernel
 @test "a semaphore that lld has put in RELRO's page of the file is raised, in a command and with -p" {
     use calls-lld
     run_tool trace 'u:./calls-lld:shop:sale "%ld", arg1' -- ./calls-lld sales
@@ -164,7 +163,6 @@ has_breakpoint() {
     expect_no_line log warning
 }
 
-# bats test_tags=host
 @test "C++ functions go by the names that nm -C prints, or by less" {
     use names
     run_tool trace './names:shop::Cart::add(int) "%d", arg2' './names:shop::Cart::add(char const*, int) const (1) "%d", n' \
@@ -178,7 +176,6 @@ has_breakpoint() {
     expect_refusal 'shop::Cart::add' 'goes after its file'
 }
 
-# bats test_tags=host
 @test "stackcount takes such names too, and matches wildcards against them" {
     use names
     run_tool stackcount -f './names:global(void (*)(int), int)' -- ./names
@@ -189,14 +186,12 @@ has_breakpoint() {
     expect_line log ' 7 events,'
 }
 
-# bats test_tags=host
 @test "a parameter list tells a C++ function from the C function that it overloads" {
     use names
     run_tool trace './names:overloaded(int) "C %d", arg1' './names:overloaded(long) "C++ %d", arg1' --format json -- ./names
     expect_equal 'C 10 C++ 11' "$(jq -r .message report | xargs)"
 }
 
-# bats test_tags=host
 @test "one version of a symbol can be picked" {
     use versions
     cp "$FIXTURES/sites/near/libinner.so.1" .

@@ -4,6 +4,7 @@
 load helpers/common
 load helpers/trace
 
+# bats test_tags=kernel
 @test "a process whose seccomp filter kills for unknown system calls survives a return probe" {
     use evasive
     start_gated app ./evasive filter gate ticks
@@ -23,7 +24,7 @@ trace_on_unfixed_kernel() {
     run_tool env LD_PRELOAD="$FIXTURES/probed/filtered_uretprobe.so" trace "$@"
 }
 
-# bats test_tags=x86,host
+# bats test_tags=x86
 @test "where a filter would see that call, a return probe is refused unless its targets have none" {
     use evasive
     trace_on_unfixed_kernel r:./evasive:tick -- ./evasive ticks
@@ -40,7 +41,7 @@ trace_on_unfixed_kernel() {
     expect_line log ' 5 events,'
 }
 
-# bats test_tags=x86,host
+# bats test_tags=x86
 @test "instructions that go wrong under a probe are refused" {
     use delicate
     expect_refusal ./delicate:flags 'flags\+0x0 is a pushf'
@@ -49,20 +50,20 @@ trace_on_unfixed_kernel() {
     expect_refusal u:./delicate:astray 'does not point to a nop'
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "a probe on a 5-byte nop leaves the red zone alone" {
     use delicate
     run_tool trace ./delicate:keep+5 -- ./delicate
     expect_events keep keep
 }
 
-# bats test_tags=host
 @test "a return probe in a program with coroutines is warned of" {
     use coroutine
     run_tool trace r:./coroutine:main -- ./coroutine
     expect_line log '^trace: warning: a switch to another coroutine inside main '
 }
 
+# bats test_tags=kernel
 @test "the run ends when a probed file is overwritten, but not when it is touched" {
     use evasive
     start_gated idle sh -c 'echo ready; exec sleep 1000'

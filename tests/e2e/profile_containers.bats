@@ -4,6 +4,7 @@
 load helpers/common
 load helpers/profile
 
+# bats test_tags=kernel
 @test "--cgroup samples a cgroup and those below it" {
     make_cgroup
     mkdir "$CGROUP/below"
@@ -41,6 +42,7 @@ sample_with_cgroupmap() {
     expect_status 0
 }
 
+# bats test_tags=kernel
 @test "--cgroupmap keeps the cgroups in a pinned map" {
     make_cgroup
     fixture_as member chain
@@ -56,6 +58,7 @@ sample_with_mntnsmap() {
     expect_status 0
 }
 
+# bats test_tags=kernel
 @test "--mntnsmap keeps the mount namespaces in a pinned map" {
     fixture_as member chain
     fixture_as outsider chain
@@ -64,6 +67,7 @@ sample_with_mntnsmap() {
     expect_no_stack ^outsider
 }
 
+# bats test_tags=kernel
 @test "a target in a pid namespace has the pid that the tool sees" {
     start_gated target unshare --pid --fork --mount-proc "$FIXTURES/chain"
     local pid
@@ -89,6 +93,7 @@ sample_by_pid() {
     expect_every burn "^pid=$pid;tid=$pid;_start;...;main;$CHAIN"
 }
 
+# bats test_tags=kernel
 @test "inside a pid namespace, -p takes that namespace's pids" {
     in_pid_namespace sample_by_pid
 }
@@ -98,6 +103,7 @@ sample_a_deeper_namespace() {
     expect_status 0
 }
 
+# bats test_tags=kernel
 @test "inside a pid namespace, a command is followed into a deeper one" {
     in_pid_namespace sample_a_deeper_namespace
     # The tool's namespace has handed out only a few pids, and 1 is what the deeper one calls the fixture.
@@ -111,6 +117,7 @@ sample_two_owners_of_a_pid() {
     expect_status 0
 }
 
+# bats test_tags=kernel
 @test "a reused pid inherits neither mappings nor names" {
     fixture_as first chain-no-pie
     fixture_as second fork-no-pie
@@ -137,6 +144,7 @@ reuse_a_targets_id() {
     finish_tool
 }
 
+# bats test_tags=kernel
 @test "-p does not sample a stranger that gets a target's pid" {
     fixture_as stranger chain
     OPTION=-p in_pid_namespace reuse_a_targets_id
@@ -144,6 +152,7 @@ reuse_a_targets_id() {
     expect_no_stack ^stranger
 }
 
+# bats test_tags=kernel
 @test "-L does not sample a stranger that gets a target's tid" {
     fixture_as stranger chain
     OPTION=-L in_pid_namespace reuse_a_targets_id

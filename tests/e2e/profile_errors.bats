@@ -20,6 +20,7 @@ impossible_pid() {
     cat /proc/sys/kernel/pid_max
 }
 
+# bats test_tags=kernel
 @test "without privilege, it says how to get it" {
     run_tool setpriv --bounding-set -all --inh-caps -all profile -- touch ran
     expect_error 1 'root|sudo|CAP_'
@@ -92,6 +93,7 @@ run_without_btf() {
     refuses 2 22 1 22
 }
 
+# bats test_tags=kernel
 @test "a frequency beyond the kernel's limit names the limit" {
     refuses 1 perf_event_max_sample_rate -F $(($(</proc/sys/kernel/perf_event_max_sample_rate) + 1))
 }

@@ -23,7 +23,6 @@ ANONYMOUS='\[anon\+0x[0-9a-f]+\]'
     expect_line log 'truncated \(bad return address\)'
 }
 
-# bats test_tags=host
 @test "Java methods without frame pointers are not taken for the children of the JVM's entry stub" {
     start java -XX:-PreserveFramePointer -XX:-Inline -XX:TieredStopAtLevel=1 -cp "$FIXTURES" Orders >out
     local java=$!
@@ -34,7 +33,6 @@ ANONYMOUS='\[anon\+0x[0-9a-f]+\]'
     expect_no_stack "JavaCalls::call_helper[^;]*(;$ANONYMOUS){1,3}\$"
 }
 
-# bats test_tags=host
 @test "LuaJIT's exits from its traces are no roots" {
     sample -U -F 4999 -- luajit -Ohotexit=1000000 -e '
         local sum = 0

@@ -19,7 +19,6 @@ unmount_during_the_run() {
     finish_tool
 }
 
-# bats test_tags=host
 @test "a dead process's file is closed, so its disk can be unmounted, and its frames keep their names" {
     mkdir disk
     mkfifo finish

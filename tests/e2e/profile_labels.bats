@@ -22,6 +22,7 @@ load helpers/profile
     expect_every burn "^tid=$tid;comm=threads;pid=$pid;thread_name=red;$THREAD_ROOT"
 }
 
+# bats test_tags=kernel
 @test "the cpu label is where the thread ran" {
     local cpus
     set_second_guest_cpu 1
@@ -43,6 +44,7 @@ load helpers/profile
     expect_line log "; .*'colour'"
 }
 
+# bats test_tags=kernel
 @test "a new name for a thread or its process shows at once" {
     sample --labels comm,thread_name -- "$FIXTURES/renames"
     expect_every before_renaming '^comm=renames;thread_name=renames'

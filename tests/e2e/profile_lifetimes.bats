@@ -7,12 +7,14 @@ load helpers/profile
 # 300 processes that live 4 ms each: 3 ms of work, and about one to start and end.
 STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
 
+# bats test_tags=kernel
 @test "a program that is deleted as soon as it ends keeps its names" {
     fixture_as doomed chain
     sample -- sh -c './doomed && rm doomed'
     expect_chain_in doomed
 }
 
+# bats test_tags=kernel
 @test "a program that was deleted before the tool started keeps its names" {
     fixture_as doomed chain
     start_gated target ./doomed
@@ -32,6 +34,7 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
     expect_whole_stacks
 }
 
+# bats test_tags=kernel
 @test "a program keeps its names after its mount namespace is gone" {
     mkdir private
     sample -- unshare --mount sh -c \
@@ -39,13 +42,13 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
     expect_chain_in chain
 }
 
+# bats test_tags=kernel
 @test "a process is named from the new program after exec" {
     sample -- env "$FIXTURES/chain"
     expect_chain_in chain
     expect_whole_stacks
 }
 
-# bats test_tags=host
 @test "short-lived programs, each deleted at once, are named from their first sample" {
     local i
     for i in {1..200}; do
@@ -58,14 +61,13 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
     expect_whole_stacks
 }
 
-# bats test_tags=host
 @test "the descriptor table is large from the start, since growing it would stall the opening of files" {
     ulimit -n 4096
     start_sampling -- sleep 600
     expect_line "/proc/$TOOL_PID/status" '^FDSize:\s+4096$'
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "in a storm of short-lived processes, 98% of stacks are whole and named" {
     sample -- "${STORM[@]}"
     expect_share 98 100 "!$TRUNCATED" "!$NAMELESS"
@@ -73,7 +75,6 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
     expect_line log ' 0 lost'
 }
 
-# bats test_tags=host
 @test "at the default 49 Hz, a storm gets the samples that its CPU time is due" {
     local ms due
     run_tool profile -f -o storm.folded -- "${STORM[@]}"

@@ -25,12 +25,14 @@ load helpers/profile
     expect_every 'burn$' "^comm=chain;thread_name=chain;$TRUNCATED;middle;inner;burn"
 }
 
+# bats test_tags=kernel
 @test "a stack of nearly 128 KiB is whole" {
     # The environment is not part of what must be copied.
     PADDING=$(printf '%*s' 20000 '') sample -- "$FIXTURES/recurse" 30 4096
     expect_every burn "$MAIN(;descend){30};burn"
 }
 
+# bats test_tags=kernel
 @test "a larger stack keeps the frames in its innermost 128 KiB" {
     sample -v -- "$FIXTURES/recurse" 40 4096
     expect_every burn "^recurse;$TRUNCATED(;descend){30,33};burn"
@@ -38,6 +40,7 @@ load helpers/profile
     expect_line log '^profile: [0-9]+ samples, .*; .*--max-stack-size'
 }
 
+# bats test_tags=kernel
 @test "--max-stack-size raises the limit" {
     sample --max-stack-size 1M -- "$FIXTURES/recurse" 40 4096
     expect_every burn "$MAIN(;descend){40};burn"
@@ -64,7 +67,6 @@ load helpers/profile
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "samples that overflow the buffer are counted as lost" {
     # While the tool is stopped, the target produces 70 MB of stack copies.
     start_gated target "$FIXTURES/recurse" 30 4096

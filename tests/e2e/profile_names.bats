@@ -77,6 +77,7 @@ sample_with_debug_file() {
     expect_whole_stacks
 }
 
+# bats test_tags=kernel
 @test "kernel frames have the names in kallsyms" {
     sample -K --labels none -- "$FIXTURES/reader"
     expect_stack vfs_read

@@ -4,7 +4,6 @@
 load helpers/common
 load helpers/profile
 
-# bats file_tags=host
 
 # rooted_in PROGRAM: matches a stack that starts where a thread of a stripped program does: at its nameless
 # or exported _start, in clone, or in the loader. This does not rely on the tool's own [truncated].

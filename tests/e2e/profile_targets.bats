@@ -9,6 +9,7 @@ tid_of() {
     awk -v name="$1" '$2 == name { print $1 }' target.out
 }
 
+# bats test_tags=kernel
 @test "a command is sampled with all its descendants, and nothing else is" {
     fixture_as bystander chain
     fixture_as grandchild chain
@@ -19,6 +20,7 @@ tid_of() {
     expect_no_stack '^(bystander|profile)'
 }
 
+# bats test_tags=kernel
 @test "a descendant is still sampled after its parent has exited" {
     fixture_as orphan chain
     # cat ends when the orphan closes the pipe.
@@ -49,6 +51,7 @@ tid_of() {
     expect_equal "$(ls /proc/self/fd)" "$(profile -q -o ignored -- ls /proc/self/fd)"
 }
 
+# bats test_tags=kernel
 @test "-p samples the listed processes, and ends when they have" {
     local name pids=()
     for name in first second bystander; do
@@ -66,6 +69,7 @@ tid_of() {
     expect_no_stack '!^(first|second)'
 }
 
+# bats test_tags=kernel
 @test "-p samples every thread of a process" {
     start_gated target "$FIXTURES/threads" red green
     start_sampling -p $!
@@ -84,6 +88,7 @@ tid_of() {
     expect_no_stack in_child
 }
 
+# bats test_tags=kernel
 @test "--follow adds children and their children" {
     start_gated target "$FIXTURES/fork"
     start_sampling -p $! --follow
@@ -94,6 +99,7 @@ tid_of() {
     expect_stack "$MAIN;fork_and_wait;in_child;fork_and_wait;in_grandchild;burn"
 }
 
+# bats test_tags=kernel
 @test "-L samples the listed threads, and ends when they have" {
     start_gated target "$FIXTURES/threads" red green blue
     start_sampling -L "$(tid_of red),$(tid_of blue)"
@@ -104,6 +110,7 @@ tid_of() {
     expect_no_stack '!^(red|blue)'
 }
 
+# bats test_tags=kernel
 @test "-C samples one CPU" {
     local cpus
     set_second_guest_cpu 1
@@ -135,7 +142,6 @@ tid_of() {
     expect_no_stack burn
 }
 
-# bats test_tags=host
 @test "shares of samples match shares of CPU time" {
     sample -- "$FIXTURES/shares"
     expect_share 44 56 'main;half'
@@ -143,12 +149,13 @@ tid_of() {
     expect_share 14 26 'main;one_fifth'
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "-F sets the samples per second of CPU time" {
     run_tool profile -f -F 500 -- "$FIXTURES/chain" 300
     expect_between 110 190 "$(samples burn)"
 }
 
+# bats test_tags=kernel
 @test "-c samples once per so many events" {
     # A million is 1 ms of the CPU clock, or less than that in cycles.
     run_tool profile -f -c 1000000 -- "$FIXTURES/chain"

@@ -24,6 +24,7 @@ expect_callers_of_libc() {
 MUSL_MAIN="^[^;]+;(?!$TRUNCATED)[^;]+;...;main"
 MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
 
+# bats test_tags=kernel
 @test "unwinds with .eh_frame and no frame pointers" {
     expect_chain_from chain
 }
@@ -64,6 +65,7 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_whole_stacks
 }
 
+# bats test_tags=kernel
 @test "unwinds from the vDSO" {
     local in_vdso='(\[vdso\+0x[0-9a-f]+\]|(__vdso_|__kernel_)?clock_gettime)'
     sample -U -- "$FIXTURES/vdso"
@@ -71,11 +73,13 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_whole_stacks
 }
 
+# bats test_tags=kernel
 @test "unwinds through a signal handler into the interrupted function" {
     sample -- "$FIXTURES/handler"
     expect_every burn "$MAIN;interrupted;[^;]+;on_signal;burn"
 }
 
+# bats test_tags=kernel
 @test "unwinds from a handler on an alternate stack back to the thread's own" {
     sample -- "$FIXTURES/handler" altstack
     expect_every burn "$MAIN;interrupted;[^;]+;on_signal;burn"
@@ -86,6 +90,7 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_every burn "$MAIN;with_alloca;realigned;burn"
 }
 
+# bats test_tags=kernel
 @test "unwinds past a large untouched local array" {
     sample -- "$FIXTURES/untouched_array"
     expect_every burn "$MAIN;with_untouched_array;burn"
@@ -96,6 +101,7 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_every burn "$MAIN;ends_in_a_call;never_returns;burn"
 }
 
+# bats test_tags=kernel
 @test "unwinds both sides of vfork" {
     sample -- "$FIXTURES/vfork"
     expect_every burn "$MAIN;spawn;in_child;burn"
@@ -103,6 +109,7 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_whole_stacks
 }
 
+# bats test_tags=kernel
 @test "unwinds children that never call exec" {
     sample -- "$FIXTURES/fork"
     expect_stack "$MAIN;fork_and_wait;in_child;burn"
@@ -117,11 +124,13 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_whole_stacks
 }
 
+# bats test_tags=kernel
 @test "unwinds a thread after the main thread has exited" {
     sample -- "$FIXTURES/main_exits"
     expect_every burn "$THREAD;survivor;burn"
 }
 
+# bats test_tags=kernel
 @test "unwinds a thread whose main thread had exited before the tool started" {
     start_gated target "$FIXTURES/main_exits"
     start_sampling -p $!
@@ -150,11 +159,13 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_callers_of_libc "$MUSL_MAIN" "$MUSL_THREAD"
 }
 
+# bats test_tags=kernel
 @test "joins the kernel stack to the user stack" {
     sample -- "$FIXTURES/reader"
     expect_share 50 100 "$MAIN;read_file;read;...;$SYSCALL_ENTRY;...;vfs_read"
 }
 
+# bats test_tags=kernel
 @test "does not repeat the kernel's leaf frame" {
     sample -K -- "$FIXTURES/reader"
     expect_stack vfs_read

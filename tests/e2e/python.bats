@@ -48,7 +48,7 @@ keep_python_frames() {
     perl -i -pe 's/( \d+)$//; my $count = $1; chomp; $_ = join(";", grep /\.py[]:]/, split /;/) . "$count\n"' report
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "95% of a one-second script's samples have the chain and the lines that traceback gives" {
     sample_scene 'chain 1' --lines
     expect_share 95 100 "$ROOT;...;$(frames '<module>' spin)" "!$EVALUATOR" "!$TRUNCATED"
@@ -56,7 +56,7 @@ keep_python_frames() {
     expect_share 95 100 "^$(sed -n 's/[].[]/\\&/g; s/^callers //p' target.out);$(frames spin)\$"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=kernel,versions
 @test "Python that calls C that calls Python reads that way, in a command that has exited" {
     sample -- "$PYTHON" -I "$SCENES" chain 0.3
     local native='(?![^;]*\.py\])[^;]+'
@@ -64,14 +64,13 @@ keep_python_frames() {
     expect_no_stack "$(frames __init__);$(frames price)"
 }
 
-# bats test_tags=host
 @test "--no-python leaves the interpreter's own frames" {
     sample_scene 'chain 0.05' --no-python
     expect_stack "$ROOT;...;$EVALUATOR"
     expect_no_line report 'scenes\.py'
 }
 
-# bats test_tags=host,versions
+# bats test_tags=kernel,versions
 @test "each thread has its own frames, also in the memory of one that has ended" {
     sample_scene threads
     local run='[\w.]*run \[threading.py\]'
@@ -80,7 +79,7 @@ keep_python_frames() {
     expect_share 25 75 "$(frames right spin)"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=kernel,versions
 @test "forked workers have their frames" {
     sample_scene fork --follow
     expect_stack "$ROOT;...;$(frames scene_fork left spin)"
@@ -88,7 +87,7 @@ keep_python_frames() {
     expect_share 0 5 "$EVALUATOR"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "a coroutine is under those that await it, and those under the event loop" {
     sample_scene asyncio
     local loop='[\w.]*run_forever \[base_events.py\]'
@@ -97,7 +96,7 @@ keep_python_frames() {
     expect_no_stack "$(frames handle)" "$(frames tick)"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "names in any script come out as UTF-8, and odd or long ones keep the format whole" {
     sample_scene names
     local name
@@ -107,7 +106,7 @@ keep_python_frames() {
     expect_flame_graph
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "a code object in the memory of a freed one has its own name" {
     watch_scene reuse stackcount -f 't:syscalls:sys_enter_getp[pg]id'
     expect_between 1 100 "$(sed -n 's/^addresses //p' target.out)"
@@ -115,27 +114,26 @@ keep_python_frames() {
     expect_equal 100 "$(samples 'odd \[odd.py\];...;\w*getpgid')"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "deep recursion has every frame" {
     sample_scene 'recurse 100'
     keep_python_frames
     expect_every "$(frames spin)" "^$(frames '<module>');$(frames scene_recurse);(?:$(frames descend);){100}$(frames spin)"
 }
 
-# bats test_tags=host
 @test "--max-depth counts Python's frames, and keeps the innermost" {
     sample_scene 'recurse 3000' -U --max-depth 50
     expect_every "$(frames spin)" "^[^;]+;$TRUNCATED;(?:[^;]+;){49}[^;]+\$"
     expect_line log 'truncated \(depth limit\): raise --max-depth'
 }
 
-# bats test_tags=host
 @test "more frames than an event holds make a truncated stack" {
     sample_scene 'recurse 3000' --max-depth 4000
     expect_every "$(frames spin)" "$TRUNCATED;...;$(frames descend spin)"
     expect_line log 'truncated \(Python frames\)'
 }
 
+# bats test_tags=kernel
 @test "stackcount tells apart the Python lines that make one native stack" {
     watch_scene calls stackcount -f --lines $GETPPID
     expect_equal 2000 "$(samples "$(frames scene_calls);...;$(frame_at often often)")"
@@ -145,19 +143,19 @@ keep_python_frames() {
     expect_no_stack "!$ROOT" "!$TRUNCATED"
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "trace shows the Python frames of an event" {
     watch_scene calls trace -U t:syscalls:sys_enter_getpgid
     expect_equal 'scene_calls [scenes.py],<module> [scenes.py]' "$(sed -n 's/^ *\(.*\.py\]\)$/\1/p' report | paste -sd ,)"
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "frame-pointer unwinding keeps the Python frames" {
     sample_scene 'chain 0.05' --unwind fp
     expect_stack "$(frames '<module>' scene_chain shops __init__ price spin)"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=kernel,versions
 @test "offcputime shows which line sleeps" {
     watch_scene naps offcputime -f --lines
     local mark
@@ -170,7 +168,7 @@ is_stuck() {
     grep -qx stuck target.out && [[ $(grep -h ^State: /proc/"$1"/task/*/status | cut -f 2 | tr -d '\n') =~ ^(S.\(sleeping\)){3}$ ]]
 }
 
-# bats test_tags=host,versions
+# bats test_tags=kernel,versions
 @test "offcputime shows the lines of threads that are blocked through the whole run" {
     start "$PYTHON" -I "$SCENES" stuck >target.out
     local target=$!
@@ -186,7 +184,6 @@ has_lines() {
     (($(wc -l <"$1") == $2))
 }
 
-# bats test_tags=host
 @test "offcputime has the frames of every worker in a pool that never wakes" {
     make_cgroup
     start "${IN_CGROUP[@]}" "$CGROUP" "$PYTHON" -I "$SCENES" pool 100 >target.out
@@ -196,7 +193,7 @@ has_lines() {
     expect_share 100 100 "$(frames scene_pool)"
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "each of 9,000 threads has its frames" {
     start "$PYTHON" -I "$SCENES" crowd 9000 >target.out
     local target=$!
@@ -207,7 +204,6 @@ has_lines() {
     expect_line report ';scene_crowd \[scenes\.py\];'
 }
 
-# bats test_tags=host
 @test "an interpreter in a container, at a path that only it can see, has its frames" {
     mkdir inside
     # shellcheck disable=SC2016
@@ -216,20 +212,18 @@ has_lines() {
     expect_stack "^app;_start;...;$(frames scene_chain price spin)"
 }
 
-# bats test_tags=host
 @test "a program that embeds a shared libpython has Python's frames" {
     PYTHON=$FIXTURES/embeds_python sample_scene 'chain 0.05'
     expect_every "$(frames spin)" "$MAIN;Py_BytesMain;...;$(frames '<module>' scene_chain price spin)"
 }
 
-# bats test_tags=host
 @test "so has one that has taken libpython's variables by copy relocations" {
     expect_equal 2 "$(readelf -rW "$FIXTURES/links_python" | grep -Ec '_COPY .*(PyCode_Type|_PyRuntime)')"
     PYTHON=$FIXTURES/links_python sample_scene 'chain 0.05'
     expect_every "$(frames spin)" "$MAIN;Py_BytesMain;...;$(frames '<module>' scene_chain price spin)"
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "so has one that is linked with libpython.a and exports nothing; stripped, it gets a warning" {
     gcc -no-pie -o app "${SCENES%/*}/links_python.c" -l:libpython3.11.a -lm -lz -lexpat
     PYTHON=./app sample_scene 'chain 0.05'
@@ -239,7 +233,7 @@ has_lines() {
     expect_line log 'warning: app holds a Python interpreter but not its symbols'
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "a greenlet's stack is whole, and has nothing of those that resumed it" {
     local root='^[^;]+;[^;]*(?:\[_greenlet\.|inner_bootstrap|g_initialstub)[^;]*'
     sample_scene greenlets
@@ -249,7 +243,7 @@ has_lines() {
     expect_equal 8 "$(samples "$root;...;$(frames '<lambda>' task)")"
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "with the interpreter's perf trampolines on, stacks are whole and have each function once" {
     "$PYTHON" -c 'import sys; sys.activate_stack_trampoline("perf")' 2>/dev/null ||
         skip "they came with Python 3.12; make test-python-versions has it"
@@ -266,7 +260,7 @@ has_lines() {
     expect_no_line log 'generated code'
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "a cycle of frames, or a wild pointer to one, costs only the callers" {
     local what
     for what in cycle caller; do
@@ -277,7 +271,7 @@ has_lines() {
     done
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "a wild name, or a huge length, costs only that name" {
     local what
     local -A shown=([name]='\[python\]' [length]='damage[^;]*' [table]=damage)
@@ -287,14 +281,13 @@ has_lines() {
     done
 }
 
-# bats test_tags=host,versions
+# bats test_tags=versions
 @test "huge line tables cost lines, since an event reads only so much of them" {
     watch_scene tables stackcount -f --lines $GETPPID
     keep_python_frames
     expect_equal 1 "$(samples "^<module> \\[scenes.py\\];...;(?:$(frames padded);){5}$(frame_at often often)")"
 }
 
-# bats test_tags=host
 @test "an unknown version has native stacks, and one warning for all its processes" {
     local address start offset
     cp /usr/bin/python3 future
@@ -309,7 +302,7 @@ has_lines() {
     expect_equal 1 "$(grep -c 'future is an unknown version of Python' log)"
 }
 
-# bats test_tags=host,free-threaded
+# bats test_tags=free-threaded
 @test "a free-threaded build has native stacks and one warning" {
     "$PYTHON" -VV | grep -q free-thread || skip "make test-python-versions has such a build"
     sample_scene threads

@@ -22,7 +22,6 @@ expect_secret_kept() {
     expect_no_secret .
 }
 
-# bats test_tags=host
 @test "no word of a stack is written, even one that stands in for a return address" {
     EXTRA_FLAGS=([profile]='--save-symbols store')
     LAUNCHER=(env TMPDIR=.)
@@ -33,7 +32,6 @@ expect_secret_kept() {
     for_each_tool expect_secret_kept
 }
 
-# bats test_tags=host
 @test "nor is it in the other formats, in raw frames, or when the kernel follows frame pointers" {
     local flags
     for flags in '--format json -A' '--raw -A' '--unwind fp -A'; do
@@ -49,6 +47,7 @@ expect_secret_kept() {
     expect_no_secret out.pb log
 }
 
+# bats test_tags=kernel
 @test "nor by stackbuildid, which knows no mappings, if the word could be an address" {
     SECRET=Zq7xK2
     run_tool stackbuildid -f -F 999 -s "$FIXTURES/medley" -- "$FIXTURES/medley" "secret 1"
@@ -80,7 +79,6 @@ MOST_CORE=$(prlimit --core --raw --noheadings --output HARD) # sudo makes it 0
 PECULIAR=(nice -n 3 chrt --batch 0 prlimit --nofile=200: --core="$MOST_CORE": --memlock=4194304:
     env --ignore-signal=USR2 --ignore-signal=CHLD --block-signal=USR1)
 
-# bats test_tags=host
 @test "a command has the descriptors, signals, scheduling and limits that it would have without the tool" {
     fixture_as medley medley
     run_tool "${PECULIAR[@]}" bash -c "$INSPECT"
@@ -113,7 +111,6 @@ make_private_file() {
     echo precious >private/file
 }
 
-# bats test_tags=host
 @test "no tool follows another user's link with -o" {
     make_private_file
     fixture_as medley medley
@@ -127,7 +124,6 @@ make_private_file() {
     [[ ! -e ran ]]
 }
 
-# bats test_tags=host
 @test "nor one that is a folder on the way, lies behind a link of ours, or leads nowhere yet" {
     make_private_file
     plant private folder
@@ -142,7 +138,6 @@ make_private_file() {
     refuses_output loop 'Too many levels'
 }
 
-# bats test_tags=host
 @test "nor a link of root's in another process's root, nor a FIFO left in a shared folder" {
     make_private_file
     ln -s "$PWD/private/file" link
@@ -154,7 +149,6 @@ make_private_file() {
     refuses_output shared/out 'out is a FIFO that belongs to another user'
 }
 
-# bats test_tags=host
 @test "nor root's link in another user's folder, nor what that user's process has open" {
     make_private_file
     mkdir theirs
@@ -168,7 +162,6 @@ make_private_file() {
     refuses_output "/proc/$pid/fd/4" "another user's process has open"
 }
 
-# bats test_tags=host
 @test "a symbol store is not made through another user's link" {
     make_private_file
     plant private store
@@ -179,7 +172,6 @@ make_private_file() {
     expect_equal file "$(ls -A private)"
 }
 
-# bats test_tags=host
 @test "a store is made with the folders that its path names, but not with those that a link waits for" {
     mkdir real
     ln -s real ours
@@ -191,7 +183,6 @@ make_private_file() {
     [[ ! -e unmounted ]]
 }
 
-# bats test_tags=host
 @test "a report that replaces another user's private file is private too" {
     echo 'main;work 1' >folded
     install -m 600 -o 65534 /dev/null out
@@ -205,7 +196,6 @@ write_to_mount_point() {
     expect_error 1 'cannot replace out: .* \.draft-'
 }
 
-# bats test_tags=host
 @test "a report that cannot take its file's place is kept beside it" {
     echo 'main;work 1' >folded
     touch out
@@ -213,7 +203,6 @@ write_to_mount_point() {
     cmp folded .draft-*
 }
 
-# bats test_tags=host
 @test "-o /dev/stdout works when that is a socket" {
     echo 'main;work 1' >folded
     perl -MSocket -e 'socketpair my $in, my $out, AF_UNIX, SOCK_STREAM, 0;
@@ -222,7 +211,6 @@ write_to_mount_point() {
     cmp folded out
 }
 
-# bats test_tags=host
 @test "a link that is planted during the run is replaced, not followed" {
     make_private_file
     start_gated target "$FIXTURES/chain"
@@ -235,7 +223,6 @@ write_to_mount_point() {
     expect_line out "$CHAIN"
 }
 
-# bats test_tags=host
 @test "-o follows our own links and the sudo user's, and appends to a descriptor or a FIFO" {
     echo 'main;work 1' >folded
     mkdir real

@@ -27,7 +27,7 @@ expect_all_named_from() {
     expect_no_warning
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "a build id beyond the first page is found, by the kernels that look there" {
     printf '6.12\n%s\n' "$(uname -r)" | sort -CV || skip "the kernel looks there since 6.12"
     for ending in full debug eu-debug; do
@@ -35,21 +35,19 @@ expect_all_named_from() {
     done
 }
 
-# bats test_tags=host
 @test "programs name their frames, however they were linked" {
     expect_all_named_from full
 }
 
-# bats test_tags=host
 @test "a debug file by objcopy is enough, though its segments have moved" {
     expect_all_named_from debug
 }
 
-# bats test_tags=host
 @test "a debug file by eu-strip is enough" {
     expect_all_named_from eu-debug
 }
 
+# bats test_tags=kernel
 @test "ids whose length the kernel has lost are found in a .build-id tree" {
     local kind id
     stripped $ID_SIZES
@@ -61,6 +59,7 @@ expect_all_named_from() {
     expect_named $ID_SIZES
 }
 
+# bats test_tags=kernel
 @test "with no file supplied, a frame is its build id and file offset" {
     local id offset
     cp "$APPS/no-pie.full" app
@@ -72,7 +71,6 @@ expect_all_named_from() {
     expect_line log "most nameless frames are in the file with build id $id"
 }
 
-# bats test_tags=host
 @test "libc is named from the system's debug folder" {
     stripped pie
     sample_ids -s "$APPS/pie.debug" -- ./pie
@@ -93,7 +91,6 @@ expect_all_named_from() {
     expect_line log "warning: .*pie.debug .*$(build_id pie).* matched nothing"
 }
 
-# bats test_tags=host
 @test "it opens nothing of its target, and takes its stacks from a build-id stack map" {
     local pid map
     cp "$APPS/pie.stripped" the-target
@@ -111,12 +108,14 @@ expect_all_named_from() {
     expect_line calls "BPF_MAP_LOOKUP_ELEM, \{map_fd=${map:?}\>.* = 0"
 }
 
+# bats test_tags=kernel
 @test "a raw address does not end the stack" {
     cp "$APPS/generated" .
     sample_ids -s generated -- ./generated caller
     expect_mostly generated 'main;run_caller;\[0x[0-9a-f]+\];burn'
 }
 
+# bats test_tags=kernel
 @test "with a single bucket, no sample and no name is lost" {
     stripped no-pie lld-no-pie static
     sample_ids -v --stack-storage-size 1 -s "$(files_of debug no-pie lld-no-pie static)" -- \
@@ -126,6 +125,7 @@ expect_all_named_from() {
     expect_equal "$(counter seen)" "$(samples)"
 }
 
+# bats test_tags=kernel
 @test "programs with the same addresses do not get each other's stacks" {
     cp "$APPS/static.stripped" first
     # The same code under another build id, for which nothing is supplied.
@@ -153,7 +153,7 @@ expect_gaps_marked() {
     expect_no_stack 'complete;burn' "$TRUNCATED"
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "a chain that lacks a caller is not called whole, even with no code to look at" {
     cp "$APPS/gaps" .
     objcopy --only-keep-debug gaps gaps.debug
@@ -171,7 +171,6 @@ has_closed_debug_file() {
     ! holds_debug_file
 }
 
-# bats test_tags=host
 @test "under --interval, a file that has no more samples is closed, and serves again when it has" {
     stripped pie
     install -D "$APPS/pie.debug" folder/pie.debug
@@ -196,6 +195,7 @@ has_closed_debug_file() {
     expect_line report "pid=$pid"
 }
 
+# bats test_tags=kernel
 @test "profile --unwind fp needs no --symbols, and resolves raw addresses from mappings" {
     cp "$APPS/pie.full" pie
     cp "$APPS/no-id.full" no-id

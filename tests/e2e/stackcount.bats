@@ -4,6 +4,7 @@
 load helpers/common
 load helpers/trace
 
+# bats test_tags=kernel
 @test "each call is counted under its own stack" {
     use calls
     run_tool stackcount -f ./calls:tick -- ./calls ticks 30 threads 200 child 5
@@ -14,7 +15,6 @@ load helpers/trace
     expect_equal 435 "$(samples)"
 }
 
-# bats test_tags=host
 @test "100,000 calls are all counted, or the rest are said to be lost" {
     use calls
     run_tool stackcount -f --debug ./calls:tick -- ./calls threads 50000
@@ -22,7 +22,6 @@ load helpers/trace
     expect_balanced_counters
 }
 
-# bats test_tags=host
 @test "the text layout is bcc's, with the largest count last" {
     use calls
     run_tool stackcount ./calls:tick -- ./calls ticks 3 child 2
@@ -44,7 +43,6 @@ Detaching...
 END
 }
 
-# bats test_tags=host
 @test "-P counts each process on its own, and -s, -v and -T add offsets, addresses and the time" {
     use calls
     run_tool stackcount ./calls:tick -- sh -c './calls ticks 3; ./calls ticks 3'
@@ -56,6 +54,7 @@ END
     expect_line report '^[0-9]{2}:[0-9]{2}:[0-9]{2}'
 }
 
+# bats test_tags=kernel
 @test "wildcards match several functions, with each caller once in both ways of unwinding" {
     use calls-fp
     local mode
@@ -67,7 +66,6 @@ END
     done
 }
 
-# bats test_tags=host
 @test "-r takes a regular expression" {
     use calls
     run_tool stackcount -r './calls:^(middle|leaf)$' -- ./calls chain
@@ -88,7 +86,6 @@ END
     expect_equal 1 "$(samples "$MAIN;outer;middle;inner;leaf\$")"
 }
 
-# bats test_tags=host
 @test "a USDT probe with a semaphore, and a Go function, are counted" {
     use calls greeter-stripped
     run_tool stackcount -f 'u:./calls:sa*' -- ./calls sales sales
@@ -97,6 +94,7 @@ END
     expect_equal 1 "$(samples 'runtime.main;main.main;main.nine$')"
 }
 
+# bats test_tags=kernel
 @test "a tracepoint has both stacks, and -d marks the border" {
     use calls
     run_tool stackcount -f -d 't:syscalls:sys_enter_clock_nanos*' -- ./calls nap nap
@@ -104,7 +102,6 @@ END
     expect_no_stack '(bpf|perf)_\w+'
 }
 
-# bats test_tags=host
 @test "-K, -U and -c leave the rest out" {
     use calls
     run_tool stackcount -f -K sys_clock_nanosleep -- ./calls nap
@@ -121,7 +118,6 @@ END
     expect_equal 2 "$(samples)"
 }
 
-# bats test_tags=host
 @test "-i reports each call once, and -D ends the run" {
     use calls
     start_gated app ./calls gate ticks 3 stay
@@ -140,7 +136,6 @@ END
     expect_equal 2 "$(samples "$MAIN;naps;nap;...;$IN_SYSCALL;...;hrtimer_nanosleep\$")"
 }
 
-# bats test_tags=host
 @test "no pattern, no match, too many matches and a bad expression are refused" {
     use calls
     run_tool stackcount

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # symbolize, on recordings that are written by hand.
-# bats file_tags=host
 
 load helpers/common
 load helpers/store

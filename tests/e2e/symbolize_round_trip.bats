@@ -29,14 +29,12 @@ round_trip() {
     expect_equal 3 "$(samples 'main;leaf$')"
 }
 
-# bats test_tags=host
 @test "so is C++, demangled" {
     built c++
     round_trip c++ _ZN6sealed4leafEi build
     expect_equal 7 "$(samples 'main;sealed::outer\(int\);middle;sealed::leaf\(int\)$')"
 }
 
-# bats test_tags=host
 @test "so is stripped Go, with its inlined calls" {
     mkdir build
     strip -o go "$SEALED/go"
@@ -44,7 +42,6 @@ round_trip() {
     expect_equal 7 "$(samples 'main.main;main.outer;main.middle;main.leaf$')"
 }
 
-# bats test_tags=host
 @test "so is Go that is position-independent and has no section headers" {
     mkdir build
     strip -o go "$SEALED/go-pie"
@@ -53,7 +50,6 @@ round_trip() {
     expect_equal 7 "$(samples 'main.main;main.outer;main.middle;main.leaf$')"
 }
 
-# bats test_tags=host
 @test "so is a program with no build id, by its hash and its debug link" {
     built no-id
     objcopy --only-keep-debug build/no-id no-id.debug
@@ -67,7 +63,6 @@ round_trip() {
     expect_equal 7 "$(samples 'main;outer;middle;leaf$')"
 }
 
-# bats test_tags=host
 @test "a raw pprof file is named, keeps its labels, and is read by pprof before and after" {
     built c
     count c leaf direct.folded --symbols build --labels comm
@@ -90,7 +85,6 @@ round_trip() {
     gzip --test named.pb.gz
 }
 
-# bats test_tags=host
 @test "profile and stackbuildid record raw frames, and profile saves the symbols of a deleted program" {
     cp "$SEALED/c" app
     succeed stackbuildid -f -F 999 --raw -o ids.folded -- ./app
@@ -104,7 +98,6 @@ round_trip() {
     done
 }
 
-# bats test_tags=host
 @test "offcputime names kernel frames on the spot, and its times survive pprof" {
     cp "$SEALED/c" app
     succeed offcputime --raw --save-symbols store -o waits.pb.gz -- ./app
@@ -116,7 +109,6 @@ round_trip() {
     diff <(symbolize -s store raw.folded | sed 's/ [0-9]*$//') <(sed 's/ [0-9]*$//' report)
 }
 
-# bats test_tags=host
 @test "trace's raw stacks are named in place" {
     cp "$SEALED/c" app
     succeed trace -U --raw --save-symbols store -o raw.txt './app:leaf "turns %d", arg1' -- ./app
@@ -128,7 +120,6 @@ round_trip() {
     diff <(grep -v '^ ' raw.txt) <(grep -v '^ ' report)
 }
 
-# bats test_tags=host
 @test "--save-symbols reaches a program on a file system that is gone" {
     mkdir inside
     # shellcheck disable=SC2016
@@ -139,7 +130,6 @@ round_trip() {
     expect_line report ';main;sealed::outer'
 }
 
-# bats test_tags=host
 @test "--save-symbols refuses a place that cannot be a store, before the command starts" {
     touch file
     run_tool profile --save-symbols file -- touch started

@@ -113,7 +113,6 @@ expect_cache_in_order() {
     cmp "$(debuginfod-find debuginfo "$(build_id "$1")")" "$APPS/$1.debug"
 }
 
-# bats test_tags=host
 @test "a download that timed out is not remembered as a missing file" {
     echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
     start_server stall
@@ -122,7 +121,6 @@ expect_cache_in_order() {
     expect_cache_in_order pie
 }
 
-# bats test_tags=host
 @test "a signal that ends a download leaves nothing in the cache" {
     echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
     publish pie
@@ -136,7 +134,6 @@ expect_cache_in_order() {
     expect_cache_in_order pie
 }
 
-# bats test_tags=host
 @test "root leaves no file of its own in another user's cache" {
     echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
     publish pie
@@ -149,7 +146,6 @@ expect_cache_in_order() {
     expect_equal '' "$(find home ! -uid 65534)"
 }
 
-# bats test_tags=host
 @test "a cache that cannot be used gets a warning" {
     echo "$(raw_frame "$APPS/pie.full" inner) 1" >raw
     start_server serve

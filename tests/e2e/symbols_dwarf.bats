@@ -43,7 +43,6 @@ bytes_read() {
     expect_inlined_frames
 }
 
-# bats test_tags=host
 @test "a function that gcc split is one frame, and inlined recursion is one for each call" {
     sample -- "$FIXTURES/dwarf/split"
     expect_stack 'main;calls_guarded;guarded\.part\.0;burn'
@@ -62,7 +61,6 @@ bytes_read() {
     expect_only_physical_frames
 }
 
-# bats test_tags=host
 @test "--no-inline never reads DWARF" {
     local size=$((32 << 20))
     truncate --size "$size" zeros
@@ -118,7 +116,6 @@ bytes_read() {
     expect_share 80 100 "__libc_start_call_main;$NAMELESS;$NAMELESS"
 }
 
-# bats test_tags=host
 @test "MiniDebugInfo over 128 MiB gives no names" {
     pack_symbols
     xz --decompress symbols.xz

@@ -8,7 +8,6 @@ load helpers/common
 load helpers/profile
 load helpers/apps
 
-# bats test_tags=host
 @test "debug files name stripped programs, however they were linked" {
     stripped $LAYOUTS $ID_SIZES
     sample -s "$(files_of debug $LAYOUTS $ID_SIZES)" -- "${RUN_EACH[@]}" $LAYOUTS $ID_SIZES
@@ -145,7 +144,6 @@ expect_refused() {
     expect_line log 'most nameless frames are in no-id .*--build-id'
 }
 
-# bats test_tags=host
 @test "a file that is cut short gets a warning" {
     stripped pie
     head -c -100 "$APPS/pie.debug" >partial
@@ -252,6 +250,7 @@ sample_with_two_debug_folders() {
     expect_nameless stale
 }
 
+# bats test_tags=kernel
 @test "a link inside a target's root does not lead out of it" {
     mkdir root
     cp "$APPS/static.stripped" root/inside
@@ -296,6 +295,7 @@ change_the_programs() {
     expect_named deleted replaced touched
 }
 
+# bats test_tags=kernel
 @test "programs deleted, replaced or touched during the run keep their names" {
     start_originals deleted replaced touched
     start_sampling -p "${PIDS%,}"
@@ -305,6 +305,7 @@ change_the_programs() {
     expect_named deleted replaced touched
 }
 
+# bats test_tags=kernel
 @test "a program overwritten in place by one with the same build id keeps its names" {
     cp "$APPS/original.full" app
     sample -- sh -c "./app; cat '$APPS/twin.full' >app"
@@ -320,6 +321,7 @@ change_the_programs() {
     expect_no_stack 'other_\w+'
 }
 
+# bats test_tags=kernel
 @test "one too large to keep a copy of can still be touched" {
     cp "$APPS/original.full" app
     truncate --size 8M app
@@ -327,6 +329,7 @@ change_the_programs() {
     expect_named app
 }
 
+# bats test_tags=kernel
 @test "a program in another mount namespace is not named from our file at its path" {
     cp "$APPS/twin.full" app
     cp "$APPS/original.full" its
@@ -337,7 +340,6 @@ change_the_programs() {
     expect_named app
 }
 
-# bats test_tags=host
 @test "programs on overlayfs keep their names, with a build id or without, also once hidden" {
     mkdir layers merged
     sample -- unshare --mount sh -ec "

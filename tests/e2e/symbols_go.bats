@@ -36,24 +36,24 @@ expect_named_frames() {
     ' report
 }
 
+# bats test_tags=kernel
 @test "a stripped Go program has names, inlined frames and whole stacks" {
     expect_go_chain plain-stripped
     expect_named_frames
     expect_share 99 100 "$GO_ROOT"
 }
 
-# bats test_tags=host
 @test "so does one that is position-independent, or linked by gcc, and has no section headers" {
     for program in pie-bare cgo-bare cgo-pie-bare; do
         expect_go_chain "$program"
     done
 }
 
-# bats test_tags=host
 @test "a Go program with DWARF has the same stacks" {
     expect_go_chain plain
 }
 
+# bats test_tags=kernel
 @test "the collector's work on the thread's stack has its goroutine's callers" {
     sample_go plain-stripped collect
     expect_every runtime.gcBgMarkWorker.func2 '^[^;]+;runtime.goexit;...;runtime.gcBgMarkWorker(;runtime.systemstack)+'
@@ -62,25 +62,24 @@ expect_named_frames() {
     expect_share 99 100 "$GO_ROOT"
 }
 
-# bats test_tags=host
 @test "growing a goroutine's stack is charged to the function that outgrew it" {
     sample_go plain-stripped grow
     expect_stack '^[^;]+;runtime.goexit;main.grow.func1;...;main.descend;runtime.morestack;runtime.newstack'
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "a sample in the middle of a stack switch is not blamed on memory" {
     TIME_SCALE=3 sample -U -v -F 4999 -- "$GO_FIXTURES/plain-stripped" yield
     expect_line log 'truncated, Go stack switch: '
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "a call from Go to the vDSO has its callers" {
     sample_go plain-stripped clock
     expect_stack "$GO_MAIN;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "Go's signal handler has the code that it interrupted" {
     for program in plain-stripped cgo; do
         sample_go "$program" signals
@@ -88,24 +87,23 @@ expect_named_frames() {
     done
 }
 
-# bats test_tags=host
 @test "a call that a signal handler forged has the instruction that it interrupted" {
     sample_go plain-stripped fault
     expect_every runtime.gopanic "$GO_MAIN;main.faults;main.survive;main.load;runtime.sigpanic"
 }
 
+# bats test_tags=kernel
 @test "C that Go called has C names and Go callers" {
     sample_go cgo c
     expect_every c_burn "$GO_MAIN;main.callC;...;$TO_C;...;c_outer;c_burn"
 }
 
-# bats test_tags=host,native
+# bats test_tags=native
 @test "a C function whose name was stripped gets none of Go's" {
     sample_go cgo-stripped c
     expect_share 80 100 "$GO_MAIN;main.callC;...;$TO_C(;(?!runtime|main)[^;]+)+;\[cgo-stripped\+0x\w+\]\$"
 }
 
-# bats test_tags=host
 @test "nested callbacks from C have every frame of both languages" {
     local there_and_back="...;$TO_C;...;c_calls_back;calledBack;$FROM_C"
 
@@ -114,20 +112,17 @@ expect_named_frames() {
     expect_every c_burn "$GO_MAIN;main.callBack;$there_and_back;$there_and_back;...;c_outer;c_burn"
 }
 
-# bats test_tags=host
 @test "Go that a C thread called goes back to that thread's root" {
     sample_go cgo c-thread
     expect_every main.burn "$THREAD;c_thread;calledBack;$FROM_C;main.burn"
 }
 
-# bats test_tags=host
 @test "a stripped Go plugin has names, inlined frames and whole stacks" {
     LIBRARY=$GO_FIXTURES/plugin.so sample_go opens-plugin chain
     expect_every fixture.burn "$GO_MAIN;...;fixture.outer;fixture.middle;fixture.inner;fixture.burn"
     expect_stack 'fixture.burn;fixture.mix$'
 }
 
-# bats test_tags=host
 @test "so has Go as a library of a C program, also in the vDSO, where no register holds the goroutine" {
     local program entry="$MAIN;RunMode;crosscall2;runtime.cgocallback;...;main.RunMode;main.main"
     for program in opens-c-shared links-c-archive; do

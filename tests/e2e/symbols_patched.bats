@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # A program that was patched after linking has its old build id, and its code at other file offsets.
-# bats file_tags=native,host
+# bats file_tags=native
 
 load helpers/common
 load helpers/profile

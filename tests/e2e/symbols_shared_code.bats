@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Code that has several names, or none of its own: merged functions, aliases and PLT stubs.
-# bats file_tags=host
 
 load helpers/common
 load helpers/profile

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # symupload, with a folder for its store.
-# bats file_tags=host
 
 load helpers/common
 load helpers/store

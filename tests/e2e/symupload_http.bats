@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # symupload and servers, each the test's own, on loopback.
-# bats file_tags=host
 
 load helpers/common
 load helpers/store

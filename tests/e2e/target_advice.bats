@@ -1,7 +1,6 @@
 #!/usr/bin/env bats
 # An error about a target advises only what fits its cause.
 
-# bats file_tags=host
 
 load helpers/common
 

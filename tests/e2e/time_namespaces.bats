@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # A time namespace shifts the tools' own clock, but not the one that BPF and perf stamp events with.
+# bats file_tags=kernel
 
 load helpers/common
 load helpers/offcputime

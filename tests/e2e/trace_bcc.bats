@@ -21,6 +21,7 @@ said() {
     sed -n "s/^$1 //p" app.out
 }
 
+# bats test_tags=kernel
 @test "the probes on libc" {
     trace_documented user 'c:malloc "size = %d", arg1' ':c:malloc "again = %d", arg1' \
         'c:open (arg2 == 42) "%s %d", arg1, arg2' 'p:c:write (arg1 == 1) "writing %d bytes to STDOUT", arg3' \
@@ -41,14 +42,13 @@ write writing $(tail -n +2 app.out | wc -c) bytes to STDOUT
 END
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "the probes on offsets" {
     use a.out
     run_tool trace 'p:./a.out:main+0xd "%x", ctx->dx' 'p:./a.out:main+0x25 "%x", ctx->dx' -- ./a.out
     expect_events 'main a' 'main b'
 }
 
-# bats test_tags=host
 @test "the probe on bash's readline" {
     mkfifo keys
     start sh -c 'exec bash --norc -i <>keys 2>screen'
@@ -60,7 +60,6 @@ END
     expect_events 'readline : hello' 'readline unset HISTFILE; exit'
 }
 
-# bats test_tags=host
 @test "the probe on libtinfo, which is not in /usr/lib64 everywhere" {
     [[ -e /usr/lib64/libtinfo.so ]] ||
         expect_refusal 'r:/usr/lib64/libtinfo.so:curses_version "Version=%s", retval' 'tinfo'
@@ -68,7 +67,6 @@ END
     expect_events "curses_version Version=$(said version)"
 }
 
-# bats test_tags=host
 @test "the USDT probes on libpthread, whose function is the way where libc has no notes" {
     use documented
     start_gated idle ./documented user
@@ -90,7 +88,6 @@ pthread_create thread_main+0x0 [documented]" "$(events | sed 's/^libpthread://' 
     done
 }
 
-# bats test_tags=host
 @test "the USDT probe on ruby, in a stand-in with the same note" {
     cp "$FIXTURES/probed/documented" ruby
     start_gated app ./ruby user
@@ -100,7 +97,7 @@ pthread_create thread_main+0x0 [documented]" "$(events | sed 's/^libpthread://' 
     expect_events 'method__entry Kernel.puts'
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "the probes on system calls, by their old names" {
     trace_documented syscalls -B sys_open 'sys_execve "%s", arg1' 'sys_read (arg3 > 20000) "read %d bytes", arg3' \
         'r::sys_futex "%d", retval' \
@@ -110,7 +107,6 @@ pthread_create thread_main+0x0 [documented]" "$(events | sed 's/^libpthread://' 
         'SyS_nanosleep sleep for 1234 ns' sys_setsockopt
 }
 
-# bats test_tags=host
 @test "the probes on system calls in a cgroup" {
     use documented
     make_cgroup

@@ -5,7 +5,6 @@
 load helpers/common
 load helpers/trace
 
-# bats file_tags=host
 
 @test "a misspelt name gets a caret under it and a near name" {
     use calls

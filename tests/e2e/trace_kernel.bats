@@ -76,7 +76,7 @@ expect_kernel_function_probes() {
     expect_line report '^        v9fs_file_open\+0x[0-9] \[9p\]$'
 }
 
-# bats test_tags=x86
+# bats test_tags=kernel,x86
 @test "system calls and tracepoints have their arguments, and tracefs is left as it was" {
     use documented
     grep tracefs /proc/self/mounts >mounts || true
@@ -97,7 +97,6 @@ look_for_tracefs_during_a_run() {
     expect_no_line log '^[^ ]+ [^ ]+ tracefs '
 }
 
-# bats test_tags=host
 @test "where tracefs is not mounted, it is not mounted during the run either" {
     in_mount_namespace look_for_tracefs_during_a_run
 }
@@ -111,7 +110,6 @@ look_for_tracefs_during_a_run() {
     expect_events sys_ppoll
 }
 
-# bats test_tags=host
 @test "several probes share a tracepoint" {
     use strings
     run_tool trace "sys_$ACCESS (mode == 1) \"first\"" "t:syscalls:sys_enter_$ACCESS (args->mode == 1) \"second\"" \
@@ -120,7 +118,6 @@ look_for_tracefs_during_a_run() {
     expect_events "${call[@]}" "${call[@]}"
 }
 
-# bats test_tags=host
 @test "hits that the kernel skips are counted" {
     printf '6.7\n%s\n' "$(uname -r)" | sort -CV || skip "the kernel counts them since 6.7"
     # The first probe's program runs so often that timer interrupts fall inside it.

@@ -4,7 +4,6 @@
 load helpers/common
 load helpers/trace
 
-# bats file_tags=host
 
 TICK='p:./calls:tick "%d", arg1'
 

@@ -20,10 +20,12 @@ END
     expect_line log ' 100.0% whole stacks, 100.0% of frames named'
 }
 
+# bats test_tags=kernel
 @test "each caller appears once, and pending returns cut no stack" {
     expect_each_caller_once auto
 }
 
+# bats test_tags=kernel
 @test "with --unwind fp too, each caller appears once, and pending returns cut no stack" {
     expect_each_caller_once fp
 }
@@ -39,7 +41,6 @@ factorial: factorial factorial recurse main" "$(event_stacks | sed 's/ main .*/ 
     done
 }
 
-# bats test_tags=host
 @test "a return address has the offset that objdump gives, and -a adds the address" {
     use calls
     local offset=$(($(return_address calls inner leaf) - $(symbol_address calls inner)))
@@ -69,6 +70,7 @@ factorial: factorial factorial recurse main" "$(event_stacks | sed 's/ main .*/ 
     done
 }
 
+# bats test_tags=kernel
 @test "-K and -U give the kernel's frames and then the program's, and none of the tracer's" {
     use calls
     run_tool trace -K -U sys_clock_nanosleep -- ./calls nap
@@ -77,7 +79,6 @@ factorial: factorial factorial recurse main" "$(event_stacks | sed 's/ main .*/ 
     expect_no_line stacks 'bpf|perf_'
 }
 
-# bats test_tags=host
 @test "a Go stack reaches its root" {
     use greeter-stripped
     run_tool trace -U p:./greeter-stripped:main.nine -- ./greeter-stripped

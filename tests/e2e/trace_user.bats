@@ -5,6 +5,7 @@
 load helpers/common
 load helpers/trace
 
+# bats test_tags=kernel
 @test "parameters are read by name, and a fault does not pass for 0" {
     use calls
     run_tool trace 'p:./calls:serve (r->id == 7) "%s %s %d %d", r->verb, r->path, r->state == BUSY, r->priority' \
@@ -14,7 +15,6 @@ load helpers/trace
     expect_line log '; 2 with a value that could not be had'
 }
 
-# bats test_tags=host
 @test "a fault in the predicate keeps the event, unless the predicate tests first" {
     use calls
     run_tool trace 'p:./calls:serve (r->next->id == 1)' -- ./calls requests
@@ -23,6 +23,7 @@ load helpers/trace
     expect_events 'serve 7'
 }
 
+# bats test_tags=kernel
 @test "a return sees its own entry, through recursion and after a longjmp" {
     use calls
     run_tool trace 'r:./calls:factorial "%d! = %d", arg1, retval' 'r:./calls:escape "%d %d", arg1, retval' \
@@ -31,6 +32,7 @@ load helpers/trace
         'nap 50 ms: 1'
 }
 
+# bats test_tags=kernel
 @test "a USDT probe's semaphore is raised, and its arguments have their sizes and signs" {
     use calls
     expect_equal 'semaphore 0' "$(./calls sales)"
@@ -39,6 +41,7 @@ load helpers/trace
     expect_line log '^semaphore 1$'
 }
 
+# bats test_tags=kernel
 @test "-p with two processes gives each of their events once, and leaves a third alone" {
     use calls
     local name pids=()
@@ -58,7 +61,6 @@ load helpers/trace
     expect_line third.out '^semaphore 0$'
 }
 
-# bats test_tags=host
 @test "-p leaves children out, and --follow and a command take them in" {
     use calls
     start_gated alone ./calls gate ticks 1 child 2
@@ -77,7 +79,7 @@ load helpers/trace
     expect_events 'tick 0' 'tick 1'
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "-c takes in a process that joins the cgroup later, and no other" {
     use calls
     make_cgroup
@@ -88,7 +90,6 @@ load helpers/trace
     expect_events 'tick 0' 'tick 1'
 }
 
-# bats test_tags=host
 @test "-L leaves the other threads out" {
     use calls
     start_gated app ./calls gate threads 5 ticks 1
@@ -98,7 +99,6 @@ load helpers/trace
     expect_events 'tick 0'
 }
 
-# bats test_tags=host
 @test "with -p, a path is the target's own, in its mount namespace" {
     use calls
     mkdir inside
@@ -110,7 +110,6 @@ load helpers/trace
     expect_events tick
 }
 
-# bats test_tags=host
 @test "a library is the one that the target loads, and an IFUNC's implementation is probed" {
     use calls
     mkdir private
@@ -126,6 +125,7 @@ load helpers/trace
     expect_equal 'left right' "$(events | cut -d' ' -f2 | sort | xargs)"
 }
 
+# bats test_tags=kernel
 @test "a stripped Go program is probed by Go's names and registers, and a growing stack repeats no event" {
     use greeter-stripped
     run_tool trace 'p:./greeter-stripped:main.(*Server).Greet "%d %.6s %d %d", *(long *)arg1, arg2, arg3, arg4' \
@@ -135,6 +135,7 @@ load helpers/trace
     expect_line log '^8098 45 999$'
 }
 
+# bats test_tags=kernel
 @test "strings on pages that are not resident still print" {
     use strings
     mkfifo gate
@@ -153,6 +154,7 @@ is_zombie() {
     grep -q '^State:.Z' "/proc/$1/status"
 }
 
+# bats test_tags=kernel
 @test "control characters are escaped, and a string may be empty, null, unreadable or at the end of its page" {
     use strings
     run_tool trace 'p:./strings:show "[%s]", arg1' -- ./strings awkward
@@ -161,7 +163,7 @@ is_zombie() {
     expect_line report ' a\\x1b\[2J\\x0ab +show'
 }
 
-# bats test_tags=host
+# bats test_tags=kernel
 @test "a user probe's pointer cannot read the kernel" {
     use calls
     local banner
@@ -170,7 +172,6 @@ is_zombie() {
     expect_events 'tick <unreadable memory> <unreadable memory>'
 }
 
-# bats test_tags=host
 @test "the \$ variables are the thread's" {
     use calls
     local cpu
@@ -181,14 +182,12 @@ is_zombie() {
     expect_no_line report '^([0-9]+) +\1 '
 }
 
-# bats test_tags=host
 @test "a Go function's arguments on the stack are read past its stack check" {
     use greeter
     run_tool trace 'p:./greeter:main.onStack "%d %d", arg1, arg2' -- ./greeter
     expect_events 'main.onStack 11 22'
 }
 
-# bats test_tags=host
 @test "every version of a versioned symbol is probed" {
     use versions
     cp "$FIXTURES/sites/near/libinner.so.1" .
@@ -202,13 +201,11 @@ return_offset() {
     objdump --disassemble="$2" "$1" | perl -ne '$start = hex $1 if /^(\w+) </; print(hex($1) - $start), last if /(\w+):.*\tret/'
 }
 
-# bats test_tags=host
 @test "a parameter that DWARF no longer places is an error" {
     use calls
     expect_refusal "p:./calls:factorial+$(return_offset calls factorial) \"%d\", n" 'cannot use n: '
 }
 
-# bats test_tags=host
 @test "a return probe that an exception may cross is warned of, and the advice is safe" {
     use throws
     run_tool trace -q 'r:./throws:main' -- ./throws
@@ -218,7 +215,6 @@ return_offset() {
     expect_no_line log warning
 }
 
-# bats test_tags=host
 @test "a library that the target does not use is warned of" {
     use calls calls-static
     cp "$FIXTURES/sites/near/libinner.so.1" .
@@ -232,7 +228,6 @@ return_offset() {
     expect_line log "^stackcount: warning: process $app has not loaded $PWD/libinner.so.1"
 }
 
-# bats test_tags=host
 @test "-c ends after a process that was gone before anyone looked" {
     use calls
     make_cgroup
@@ -243,7 +238,6 @@ return_offset() {
     expect_events tick
 }
 
-# bats test_tags=host
 @test "a program in another mount namespace is known for loaded, by whichever path it is named" {
     use calls
     start_gated target unshare --mount ./calls gate chain

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The first few seeds of `make test-truth`.
-# bats file_tags=host,native
+# bats file_tags=native
 
 load helpers/common
 

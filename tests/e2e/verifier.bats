@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The verifier gives up after a million instructions, and a newer kernel may need more for the same program. So
 # none of ours may take more than half of that, with all of its options on.
+# bats file_tags=kernel
 
 load helpers/common
 

@@ -4,10 +4,12 @@
 #   WHOLESTACK_BUILD  the folder that holds bin/ and fixtures/ (default: build/ in the repository)
 #   TIME_SCALE        multiplies every time-out and the fixtures' work, for emulated machines
 # Tags:
-#   host    is left out of the x86-64 guests, being heavy or the same on any kernel
-#   native  is left out of the arm64 guest too: it asserts on rates or short times, or needs the build's tools
+#   kernel  runs in the x86-64 guests too. Give it to the fewest tests that reach each BPF program, each path
+#           in one that reads the kernel's structures, and each kernel feature that user space relies on
 #   guest   traces the whole system, so it runs in guests only
+#   native  is left out of the arm64 guest: it asserts on rates or short times, or needs the build's tools
 #   x86     needs that architecture's registers, system calls or compiler defaults, or its kernel's options
+# A test skips only on a fact of the machine, and only where tests/expected-skips says so.
 
 HELPERS=$(dirname "${BASH_SOURCE[0]}")
 BUILD=$(realpath -m "${WHOLESTACK_BUILD:-$HELPERS/../../../build}")
