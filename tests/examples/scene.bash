@@ -1,4 +1,4 @@
-# Runs one example, in a folder that has what it names. The process 185 is fixtures/examples/app.c, and the
+# Runs one example, in a directory that has what it names. The process 185 is fixtures/examples/app.c, and the
 # thread 191 is its worker. An example passes if each command succeeds, each tracing tool reports an event and
 # warns of nothing, and there is a result on stdout or in a new file.
 
@@ -94,9 +94,9 @@ provide_programs() {
 
 # The tracing tools that an example calls are `stand-in`.
 setup_file() {
-    local tool
-    for tool in "$BIN"/*; do
-        [[ ${tool##*/} == sym* ]] || ln -s "$EXAMPLES/stand-in" "$BATS_FILE_TMPDIR/${tool##*/}"
+    local program
+    for program in "$EXAMPLES"/../../bpf/*.bpf.c; do
+        ln -s "$EXAMPLES/stand-in" "$BATS_FILE_TMPDIR/$(basename "$program" .bpf.c)"
     done
 }
 
