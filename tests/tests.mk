@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-e2e test-kernels test-neighbours
+.PHONY: test test-unit test-e2e test-kernels test-neighbours guest-kernels
 
 run_tests := WHOLESTACK_BUILD='$(abspath $(B))' tests/run
 
@@ -14,8 +14,17 @@ test-unit: unit-programs ## run the unit tests, under ASan and UBSan
 test-e2e: all fixtures ## run the end-to-end tests on this kernel (needs root)
 	@$(run_tests) e2e
 
-test-kernels: all fixtures ## run the end-to-end tests on Debian's 6.1 and 6.12, under QEMU
-	@$(run_tests) 6.1 6.12 6.1.170
+KERNEL_SUITES := 6.1 6.12 6.1.170
+
+test-kernels: all fixtures ## run the tests that depend on the kernel on Debian's 6.1 and 6.12, under QEMU
+	@$(run_tests) $(KERNEL_SUITES)
+
+# A guest fetches its kernel if that is missing. This does it beforehand.
+guest-kernels: $(KERNEL_SUITES:%=$(B)/guest/%)
+
+$(B)/guest/%:
+	@tools/packaging/install-packages guests
+	@tests/guest/fetch-kernel $* '$(abspath $@)' amd64
 
 test-neighbours: all fixtures ## run perf beside the tools on Debian's 6.1.170, under QEMU; part of test-kernels
 	@$(run_tests) 6.1.170

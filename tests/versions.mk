@@ -13,12 +13,16 @@ build_with_each_go = for version in $(1); do \
         GO='$(abspath $(GO_TOOLCHAINS))'/$$version/bin/go || exit; \
     done
 
-.PHONY: test-go-versions
+GO_SUITES := $(GO_VERSIONS:%=go-%) $(GO_ALL_VERSIONS:%=go-labels-%)
 
-test-go-versions: all $(B)/sanitized/bin/go_test $(GO_ALL_VERSIONS:%=$(GO_TOOLCHAINS)/%/bin/go) ## run the Go tests with other releases of Go (needs root and micromamba)
+.PHONY: test-go-versions go-version-fixtures
+
+test-go-versions: all go-version-fixtures ## run the Go tests with other releases of Go (needs root and micromamba)
+	@$(run_tests) $(GO_SUITES)
+
+go-version-fixtures: $(B)/sanitized/bin/go_test $(GO_ALL_VERSIONS:%=$(GO_TOOLCHAINS)/%/bin/go)
 	@$(call build_with_each_go,$(GO_VERSIONS),go-fixtures)
 	@$(call build_with_each_go,$(GO_ALL_VERSIONS),go-label-fixtures)
-	@$(run_tests) $(GO_VERSIONS:%=go-%) $(GO_ALL_VERSIONS:%=go-labels-%)
 
 $(GO_TOOLCHAINS)/%/bin/go:
 	@command -v micromamba >/dev/null || \
@@ -30,11 +34,15 @@ $(GO_TOOLCHAINS)/%/bin/go:
 PYTHON_VERSIONS      ?= 3.8 3.9 3.10 3.11 3.12 3.13 3.14
 PYTHON_FREE_THREADED ?= 3.14t
 PYTHONS              := $(abspath $(B))/python
+PYTHON_SUITES        := $(addprefix python-,$(PYTHON_VERSIONS) $(PYTHON_FREE_THREADED))
 
-.PHONY: test-python-versions
+.PHONY: test-python-versions python-version-fixtures
 
-test-python-versions: all $(B)/sanitized/bin/python_lines_test $(B)/fixtures/line_tables.py $(patsubst %,$(PYTHONS)/%/bin/python3,$(PYTHON_VERSIONS) $(PYTHON_FREE_THREADED)) ## run the Python tests with other releases of Python (needs root and micromamba)
-	@$(run_tests) $(addprefix python-,$(PYTHON_VERSIONS) $(PYTHON_FREE_THREADED))
+test-python-versions: all python-version-fixtures ## run the Python tests with other releases of Python (needs root and micromamba)
+	@$(run_tests) $(PYTHON_SUITES)
+
+python-version-fixtures: $(B)/sanitized/bin/python_lines_test $(B)/fixtures/line_tables.py \
+                         $(PYTHON_SUITES:python-%=$(PYTHONS)/%/bin/python3)
 
 $(PYTHONS)/%/bin/python3:
 	@command -v micromamba >/dev/null || \

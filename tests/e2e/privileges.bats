@@ -4,6 +4,7 @@
 
 load helpers/common
 load helpers/together
+load helpers/trace
 
 # with CAPABILITY...: sets LAUNCHER, to run a command as nobody with only those.
 with() {
@@ -18,7 +19,7 @@ setup_file() {
     OPEN=$(mktemp -d /tmp/wholestack-test.XXXXXX)
     chmod 755 "$OPEN"
     mkdir "$OPEN/bin"
-    cp "$BIN"/{profile,stackbuildid,offcputime,stackcount,trace} "$OPEN/bin"
+    cp "$BIN"/* "$OPEN/bin"
     export OPEN
 }
 
@@ -62,9 +63,7 @@ trace_own_medley() {
 
 @test "they are enough to probe it too, on a kernel that does not ask for CAP_SYS_ADMIN" {
     need_perf_events
-    with bpf perfmon
-    run_tool "${LAUNCHER[@]}" trace -q ./medley:mark -- true
-    ! grep -q CAP_SYS_ADMIN log || skip "this kernel keeps uprobes for CAP_SYS_ADMIN"
+    has_kernel_function bpf_uprobe_multi_link_attach || skip "uprobes are perf events here, which may take CAP_SYS_ADMIN"
     TOOLS=(stackcount trace)
     trace_own_medley
 }

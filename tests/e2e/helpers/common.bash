@@ -1,7 +1,7 @@
 # Loaded by every test file: where things are, and what happens around each test.
 #
-# Tests write only in their own temporary folder, which is also their working directory.
-#   WHOLESTACK_BUILD  the folder that holds bin/ and fixtures/ (default: build/ in the repository)
+# Tests write only in their own temporary directory, where they start.
+#   WHOLESTACK_BUILD  the directory that holds bin/ and fixtures/ (default: build/ in the repository)
 #   TIME_SCALE        multiplies every time-out and the fixtures' work, for emulated machines
 # Tags:
 #   kernel  runs in the x86-64 guests too. Give it to the fewest tests that reach each BPF program, each path
