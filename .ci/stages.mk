@@ -1,0 +1,10 @@
+# The stages of .ci/run that are several targets at once.
+
+.PHONY: ci-background ci-matrix
+
+# All that needs a CPU and traces nothing, which can therefore run beside the tests.
+ci-background: lint guest-kernels example-fixtures go-version-fixtures python-version-fixtures
+
+# One run for all, with the longest jobs first, so that both lanes stay busy to the end.
+ci-matrix:
+	@$(run_tests) $(KERNEL_SUITES) $(EXAMPLE_SUITES) $(GO_SUITES) $(PYTHON_SUITES)
