@@ -1,5 +1,4 @@
-#include "elf/read_cache.h"
-
+/* The reads of elf/object.h whose bytes are cached, and the limit on their memory. */
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>

@@ -13,7 +13,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "process/mapped_file.h"
-#include "process/roots.h"
+#include "process/procfs.h"
 #include "process/special_mapping.h"
 
 /*

@@ -3,12 +3,20 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "elf/identity.h"
-#include "symbols/download_cache.h"
 
 /* DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME, in seconds, take the place of these. */
 #define DEFAULT_STALL_LIMIT (5 * SECOND)
@@ -36,6 +44,80 @@ struct downloader {
     uint64_t shown_at;
     long done;
 };
+
+/* libdebuginfod's cache on disk, which we share with gdb and every other client. */
+struct download_cache {
+    char path[PATH_MAX];
+    bool is_another_users;
+    int dumpable;
+};
+
+/* The order is that of debuginfod-client-config(7). The library has no function that tells. */
+static void find_path(char path[PATH_MAX])
+{
+    const char *chosen = getenv("DEBUGINFOD_CACHE_PATH") ?: "", *xdg = getenv("XDG_CACHE_HOME") ?: "",
+               *home = getenv("HOME") ?: "/";
+
+    snprintf(path, PATH_MAX, "%s/.debuginfod_client_cache", home);
+    if (*chosen)
+        snprintf(path, PATH_MAX, "%s", chosen);
+    else if (access(path, F_OK))
+        snprintf(path, PATH_MAX, "%s%s/debuginfod_client", *xdg ? xdg : home, *xdg ? "" : "/.cache");
+}
+
+/* Of `path`, or else of the nearest directory above it that exists. */
+static bool stat_nearest(const char *path, struct stat *status)
+{
+    char copy[PATH_MAX];
+
+    snprintf(copy, sizeof(copy), "%s", path);
+    for (char *at = copy; stat(at, status); at = dirname(at))
+        if (!strcmp(at, "/") || !strcmp(at, "."))
+            return false;
+    return true;
+}
+
+/* The kernel resets the process's dumpable flag whenever these ids change. */
+static void act_as(uid_t user, gid_t group, int dumpable)
+{
+    setfsgid(group);
+    setfsuid(user);
+    prctl(PR_SET_DUMPABLE, dumpable == 1);
+}
+
+/*
+ * Finds the cache where the library will. Under `sudo -E` that is in the user's home, where directories of
+ * root's would lock the user's own clients out. So until download_cache_leave(), this thread uses the file
+ * system as the cache's owner.
+ */
+static void download_cache_enter(struct download_cache *cache)
+{
+    struct stat status;
+
+    find_path(cache->path);
+    cache->dumpable = prctl(PR_GET_DUMPABLE);
+    cache->is_another_users = !geteuid() && stat_nearest(cache->path, &status) && status.st_uid;
+    if (cache->is_another_users)
+        act_as(status.st_uid, status.st_gid, cache->dumpable);
+}
+
+static void download_cache_leave(const struct download_cache *cache)
+{
+    if (cache->is_another_users)
+        act_as(geteuid(), getegid(), cache->dumpable);
+}
+
+/* Removes the empty file that says "no server has this", if there is one.
+ * libdebuginfod 0.188 leaves one for a download that was cancelled. */
+static void download_cache_forget_miss(const struct download_cache *cache, const struct build_id *id)
+{
+    char path[2 * PATH_MAX];
+    struct stat status;
+
+    snprintf(path, sizeof(path), "%s/%s/debuginfo", cache->path, build_id_format(id).hex);
+    if (!lstat(path, &status) && S_ISREG(status.st_mode) && !status.st_size)
+        unlink(path);
+}
 
 /* libdebuginfod's callback has no argument for it,
  * and the function that fetches one is itself behind dlsym(). */

@@ -9,7 +9,7 @@
 #include "dwarf/sections.h"
 #include "elf/elf_symbols.h"
 #include "elf/identity.h"
-#include "elf/read_cache.h"
+#include "elf/object.h"
 #include "symbols/demangle.h"
 #include "symbols/module_symbols.h"
 #include "symbols/offset_check.h"

@@ -8,7 +8,7 @@
 
 #include "elf/load_list.h"
 #include "probe/sites/user_sites.h"
-#include "process/roots.h"
+#include "process/procfs.h"
 
 struct user_file {
     struct module module;
