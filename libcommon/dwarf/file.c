@@ -51,12 +51,9 @@ static bool open_handle(struct dwarf_handle *handle, const struct object *object
     return handle->dwarf;
 }
 
-/* Without that file, only the names in it are lost. */
-static void open_alternate(struct dwarf_file *file, struct locator *locator, const struct module *module)
+void dwarf_file_set_alternate(struct dwarf_file *file, const struct object *alternate)
 {
-    const struct object *object = locator_alternate(locator, module, file->object);
-
-    if (object && open_handle(&file->alternate, object, name_parts))
+    if (alternate && open_handle(&file->alternate, alternate, name_parts))
         dwarf_setalt(file->own.dwarf, file->alternate.dwarf);
 }
 
@@ -74,32 +71,18 @@ static void find_code(struct dwarf_file *file)
     }
 }
 
-static bool open_file(struct dwarf_file *file, struct locator *locator, const struct module *module,
-                      const struct object *object, const char *const *parts)
+bool dwarf_file_init(struct dwarf_file *file, const struct object *object, bool with_locations)
 {
     *file = (struct dwarf_file){.object = object};
-    if (!object_debug_bytes(object, "info").size || !open_handle(&file->own, object, parts))
+    if (!object_debug_bytes(object, "info").size ||
+        !open_handle(&file->own, object, with_locations ? value_parts : name_parts))
         return false;
-    open_alternate(file, locator, module);
     find_code(file);
-    /* A range takes at least three bytes, which leaves room for honest sharing. */
+    /* A range takes at least three bytes, so this allows for lists that are legitimately shared. */
     file->ranges_left = file->own.info.size + object_debug_bytes(object, "ranges").size +
                         object_debug_bytes(object, "rnglists").size;
-    return true;
-}
-
-bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
-                     const struct object *object)
-{
-    return open_file(file, locator, module, object, name_parts);
-}
-
-bool dwarf_file_init_for_values(struct dwarf_file *file, struct locator *locator, const struct module *module,
-                                const struct object *object)
-{
-    if (!open_file(file, locator, module, object, value_parts))
-        return false;
-    file->own.types = object_debug_bytes(object, "types");
+    if (with_locations)
+        file->own.types = object_debug_bytes(object, "types");
     return true;
 }
 

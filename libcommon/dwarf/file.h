@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include "base/vector.h"
-#include "symbols/locator.h"
+#include "elf/object.h"
 
 /* Ranges of ELF addresses that may nest or overlap, each with an owner: a unit, a function or a call. */
 
@@ -49,12 +48,15 @@ struct dwarf_file {
     uint64_t ranges_left;          /* entries can share a list, so a small file could hold billions */
 };
 
-/* `object` is one of the module's files. False if it has no usable DWARF, and then nothing is held. */
-bool dwarf_file_init(struct dwarf_file *file, struct locator *locator, const struct module *module,
-                     const struct object *object);
-/* The same, and libdw also sees type units and locations. */
-bool dwarf_file_init_for_values(struct dwarf_file *file, struct locator *locator, const struct module *module,
-                                const struct object *object);
+/*
+ * False if `object` has no usable DWARF, and then nothing is held. `with_locations` also shows libdw the type
+ * units and location lists.
+ */
+bool dwarf_file_init(struct dwarf_file *file, const struct object *object, bool with_locations);
+
+/* Adds the file that .gnu_debugaltlink names. It may be NULL: only the names in it are then lost. */
+void dwarf_file_set_alternate(struct dwarf_file *file, const struct object *alternate);
+
 void dwarf_file_deinit(struct dwarf_file *file);
 
 /* False for the code that the linker discarded, whose DWARF stays behind at address 0, 1 or -1. */

@@ -48,9 +48,9 @@ struct error *procfs_open(int *proc)
     return NULL;
 }
 
-struct error *procfs_list(int proc, const char *directory, struct pid_list *ids)
+struct error *procfs_list(int proc, const char *path, struct pid_list *ids)
 {
-    AUTO(directory) DIR *listing = file_open_directory(proc, directory);
+    AUTO(directory) DIR *listing = file_open_directory(proc, path);
 
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         const uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);

@@ -27,8 +27,8 @@ NAMED_VECTOR(pid_list, uint32_t);
 /* Opens a /proc that numbers processes as our pid namespace does, mounting a private one if need be. */
 struct error *procfs_open(int *proc);
 
-/* Appends the numbers among the names in `directory`: processes for ".", threads for "PID/task". */
-struct error *procfs_list(int proc, const char *directory, struct pid_list *ids);
+/* Appends the numbers among the names in `path`: processes for ".", threads for "PID/task". */
+struct error *procfs_list(int proc, const char *path, struct pid_list *ids);
 
 /* Opens a thread's root directory, as a place. -1 on failure. */
 int procfs_open_root(int proc, uint32_t tid);

@@ -66,8 +66,7 @@ static void *open_source(struct locator *locator, const struct module *module)
     for (size_t i = 0; (object = locator_file(locator, module, i)); i++) {
         AUTO(dwarf_names) struct dwarf_names *names = calloc(1, sizeof(*names));
 
-        if (names && dwarf_file_init(&names->file, locator, module, object) &&
-            dwarf_index_units(&names->file, &names->unit_spans) && names->unit_spans.count)
+        if (names && locator_open_dwarf(locator, module, object, false, &names->file, &names->unit_spans))
             return TAKE(names);
     }
     return NULL;

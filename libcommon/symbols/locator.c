@@ -6,6 +6,7 @@
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "dwarf/file.h"
 #include "dwarf/sections.h"
 #include "elf/code_segments.h"
 #include "elf/identity.h"
@@ -325,6 +326,15 @@ struct object *locator_alternate(struct locator *locator, const struct module *m
     struct alternate *alternate = open_alternate(locator, module, referrer, &link);
     return alternate && map_put(&alternate->users, (uintptr_t)module, (void *)module) ? alternate->object
                                                                                       : NULL;
+}
+
+bool locator_open_dwarf(struct locator *locator, const struct module *module, const struct object *object,
+                        bool with_locations, struct dwarf_file *file, struct spans *units)
+{
+    if (!dwarf_file_init(file, object, with_locations))
+        return false;
+    dwarf_file_set_alternate(file, locator_alternate(locator, module, object));
+    return dwarf_index_units(file, units) && units->count;
 }
 
 const char *locator_module_name(struct locator *locator, const struct module *module)

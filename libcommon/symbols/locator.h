@@ -19,7 +19,9 @@ struct locator_options {
     uint64_t max_memory; /* as --max-memory set it, for a warning */
 };
 
+struct dwarf_file;
 struct locator;
+struct spans;
 
 /* Fails if something supplied is missing, unreadable or not ELF. */
 struct error *locator_new(const struct locator_options *options, struct locator **result);
@@ -45,6 +47,13 @@ struct object *locator_local_file(struct locator *locator, const struct module *
 /* Returns the file that `referrer`, one of the module's, shares its DWARF with (dwz); or NULL. */
 struct object *locator_alternate(struct locator *locator, const struct module *module,
                                  const struct object *referrer);
+
+/*
+ * Opens the DWARF of `object`, one of the module's files, with its dwz alternate, and indexes its units.
+ * False if it describes no code. Call dwarf_file_deinit() whatever the result.
+ */
+bool locator_open_dwarf(struct locator *locator, const struct module *module, const struct object *object,
+                        bool with_locations, struct dwarf_file *file, struct spans *units);
 
 /* Returns what to call the module: for one known only by its build id, the name of the file that matched. */
 const char *locator_module_name(struct locator *locator, const struct module *module);

@@ -201,8 +201,7 @@ struct error *inlined_copies_count(struct locator *locator, const struct module 
     *evidence = go ? INLINING_COMPLETE : INLINING_UNKNOWN;
     if (go)
         return count_in_go(go, functions, count);
-    if (!file || !dwarf_file_init(&counting.file, locator, module, file) ||
-        !dwarf_index_units(&counting.file, &counting.units) || !counting.units.count)
+    if (!file || !locator_open_dwarf(locator, module, file, false, &counting.file, &counting.units))
         return NULL;
     return count_in_dwarf(&counting, functions, count, evidence);
 }

@@ -306,8 +306,7 @@ struct dwarf_program *dwarf_program_new(struct locator *locator, const struct mo
     for (size_t i = 0; (object = locator_file(locator, module, i)); i++) {
         AUTO(dwarf_program) struct dwarf_program *program = calloc(1, sizeof(*program));
 
-        if (program && dwarf_file_init_for_values(&program->file, locator, module, object) &&
-            dwarf_index_units(&program->file, &program->units) && program->units.count) {
+        if (program && locator_open_dwarf(locator, module, object, true, &program->file, &program->units)) {
             program->whole = new_view(program);
             return TAKE(program);
         }

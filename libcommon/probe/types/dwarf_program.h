@@ -10,6 +10,7 @@
 #include "dwarf/entry.h"
 #include "dwarf/file.h"
 #include "probe/types/calling.h"
+#include "symbols/locator.h"
 
 struct dwarf_name {
     Dwarf_Die die;
