@@ -44,21 +44,26 @@ void range_tree_remove(struct range_tree *tree, const struct range *range)
     tdelete(range, &tree->root, compare);
 }
 
-struct visitor {
-    void (*visit)(const struct range *range, void *context);
-    void *context;
+struct successor_search {
+    uint64_t address;
+    struct range *lowest;
 };
 
-static void visit_node(const void *node, VISIT when, void *context)
+/* Never reports a match, so that tfind() descends to a leaf. The last left turn is at the successor. */
+static int steer(const void *key, const void *node)
 {
-    const struct visitor *visitor = context;
+    struct successor_search *search = (struct successor_search *)key;
 
-    if (when == postorder || when == leaf)
-        visitor->visit(*(const struct range *const *)node, visitor->context);
+    if (((const struct range *)node)->end <= search->address)
+        return 1;
+    search->lowest = (struct range *)node;
+    return -1;
 }
 
-void range_tree_visit(const struct range_tree *tree, void (*visit)(const struct range *range, void *context),
-                      void *context)
+struct range *range_tree_next(const struct range_tree *tree, uint64_t address)
 {
-    twalk_r(tree->root, visit_node, &(struct visitor){visit, context});
+    struct successor_search search = {.address = address};
+
+    tfind(&search, &tree->root, steer);
+    return search.lowest;
 }

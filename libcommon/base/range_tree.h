@@ -25,6 +25,9 @@ struct range *range_tree_add(struct range_tree *tree, struct arena *arena, struc
 
 void range_tree_remove(struct range_tree *tree, const struct range *range);
 
-/* In order of address. */
-void range_tree_visit(const struct range_tree *tree, void (*visit)(const struct range *range, void *context),
-                      void *context);
+/* Returns the lowest range that ends above `address`, or NULL. */
+struct range *range_tree_next(const struct range_tree *tree, uint64_t address);
+
+/* Declares `item` as a pointer to each range in turn, in order of address. */
+#define RANGE_TREE_FOR_EACH(item, tree) \
+    for (struct range *item = range_tree_next(tree, 0); item; item = range_tree_next(tree, item->end))

@@ -52,6 +52,11 @@
             qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare); \
     } while (0)
 
+/* Sorts by the uint64_t `member`, smallest first. */
+#define VECTOR_SORT_BY(vector, member)                                         \
+    vector_sort_by((vector)->items, (vector)->count, sizeof(*(vector)->items), \
+                   offsetof(__typeof__(*(vector)->items), member))
+
 /* In a vector sorted by the uint64_t `member`, counts the items whose member is at most `key`. */
 #define VECTOR_UPPER_BOUND(vector, member, key)                                    \
     vector_upper_bound((vector)->items, (vector)->count, sizeof(*(vector)->items), \
@@ -59,5 +64,6 @@
 
 /* The untyped halves of the macros above. */
 MUST_USE bool vector_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t item_size);
+void vector_sort_by(void *items, size_t count, size_t item_size, size_t key_offset);
 size_t vector_upper_bound(const void *items, size_t count, size_t item_size, size_t key_offset, uint64_t key);
 void vector_free_items(void *vector);

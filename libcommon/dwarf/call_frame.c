@@ -230,16 +230,11 @@ static struct error *read_section(struct frame_section section, struct function_
     return NULL;
 }
 
-static int by_start(const void *a, const void *b)
-{
-    return COMPARE(((const struct function_range *)a)->start, ((const struct function_range *)b)->start);
-}
-
 struct error *function_ranges_read(const struct object *object, struct function_ranges *ranges)
 {
     TRY(read_section(eh_frame_of(object), ranges));
     TRY(read_section(debug_frame_of(object), ranges));
-    VECTOR_SORT(ranges, by_start);
+    VECTOR_SORT_BY(ranges, start);
     return NULL;
 }
 

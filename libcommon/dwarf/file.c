@@ -2,16 +2,11 @@
 
 #include "dwarf/sections.h"
 
-static int by_start(const void *a, const void *b)
-{
-    return COMPARE(((const struct code_span *)a)->start, ((const struct code_span *)b)->start);
-}
-
 void spans_seal(struct spans *spans)
 {
     uint64_t reach = 0;
 
-    VECTOR_SORT(spans, by_start);
+    VECTOR_SORT_BY(spans, start);
     VECTOR_FOR_EACH (span, spans)
         span->reach = reach = MAX(reach, span->end);
 }

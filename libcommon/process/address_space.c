@@ -69,13 +69,6 @@ static struct error *history_push(struct history *history, struct occupant value
     return NULL;
 }
 
-/* What visitors of ranges share. */
-struct pass {
-    struct address_space *space;
-    uint64_t time;
-    struct error *error;
-};
-
 struct address_space *address_space_new(void)
 {
     return calloc(1, sizeof(struct address_space));
@@ -101,12 +94,9 @@ void address_space_free(struct address_space *space)
 
 static struct range *lowest_overlap(const struct address_space *space, uint64_t start, uint64_t end)
 {
-    struct range *lowest = NULL;
+    struct range *range = start < end ? range_tree_next(&space->history.ranges, start) : NULL;
 
-    for (struct range *range; (range = range_tree_find(&space->history.ranges, start, end));
-         end = range->start)
-        lowest = range;
-    return lowest;
+    return range && range->start < end ? range : NULL;
 }
 
 /* Makes sure that no range straddles `address`. */
@@ -196,15 +186,11 @@ struct error *address_space_fill(struct address_space *space, const struct mappi
     return cover(space, mapping->start, mapping->end, &occupant, false);
 }
 
-static void end_range(const struct range *range, void *time)
-{
-    settle_doubt(range->value, *(const uint64_t *)time);
-}
-
 void address_space_end(struct address_space *space, uint64_t time)
 {
     if (space->last_read_at >= time)
-        range_tree_visit(&space->history.ranges, end_range, &time);
+        RANGE_TREE_FOR_EACH (range, &space->history.ranges)
+            settle_doubt(range->value, time);
 }
 
 static const struct occupant *occupant_at(const struct range *range, uint64_t time)
@@ -216,35 +202,37 @@ static const struct occupant *occupant_at(const struct range *range, uint64_t ti
     return occupant;
 }
 
-static void inherit_range(const struct range *range, void *context)
+/* Fills the gaps of `space` with what `ancestor` itself had mapped at `time`. */
+static struct error *inherit(struct address_space *space, const struct address_space *ancestor, uint64_t time)
 {
-    struct pass *pass = context;
-    const struct occupant *occupant = occupant_at(range, pass->time);
+    RANGE_TREE_FOR_EACH (range, &ancestor->history.ranges) {
+        const struct occupant *occupant = occupant_at(range, time);
 
-    if (occupant && !pass->error)
-        pass->error = cover(pass->space, range->start, range->end, occupant, false);
+        if (occupant)
+            TRY(cover(space, range->start, range->end, occupant, false));
+    }
+    return NULL;
 }
 
-/* In a long line of forks, a child copies what lies between it and the first, which a snapshot may yet fill.
+/*
+ * To keep lookups short in a long chain of forks, a child copies the mappings of all its ancestors but the
+ * oldest. That one becomes its parent, because a snapshot may yet add to it.
  */
 struct address_space *address_space_fork(struct address_space *parent, uint64_t time)
 {
     AUTO(address_space) struct address_space *space = address_space_new();
-    struct pass pass = {.space = space, .time = time};
+    AUTO(error) struct error *error = NULL;
 
-    if (!space)
+    if (space && parent->ancestors == MAX_ANCESTORS)
+        for (; parent->parent && !error; time = parent->fork_time, parent = parent->parent)
+            error = inherit(space, parent, time);
+    if (!space || error)
         return NULL;
-    if (parent->ancestors == MAX_ANCESTORS)
-        for (; parent->parent; pass.time = parent->fork_time, parent = parent->parent)
-            range_tree_visit(&parent->history.ranges, inherit_range, &pass);
     space->parent = parent;
-    space->fork_time = pass.time;
+    space->fork_time = time;
     space->ancestors = parent->ancestors + 1;
     LIST_INSERT_HEAD(&parent->children, space, siblings);
-    if (!pass.error)
-        return TAKE(space);
-    error_free(pass.error);
-    return NULL;
+    return TAKE(space);
 }
 
 bool address_space_has_grown(const struct address_space *space)
@@ -252,38 +240,25 @@ bool address_space_has_grown(const struct address_space *space)
     return space->added_ranges >= space->found_ranges + LEAST_GROWTH;
 }
 
-struct retaining {
-    struct pass pass;
-    const struct mappings *present;
-    uint64_t begun;
-};
-
-static void retain_range(const struct range *range, void *context)
-{
-    struct retaining *retaining = context;
-    struct pass *pass = &retaining->pass;
-    const struct occupant *occupant = range->value;
-    const size_t next = VECTOR_UPPER_BOUND(retaining->present, end, range->start);
-
-    if (!occupant || occupant->is_unknown || pass->error)
-        return;
-    if (MAX(occupant->since, occupant->repeated_at) >= retaining->begun ||
-        (next < retaining->present->count && retaining->present->items[next].start < range->end))
-        pass->space->found_ranges++;
-    else
-        pass->error = occupy(pass->space, (struct range *)range,
-                             &(struct occupant){.since = pass->time, .is_unknown = true});
-}
-
 struct error *address_space_retain(struct address_space *space, const struct mappings *present,
                                    uint64_t begun, uint64_t time)
 {
-    struct retaining retaining = {{.space = space, .time = time}, present, begun};
-
     space->added_ranges = space->found_ranges = 0;
-    if (present->count)
-        range_tree_visit(&space->history.ranges, retain_range, &retaining);
-    return retaining.pass.error;
+    if (!present->count)
+        return NULL;
+    RANGE_TREE_FOR_EACH (range, &space->history.ranges) {
+        const struct occupant *occupant = range->value;
+        const size_t next = VECTOR_UPPER_BOUND(present, end, range->start);
+
+        if (!occupant || occupant->is_unknown)
+            continue;
+        if (MAX(occupant->since, occupant->repeated_at) >= begun ||
+            (next < present->count && present->items[next].start < range->end))
+            space->found_ranges++;
+        else
+            TRY(occupy(space, range, &(struct occupant){.since = time, .is_unknown = true}));
+    }
+    return NULL;
 }
 
 bool address_space_find_file(const struct address_space *space, const struct mapping *mapping,
@@ -377,37 +352,20 @@ void address_space_neighbours(const struct address_space *space, uint64_t addres
     address_space_locate(space, high, false, time, above);
 }
 
-struct listing {
-    const struct address_space *space;
-    struct loaded_modules *list;
-    bool failed;
-};
-
-static void list_range(const struct range *range, void *context)
-{
-    const struct occupant *occupant = range->value;
-    struct listing *listing = context;
-    struct loaded_module loaded = {.since = occupant ? occupant->since : 0};
-
-    if (address_space_locate(listing->space, range->start, false, UINT64_MAX, &loaded.start) &&
-        loaded.start.module)
-        listing->failed |= !VECTOR_PUSH(listing->list, loaded);
-}
-
-static int oldest_first(const void *a, const void *b)
-{
-    return COMPARE(((const struct loaded_module *)a)->since, ((const struct loaded_module *)b)->since);
-}
-
 struct error *address_space_list(const struct address_space *space, struct loaded_modules *list)
 {
-    struct listing listing = {.space = space, .list = list};
-
     list->count = 0;
-    for (; space; space = space->parent)
-        range_tree_visit(&space->history.ranges, list_range, &listing);
-    TRY_ALLOC(!listing.failed);
-    VECTOR_SORT(list, oldest_first);
+    for (const struct address_space *part = space; part; part = part->parent) {
+        RANGE_TREE_FOR_EACH (range, &part->history.ranges) {
+            const struct occupant *occupant = range->value;
+            struct loaded_module loaded = {.since = occupant ? occupant->since : 0};
+
+            if (address_space_locate(space, range->start, false, UINT64_MAX, &loaded.start) &&
+                loaded.start.module)
+                TRY_ALLOC(VECTOR_PUSH(list, loaded));
+        }
+    }
+    VECTOR_SORT_BY(list, since);
     return NULL;
 }
 
@@ -415,30 +373,19 @@ struct fork {
     uint64_t time;
 };
 
-struct forgetting {
-    struct pass pass; /* its time is the horizon */
-    VECTOR(struct fork) forks;
-    VECTOR(struct occupant) kept; /* of one range, newest first */
-    struct history fresh;
-};
+NAMED_VECTOR(forks, struct fork); /* earliest first */
 
-static int earliest_first(const void *a, const void *b)
+/* Whether a lookup after `horizon`, or one in a child, can reach an occupant that was replaced at `until`. */
+static bool is_needed(struct address_space *space, const struct forks *forks, uint64_t horizon,
+                      const struct occupant *occupant, uint64_t until)
 {
-    return COMPARE(((const struct fork *)a)->time, ((const struct fork *)b)->time);
-}
-
-/* Whether anyone can still ask about an occupant that was replaced at `until`. */
-static bool is_needed(struct forgetting *forgetting, const struct occupant *occupant, uint64_t until)
-{
-    struct address_space *space = forgetting->pass.space;
-
-    if (until > forgetting->pass.time) {
+    if (until > horizon) {
         space->replaced_at = MIN(space->replaced_at ?: UINT64_MAX, until);
         return true;
     }
 
-    const size_t earlier = until ? VECTOR_UPPER_BOUND(&forgetting->forks, time, until - 1) : 0;
-    const bool is_inherited = earlier && forgetting->forks.items[earlier - 1].time >= occupant->since;
+    const size_t earlier = until ? VECTOR_UPPER_BOUND(forks, time, until - 1) : 0;
+    const bool is_inherited = earlier && forks->items[earlier - 1].time >= occupant->since;
     space->keeps_for_children |= is_inherited;
     return is_inherited;
 }
@@ -451,70 +398,56 @@ static bool hides_ancestor(const struct address_space *space, const struct range
     return false;
 }
 
-static struct error *carry_over(struct forgetting *forgetting, struct range range)
+/* Copies a range into `fresh`. Each run of occupants that are not needed becomes one unknown occupant. */
+static struct error *carry_over(struct address_space *space, const struct forks *forks, uint64_t horizon,
+                                struct range range, struct history *fresh)
 {
-    struct history *fresh = &forgetting->fresh;
+    AUTO_VECTOR VECTOR(struct occupant) kept = {0}; /* newest first */
     const struct occupant *newer = NULL;
     struct occupant *list = NULL;
 
-    forgetting->kept.count = 0;
     for (const struct occupant *it = range.value; it; newer = it, it = it->previous) {
-        const bool is_known = !it->is_unknown && (!newer || is_needed(forgetting, it, newer->since));
+        const bool is_known =
+            !it->is_unknown && (!newer || is_needed(space, forks, horizon, it, newer->since));
 
-        if (!is_known && newer && forgetting->kept.items[forgetting->kept.count - 1].is_unknown)
-            forgetting->kept.count--;
-        TRY_ALLOC(VECTOR_PUSH(&forgetting->kept,
-                              is_known ? *it : (struct occupant){.since = it->since, .is_unknown = true}));
+        if (!is_known && newer && kept.items[kept.count - 1].is_unknown)
+            kept.count--;
+        TRY_ALLOC(
+            VECTOR_PUSH(&kept, is_known ? *it : (struct occupant){.since = it->since, .is_unknown = true}));
     }
-    if (forgetting->kept.count == 1 && forgetting->kept.items[0].is_unknown &&
-        !hides_ancestor(forgetting->pass.space, &range))
+    if (kept.count == 1 && kept.items[0].is_unknown && !hides_ancestor(space, &range))
         return NULL;
-    while (forgetting->kept.count)
-        TRY(history_push(fresh, forgetting->kept.items[--forgetting->kept.count], &list));
+    while (kept.count)
+        TRY(history_push(fresh, kept.items[--kept.count], &list));
     range.value = list;
     TRY_ALLOC(range_tree_add(&fresh->ranges, &fresh->arena, range));
     return NULL;
 }
 
-static void forget_in_range(const struct range *range, void *context)
-{
-    struct forgetting *forgetting = context;
-
-    forgetting->pass.error = forgetting->pass.error ?: carry_over(forgetting, *range);
-}
-
-static void forgetting_deinit(struct forgetting *forgetting)
-{
-    free(forgetting->forks.items);
-    free(forgetting->kept.items);
-    history_deinit(&forgetting->fresh);
-}
-
 static struct error *forget(struct address_space *space, uint64_t horizon)
 {
-    if (!space->replaced_at || space->replaced_at > horizon)
-        return NULL;
-
-    SCOPED(forgetting) struct forgetting forgetting = {.pass = {.space = space, .time = horizon}};
+    SCOPED(history) struct history fresh = {0};
+    AUTO_VECTOR struct forks forks = {0};
     const struct history old = space->history;
-    const struct address_space *child;
 
-    LIST_FOREACH(child, &space->children, siblings)
-    TRY_ALLOC(VECTOR_PUSH(&forgetting.forks, (struct fork){child->fork_time}));
-    VECTOR_SORT(&forgetting.forks, earliest_first);
+    for (const struct address_space *child = LIST_FIRST(&space->children); child;
+         child = LIST_NEXT(child, siblings))
+        TRY_ALLOC(VECTOR_PUSH(&forks, (struct fork){child->fork_time}));
+    VECTOR_SORT_BY(&forks, time);
     space->replaced_at = 0;
     space->keeps_for_children = false;
-    range_tree_visit(&old.ranges, forget_in_range, &forgetting);
-    TRY(forgetting.pass.error);
-    space->history = forgetting.fresh;
-    forgetting.fresh = old;
+    RANGE_TREE_FOR_EACH (range, &old.ranges)
+        TRY(carry_over(space, &forks, horizon, *range, &fresh));
+    space->history = fresh;
+    fresh = old; /* to be freed on the way out */
     return NULL;
 }
 
 struct error *address_space_forget(struct address_space *space, uint64_t horizon)
 {
     for (; space; space = space->parent)
-        TRY(forget(space, horizon));
+        if (space->replaced_at && space->replaced_at <= horizon)
+            TRY(forget(space, horizon));
     return NULL;
 }
 

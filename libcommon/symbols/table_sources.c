@@ -44,11 +44,6 @@ static uint64_t size_of_known_stub(const struct object *object, const char *name
     return 0;
 }
 
-static int by_start(const void *a, const void *b)
-{
-    return COMPARE(((const struct table_symbol *)a)->start, ((const struct table_symbol *)b)->start);
-}
-
 /* Returns NULL if `object` is NULL or the table has no functions. `object` must outlive the result. */
 static struct symbol_table *symbol_table_new(const struct object *object, enum elf_table which)
 {
@@ -75,7 +70,7 @@ static struct symbol_table *symbol_table_new(const struct object *object, enum e
         if (is_code && size && !VECTOR_PUSH(&table->entries, entry))
             return NULL;
     }
-    VECTOR_SORT(&table->entries, by_start);
+    VECTOR_SORT_BY(&table->entries, start);
 
     uint64_t reach = 0;
     VECTOR_FOR_EACH (entry, &table->entries)
@@ -316,7 +311,7 @@ static void *stubs_in(const struct object *file)
         if (reader.failed || !VECTOR_PUSH(&names->stubs, stub))
             break;
     }
-    VECTOR_SORT(&names->stubs, by_start);
+    VECTOR_SORT_BY(&names->stubs, start);
     if (names->stubs.count)
         return names;
     close_plt(names);
