@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 /* How far our time namespace has CLOCK_MONOTONIC ahead of the kernel's, modulo 2^64. Written once. */
 static uint64_t namespace_offset;
@@ -35,7 +35,7 @@ struct error *clock_init(void)
 
     AUTO(stream) FILE *offsets = file_open_stream(AT_FDCWD, "/proc/self/timens_offsets");
     for (char line[64], *rest; offsets && fgets(line, sizeof(line), offsets);) {
-        if (strncmp(line, key, strlen(key)) != 0)
+        if (!has_prefix(line, key))
             continue;
         namespace_offset = (uint64_t)strtoll(line + strlen(key), &rest, 10) * SECOND;
         namespace_offset += strtoull(rest, NULL, 10);

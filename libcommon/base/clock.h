@@ -1,7 +1,6 @@
 /* The clock that BPF events and perf records are stamped with. */
 #pragma once
 
-#include <stdint.h>
 #include <time.h>
 
 #include "base/error.h"

@@ -11,8 +11,6 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "base/cleanup.h"
-
 /* These pass for regular files, but opening one may stop a trace, and reading one take the kernel's log. */
 static bool is_kernel_interface(int fd)
 {

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <dirent.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <string.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 /* Room for all that is allocated in pieces too small to be worth a check. */
 #define UNCHECKED_MEMORY (6 << 20)
@@ -39,7 +39,7 @@ static uint64_t cgroup_limit(void)
         if ((found = strstr(line, version_1)))
             return least_on_the_way_up("/sys/fs/cgroup/memory", found + strlen(version_1),
                                        "memory.limit_in_bytes");
-        if (!strncmp(line, version_2, strlen(version_2)))
+        if (has_prefix(line, version_2))
             return least_on_the_way_up("/sys/fs/cgroup", line + strlen(version_2), "memory.max");
     }
     return UINT64_MAX;

@@ -1,7 +1,5 @@
 #include "base/vector.h"
 
-#include <string.h>
-
 bool vector_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t item_size)
 {
     const size_t grown = MAX(wanted, MAX(*capacity * 2, 4));

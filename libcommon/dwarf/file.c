@@ -56,12 +56,10 @@ void dwarf_file_set_alternate(struct dwarf_file *file, const struct object *alte
 static void find_code(struct dwarf_file *file)
 {
     file->code_start = UINT64_MAX;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->object->elf, section));) {
-        GElf_Shdr header;
-
-        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) && header.sh_addr) {
-            file->code_start = MIN(file->code_start, header.sh_addr);
-            file->code_end = MAX(file->code_end, header.sh_addr + header.sh_size);
+    OBJECT_FOR_EACH_SECTION (section, file->object) {
+        if ((section.header.sh_flags & SHF_EXECINSTR) && section.header.sh_addr) {
+            file->code_start = MIN(file->code_start, section.header.sh_addr);
+            file->code_end = MAX(file->code_end, section.header.sh_addr + section.header.sh_size);
         }
     }
 }

@@ -97,20 +97,15 @@ static bool read_fixed(struct path_entries *entries, struct reader *header, cons
     return false;
 }
 
-bool source_paths_read(struct source_paths *paths, const struct dwarf_file *file, struct reader *header,
-                       unsigned version, size_t offset_size)
+/* Reads the two lists at the end of the header. False if they are damaged or memory ran out. */
+static bool source_paths_read(struct source_paths *paths, const struct dwarf_file *file,
+                              struct reader *header, unsigned version, size_t offset_size)
 {
     if (version >= 5)
         return read_described(&paths->directories, file, header, offset_size) &&
                read_described(&paths->files, file, header, offset_size);
     return read_fixed(&paths->directories, header, paths->comp_dir, false) &&
            read_fixed(&paths->files, header, "", true);
-}
-
-void source_paths_deinit(struct source_paths *paths)
-{
-    free(paths->directories.items);
-    free(paths->files.items);
 }
 
 static const char *slash_after(const char *directory)
@@ -376,7 +371,8 @@ void line_table_free(struct line_table *table)
 {
     if (!table)
         return;
-    source_paths_deinit(&table->paths);
+    free(table->paths.directories.items);
+    free(table->paths.files.items);
     free(table->rows.items);
     free(table->starts.items);
     free(table->sequences.items);

@@ -26,11 +26,6 @@ struct source_paths {
     struct path_entries directories, files;
 };
 
-/* Reads the two lists at the end of the header. False if they are damaged or memory ran out. */
-MUST_USE bool source_paths_read(struct source_paths *paths, const struct dwarf_file *file,
-                                struct reader *header, unsigned version, size_t offset_size);
-void source_paths_deinit(struct source_paths *paths);
-
 /* Returns a file's path, as whole as the compiler recorded it; or NULL. It may be made in `arena`. */
 const char *source_paths_get(struct source_paths *paths, uint64_t index, struct arena *arena);
 

@@ -18,25 +18,26 @@ struct hidden_section {
 NAMED_VECTOR(hidden_sections, struct hidden_section);
 NAMED_VECTOR(section_list, Elf_Scn *);
 
-/* A .zdebug section is "ZLIB", its full size in 8 big-endian bytes, and a stream; until it is unpacked. */
+static bool has_zlib_magic(struct bytes bytes)
+{
+    return bytes.size >= 4 && !memcmp(bytes.data, "ZLIB", 4);
+}
+
+/* Until it is decompressed, a .zdebug section is "ZLIB", its full size in 8 big-endian bytes, and a stream.
+ */
 static struct bytes gnu_compressed_bytes(const struct object *object, Elf_Scn *section)
 {
-    const struct bytes stored = object_section_bytes(object, section);
-    struct reader reader = reader_at(stored, 0);
-    char magic[4];
+    struct bytes bytes = object_section_bytes(object, section);
+    struct reader size = reader_at(bytes, 4);
 
-    reader_copy(&reader, magic, sizeof(magic));
-    if (memcmp(magic, "ZLIB", sizeof(magic)) != 0)
-        return stored;
-    if (!object_spend_budget(object, __builtin_bswap64(reader_u64(&reader))) ||
+    if (!has_zlib_magic(bytes))
+        return bytes;
+    if (!object_spend_budget(object, __builtin_bswap64(reader_u64(&size))) ||
         elf_compress_gnu(section, 0, 0) < 0)
         return (struct bytes){0};
-
-    /* libdw would unpack a second layer, with no limit. */
-    const struct bytes unpacked = object_section_bytes(object, section);
-    reader = reader_at(unpacked, 0);
-    reader_copy(&reader, magic, sizeof(magic));
-    return memcmp(magic, "ZLIB", sizeof(magic)) != 0 ? unpacked : (struct bytes){0};
+    /* libdw would decompress a second layer, with no limit. */
+    bytes = object_section_bytes(object, section);
+    return has_zlib_magic(bytes) ? (struct bytes){0} : bytes;
 }
 
 static struct bytes load_part(const struct object *object, const char *part, Elf_Scn **section)
@@ -53,9 +54,7 @@ static struct bytes load_part(const struct object *object, const char *part, Elf
 
 struct bytes object_debug_bytes(const struct object *object, const char *part)
 {
-    Elf_Scn *section;
-
-    return load_part(object, part, &section);
+    return load_part(object, part, &(Elf_Scn *){NULL});
 }
 
 static bool is_listed(const struct section_list *list, const Elf_Scn *section)
@@ -114,8 +113,7 @@ bool object_has_dwarf(const struct object *object)
 
 struct dwarf_altlink object_dwarf_altlink(const struct object *object)
 {
-    struct reader link =
-        reader_at(object_section_bytes(object, object_section_named(object, ".gnu_debugaltlink", NULL)), 0);
+    struct reader link = reader_at(object_section_bytes_named(object, ".gnu_debugaltlink"), 0);
     const char *path = reader_string(&link);
 
     return (struct dwarf_altlink){path, build_id_from_bytes(reader_take(&link, reader_left(&link)))};

@@ -4,11 +4,6 @@
 #include "base/map.h"
 #include "elf/elf_symbols.h"
 
-bool segment_is_code(const GElf_Phdr *segment)
-{
-    return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
-}
-
 /* Returns the next executable segment at or after `*index`, and moves past it; or NULL. */
 static const GElf_Phdr *next_code_segment(const struct object *object, size_t *index)
 {
@@ -20,12 +15,9 @@ static const GElf_Phdr *next_code_segment(const struct object *object, size_t *i
 
 bool object_has_code(const struct object *object)
 {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
-        GElf_Shdr header;
-
-        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) && header.sh_size)
-            return header.sh_type != SHT_NOBITS;
-    }
+    OBJECT_FOR_EACH_SECTION (section, object)
+        if ((section.header.sh_flags & SHF_EXECINSTR) && section.header.sh_size)
+            return section.header.sh_type != SHT_NOBITS;
     return next_code_segment(object, &(size_t){0});
 }
 
@@ -51,14 +43,11 @@ static bool code_differs(const struct object *a, const struct object *b)
     const struct object *described = elf_nextscn(a->elf, NULL) ? a : b;
     uint64_t allowance = object_size_to_scan(described); /* damaged sections may overlap without end */
 
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(described->elf, section));) {
-        GElf_Shdr header;
-
-        if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR) ||
-            header.sh_size > allowance)
+    OBJECT_FOR_EACH_SECTION (section, described) {
+        if (!(section.header.sh_flags & SHF_EXECINSTR) || section.header.sh_size > allowance)
             continue;
-        allowance -= header.sh_size;
-        if (bytes_differ(a, b, &header))
+        allowance -= section.header.sh_size;
+        if (bytes_differ(a, b, &section.header))
             return true;
     }
     return false;
@@ -120,13 +109,9 @@ static uint64_t first_fit(const GElf_Phdr *segment, uint64_t earliest)
 /* If a section starts the first segment, the file's headers lie before that and not in it. */
 static uint64_t first_segment_earliest(const struct object *object, const GElf_Phdr *first)
 {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
-        GElf_Shdr header;
-
-        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
-            header.sh_addr == first->p_vaddr)
+    OBJECT_FOR_EACH_SECTION (section, object)
+        if ((section.header.sh_flags & SHF_ALLOC) && section.header.sh_addr == first->p_vaddr)
             return object->header.e_phoff + (uint64_t)object->header.e_phnum * object->header.e_phentsize;
-    }
     return 0;
 }
 
@@ -141,14 +126,13 @@ static uint64_t least_file_size(const struct object *object, const GElf_Phdr *se
         return segment->p_memsz;
     if (elf_getshdrstrndx(object->elf, &names))
         return 0;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
-        GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(object->elf, names, header.sh_name) : NULL;
+    OBJECT_FOR_EACH_SECTION (section, object) {
+        const char *name = elf_strptr(object->elf, names, section.header.sh_name);
+        const uint64_t within = section.header.sh_addr - segment->p_vaddr;
 
         for (size_t i = 0; name && i < ARRAY_SIZE(stored); i++)
-            if (!strcmp(name, stored[i]) && header.sh_addr - segment->p_vaddr < segment->p_memsz)
-                size = MAX(size, header.sh_addr - segment->p_vaddr + header.sh_size);
+            if (!strcmp(name, stored[i]) && within < segment->p_memsz)
+                size = MAX(size, within + section.header.sh_size);
     }
     return MIN(size, segment->p_memsz);
 }

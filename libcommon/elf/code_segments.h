@@ -3,8 +3,6 @@
 
 #include "elf/object.h"
 
-bool segment_is_code(const GElf_Phdr *segment);
-
 /* False for a separate debug file, whose code has been taken out. */
 bool object_has_code(const struct object *object);
 

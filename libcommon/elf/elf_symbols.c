@@ -1,7 +1,5 @@
 #include "elf/elf_symbols.h"
 
-#include <string.h>
-
 #define VERSYM_HIDDEN 0x8000
 
 /* Nothing records how many dynamic symbols there are, but the hash table reaches the last. */

@@ -1,8 +1,6 @@
 /* Lists the symbols that an ELF file defines. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "elf/object.h"
 
 enum elf_table {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define GO_PREFIX "go:"
 #define HASH_PREFIX "hash:"
@@ -119,11 +120,11 @@ bool identity_from_key(struct bytes key, struct identity *identity)
     if (!key.size || key.size >= sizeof(text))
         return false;
     memcpy(text, key.data, key.size);
-    if (!strncmp(text, GO_PREFIX, strlen(GO_PREFIX))) {
+    if (has_prefix(text, GO_PREFIX)) {
         memcpy(identity->go, text + strlen(GO_PREFIX), sizeof(identity->go));
         return identity->go[0] && !identity->go[strspn(identity->go, GO_ID_CHARACTERS)];
     }
-    identity->has_hash = !strncmp(text, HASH_PREFIX, strlen(HASH_PREFIX));
+    identity->has_hash = has_prefix(text, HASH_PREFIX);
     if (identity->has_hash)
         return from_hex(text + strlen(HASH_PREFIX), identity->hash, CONTENT_HASH_SIZE, &size) &&
                size == CONTENT_HASH_SIZE;

@@ -1,8 +1,6 @@
 /* A64 has one size of instruction and few that matter here, so they are told by their bits. */
 #include "elf/instruction.h"
 
-#include <stdlib.h>
-
 enum {
     SIZE = 4,
     WORD = 8,

@@ -63,7 +63,7 @@ static void expand(struct text *text, const char *pattern, size_t length, const 
     for (const char *end = pattern + length; pattern < end;) {
         const char *token = pattern[0] == '$' && pattern[1] == '{' ? "${ORIGIN}" : "$ORIGIN";
 
-        if (owner && !strncmp(pattern, token, strlen(token))) {
+        if (owner && has_prefix(pattern, token)) {
             text_append_bytes(text, owner->path, (size_t)(path_base_name(owner->path) - owner->path));
             text_append(text, ".");
             pattern += strlen(token);

@@ -1,6 +1,6 @@
 #include "elf/notes.h"
 
-#include <string.h>
+#define NT_STAPSDT 3
 
 bool notes_find_next(struct reader *notes, uint64_t alignment, const char *owner, uint32_t type,
                      struct bytes *contents)
@@ -21,17 +21,12 @@ bool notes_find_next(struct reader *notes, uint64_t alignment, const char *owner
     return false;
 }
 
-enum {
-    NOTE_STAPSDT = 3,
-    NOTE_ALIGNMENT = 4,
-};
-
 struct usdt_iterator usdt_notes(const struct object *object)
 {
     GElf_Shdr base;
 
     return (struct usdt_iterator){
-        .notes.bytes = object_section_bytes(object, object_section_named(object, ".note.stapsdt", NULL)),
+        .notes.bytes = object_section_bytes_named(object, ".note.stapsdt"),
         .base = object_section_named(object, ".stapsdt.base", &base) ? base.sh_addr : 0,
     };
 }
@@ -55,8 +50,7 @@ static bool parse(struct bytes contents, uint64_t base, struct usdt_note *note)
 
 bool usdt_notes_next(struct usdt_iterator *iterator, struct usdt_note *note)
 {
-    for (struct bytes contents;
-         notes_find_next(&iterator->notes, NOTE_ALIGNMENT, "stapsdt", NOTE_STAPSDT, &contents);)
+    for (struct bytes contents; notes_find_next(&iterator->notes, 4, "stapsdt", NT_STAPSDT, &contents);)
         if (parse(contents, iterator->base, note))
             return true;
     return false;

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -60,7 +59,7 @@ static bool can_afford_sections(struct object *object)
         gelf_getshdr(elf_getscn(object->elf, names), &header);
     if ((header.sh_flags & SHF_COMPRESSED) || header.sh_size > MAX_SECTION_NAMES_SIZE)
         return false;
-    return read_budget_spend(&object->cache->budget, count * COST_OF_SECTION + header.sh_size);
+    return object_spend_budget(object, count * COST_OF_SECTION + header.sh_size);
 }
 
 static struct error *read_headers(struct object *object)
@@ -207,9 +206,13 @@ void object_free(struct object *object)
 {
     if (!object)
         return;
-
     elf_end(object->elf);
-    read_cache_free(object->cache);
+    if (object->cache) {
+        map_deinit(&object->cache->ranges);
+        map_deinit(&object->cache->sections);
+        arena_deinit(&object->cache->bytes);
+    }
+    free(object->cache);
     close_if_open(&object->fd);
     free(object->path);
     free(object->segments.items);
@@ -248,11 +251,6 @@ bool object_is_cut_short(const struct object *object)
 
     return header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize >
            (uint64_t)object->status.st_size;
-}
-
-uint64_t object_size_to_scan(const struct object *object)
-{
-    return read_budget_scan_size(&object->cache->budget, (uint64_t)object->status.st_size);
 }
 
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type)
@@ -302,7 +300,7 @@ bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_
     VECTOR_FOR_EACH (segment, &object->segments) {
         const uint64_t slack = segment->p_offset % page;
 
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+        if (segment_is_code(segment) &&
             file_offset - (segment->p_offset - slack) < align_up(segment->p_filesz + slack, page)) {
             *bias = address - (file_offset - segment->p_offset + segment->p_vaddr);
             return true;
@@ -350,6 +348,14 @@ struct bytes object_loaded_range(const struct object *object, uint64_t elf_addre
     return object_range(object, file_offset, MIN(size, available));
 }
 
+bool object_next_section(const struct object *object, struct elf_section *section)
+{
+    while ((section->handle = elf_nextscn(object->elf, section->handle)))
+        if (gelf_getshdr(section->handle, &section->header))
+            return true;
+    return false;
+}
+
 /* Finds a section by `name`, or by `type` if that is NULL. */
 static Elf_Scn *find_section(const struct object *object, const char *name, uint32_t type, GElf_Shdr *result)
 {
@@ -357,16 +363,14 @@ static Elf_Scn *find_section(const struct object *object, const char *name, uint
 
     if (elf_getshdrstrndx(object->elf, &names))
         return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
-        GElf_Shdr header;
-        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
+    OBJECT_FOR_EACH_SECTION (section, object) {
+        if (section.header.sh_type == SHT_NOBITS || !section.header.sh_size)
             continue;
-
-        const char *its_name = name ? elf_strptr(object->elf, names, header.sh_name) : NULL;
-        if (name ? its_name && !strcmp(its_name, name) : header.sh_type == type) {
+        if (name ? !strcmp(elf_strptr(object->elf, names, section.header.sh_name) ?: "", name)
+                 : section.header.sh_type == type) {
             if (result)
-                *result = header;
-            return section;
+                *result = section.header;
+            return section.handle;
         }
     }
     return NULL;
@@ -411,13 +415,11 @@ struct bytes object_note(const struct object *object, const char *owner, uint32_
 
     /* A debug file's segments may not lead to its notes, and Go's linker puts only one note in a segment. */
     left = MAX_NOTES_SIZE;
-    for (Elf_Scn *section = NULL; !note.size && (section = elf_nextscn(object->elf, section));) {
-        GElf_Shdr header;
-
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE &&
-            !(header.sh_flags & SHF_COMPRESSED) && take_from(&left, header.sh_size))
-            note = find_note(object_section_bytes(object, section), header.sh_addralign, owner, type);
-    }
+    for (struct elf_section section = {0}; !note.size && object_next_section(object, &section);)
+        if (section.header.sh_type == SHT_NOTE && !(section.header.sh_flags & SHF_COMPRESSED) &&
+            take_from(&left, section.header.sh_size))
+            note = find_note(object_section_bytes(object, section.handle), section.header.sh_addralign, owner,
+                             type);
     return note;
 }
 

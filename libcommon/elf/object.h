@@ -16,13 +16,9 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "base/macros.h"
 #include "base/map.h"
 #include "base/vector.h"
 #include "elf/build_id.h"
-
-/* What has been read from an object, for object_range() and object_section_bytes(). It grows even while the
- * object is const. */
 
 /*
  * How much memory one file may cost.
@@ -48,20 +44,13 @@ struct read_budget {
 /* Whether there is room for `size` bytes that will soon be freed. */
 bool read_budget_covers(struct read_budget *budget, uint64_t size);
 
-/* The same for bytes that stay, which it then counts. */
-bool read_budget_spend(struct read_budget *budget, uint64_t size);
-
-/* Returns how many of `size` bytes are worth passing over, in a search or for a checksum. */
-uint64_t read_budget_scan_size(struct read_budget *budget, uint64_t size);
-
+/* What object_range() and object_section_bytes() have read. It grows even while the object is const. */
 struct read_cache {
     struct read_budget budget;
     struct map ranges;   /* by file offset: the longest that was asked for */
     struct map sections; /* by number: those that were paid for, and whether they could then be read */
     struct arena bytes;  /* of the ranges, and of sections that libelf could not decompress */
 };
-
-void read_cache_free(struct read_cache *cache);
 
 /* No part of a file is read if it is larger than this, before or after decompression.
  * 32-bit DWARF ends here too. */
@@ -119,6 +108,11 @@ bool object_is_cut_short(const struct object *object);
 /* Returns how much of the file is worth a pass: all of it, unless it is nearly all holes. */
 uint64_t object_size_to_scan(const struct object *object);
 
+static inline bool segment_is_code(const GElf_Phdr *segment)
+{
+    return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
+}
+
 /* Returns the first segment of a type, or NULL. */
 const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
 
@@ -151,8 +145,22 @@ struct bytes object_range(const struct object *object, uint64_t file_offset, uin
 /* ... up to `size` bytes from `elf_address`, stopping at the end of the segment, ... */
 struct bytes object_loaded_range(const struct object *object, uint64_t elf_address, uint64_t size);
 
-/* ... and a section's contents, decompressed. `section` may be NULL. */
+/* ... a section's contents, decompressed (`section` may be NULL), ... */
 struct bytes object_section_bytes(const struct object *object, Elf_Scn *section);
+
+/* ... or those of the first section with that name. */
+struct bytes object_section_bytes_named(const struct object *object, const char *name);
+
+struct elf_section {
+    Elf_Scn *handle;
+    GElf_Shdr header;
+};
+
+/* Declares `section` as each section whose header can be read, in turn. */
+#define OBJECT_FOR_EACH_SECTION(section, object) \
+    for (struct elf_section section = {0}; object_next_section(object, &(section));)
+
+bool object_next_section(const struct object *object, struct elf_section *section);
 
 /* Return the first section with that name or type that has contents, or NULL. `header` may be NULL. */
 Elf_Scn *object_section_named(const struct object *object, const char *name, GElf_Shdr *header);

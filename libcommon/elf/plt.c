@@ -85,15 +85,13 @@ static bool name_slots(const struct object *program, int64_t table_tag, int64_t 
         return true;
 
     /* Relative relocations come first and name nothing. They may be millions. */
-    uint64_t relative = 0;
+    uint64_t relative;
     if (table_tag != DT_RELA || !object_dynamic_entry(program, DT_RELACOUNT, &relative))
         relative = 0;
     relative = MIN(relative, size / sizeof(Elf64_Rela)) * sizeof(Elf64_Rela);
-    for (struct reader reader = reader_at(object_loaded_range(program, table + relative, size - relative), 0);
-         reader_left(&reader);) {
-        Elf64_Rela relocation;
 
-        reader_copy(&reader, &relocation, sizeof(relocation));
+    struct reader relocations = reader_at(object_loaded_range(program, table + relative, size - relative), 0);
+    for (Elf64_Rela relocation; relocations_next(&relocations, &relocation);) {
         struct reader entry =
             reader_at(symbols.entries.bytes, ELF64_R_SYM(relocation.r_info) * sizeof(Elf64_Sym));
         const char *name = bytes_string_at(symbols.names, reader_u32(&entry));

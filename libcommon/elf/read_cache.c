@@ -1,6 +1,5 @@
 /* The reads of elf/object.h whose bytes are cached, and the limit on their memory. */
 #include <sys/stat.h>
-#include <unistd.h>
 #include <zstd.h>
 
 #include "base/file.h"
@@ -54,19 +53,22 @@ bool read_budget_covers(struct read_budget *budget, uint64_t size)
     return fits;
 }
 
-bool read_budget_spend(struct read_budget *budget, uint64_t size)
+bool object_spend_budget(const struct object *object, uint64_t size)
 {
-    if (!read_budget_covers(budget, size))
+    struct read_budget *budget = &object->cache->budget;
+
+    budget->has_refused |= size > OBJECT_MAX_READ_SIZE;
+    if (size > OBJECT_MAX_READ_SIZE || !read_budget_covers(budget, size))
         return false;
     budget->spent += size;
     return true;
 }
 
-uint64_t read_budget_scan_size(struct read_budget *budget, uint64_t size)
+uint64_t object_size_to_scan(const struct object *object)
 {
-    const uint64_t most = size <= READ_BUDGET_BASE ? size : total_of(budget);
+    const uint64_t size = (uint64_t)object->status.st_size;
 
-    return MIN(size, most);
+    return size <= READ_BUDGET_BASE ? size : MIN(size, total_of(&object->cache->budget));
 }
 
 #ifndef ELFCOMPRESS_ZSTD
@@ -110,28 +112,12 @@ static bool section_decompress(const struct object *object, Elf_Scn *section)
            (compression.ch_type == ELFCOMPRESS_ZSTD && decompress_zstd(object, section, &compression));
 }
 
-void read_cache_free(struct read_cache *cache)
-{
-    if (!cache)
-        return;
-    map_deinit(&cache->ranges);
-    map_deinit(&cache->sections);
-    arena_deinit(&cache->bytes);
-    free(cache);
-}
-
 /* A size that is plainly wrong costs nothing, so that the rest of the file can still be read. */
 static bool pay_for(const struct object *object, uint64_t file_offset, uint64_t size)
 {
     const uint64_t length = (uint64_t)object->status.st_size;
 
     return file_offset <= length && size <= length - file_offset && object_spend_budget(object, size);
-}
-
-bool object_spend_budget(const struct object *object, uint64_t size)
-{
-    object->cache->budget.has_refused |= size > OBJECT_MAX_READ_SIZE;
-    return size <= OBJECT_MAX_READ_SIZE && read_budget_spend(&object->cache->budget, size);
 }
 
 static const struct bytes *read_range(const struct object *object, uint64_t file_offset, uint64_t size)
@@ -178,4 +164,9 @@ struct bytes object_section_bytes(const struct object *object, Elf_Scn *section)
     if (!data || !data->d_buf || !object_is_intact(object))
         return (struct bytes){0};
     return (struct bytes){.data = data->d_buf, .size = data->d_size};
+}
+
+struct bytes object_section_bytes_named(const struct object *object, const char *name)
+{
+    return object_section_bytes(object, object_section_named(object, name, NULL));
 }

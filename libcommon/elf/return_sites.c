@@ -63,8 +63,7 @@ enum return_site return_site_at(const struct object *file, uint64_t elf_address)
     if (object_has_code(file) && is_known_machine(file))
         return object_follows_call(file, elf_address) ? RETURN_SITE_YES : RETURN_SITE_NO;
 
-    const struct bytes section =
-        object_section_bytes(file, object_section_named(file, RETURN_SITES_SECTION, NULL));
+    const struct bytes section = object_section_bytes_named(file, RETURN_SITES_SECTION);
     struct reader reader = reader_at(section, 0);
     while (reader_left(&reader)) {
         const uint64_t bit = elf_address - 1 - reader_u64(&reader), size = reader_u64(&reader);

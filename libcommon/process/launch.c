@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <string.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "elf/search_path.h"
 #include "process/mapped_file.h"
 
@@ -56,22 +56,20 @@ struct error *launch_of_command(struct launch *launch, char *const *argv)
 static struct error *take_variable(struct launch *launch, const char *setting, const char *prefix,
                                    const char **value)
 {
-    if (!strncmp(setting, prefix, strlen(prefix)))
+    if (has_prefix(setting, prefix))
         TRY_ALLOC(*value = arena_string(&launch->strings, setting + strlen(prefix)));
     return NULL;
 }
 
 struct error *launch_of_process(struct launch *launch, int proc, uint32_t pid)
 {
-    char name[32], program[PATH_MAX] = "";
+    char program[PATH_MAX] = "";
 
     *launch = (struct launch){.path = default_path};
-    snprintf(name, sizeof(name), "%u/exe", pid);
-    if (readlinkat(proc, name, program, sizeof(program) - 1) > 0)
+    if (readlinkat(proc, procfs_path(pid, "exe").text, program, sizeof(program) - 1) > 0)
         TRY_ALLOC(launch->program = arena_copy(&launch->strings, program, mapped_file_path_length(program)));
 
-    snprintf(name, sizeof(name), "%u/environ", pid);
-    AUTO(stream) FILE *environment = file_open_stream(proc, name);
+    AUTO(stream) FILE *environment = file_open_stream(proc, procfs_path(pid, "environ").text);
     AUTO_FREE char *setting = NULL;
     size_t capacity = 0;
 

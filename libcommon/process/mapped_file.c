@@ -1,18 +1,15 @@
 #include "process/mapped_file.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/magic.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/file.h"
-#include "base/reader.h"
 #include "base/text.h"
+#include "elf/object.h"
 
 bool mapped_file_exists(const char *path)
 {
@@ -28,10 +25,9 @@ bool mapped_file_is_memory(const char *path)
 size_t mapped_file_path_length(const char *path)
 {
     static const char suffix[] = " (deleted)";
-    const size_t length = strlen(path), suffix_length = strlen(suffix);
+    const size_t length = strlen(path);
 
-    return length > suffix_length && !strcmp(path + length - suffix_length, suffix) ? length - suffix_length
-                                                                                    : length;
+    return length > strlen(suffix) && path_ends_with(path, suffix) ? length - strlen(suffix) : length;
 }
 
 /* /proc/PID/maps writes a newline as \012, and those four characters as they are. */
@@ -40,7 +36,7 @@ static bool is_listed_as(const char *name, const char *listed)
     static const char newline[] = "\\012";
 
     for (; *name; name++)
-        if (*name == '\n' && !strncmp(listed, newline, strlen(newline)))
+        if (*name == '\n' && has_prefix(listed, newline))
             listed += strlen(newline);
         else if (*name != *listed++)
             return false;
@@ -130,12 +126,9 @@ int mapped_file_open(int proc, const struct mapping_record *record, enum file_ro
 
 bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd)
 {
-    char path[32];
-    struct stat status;
-
-    snprintf(path, sizeof(path), "%u/maps", record->tid);
-    AUTO(stream) FILE *maps = file_open_stream(proc, path);
+    AUTO(stream) FILE *maps = file_open_stream(proc, procfs_path(record->tid, "maps").text);
     AUTO_FREE char *line = NULL;
+    struct stat status;
     size_t capacity = 0;
 
     while (maps && getline(&line, &capacity, maps) > 0) {
@@ -178,8 +171,7 @@ static uint64_t measure(int fd, uint64_t start, const struct mapping_record *rec
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         const uint64_t end = segment->p_offset + segment->p_filesz;
 
-        has_code |=
-            segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && segment->p_offset < to && from < end;
+        has_code |= segment_is_code(segment) && segment->p_offset < to && from < end;
         size = MAX(size, end);
     }
     return has_code ? size : 0;

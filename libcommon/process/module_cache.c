@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/vfs.h>
 
 #include "base/file.h"
@@ -12,8 +11,8 @@
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "process/mapped_file.h"
-#include "process/procfs.h"
 #include "process/special_mapping.h"
 
 /*
@@ -190,8 +189,7 @@ static struct object *held_object(const struct module_cache *cache, const struct
 /* Package managers rename a new file into place, so what they own is safe as it is. */
 static bool may_be_overwritten(const char *path)
 {
-    return !strncmp(path, "/usr/local/", 11) ||
-           (strncmp(path, "/usr/", 5) != 0 && strncmp(path, "/lib", 4) != 0);
+    return has_prefix(path, "/usr/local/") || (!has_prefix(path, "/usr/") && !has_prefix(path, "/lib"));
 }
 
 /* Swaps `object` for a copy, and says so, if that is worth the memory. */
@@ -250,7 +248,8 @@ static struct error *look_in_archive(struct module_cache *cache, const struct ma
     return NULL;
 }
 
-static void note_fault(struct finding *found, int code)
+/* Records why a file could not be used. That is no error, so this returns NULL. */
+static struct error *note_fault(struct finding *found, int code)
 {
     const enum file_fault fault = code == EMFILE || code == ENFILE  ? FILE_NO_DESCRIPTORS
                                   : code == ETXTBSY                 ? FILE_REWRITTEN
@@ -258,6 +257,7 @@ static void note_fault(struct finding *found, int code)
                                                                     : FILE_GONE;
 
     found->fault = MAX(found->fault, fault);
+    return NULL;
 }
 
 /* A file that is known to be the record's. */
@@ -286,10 +286,8 @@ static struct error *adopt(struct module_cache *cache, const struct mapping_reco
                                                 guard_against_overwriting(cache, &file->object));
 
     if (!file->is_settled) {
-        if (!mapped_file_is_in_place(cache->proc, record, file->fd)) {
-            note_fault(found, errno);
-            return NULL;
-        }
+        if (!mapped_file_is_in_place(cache->proc, record, file->fd))
+            return note_fault(found, errno);
         found->read_at = clock_now();
         if (is_copy)
             key = (struct module_key){.path = key.path,
@@ -329,10 +327,8 @@ static struct error *consider(struct module_cache *cache, const struct mapping_r
     SCOPED(candidate) struct candidate file = {.fd = mapped_file_open(cache->proc, record, route)};
     struct stat status;
 
-    if (file.fd < 0 || fstat(file.fd, &status)) {
-        note_fault(found, errno);
-        return NULL;
-    }
+    if (file.fd < 0 || fstat(file.fd, &status))
+        return note_fault(found, errno);
     file.is_settled = timestamp_is_settled(status.st_ctim, record->time);
     /* Nothing is kept under the key of one that is not, until that has its real hash. */
     file.key = (struct module_key){.path = record->path,
@@ -345,18 +341,14 @@ static struct error *consider(struct module_cache *cache, const struct mapping_r
     if (!outer) {
         const int fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
 
-        if (fd < 0) {
-            note_fault(found, errno);
-            return NULL;
-        }
+        if (fd < 0)
+            return note_fault(found, errno);
         error_free(object_from_fd(fd, &file.object));
         outer = file.object;
     }
     if (record->build_id.size &&
-        (outer ? !build_id_matches(&outer->build_id, &record->build_id) : route != FILE_BY_MAPPING)) {
-        note_fault(found, ESTALE);
-        return NULL;
-    }
+        (outer ? !build_id_matches(&outer->build_id, &record->build_id) : route != FILE_BY_MAPPING))
+        return note_fault(found, ESTALE);
     if (is_generated(record, file.fd, outer)) {
         found->is_final = true;
         return NULL;
@@ -407,11 +399,10 @@ static struct error *resolve_file(struct module_cache *cache, const struct mappi
 {
     const uint64_t description = description_of(record);
     struct entry *latest = map_get(&cache->latest, description);
-    const struct finding again = {.is_final = true, .entry = latest};
 
     /* No other file can have the inode of one that we hold, nor take its place without changing its ctime. */
     if ((record->inode || is_repeat(latest, record)) && is_held_unchanged(latest)) {
-        *found = again;
+        found->entry = latest;
         return NULL;
     }
     for (enum file_route route = 0; route < FILE_ROUTE_COUNT && !found->is_final; route++)
@@ -420,7 +411,7 @@ static struct error *resolve_file(struct module_cache *cache, const struct mappi
     if (!found->is_final) {
         /* The process is gone, and its root with it. */
         if (is_held_unchanged(latest) && !latest->has_twin)
-            *found = again;
+            found->entry = latest;
         else if (record->build_id.size || !mapped_file_is_memory(record->path))
             TRY(find_unopened(cache, record, found->fault, &found->entry));
     } else if (!found->entry) {
@@ -639,7 +630,6 @@ struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
     map_deinit(&cache->latest);
     cache->paths = paths;
     cache->keys = keys;
-    cache->latest = (struct map){0};
     pthread_mutex_unlock(&cache->lock);
     return error;
 }

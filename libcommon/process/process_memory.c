@@ -1,4 +1,3 @@
-
 #include "process/process_memory.h"
 
 static bool terminate(char *buffer, size_t size, size_t length)

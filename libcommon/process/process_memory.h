@@ -1,7 +1,6 @@
 /* The memory of another process, as it is now. */
 #pragma once
 
-#include <stdint.h>
 #include <sys/uio.h>
 
 #include "process/address_space.h"

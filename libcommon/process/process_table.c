@@ -211,8 +211,7 @@ struct error *process_table_prune(struct process_table *table, bool (*exists)(ui
         life->was_missing = life->end == STILL_RUNNING && !exists((uint32_t)slot->key);
         if (life->end < horizon)
             TRY_ALLOC(VECTOR_PUSH(&forgotten, slot->key));
-        if (life->space)
-            TRY(address_space_forget(life->space, horizon));
+        TRY(address_space_forget(life->space, horizon));
         while (life->previous && life->previous->end >= horizon)
             life = life->previous;
         free_lives(TAKE(life->previous));

@@ -3,14 +3,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/text.h"
+
+struct procfs_path procfs_path(uint32_t tid, const char *name)
+{
+    struct procfs_path path;
+
+    snprintf(path.text, sizeof(path.text), "%u/%s", tid, name);
+    return path;
+}
 
 /* Returns the numbers on the line of a status file that starts with `key`,
  * which the caller frees; or NULL. */
@@ -21,7 +28,7 @@ static char *status_field(int proc, const char *path, const char *key)
     size_t capacity = 0;
 
     while (status && getline(&line, &capacity, status) > 0)
-        if (!strncmp(line, key, strlen(key)))
+        if (has_prefix(line, key))
             return strdup(line + strlen(key));
     return NULL;
 }
@@ -63,19 +70,14 @@ struct error *procfs_list(int proc, const char *path, struct pid_list *ids)
 
 int procfs_open_root(int proc, uint32_t tid)
 {
-    char link[32];
-
-    snprintf(link, sizeof(link), "%u/root", tid);
-    return openat(proc, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return openat(proc, procfs_path(tid, "root").text, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 uint32_t procfs_status_id(int proc, uint32_t tid, const char *key, uint32_t otherwise)
 {
-    char path[32];
-
-    snprintf(path, sizeof(path), "%u/status", tid);
-    AUTO_FREE char *ids = status_field(proc, path, key);
+    AUTO_FREE char *ids = status_field(proc, procfs_path(tid, "status").text, key);
     const char *last = ids ? strrchr(ids, '\t') : NULL;
+
     return last ? (uint32_t)strtoul(last, NULL, 10) : otherwise;
 }
 
@@ -116,10 +118,7 @@ bool procfs_parse_mapping(char *line, struct mapping_record *record)
 static struct error *visit_through_thread(int proc, uint32_t tid, mapping_visitor *visit, void *context,
                                           bool *found)
 {
-    char path[32];
-
-    snprintf(path, sizeof(path), "%u/maps", tid);
-    AUTO(stream) FILE *maps = file_open_stream(proc, path);
+    AUTO(stream) FILE *maps = file_open_stream(proc, procfs_path(tid, "maps").text);
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
 
@@ -144,9 +143,7 @@ struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor 
 
     /* A main thread that has exited shows nothing, though the others run on. */
     AUTO_VECTOR struct pid_list threads = {0};
-    char directory[32];
-    snprintf(directory, sizeof(directory), "%u/task", pid);
-    TRY(procfs_list(proc, directory, &threads));
+    TRY(procfs_list(proc, procfs_path(pid, "task").text, &threads));
     for (size_t i = 0; i < threads.count && !found; i++)
         if (threads.items[i] != pid)
             TRY(visit_through_thread(proc, threads.items[i], visit, context, &found));
@@ -182,10 +179,8 @@ enum {
     FIELD_PENDING_SIGNALS = 31,
 };
 
-enum {
-    PF_EXITING = 0x4,
-    PF_SIGNALED = 0x400,
-};
+#define PF_EXITING 0x4
+#define PF_SIGNALED 0x400
 
 static uint64_t stat_field(const char *end_of_name, int number)
 {
@@ -211,12 +206,10 @@ bool thread_is_live(int proc, uint32_t tid)
 uint32_t live_thread_of(int proc, uint32_t pid)
 {
     AUTO_VECTOR struct pid_list threads = {0};
-    char path[32];
 
     if (thread_is_live(proc, pid))
         return pid;
-    snprintf(path, sizeof(path), "%u/task", pid);
-    error_free(procfs_list(proc, path, &threads));
+    error_free(procfs_list(proc, procfs_path(pid, "task").text, &threads));
     VECTOR_FOR_EACH (tid, &threads)
         if (thread_is_live(proc, *tid))
             return *tid;

@@ -4,7 +4,6 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "base/macros.h"
 #include "base/vector.h"
 #include "elf/build_id.h"
 
@@ -23,6 +22,13 @@ struct mapping_record {
 };
 
 NAMED_VECTOR(pid_list, uint32_t);
+
+struct procfs_path {
+    char text[32];
+};
+
+/* Returns "TID/NAME", for use relative to `proc`. */
+struct procfs_path procfs_path(uint32_t tid, const char *name);
 
 /* Opens a /proc that numbers processes as our pid namespace does, mounting a private one if need be. */
 struct error *procfs_open(int *proc);

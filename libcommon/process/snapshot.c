@@ -9,12 +9,8 @@ enum {
     BLOCK_SIZE = 4096,
     MAX_BLOCKS = 64, /* that are compared, evenly spread */
     TOLERANCE = 64,  /* one in so many bytes may differ: breakpoints are copied too */
+    MAX_PIECES = 4,  /* anonymous mappings into which one copy may be split */
 };
-
-static bool is_code(const GElf_Phdr *segment)
-{
-    return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
-}
 
 static bool block_matches(uint32_t tid, const struct mapping *mapping, uint64_t position)
 {
@@ -41,7 +37,7 @@ bool text_copy_check(uint32_t tid, const struct mapping *mapping)
     VECTOR_FOR_EACH (segment, &object->segments) {
         const uint64_t start = file_start + segment->p_offset;
         const struct mapping code = mapping_clip(*mapping, start, start + segment->p_filesz);
-        const uint64_t size = is_code(segment) ? code.end - code.start : 0;
+        const uint64_t size = segment_is_code(segment) ? code.end - code.start : 0;
 
         for (uint64_t position = 0; position < size; position += MAX(size / MAX_BLOCKS, BLOCK_SIZE))
             if (!block_matches(tid, &code, position))
@@ -64,14 +60,15 @@ static bool find_with_bias(uint32_t tid, const struct mapping *anonymous, const 
                                        .module = module};
 
         *copy = mapping_clip(loaded, anonymous->start, anonymous->end);
-        if (is_code(segment) && text_copy_check(tid, copy))
+        if (segment_is_code(segment) && text_copy_check(tid, copy))
             return true;
     }
     return false;
 }
 
-bool text_copy_find(uint32_t tid, const struct mapping *anonymous, const struct mapping *neighbour,
-                    struct mapping *copy)
+/* Finds the part of `anonymous` that is a copy of the code of a file, given any other mapping of that. */
+static bool text_copy_find(uint32_t tid, const struct mapping *anonymous, const struct mapping *neighbour,
+                           struct mapping *copy)
 {
     const struct object *object = neighbour->module ? neighbour->module->object : NULL;
 
@@ -88,10 +85,6 @@ bool text_copy_find(uint32_t tid, const struct mapping *anonymous, const struct 
     }
     return false;
 }
-
-enum {
-    MAX_PIECES = 4, /* that one copy is looked for in */
-};
 
 struct line {
     struct mapping_record record;

@@ -12,10 +12,6 @@
 /* Whether the thread's memory holds the code that `mapping` would. */
 bool text_copy_check(uint32_t tid, const struct mapping *mapping);
 
-/* Finds the part of `anonymous` that is a copy of the code of a file, given any other mapping of that. */
-bool text_copy_find(uint32_t tid, const struct mapping *anonymous, const struct mapping *neighbour,
-                    struct mapping *copy);
-
 /* Appends its mappings. A copy of a file's code, as in text_copy.h, comes before the memory that holds it. */
 struct error *snapshot_take(int proc, struct module_cache *modules, uint32_t pid, struct mappings *mappings);
 

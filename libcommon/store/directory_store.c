@@ -59,10 +59,10 @@ static struct error *ask(struct store *base, const char *id, struct entry_state 
 
 static void remove_draft(int drafts, const char *name)
 {
-    AUTO(directory) DIR *directory = NULL;
     const int draft = open_folder(drafts, name);
+    AUTO(directory) DIR *directory = draft < 0 ? NULL : fdopendir(draft);
 
-    if (draft < 0 || !(directory = fdopendir(draft)))
+    if (!directory)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));)
         unlinkat(draft, entry->d_name, 0);

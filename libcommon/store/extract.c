@@ -195,8 +195,7 @@ static bool is_needed(const char *name, const GElf_Shdr *header)
         if (!strcmp(name, needed[i]))
             return true;
     return header->sh_type == SHT_SYMTAB || header->sh_type == SHT_SYMTAB_SHNDX ||
-           (!(header->sh_flags & SHF_ALLOC) &&
-            (!strncmp(name, ".debug_", 7) || !strncmp(name, ".zdebug_", 8)));
+           (!(header->sh_flags & SHF_ALLOC) && (has_prefix(name, ".debug_") || has_prefix(name, ".zdebug_")));
 }
 
 /* Every section keeps its number, which symbols refer to. Compressed ones stay so. */

@@ -1,8 +1,7 @@
-/* A store behind a server that takes GET and PUT. The metadata goes last, so an upload that breaks off is
- * completed by the next. */
 /*
- * Requests for the files of a store's entries, with time limits and retries. No error shows a header, a
- * password or a query. Redirects are not followed, since they would carry those to wherever they lead.
+ * A store on a server that takes GET and PUT, with time limits and retries. The metadata goes last, so an
+ * interrupted upload is completed by the next. No error shows a header, a password or a query. Redirects are
+ * not followed, since they would carry those to wherever they lead.
  */
 #include <ctype.h>
 #include <curl/curl.h>
@@ -27,7 +26,8 @@ enum {
 #define FIRST_PAUSE (SECOND / 2)
 #define LONGEST_PAUSE (30 * SECOND)
 
-struct http_client {
+struct http_store {
+    struct store store;
     const struct http_options *options;
     CURL *curl;
     struct curl_slist *headers;
@@ -103,11 +103,11 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return 0;
 }
 
-static void prepare(struct http_client *client, struct request *request, const char *url)
+static void prepare(struct http_store *store, struct request *request, const char *url)
 {
-    const struct http_options *options = client->options;
+    const struct http_options *options = store->options;
     const bool is_download = !is_put(request) && request->file >= 0;
-    CURL *curl = client->curl;
+    CURL *curl = store->curl;
     struct stat body = {.st_size = request->text ? (off_t)strlen(request->text) : 0};
 
     if (request->file >= 0)
@@ -116,8 +116,8 @@ static void prepare(struct http_client *client, struct request *request, const c
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "wholestack/" WHOLESTACK_VERSION);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->trouble);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, store->headers);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, store->trouble);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)options->timeout);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)options->timeout);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1024L);
@@ -157,18 +157,18 @@ static bool holds_a_piece(const char *answer, const char *word, size_t length)
 
 /* A server may well repeat a header that it objects to, or a part of it. How it would write a password or a
  * query cannot be known. */
-static bool may_hold_a_secret(const struct http_client *client, const char *answer)
+static bool may_hold_a_secret(const struct http_store *store, const char *answer)
 {
-    for (const struct curl_slist *header = client->headers; header; header = header->next) {
+    for (const struct curl_slist *header = store->headers; header; header = header->next) {
         const char *word = strchr(header->data, ':') + 1;
 
         for (size_t length; *(word += strspn(word, " \t")); word += length) {
             length = strcspn(word, " \t");
-            if (strncmp(word, "Bearer ", 7) != 0 && holds_a_piece(answer, word, length))
+            if (!has_prefix(word, "Bearer ") && holds_a_piece(answer, word, length))
                 return true;
         }
     }
-    return strcmp(client->base, client->shown) != 0 || client->query;
+    return strcmp(store->base, store->shown) != 0 || store->query;
 }
 
 /* Appends the start of the answer's words, without markup. */
@@ -176,7 +176,7 @@ static void quote(const char *answer, struct text *words)
 {
     bool in_tag = false, after_space = true;
 
-    for (; *answer && words->chars.count < LONGEST_QUOTE && strncmp(answer, "</title>", 8) != 0; answer++) {
+    for (; *answer && words->chars.count < LONGEST_QUOTE && !has_prefix(answer, "</title>"); answer++) {
         const bool is_space = in_tag || *answer == '<' || isspace((unsigned char)*answer);
 
         if (!is_space)
@@ -186,16 +186,16 @@ static void quote(const char *answer, struct text *words)
     }
 }
 
-static struct error *refusal(const struct http_client *client, const struct request *request)
+static struct error *refusal(const struct http_store *store, const struct request *request)
 {
     SCOPED(text) struct text words = {0};
 
     quote(text_string(&request->answer), &words);
-    if (may_hold_a_secret(client, text_string(&words)))
+    if (may_hold_a_secret(store, text_string(&words)))
         text_clear(&words);
 
     struct error *error = error_new("%s %s/buildid/%s/%s: the server answered %ld%s%s", request->method,
-                                    client->shown, request->id, request->name, request->status,
+                                    store->shown, request->id, request->name, request->status,
                                     words.chars.count ? ":" : "", text_string(&words));
     if (request->status == 401 || request->status == 403)
         return error_advise(error, "give a token that it accepts, with --token-file or SYMUPLOAD_TOKEN");
@@ -204,11 +204,11 @@ static struct error *refusal(const struct http_client *client, const struct requ
     return request->status / 100 == 3 ? error_advise(error, "give --to the address that it leads to") : error;
 }
 
-static void pause_before_retry(const struct http_client *client, uint64_t tries)
+static void pause_before_retry(const struct http_store *store, uint64_t tries)
 {
     curl_off_t asked = 0;
 
-    curl_easy_getinfo(client->curl, CURLINFO_RETRY_AFTER, &asked);
+    curl_easy_getinfo(store->curl, CURLINFO_RETRY_AFTER, &asked);
 
     const uint64_t pause = MIN(
         MAX(FIRST_PAUSE << MIN(tries, 16), (uint64_t)MIN(MAX(asked, 0), INT32_MAX) * SECOND), LONGEST_PAUSE);
@@ -223,10 +223,10 @@ static bool is_worth_retrying(CURLcode code, long status)
            code == CURLE_PARTIAL_FILE;
 }
 
-static struct error *breakdown(const struct http_client *client, const struct request *request, CURLcode code)
+static struct error *breakdown(const struct http_store *store, const struct request *request, CURLcode code)
 {
-    struct error *error = error_new("%s %s: %s", request->method, client->shown,
-                                    *client->trouble ? client->trouble : curl_easy_strerror(code));
+    struct error *error = error_new("%s %s: %s", request->method, store->shown,
+                                    *store->trouble ? store->trouble : curl_easy_strerror(code));
 
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         return error_advise(error, "check the address, or name its authority with --cacert");
@@ -234,83 +234,70 @@ static struct error *breakdown(const struct http_client *client, const struct re
 }
 
 /* Succeeds if the server says yes; or, to a question, that there is no such file. */
-static struct error *perform(struct http_client *client, struct request *request)
+static struct error *perform(struct http_store *store, struct request *request)
 {
     SCOPED(text) struct text url = {0};
-    unsigned int *stalls = &client->stalls[is_put(request)];
+    unsigned int *stalls = &store->stalls[is_put(request)];
 
     /* Or a directory of a thousand programs would wait for hours. */
     if (*stalls == MOST_STALLS)
-        return error_new("not tried, since %s has stalled %d times in a row", client->shown, MOST_STALLS);
-    text_printf(&url, "%s/buildid/%s/%s%s%s", client->base, request->id, request->name,
-                client->query ? "?" : "", client->query ?: "");
+        return error_new("not tried, since %s has stalled %d times in a row", store->shown, MOST_STALLS);
+    text_printf(&url, "%s/buildid/%s/%s%s%s", store->base, request->id, request->name,
+                store->query ? "?" : "", store->query ?: "");
     TRY_ALLOC(!url.failed);
     for (uint64_t tries = 0;; tries++) {
         if (!is_put(request) && request->file >= 0 && ftruncate(request->file, 0))
             return error_errno(errno, "cannot write to a temporary file");
         request->moved = 0;
         text_clear(&request->answer);
-        prepare(client, request, text_string(&url));
+        prepare(store, request, text_string(&url));
 
-        const CURLcode code = curl_easy_perform(client->curl);
-        curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &request->status);
+        const CURLcode code = curl_easy_perform(store->curl);
+        curl_easy_getinfo(store->curl, CURLINFO_RESPONSE_CODE, &request->status);
         *stalls = code == CURLE_OPERATION_TIMEDOUT ? *stalls + 1 : 0;
         if ((code == CURLE_OK && request->status / 100 == 2) ||
             (request->status == HTTP_NOT_FOUND && !is_put(request)))
             return NULL;
         /* A refusal may come while the body is still being sent. */
-        if (tries == client->options->retries || *stalls || !is_worth_retrying(code, request->status))
-            return code == CURLE_OK || request->status >= HTTP_REDIRECT ? refusal(client, request)
-                                                                        : breakdown(client, request, code);
-        pause_before_retry(client, tries);
+        if (tries == store->options->retries || *stalls || !is_worth_retrying(code, request->status))
+            return code == CURLE_OK || request->status >= HTTP_REDIRECT ? refusal(store, request)
+                                                                        : breakdown(store, request, code);
+        pause_before_retry(store, tries);
     }
 }
 
 /* Fetches a file into `fd`; or, if that is -1, its start into `text`. */
-static struct error *http_get(struct http_client *client, const char *id, const char *name, int fd,
+static struct error *http_get(struct http_store *store, const char *id, const char *name, int fd,
                               struct text *text, bool *was_found)
 {
     SCOPED(request) struct request request = {"GET", id, name, .file = fd};
     const char *type = NULL;
 
-    TRY(perform(client, &request));
+    TRY(perform(store, &request));
     *was_found = request.status != HTTP_NOT_FOUND;
 
     /* Such a server says yes to an upload too, and keeps nothing. */
-    curl_easy_getinfo(client->curl, CURLINFO_CONTENT_TYPE, &type);
+    curl_easy_getinfo(store->curl, CURLINFO_CONTENT_TYPE, &type);
     if (*was_found && type && !strncasecmp(type, "text/html", 9) && strchr(text_string(&request.answer), '<'))
         return error_new(
             "GET %s/buildid/%s/%s: the server answered with a web page, perhaps to log in; check "
             "--to and the token",
-            client->shown, id, name);
+            store->shown, id, name);
     if (*was_found && text)
         text_append(text, text_string(&request.answer));
     return NULL;
 }
 
 /* Sends what is in `fd`; or, if that is -1, `text`. */
-static struct error *http_put(struct http_client *client, const char *id, const char *name, int fd,
+static struct error *http_put(struct http_store *store, const char *id, const char *name, int fd,
                               const char *text)
 {
     SCOPED(request) struct request request = {"PUT", id, name, .file = fd, .text = text};
 
-    return perform(client, &request);
+    return perform(store, &request);
 }
 
-static void http_client_free(struct http_client *client)
-{
-    if (!client)
-        return;
-    curl_easy_cleanup(client->curl);
-    curl_slist_free_all(client->headers);
-    curl_free(client->base);
-    curl_free(client->shown);
-    curl_free(client->query);
-    free(client);
-}
-DEFINE_AUTO(http_client)
-
-static struct error *add_headers(struct http_client *client, const char *lines)
+static struct error *add_headers(struct http_store *store, const char *lines)
 {
     for (size_t length; *(lines += strspn(lines, "\r\n")); lines += length) {
         length = strcspn(lines, "\r\n");
@@ -321,9 +308,9 @@ static struct error *add_headers(struct http_client *client, const char *lines)
             return error_new("a header is not of the form \"Name: value\"; a bare token goes in --token-file "
                              "or SYMUPLOAD_TOKEN");
 
-        struct curl_slist *longer = curl_slist_append(client->headers, line);
+        struct curl_slist *longer = curl_slist_append(store->headers, line);
         TRY_ALLOC(longer);
-        client->headers = longer;
+        store->headers = longer;
     }
     return NULL;
 }
@@ -339,53 +326,31 @@ static char *url_text(CURLU *url)
     return text;
 }
 
-static struct error *take_url_apart(struct http_client *client, CURLU *url)
+static struct error *take_url_apart(struct http_store *store, CURLU *url)
 {
     TRY_ALLOC(url);
 
-    const CURLUcode code = curl_url_set(url, CURLUPART_URL, client->options->url, 0);
+    const CURLUcode code = curl_url_set(url, CURLUPART_URL, store->options->url, 0);
     if (code)
         return error_usage("--to is no URL: %s; write odd characters as %%XX", curl_url_strerror(code));
-    curl_url_get(url, CURLUPART_QUERY, &client->query, 0);
+    curl_url_get(url, CURLUPART_QUERY, &store->query, 0);
     curl_url_set(url, CURLUPART_QUERY, NULL, 0);
     curl_url_set(url, CURLUPART_FRAGMENT, NULL, 0);
-    client->base = url_text(url);
+    store->base = url_text(url);
     curl_url_set(url, CURLUPART_USER, NULL, 0);
     curl_url_set(url, CURLUPART_PASSWORD, NULL, 0);
-    client->shown = url_text(url);
-    TRY_ALLOC(client->base && client->shown);
+    store->shown = url_text(url);
+    TRY_ALLOC(store->base && store->shown);
     return NULL;
 }
-
-/* `options` must outlive the client. */
-static struct error *http_client_new(const struct http_options *options, struct http_client **result)
-{
-    AUTO(http_client) struct http_client *client = calloc(1, sizeof(*client));
-
-    TRY_ALLOC(client && (client->curl = curl_easy_init()));
-    client->options = options;
-
-    CURLU *url = curl_url();
-    struct error *error = take_url_apart(client, url);
-    curl_url_cleanup(url);
-    TRY(error);
-    TRY(add_headers(client, options->headers));
-    *result = TAKE(client);
-    return NULL;
-}
-
-struct http_store {
-    struct store store;
-    struct http_client *client;
-};
 
 static struct error *ask(struct store *base, const char *id, struct entry_state *state)
 {
-    struct http_client *client = ((struct http_store *)base)->client;
+    struct http_store *store = (struct http_store *)base;
     SCOPED(text) struct text metadata = {0};
     bool was_found;
 
-    TRY(http_get(client, id, ENTRY_METADATA, -1, &metadata, &was_found));
+    TRY(http_get(store, id, ENTRY_METADATA, -1, &metadata, &was_found));
     TRY(entry_parse(text_string(&metadata), state));
     if (state->exists)
         return NULL;
@@ -393,7 +358,7 @@ static struct error *ask(struct store *base, const char *id, struct entry_state 
     AUTO_CLOSE int symbols = file_open_scratch();
     if (symbols < 0)
         return error_errno(errno, "cannot make a temporary file");
-    TRY(http_get(client, id, ENTRY_SYMBOLS, symbols, NULL, &was_found));
+    TRY(http_get(store, id, ENTRY_SYMBOLS, symbols, NULL, &was_found));
     if (was_found)
         *state = state_of_symbols(take_fd(&symbols));
     return NULL;
@@ -402,32 +367,46 @@ static struct error *ask(struct store *base, const char *id, struct entry_state 
 static struct error *put(struct store *base, const char *id, struct entry_state expected,
                          const struct entry_files *files, bool *was_put)
 {
-    struct http_client *client = ((struct http_store *)base)->client;
+    struct http_store *store = (struct http_store *)base;
 
     (void)expected;
     if (files->program >= 0)
-        TRY(http_put(client, id, ENTRY_PROGRAM, files->program, NULL));
+        TRY(http_put(store, id, ENTRY_PROGRAM, files->program, NULL));
     if (files->symbols >= 0)
-        TRY(http_put(client, id, ENTRY_SYMBOLS, files->symbols, NULL));
+        TRY(http_put(store, id, ENTRY_SYMBOLS, files->symbols, NULL));
     if (files->metadata)
-        TRY(http_put(client, id, ENTRY_METADATA, -1, files->metadata));
+        TRY(http_put(store, id, ENTRY_METADATA, -1, files->metadata));
     *was_put = true;
     return NULL;
 }
 
 static void free_store(struct store *base)
 {
-    http_client_free(((struct http_store *)base)->client);
-    free(base);
+    struct http_store *store = (struct http_store *)base;
+
+    curl_easy_cleanup(store->curl);
+    curl_slist_free_all(store->headers);
+    curl_free(store->base);
+    curl_free(store->shown);
+    curl_free(store->query);
+    free(store);
 }
 
 struct error *http_store_open(const struct http_options *options, struct store **result)
 {
-    AUTO_FREE struct http_store *store = malloc(sizeof(*store));
+    struct http_store *store = malloc(sizeof(*store));
 
     TRY_ALLOC(store);
-    store->store = (struct store){ask, put, free_store};
-    TRY(http_client_new(options, &store->client));
-    *result = (struct store *)TAKE(store);
+    *store = (struct http_store){{ask, put, free_store}, options, .curl = curl_easy_init()};
+
+    AUTO(store) struct store *owned = &store->store;
+    TRY_ALLOC(store->curl);
+
+    CURLU *url = curl_url();
+    struct error *error = take_url_apart(store, url);
+    curl_url_cleanup(url);
+    TRY(error);
+    TRY(add_headers(store, options->headers));
+    *result = TAKE(owned);
     return NULL;
 }

@@ -92,7 +92,7 @@ struct error *entry_parse(const char *metadata, struct entry_state *state)
             *state = (struct entry_state){.exists = true,
                                           .rank = rank,
                                           .has_program =
-                                              !strncmp(value_of(metadata, "\"has_executable\""), "true", 4)};
+                                              has_prefix(value_of(metadata, "\"has_executable\""), "true")};
     }
     return NULL;
 }

@@ -124,9 +124,7 @@ static struct error *visit_process(struct walk *walk, uint32_t pid)
     if (!process_exists(pid))
         return error_new("there is no process %u", pid);
 
-    char path[32];
-    snprintf(path, sizeof(path), "%u/maps", pid);
-    AUTO_CLOSE int maps = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int maps = openat(proc, procfs_path(pid, "maps").text, O_RDONLY | O_CLOEXEC);
     return maps < 0 ? error_new("cannot read the mappings of process %u; run as root, or as its owner", pid)
                     : error_new("process %u has no code: it is a kernel thread, or has exited", pid);
 }

@@ -65,8 +65,7 @@ struct object *debug_file_by_debuglink(int root, const struct object *program, c
 {
     /* Where gdb looks: what goes before the program's directory, and what after. */
     static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG_DIRECTORY, ""}};
-    struct reader link =
-        reader_at(object_section_bytes(program, object_section_named(program, ".gnu_debuglink", NULL)), 0);
+    struct reader link = reader_at(object_section_bytes_named(program, ".gnu_debuglink"), 0);
     const char *name = path_base_name(reader_string(&link));
 
     reader_align(&link, 4);

@@ -7,13 +7,10 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/types.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "elf/identity.h"
@@ -37,7 +34,10 @@ struct downloader {
     uint64_t stall_limit;
     uint64_t time_left; /* for all downloads together */
 
-    /* The one under way. */
+    /* libdebuginfod's cache on disk, which we share with gdb and every other client. */
+    char cache_path[PATH_MAX];
+
+    /* The download in progress. */
     const char *name;
     uint64_t began;
     uint64_t advanced_at;
@@ -45,15 +45,8 @@ struct downloader {
     long done;
 };
 
-/* libdebuginfod's cache on disk, which we share with gdb and every other client. */
-struct download_cache {
-    char path[PATH_MAX];
-    bool is_another_users;
-    int dumpable;
-};
-
 /* The order is that of debuginfod-client-config(7). The library has no function that tells. */
-static void find_path(char path[PATH_MAX])
+static void find_cache_path(char path[PATH_MAX])
 {
     const char *chosen = getenv("DEBUGINFOD_CACHE_PATH") ?: "", *xdg = getenv("XDG_CACHE_HOME") ?: "",
                *home = getenv("HOME") ?: "/";
@@ -85,36 +78,14 @@ static void act_as(uid_t user, gid_t group, int dumpable)
     prctl(PR_SET_DUMPABLE, dumpable == 1);
 }
 
-/*
- * Finds the cache where the library will. Under `sudo -E` that is in the user's home, where directories of
- * root's would lock the user's own clients out. So until download_cache_leave(), this thread uses the file
- * system as the cache's owner.
- */
-static void download_cache_enter(struct download_cache *cache)
-{
-    struct stat status;
-
-    find_path(cache->path);
-    cache->dumpable = prctl(PR_GET_DUMPABLE);
-    cache->is_another_users = !geteuid() && stat_nearest(cache->path, &status) && status.st_uid;
-    if (cache->is_another_users)
-        act_as(status.st_uid, status.st_gid, cache->dumpable);
-}
-
-static void download_cache_leave(const struct download_cache *cache)
-{
-    if (cache->is_another_users)
-        act_as(geteuid(), getegid(), cache->dumpable);
-}
-
 /* Removes the empty file that says "no server has this", if there is one.
  * libdebuginfod 0.188 leaves one for a download that was cancelled. */
-static void download_cache_forget_miss(const struct download_cache *cache, const struct build_id *id)
+static void remove_negative_entry(const char *cache_path, const struct build_id *id)
 {
     char path[2 * PATH_MAX];
     struct stat status;
 
-    snprintf(path, sizeof(path), "%s/%s/debuginfo", cache->path, build_id_format(id).hex);
+    snprintf(path, sizeof(path), "%s/%s/debuginfo", cache_path, build_id_format(id).hex);
     if (!lstat(path, &status) && S_ISREG(status.st_mode) && !status.st_size)
         unlink(path);
 }
@@ -220,7 +191,7 @@ static bool connect_library(struct downloader *downloader)
 }
 
 /* `code` is the library's. What concerns this one file is no reason to give up on the others. */
-static void explain(struct downloader *downloader, int code, const struct download_cache *cache)
+static void explain(struct downloader *downloader, int code)
 {
     if (code == ETIME) {
         downloader->trouble = downloader->time_left ? STALLED : TOO_SLOW;
@@ -228,27 +199,38 @@ static void explain(struct downloader *downloader, int code, const struct downlo
         downloader->trouble = "no server answered; check DEBUGINFOD_URLS, or pass --no-debuginfod";
     } else if (code == EACCES || code == EROFS || code == ENOSPC || code == EDQUOT || code == ENOTDIR) {
         snprintf(downloader->cache_trouble, sizeof(downloader->cache_trouble),
-                 "cannot use its cache, %s: %s; set DEBUGINFOD_CACHE_PATH", cache->path, strerror(code));
+                 "cannot use its cache, %s: %s; set DEBUGINFOD_CACHE_PATH", downloader->cache_path,
+                 strerror(code));
         downloader->trouble = downloader->cache_trouble;
     }
 }
 
-/* Returns a descriptor, or a negative number. However it ends, other clients find the cache in order. */
+/*
+ * Returns a descriptor, or a negative number. However it ends, it leaves the cache usable by other clients.
+ * Under `sudo -E` the cache is in the user's home, where directories of root's would lock the user out, so
+ * this thread accesses files as the cache's owner meanwhile.
+ */
 static int download(struct downloader *downloader, const struct build_id *id)
 {
-    AUTO_FREE char *path = NULL;
-    struct download_cache cache;
     const sigset_t before = defer_stop_signals();
+    const int dumpable = prctl(PR_GET_DUMPABLE);
+    AUTO_FREE char *path = NULL;
+    struct stat cache;
 
-    download_cache_enter(&cache);
+    find_cache_path(downloader->cache_path);
+
+    const bool is_another_users = !geteuid() && stat_nearest(downloader->cache_path, &cache) && cache.st_uid;
+    if (is_another_users)
+        act_as(cache.st_uid, cache.st_gid, dumpable);
 
     const int fd = downloader->find(downloader->client, id->bytes, (int)id->size, &path);
     downloader->time_left -= MIN(downloader->time_left, clock_now() - downloader->began);
     if (fd < 0 && downloader->trouble)
-        download_cache_forget_miss(&cache, id);
+        remove_negative_entry(downloader->cache_path, id);
     else if (fd < 0)
-        explain(downloader, -fd, &cache);
-    download_cache_leave(&cache);
+        explain(downloader, -fd);
+    if (is_another_users)
+        act_as(geteuid(), getegid(), dumpable);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return fd;
 }

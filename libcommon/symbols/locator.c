@@ -182,21 +182,20 @@ static bool adopt_by_link(struct search *search, int root, const struct object *
     return adopt(search, debug_file_by_debuglink(root, program, path));
 }
 
-static bool find_installed(const struct module *module, struct search *search)
+static void find_installed(const struct module *module, struct search *search)
 {
     const int roots[] = {module->root, -1};
     const size_t first_root = module->root < 0;
 
     for (size_t i = first_root; i < ARRAY_SIZE(roots); i++)
         if (adopt(search, installed_by_id(roots[i], &module->build_id)))
-            return true;
+            return;
     for (size_t i = first_root; i < ARRAY_SIZE(roots) && module->object; i++)
         if (adopt_by_link(search, roots[i], module->object, module->path))
-            return true;
+            return;
     for (size_t i = 0; i < search->supplied_count; i++)
         if (adopt_by_link(search, -1, search->files.items[i], search->files.items[i]->path))
-            return true;
-    return false;
+            return;
 }
 
 static bool has_dwarf(const struct search *search)
@@ -265,7 +264,7 @@ static bool is_installed(const char *path)
     char resolved[PATH_MAX], directory[PATH_MAX];
 
     return realpath(path, resolved) && realpath(SYSTEM_DEBUG_DIRECTORY, directory) &&
-           !strncmp(resolved, directory, strlen(directory)) && resolved[strlen(directory)] == '/';
+           has_prefix(resolved, directory) && resolved[strlen(directory)] == '/';
 }
 
 /*

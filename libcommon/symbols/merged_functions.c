@@ -28,7 +28,7 @@ enum linker linker_of(struct locator *locator, const struct module *module)
     const struct object *file;
 
     for (size_t i = 0; (file = locator_local_file(locator, module, i)); i++) {
-        const struct bytes comment = object_section_bytes(file, object_section_named(file, ".comment", NULL));
+        const struct bytes comment = object_section_bytes_named(file, ".comment");
 
         if (object_section_named(file, ".note.gnu.gold-version", NULL))
             return LINKER_GOLD;
@@ -66,8 +66,8 @@ static bool cannot_be_alias(const struct table_symbol *symbol)
 {
     const char *name = symbol->name;
 
-    return (!strncmp(name, "_Z", 2) && name[2] != 'n' && name[2] != 'd') || !strncmp(name, "_RN", 3) ||
-           !strncmp(name, "_RI", 3);
+    return (has_prefix(name, "_Z") && name[2] != 'n' && name[2] != 'd') || has_prefix(name, "_RN") ||
+           has_prefix(name, "_RI");
 }
 
 /* The C library gives a function weak names and reserved ones. */

@@ -105,7 +105,6 @@ bool offset_check_elf_address(struct offset_check *check, struct module_symbols 
         program_fits |= candidate->has_code && fits(candidate);
     }
     map_deinit(&check->pending);
-    check->pending = (struct map){0};
 
     /* A debug file's layout is only worked out, so a program's goes first. */
     VECTOR_FOR_EACH (candidate, &check->candidates) {

@@ -188,7 +188,7 @@ static bool is_namesake(const char *path, const struct module *module)
     const char *name = path_base_name(path);
     size_t length = strlen(name);
 
-    if (length > strlen(".debug") && !strcmp(name + length - strlen(".debug"), ".debug"))
+    if (length > strlen(".debug") && path_ends_with(name, ".debug"))
         length -= strlen(".debug");
     /* The second case is liblzma.so.5 against liblzma.so.5.4.1. */
     return !strncmp(module->name, name, length) &&

@@ -1,23 +1,35 @@
-/* The functions of an ELF symbol table, by address. */
+/* The symbol sources that are sorted tables: .symtab, .dynsym, MiniDebugInfo and the PLT. */
 #include <lzma.h>
-#include <string.h>
 
 #include "base/arena.h"
 #include "elf/elf_symbols.h"
 #include "elf/plt.h"
 #include "symbols/source.h"
 
-struct symbol_table {
-    VECTOR(struct table_symbol) entries;
-    struct arena unversioned_names;
+enum {
+    MAX_IMAGE_SIZE = 128 << 20,    /* of MiniDebugInfo, decompressed */
+    MAX_DECODER_MEMORY = 80 << 20, /* xz -9 needs 65 MiB */
+    CHUNK_SIZE = 64 << 10,
 };
 
-static void symbol_table_free(struct symbol_table *table)
+/* The names point into the file that was read, or into one of the other members. */
+struct symbol_table {
+    VECTOR(struct table_symbol) entries; /* by address */
+    struct arena unversioned_names;
+    struct object *minidebug;
+    struct text plt_list;
+};
+
+static void symbol_table_free(void *source)
 {
+    struct symbol_table *table = source;
+
     if (!table)
         return;
     free(table->entries.items);
     arena_deinit(&table->unversioned_names);
+    object_free(table->minidebug);
+    text_deinit(&table->plt_list);
     free(table);
 }
 DEFINE_AUTO(symbol_table)
@@ -90,8 +102,9 @@ static int by_familiarity(const struct table_symbol *a, const struct table_symbo
 }
 
 /* Finds the innermost symbol whose size covers `elf_address`, under the most public of its names. */
-static bool symbol_table_find(struct symbol_table *table, uint64_t elf_address, struct function *function)
+static bool symbol_table_find(void *source, uint64_t elf_address, struct function *function)
 {
+    struct symbol_table *table = source;
     struct table_symbol *best = NULL;
 
     for (size_t i = VECTOR_UPPER_BOUND(&table->entries, start, elf_address); i-- > 0;) {
@@ -120,8 +133,6 @@ static bool symbol_table_find(struct symbol_table *table, uint64_t elf_address, 
     function->symbol_count = (size_t)(end - function->symbols);
     return function->name;
 }
-
-/* .symtab and .dynsym as sources. */
 
 /* The tables of a module's files in turn, since one may have been thinned out. */
 struct table_chain {
@@ -178,35 +189,13 @@ static void *open_dynsym(struct locator *locator, const struct module *module)
     return locator_open_table(locator, module, dynsym_in);
 }
 
-static void close_dynsym(void *table)
-{
-    symbol_table_free(table);
-}
-
-static bool find_in_dynsym(void *table, uint64_t elf_address, struct function *function)
-{
-    return symbol_table_find(table, elf_address, function);
-}
-
 const struct symbol_source dynsym_source = {
-    .open = open_dynsym, .close = close_dynsym, .find_function = find_in_dynsym};
+    .open = open_dynsym, .close = symbol_table_free, .find_function = symbol_table_find};
 
 /*
  * MiniDebugInfo, as Fedora and its relatives ship it: .gnu_debugdata is a small ELF file, packed with xz,
  * whose .symtab has the functions that .dynsym lacks.
  */
-
-enum {
-    MAX_IMAGE_SIZE = 128 << 20,
-    MAX_DECODER_MEMORY = 80 << 20, /* xz -9 needs 65 MiB */
-    CHUNK_SIZE = 64 << 10,
-};
-
-struct minidebug {
-    struct object *object;
-    struct symbol_table *table;
-};
-
 static struct object *unpack(struct bytes packed, struct read_budget *budget)
 {
     __attribute__((cleanup(lzma_end))) lzma_stream stream = LZMA_STREAM_INIT;
@@ -233,89 +222,49 @@ static struct object *unpack(struct bytes packed, struct read_budget *budget)
     return object;
 }
 
-static struct minidebug *read_from(const struct object *file)
-{
-    const struct bytes packed =
-        object_section_bytes(file, object_section_named(file, ".gnu_debugdata", NULL));
-    AUTO(object) struct object *object = packed.size ? unpack(packed, &file->cache->budget) : NULL;
-    AUTO(symbol_table) struct symbol_table *table = symbol_table_new(object, ELF_SYMTAB);
-    struct minidebug *minidebug = table ? malloc(sizeof(*minidebug)) : NULL;
-
-    if (minidebug)
-        *minidebug = (struct minidebug){.object = TAKE(object), .table = TAKE(table)};
-    return minidebug;
-}
-
 static void *open_minidebug(struct locator *locator, const struct module *module)
 {
-    struct minidebug *minidebug = NULL;
     const struct object *file;
 
-    for (size_t i = 0; !minidebug && (file = locator_local_file(locator, module, i)); i++)
-        minidebug = read_from(file);
-    return minidebug;
-}
+    for (size_t i = 0; (file = locator_local_file(locator, module, i)); i++) {
+        const struct bytes packed = object_section_bytes_named(file, ".gnu_debugdata");
+        AUTO(object) struct object *object = packed.size ? unpack(packed, &file->cache->budget) : NULL;
+        struct symbol_table *table = symbol_table_new(object, ELF_SYMTAB);
 
-static void close_minidebug(void *source)
-{
-    struct minidebug *minidebug = source;
-
-    symbol_table_free(minidebug->table);
-    object_free(minidebug->object);
-    free(minidebug);
-}
-
-static bool find_in_minidebug(void *source, uint64_t elf_address, struct function *function)
-{
-    const struct minidebug *minidebug = source;
-
-    return symbol_table_find(minidebug->table, elf_address, function);
+        if (table) {
+            table->minidebug = TAKE(object);
+            return table;
+        }
+    }
+    return NULL;
 }
 
 const struct symbol_source minidebug_source = {
-    .open = open_minidebug, .close = close_minidebug, .find_function = find_in_minidebug};
+    .open = open_minidebug, .close = symbol_table_free, .find_function = symbol_table_find};
 
-/* The procedure linkage table as a source. */
-
-struct plt_names {
-    struct text list;
-    VECTOR(struct table_symbol) stubs;
-};
-
-static void close_plt(void *source)
-{
-    struct plt_names *names = source;
-
-    text_deinit(&names->list);
-    free(names->stubs.items);
-    free(names);
-}
-
+/* Takes the list of PLT stubs from a file of extracted symbols, or else decodes them. */
 static void *stubs_in(const struct object *file)
 {
-    struct bytes list = object_section_bytes(file, object_section_named(file, PLT_LIST_SECTION, NULL));
-    struct plt_names *names = calloc(1, sizeof(*names));
+    struct bytes list = object_section_bytes_named(file, PLT_LIST_SECTION);
+    AUTO(symbol_table) struct symbol_table *table = calloc(1, sizeof(*table));
 
-    if (!names)
+    if (!table)
         return NULL;
     if (!list.size) {
-        plt_list(file, &names->list);
-        list = (struct bytes){(const uint8_t *)text_string(&names->list),
-                              names->list.failed ? 0 : names->list.chars.count};
+        plt_list(file, &table->plt_list);
+        list = (struct bytes){(const uint8_t *)text_string(&table->plt_list),
+                              table->plt_list.failed ? 0 : table->plt_list.chars.count};
     }
     for (struct reader reader = reader_at(list, 0); reader_left(&reader);) {
         struct table_symbol stub = {.start = reader_u64(&reader)};
 
         stub.end = reader_u64(&reader);
         stub.name = reader_string(&reader);
-        if (reader.failed || !VECTOR_PUSH(&names->stubs, stub))
+        if (reader.failed || !VECTOR_PUSH(&table->entries, stub))
             break;
     }
-    VECTOR_SORT_BY(&names->stubs, start);
-    if (names->stubs.count)
-        return names;
-    close_plt(names);
-    return NULL;
+    VECTOR_SORT_BY(&table->entries, start);
+    return table->entries.count ? TAKE(table) : NULL;
 }
 
 static void *open_plt(struct locator *locator, const struct module *module)
@@ -325,9 +274,9 @@ static void *open_plt(struct locator *locator, const struct module *module)
 
 static bool find_in_plt(void *source, uint64_t elf_address, struct function *function)
 {
-    const struct plt_names *names = source;
-    const size_t below = VECTOR_UPPER_BOUND(&names->stubs, start, elf_address);
-    const struct table_symbol *stub = below ? &names->stubs.items[below - 1] : NULL;
+    const struct symbol_table *table = source;
+    const size_t below = VECTOR_UPPER_BOUND(&table->entries, start, elf_address);
+    const struct table_symbol *stub = below ? &table->entries.items[below - 1] : NULL;
 
     if (!stub || elf_address >= stub->end)
         return false;
@@ -335,4 +284,5 @@ static bool find_in_plt(void *source, uint64_t elf_address, struct function *fun
     return true;
 }
 
-const struct symbol_source plt_source = {.open = open_plt, .close = close_plt, .find_function = find_in_plt};
+const struct symbol_source plt_source = {
+    .open = open_plt, .close = symbol_table_free, .find_function = find_in_plt};
