@@ -7,9 +7,7 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-enum {
-    MAX_LINKS = 40, /* the kernel's limit */
-};
+#define MAX_LINKS 40 /* the kernel's limit */
 
 bool destination_trusts(uid_t owner)
 {

@@ -4,16 +4,6 @@
 
 #include "base/clock.h"
 
-static void append_character(struct text *line, const uint8_t *bytes, size_t length, uint32_t code_point)
-{
-    if (code_point == '"' || code_point == '\\')
-        text_printf(line, "\\%c", (char)code_point);
-    else if (!is_harmless_character(code_point))
-        text_printf(line, "\\u%04" PRIx32, code_point);
-    else
-        text_append_bytes(line, bytes, length);
-}
-
 void json_string(struct text *line, const char *string)
 {
     if (!string) {
@@ -25,10 +15,14 @@ void json_string(struct text *line, const char *string)
         uint32_t code_point;
         const size_t length = utf8_decode(next, (size_t)(end - next), &code_point);
 
-        if (length)
-            append_character(line, next, length, code_point);
-        else
+        if (!length)
             text_printf(line, "\\\\x%02x", *next);
+        else if (code_point == '"' || code_point == '\\')
+            text_printf(line, "\\%c", (char)code_point);
+        else if (!is_harmless_character(code_point))
+            text_printf(line, "\\u%04" PRIx32, code_point);
+        else
+            text_append_bytes(line, next, length);
         next += length ?: 1;
     }
     text_append(line, "\"");

@@ -32,6 +32,11 @@ const struct code_span *spans_find(const struct spans *spans, uint64_t elf_addre
     return best;
 }
 
+enum {
+    MAX_UNITS = 1 << 19,
+    COST_OF_UNIT = 1024, /* bytes that libdw allocates for one, however small it is */
+};
+
 #define NAME_PARTS "info", "abbrev", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists"
 
 static const char *const name_parts[] = {NAME_PARTS, NULL};
@@ -165,16 +170,6 @@ bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, boo
     return true;
 }
 
-/*
- * .debug_aranges is the cheap way, as it needs no unit's abbreviations. But clang does not write it, and a
- * program may be linked from both compilers' output, so each unit that it leaves out is asked directly.
- */
-
-enum {
-    MAX_UNITS = 1 << 19,
-    COST_OF_UNIT = 1024, /* to libdw, however small it is */
-};
-
 struct unit {
     uint64_t offset; /* of its header */
     uint64_t root;
@@ -231,6 +226,10 @@ static bool add_listed(const struct dwarf_file *file, struct reader *section, st
     return true;
 }
 
+/*
+ * .debug_aranges is the cheap way, as it needs no unit's abbreviations. But clang does not write it, and a
+ * program may be linked from both compilers' output, so each unit that it leaves out is asked directly.
+ */
 bool dwarf_index_units(struct dwarf_file *file, struct spans *spans)
 {
     AUTO_VECTOR struct units units = {0};

@@ -10,13 +10,7 @@
 
 #include <stdio.h>
 
-struct hidden_section {
-    Elf_Scn *section;
-    GElf_Shdr header; /* the true one */
-};
-
-NAMED_VECTOR(hidden_sections, struct hidden_section);
-NAMED_VECTOR(section_list, Elf_Scn *);
+NAMED_VECTOR(hidden_sections, struct elf_section); /* with their true headers */
 
 static bool has_zlib_magic(struct bytes bytes)
 {
@@ -57,15 +51,8 @@ struct bytes object_debug_bytes(const struct object *object, const char *part)
     return load_part(object, part, &(Elf_Scn *){NULL});
 }
 
-static bool is_listed(const struct section_list *list, const Elf_Scn *section)
-{
-    VECTOR_FOR_EACH (listed, list)
-        if (*listed == section)
-            return true;
-    return false;
-}
-
-static bool hide_all_but(Elf *elf, const struct section_list *shown, struct hidden_sections *hidden)
+/* `shown` is a set of section indexes. */
+static bool hide_all_but(Elf *elf, const struct map *shown, struct hidden_sections *hidden)
 {
     size_t names;
 
@@ -77,9 +64,9 @@ static bool hide_all_but(Elf *elf, const struct section_list *shown, struct hidd
             return false;
 
         const char *name = elf_strptr(elf, names, header.sh_name);
-        if (!name || !strstr(name, "debug") || is_listed(shown, section))
+        if (!name || !strstr(name, "debug") || map_get(shown, elf_ndxscn(section)))
             continue;
-        if (!VECTOR_PUSH(hidden, (struct hidden_section){section, header}))
+        if (!VECTOR_PUSH(hidden, (struct elf_section){section, header}))
             return false;
         header.sh_type = SHT_NOBITS;
         if (!gelf_update_shdr(section, &header))
@@ -90,18 +77,18 @@ static bool hide_all_but(Elf *elf, const struct section_list *shown, struct hidd
 
 Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts)
 {
-    AUTO_VECTOR struct section_list shown = {0};
+    SCOPED(map) struct map shown = {0};
     AUTO_VECTOR struct hidden_sections hidden = {0};
 
     for (Elf_Scn *section; *parts; parts++)
-        if (load_part(object, *parts, &section).size && !VECTOR_PUSH(&shown, section))
+        if (load_part(object, *parts, &section).size && !map_put(&shown, elf_ndxscn(section), section))
             return NULL;
 
     Dwarf *dwarf = shown.count && hide_all_but(object->elf, &shown, &hidden)
                        ? dwarf_begin_elf(object->elf, DWARF_C_READ, NULL)
                        : NULL;
     VECTOR_FOR_EACH (entry, &hidden)
-        gelf_update_shdr(entry->section, &entry->header);
+        gelf_update_shdr(entry->handle, &entry->header);
     return dwarf;
 }
 

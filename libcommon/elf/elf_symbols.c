@@ -1,6 +1,8 @@
 #include "elf/elf_symbols.h"
 
+#define GLIBC_ALIAS_PREFIX "__GI_"
 #define VERSYM_HIDDEN 0x8000
+#define MAX_VERSIONS 0x8000 /* a symbol has 15 bits for its own */
 
 /* Nothing records how many dynamic symbols there are, but the hash table reaches the last. */
 static uint64_t count_dynamic_symbols(const struct object *object)
@@ -148,8 +150,6 @@ bool elf_dynamic_symbol_number(const struct object *object, const char *name, ui
     return false;
 }
 
-#define GLIBC_ALIAS_PREFIX "__GI_"
-
 /* Returns what follows `prefix`, or NULL if `name` starts otherwise. */
 static const char *after(const char *name, const char *prefix)
 {
@@ -169,8 +169,6 @@ bool is_split_off_part(const char *part, const char *function)
 
     return suffix && (after(suffix, ".part.") || after(suffix, " [clone .part."));
 }
-
-#define MAX_VERSIONS 0x8000 /* a symbol has 15 bits for its own */
 
 const char *elf_symbol_version(const struct object *object, const struct elf_symbol *symbol)
 {

@@ -149,13 +149,8 @@ bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address
 
 bool instruction_confuses_uprobes(struct bytes code)
 {
-    enum {
-        EVEX = 0x62,
-        LONG_VEX = 0xc4,
-        SHORT_VEX = 0xc5
-    };
-
-    return code.size && (code.data[0] == EVEX || code.data[0] == LONG_VEX || code.data[0] == SHORT_VEX);
+    /* The EVEX prefix, and the two forms of VEX. */
+    return code.size && (code.data[0] == 0x62 || code.data[0] == 0xc4 || code.data[0] == 0xc5);
 }
 
 /* e9 is jmp, and 0f 80 to 0f 8f are the conditional ones. */

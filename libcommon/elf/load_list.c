@@ -171,10 +171,8 @@ static struct error *add(struct load_list *list, const char *name, struct object
 {
     AUTO(object) struct object *owned = object;
 
-    if (!owned)
-        return NULL;
-    TRY_ALLOC(VECTOR_RESERVE(&list->files, list->files.count + 1));
-    list->files.items[list->files.count++] = (struct loaded_file){name, TAKE(owned), parent};
+    if (owned)
+        TRY_ALLOC(VECTOR_PUSH(&list->files, (struct loaded_file){name, TAKE(owned), parent}));
     return NULL;
 }
 

@@ -7,9 +7,7 @@
 #include "base/map.h"
 #include "elf/elf_symbols.h"
 
-enum {
-    LONGEST_STUB = 24,
-};
+#define LONGEST_STUB 24
 
 struct stub {
     uint64_t size;

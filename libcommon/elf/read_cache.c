@@ -6,9 +6,7 @@
 #include "base/memory.h"
 #include "elf/object.h"
 
-enum {
-    MAX_EXTENTS = 1 << 16,
-};
+#define MAX_EXTENTS (1 << 16)
 
 /* Not by st_blocks, which counts space that was only reserved, and is 0 on some file systems. */
 static uint64_t count_data(int fd)

@@ -3,14 +3,6 @@
 #include "bpf/abi/arch.h"
 #include "elf/elf_symbols.h"
 
-static struct tls_route route_in_program(const GElf_Phdr *segment, uint64_t value)
-{
-    const uint64_t block =
-        arch_tls_block_offset(segment->p_vaddr, segment->p_memsz, MAX(segment->p_align, 1));
-
-    return (struct tls_route){.model = TLS_FIXED, .offset = (int64_t)(block + value)};
-}
-
 /* A variable that cannot be overridden is relocated without its name.
  * `own` is NULL unless the file defines it. */
 static struct tls_route route_by(const Elf64_Rela *relocation, uint32_t number, const struct elf_symbol *own)
@@ -61,8 +53,12 @@ struct tls_route tls_route_to(const struct object *object, const char *name)
 
     const bool is_own =
         segment && elf_symbol_named(object, name, is_program, &symbol) && symbol.type == STT_TLS;
-    if (is_own && is_program)
-        return route_in_program(segment, symbol.value);
+    if (is_own && is_program) {
+        const uint64_t block =
+            arch_tls_block_offset(segment->p_vaddr, segment->p_memsz, MAX(segment->p_align, 1));
+
+        return (struct tls_route){.model = TLS_FIXED, .offset = (int64_t)(block + symbol.value)};
+    }
     if (elf_dynamic_symbol_number(object, name, &number)) {
         try_relocations(relocations_in(object, DT_RELA), number, is_own ? &symbol : NULL, &route);
         try_relocations(relocations_in(object, DT_JMPREL), number, is_own ? &symbol : NULL, &route);

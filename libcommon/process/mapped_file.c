@@ -66,21 +66,17 @@ static bool written_after(const struct stat *status, uint64_t time)
     return timestamp_age(written, time) < 0 && !timestamp_is_future(written);
 }
 
-static int open_in_root(int proc, const struct mapping_record *record)
-{
-    AUTO_CLOSE int root = procfs_open_root(proc, record->tid);
-
-    return root < 0 ? -1 : file_open_regular_in_root(root, record->path);
-}
-
 static int open_candidate(int proc, const struct mapping_record *record, enum file_route route)
 {
     char link[80];
 
     if (route == FILE_IN_OUR_ROOT)
         return file_open_regular(AT_FDCWD, record->path);
-    if (route == FILE_IN_ITS_ROOT)
-        return open_in_root(proc, record);
+    if (route == FILE_IN_ITS_ROOT) {
+        AUTO_CLOSE int root = procfs_open_root(proc, record->tid);
+
+        return root < 0 ? -1 : file_open_regular_in_root(root, record->path);
+    }
     if (route == FILE_BY_MAPPING)
         snprintf(link, sizeof(link), "%u/map_files/%" PRIx64 "-%" PRIx64, record->tid, record->start,
                  record->end);

@@ -115,56 +115,40 @@ bool procfs_parse_mapping(char *line, struct mapping_record *record)
     return !record->is_data;
 }
 
-static struct error *visit_through_thread(int proc, uint32_t tid, mapping_visitor *visit, void *context,
-                                          bool *found)
+static struct error *visit_maps(int proc, uint32_t pid, bool with_data, mapping_visitor *visit, void *context)
 {
-    AUTO(stream) FILE *maps = file_open_stream(proc, procfs_path(tid, "maps").text);
+    AUTO_VECTOR struct pid_list threads = {0};
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
+    bool found = false;
 
-    while (maps && getline(&line, &capacity, maps) > 0) {
-        struct mapping_record record = {.tid = tid, .time = clock_now()};
+    /* A main thread that has exited shows no mappings, though the others run on. Those are then tried in
+     * turn. */
+    for (size_t i = 0; i <= threads.count && !found; i++) {
+        const uint32_t tid = i ? threads.items[i - 1] : pid;
+        AUTO(stream) FILE *maps = file_open_stream(proc, procfs_path(tid, "maps").text);
 
-        *found = true;
-        procfs_parse_mapping(line, &record);
-        if (record.path)
-            TRY(visit(context, &record));
+        while (maps && getline(&line, &capacity, maps) > 0) {
+            struct mapping_record record = {.tid = tid, .time = clock_now()};
+
+            found = true;
+            if (procfs_parse_mapping(line, &record) || (with_data && record.path))
+                TRY(visit(context, &record));
+        }
+        if (!found && !i)
+            TRY(procfs_list(proc, procfs_path(pid, "task").text, &threads));
     }
     return NULL;
 }
 
-struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context)
-{
-    bool found = false;
-
-    TRY(visit_through_thread(proc, pid, visit, context, &found));
-    if (found)
-        return NULL;
-
-    /* A main thread that has exited shows nothing, though the others run on. */
-    AUTO_VECTOR struct pid_list threads = {0};
-    TRY(procfs_list(proc, procfs_path(pid, "task").text, &threads));
-    for (size_t i = 0; i < threads.count && !found; i++)
-        if (threads.items[i] != pid)
-            TRY(visit_through_thread(proc, threads.items[i], visit, context, &found));
-    return NULL;
-}
-
-struct code_filter {
-    mapping_visitor *visit;
-    void *context;
-};
-
-static struct error *visit_if_code(void *context, const struct mapping_record *record)
-{
-    const struct code_filter *filter = context;
-
-    return record->is_data ? NULL : filter->visit(filter->context, record);
-}
-
 struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context)
 {
-    return procfs_visit_all_mappings(proc, pid, visit_if_code, &(struct code_filter){visit, context});
+    return visit_maps(proc, pid, false, visit, context);
+}
+
+struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context)
+{
+    return visit_maps(proc, pid, true, visit, context);
 }
 
 bool process_exists(uint32_t pid)

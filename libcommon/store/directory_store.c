@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
 
@@ -128,9 +127,9 @@ static struct error *fill_and_publish(struct folder_store *store, int draft, con
     TRY(ask(&store->store, id, &state));
     *was_put = state.exists == expected.exists && state.rank == expected.rank &&
                state.has_program == expected.has_program && state.lacks_metadata == expected.lacks_metadata;
-    return *was_put && !publish(store, draft, draft_name, id)
-               ? error_errno(errno, "cannot write to %s", store->path)
-               : NULL;
+    if (*was_put && !publish(store, draft, draft_name, id))
+        return error_errno(errno, "cannot write to %s", store->path);
+    return NULL;
 }
 
 static struct error *put(struct store *base, const char *id, struct entry_state expected,

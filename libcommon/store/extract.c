@@ -34,8 +34,10 @@ static void elf_draft_deinit(struct elf_draft *draft)
 
 /* Puts a section in the place of its namesake, or else at the end.
  * Returns its number; 0 if memory ran out. */
-static uint32_t elf_draft_put(struct elf_draft *draft, struct draft_section section)
+static uint32_t elf_draft_put(struct elf_draft *draft, const char *name, GElf_Shdr header, struct bytes bytes)
 {
+    struct draft_section section = {name, header, bytes};
+
     VECTOR_FOR_EACH (old, &draft->sections) {
         if (!strcmp(old->name, section.name)) {
             /* gdb warns unless it finds each loaded section of the program. */
@@ -61,8 +63,8 @@ static struct error *elf_draft_put_note(struct elf_draft *draft, const char *nam
     memcpy(note, &header, sizeof(header));
     memcpy(note + sizeof(header), owner, header.n_namesz);
     memcpy(note + contents_at, contents.data, contents.size);
-    TRY_ALLOC(elf_draft_put(
-        draft, (struct draft_section){name, {.sh_type = SHT_NOTE, .sh_addralign = 4}, {note, size}}));
+    TRY_ALLOC(elf_draft_put(draft, name, (GElf_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4},
+                            (struct bytes){note, size}));
     return NULL;
 }
 
@@ -85,15 +87,14 @@ static bool write_segments(Elf *elf, const struct object *model)
 static bool write_section(Elf *elf, struct draft_section *section)
 {
     const bool is_empty = section->header.sh_type == SHT_NOBITS;
+    const uint64_t alignment = section->header.sh_addralign;
     Elf_Scn *fresh = elf_newscn(elf);
     Elf_Data *data = fresh ? elf_newdata(fresh) : NULL;
 
     if (!data)
         return false;
     /* A section's alignment in memory could pad the file by megabytes. */
-    section->header.sh_addralign = section->header.sh_addralign >= 8   ? 8
-                                   : section->header.sh_addralign >= 4 ? 4
-                                                                       : 1;
+    section->header.sh_addralign = alignment >= 8 ? 8 : alignment >= 4 ? 4 : 1;
     data->d_buf = (void *)section->bytes.data;
     data->d_size = is_empty ? section->header.sh_size : section->bytes.size;
     data->d_type = ELF_T_BYTE;
@@ -123,7 +124,7 @@ static struct error *elf_draft_write(struct elf_draft *draft, const struct objec
 {
     SCOPED(text) struct text names = {0};
     const uint32_t number =
-        elf_draft_put(draft, (struct draft_section){".shstrtab", .header.sh_type = SHT_STRTAB});
+        elf_draft_put(draft, ".shstrtab", (GElf_Shdr){.sh_type = SHT_STRTAB}, (struct bytes){0});
 
     text_append_bytes(&names, "", 1);
     VECTOR_FOR_EACH (section, &draft->sections) {
@@ -227,11 +228,9 @@ static struct error *copy_sections(struct elf_draft *draft, const struct object 
         TRY_ALLOC(VECTOR_PUSH(&draft->sections, copy));
     }
     /* Without this, a file that has no sections would pass for a program. */
+    const GElf_Shdr text = {.sh_type = SHT_NOBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_size = 1};
     if (!draft->sections.count && file->segments.count)
-        TRY_ALLOC(elf_draft_put(
-            draft, (struct draft_section){".text", .header = {.sh_type = SHT_NOBITS,
-                                                              .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
-                                                              .sh_size = 1}}));
+        TRY_ALLOC(elf_draft_put(draft, ".text", text, (struct bytes){0}));
     return NULL;
 }
 
@@ -242,24 +241,19 @@ static struct error *put_dynamic_symbols(struct elf_draft *draft, const struct o
     if (!symbols.entries.bytes.size)
         return NULL;
 
-    const uint32_t names =
-        elf_draft_put(draft, (struct draft_section){".dynstr", {.sh_type = SHT_STRTAB}, symbols.names});
+    const uint32_t names = elf_draft_put(draft, ".dynstr", (GElf_Shdr){.sh_type = SHT_STRTAB}, symbols.names);
     const GElf_Shdr header = {.sh_type = SHT_DYNSYM,
                               .sh_link = names,
                               .sh_info = 1,
                               .sh_addralign = 8,
                               .sh_entsize = gelf_fsize(program->elf, ELF_T_SYM, 1, EV_CURRENT)};
-    const uint32_t table =
-        elf_draft_put(draft, (struct draft_section){".dynsym", header, symbols.entries.bytes});
+    const uint32_t table = elf_draft_put(draft, ".dynsym", header, symbols.entries.bytes);
+    const GElf_Shdr versions = {
+        .sh_type = SHT_GNU_versym, .sh_link = table, .sh_addralign = 4, .sh_entsize = sizeof(GElf_Versym)};
 
     TRY_ALLOC(names && table);
     if (symbols.versions.bytes.size)
-        TRY_ALLOC(elf_draft_put(draft, (struct draft_section){".gnu.version",
-                                                              {.sh_type = SHT_GNU_versym,
-                                                               .sh_link = table,
-                                                               .sh_addralign = 4,
-                                                               .sh_entsize = sizeof(GElf_Versym)},
-                                                              symbols.versions.bytes}));
+        TRY_ALLOC(elf_draft_put(draft, ".gnu.version", versions, symbols.versions.bytes));
     return NULL;
 }
 
@@ -300,9 +294,8 @@ static struct error *put_go_table(struct elf_draft *draft, const struct object *
     memcpy(extras, words, sizeof(words));
     if (size)
         visit_calls(table, &start, &end, extras + sizeof(words));
-    TRY_ALLOC(elf_draft_put(draft, (struct draft_section){".gopclntab", header, image->table}) &&
-              elf_draft_put(
-                  draft, (struct draft_section){GO_EXTRAS_SECTION, header, {extras, sizeof(words) + size}}));
+    TRY_ALLOC(elf_draft_put(draft, ".gopclntab", header, image->table) &&
+              elf_draft_put(draft, GO_EXTRAS_SECTION, header, (struct bytes){extras, sizeof(words) + size}));
     return NULL;
 }
 
@@ -314,14 +307,13 @@ static struct error *put_facts_of_code(struct elf_draft *draft, const struct obj
     struct bytes sites;
 
     TRY(return_sites_extract(program, &draft->arena, &sites));
-    TRY_ALLOC(!sites.size ||
-              elf_draft_put(draft, (struct draft_section){RETURN_SITES_SECTION, header, sites}));
+    TRY_ALLOC(!sites.size || elf_draft_put(draft, RETURN_SITES_SECTION, header, sites));
     plt_list(program, &list);
 
     const struct bytes stubs = {arena_copy(&draft->arena, text_string(&list), list.chars.count),
                                 list.chars.count};
     TRY_ALLOC(!list.failed && stubs.data);
-    TRY_ALLOC(!stubs.size || elf_draft_put(draft, (struct draft_section){PLT_LIST_SECTION, header, stubs}));
+    TRY_ALLOC(!stubs.size || elf_draft_put(draft, PLT_LIST_SECTION, header, stubs));
     return NULL;
 }
 
@@ -344,10 +336,8 @@ static struct error *put_ids(struct elf_draft *draft, const struct object *progr
 struct error *extract_symbols(const struct symbol_forms *forms, int fd)
 {
     /* Beside DWARF the table gives away nothing more, and frames are named from it. */
-    AUTO(go_table)
-    struct go_table *go = forms->with_go_table || rank_of_file(forms->symbols, false) == RANK_DEBUG_INFO
-                              ? go_table_new(forms->program)
-                              : NULL;
+    const bool with_go_table = forms->with_go_table || rank_of_file(forms->symbols, false) == RANK_DEBUG_INFO;
+    AUTO(go_table) struct go_table *go = with_go_table ? go_table_new(forms->program) : NULL;
     AUTO(object) struct object *symbols = NULL;
     SCOPED(elf_draft) struct elf_draft draft = {0};
 

@@ -79,6 +79,7 @@ struct error *entry_parse(const char *metadata, struct entry_state *state)
 {
     const unsigned long format = strtoul(value_of(metadata, "\"format\""), NULL, 10);
     const char *source = value_of(metadata, "\"symbol_source\"");
+    const bool has_program = has_prefix(value_of(metadata, "\"has_executable\""), "true");
 
     *state = (struct entry_state){0};
     if (format > ENTRY_FORMAT)
@@ -88,11 +89,8 @@ struct error *entry_parse(const char *metadata, struct entry_state *state)
     for (enum symbol_rank rank = RANK_NONE; format && *source == '"' && rank <= RANK_DEBUG_INFO; rank++) {
         const size_t length = strlen(rank_names[rank]);
 
-        if (!strncmp(source + 1, rank_names[rank], length) && source[length + 1] == '"')
-            *state = (struct entry_state){.exists = true,
-                                          .rank = rank,
-                                          .has_program =
-                                              has_prefix(value_of(metadata, "\"has_executable\""), "true")};
+        if (has_prefix(source + 1, rank_names[rank]) && source[length + 1] == '"')
+            *state = (struct entry_state){.exists = true, .rank = rank, .has_program = has_program};
     }
     return NULL;
 }

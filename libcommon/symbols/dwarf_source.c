@@ -7,9 +7,10 @@
  */
 #include "symbols/dwarf_source.h"
 
+#include <dwarf.h>
+
 #include "base/hash.h"
 #include "base/map.h"
-#include "dwarf/entry.h"
 #include "dwarf/file.h"
 #include "dwarf/functions.h"
 #include "dwarf/lines.h"
@@ -38,8 +39,10 @@ struct dwarf_names {
     struct arena arena;
 };
 
-static void dwarf_names_free(struct dwarf_names *names)
+static void dwarf_names_free(void *source)
 {
+    struct dwarf_names *names = source;
+
     if (!names)
         return;
     MAP_FOR_EACH (slot, &names->units)
@@ -70,11 +73,6 @@ static void *open_source(struct locator *locator, const struct module *module)
             return TAKE(names);
     }
     return NULL;
-}
-
-static void close_source(void *source)
-{
-    dwarf_names_free(source);
 }
 
 /* `span` may be NULL. */
@@ -291,4 +289,4 @@ bool dwarf_source_defines(void *source, const char *name, size_t length)
 }
 
 const struct symbol_source dwarf_source = {
-    .open = open_source, .close = close_source, .find_function = find_function, .find_lines = find_lines};
+    .open = open_source, .close = dwarf_names_free, .find_function = find_function, .find_lines = find_lines};

@@ -303,12 +303,9 @@ static struct alternate *open_alternate(struct locator *locator, const struct mo
                     ?: alternate_by_path(roots[i], module, referrer, link->path, &link->id);
     if (!found && locator->downloader)
         found = downloader_fetch(locator->downloader, &link->id, module->name);
-    if (!found || !VECTOR_PUSH(&locator->alternates, (struct alternate){0}))
+    if (!found || !VECTOR_PUSH(&locator->alternates, (struct alternate){.object = TAKE(found)}))
         return NULL;
-
-    struct alternate *alternate = &locator->alternates.items[locator->alternates.count - 1];
-    alternate->object = TAKE(found);
-    return alternate;
+    return &locator->alternates.items[locator->alternates.count - 1];
 }
 
 struct object *locator_alternate(struct locator *locator, const struct module *module,
@@ -363,7 +360,7 @@ void locator_note_mismatch(struct locator *locator, const struct module *module)
         " (%s) was not used: the return addresses do not follow calls in it, so the file that ran was "
         "patched or is another program; give that file too, with --symbols\n",
         identity_format(&identity).text);
-    line.failed |= !interner_string(&locator->mismatches, text_string(&line));
+    interner_string(&locator->mismatches, text_string(&line));
 }
 
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines)
@@ -377,15 +374,13 @@ void locator_warnings(const struct locator *locator, bool after_run, struct text
         find_oversized(slot->value, &oversized);
     if (after_run && oversized.name[0]) {
         const struct memory_limit limit = memory_limit();
+        const char *rss_limit = limit.size < locator->max_memory ? "`ulimit -m`" : "--max-memory";
 
         text_append(lines, "parts of ");
         text_append_escaped(lines, oversized.name);
         text_append(lines, " would take too much memory and were left out; ");
         if (oversized.met_memory_limit)
-            text_printf(lines, "raise %s\n",
-                        limit.name
-                            ?: limit.size < locator->max_memory ? "`ulimit -m`"
-                                                                : "--max-memory");
+            text_printf(lines, "raise %s\n", limit.name ?: rss_limit);
         else
             text_append(lines, "see LIMITS in wholestack-symbols(7)\n");
     }

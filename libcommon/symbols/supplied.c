@@ -11,9 +11,7 @@
 #include "elf/search_path.h"
 #include "symbols/debug_file.h"
 
-enum {
-    MAX_FOLDER_DEPTH = 8,
-};
+#define MAX_FOLDER_DEPTH 8
 
 enum outcome {
     UNMATCHED,
@@ -43,16 +41,12 @@ struct supplied {
 static struct error *add_file(struct supplied *supplied, struct object *object, bool was_named)
 {
     AUTO(object) struct object *owned = object;
-    const struct file file = {
-        .path = arena_string(&supplied->arena, object->path),
-        .identity = object_identity(object),
-        .object = was_named ? object : NULL,
-        .was_named = was_named,
-    };
+    const char *path = arena_string(&supplied->arena, object->path);
+    const struct identity identity = object_identity(object);
 
-    TRY_ALLOC(file.path && VECTOR_PUSH(&supplied->files, file));
-    if (was_named)
-        owned = NULL;
+    TRY_ALLOC(path &&
+              VECTOR_PUSH(&supplied->files, (struct file){path, identity, was_named ? TAKE(owned) : NULL,
+                                                          .was_named = was_named}));
     return NULL;
 }
 
@@ -284,17 +278,16 @@ struct object *supplied_find(struct supplied *supplied, const struct build_id *i
 
 static void describe_outcome(const struct file *file, struct text *line)
 {
-    text_printf(line, "%s (%s) ", file->path, identity_format(&file->identity).text);
-    if (file->outcome == OTHER_CODE) {
-        text_append(line, "was not used: a program in the run has that id, but other code");
-    } else if (file->outcome == AMBIGUOUS) {
-        text_append(line,
-                    "shares its id with another program that was supplied, so it was not used; supply one");
-    } else {
-        text_append(line, "matched nothing in the run");
-        if (file->namesake)
-            text_printf(line, "; %s", file->namesake);
-    }
+    static const char *const outcomes[] = {
+        [UNMATCHED] = "matched nothing in the run",
+        [OTHER_CODE] = "was not used: a program in the run has that id, but other code",
+        [AMBIGUOUS] = "shares its id with another program that was supplied, so it was not used; supply one",
+    };
+
+    text_printf(line, "%s (%s) %s", file->path, identity_format(&file->identity).text,
+                outcomes[file->outcome]);
+    if (file->outcome == UNMATCHED && file->namesake)
+        text_printf(line, "; %s", file->namesake);
 }
 
 static bool has_match(const struct supplied *supplied, const char *directory)
@@ -302,7 +295,7 @@ static bool has_match(const struct supplied *supplied, const char *directory)
     const size_t length = strlen(directory);
 
     VECTOR_FOR_EACH (file, &supplied->files)
-        if (file->outcome != UNMATCHED && file->outcome != OTHER_CODE &&
+        if ((file->outcome == MATCHED || file->outcome == AMBIGUOUS) &&
             !strncmp(file->path, directory, length) && file->path[length] == '/')
             return true;
     return false;
