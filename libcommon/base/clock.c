@@ -15,7 +15,7 @@ static uint64_t namespace_offset;
  * Older kernels leave a process outside the time namespace that it has made for its children, even after an
  * exec. There it can start no thread, and /proc gives it its children's offsets.
  */
-static struct error *join_children(void)
+static struct error *enter_time_namespace(void)
 {
     AUTO_CLOSE int theirs = open("/proc/self/ns/time_for_children", O_RDONLY | O_CLOEXEC);
     struct stat ours, status;
@@ -31,7 +31,7 @@ struct error *clock_init(void)
 {
     static const char key[] = "monotonic ";
 
-    TRY(join_children());
+    TRY(enter_time_namespace());
 
     AUTO(stream) FILE *offsets = file_open_stream(AT_FDCWD, "/proc/self/timens_offsets");
     for (char line[64], *rest; offsets && fgets(line, sizeof(line), offsets);) {

@@ -59,7 +59,7 @@ static bool take_name(struct destination *destination, char *rest)
 }
 
 /* Puts `path` before what is left to walk. */
-static bool divert(struct destination *destination, const char *path, char rest[PATH_MAX])
+static bool prepend_path(struct destination *destination, const char *path, char rest[PATH_MAX])
 {
     char joined[PATH_MAX];
 
@@ -74,7 +74,7 @@ static bool divert(struct destination *destination, const char *path, char rest[
 }
 
 /* Its owner would get the report, or could keep us waiting. The kernel's fs.protected_fifos has this rule. */
-static bool is_planted_fifo(const struct destination *destination)
+static bool is_untrusted_fifo(const struct destination *destination)
 {
     struct stat directory;
 
@@ -88,25 +88,25 @@ static struct error *refuse(const struct destination *destination, const char *p
     return error_new("cannot write %s: %s is %s", path, destination->name, what);
 }
 
-static struct error *cannot_reach(const char *path, int code)
+static struct error *path_error(const char *path, int code)
 {
     return error_errno(code, "cannot write %s", path);
 }
 
-static struct error *follow(struct destination *destination, const char *path, bool is_abroad,
+static struct error *follow(struct destination *destination, const char *path, bool in_foreign_root,
                             char rest[PATH_MAX])
 {
     char target[PATH_MAX + 1] = "";
 
-    if (is_abroad)
+    if (in_foreign_root)
         return refuse(destination, path, "a link among another process's files");
     if (!destination_trusts(destination->status.st_uid))
         return refuse(destination, path, "a link that belongs to another user");
     /* Who may have renamed it. */
     if (!has_trusted_owner(destination->directory, ""))
         return refuse(destination, path, "a link in another user's directory");
-    if (readlinkat(destination->file, "", target, PATH_MAX) < 0 || !divert(destination, target, rest))
-        return cannot_reach(path, errno);
+    if (readlinkat(destination->file, "", target, PATH_MAX) < 0 || !prepend_path(destination, target, rest))
+        return path_error(path, errno);
     return NULL;
 }
 
@@ -118,24 +118,24 @@ static bool open_or_make(struct destination *destination, bool may_make)
             open_name(destination, O_NOFOLLOW));
 }
 
-static struct error *walk(struct destination *destination, const char *path, bool makes_folders)
+static struct error *walk(struct destination *destination, const char *path, bool makes_directories)
 {
     char rest[PATH_MAX] = "";
     size_t own = strlen(path); /* how much of the rest is from the path itself, and not from a link */
-    bool is_abroad = false;
+    bool in_foreign_root = false;
 
     *destination = (struct destination){.directory = -1, .file = -1};
-    if (!divert(destination, path, rest))
-        return cannot_reach(path, errno);
+    if (!prepend_path(destination, path, rest))
+        return path_error(path, errno);
     for (int links = 0; links <= MAX_LINKS;) {
         /* A link that leads nowhere may be waiting for a disk. */
-        const bool may_make = makes_folders && strlen(rest) <= own;
+        const bool may_make = makes_directories && strlen(rest) <= own;
 
         if (!take_name(destination, rest))
-            return cannot_reach(path, errno);
+            return path_error(path, errno);
         own = MIN(own, strlen(rest));
         if (!open_or_make(destination, may_make))
-            return errno == ENOENT && !*rest ? NULL : cannot_reach(path, errno);
+            return errno == ENOENT && !*rest ? NULL : path_error(path, errno);
 
         /* The kernel makes these, and their text need not be a path. */
         const bool is_magic = S_ISLNK(destination->status.st_mode) && is_in_procfs(destination->file);
@@ -145,22 +145,22 @@ static struct error *walk(struct destination *destination, const char *path, boo
               has_trusted_owner(destination->directory, "..")))
             return refuse(destination, path, "a file that another user's process has open");
         if (is_magic && !open_name(destination, 0))
-            return cannot_reach(path, errno);
-        is_abroad |= is_magic && !is_in_procfs(destination->file);
+            return path_error(path, errno);
+        in_foreign_root |= is_magic && !is_in_procfs(destination->file);
 
         if (S_ISLNK(destination->status.st_mode)) {
-            TRY(follow(destination, path, is_abroad, rest));
+            TRY(follow(destination, path, in_foreign_root, rest));
             links++;
         } else if (*rest) {
             enter(destination, take_fd(&destination->file));
         } else {
             destination->is_descriptor = is_in_procfs(destination->directory);
-            return is_planted_fifo(destination)
+            return is_untrusted_fifo(destination)
                        ? refuse(destination, path, "a FIFO that belongs to another user")
                        : NULL;
         }
     }
-    return cannot_reach(path, ELOOP);
+    return path_error(path, ELOOP);
 }
 
 struct error *destination_find(struct destination *destination, const char *path)
@@ -174,9 +174,9 @@ struct error *destination_make_directory(const char *path, int *directory)
 
     TRY(walk(&found, path, true));
     if (found.file < 0)
-        return cannot_reach(path, ENOENT);
+        return path_error(path, ENOENT);
     *directory = openat(found.file, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return *directory < 0 ? cannot_reach(path, errno) : NULL;
+    return *directory < 0 ? path_error(path, errno) : NULL;
 }
 
 void destination_deinit(struct destination *destination)

@@ -40,7 +40,7 @@ static int open_in_root(int root, const char *path, int flags)
     return (int)fd;
 }
 
-static int open_in_folder(int at, const char *path, int flags)
+static int open_relative(int at, const char *path, int flags)
 {
     return openat(at, path, flags | O_CLOEXEC);
 }
@@ -68,7 +68,7 @@ static int open_if_regular(int (*open_at)(int, const char *, int), int at, const
         return -1;
     }
 
-    AUTO_CLOSE int fd = open_in_folder(AT_FDCWD, descriptor_path(handle).text, to_read);
+    AUTO_CLOSE int fd = open_relative(AT_FDCWD, descriptor_path(handle).text, to_read);
     if (fd >= 0 || has_descriptor_paths())
         return take_fd(&fd);
     fd = open_at(at, path, to_read);
@@ -77,7 +77,7 @@ static int open_if_regular(int (*open_at)(int, const char *, int), int at, const
 
 int file_open_regular(int at, const char *path)
 {
-    return open_if_regular(open_in_folder, at, path);
+    return open_if_regular(open_relative, at, path);
 }
 
 int file_open_regular_in_root(int root, const char *path)

@@ -34,11 +34,11 @@ struct error *gzip_write(struct bytes bytes, FILE *stream)
 struct error *gzip_unpack(struct bytes file, uint64_t limit, struct text *bytes)
 {
     z_stream gzip = {.next_in = file.data, .avail_in = (uInt)file.size};
-    struct error *no_room = NULL;
+    struct error *memory_error = NULL;
     int status = Z_OK;
 
     TRY_ALLOC(file.size <= UINT32_MAX && inflateInit2(&gzip, WINDOW_BITS) == Z_OK);
-    while (status == Z_OK && gzip.total_out <= limit && !bytes->failed && !no_room) {
+    while (status == Z_OK && gzip.total_out <= limit && !bytes->failed && !memory_error) {
         const uint64_t before = gzip.total_out;
         Bytef block[BLOCK_SIZE];
 
@@ -46,10 +46,10 @@ struct error *gzip_unpack(struct bytes file, uint64_t limit, struct text *bytes)
         gzip.avail_out = sizeof(block);
         status = inflate(&gzip, Z_NO_FLUSH);
         text_append_bytes(bytes, block, sizeof(block) - gzip.avail_out);
-        no_room = memory_check_growth(before, gzip.total_out);
+        memory_error = memory_check_growth(before, gzip.total_out);
     }
     inflateEnd(&gzip);
-    TRY(no_room);
+    TRY(memory_error);
     TRY_ALLOC(!bytes->failed);
     if (gzip.total_out > limit)
         return error_new("it unpacks to more than %" PRIu64 " MiB", limit >> 20);

@@ -13,7 +13,7 @@
 
 /* A container may have its own cgroup mounted as the root, so the way up passes directories that do not
  * exist. */
-static uint64_t least_on_the_way_up(const char *mount, char *cgroup, const char *file)
+static uint64_t min_limit_of_ancestors(const char *mount, char *cgroup, const char *file)
 {
     uint64_t least = UINT64_MAX;
 
@@ -37,10 +37,10 @@ static uint64_t cgroup_limit(void)
 
     for (char line[PATH_MAX], *found; list && fgets(line, sizeof(line), list);) {
         if ((found = strstr(line, version_1)))
-            return least_on_the_way_up("/sys/fs/cgroup/memory", found + strlen(version_1),
-                                       "memory.limit_in_bytes");
+            return min_limit_of_ancestors("/sys/fs/cgroup/memory", found + strlen(version_1),
+                                          "memory.limit_in_bytes");
         if (has_prefix(line, version_2))
-            return least_on_the_way_up("/sys/fs/cgroup", line + strlen(version_2), "memory.max");
+            return min_limit_of_ancestors("/sys/fs/cgroup", line + strlen(version_2), "memory.max");
     }
     return UINT64_MAX;
 }

@@ -2,14 +2,14 @@
 
 #include <search.h>
 
-static void leave_to_arena(void *range)
+static void free_nothing(void *range)
 {
     (void)range;
 }
 
 void range_tree_deinit(struct range_tree *tree)
 {
-    tdestroy(tree->root, leave_to_arena);
+    tdestroy(tree->root, free_nothing);
     tree->root = NULL;
 }
 

@@ -11,7 +11,7 @@ enum {
     INDEX_ROW_SIZE = 8,
 };
 
-static uint64_t read_number(const struct frame_section *section, struct reader *reader, uint8_t encoding)
+static uint64_t read_encoded(const struct frame_section *section, struct reader *reader, uint8_t encoding)
 {
     const size_t sizes[] = {[DW_EH_PE_absptr] = section->word_size,
                             [DW_EH_PE_udata2] = 2,
@@ -32,7 +32,7 @@ uint64_t frame_read_address(const struct frame_section *section, struct reader *
     const unsigned int relative_to = encoding & 0xf0;
 
     reader->failed |= relative_to != DW_EH_PE_absptr && relative_to != DW_EH_PE_pcrel;
-    return read_number(section, reader, encoding) + (relative_to == DW_EH_PE_pcrel ? here : 0);
+    return read_encoded(section, reader, encoding) + (relative_to == DW_EH_PE_pcrel ? here : 0);
 }
 
 static uint8_t word_size_of(const struct object *object)
@@ -68,7 +68,7 @@ static struct index_header read_index_header(const struct object *object)
     if (reader.failed)
         return (struct index_header){0};
     if (row_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4))
-        header.row_count = (uint32_t)read_number(&section, &reader, count_encoding);
+        header.row_count = (uint32_t)read_encoded(&section, &reader, count_encoding);
     header.rows = segment->p_vaddr + reader.position;
     return header;
 }
@@ -138,7 +138,7 @@ static void read_augmentation(const struct frame_section *section, const char *l
         else if (*letters == 'L')
             reader_u8(&data);
         else if (*letters == 'P')
-            read_number(section, &data, reader_u8(&data));
+            read_encoded(section, &data, reader_u8(&data));
         entry->is_signal |= *letters == 'S';
     }
 }
@@ -178,7 +178,7 @@ bool fde_at(const struct frame_section *section, uint64_t offset, struct fde *en
     if (!read_id(section, &reader, id_size, &offset) || !read_cie(section, offset, entry, &has_data))
         return false;
     entry->start = frame_read_address(section, &reader, entry->address_encoding);
-    entry->end = entry->start + read_number(section, &reader, entry->address_encoding);
+    entry->end = entry->start + read_encoded(section, &reader, entry->address_encoding);
     if (has_data)
         reader_take(&reader, reader_uleb128(&reader));
     entry->instructions = reader;

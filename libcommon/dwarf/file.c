@@ -2,7 +2,7 @@
 
 #include "dwarf/sections.h"
 
-void spans_seal(struct spans *spans)
+void spans_sort(struct spans *spans)
 {
     uint64_t reach = 0;
 
@@ -113,13 +113,13 @@ const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, uns
 {
     Dwarf_Attribute value;
     const char *string = dwarf_formstring(dwarf_attr_integrate(die, attribute, &value));
-    const struct bytes homes[] = {file->own.str,       file->own.info,       file->own.line_str,
-                                  file->alternate.str, file->alternate.info, file->alternate.line_str,
-                                  file->own.types};
+    const struct bytes sections[] = {file->own.str,       file->own.info,       file->own.line_str,
+                                     file->alternate.str, file->alternate.info, file->alternate.line_str,
+                                     file->own.types};
 
     /* libdw checks where a string starts, but not that it ends. */
-    for (size_t i = 0; string && i < ARRAY_SIZE(homes); i++)
-        if (*bytes_string_at(homes[i], (uintptr_t)string - (uintptr_t)homes[i].data))
+    for (size_t i = 0; string && i < ARRAY_SIZE(sections); i++)
+        if (*bytes_string_at(sections[i], (uintptr_t)string - (uintptr_t)sections[i].data))
             return string;
     return NULL;
 }
@@ -137,7 +137,7 @@ struct reader dwarf_take_unit(struct reader *section, size_t *offset_size)
  * no DW_AT_sibling. But after a last child it gives the address of the zero that ends the list, and the next
  * entry follows one such zero for each level that ends there.
  */
-static bool climb(const struct dwarf_file *file, struct dwarf_walk *walk, const void *end_of_list)
+static bool ascend(const struct dwarf_file *file, struct dwarf_walk *walk, const void *end_of_list)
 {
     struct reader reader = reader_at(file->own.info, (uintptr_t)end_of_list - (uintptr_t)file->own.info.data);
     const Dwarf_CU *unit = walk->die.cu;
@@ -164,7 +164,7 @@ bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, boo
         if (status < 0 || (uintptr_t)next.addr <= (uintptr_t)walk->die.addr)
             return false;
         if (status > 0)
-            return climb(file, walk, next.addr);
+            return ascend(file, walk, next.addr);
     }
     walk->die = next;
     return true;
@@ -196,8 +196,8 @@ static bool list_units(const struct dwarf_file *file, struct units *units)
 }
 
 /* Reads one unit's part of .debug_aranges. A damaged part is as good as a missing one. */
-static bool add_listed(const struct dwarf_file *file, struct reader *section, struct units *units,
-                       struct spans *spans)
+static bool add_aranges_set(const struct dwarf_file *file, struct reader *section, struct units *units,
+                            struct spans *spans)
 {
     size_t offset_size;
     struct reader set = dwarf_take_unit(section, &offset_size);
@@ -239,7 +239,7 @@ bool dwarf_index_units(struct dwarf_file *file, struct spans *spans)
         !read_budget_covers(&file->object->cache->budget, units.count * COST_OF_UNIT))
         return false;
     while (reader_left(&section))
-        if (!add_listed(file, &section, &units, spans))
+        if (!add_aranges_set(file, &section, &units, spans))
             return false;
     VECTOR_FOR_EACH (unit, &units) {
         Dwarf_Die root;
@@ -248,6 +248,6 @@ bool dwarf_index_units(struct dwarf_file *file, struct spans *spans)
             !dwarf_file_add_spans(file, &root, unit->root, spans))
             return false;
     }
-    spans_seal(spans);
+    spans_sort(spans);
     return true;
 }

@@ -26,7 +26,7 @@ enum span_choice {
 };
 
 /* Call after the last span is added and before the first search. */
-void spans_seal(struct spans *spans);
+void spans_sort(struct spans *spans);
 
 /* Returns each span that holds `elf_address` in turn, and then NULL. `previous` is NULL at first. */
 const struct code_span *spans_next(const struct spans *spans, uint64_t elf_address,

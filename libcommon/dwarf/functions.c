@@ -16,7 +16,7 @@ bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct span
             !dwarf_file_add_spans(file, die, dwarf_dieoffset(die), spans))
             return false;
     }
-    spans_seal(spans);
+    spans_sort(spans);
     return true;
 }
 
@@ -42,7 +42,7 @@ static uint32_t number_or(Dwarf_Die *die, unsigned attribute, uint32_t fallback)
  * from the function to itself, placed where the function is declared. A recursive call has a place of its
  * own, if only by its column.
  */
-static bool is_rejoined_part(Dwarf_Die *call, const struct inlined_call *caller)
+static bool is_reinlined_part(Dwarf_Die *call, const struct inlined_call *caller)
 {
     const uint32_t line = number_or(call, DW_AT_call_line, 0), column = number_or(call, DW_AT_call_column, 0);
 
@@ -81,7 +81,7 @@ struct inline_tree *inline_tree_new(struct dwarf_file *file, Dwarf_Die *function
             current = tree->calls.items[current].caller;
         if (tag != DW_TAG_inlined_subroutine)
             continue;
-        if (!is_rejoined_part(&walk.die, &tree->calls.items[current])) {
+        if (!is_reinlined_part(&walk.die, &tree->calls.items[current])) {
             if (!add_call(tree, file, &walk, current))
                 return NULL;
             current = tree->calls.count - 1;
@@ -89,7 +89,7 @@ struct inline_tree *inline_tree_new(struct dwarf_file *file, Dwarf_Die *function
         if (!dwarf_file_add_spans(file, &walk.die, current, &tree->spans))
             return NULL;
     }
-    spans_seal(&tree->spans);
+    spans_sort(&tree->spans);
     return TAKE(tree);
 }
 

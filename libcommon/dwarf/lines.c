@@ -47,16 +47,16 @@ static struct field read_field(const struct dwarf_file *file, struct reader *hea
 }
 
 /* DWARF 5: the meaning and form of each field, a count, and the entries. */
-static bool read_described(struct path_entries *entries, const struct dwarf_file *file, struct reader *header,
-                           size_t offset_size)
+static bool read_entries_v5(struct path_entries *entries, const struct dwarf_file *file,
+                            struct reader *header, size_t offset_size)
 {
     const size_t field_count = reader_u8(header);
-    uint64_t meanings[MAX_FIELDS], forms[MAX_FIELDS];
+    uint64_t content_types[MAX_FIELDS], forms[MAX_FIELDS];
 
     if (field_count > MAX_FIELDS)
         return false;
     for (size_t i = 0; i < field_count; i++) {
-        meanings[i] = reader_uleb128(header);
+        content_types[i] = reader_uleb128(header);
         forms[i] = reader_uleb128(header);
     }
 
@@ -69,9 +69,9 @@ static bool read_described(struct path_entries *entries, const struct dwarf_file
         for (size_t i = 0; i < field_count; i++) {
             const struct field field = read_field(file, header, forms[i], offset_size);
 
-            if (meanings[i] == DW_LNCT_path)
+            if (content_types[i] == DW_LNCT_path)
                 entry.name = field.string;
-            else if (meanings[i] == DW_LNCT_directory_index)
+            else if (content_types[i] == DW_LNCT_directory_index)
                 entry.directory = field.number;
         }
         if (!VECTOR_PUSH(entries, entry))
@@ -81,7 +81,8 @@ static bool read_described(struct path_entries *entries, const struct dwarf_file
 }
 
 /* Before DWARF 5: entry 0 is implied, and an empty name ends the list. */
-static bool read_fixed(struct path_entries *entries, struct reader *header, const char *first, bool are_files)
+static bool read_entries_v2(struct path_entries *entries, struct reader *header, const char *first,
+                            bool are_files)
 {
     struct path_entry entry = {.name = first};
 
@@ -102,10 +103,10 @@ static bool source_paths_read(struct source_paths *paths, const struct dwarf_fil
                               struct reader *header, unsigned version, size_t offset_size)
 {
     if (version >= 5)
-        return read_described(&paths->directories, file, header, offset_size) &&
-               read_described(&paths->files, file, header, offset_size);
-    return read_fixed(&paths->directories, header, paths->comp_dir, false) &&
-           read_fixed(&paths->files, header, "", true);
+        return read_entries_v5(&paths->directories, file, header, offset_size) &&
+               read_entries_v5(&paths->files, file, header, offset_size);
+    return read_entries_v2(&paths->directories, header, paths->comp_dir, false) &&
+           read_entries_v2(&paths->files, header, "", true);
 }
 
 static const char *slash_after(const char *directory)
@@ -121,38 +122,38 @@ const char *source_paths_get(struct source_paths *paths, uint64_t index, struct 
         return NULL;
     if (*file->name == '/' || file->directory >= paths->directories.count)
         return file->name;
-    if (!file->whole) {
+    if (!file->full_path) {
         /* Directory 0 is the build directory itself. */
         const char *directory = paths->directories.items[file->directory].name;
         const char *base = file->directory && *directory != '/' ? paths->comp_dir : "";
 
-        file->whole = arena_printf(arena, "%s%s%s%s%s", base, slash_after(base), directory,
-                                   slash_after(directory), file->name);
+        file->full_path = arena_printf(arena, "%s%s%s%s%s", base, slash_after(base), directory,
+                                       slash_after(directory), file->name);
     }
-    return file->whole;
+    return file->full_path;
 }
 
 /* A search for where one function's prologue ends. */
-struct body_search {
+struct prologue_search {
     uint64_t entry, end;
     uint64_t body;
     size_t rows_seen;
-    bool is_marked; /* the next row is */
-    bool is_over;
+    bool prologue_end; /* the next row is */
+    bool is_done;
 };
 
 /* The machine of DWARF 5, section 6.2, less the registers that we do not report. */
 struct machine {
     const struct dwarf_file *file;
     struct line_table *table;
-    struct body_search *search; /* in place of a table */
+    struct prologue_search *search; /* in place of a table */
     struct reader program;
-    uint8_t instruction_size, line_range, opcode_base;
+    uint8_t min_instruction_length, line_range, opcode_base;
     int64_t line_base;
     struct bytes operand_counts; /* of the standard opcodes, from 1 */
     struct line_row row;
     size_t first_row; /* of this sequence */
-    bool went_back;   /* in this sequence, which therefore cannot be searched */
+    bool is_unsorted; /* in this sequence, which therefore cannot be searched */
 };
 
 static const struct line_row initial_row = {.file = 1, .line = 1};
@@ -168,7 +169,7 @@ static bool read_header(struct machine *machine, struct reader *section)
 
     struct reader header = reader_at(reader_take(&unit, reader_unsigned(&unit, offset_size)), 0);
     machine->program = unit;
-    machine->instruction_size = reader_u8(&header);
+    machine->min_instruction_length = reader_u8(&header);
     reader_take(&header, version >= 4 ? 2 : 1); /* operations per instruction, and default_is_stmt */
     machine->line_base = reader_signed(&header, 1);
     machine->line_range = reader_u8(&header);
@@ -180,16 +181,16 @@ static bool read_header(struct machine *machine, struct reader *section)
 }
 
 /* The body starts at the row that is marked so. gcc marks none, and starts it at the second. */
-static void consider_row(struct body_search *search, uint64_t elf_address)
+static void search_row(struct prologue_search *search, uint64_t elf_address)
 {
     if (search->rows_seen || elf_address == search->entry) {
         const bool is_inside = search->entry <= elf_address && elf_address < search->end;
 
-        if (is_inside && (++search->rows_seen == 2 || search->is_marked))
+        if (is_inside && (++search->rows_seen == 2 || search->prologue_end))
             search->body = elf_address;
-        search->is_over = !is_inside || search->is_marked;
+        search->is_done = !is_inside || search->prologue_end;
     }
-    search->is_marked = false;
+    search->prologue_end = false;
 }
 
 /* Of the rows for one address the last counts, and a row that repeats the place adds nothing. */
@@ -201,7 +202,7 @@ static bool keep_row(struct machine *machine)
     if (rows->count > machine->first_row) {
         const struct line_row *last = &rows->items[rows->count - 1];
 
-        machine->went_back |= row->elf_address < last->elf_address;
+        machine->is_unsorted |= row->elf_address < last->elf_address;
         if (row->file == last->file && row->line == last->line)
             return true;
         if (row->elf_address == last->elf_address)
@@ -214,7 +215,7 @@ static bool emit_row(struct machine *machine)
 {
     if (!machine->search)
         return keep_row(machine);
-    consider_row(machine->search, machine->row.elf_address);
+    search_row(machine->search, machine->row.elf_address);
     return true;
 }
 
@@ -228,19 +229,19 @@ static bool keep_sequence(struct machine *machine)
         .owner = table->starts.count - 1,
     };
 
-    if (machine->went_back || !dwarf_file_has_code(machine->file, span.start, span.end))
+    if (machine->is_unsorted || !dwarf_file_has_code(machine->file, span.start, span.end))
         table->rows.count = machine->first_row;
     else if (!VECTOR_PUSH(&table->sequences, span) || !VECTOR_PUSH(&table->starts, table->rows.count))
         return false;
     machine->first_row = table->rows.count;
-    machine->went_back = false;
+    machine->is_unsorted = false;
     return true;
 }
 
 static bool end_sequence(struct machine *machine)
 {
     if (machine->search)
-        machine->search->is_over = machine->search->rows_seen;
+        machine->search->is_done = machine->search->rows_seen;
     else if (!keep_sequence(machine))
         return false;
     machine->row = initial_row;
@@ -260,7 +261,7 @@ static bool run_extended(struct machine *machine)
 
 static void advance(struct machine *machine, uint64_t instructions)
 {
-    machine->row.elf_address += instructions * machine->instruction_size;
+    machine->row.elf_address += instructions * machine->min_instruction_length;
 }
 
 static void skip_operands(struct machine *machine, unsigned opcode)
@@ -278,10 +279,10 @@ static bool step(struct machine *machine)
     const unsigned opcode = reader_u8(program);
 
     if (opcode >= machine->opcode_base) {
-        const unsigned both = opcode - machine->opcode_base;
+        const unsigned adjusted = opcode - machine->opcode_base;
 
-        advance(machine, both / machine->line_range);
-        machine->row.line += (uint32_t)(machine->line_base + both % machine->line_range);
+        advance(machine, adjusted / machine->line_range);
+        machine->row.line += (uint32_t)(machine->line_base + adjusted % machine->line_range);
         return emit_row(machine);
     }
     switch (opcode) {
@@ -306,7 +307,7 @@ static bool step(struct machine *machine)
         break;
     case DW_LNS_set_prologue_end:
         if (machine->search)
-            machine->search->is_marked = true;
+            machine->search->prologue_end = true;
         break;
     default:
         skip_operands(machine, opcode);
@@ -333,7 +334,7 @@ bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t 
 uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *function, uint64_t entry,
                                uint64_t end)
 {
-    struct body_search search = {.entry = entry, .end = end, .body = entry};
+    struct prologue_search search = {.entry = entry, .end = end, .body = entry};
     struct machine machine = {.file = file, .search = &search};
     Dwarf_Die root;
     uint64_t offset;
@@ -342,9 +343,9 @@ uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *functio
         return entry;
 
     struct reader section = reader_at(object_debug_bytes(file->object, "line"), offset);
-    for (bool is_sound = read_header(&machine, &section);
-         is_sound && !search.is_over && reader_left(&machine.program);)
-        is_sound = step(&machine);
+    for (bool is_valid = read_header(&machine, &section);
+         is_valid && !search.is_done && reader_left(&machine.program);)
+        is_valid = step(&machine);
     return search.body;
 }
 
@@ -363,7 +364,7 @@ struct line_table *line_table_new(const struct dwarf_file *file, struct reader *
     while (reader_left(&machine.program))
         if (!step(&machine))
             return NULL;
-    spans_seal(&table->sequences);
+    spans_sort(&table->sequences);
     return TAKE(table);
 }
 

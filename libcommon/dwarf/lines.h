@@ -15,8 +15,8 @@
 
 struct path_entry {
     const char *name;
-    uint64_t directory; /* of a file: an index */
-    const char *whole;  /* of a file: made on first use */
+    uint64_t directory;    /* of a file: an index */
+    const char *full_path; /* of a file: made on first use */
 };
 
 NAMED_VECTOR(path_entries, struct path_entry);

@@ -16,11 +16,11 @@ struct build_id build_id_from_padded(const uint8_t bytes[BUILD_ID_MAX_SIZE])
 {
     struct build_id id = build_id_from_bytes((struct bytes){bytes, BUILD_ID_MAX_SIZE});
 
-    id.size = (uint32_t)MAX(align_up(build_id_least_size(&id), 4), 8);
+    id.size = (uint32_t)MAX(align_up(build_id_min_size(&id), 4), 8);
     return id;
 }
 
-uint32_t build_id_least_size(const struct build_id *id)
+uint32_t build_id_min_size(const struct build_id *id)
 {
     uint32_t size = id->size;
 

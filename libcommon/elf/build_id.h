@@ -26,7 +26,7 @@ struct build_id build_id_from_bytes(struct bytes bytes);
 struct build_id build_id_from_padded(const uint8_t bytes[BUILD_ID_MAX_SIZE]);
 
 /* Returns the least size that the id can have: without its trailing zeros. */
-uint32_t build_id_least_size(const struct build_id *id);
+uint32_t build_id_min_size(const struct build_id *id);
 
 /* True only if both exist and are the same. */
 bool build_id_matches(const struct build_id *a, const struct build_id *b);

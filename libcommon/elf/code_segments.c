@@ -41,12 +41,12 @@ static bool bytes_differ(const struct object *a, const struct object *b, const G
 static bool code_differs(const struct object *a, const struct object *b)
 {
     const struct object *described = elf_nextscn(a->elf, NULL) ? a : b;
-    uint64_t allowance = object_size_to_scan(described); /* damaged sections may overlap without end */
+    uint64_t bytes_left = object_size_to_scan(described); /* damaged sections may overlap without end */
 
     OBJECT_FOR_EACH_SECTION (section, described) {
-        if (!(section.header.sh_flags & SHF_EXECINSTR) || section.header.sh_size > allowance)
+        if (!(section.header.sh_flags & SHF_EXECINSTR) || section.header.sh_size > bytes_left)
             continue;
-        allowance -= section.header.sh_size;
+        bytes_left -= section.header.sh_size;
         if (bytes_differ(a, b, &section.header))
             return true;
     }
@@ -116,7 +116,7 @@ static uint64_t first_segment_earliest(const struct object *object, const GElf_P
 }
 
 /* A debug file does not say where a writable segment's zeros begin, but these sections come before them. */
-static uint64_t least_file_size(const struct object *object, const GElf_Phdr *segment)
+static uint64_t min_file_size(const struct object *object, const GElf_Phdr *segment)
 {
     static const char *const stored[] = {".data", ".data.rel.ro", ".dynamic", ".got", ".got.plt"};
     uint64_t size = 0;
@@ -140,21 +140,22 @@ static uint64_t least_file_size(const struct object *object, const GElf_Phdr *se
 static bool rebuilt_code_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address)
 {
     /* Bounds on where the previous segment ends in the file. */
-    uint64_t least_end = 0, most_end = 0;
+    uint64_t min_end = 0, max_end = 0;
 
     VECTOR_FOR_EACH (segment, &object->segments) {
         if (segment->p_type != PT_LOAD)
             continue;
         if (segment == object_segment(object, PT_LOAD))
-            least_end = most_end = first_segment_earliest(object, segment);
+            min_end = max_end = first_segment_earliest(object, segment);
 
-        const uint64_t least = first_fit(segment, least_end), most = first_fit(segment, most_end);
-        if (segment_is_code(segment) && least == most && file_offset - least < segment->p_memsz) {
-            *elf_address = file_offset - least + segment->p_vaddr;
+        const uint64_t min_offset = first_fit(segment, min_end), max_offset = first_fit(segment, max_end);
+        if (segment_is_code(segment) && min_offset == max_offset &&
+            file_offset - min_offset < segment->p_memsz) {
+            *elf_address = file_offset - min_offset + segment->p_vaddr;
             return true;
         }
-        least_end = least + least_file_size(object, segment);
-        most_end = most + segment->p_memsz;
+        min_end = min_offset + min_file_size(object, segment);
+        max_end = max_offset + segment->p_memsz;
     }
     return false;
 }

@@ -151,7 +151,7 @@ bool elf_dynamic_symbol_number(const struct object *object, const char *name, ui
 }
 
 /* Returns what follows `prefix`, or NULL if `name` starts otherwise. */
-static const char *after(const char *name, const char *prefix)
+static const char *skip_prefix(const char *name, const char *prefix)
 {
     const size_t length = strlen(prefix);
 
@@ -160,14 +160,14 @@ static const char *after(const char *name, const char *prefix)
 
 bool is_glibc_alias(const char *name)
 {
-    return after(name, GLIBC_ALIAS_PREFIX);
+    return skip_prefix(name, GLIBC_ALIAS_PREFIX);
 }
 
 bool is_split_off_part(const char *part, const char *function)
 {
-    const char *suffix = after(after(part, GLIBC_ALIAS_PREFIX) ?: part, function);
+    const char *suffix = skip_prefix(skip_prefix(part, GLIBC_ALIAS_PREFIX) ?: part, function);
 
-    return suffix && (after(suffix, ".part.") || after(suffix, " [clone .part."));
+    return suffix && (skip_prefix(suffix, ".part.") || skip_prefix(suffix, " [clone .part."));
 }
 
 const char *elf_symbol_version(const struct object *object, const struct elf_symbol *symbol)

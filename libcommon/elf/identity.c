@@ -100,11 +100,11 @@ struct identity_text identity_key(const struct identity *identity)
     return key;
 }
 
-static bool from_hex(const char *text, uint8_t *bytes, size_t most, uint32_t *size)
+static bool from_hex(const char *text, uint8_t *bytes, size_t max_size, uint32_t *size)
 {
     const size_t length = strlen(text);
 
-    if (!length || length % 2 || length / 2 > most || text[strspn(text, "0123456789abcdefABCDEF")])
+    if (!length || length % 2 || length / 2 > max_size || text[strspn(text, "0123456789abcdefABCDEF")])
         return false;
     for (*size = 0; *size < length / 2; ++*size, text += 2)
         bytes[*size] = (uint8_t)strtoul((const char[]){text[0], text[1], '\0'}, NULL, 16);
@@ -146,7 +146,7 @@ struct build_id identity_store_id(const struct identity *identity)
     return build_id_from_bytes((struct bytes){digest, BUILD_ID_MAX_SIZE});
 }
 
-bool object_answers_to(const struct object *object, const struct build_id *id)
+bool object_has_id(const struct object *object, const struct build_id *id)
 {
     const struct identity identity = object_identity(object);
     const struct build_id own = identity_store_id(&identity);

@@ -52,4 +52,4 @@ bool identity_from_key(struct bytes key, struct identity *identity);
 struct build_id identity_store_id(const struct identity *identity);
 
 /* Whether `id` is the file's GNU build id, or stands for it. */
-bool object_answers_to(const struct object *object, const struct build_id *id);
+bool object_has_id(const struct object *object, const struct build_id *id);

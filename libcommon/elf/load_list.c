@@ -10,13 +10,13 @@
 enum {
     MAX_FILES = 512,
     MAX_DYNAMIC_SIZE = 16 << 10,
-    MAX_SETTINGS_SIZE = 4096,
+    MAX_PATH_FILE_SIZE = 4096,
 };
 
-static const char glibc_folders[] = "/lib/" ARCH_LINUX_NAME "-linux-gnu:/usr/lib/" ARCH_LINUX_NAME
-                                    "-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib";
-static const char musl_folders[] = "/lib:/usr/local/lib:/usr/lib";
-static const char musl_folders_file[] = "/etc/ld-musl-" ARCH_LINUX_NAME ".path";
+static const char glibc_directories[] = "/lib/" ARCH_LINUX_NAME "-linux-gnu:/usr/lib/" ARCH_LINUX_NAME
+                                        "-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib";
+static const char musl_directories[] = "/lib:/usr/local/lib:/usr/lib";
+static const char musl_path_file[] = "/etc/ld-musl-" ARCH_LINUX_NAME ".path";
 
 /* A search for one library. Once it is found, each further step does nothing. */
 struct request {
@@ -73,7 +73,7 @@ static void expand(struct text *text, const char *pattern, size_t length, const 
     }
 }
 
-static void try_folders(struct request *request, const char *directories, const struct object *owner)
+static void try_directories(struct request *request, const char *directories, const struct object *owner)
 {
     if (!directories || !*directories)
         return;
@@ -97,7 +97,7 @@ static const struct object *object_at(const struct load_list *list, size_t index
 }
 
 /* Tries the directories of the file that asks, then of the one that asked for that, up to the program. */
-static void try_inherited_folders(struct request *request, size_t index)
+static void try_inherited_rpaths(struct request *request, size_t index)
 {
     const struct load_list *list = request->list;
 
@@ -106,57 +106,59 @@ static void try_inherited_folders(struct request *request, size_t index)
         const char *runpath = dynamic_string(object, DT_RUNPATH);
 
         if (!*runpath)
-            try_folders(request, dynamic_string(object, DT_RPATH), object);
+            try_directories(request, dynamic_string(object, DT_RPATH), object);
         else if (list->is_musl)
-            try_folders(request, runpath, object);
+            try_directories(request, runpath, object);
         if (!index)
             return;
     }
 }
 
-static void search_as_musl(struct request *request, size_t asker)
+static void search_as_musl(struct request *request, size_t requester)
 {
-    AUTO_CLOSE int fd = file_open_regular_in_root(request->list->environment.root, musl_folders_file);
-    char directories[MAX_SETTINGS_SIZE] = "";
+    AUTO_CLOSE int fd = file_open_regular_in_root(request->list->environment.root, musl_path_file);
+    char directories[MAX_PATH_FILE_SIZE] = "";
 
-    try_folders(request, request->list->environment.library_path, NULL);
-    try_inherited_folders(request, asker);
-    try_folders(request,
-                fd >= 0 && read(fd, directories, sizeof(directories) - 1) >= 0 ? directories : musl_folders,
-                NULL);
+    try_directories(request, request->list->environment.library_path, NULL);
+    try_inherited_rpaths(request, requester);
+    try_directories(request,
+                    fd >= 0 && read(fd, directories, sizeof(directories) - 1) >= 0 ? directories
+                                                                                   : musl_directories,
+                    NULL);
 }
 
-static void search_as_glibc(struct request *request, size_t asker)
+static void search_as_glibc(struct request *request, size_t requester)
 {
     const struct load_list *list = request->list;
-    const struct object *object = object_at(list, asker);
+    const struct object *object = object_at(list, requester);
     const char *runpath = object ? dynamic_string(object, DT_RUNPATH) : "";
 
     if (!*runpath)
-        try_inherited_folders(request, asker);
-    try_folders(request, list->environment.library_path, object_at(list, 0));
-    try_folders(request, runpath, object);
+        try_inherited_rpaths(request, requester);
+    try_directories(request, list->environment.library_path, object_at(list, 0));
+    try_directories(request, runpath, object);
     if (!request->found) {
         AUTO_FREE char *cached =
             search_loader_cache(list->environment.root, request->name, request->any_version);
 
         try_path(request, cached);
     }
-    try_folders(request, glibc_folders, NULL);
+    try_directories(request, glibc_directories, NULL);
 }
 
-static struct object *search(const struct load_list *list, size_t asker, const char *name, bool any_version)
+static struct object *search(const struct load_list *list, size_t requester, const char *name,
+                             bool any_version)
 {
     struct request request = {.list = list, .name = name, .any_version = any_version};
     SCOPED(text) struct text path = {0};
 
     if (strchr(name, '/')) {
-        expand(&path, name, strlen(name), object_at(list, asker));
+        expand(&path, name, strlen(name), object_at(list, requester));
         try_path(&request, text_string(&path));
     } else if (list->is_musl) {
-        search_as_musl(&request, asker);
+        search_as_musl(&request, requester);
     } else {
-        search_as_glibc(&request, asker);
+        search_as_glibc(&request, requester);
     }
     return request.found;
 }
@@ -176,7 +178,7 @@ static struct error *add(struct load_list *list, const char *name, struct object
     return NULL;
 }
 
-static struct error *need(struct load_list *list, size_t asker, const char *name)
+static struct error *add_needed(struct load_list *list, size_t requester, const char *name)
 {
     if (!*name || list->files.count >= MAX_FILES)
         return NULL;
@@ -184,10 +186,10 @@ static struct error *need(struct load_list *list, size_t asker, const char *name
         if (!strcmp(file->name, name))
             return NULL;
 
-    struct object *object = search(list, asker, name, false);
+    struct object *object = search(list, requester, name, false);
     /* Later requests know a preloaded file by its soname. */
     return add(list, object && strchr(name, '/') && *object_soname(object) ? object_soname(object) : name,
-               object, asker);
+               object, requester);
 }
 
 static struct error *add_interpreter(struct load_list *list)
@@ -208,11 +210,11 @@ static struct error *add_preloads(struct load_list *list)
 
     TRY_ALLOC(names);
     while (names)
-        TRY(need(list, 0, strsep(&names, ": ")));
+        TRY(add_needed(list, 0, strsep(&names, ": ")));
     return NULL;
 }
 
-static struct error *add_needs_of(struct load_list *list, size_t index)
+static struct error *add_dependencies(struct load_list *list, size_t index)
 {
     const struct object *object = object_at(list, index);
     const GElf_Phdr *dynamic = object_segment(object, PT_DYNAMIC);
@@ -225,7 +227,7 @@ static struct error *add_needs_of(struct load_list *list, size_t index)
         const uint64_t value = reader_u64(&entries);
 
         if (tag == DT_NEEDED)
-            TRY(need(list, index, dynamic_string_at(object, value)));
+            TRY(add_needed(list, index, dynamic_string_at(object, value)));
     }
     return NULL;
 }
@@ -249,7 +251,7 @@ struct error *load_list_init(struct load_list *list, struct load_environment env
     TRY(add_interpreter(list));
     TRY(add_preloads(list));
     for (size_t i = 0; i < list->files.count; i++)
-        TRY(add_needs_of(list, i));
+        TRY(add_dependencies(list, i));
     return NULL;
 }
 

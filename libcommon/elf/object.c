@@ -28,28 +28,28 @@ static Elf *begin_elf(struct object *object)
     const off_t size = object->status.st_size;
     uint8_t header[sizeof(Elf64_Ehdr)];
     const size_t header_size = MIN(sizeof(header), (size_t)size);
-    AUTO_CLOSE int stand_in = memfd_create("header", MFD_CLOEXEC);
+    AUTO_CLOSE int stub = memfd_create("header", MFD_CLOEXEC);
     struct rlimit limit;
 
     elf_version(EV_CURRENT);
-    if (stand_in < 0 || getrlimit(RLIMIT_FSIZE, &limit) || (rlim_t)size > limit.rlim_cur)
+    if (stub < 0 || getrlimit(RLIMIT_FSIZE, &limit) || (rlim_t)size > limit.rlim_cur)
         return elf_begin(object->fd, ELF_C_READ, NULL);
-    if (!file_read_at(object->fd, header, header_size, 0) || ftruncate(stand_in, size) ||
-        write(stand_in, header, header_size) != (ssize_t)header_size)
+    if (!file_read_at(object->fd, header, header_size, 0) || ftruncate(stub, size) ||
+        write(stub, header, header_size) != (ssize_t)header_size)
         return NULL;
 
-    Elf *elf = elf_begin(stand_in, ELF_C_READ, NULL);
-    if (dup3(object->fd, stand_in, O_CLOEXEC) < 0) {
+    Elf *elf = elf_begin(stub, ELF_C_READ, NULL);
+    if (dup3(object->fd, stub, O_CLOEXEC) < 0) {
         elf_end(elf);
         return NULL;
     }
     close(object->fd);
-    object->fd = take_fd(&stand_in);
+    object->fd = take_fd(&stub);
     return elf;
 }
 
 /* libelf and libdw read the sections' names by themselves, at any size, and unpack them. */
-static bool can_afford_sections(struct object *object)
+static bool budget_section_headers(struct object *object)
 {
     GElf_Shdr header = {0};
     size_t count = 0, names;
@@ -72,7 +72,7 @@ static struct error *read_headers(struct object *object)
         return error_new("not an ELF file");
     if (object->header.e_ident[EI_DATA] != ELFDATA2LSB)
         return error_new("a big-endian ELF file, which is not supported");
-    if (!can_afford_sections(object))
+    if (!budget_section_headers(object))
         return error_new("its section headers are damaged or too large");
     if (elf_getphdrnum(object->elf, &count) || count > MAX_SEGMENTS)
         return error_new("damaged ELF program headers");
@@ -230,7 +230,7 @@ static bool has_same_contents(const struct object *object, const struct stat *no
 
 bool object_is_intact(const struct object *object)
 {
-    struct object *verdict = (struct object *)object;
+    struct object *mutable = (struct object *)object;
     struct stat now;
 
     if (object->is_rewritten || fstat(object->fd, &now) || now.st_size != object->status.st_size)
@@ -239,13 +239,13 @@ bool object_is_intact(const struct object *object)
         return true;
 
     const bool is_settled = timestamp_is_settled(now.st_ctim, clock_now());
-    verdict->is_rewritten = !has_same_contents(object, &now);
+    mutable->is_rewritten = !has_same_contents(object, &now);
     if (is_settled)
-        verdict->intact_at = now.st_ctim;
+        mutable->intact_at = now.st_ctim;
     return !object->is_rewritten;
 }
 
-bool object_is_cut_short(const struct object *object)
+bool object_is_truncated(const struct object *object)
 {
     const GElf_Ehdr *header = &object->header;
 

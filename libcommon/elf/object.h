@@ -103,7 +103,7 @@ uint64_t object_hash_file(const struct object *object, int fd, uint64_t file_off
 bool object_is_intact(const struct object *object);
 
 /* True if the section headers, which come last, lie past the end of the file. */
-bool object_is_cut_short(const struct object *object);
+bool object_is_truncated(const struct object *object);
 
 /* Returns how much of the file is worth a pass: all of it, unless it is nearly all holes. */
 uint64_t object_size_to_scan(const struct object *object);

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "elf/elf_symbols.h"
 
-#define LONGEST_STUB 24
+#define MAX_STUB_SIZE 24
 
 struct stub {
     uint64_t size;
@@ -67,7 +67,7 @@ static bool decode(const struct object *program, struct reader code, uint64_t el
 
 uint64_t plt_stub_slot(const struct object *program, uint64_t elf_address)
 {
-    uint8_t code[LONGEST_STUB];
+    uint8_t code[MAX_STUB_SIZE];
     const struct bytes bytes = {code, object_read(program, elf_address, code, sizeof(code))};
     struct stub stub;
 

@@ -84,19 +84,19 @@ static bool decompress_zstd(const struct object *object, Elf_Scn *section, const
         return false;
 
     void *plain = arena_alloc(&object->cache->bytes, compression->ch_size);
-    const bool is_sound =
+    const bool is_valid =
         plain && ZSTD_decompress(plain, compression->ch_size, (const uint8_t *)data->d_buf + skipped,
                                  data->d_size - skipped) == compression->ch_size;
 
     /* A damaged section becomes empty, or each new attempt would take its memory again. */
     header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
-    header.sh_size = is_sound ? compression->ch_size : 0;
+    header.sh_size = is_valid ? compression->ch_size : 0;
     if (!gelf_update_shdr(section, &header))
         return false;
     data->d_buf = plain;
     data->d_size = header.sh_size;
     data->d_type = ELF_T_BYTE;
-    return is_sound;
+    return is_valid;
 }
 
 /* Makes an SHF_COMPRESSED section a plain one for libelf, and so for libdw. False if damaged or too large. */
@@ -111,7 +111,7 @@ static bool section_decompress(const struct object *object, Elf_Scn *section)
 }
 
 /* A size that is plainly wrong costs nothing, so that the rest of the file can still be read. */
-static bool pay_for(const struct object *object, uint64_t file_offset, uint64_t size)
+static bool budget_range(const struct object *object, uint64_t file_offset, uint64_t size)
 {
     const uint64_t length = (uint64_t)object->status.st_size;
 
@@ -122,7 +122,7 @@ static const struct bytes *read_range(const struct object *object, uint64_t file
 {
     struct read_cache *cache = object->cache;
     struct bytes *range =
-        pay_for(object, file_offset, size) ? arena_alloc(&cache->bytes, sizeof(*range) + size) : NULL;
+        budget_range(object, file_offset, size) ? arena_alloc(&cache->bytes, sizeof(*range) + size) : NULL;
 
     if (!range || !file_read_at(object->fd, range + 1, size, file_offset))
         return NULL;
@@ -142,17 +142,17 @@ struct bytes object_range(const struct object *object, uint64_t file_offset, uin
 /* Decided once for each section, or every new attempt at a damaged one would be paid for again. */
 static bool is_readable(const struct object *object, Elf_Scn *section)
 {
-    static const bool verdicts[] = {false, true};
+    static const bool results[] = {false, true};
     const bool *known = map_get(&object->cache->sections, elf_ndxscn(section));
     GElf_Shdr header;
 
     if (known)
         return *known;
 
-    const bool verdict = gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
-                         pay_for(object, header.sh_offset, header.sh_size) &&
-                         (!(header.sh_flags & SHF_COMPRESSED) || section_decompress(object, section));
-    return map_put(&object->cache->sections, elf_ndxscn(section), (void *)&verdicts[verdict]) && verdict;
+    const bool result = gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+                        budget_range(object, header.sh_offset, header.sh_size) &&
+                        (!(header.sh_flags & SHF_COMPRESSED) || section_decompress(object, section));
+    return map_put(&object->cache->sections, elf_ndxscn(section), (void *)&results[result]) && result;
 }
 
 struct bytes object_section_bytes(const struct object *object, Elf_Scn *section)

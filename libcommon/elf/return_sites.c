@@ -3,7 +3,7 @@
 #include "elf/code_segments.h"
 
 enum {
-    LONGEST_CALL = 7,
+    MAX_CALL_SIZE = 7,
     X86_DIRECT_CALL = 0xe8,
     X86_DIRECT_CALL_LENGTH = 5,
     X86_INDIRECT = 0xff,
@@ -28,7 +28,7 @@ static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
     return 2U + has_sib + (mode == 2 || absolute ? 4U : mode == 1);
 }
 
-/* `end` points past LONGEST_CALL bytes of code, the last of which lies just below `elf_address`. */
+/* `end` points past MAX_CALL_SIZE bytes of code, the last of which lies just below `elf_address`. */
 static bool ends_call(const struct object *program, const uint8_t *end, uint64_t elf_address)
 {
     if (program->header.e_machine == EM_AARCH64) {
@@ -38,7 +38,7 @@ static bool ends_call(const struct object *program, const uint8_t *end, uint64_t
         return elf_address % sizeof(word) == 0 &&
                (word >> 26 == 0x25 || (word & 0xfeff0000) == 0xd63f0000); /* bl; blr, signed or not */
     }
-    for (size_t length = 2; length <= LONGEST_CALL; length++) {
+    for (size_t length = 2; length <= MAX_CALL_SIZE; length++) {
         const uint8_t *start = end - length;
 
         if (start[0] == X86_INDIRECT && indirect_call_length(start[1], length > 2 ? start[2] : 0) == length)
@@ -49,7 +49,7 @@ static bool ends_call(const struct object *program, const uint8_t *end, uint64_t
 
 bool object_follows_call(const struct object *program, uint64_t elf_address)
 {
-    uint8_t code[LONGEST_CALL] = {0};
+    uint8_t code[MAX_CALL_SIZE] = {0};
 
     /* A call may be the first instruction of its segment. */
     for (size_t size = sizeof(code); size >= 2; size--)
@@ -77,16 +77,16 @@ enum return_site return_site_at(const struct object *file, uint64_t elf_address)
 
 static bool mark_segment(const struct object *program, const GElf_Phdr *segment, uint8_t *bits)
 {
-    uint8_t window[LONGEST_CALL + 65536] = {0}, *block = window + LONGEST_CALL;
+    uint8_t window[MAX_CALL_SIZE + 65536] = {0}, *block = window + MAX_CALL_SIZE;
 
     for (uint64_t done = 0, size; done < segment->p_filesz; done += size) {
-        size = MIN(sizeof(window) - LONGEST_CALL, segment->p_filesz - done);
+        size = MIN(sizeof(window) - MAX_CALL_SIZE, segment->p_filesz - done);
         if (object_read(program, segment->p_vaddr + done, block, size) != size)
             return false;
         for (uint64_t i = 0, bit = done; i < size; i++, bit++)
             bits[bit / 8] |=
                 (uint8_t)(ends_call(program, block + i + 1, segment->p_vaddr + bit + 1) << bit % 8);
-        memmove(window, window + size, LONGEST_CALL);
+        memmove(window, window + size, MAX_CALL_SIZE);
     }
     return true;
 }

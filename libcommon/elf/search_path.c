@@ -22,7 +22,7 @@ struct cache_entry {
     uint32_t name;
     uint32_t path;
     uint32_t unused;
-    uint64_t hardware; /* not 0 for a variant that needs a newer processor */
+    uint64_t hwcap; /* not 0 for a variant that needs a newer processor */
 };
 
 char *search_loader_cache_bytes(struct bytes file, const char *name, bool as_prefix)
@@ -39,7 +39,7 @@ char *search_loader_cache_bytes(struct bytes file, const char *name, bool as_pre
         struct cache_entry entry;
 
         reader_copy(&entries, &entry, sizeof(entry));
-        if (entry.flags == ARCH_LOADER_CACHE_FLAGS && !entry.hardware &&
+        if (entry.flags == ARCH_LOADER_CACHE_FLAGS && !entry.hwcap &&
             !strncmp(bytes_string_at(cache, entry.name), name, strlen(name) + !as_prefix))
             return strdup(bytes_string_at(cache, entry.path));
     }
@@ -97,7 +97,7 @@ bool library_has_stem(const char *file_name, const char *stem)
     return version_length > 1 && !strncmp(version + version_length - 1, ".so", strlen(".so"));
 }
 
-static DIR *open_folder(int root, const char *directory)
+static DIR *open_directory(int root, const char *directory)
 {
     if (root < 0)
         return file_open_directory(AT_FDCWD, directory);
@@ -108,7 +108,7 @@ static DIR *open_folder(int root, const char *directory)
 
 char *search_library_directory(int root, const char *directory, const char *name, bool any_version)
 {
-    AUTO(directory) DIR *listing = any_version ? open_folder(root, directory) : NULL;
+    AUTO(directory) DIR *listing = any_version ? open_directory(root, directory) : NULL;
     char newest[NAME_MAX + 1] = "";
 
     for (const struct dirent *entry; listing && (entry = readdir(listing));)

@@ -13,16 +13,16 @@
 
 enum {
     MAX_ANCESTORS = 4, /* that a look-up goes through */
-    LEAST_GROWTH = 64, /* in ranges */
+    MIN_GROWTH = 64,   /* in ranges */
 };
 
-struct occupant {
+struct entry {
     uint64_t since;
     uint64_t repeated_at; /* when it was last mapped again, if it was */
     const struct module *module;
     uint64_t bias;    /* address minus file offset */
     uint64_t read_at; /* as in struct mapping */
-    struct occupant *previous;
+    struct entry *previous;
     bool is_unknown; /* the range was unmapped, or what it held has been forgotten */
 };
 
@@ -56,16 +56,16 @@ static void history_deinit(struct history *history)
 }
 
 /* Makes a copy of `value` the head of a list. */
-static struct error *history_push(struct history *history, struct occupant value, struct occupant **list)
+static struct error *history_push(struct history *history, struct entry value, struct entry **list)
 {
-    struct occupant *occupant = arena_alloc(&history->arena, sizeof(*occupant));
+    struct entry *entry = arena_alloc(&history->arena, sizeof(*entry));
 
-    TRY_ALLOC(occupant);
+    TRY_ALLOC(entry);
     if (value.module)
         TRY_ALLOC(map_put(&history->modules, (uintptr_t)value.module, (void *)value.module));
     value.previous = *list;
-    *occupant = value;
-    *list = occupant;
+    *entry = value;
+    *list = entry;
     return NULL;
 }
 
@@ -113,37 +113,36 @@ static struct error *split_at(struct address_space *space, uint64_t address)
     return NULL;
 }
 
-static void settle_doubt(struct occupant *occupant, uint64_t ended_at)
+static void end_entry(struct entry *entry, uint64_t ended_at)
 {
-    if (occupant && occupant->read_at >= ended_at && occupant->read_at) {
-        occupant->module = occupant->module->stand_in;
-        occupant->read_at = 0;
+    if (entry && entry->read_at >= ended_at && entry->read_at) {
+        entry->module = entry->module->stand_in;
+        entry->read_at = 0;
     }
 }
 
-static struct error *occupy(struct address_space *space, struct range *range, const struct occupant *occupant)
+static struct error *push_entry(struct address_space *space, struct range *range, const struct entry *entry)
 {
-    struct occupant *list = range->value;
+    struct entry *list = range->value;
 
-    settle_doubt(list, occupant->since);
+    end_entry(list, entry->since);
     /* A JIT compiler reports the same memory each time that it changes the protection. */
-    if (list && !list->is_unknown && !occupant->is_unknown && !occupant->read_at &&
-        list->module == occupant->module && list->bias == occupant->bias &&
-        !(list->module && list->module->rewritten_at)) {
-        list->repeated_at = occupant->since;
+    if (list && !list->is_unknown && !entry->is_unknown && !entry->read_at && list->module == entry->module &&
+        list->bias == entry->bias && !(list->module && list->module->rewritten_at)) {
+        list->repeated_at = entry->since;
         return NULL;
     }
     if (list && !space->replaced_at)
-        space->replaced_at = occupant->since;
-    space->last_read_at = MAX(space->last_read_at, occupant->read_at);
-    TRY(history_push(&space->history, *occupant, &list));
+        space->replaced_at = entry->since;
+    space->last_read_at = MAX(space->last_read_at, entry->read_at);
+    TRY(history_push(&space->history, *entry, &list));
     range->value = list;
     return NULL;
 }
 
-/* Puts `occupant` in the gaps between two addresses and, if `replace`, in the ranges too. */
+/* Puts `entry` in the gaps between two addresses and, if `replace`, in the ranges too. */
 static struct error *cover(struct address_space *space, uint64_t start, uint64_t end,
-                           const struct occupant *occupant, bool replace)
+                           const struct entry *entry, bool replace)
 {
     for (uint64_t next = start; next < end;) {
         struct range *range = lowest_overlap(space, next, end);
@@ -156,60 +155,60 @@ static struct error *cover(struct address_space *space, uint64_t start, uint64_t
             *(replace ? &space->added_ranges : &space->found_ranges) += 1;
         }
         if (gap || replace)
-            TRY(occupy(space, range, occupant));
+            TRY(push_entry(space, range, entry));
         next = range->end;
     }
     return NULL;
 }
 
-static struct occupant occupant_of(const struct mapping *mapping)
+static struct entry entry_of(const struct mapping *mapping)
 {
-    return (struct occupant){.module = mapping->module,
-                             .bias = mapping->module ? mapping->start - mapping->file_offset : 0};
+    return (struct entry){.module = mapping->module,
+                          .bias = mapping->module ? mapping->start - mapping->file_offset : 0};
 }
 
 struct error *address_space_map(struct address_space *space, const struct mapping *mapping, uint64_t time)
 {
-    struct occupant occupant = occupant_of(mapping);
+    struct entry entry = entry_of(mapping);
 
-    occupant.since = time;
-    occupant.read_at = mapping->read_at;
+    entry.since = time;
+    entry.read_at = mapping->read_at;
     TRY(split_at(space, mapping->start));
     TRY(split_at(space, mapping->end));
-    return cover(space, mapping->start, mapping->end, &occupant, true);
+    return cover(space, mapping->start, mapping->end, &entry, true);
 }
 
 struct error *address_space_fill(struct address_space *space, const struct mapping *mapping)
 {
-    const struct occupant occupant = occupant_of(mapping);
+    const struct entry entry = entry_of(mapping);
 
-    return cover(space, mapping->start, mapping->end, &occupant, false);
+    return cover(space, mapping->start, mapping->end, &entry, false);
 }
 
 void address_space_end(struct address_space *space, uint64_t time)
 {
     if (space->last_read_at >= time)
         RANGE_TREE_FOR_EACH (range, &space->history.ranges)
-            settle_doubt(range->value, time);
+            end_entry(range->value, time);
 }
 
-static const struct occupant *occupant_at(const struct range *range, uint64_t time)
+static const struct entry *entry_at(const struct range *range, uint64_t time)
 {
-    const struct occupant *occupant = range ? range->value : NULL;
+    const struct entry *entry = range ? range->value : NULL;
 
-    while (occupant && occupant->since > time)
-        occupant = occupant->previous;
-    return occupant;
+    while (entry && entry->since > time)
+        entry = entry->previous;
+    return entry;
 }
 
 /* Fills the gaps of `space` with what `ancestor` itself had mapped at `time`. */
 static struct error *inherit(struct address_space *space, const struct address_space *ancestor, uint64_t time)
 {
     RANGE_TREE_FOR_EACH (range, &ancestor->history.ranges) {
-        const struct occupant *occupant = occupant_at(range, time);
+        const struct entry *entry = entry_at(range, time);
 
-        if (occupant)
-            TRY(cover(space, range->start, range->end, occupant, false));
+        if (entry)
+            TRY(cover(space, range->start, range->end, entry, false));
     }
     return NULL;
 }
@@ -237,7 +236,7 @@ struct address_space *address_space_fork(struct address_space *parent, uint64_t 
 
 bool address_space_has_grown(const struct address_space *space)
 {
-    return space->added_ranges >= space->found_ranges + LEAST_GROWTH;
+    return space->added_ranges >= space->found_ranges + MIN_GROWTH;
 }
 
 struct error *address_space_retain(struct address_space *space, const struct mappings *present,
@@ -247,16 +246,16 @@ struct error *address_space_retain(struct address_space *space, const struct map
     if (!present->count)
         return NULL;
     RANGE_TREE_FOR_EACH (range, &space->history.ranges) {
-        const struct occupant *occupant = range->value;
+        const struct entry *entry = range->value;
         const size_t next = VECTOR_UPPER_BOUND(present, end, range->start);
 
-        if (!occupant || occupant->is_unknown)
+        if (!entry || entry->is_unknown)
             continue;
-        if (MAX(occupant->since, occupant->repeated_at) >= begun ||
+        if (MAX(entry->since, entry->repeated_at) >= begun ||
             (next < present->count && present->items[next].start < range->end))
             space->found_ranges++;
         else
-            TRY(occupy(space, range, &(struct occupant){.since = time, .is_unknown = true}));
+            TRY(push_entry(space, range, &(struct entry){.since = time, .is_unknown = true}));
     }
     return NULL;
 }
@@ -269,7 +268,7 @@ bool address_space_find_file(const struct address_space *space, const struct map
 
         for (const struct range *range; (range = lowest_overlap(space, next, mapping->end));
              next = range->end) {
-            const struct occupant *it = occupant_at(range, time);
+            const struct entry *it = entry_at(range, time);
 
             if (it && !it->module && !it->is_unknown)
                 it = it->previous;
@@ -284,57 +283,55 @@ bool address_space_find_file(const struct address_space *space, const struct map
     return false;
 }
 
-static const struct occupant *find_occupant(const struct address_space *space, uint64_t address,
-                                            uint64_t time)
+static const struct entry *find_entry(const struct address_space *space, uint64_t address, uint64_t time)
 {
     for (; space; time = space->fork_time, space = space->parent) {
-        const struct occupant *occupant =
-            occupant_at(range_tree_find(&space->history.ranges, address, address + 1), time);
+        const struct entry *entry =
+            entry_at(range_tree_find(&space->history.ranges, address, address + 1), time);
 
-        if (occupant)
-            return occupant->is_unknown ? NULL : occupant;
+        if (entry)
+            return entry->is_unknown ? NULL : entry;
     }
     return NULL;
 }
 
-static const struct module *module_at(const struct occupant *occupant, uint64_t time)
+static const struct module *module_at(const struct entry *entry, uint64_t time)
 {
-    const struct module *module = occupant->module;
+    const struct module *module = entry->module;
     const uint64_t rewritten_at = module ? module->rewritten_at : 0;
 
-    return rewritten_at && occupant->since <= rewritten_at && rewritten_at <= time ? module->stand_in
-                                                                                   : module;
+    return rewritten_at && entry->since <= rewritten_at && rewritten_at <= time ? module->stand_in : module;
 }
 
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
                           struct frame *frame)
 {
-    const struct occupant *occupant = find_occupant(space, address - after_call, time);
-    struct occupant fixed = {0};
+    const struct entry *entry = find_entry(space, address - after_call, time);
+    struct entry fixed = {0};
 
-    if (!occupant && (fixed.module = special_mapping_at(address, &fixed.bias)))
-        occupant = &fixed;
-    *frame = (struct frame){.kind = occupant ? FRAME_ANONYMOUS : FRAME_UNKNOWN,
+    if (!entry && (fixed.module = special_mapping_at(address, &fixed.bias)))
+        entry = &fixed;
+    *frame = (struct frame){.kind = entry ? FRAME_ANONYMOUS : FRAME_UNKNOWN,
                             .offset = address,
                             .address = address,
                             .after_call = after_call};
-    if (occupant && occupant->module) {
+    if (entry && entry->module) {
         frame->kind = FRAME_FILE;
-        frame->module = module_at(occupant, time);
-        frame->offset = address - occupant->bias;
+        frame->module = module_at(entry, time);
+        frame->offset = address - entry->bias;
     }
-    return occupant;
+    return entry;
 }
 
 bool address_space_still_has(const struct address_space *space, const struct frame *frame, uint64_t time,
                              uint64_t until)
 {
-    const struct occupant *occupant = find_occupant(space, frame->address - frame->after_call, until);
+    const struct entry *entry = find_entry(space, frame->address - frame->after_call, until);
 
-    if (!occupant)
+    if (!entry)
         return frame->kind == FRAME_UNKNOWN || special_mapping_at(frame->address, &(uint64_t){0});
-    return occupant->since <= time && module_at(occupant, until) == frame->module &&
-           frame->address - occupant->bias == frame->offset;
+    return entry->since <= time && module_at(entry, until) == frame->module &&
+           frame->address - entry->bias == frame->offset;
 }
 
 void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,
@@ -357,8 +354,8 @@ struct error *address_space_list(const struct address_space *space, struct loade
     list->count = 0;
     for (const struct address_space *part = space; part; part = part->parent) {
         RANGE_TREE_FOR_EACH (range, &part->history.ranges) {
-            const struct occupant *occupant = range->value;
-            struct loaded_module loaded = {.since = occupant ? occupant->since : 0};
+            const struct entry *entry = range->value;
+            struct loaded_module loaded = {.since = entry ? entry->since : 0};
 
             if (address_space_locate(space, range->start, false, UINT64_MAX, &loaded.start) &&
                 loaded.start.module)
@@ -377,7 +374,7 @@ NAMED_VECTOR(forks, struct fork); /* earliest first */
 
 /* Whether a lookup after `horizon`, or one in a child, can reach an occupant that was replaced at `until`. */
 static bool is_needed(struct address_space *space, const struct forks *forks, uint64_t horizon,
-                      const struct occupant *occupant, uint64_t until)
+                      const struct entry *entry, uint64_t until)
 {
     if (until > horizon) {
         space->replaced_at = MIN(space->replaced_at ?: UINT64_MAX, until);
@@ -385,7 +382,7 @@ static bool is_needed(struct address_space *space, const struct forks *forks, ui
     }
 
     const size_t earlier = until ? VECTOR_UPPER_BOUND(forks, time, until - 1) : 0;
-    const bool is_inherited = earlier && forks->items[earlier - 1].time >= occupant->since;
+    const bool is_inherited = earlier && forks->items[earlier - 1].time >= entry->since;
     space->keeps_for_children |= is_inherited;
     return is_inherited;
 }
@@ -399,21 +396,21 @@ static bool hides_ancestor(const struct address_space *space, const struct range
 }
 
 /* Copies a range into `fresh`. Each run of occupants that are not needed becomes one unknown occupant. */
-static struct error *carry_over(struct address_space *space, const struct forks *forks, uint64_t horizon,
+static struct error *copy_range(struct address_space *space, const struct forks *forks, uint64_t horizon,
                                 struct range range, struct history *fresh)
 {
-    AUTO_VECTOR VECTOR(struct occupant) kept = {0}; /* newest first */
-    const struct occupant *newer = NULL;
-    struct occupant *list = NULL;
+    AUTO_VECTOR VECTOR(struct entry) kept = {0}; /* newest first */
+    const struct entry *newer = NULL;
+    struct entry *list = NULL;
 
-    for (const struct occupant *it = range.value; it; newer = it, it = it->previous) {
+    for (const struct entry *it = range.value; it; newer = it, it = it->previous) {
         const bool is_known =
             !it->is_unknown && (!newer || is_needed(space, forks, horizon, it, newer->since));
 
         if (!is_known && newer && kept.items[kept.count - 1].is_unknown)
             kept.count--;
         TRY_ALLOC(
-            VECTOR_PUSH(&kept, is_known ? *it : (struct occupant){.since = it->since, .is_unknown = true}));
+            VECTOR_PUSH(&kept, is_known ? *it : (struct entry){.since = it->since, .is_unknown = true}));
     }
     if (kept.count == 1 && kept.items[0].is_unknown && !hides_ancestor(space, &range))
         return NULL;
@@ -424,7 +421,7 @@ static struct error *carry_over(struct address_space *space, const struct forks 
     return NULL;
 }
 
-static struct error *forget(struct address_space *space, uint64_t horizon)
+static struct error *compact(struct address_space *space, uint64_t horizon)
 {
     SCOPED(history) struct history fresh = {0};
     AUTO_VECTOR struct forks forks = {0};
@@ -437,7 +434,7 @@ static struct error *forget(struct address_space *space, uint64_t horizon)
     space->replaced_at = 0;
     space->keeps_for_children = false;
     RANGE_TREE_FOR_EACH (range, &old.ranges)
-        TRY(carry_over(space, &forks, horizon, *range, &fresh));
+        TRY(copy_range(space, &forks, horizon, *range, &fresh));
     space->history = fresh;
     fresh = old; /* to be freed on the way out */
     return NULL;
@@ -447,7 +444,7 @@ struct error *address_space_forget(struct address_space *space, uint64_t horizon
 {
     for (; space; space = space->parent)
         if (space->replaced_at && space->replaced_at <= horizon)
-            TRY(forget(space, horizon));
+            TRY(compact(space, horizon));
     return NULL;
 }
 

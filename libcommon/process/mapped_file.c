@@ -151,7 +151,7 @@ enum {
 };
 
 /* Returns the size of the ELF file at `start`, if the mapping has some of its code; else 0. */
-static uint64_t measure(int fd, uint64_t start, const struct mapping_record *record)
+static uint64_t embedded_elf_size(int fd, uint64_t start, const struct mapping_record *record)
 {
     const uint64_t from = record->file_offset - start, to = from + record->end - record->start;
     Elf64_Phdr segments[MAX_SEGMENTS];
@@ -201,7 +201,7 @@ bool archive_member_find(int fd, const struct mapping_record *record, struct arc
     for (uint64_t start = record->file_offset; start >= page && record->file_offset - start <= MAX_DISTANCE;
          start -= page) {
         member->start = start;
-        member->size = measure(fd, start, record);
+        member->size = embedded_elf_size(fd, start, record);
         if (member->size)
             return read_zip_name(fd, member) ||
                    snprintf(member->name, sizeof(member->name), "0x%" PRIx64, start) > 0;

@@ -19,9 +19,9 @@
  * A build or a deployment may overwrite a program in place the moment it exits, so small ones are copied.
  * Larger ones are hashed, and of the largest any new mtime is taken for a rewrite.
  */
-#define LARGEST_COPY (2 << 20)
+#define MAX_COPIED_SIZE (2 << 20)
 #define COPY_BUDGET (32 << 20)
-#define LARGEST_HASHED (16 << 20)
+#define MAX_HASHED_SIZE (16 << 20)
 #define HASH_BUDGET (32 << 20)
 
 /* Between two looks at the libraries, for each of them: about a hundred times what the look costs. */
@@ -51,10 +51,10 @@ struct entry {
     struct timespec changed; /* the ctime under which the original was last found the same */
     bool is_watched;         /* a library: the kernel lets anyone write to one that is running */
     bool is_in_use;
-    bool has_twin; /* the kernel has described another file in the same words */
+    bool is_ambiguous; /* the kernel has described another file in the same words */
     uint64_t resolved_at;
-    uint32_t reached_by; /* the thread whose record last led to the file itself */
-    uint64_t reached_at;
+    uint32_t opened_by; /* the thread whose record last led to the file itself */
+    uint64_t opened_at;
 };
 
 struct module_cache {
@@ -63,7 +63,7 @@ struct module_cache {
     struct interner paths;
     struct interner keys;
     VECTOR(struct entry *) entries;  /* by the id of their key */
-    struct map latest;               /* by description_of() */
+    struct map latest;               /* by record_hash() */
     struct mapping_record generated; /* the last that was found to be of generated code */
     struct roots roots;
     int64_t copied_bytes;
@@ -72,7 +72,7 @@ struct module_cache {
 };
 
 /* What a record turned out to be of. */
-struct finding {
+struct resolution {
     bool is_final;       /* no other route need be tried */
     struct entry *entry; /* NULL for generated code */
     uint64_t read_at;    /* as in struct mapping */
@@ -169,7 +169,7 @@ static struct error *find_unopened(struct module_cache *cache, const struct mapp
         result);
 }
 
-static struct error *give_stand_in(struct module_cache *cache, struct entry *entry)
+static struct error *set_stand_in(struct module_cache *cache, struct entry *entry)
 {
     struct entry *stand_in;
 
@@ -193,16 +193,16 @@ static bool may_be_overwritten(const char *path)
 }
 
 /* Swaps `object` for a copy, and says so, if that is worth the memory. */
-static bool guard_against_overwriting(const struct module_cache *cache, struct object **object)
+static bool copy_or_hash(const struct module_cache *cache, struct object **object)
 {
     const int64_t size = (*object)->status.st_size;
     struct object *copy =
-        size <= LARGEST_COPY && cache->copied_bytes + size <= COPY_BUDGET ? object_copy(*object) : NULL;
+        size <= MAX_COPIED_SIZE && cache->copied_bytes + size <= COPY_BUDGET ? object_copy(*object) : NULL;
 
     if (copy) {
         object_free(*object);
         *object = copy;
-    } else if (size <= LARGEST_HASHED && cache->hashed_bytes + size <= HASH_BUDGET) {
+    } else if (size <= MAX_HASHED_SIZE && cache->hashed_bytes + size <= HASH_BUDGET) {
         object_take_digest(*object);
     }
     return copy;
@@ -249,7 +249,7 @@ static struct error *look_in_archive(struct module_cache *cache, const struct ma
 }
 
 /* Records why a file could not be used. That is no error, so this returns NULL. */
-static struct error *note_fault(struct finding *found, int code)
+static struct error *note_fault(struct resolution *found, int code)
 {
     const enum file_fault fault = code == EMFILE || code == ENFILE  ? FILE_NO_DESCRIPTORS
                                   : code == ETXTBSY                 ? FILE_REWRITTEN
@@ -278,12 +278,12 @@ static void candidate_deinit(struct candidate *candidate)
  * A file that is not settled may have been rewritten since the record, for the next dlopen(). What was read
  * from it is the record's only if the mapping outlasted the reading, and it is known again by its contents.
  */
-static struct error *adopt(struct module_cache *cache, const struct mapping_record *record,
-                           struct candidate *file, struct finding *found)
+static struct error *add_candidate(struct module_cache *cache, const struct mapping_record *record,
+                                   struct candidate *file, struct resolution *found)
 {
     struct module_key key = file->key;
     const bool is_copy = key.archive_offset || ((!file->is_settled || may_be_overwritten(key.path)) &&
-                                                guard_against_overwriting(cache, &file->object));
+                                                copy_or_hash(cache, &file->object));
 
     if (!file->is_settled) {
         if (!mapped_file_is_in_place(cache->proc, record, file->fd))
@@ -308,7 +308,7 @@ static struct error *adopt(struct module_cache *cache, const struct mapping_reco
         close_if_open(&entry->original);
         entry->original = take_fd(&file->fd);
     }
-    return file->is_settled ? NULL : give_stand_in(cache, entry);
+    return file->is_settled ? NULL : set_stand_in(cache, entry);
 }
 
 /* Whether a mapping starts past all that an ELF file loads, and so may be of a file that was appended to it.
@@ -321,8 +321,8 @@ static bool lies_beyond(const struct object *object, uint64_t file_offset)
     return true;
 }
 
-static struct error *consider(struct module_cache *cache, const struct mapping_record *record,
-                              enum file_route route, struct finding *found)
+static struct error *try_route(struct module_cache *cache, const struct mapping_record *record,
+                               enum file_route route, struct resolution *found)
 {
     SCOPED(candidate) struct candidate file = {.fd = mapped_file_open(cache->proc, record, route)};
     struct stat status;
@@ -356,7 +356,7 @@ static struct error *consider(struct module_cache *cache, const struct mapping_r
     if (!record->is_data && (!outer || lies_beyond(outer, record->file_offset)))
         TRY(look_in_archive(cache, record, file.fd, &file.key, &file.object));
     if (file.object)
-        return adopt(cache, record, &file, found);
+        return add_candidate(cache, record, &file, found);
     found->is_final = true;
     if (held_object(cache, &file.key))
         return find_or_add(cache, &file.key, &found->entry);
@@ -370,7 +370,7 @@ static struct error *consider(struct module_cache *cache, const struct mapping_r
 }
 
 /* Stands for all that the kernel says of a record's file. */
-static uint64_t description_of(const struct mapping_record *record)
+static uint64_t record_hash(const struct mapping_record *record)
 {
     const uint64_t words[] = {(uintptr_t)record->path, record->device, record->inode, record->file_offset,
                               hash_bytes(record->build_id.bytes, record->build_id.size)};
@@ -390,15 +390,15 @@ static bool is_held_unchanged(const struct entry *entry)
 /* Whether a record with a build id, and so no inode, must be of a file that was at that path a moment ago. */
 static bool is_repeat(const struct entry *entry, const struct mapping_record *record)
 {
-    return entry && !entry->has_twin && entry->reached_by == record->tid &&
-           record->time - entry->reached_at < REPEAT_INTERVAL && !mapped_file_is_memory(record->path);
+    return entry && !entry->is_ambiguous && entry->opened_by == record->tid &&
+           record->time - entry->opened_at < REPEAT_INTERVAL && !mapped_file_is_memory(record->path);
 }
 
 static struct error *resolve_file(struct module_cache *cache, const struct mapping_record *record,
-                                  struct finding *found)
+                                  struct resolution *found)
 {
-    const uint64_t description = description_of(record);
-    struct entry *latest = map_get(&cache->latest, description);
+    const uint64_t hash = record_hash(record);
+    struct entry *latest = map_get(&cache->latest, hash);
 
     /* No other file can have the inode of one that we hold, nor take its place without changing its ctime. */
     if ((record->inode || is_repeat(latest, record)) && is_held_unchanged(latest)) {
@@ -406,11 +406,11 @@ static struct error *resolve_file(struct module_cache *cache, const struct mappi
         return NULL;
     }
     for (enum file_route route = 0; route < FILE_ROUTE_COUNT && !found->is_final; route++)
-        TRY(consider(cache, record, route, found));
+        TRY(try_route(cache, record, route, found));
 
     if (!found->is_final) {
         /* The process is gone, and its root with it. */
-        if (is_held_unchanged(latest) && !latest->has_twin)
+        if (is_held_unchanged(latest) && !latest->is_ambiguous)
             found->entry = latest;
         else if (record->build_id.size || !mapped_file_is_memory(record->path))
             TRY(find_unopened(cache, record, found->fault, &found->entry));
@@ -418,12 +418,12 @@ static struct error *resolve_file(struct module_cache *cache, const struct mappi
         cache->generated = *record;
     } else if (found->read_at) {
         if (latest)
-            latest->has_twin = true;
+            latest->is_ambiguous = true;
     } else if (found->entry->module.object) {
-        found->entry->has_twin |= latest && latest != found->entry;
-        found->entry->reached_by = record->tid;
-        found->entry->reached_at = record->time;
-        TRY_ALLOC(map_put(&cache->latest, description, found->entry));
+        found->entry->is_ambiguous |= latest && latest != found->entry;
+        found->entry->opened_by = record->tid;
+        found->entry->opened_at = record->time;
+        TRY_ALLOC(map_put(&cache->latest, hash, found->entry));
     }
     return NULL;
 }
@@ -452,7 +452,7 @@ static bool repeats_generated(const struct module_cache *cache, const struct map
 static struct error *resolve(struct module_cache *cache, struct mapping_record record,
                              struct mapping *mapping)
 {
-    struct finding found = {0};
+    struct resolution found = {0};
     uint32_t id;
 
     if (mapping->module) {
@@ -519,7 +519,7 @@ static struct error *check_library(struct module_cache *cache, struct entry *ent
 
     const uint64_t now = clock_now();
     const __int128_t changed_at = now - MAX(timestamp_age(status.st_ctim, now), 0);
-    TRY(give_stand_in(cache, entry));
+    TRY(set_stand_in(cache, entry));
     entry->module.rewritten_at = (uint64_t)MAX(changed_at, entry->resolved_at);
     entry->is_watched = false;
     close_if_open(&entry->original);
@@ -585,7 +585,7 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
 }
 
 /* Moves an entry's key and path into fresh interners, which is the only way to be rid of the others'. */
-static bool carry_over(struct entry *entry, struct interner *paths, struct interner *keys)
+static bool reintern(struct entry *entry, struct interner *paths, struct interner *keys)
 {
     struct module_key *key = &entry->key;
 
@@ -596,7 +596,7 @@ static bool carry_over(struct entry *entry, struct interner *paths, struct inter
     return interner_add(keys, key, sizeof(*key), &(uint32_t){0});
 }
 
-static bool is_disused(const struct entry *entry, uint64_t horizon)
+static bool is_unreferenced(const struct entry *entry, uint64_t horizon)
 {
     return !entry->is_in_use && !entry->module.object && entry->resolved_at < horizon;
 }
@@ -610,17 +610,17 @@ struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
 
     pthread_mutex_lock(&cache->lock);
     VECTOR_FOR_EACH (entry, &cache->entries)
-        if ((*entry)->module.stand_in && !is_disused(*entry, horizon))
+        if ((*entry)->module.stand_in && !is_unreferenced(*entry, horizon))
             module_cache_mark((*entry)->module.stand_in);
     for (size_t i = 0; i < cache->entries.count; i++) {
         struct entry *entry = cache->entries.items[i];
 
-        if (is_disused(entry, horizon)) {
+        if (is_unreferenced(entry, horizon)) {
             error = error ?: listener->evict(listener->context, &entry->module, &(bool){true});
             free(entry);
             continue;
         }
-        if (!carry_over(entry, &paths, &keys))
+        if (!reintern(entry, &paths, &keys))
             error = error ?: error_no_memory();
         cache->entries.items[kept++] = entry;
     }

@@ -3,7 +3,7 @@
 #define STILL_RUNNING UINT64_MAX
 
 /* A pid, from a fork or exec to the next exec or the exit. */
-struct life {
+struct process {
     uint64_t begin;
     uint64_t end;
     struct address_space *space;
@@ -15,100 +15,100 @@ struct life {
     uint64_t origin_time; /* a moment in the origin's life */
     bool snapshot_failed; /* so its children need their own */
     bool was_missing;     /* at the last pruning */
-    struct life *previous;
+    struct process *previous;
 };
 
-static void free_lives(struct life *life)
+static void free_processes(struct process *process)
 {
-    while (life) {
-        struct life *previous = life->previous;
+    while (process) {
+        struct process *previous = process->previous;
 
-        address_space_free(life->space);
-        free(life);
-        life = previous;
+        address_space_free(process->space);
+        free(process);
+        process = previous;
     }
 }
 
 void process_table_deinit(struct process_table *table)
 {
     MAP_FOR_EACH (slot, &table->newest_by_pid)
-        free_lives(slot->value);
+        free_processes(slot->value);
     map_deinit(&table->newest_by_pid);
 }
 
-static struct life *life_at(const struct process_table *table, uint32_t pid, uint64_t time)
+static struct process *process_at(const struct process_table *table, uint32_t pid, uint64_t time)
 {
-    struct life *life = map_get(&table->newest_by_pid, pid);
+    struct process *process = map_get(&table->newest_by_pid, pid);
 
-    while (life && life->begin > time)
-        life = life->previous;
-    return life && time < life->end ? life : NULL;
+    while (process && process->begin > time)
+        process = process->previous;
+    return process && time < process->end ? process : NULL;
 }
 
-static void end_life(struct life *life, uint64_t time)
+static void end_process(struct process *process, uint64_t time)
 {
-    if (life && time < life->end) {
-        life->end = time;
-        address_space_end(life->space, time);
+    if (process && time < process->end) {
+        process->end = time;
+        address_space_end(process->space, time);
     }
 }
 
 /* Takes over `value.space`, which may be NULL for want of memory. Returns NULL if memory ran out. */
-static struct life *begin_life(struct process_table *table, uint32_t pid, struct life value)
+static struct process *begin_process(struct process_table *table, uint32_t pid, struct process value)
 {
-    struct life *life = malloc(sizeof(*life));
+    struct process *process = malloc(sizeof(*process));
 
     value.previous = map_get(&table->newest_by_pid, pid);
     value.end = STILL_RUNNING;
-    if (!life || !value.space || !map_put(&table->newest_by_pid, pid, life)) {
+    if (!process || !value.space || !map_put(&table->newest_by_pid, pid, process)) {
         address_space_free(value.space);
-        free(life);
+        free(process);
         return NULL;
     }
-    end_life(value.previous, value.begin);
-    *life = value;
-    return life;
+    end_process(value.previous, value.begin);
+    *process = value;
+    return process;
 }
 
 /* The time since which no event about `pid` can have been missed, for a pid with no running life. */
-static uint64_t quiet_since(const struct process_table *table, uint32_t pid)
+static uint64_t complete_since(const struct process_table *table, uint32_t pid)
 {
-    const struct life *last = map_get(&table->newest_by_pid, pid);
+    const struct process *last = map_get(&table->newest_by_pid, pid);
 
     return MAX(table->no_loss_since, last ? last->end : 0);
 }
 
 /* Returns the running life of `pid`. One that we did not see begin has mappings that we do not know. */
-static struct life *running_life(struct process_table *table, uint32_t pid)
+static struct process *running_process(struct process_table *table, uint32_t pid)
 {
-    struct life *life = map_get(&table->newest_by_pid, pid);
-    if (life && life->end == STILL_RUNNING)
-        return life;
+    struct process *process = map_get(&table->newest_by_pid, pid);
+    if (process && process->end == STILL_RUNNING)
+        return process;
 
-    const uint64_t begin = quiet_since(table, pid);
-    return begin_life(
+    const uint64_t begin = complete_since(table, pid);
+    return begin_process(
         table, pid,
-        (struct life){.begin = begin, .space = address_space_new(), .origin = pid, .origin_time = begin});
+        (struct process){.begin = begin, .space = address_space_new(), .origin = pid, .origin_time = begin});
 }
 
 static struct error *apply_fork(struct process_table *table, const struct process_event *event)
 {
-    const struct life *parent = running_life(table, event->parent);
+    const struct process *parent = running_process(table, event->parent);
     TRY_ALLOC(parent);
 
-    const struct life child = {
+    const struct process child = {
         .begin = event->time,
         .space = address_space_fork(parent->space, event->time),
         .origin = parent->origin,
         .origin_time = parent->origin_time,
     };
-    TRY_ALLOC(begin_life(table, event->pid, child));
+    TRY_ALLOC(begin_process(table, event->pid, child));
     return NULL;
 }
 
 struct error *process_table_apply(struct process_table *table, const struct process_event *event)
 {
-    struct life *life;
+    struct process *process;
 
     /* What got through during a loss has holes around it. */
     if (event->time < table->no_loss_since && event->kind != PROCESS_EVENTS_LOST)
@@ -118,20 +118,20 @@ struct error *process_table_apply(struct process_table *table, const struct proc
     case PROCESS_FORKED:
         return apply_fork(table, event);
     case PROCESS_REPLACED:
-        end_life(map_get(&table->newest_by_pid, event->pid), event->time);
+        end_process(map_get(&table->newest_by_pid, event->pid), event->time);
         break;
     case PROCESS_EXECED:
-        TRY_ALLOC(
-            begin_life(table, event->pid, (struct life){.begin = event->time, .space = address_space_new()}));
+        TRY_ALLOC(begin_process(table, event->pid,
+                                (struct process){.begin = event->time, .space = address_space_new()}));
         break;
     case PROCESS_MAPPED:
-        TRY_ALLOC(life = running_life(table, event->pid));
-        return address_space_map(life->space, &event->mapping, event->time);
+        TRY_ALLOC(process = running_process(table, event->pid));
+        return address_space_map(process->space, &event->mapping, event->time);
     case PROCESS_SNAPSHOT:
         break;
     case PROCESS_EVENTS_LOST:
         MAP_FOR_EACH (slot, &table->newest_by_pid)
-            end_life(slot->value, event->time);
+            end_process(slot->value, event->time);
         table->no_loss_since = MAX(table->no_loss_since, event->lost_until);
         break;
     }
@@ -140,49 +140,49 @@ struct error *process_table_apply(struct process_table *table, const struct proc
 
 const struct address_space *process_table_find(const struct process_table *table, uint32_t pid, uint64_t time)
 {
-    const struct life *life = life_at(table, pid, time);
+    const struct process *process = process_at(table, pid, time);
 
-    return life ? life->space : NULL;
+    return process ? process->space : NULL;
 }
 
 uint32_t process_table_snapshot_wanted(const struct process_table *table, uint32_t pid, uint64_t time)
 {
-    const struct life *life = life_at(table, pid, time);
-    if (!life)
-        return time >= quiet_since(table, pid) ? pid : 0;
-    if (!life->origin)
+    const struct process *process = process_at(table, pid, time);
+    if (!process)
+        return time >= complete_since(table, pid) ? pid : 0;
+    if (!process->origin)
         return 0;
 
     /* The origin is the better source: it tends to outlive its children, and serves them all. */
-    const struct life *origin = life_at(table, life->origin, life->origin_time);
+    const struct process *origin = process_at(table, process->origin, process->origin_time);
     if (origin && origin->origin && origin->end == STILL_RUNNING)
-        return life->origin;
+        return process->origin;
     if (origin && !origin->origin && !origin->snapshot_failed)
         return 0;
-    return life->end == STILL_RUNNING ? pid : 0;
+    return process->end == STILL_RUNNING ? pid : 0;
 }
 
 struct error *process_table_fill(struct process_table *table, uint32_t pid, uint64_t time,
                                  const struct mapping *mappings, size_t count)
 {
-    struct life *life = running_life(table, pid);
+    struct process *process = running_process(table, pid);
 
-    TRY_ALLOC(life);
-    if (life->begin > time)
+    TRY_ALLOC(process);
+    if (process->begin > time)
         return NULL;
-    life->origin = 0;
-    life->snapshot_failed = count == 0;
+    process->origin = 0;
+    process->snapshot_failed = count == 0;
     for (size_t i = 0; i < count; i++)
-        TRY(address_space_fill(life->space, &mappings[i]));
+        TRY(address_space_fill(process->space, &mappings[i]));
     return NULL;
 }
 
 struct error *process_table_list_grown(const struct process_table *table, struct pid_list *pids)
 {
     MAP_FOR_EACH (slot, &table->newest_by_pid) {
-        const struct life *life = slot->value;
+        const struct process *process = slot->value;
 
-        if (life->end == STILL_RUNNING && address_space_has_grown(life->space))
+        if (process->end == STILL_RUNNING && address_space_has_grown(process->space))
             TRY_ALLOC(VECTOR_PUSH(pids, (uint32_t)slot->key));
     }
     return NULL;
@@ -191,10 +191,11 @@ struct error *process_table_list_grown(const struct process_table *table, struct
 struct error *process_table_retain(struct process_table *table, uint32_t pid, const struct mappings *present,
                                    uint64_t begun, uint64_t time)
 {
-    const struct life *life = life_at(table, pid, begun);
+    const struct process *process = process_at(table, pid, begun);
 
-    return life && life->end == STILL_RUNNING ? address_space_retain(life->space, present, begun, time)
-                                              : NULL;
+    return process && process->end == STILL_RUNNING
+               ? address_space_retain(process->space, present, begun, time)
+               : NULL;
 }
 
 struct error *process_table_prune(struct process_table *table, bool (*exists)(uint32_t pid), uint64_t now,
@@ -203,21 +204,21 @@ struct error *process_table_prune(struct process_table *table, bool (*exists)(ui
     AUTO_VECTOR VECTOR(uint64_t) forgotten = { 0 };
 
     MAP_FOR_EACH (slot, &table->newest_by_pid) {
-        struct life *life = slot->value;
+        struct process *process = slot->value;
 
         /* Not at once: its last events may still be on their way to the table. */
-        if (life->was_missing)
-            end_life(life, now);
-        life->was_missing = life->end == STILL_RUNNING && !exists((uint32_t)slot->key);
-        if (life->end < horizon)
+        if (process->was_missing)
+            end_process(process, now);
+        process->was_missing = process->end == STILL_RUNNING && !exists((uint32_t)slot->key);
+        if (process->end < horizon)
             TRY_ALLOC(VECTOR_PUSH(&forgotten, slot->key));
-        TRY(address_space_forget(life->space, horizon));
-        while (life->previous && life->previous->end >= horizon)
-            life = life->previous;
-        free_lives(TAKE(life->previous));
+        TRY(address_space_forget(process->space, horizon));
+        while (process->previous && process->previous->end >= horizon)
+            process = process->previous;
+        free_processes(TAKE(process->previous));
     }
     VECTOR_FOR_EACH (pid, &forgotten)
-        free_lives(map_remove(&table->newest_by_pid, *pid));
+        free_processes(map_remove(&table->newest_by_pid, *pid));
     return NULL;
 }
 
@@ -225,6 +226,6 @@ void process_table_visit_modules(const struct process_table *table,
                                  void (*visit)(const struct module *module))
 {
     MAP_FOR_EACH (slot, &table->newest_by_pid)
-        for (const struct life *life = slot->value; life; life = life->previous)
-            address_space_visit_modules(life->space, visit);
+        for (const struct process *process = slot->value; process; process = process->previous)
+            address_space_visit_modules(process->space, visit);
 }

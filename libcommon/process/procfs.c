@@ -226,7 +226,7 @@ int roots_hold(struct roots *roots, int proc, uint32_t tid)
 
     VECTOR_FOR_EACH (held, &roots->held) {
         if (held->identity == identity) {
-            held->holders++;
+            held->references++;
             return held->fd;
         }
     }
@@ -236,7 +236,7 @@ int roots_hold(struct roots *roots, int proc, uint32_t tid)
 void roots_release(struct roots *roots, int fd)
 {
     VECTOR_FOR_EACH (held, &roots->held) {
-        if (held->fd == fd && --held->holders == 0) {
+        if (held->fd == fd && --held->references == 0) {
             close(fd);
             *held = roots->held.items[--roots->held.count];
             return;

@@ -72,7 +72,7 @@ uint32_t live_thread_of(int proc, uint32_t pid);
 struct root {
     uint64_t identity;
     int fd;
-    size_t holders;
+    size_t references;
 };
 
 /* All zeros is an empty set. */

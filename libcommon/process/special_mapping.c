@@ -5,7 +5,7 @@
 
 #define VSYSCALL_START UINT64_C(0xffffffffff600000) /* on x86-64; no other has user code up there */
 #define VSYSCALL_SIZE 4096
-#define LONGEST_RECORDED_NAME 15 /* a perf record cuts the name there */
+#define MAX_RECORDED_NAME 15 /* a perf record cuts the name there */
 
 /* A module's path is the kernel's name without its brackets. */
 #define SPECIAL(kind, text) [kind] = {.path = (text), .name = (text), .root = -1, .special = (kind)}
@@ -19,10 +19,10 @@ static const struct module modules[] = {
 const struct module *special_mapping_named(const char *name)
 {
     for (size_t i = NOT_SPECIAL + 1; name[0] == '[' && i < ARRAY_SIZE(modules); i++) {
-        char known[LONGEST_RECORDED_NAME + 1];
+        char known[MAX_RECORDED_NAME + 1];
 
         if (snprintf(known, sizeof(known), "[%s]", modules[i].path) > 0 &&
-            !strncmp(name, known, LONGEST_RECORDED_NAME))
+            !strncmp(name, known, MAX_RECORDED_NAME))
             return &modules[i];
     }
     return NULL;

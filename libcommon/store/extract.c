@@ -9,62 +9,63 @@
 #include "elf/return_sites.h"
 #include "runtimes/go/pclntab.h"
 
-#define MOST_CALL_BYTES (256 << 20)
-#define LONGEST_SECTION_NAME 256
+#define MAX_INLINE_TREE_BYTES (256 << 20)
+#define MAX_SECTION_NAME 256
 
 /* An ELF file that is being put together from the sections of others. */
 
-struct draft_section {
+struct output_section {
     const char *name;
     GElf_Shdr header;
     struct bytes bytes; /* none for SHT_NOBITS */
 };
 
 /* All zeros is an empty one. What it points to must outlive it. */
-struct elf_draft {
-    VECTOR(struct draft_section) sections; /* from number 1 on */
+struct elf_builder {
+    VECTOR(struct output_section) sections; /* from number 1 on */
     struct arena arena;
 };
 
-static void elf_draft_deinit(struct elf_draft *draft)
+static void elf_builder_deinit(struct elf_builder *builder)
 {
-    free(draft->sections.items);
-    arena_deinit(&draft->arena);
+    free(builder->sections.items);
+    arena_deinit(&builder->arena);
 }
 
 /* Puts a section in the place of its namesake, or else at the end.
  * Returns its number; 0 if memory ran out. */
-static uint32_t elf_draft_put(struct elf_draft *draft, const char *name, GElf_Shdr header, struct bytes bytes)
+static uint32_t put_section(struct elf_builder *builder, const char *name, GElf_Shdr header,
+                            struct bytes bytes)
 {
-    struct draft_section section = {name, header, bytes};
+    struct output_section section = {name, header, bytes};
 
-    VECTOR_FOR_EACH (old, &draft->sections) {
+    VECTOR_FOR_EACH (old, &builder->sections) {
         if (!strcmp(old->name, section.name)) {
             /* gdb warns unless it finds each loaded section of the program. */
             section.header.sh_flags |= old->header.sh_flags & SHF_ALLOC;
             section.header.sh_addr = old->header.sh_addr;
             *old = section;
-            return (uint32_t)(old - draft->sections.items) + 1;
+            return (uint32_t)(old - builder->sections.items) + 1;
         }
     }
-    return VECTOR_PUSH(&draft->sections, section) ? (uint32_t)draft->sections.count : 0;
+    return VECTOR_PUSH(&builder->sections, section) ? (uint32_t)builder->sections.count : 0;
 }
 
 /* Adds a section that holds one note. */
-static struct error *elf_draft_put_note(struct elf_draft *draft, const char *name, const char *owner,
-                                        uint32_t type, struct bytes contents)
+static struct error *put_note(struct elf_builder *builder, const char *name, const char *owner, uint32_t type,
+                              struct bytes contents)
 {
     const Elf64_Nhdr header = {(uint32_t)strlen(owner) + 1, (uint32_t)contents.size, type};
     const size_t contents_at = sizeof(header) + align_up(header.n_namesz, 4),
                  size = contents_at + align_up(contents.size, 4);
-    uint8_t *note = arena_alloc(&draft->arena, size);
+    uint8_t *note = arena_alloc(&builder->arena, size);
 
     TRY_ALLOC(note);
     memcpy(note, &header, sizeof(header));
     memcpy(note + sizeof(header), owner, header.n_namesz);
     memcpy(note + contents_at, contents.data, contents.size);
-    TRY_ALLOC(elf_draft_put(draft, name, (GElf_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4},
-                            (struct bytes){note, size}));
+    TRY_ALLOC(put_section(builder, name, (GElf_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4},
+                          (struct bytes){note, size}));
     return NULL;
 }
 
@@ -84,7 +85,7 @@ static bool write_segments(Elf *elf, const struct object *model)
     return true;
 }
 
-static bool write_section(Elf *elf, struct draft_section *section)
+static bool write_section(Elf *elf, struct output_section *section)
 {
     const bool is_empty = section->header.sh_type == SHT_NOBITS;
     const uint64_t alignment = section->header.sh_addralign;
@@ -102,7 +103,8 @@ static bool write_section(Elf *elf, struct draft_section *section)
     return gelf_update_shdr(fresh, &section->header);
 }
 
-static bool write_all(Elf *elf, struct elf_draft *draft, const struct object *model, uint32_t names_number)
+static bool write_all(Elf *elf, struct elf_builder *builder, const struct object *model,
+                      uint32_t names_number)
 {
     GElf_Ehdr header = model->header;
 
@@ -112,7 +114,7 @@ static bool write_all(Elf *elf, struct elf_draft *draft, const struct object *mo
     if (names_number >= SHN_LORESERVE || !gelf_newehdr(elf, header.e_ident[EI_CLASS]) ||
         !gelf_update_ehdr(elf, &header) || !write_segments(elf, model))
         return false;
-    VECTOR_FOR_EACH (section, &draft->sections)
+    VECTOR_FOR_EACH (section, &builder->sections)
         if (!write_section(elf, section))
             return false;
     elf_flagelf(elf, ELF_C_SET, ELF_F_PERMISSIVE);
@@ -120,23 +122,23 @@ static bool write_all(Elf *elf, struct elf_draft *draft, const struct object *mo
 }
 
 /* Writes it to `fd`, with the header and the loaded segments of `model`. */
-static struct error *elf_draft_write(struct elf_draft *draft, const struct object *model, int fd)
+static struct error *write_elf(struct elf_builder *builder, const struct object *model, int fd)
 {
     SCOPED(text) struct text names = {0};
     const uint32_t number =
-        elf_draft_put(draft, ".shstrtab", (GElf_Shdr){.sh_type = SHT_STRTAB}, (struct bytes){0});
+        put_section(builder, ".shstrtab", (GElf_Shdr){.sh_type = SHT_STRTAB}, (struct bytes){0});
 
     text_append_bytes(&names, "", 1);
-    VECTOR_FOR_EACH (section, &draft->sections) {
+    VECTOR_FOR_EACH (section, &builder->sections) {
         section->header.sh_name = (GElf_Word)names.chars.count;
         text_append_bytes(&names, section->name, strlen(section->name) + 1);
     }
     TRY_ALLOC(number && !names.failed);
-    draft->sections.items[number - 1].bytes =
+    builder->sections.items[number - 1].bytes =
         (struct bytes){(const uint8_t *)names.chars.items, names.chars.count};
 
     Elf *elf = elf_begin(fd, ELF_C_WRITE, NULL);
-    struct error *error = elf && write_all(elf, draft, model, number)
+    struct error *error = elf && write_all(elf, builder, model, number)
                               ? NULL
                               : error_new("cannot write its symbols: %s", elf_errmsg(-1));
     elf_end(elf);
@@ -167,10 +169,10 @@ enum symbol_rank rank_of_file(const struct object *file, bool with_go_table)
     return has_functions(file, ELF_DYNSYM) ? RANK_DYNAMIC_SYMBOL_TABLE : RANK_NONE;
 }
 
-enum symbol_rank rank_of_forms(const struct symbol_forms *forms)
+enum symbol_rank rank_of_inputs(const struct symbol_inputs *inputs)
 {
-    const enum symbol_rank own = rank_of_file(forms->program, forms->with_go_table),
-                           other = rank_of_file(forms->symbols, false);
+    const enum symbol_rank own = rank_of_file(inputs->program, inputs->with_go_table),
+                           other = rank_of_file(inputs->symbols, false);
 
     return MAX(own, other);
 }
@@ -180,7 +182,7 @@ struct entry_state state_of_symbols(int fd)
     AUTO(object) struct object *file = NULL;
 
     error_free(object_from_fd(fd, &file));
-    if (!file || object_is_cut_short(file))
+    if (!file || object_is_truncated(file))
         return (struct entry_state){0};
     return (struct entry_state){.exists = true, .rank = rank_of_file(file, true), .lacks_metadata = true};
 }
@@ -200,19 +202,19 @@ static bool is_needed(const char *name, const GElf_Shdr *header)
 }
 
 /* Every section keeps its number, which symbols refer to. Compressed ones stay so. */
-static struct error *copy_sections(struct elf_draft *draft, const struct object *file)
+static struct error *copy_sections(struct elf_builder *builder, const struct object *file)
 {
     size_t names = 0;
 
     elf_getshdrstrndx(file->elf, &names);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        struct draft_section copy = {0};
+        struct output_section copy = {0};
 
         if (!gelf_getshdr(section, &copy.header))
             return error_new("its section headers are damaged");
         copy.name = elf_strptr(file->elf, names, copy.header.sh_name) ?: "";
         /* Names may share their bytes there, and will not in the copy. */
-        if (strnlen(copy.name, LONGEST_SECTION_NAME) == LONGEST_SECTION_NAME)
+        if (strnlen(copy.name, MAX_SECTION_NAME) == MAX_SECTION_NAME)
             copy.name = "";
         if (copy.header.sh_type == SHT_NOBITS || !is_needed(copy.name, &copy.header)) {
             copy.header.sh_type = SHT_NOBITS;
@@ -225,35 +227,35 @@ static struct error *copy_sections(struct elf_draft *draft, const struct object 
                     ? "is too large for the memory that it may take; see LIMITS in wholestack-symbols(7)"
                     : "is cut short, or was changed meanwhile");
         }
-        TRY_ALLOC(VECTOR_PUSH(&draft->sections, copy));
+        TRY_ALLOC(VECTOR_PUSH(&builder->sections, copy));
     }
     /* Without this, a file that has no sections would pass for a program. */
     const GElf_Shdr text = {.sh_type = SHT_NOBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_size = 1};
-    if (!draft->sections.count && file->segments.count)
-        TRY_ALLOC(elf_draft_put(draft, ".text", text, (struct bytes){0}));
+    if (!builder->sections.count && file->segments.count)
+        TRY_ALLOC(put_section(builder, ".text", text, (struct bytes){0}));
     return NULL;
 }
 
-static struct error *put_dynamic_symbols(struct elf_draft *draft, const struct object *program)
+static struct error *put_dynamic_symbols(struct elf_builder *builder, const struct object *program)
 {
     const struct elf_symbol_iterator symbols = elf_symbols(program, ELF_DYNSYM);
 
     if (!symbols.entries.bytes.size)
         return NULL;
 
-    const uint32_t names = elf_draft_put(draft, ".dynstr", (GElf_Shdr){.sh_type = SHT_STRTAB}, symbols.names);
+    const uint32_t names = put_section(builder, ".dynstr", (GElf_Shdr){.sh_type = SHT_STRTAB}, symbols.names);
     const GElf_Shdr header = {.sh_type = SHT_DYNSYM,
                               .sh_link = names,
                               .sh_info = 1,
                               .sh_addralign = 8,
                               .sh_entsize = gelf_fsize(program->elf, ELF_T_SYM, 1, EV_CURRENT)};
-    const uint32_t table = elf_draft_put(draft, ".dynsym", header, symbols.entries.bytes);
+    const uint32_t table = put_section(builder, ".dynsym", header, symbols.entries.bytes);
     const GElf_Shdr versions = {
         .sh_type = SHT_GNU_versym, .sh_link = table, .sh_addralign = 4, .sh_entsize = sizeof(GElf_Versym)};
 
     TRY_ALLOC(names && table);
     if (symbols.versions.bytes.size)
-        TRY_ALLOC(elf_draft_put(draft, ".gnu.version", versions, symbols.versions.bytes));
+        TRY_ALLOC(put_section(builder, ".gnu.version", versions, symbols.versions.bytes));
     return NULL;
 }
 
@@ -276,7 +278,7 @@ static void visit_calls(const struct go_table *table, uint64_t *start, uint64_t 
     }
 }
 
-static struct error *put_go_table(struct elf_draft *draft, const struct object *program,
+static struct error *put_go_table(struct elf_builder *builder, const struct object *program,
                                   const struct go_table *table)
 {
     const struct go_image *image = go_table_image(table);
@@ -284,72 +286,73 @@ static struct error *put_go_table(struct elf_draft *draft, const struct object *
 
     visit_calls(table, &start, &end, NULL);
 
-    const uint64_t most = MIN(MOST_CALL_BYTES, object_size_to_scan(program));
+    const uint64_t most = MIN(MAX_INLINE_TREE_BYTES, object_size_to_scan(program));
     const uint64_t size = end && end - start <= most ? end - start : 0,
                    words[] = {image->text, image->data, size ? start : 0};
-    uint8_t *extras = arena_alloc(&draft->arena, sizeof(words) + size);
+    uint8_t *extras = arena_alloc(&builder->arena, sizeof(words) + size);
     const GElf_Shdr header = {.sh_type = SHT_PROGBITS, .sh_addralign = 8};
 
     TRY_ALLOC(extras);
     memcpy(extras, words, sizeof(words));
     if (size)
         visit_calls(table, &start, &end, extras + sizeof(words));
-    TRY_ALLOC(elf_draft_put(draft, ".gopclntab", header, image->table) &&
-              elf_draft_put(draft, GO_EXTRAS_SECTION, header, (struct bytes){extras, sizeof(words) + size}));
+    TRY_ALLOC(put_section(builder, ".gopclntab", header, image->table) &&
+              put_section(builder, GO_EXTRAS_SECTION, header, (struct bytes){extras, sizeof(words) + size}));
     return NULL;
 }
 
 /* What naming would otherwise read from the code. */
-static struct error *put_facts_of_code(struct elf_draft *draft, const struct object *program)
+static struct error *put_code_tables(struct elf_builder *builder, const struct object *program)
 {
     const GElf_Shdr header = {.sh_type = SHT_PROGBITS};
     SCOPED(text) struct text list = {0};
     struct bytes sites;
 
-    TRY(return_sites_extract(program, &draft->arena, &sites));
-    TRY_ALLOC(!sites.size || elf_draft_put(draft, RETURN_SITES_SECTION, header, sites));
+    TRY(return_sites_extract(program, &builder->arena, &sites));
+    TRY_ALLOC(!sites.size || put_section(builder, RETURN_SITES_SECTION, header, sites));
     plt_list(program, &list);
 
-    const struct bytes stubs = {arena_copy(&draft->arena, text_string(&list), list.chars.count),
+    const struct bytes stubs = {arena_copy(&builder->arena, text_string(&list), list.chars.count),
                                 list.chars.count};
     TRY_ALLOC(!list.failed && stubs.data);
-    TRY_ALLOC(!stubs.size || elf_draft_put(draft, PLT_LIST_SECTION, header, stubs));
+    TRY_ALLOC(!stubs.size || put_section(builder, PLT_LIST_SECTION, header, stubs));
     return NULL;
 }
 
-static struct error *put_ids(struct elf_draft *draft, const struct object *program)
+static struct error *put_ids(struct elf_builder *builder, const struct object *program)
 {
     const struct bytes gnu = object_note(program, "GNU", NT_GNU_BUILD_ID),
                        go = object_note(program, "Go", NOTE_GO_BUILD_ID);
     const struct identity identity = object_identity(program);
 
     if (gnu.size)
-        TRY(elf_draft_put_note(draft, ".note.gnu.build-id", "GNU", NT_GNU_BUILD_ID, gnu));
+        TRY(put_note(builder, ".note.gnu.build-id", "GNU", NT_GNU_BUILD_ID, gnu));
     if (go.size)
-        TRY(elf_draft_put_note(draft, ".note.go.buildid", "Go", NOTE_GO_BUILD_ID, go));
+        TRY(put_note(builder, ".note.go.buildid", "Go", NOTE_GO_BUILD_ID, go));
     if (identity.has_hash)
-        TRY(elf_draft_put_note(draft, ".note.wholestack", OWN_NOTE_OWNER, NOTE_ORIGINAL_HASH,
-                               (struct bytes){identity.hash, sizeof(identity.hash)}));
+        TRY(put_note(builder, ".note.wholestack", OWN_NOTE_OWNER, NOTE_ORIGINAL_HASH,
+                     (struct bytes){identity.hash, sizeof(identity.hash)}));
     return NULL;
 }
 
-struct error *extract_symbols(const struct symbol_forms *forms, int fd)
+struct error *extract_symbols(const struct symbol_inputs *inputs, int fd)
 {
     /* Beside DWARF the table gives away nothing more, and frames are named from it. */
-    const bool with_go_table = forms->with_go_table || rank_of_file(forms->symbols, false) == RANK_DEBUG_INFO;
-    AUTO(go_table) struct go_table *go = with_go_table ? go_table_new(forms->program) : NULL;
+    const bool with_go_table =
+        inputs->with_go_table || rank_of_file(inputs->symbols, false) == RANK_DEBUG_INFO;
+    AUTO(go_table) struct go_table *go = with_go_table ? go_table_new(inputs->program) : NULL;
     AUTO(object) struct object *symbols = NULL;
-    SCOPED(elf_draft) struct elf_draft draft = {0};
+    SCOPED(elf_builder) struct elf_builder builder = {0};
 
     /* Opened afresh, since reading a compressed section changes its header in memory. */
-    if (!object_is_intact(forms->symbols))
+    if (!object_is_intact(inputs->symbols))
         return error_new("it has been overwritten");
-    TRY(object_from_fd(fcntl(forms->symbols->fd, F_DUPFD_CLOEXEC, 0), &symbols));
-    TRY(copy_sections(&draft, symbols));
-    TRY(put_dynamic_symbols(&draft, forms->program));
+    TRY(object_from_fd(fcntl(inputs->symbols->fd, F_DUPFD_CLOEXEC, 0), &symbols));
+    TRY(copy_sections(&builder, symbols));
+    TRY(put_dynamic_symbols(&builder, inputs->program));
     if (go)
-        TRY(put_go_table(&draft, forms->program, go));
-    TRY(put_facts_of_code(&draft, forms->program));
-    TRY(put_ids(&draft, forms->program));
-    return elf_draft_write(&draft, forms->program, fd);
+        TRY(put_go_table(&builder, inputs->program, go));
+    TRY(put_code_tables(&builder, inputs->program));
+    TRY(put_ids(&builder, inputs->program));
+    return write_elf(&builder, inputs->program, fd);
 }

@@ -8,14 +8,14 @@
 #include "store/store.h"
 
 /* The forms of one program that are at hand. */
-struct symbol_forms {
+struct symbol_inputs {
     const struct object *program; /* the one that was named; it may itself be only a debug file */
     const struct object *symbols; /* the one with the best DWARF or symbol table; it may be the same */
     bool with_go_table;           /* even where it tells more than `symbols` does */
 };
 
 /* Returns the best source that extract_symbols() would put in its file. */
-enum symbol_rank rank_of_forms(const struct symbol_forms *forms);
+enum symbol_rank rank_of_inputs(const struct symbol_inputs *inputs);
 
 /* Returns the best source in one file. */
 enum symbol_rank rank_of_file(const struct object *file, bool with_go_table);
@@ -24,4 +24,4 @@ enum symbol_rank rank_of_file(const struct object *file, bool with_go_table);
 struct entry_state state_of_symbols(int fd);
 
 /* Writes to `fd`. */
-struct error *extract_symbols(const struct symbol_forms *forms, int fd);
+struct error *extract_symbols(const struct symbol_inputs *inputs, int fd);

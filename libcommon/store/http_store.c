@@ -16,15 +16,15 @@ enum {
     HTTP_NOT_FOUND = 404,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_SERVER_ERROR = 500,
-    LONGEST_QUOTE = 120,
+    MAX_QUOTE_LENGTH = 120,
     SECRET_PIECE = 6,
-    MOST_STALLS = 3,
+    MAX_STALLS = 3,
     DOWNLOAD_TIMEOUTS = 20, /* how many of them a file may take to fetch */
 };
 
-#define LARGEST_ANSWER ((curl_off_t)16 << 30)
-#define FIRST_PAUSE (SECOND / 2)
-#define LONGEST_PAUSE (30 * SECOND)
+#define MAX_RESPONSE_SIZE ((curl_off_t)16 << 30)
+#define FIRST_BACKOFF (SECOND / 2)
+#define MAX_BACKOFF (30 * SECOND)
 
 struct http_store {
     struct store store;
@@ -35,7 +35,7 @@ struct http_store {
     char *shown;            /* the same without any password, for messages */
     char *query;            /* may be NULL */
     unsigned int stalls[2]; /* in a row, of GETs and of PUTs */
-    char trouble[CURL_ERROR_SIZE];
+    char curl_error[CURL_ERROR_SIZE];
 };
 
 struct request {
@@ -44,14 +44,14 @@ struct request {
     const char *name;
     int file;         /* the body of a PUT, or of the answer to a GET; or -1 */
     const char *text; /* the body of a PUT that has no file */
-    uint64_t moved;
+    uint64_t transferred;
     long status;
-    struct text answer;
+    struct text response;
 };
 
 static void request_deinit(struct request *request)
 {
-    text_deinit(&request->answer);
+    text_deinit(&request->response);
 }
 
 static bool is_put(const struct request *request)
@@ -59,37 +59,38 @@ static bool is_put(const struct request *request)
     return !strcmp(request->method, "PUT");
 }
 
-static size_t take_answer(const char *bytes, size_t size, size_t count, void *context)
+static size_t write_response(const char *bytes, size_t size, size_t count, void *context)
 {
     struct request *request = context;
 
-    text_append_bytes(&request->answer, bytes,
-                      MIN(size * count, ENTRY_MAX_METADATA - request->answer.chars.count));
+    text_append_bytes(&request->response, bytes,
+                      MIN(size * count, ENTRY_MAX_METADATA - request->response.chars.count));
     if (is_put(request) || request->file < 0)
         return size * count;
 
-    const ssize_t written = pwrite(request->file, bytes, size * count, (off_t)request->moved);
-    request->moved += size * count;
+    const ssize_t written = pwrite(request->file, bytes, size * count, (off_t)request->transferred);
+    request->transferred += size * count;
     return (size_t)MAX(written, 0);
 }
 
-static size_t give_body(char *buffer, size_t size, size_t count, void *context)
+static size_t read_body(char *buffer, size_t size, size_t count, void *context)
 {
     struct request *request = context;
-    const ssize_t length = request->text ? (ssize_t)strnlen(request->text + request->moved, size * count)
-                                         : pread(request->file, buffer, size * count, (off_t)request->moved);
+    const ssize_t length = request->text
+                               ? (ssize_t)strnlen(request->text + request->transferred, size * count)
+                               : pread(request->file, buffer, size * count, (off_t)request->transferred);
 
     if (length < 0)
         return CURL_READFUNC_ABORT;
     if (request->text)
-        memcpy(buffer, request->text + request->moved, (size_t)length);
-    request->moved += (uint64_t)length;
+        memcpy(buffer, request->text + request->transferred, (size_t)length);
+    request->transferred += (uint64_t)length;
     return (size_t)length;
 }
 
 static int rewind_body(void *context, curl_off_t offset, int origin)
 {
-    ((struct request *)context)->moved = (uint64_t)offset;
+    ((struct request *)context)->transferred = (uint64_t)offset;
     return origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_CANTSEEK;
 }
 
@@ -117,16 +118,16 @@ static void prepare(struct http_store *store, struct request *request, const cha
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "wholestack/" WHOLESTACK_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, store->headers);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, store->trouble);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, store->curl_error);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)options->timeout);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)options->timeout);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1024L);
-    curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, LARGEST_ANSWER);
+    curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, MAX_RESPONSE_SIZE);
     /* Only a server that never stops can take longer. */
     curl_easy_setopt(curl, CURLOPT_TIMEOUT,
                      (long)options->timeout * (is_download ? DOWNLOAD_TIMEOUTS : 2) +
                          (long)(body.st_size / 1024));
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_answer);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, write_response);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, request);
     if (options->certificates) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, options->certificates);
@@ -136,7 +137,7 @@ static void prepare(struct http_store *store, struct request *request, const cha
         return;
     curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
     curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body.st_size);
-    curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_body);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, read_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, request);
     curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_body);
     curl_easy_setopt(curl, CURLOPT_SEEKDATA, request);
@@ -145,26 +146,26 @@ static void prepare(struct http_store *store, struct request *request, const cha
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 }
 
-static bool holds_a_piece(const char *answer, const char *word, size_t length)
+static bool holds_a_piece(const char *response, const char *word, size_t length)
 {
     const size_t piece = MIN(length, SECRET_PIECE);
 
     for (size_t i = 0; piece && i + piece <= length; i++)
-        if (memmem(answer, strlen(answer), word + i, piece))
+        if (memmem(response, strlen(response), word + i, piece))
             return true;
     return false;
 }
 
 /* A server may well repeat a header that it objects to, or a part of it. How it would write a password or a
  * query cannot be known. */
-static bool may_hold_a_secret(const struct http_store *store, const char *answer)
+static bool may_hold_a_secret(const struct http_store *store, const char *response)
 {
     for (const struct curl_slist *header = store->headers; header; header = header->next) {
         const char *word = strchr(header->data, ':') + 1;
 
         for (size_t length; *(word += strspn(word, " \t")); word += length) {
             length = strcspn(word, " \t");
-            if (!has_prefix(word, "Bearer ") && holds_a_piece(answer, word, length))
+            if (!has_prefix(word, "Bearer ") && holds_a_piece(response, word, length))
                 return true;
         }
     }
@@ -172,25 +173,26 @@ static bool may_hold_a_secret(const struct http_store *store, const char *answer
 }
 
 /* Appends the start of the answer's words, without markup. */
-static void quote(const char *answer, struct text *words)
+static void quote(const char *response, struct text *words)
 {
     bool in_tag = false, after_space = true;
 
-    for (; *answer && words->chars.count < LONGEST_QUOTE && !has_prefix(answer, "</title>"); answer++) {
-        const bool is_space = in_tag || *answer == '<' || isspace((unsigned char)*answer);
+    for (; *response && words->chars.count < MAX_QUOTE_LENGTH && !has_prefix(response, "</title>");
+         response++) {
+        const bool is_space = in_tag || *response == '<' || isspace((unsigned char)*response);
 
         if (!is_space)
-            text_printf(words, "%s%c", after_space ? " " : "", *answer);
+            text_printf(words, "%s%c", after_space ? " " : "", *response);
         after_space = is_space;
-        in_tag = (in_tag || *answer == '<') && *answer != '>';
+        in_tag = (in_tag || *response == '<') && *response != '>';
     }
 }
 
-static struct error *refusal(const struct http_store *store, const struct request *request)
+static struct error *status_error(const struct http_store *store, const struct request *request)
 {
     SCOPED(text) struct text words = {0};
 
-    quote(text_string(&request->answer), &words);
+    quote(text_string(&request->response), &words);
     if (may_hold_a_secret(store, text_string(&words)))
         text_clear(&words);
 
@@ -211,7 +213,7 @@ static void pause_before_retry(const struct http_store *store, uint64_t tries)
     curl_easy_getinfo(store->curl, CURLINFO_RETRY_AFTER, &asked);
 
     const uint64_t pause = MIN(
-        MAX(FIRST_PAUSE << MIN(tries, 16), (uint64_t)MIN(MAX(asked, 0), INT32_MAX) * SECOND), LONGEST_PAUSE);
+        MAX(FIRST_BACKOFF << MIN(tries, 16), (uint64_t)MIN(MAX(asked, 0), INT32_MAX) * SECOND), MAX_BACKOFF);
     nanosleep(&(struct timespec){(time_t)(pause / SECOND), (long)(pause % SECOND)}, NULL);
 }
 
@@ -223,10 +225,11 @@ static bool is_worth_retrying(CURLcode code, long status)
            code == CURLE_PARTIAL_FILE;
 }
 
-static struct error *breakdown(const struct http_store *store, const struct request *request, CURLcode code)
+static struct error *transport_error(const struct http_store *store, const struct request *request,
+                                     CURLcode code)
 {
     struct error *error = error_new("%s %s: %s", request->method, store->shown,
-                                    *store->trouble ? store->trouble : curl_easy_strerror(code));
+                                    *store->curl_error ? store->curl_error : curl_easy_strerror(code));
 
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         return error_advise(error, "check the address, or name its authority with --cacert");
@@ -240,16 +243,16 @@ static struct error *perform(struct http_store *store, struct request *request)
     unsigned int *stalls = &store->stalls[is_put(request)];
 
     /* Or a directory of a thousand programs would wait for hours. */
-    if (*stalls == MOST_STALLS)
-        return error_new("not tried, since %s has stalled %d times in a row", store->shown, MOST_STALLS);
+    if (*stalls == MAX_STALLS)
+        return error_new("not tried, since %s has stalled %d times in a row", store->shown, MAX_STALLS);
     text_printf(&url, "%s/buildid/%s/%s%s%s", store->base, request->id, request->name,
                 store->query ? "?" : "", store->query ?: "");
     TRY_ALLOC(!url.failed);
     for (uint64_t tries = 0;; tries++) {
         if (!is_put(request) && request->file >= 0 && ftruncate(request->file, 0))
             return error_errno(errno, "cannot write to a temporary file");
-        request->moved = 0;
-        text_clear(&request->answer);
+        request->transferred = 0;
+        text_clear(&request->response);
         prepare(store, request, text_string(&url));
 
         const CURLcode code = curl_easy_perform(store->curl);
@@ -260,8 +263,9 @@ static struct error *perform(struct http_store *store, struct request *request)
             return NULL;
         /* A refusal may come while the body is still being sent. */
         if (tries == store->options->retries || *stalls || !is_worth_retrying(code, request->status))
-            return code == CURLE_OK || request->status >= HTTP_REDIRECT ? refusal(store, request)
-                                                                        : breakdown(store, request, code);
+            return code == CURLE_OK || request->status >= HTTP_REDIRECT
+                       ? status_error(store, request)
+                       : transport_error(store, request, code);
         pause_before_retry(store, tries);
     }
 }
@@ -278,13 +282,14 @@ static struct error *http_get(struct http_store *store, const char *id, const ch
 
     /* Such a server says yes to an upload too, and keeps nothing. */
     curl_easy_getinfo(store->curl, CURLINFO_CONTENT_TYPE, &type);
-    if (*was_found && type && !strncasecmp(type, "text/html", 9) && strchr(text_string(&request.answer), '<'))
+    if (*was_found && type && !strncasecmp(type, "text/html", 9) &&
+        strchr(text_string(&request.response), '<'))
         return error_new(
             "GET %s/buildid/%s/%s: the server answered with a web page, perhaps to log in; check "
             "--to and the token",
             store->shown, id, name);
     if (*was_found && text)
-        text_append(text, text_string(&request.answer));
+        text_append(text, text_string(&request.response));
     return NULL;
 }
 
@@ -326,7 +331,7 @@ static char *url_text(CURLU *url)
     return text;
 }
 
-static struct error *take_url_apart(struct http_store *store, CURLU *url)
+static struct error *parse_url(struct http_store *store, CURLU *url)
 {
     TRY_ALLOC(url);
 
@@ -344,7 +349,7 @@ static struct error *take_url_apart(struct http_store *store, CURLU *url)
     return NULL;
 }
 
-static struct error *ask(struct store *base, const char *id, struct entry_state *state)
+static struct error *query(struct store *base, const char *id, struct entry_state *state)
 {
     struct http_store *store = (struct http_store *)base;
     SCOPED(text) struct text metadata = {0};
@@ -397,13 +402,13 @@ struct error *http_store_open(const struct http_options *options, struct store *
     struct http_store *store = malloc(sizeof(*store));
 
     TRY_ALLOC(store);
-    *store = (struct http_store){{ask, put, free_store}, options, .curl = curl_easy_init()};
+    *store = (struct http_store){{query, put, free_store}, options, .curl = curl_easy_init()};
 
     AUTO(store) struct store *owned = &store->store;
     TRY_ALLOC(store->curl);
 
     CURLU *url = curl_url();
-    struct error *error = take_url_apart(store, url);
+    struct error *error = parse_url(store, url);
     curl_url_cleanup(url);
     TRY(error);
     TRY(add_headers(store, options->headers));

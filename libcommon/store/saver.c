@@ -6,7 +6,7 @@
 #include "store/publish.h"
 
 /* Past this they are saved at once, so as not to run out of descriptors. */
-#define MOST_HELD 128
+#define MAX_HELD 128
 
 struct saver {
     struct publishing publishing;
@@ -27,7 +27,7 @@ struct error *saver_new(const char *directory, struct locator *locator, struct s
     return NULL;
 }
 
-static void let_go(struct saver *saver)
+static void close_held(struct saver *saver)
 {
     VECTOR_FOR_EACH (module, &saver->held) {
         object_free(module->object);
@@ -40,7 +40,7 @@ void saver_free(struct saver *saver)
 {
     if (!saver)
         return;
-    let_go(saver);
+    close_held(saver);
     free(saver->held.items);
     store_free(saver->publishing.store);
     interner_deinit(&saver->keys);
@@ -62,7 +62,7 @@ static void save_all(struct saver *saver)
 {
     VECTOR_FOR_EACH (module, &saver->held)
         warn(saver, publish_module(&saver->publishing, module));
-    let_go(saver);
+    close_held(saver);
 }
 
 struct error *saver_hold(void *context, const struct module *module)
@@ -76,10 +76,10 @@ struct error *saver_hold(void *context, const struct module *module)
 
     const struct identity identity = module_identity(module);
     TRY_ALLOC(interner_string(&saver->keys, identity_key(&identity).text) &&
-              VECTOR_RESERVE(&saver->held, MOST_HELD));
+              VECTOR_RESERVE(&saver->held, MAX_HELD));
     if (saver->keys.entries.count == before)
         return NULL;
-    if (saver->held.count == MOST_HELD)
+    if (saver->held.count == MAX_HELD)
         save_all(saver);
 
     struct error *error = object_from_fd(fcntl(module->object->fd, F_DUPFD_CLOEXEC, 0), &copy.object);

@@ -63,7 +63,7 @@ static struct error *visit_file(struct walk *walk, const char *path, bool was_na
         return was_named ? error_new("%s: neither a program nor a library; name what it is linked into", path)
                          : NULL;
     walk->programs++;
-    if (object_is_cut_short(object))
+    if (object_is_truncated(object))
         return error_new("%s: it is cut short; copy it again", path);
     if (may_wait && !object_has_code(object)) {
         TRY_ALLOC(interner_string(&walk->later, path));
@@ -95,7 +95,7 @@ static void visit_path(struct walk *walk, const char *path)
 
         if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
             report(walk, error_errno(entry->fts_errno, "%s", entry->fts_path));
-        else if (entry->fts_info == FTS_D && !strcmp(entry->fts_name, STORE_DRAFTS))
+        else if (entry->fts_info == FTS_D && !strcmp(entry->fts_name, STORE_STAGING_DIRECTORY))
             fts_set(tree, entry, FTS_SKIP);
         else if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP &&
                  (was_named || (!stat(entry->fts_path, &status) && S_ISREG(status.st_mode))))

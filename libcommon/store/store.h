@@ -52,7 +52,7 @@ struct entry_files {
 /* A kind of store embeds this. `id` is in hex. */
 struct store {
     /* An entry that has symbols and no metadata is ranked by what is in them. */
-    struct error *(*ask)(struct store *store, const char *id, struct entry_state *state);
+    struct error *(*query)(struct store *store, const char *id, struct entry_state *state);
     /* Leaves `was_put` false, and the entry alone, if it can tell that it is no longer as `expected`. */
     struct error *(*put)(struct store *store, const char *id, struct entry_state expected,
                          const struct entry_files *files, bool *was_put);

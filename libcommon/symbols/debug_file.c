@@ -7,11 +7,11 @@
 #include "base/file.h"
 #include "elf/identity.h"
 
-static const struct layout {
+static const struct path_scheme {
     const char *prefix;
     const char *after_first_byte;
     const char *endings[2]; /* by role */
-} layouts[] = {
+} schemes[] = {
     {".build-id/", "/", {".debug", ""}},
     {"", "/", {".debug", ""}}, /* the directory is itself a .build-id */
     {"buildid/", "", {"/debuginfo", "/executable"}},
@@ -24,16 +24,16 @@ struct object *debug_file_by_build_id(int root, const char *directory, const str
     struct build_id sized = *id;
 
     /* An id from the kernel has lost its length. */
-    for (sized.size = build_id_least_size(id); id->size && sized.size <= BUILD_ID_MAX_SIZE; sized.size++) {
+    for (sized.size = build_id_min_size(id); id->size && sized.size <= BUILD_ID_MAX_SIZE; sized.size++) {
         const struct build_id_text text = build_id_format(&sized);
 
-        for (const struct layout *layout = layouts; layout < layouts + ARRAY_SIZE(layouts); layout++) {
+        for (const struct path_scheme *scheme = schemes; scheme < schemes + ARRAY_SIZE(schemes); scheme++) {
             char path[PATH_MAX];
 
-            snprintf(path, sizeof(path), "%s/%s%.2s%s%s%s", directory, layout->prefix, text.hex,
-                     layout->after_first_byte, text.hex + 2, layout->endings[role]);
+            snprintf(path, sizeof(path), "%s/%s%.2s%s%s%s", directory, scheme->prefix, text.hex,
+                     scheme->after_first_byte, text.hex + 2, scheme->endings[role]);
             AUTO(object) struct object *object = object_try_open(root, path);
-            if (object && object_answers_to(object, id))
+            if (object && object_has_id(object, id))
                 return TAKE(object);
         }
     }
@@ -41,7 +41,7 @@ struct object *debug_file_by_build_id(int root, const char *directory, const str
 }
 
 /* A file larger than this is not worth the wait for its checksum. */
-#define LARGEST_CHECKED_FILE (UINT64_C(16) << 30)
+#define MAX_CHECKSUMMED_SIZE (UINT64_C(16) << 30)
 
 static bool has_checksum(const struct object *object, uint32_t expected)
 {
@@ -49,7 +49,7 @@ static bool has_checksum(const struct object *object, uint32_t expected)
     uint8_t block[65536];
     uLong crc = crc32(0, NULL, 0);
 
-    if (length > LARGEST_CHECKED_FILE || length > object_size_to_scan(object))
+    if (length > MAX_CHECKSUMMED_SIZE || length > object_size_to_scan(object))
         return false;
     for (uint64_t done = 0; done < length; done += sizeof(block)) {
         const uInt size = (uInt)MIN(sizeof(block), length - done);

@@ -4,7 +4,7 @@
 #include "elf/object.h"
 
 /* Where a store keeps the entries that are still being written. */
-#define STORE_DRAFTS ".incoming"
+#define STORE_STAGING_DIRECTORY ".incoming"
 
 enum file_role {
     FILE_DEBUG_INFO,

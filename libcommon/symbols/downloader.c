@@ -26,8 +26,8 @@ static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct downloader {
     struct download_progress progress;
-    const char *trouble;
-    char cache_trouble[PATH_MAX + 128];
+    const char *error;
+    char cache_error[PATH_MAX + 128];
     debuginfod_client *client;
     __typeof__(debuginfod_find_debuginfo) *find;
     __typeof__(debuginfod_end) *end;
@@ -71,7 +71,7 @@ static bool stat_nearest(const char *path, struct stat *status)
 }
 
 /* The kernel resets the process's dumpable flag whenever these ids change. */
-static void act_as(uid_t user, gid_t group, int dumpable)
+static void set_fs_ids(uid_t user, gid_t group, int dumpable)
 {
     setfsgid(group);
     setfsuid(user);
@@ -166,15 +166,15 @@ static int on_progress(debuginfod_client *client, long done, long total)
                                   total > 0 ? (uint64_t)done : 0, total > 0 ? (uint64_t)total : 0);
     }
     if (is_asked_to_stop())
-        downloader->trouble = "a signal came during a download";
+        downloader->error = "a signal came during a download";
     else if (now - downloader->advanced_at > downloader->stall_limit)
-        downloader->trouble = STALLED;
+        downloader->error = STALLED;
     else if (now - downloader->began > downloader->time_left)
-        downloader->trouble = TOO_SLOW;
-    return downloader->trouble != NULL;
+        downloader->error = TOO_SLOW;
+    return downloader->error != NULL;
 }
 
-static bool connect_library(struct downloader *downloader)
+static bool load_library(struct downloader *downloader)
 {
     void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
     if (!library)
@@ -191,17 +191,17 @@ static bool connect_library(struct downloader *downloader)
 }
 
 /* `code` is the library's. What concerns this one file is no reason to give up on the others. */
-static void explain(struct downloader *downloader, int code)
+static void set_error(struct downloader *downloader, int code)
 {
     if (code == ETIME) {
-        downloader->trouble = downloader->time_left ? STALLED : TOO_SLOW;
+        downloader->error = downloader->time_left ? STALLED : TOO_SLOW;
     } else if (code == ECONNREFUSED || code == EHOSTUNREACH) {
-        downloader->trouble = "no server answered; check DEBUGINFOD_URLS, or pass --no-debuginfod";
+        downloader->error = "no server answered; check DEBUGINFOD_URLS, or pass --no-debuginfod";
     } else if (code == EACCES || code == EROFS || code == ENOSPC || code == EDQUOT || code == ENOTDIR) {
-        snprintf(downloader->cache_trouble, sizeof(downloader->cache_trouble),
+        snprintf(downloader->cache_error, sizeof(downloader->cache_error),
                  "cannot use its cache, %s: %s; set DEBUGINFOD_CACHE_PATH", downloader->cache_path,
                  strerror(code));
-        downloader->trouble = downloader->cache_trouble;
+        downloader->error = downloader->cache_error;
     }
 }
 
@@ -221,16 +221,16 @@ static int download(struct downloader *downloader, const struct build_id *id)
 
     const bool is_another_users = !geteuid() && stat_nearest(downloader->cache_path, &cache) && cache.st_uid;
     if (is_another_users)
-        act_as(cache.st_uid, cache.st_gid, dumpable);
+        set_fs_ids(cache.st_uid, cache.st_gid, dumpable);
 
     const int fd = downloader->find(downloader->client, id->bytes, (int)id->size, &path);
     downloader->time_left -= MIN(downloader->time_left, clock_now() - downloader->began);
-    if (fd < 0 && downloader->trouble)
+    if (fd < 0 && downloader->error)
         remove_negative_entry(downloader->cache_path, id);
     else if (fd < 0)
-        explain(downloader, -fd);
+        set_error(downloader, -fd);
     if (is_another_users)
-        act_as(geteuid(), getegid(), dumpable);
+        set_fs_ids(geteuid(), getegid(), dumpable);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return fd;
 }
@@ -239,15 +239,15 @@ struct object *downloader_fetch(struct downloader *downloader, const struct buil
 {
     AUTO(object) struct object *object = NULL;
 
-    if (!id->size || downloader->trouble)
+    if (!id->size || downloader->error)
         return NULL;
     if (IS_STATIC_BUILD) {
-        downloader->trouble = "HTTP is left out of this static build; name the debug files with --symbols, "
-                              "or pass --no-debuginfod";
+        downloader->error = "HTTP is left out of this static build; name the debug files with --symbols, "
+                            "or pass --no-debuginfod";
         return NULL;
     }
-    if (!downloader->client && !connect_library(downloader)) {
-        downloader->trouble = "its library is missing; install libdebuginfod1, or pass --no-debuginfod";
+    if (!downloader->client && !load_library(downloader)) {
+        downloader->error = "its library is missing; install libdebuginfod1, or pass --no-debuginfod";
         return NULL;
     }
     current = downloader;
@@ -258,10 +258,10 @@ struct object *downloader_fetch(struct downloader *downloader, const struct buil
     const int fd = download(downloader, id);
     if (fd >= 0)
         error_free(object_from_fd(fd, &object));
-    return object && object_answers_to(object, id) ? TAKE(object) : NULL;
+    return object && object_has_id(object, id) ? TAKE(object) : NULL;
 }
 
 const char *downloader_error(const struct downloader *downloader)
 {
-    return downloader->trouble;
+    return downloader->error;
 }

@@ -16,8 +16,8 @@
 #include "dwarf/lines.h"
 #include "dwarf/sections.h"
 
-#define LARGEST_SEARCHED (256 << 20) /* bytes of .debug_info; that takes a second or two */
-#define MOST_UNITS_AT_ADDRESS 64
+#define MAX_SEARCHED_SIZE (256 << 20) /* bytes of .debug_info; that takes a second or two */
+#define MAX_UNITS_AT_ADDRESS 64
 
 struct unit {
     Dwarf_Die root;
@@ -156,8 +156,8 @@ static bool find_function(void *source, uint64_t elf_address, struct function *f
 }
 
 /* `table` may be NULL. */
-static struct source_line place_in(struct dwarf_names *names, struct line_table *table, uint32_t file,
-                                   uint32_t line)
+static struct source_line source_line_of(struct dwarf_names *names, struct line_table *table, uint32_t file,
+                                         uint32_t line)
 {
     const char *path = table ? source_paths_get(&table->paths, file, &names->arena) : NULL;
 
@@ -174,7 +174,8 @@ static bool find_lines(void *source, uint64_t elf_address, bool with_lines, stru
     const struct inline_tree *tree = tree_at(names, unit, elf_address);
     struct line_table *table = with_lines ? lines_of(names, unit) : NULL;
     const struct line_row *row = table ? line_table_find(table, elf_address) : NULL;
-    struct source_line place = row ? place_in(names, table, row->file, row->line) : (struct source_line){0};
+    struct source_line place =
+        row ? source_line_of(names, table, row->file, row->line) : (struct source_line){0};
 
     /* Assembly has lines and no functions. */
     if (!tree)
@@ -187,7 +188,7 @@ static bool find_lines(void *source, uint64_t elf_address, bool with_lines, stru
             return false;
         if (!index)
             return true;
-        place = place_in(names, table, call->file, call->line);
+        place = source_line_of(names, table, call->file, call->line);
         index = call->caller;
     }
 }
@@ -228,7 +229,7 @@ void dwarf_source_functions_at(void *source, uint64_t elf_address, struct name_l
     const struct code_span *outer = NULL;
 
     for (size_t i = 0;
-         i < MOST_UNITS_AT_ADDRESS && (outer = spans_next(&names->unit_spans, elf_address, outer)); i++) {
+         i < MAX_UNITS_AT_ADDRESS && (outer = spans_next(&names->unit_spans, elf_address, outer)); i++) {
         struct unit *unit = unit_of(names, outer);
 
         if (!unit || !unit->functions.count || is_assembly(&unit->root))
@@ -250,7 +251,8 @@ bool dwarf_source_can_search(void *source, uint64_t elf_address)
 {
     const struct dwarf_names *names = source;
 
-    return names->file.own.info.size <= LARGEST_SEARCHED && spans_next(&names->unit_spans, elf_address, NULL);
+    return names->file.own.info.size <= MAX_SEARCHED_SIZE &&
+           spans_next(&names->unit_spans, elf_address, NULL);
 }
 
 /* A unit whose code was all folded away has no span, so every one is read. */

@@ -12,11 +12,11 @@
 #include "elf/identity.h"
 #include "symbols/debug_file.h"
 
-#define MOST_MISMATCHES 16 /* that get a warning */
+#define MAX_MISMATCHES 16 /* that get a warning */
 
 /* How far the search for a module's files has gone. */
 enum stage {
-    STAGE_AT_HAND, /* supplied, or its own */
+    STAGE_SUPPLIED, /* supplied, or its own */
     STAGE_INSTALLED,
     STAGE_DOWNLOADED,
 };
@@ -117,7 +117,7 @@ void locator_forget(struct locator *locator, const struct module *module)
     if (search)
         find_oversized(search, &locator->oversized);
     for (size_t i = 0; search && i < search->supplied_count; i++)
-        supplied_put_back(locator->supplied, search->files.items[i]);
+        supplied_unref(locator->supplied, search->files.items[i]);
     search_free(search);
     for (size_t i = locator->alternates.count; i-- > 0;) {
         struct alternate *alternate = &locator->alternates.items[i];
@@ -159,7 +159,7 @@ static struct search *search_for(struct locator *locator, const struct module *m
 }
 
 /* Takes over `object`, which may be NULL. True if it is one of the module's files now. */
-static bool adopt(struct search *search, struct object *object)
+static bool add_file(struct search *search, struct object *object)
 {
     AUTO(object) struct object *owned = object;
 
@@ -173,13 +173,13 @@ static struct object *installed_by_id(int root, const struct build_id *id)
     return debug_file_by_build_id(root, SYSTEM_DEBUG_DIRECTORY, id, FILE_DEBUG_INFO);
 }
 
-static bool adopt_by_link(struct search *search, int root, const struct object *program, const char *path)
+static bool add_by_debuglink(struct search *search, int root, const struct object *program, const char *path)
 {
     char whole_path[PATH_MAX];
 
     if (path[0] != '/' && realpath(path, whole_path))
         path = whole_path;
-    return adopt(search, debug_file_by_debuglink(root, program, path));
+    return add_file(search, debug_file_by_debuglink(root, program, path));
 }
 
 static void find_installed(const struct module *module, struct search *search)
@@ -188,13 +188,13 @@ static void find_installed(const struct module *module, struct search *search)
     const size_t first_root = module->root < 0;
 
     for (size_t i = first_root; i < ARRAY_SIZE(roots); i++)
-        if (adopt(search, installed_by_id(roots[i], &module->build_id)))
+        if (add_file(search, installed_by_id(roots[i], &module->build_id)))
             return;
     for (size_t i = first_root; i < ARRAY_SIZE(roots) && module->object; i++)
-        if (adopt_by_link(search, roots[i], module->object, module->path))
+        if (add_by_debuglink(search, roots[i], module->object, module->path))
             return;
     for (size_t i = 0; i < search->supplied_count; i++)
-        if (adopt_by_link(search, -1, search->files.items[i], search->files.items[i]->path))
+        if (add_by_debuglink(search, -1, search->files.items[i], search->files.items[i]->path))
             return;
 }
 
@@ -212,7 +212,7 @@ static void download(struct locator *locator, const struct module *module, struc
     const struct build_id id = identity_store_id(&identity);
 
     if (!module->special) /* the kernel's code is on no server */
-        adopt(search, downloader_fetch(locator->downloader, &id, module->name));
+        add_file(search, downloader_fetch(locator->downloader, &id, module->name));
 }
 
 static struct object *file_at(struct locator *locator, const struct module *module, size_t index,
@@ -352,7 +352,7 @@ void locator_note_mismatch(struct locator *locator, const struct module *module)
     const struct identity identity = module_identity(module);
     SCOPED(text) struct text line = {0};
 
-    if (!file || locator->mismatches.entries.count == MOST_MISMATCHES)
+    if (!file || locator->mismatches.entries.count == MAX_MISMATCHES)
         return;
     text_append_escaped(&line, file->path ?: "debuginfod's file");
     text_printf(

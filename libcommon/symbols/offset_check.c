@@ -4,9 +4,9 @@
 
 /* clang claims to list all calls of a function, and leaves out virtual ones and those that it adds itself. */
 #define UNLISTED_PER_HIT 8
-#define FEWEST_UNLISTED 2
+#define MIN_UNLISTED 2
 
-#define MOST_PENDING 128 /* more would cost time and not change the verdict */
+#define MAX_PENDING 128 /* more would cost time and not change the verdict */
 
 void offset_check_deinit(struct offset_check *check)
 {
@@ -25,7 +25,7 @@ struct error *offset_check_add_return(struct offset_check *check, uint64_t file_
 {
     const uintptr_t count = (uintptr_t)map_get(&check->pending, file_offset) + 1;
 
-    if (count > 1 || check->pending.count < MOST_PENDING)
+    if (count > 1 || check->pending.count < MAX_PENDING)
         TRY_ALLOC(map_put(&check->pending, file_offset, (void *)count));
     return NULL;
 }
@@ -50,7 +50,7 @@ static bool convert(const struct offset_check *check, const struct offset_candid
 }
 
 /* A signal's trampoline, makecontext() and Go put the start of a function where a return address belongs. */
-static bool may_be_planted(struct module_symbols *symbols, uint64_t elf_address)
+static bool is_function_start(struct module_symbols *symbols, uint64_t elf_address)
 {
     struct function function;
 
@@ -59,8 +59,8 @@ static bool may_be_planted(struct module_symbols *symbols, uint64_t elf_address)
            elf_address - function.start <= 1;
 }
 
-static void weigh(const struct offset_check *check, struct offset_candidate *candidate,
-                  struct module_symbols *symbols, uint64_t file_offset, uint64_t count)
+static void score_return(const struct offset_check *check, struct offset_candidate *candidate,
+                         struct module_symbols *symbols, uint64_t file_offset, uint64_t count)
 {
     enum return_site site = RETURN_SITE_UNKNOWN;
     uint64_t elf_address;
@@ -78,7 +78,7 @@ static void weigh(const struct offset_check *check, struct offset_candidate *can
         site = module_symbols_return_site(symbols, elf_address);
     if (site == RETURN_SITE_YES) {
         candidate->hits += count;
-    } else if (site == RETURN_SITE_NO && !may_be_planted(symbols, elf_address)) {
+    } else if (site == RETURN_SITE_NO && !is_function_start(symbols, elf_address)) {
         *(is_by_dwarf ? &candidate->unlisted : &candidate->misses) += count;
         candidate->distinct_unlisted += is_by_dwarf;
     }
@@ -88,7 +88,7 @@ static void weigh(const struct offset_check *check, struct offset_candidate *can
 static bool fits(const struct offset_candidate *candidate)
 {
     return candidate->misses <= candidate->hits &&
-           (candidate->distinct_unlisted < FEWEST_UNLISTED ||
+           (candidate->distinct_unlisted < MIN_UNLISTED ||
             candidate->unlisted <= UNLISTED_PER_HIT * candidate->hits);
 }
 
@@ -101,7 +101,7 @@ bool offset_check_elf_address(struct offset_check *check, struct module_symbols 
         find_candidates(check);
     VECTOR_FOR_EACH (candidate, &check->candidates) {
         MAP_FOR_EACH (slot, &check->pending)
-            weigh(check, candidate, symbols, slot->key, (uintptr_t)slot->value);
+            score_return(check, candidate, symbols, slot->key, (uintptr_t)slot->value);
         program_fits |= candidate->has_code && fits(candidate);
     }
     map_deinit(&check->pending);

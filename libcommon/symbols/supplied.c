@@ -11,7 +11,7 @@
 #include "elf/search_path.h"
 #include "symbols/debug_file.h"
 
-#define MAX_FOLDER_DEPTH 8
+#define MAX_DIRECTORY_DEPTH 8
 
 enum outcome {
     UNMATCHED,
@@ -27,12 +27,13 @@ struct file {
     size_t users;
     bool was_named; /* on the command line */
     enum outcome outcome;
-    const char *namesake; /* the name and id of a file in the run that has the same name, and another id */
+    const char
+        *same_name_hint; /* the name and id of a file in the run that has the same name, and another id */
 };
 
 struct supplied {
     VECTOR(struct file) files;
-    struct path_list named_folders;
+    struct path_list named_directories;
     struct path_list directories; /* those, and the ones below them that are laid out by build id */
     struct arena arena;
 };
@@ -51,32 +52,32 @@ static struct error *add_file(struct supplied *supplied, struct object *object, 
 }
 
 /* Those need no search, and may be huge. */
-static bool is_laid_out_by_id(const char *name)
+static bool is_build_id_tree(const char *name)
 {
     return !strcmp(name, ".build-id") || !strcmp(name, "buildid");
 }
 
-static struct error *scan_folder(struct supplied *supplied, const char *path, int depth)
+static struct error *scan_directory(struct supplied *supplied, const char *path, int depth)
 {
     AUTO(directory) DIR *directory = file_open_directory(AT_FDCWD, path);
 
     if (!directory)
         return depth ? NULL : error_errno(errno, "%s", path);
     /* A tree right below the named directory is found from there. */
-    if (!depth || (depth > 1 && is_laid_out_by_id(path_base_name(path))))
+    if (!depth || (depth > 1 && is_build_id_tree(path_base_name(path))))
         TRY_ALLOC((path = arena_string(&supplied->arena, path)) && VECTOR_PUSH(&supplied->directories, path));
-    if (is_laid_out_by_id(path_base_name(path)))
+    if (is_build_id_tree(path_base_name(path)))
         return NULL;
     for (const struct dirent *entry; (entry = readdir(directory));) {
         char child[PATH_MAX];
         struct stat status;
 
         if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-            !strcmp(entry->d_name, STORE_DRAFTS) ||
+            !strcmp(entry->d_name, STORE_STAGING_DIRECTORY) ||
             snprintf(child, sizeof(child), "%s/%s", path, entry->d_name) >= PATH_MAX || lstat(child, &status))
             continue;
-        if (S_ISDIR(status.st_mode) && depth < MAX_FOLDER_DEPTH)
-            TRY(scan_folder(supplied, child, depth + 1));
+        if (S_ISDIR(status.st_mode) && depth < MAX_DIRECTORY_DEPTH)
+            TRY(scan_directory(supplied, child, depth + 1));
 
         struct object *object = S_ISDIR(status.st_mode) ? NULL : object_try_open(-1, child);
         if (object)
@@ -85,15 +86,15 @@ static struct error *scan_folder(struct supplied *supplied, const char *path, in
     return NULL;
 }
 
-static struct error *add_folder(struct supplied *supplied, const char *path)
+static struct error *add_directory(struct supplied *supplied, const char *path)
 {
     size_t length = strlen(path);
 
     while (length > 1 && path[length - 1] == '/')
         length--;
     TRY_ALLOC(path = arena_copy(&supplied->arena, path, length));
-    TRY_ALLOC(VECTOR_PUSH(&supplied->named_folders, path));
-    return scan_folder(supplied, path, 0);
+    TRY_ALLOC(VECTOR_PUSH(&supplied->named_directories, path));
+    return scan_directory(supplied, path, 0);
 }
 
 static struct error *add_path(struct supplied *supplied, const char *path)
@@ -104,7 +105,7 @@ static struct error *add_path(struct supplied *supplied, const char *path)
     const bool exists = !stat(path, &status);
 
     if (exists && S_ISDIR(status.st_mode))
-        return add_folder(supplied, path);
+        return add_directory(supplied, path);
     if (!exists && !strchr(path, '/')) {
         found = search_loader_cache(-1, path, false) ?: search_directories(-1, getenv("PATH"), path);
         if (!found)
@@ -139,7 +140,7 @@ void supplied_free(struct supplied *supplied)
     VECTOR_FOR_EACH (file, &supplied->files)
         object_free(file->object);
     free(supplied->files.items);
-    free((void *)supplied->named_folders.items);
+    free((void *)supplied->named_directories.items);
     free((void *)supplied->directories.items);
     arena_deinit(&supplied->arena);
     free(supplied);
@@ -154,7 +155,7 @@ static bool has_path(const struct supplied *supplied, const char *path)
 }
 
 /* Adds to the files what the directories hold under this id. */
-static struct error *look_up_in_folders(struct supplied *supplied, const struct build_id *id)
+static struct error *look_up_in_directories(struct supplied *supplied, const struct build_id *id)
 {
     VECTOR_FOR_EACH (directory, &supplied->directories) {
         for (enum file_role role = FILE_DEBUG_INFO; role <= FILE_EXECUTABLE; role++) {
@@ -177,7 +178,7 @@ static struct object *open_if_matching(struct file *file, const struct identity 
     return identity_matches(&file->identity, identity) ? file->object : NULL;
 }
 
-static bool is_namesake(const char *path, const struct module *module)
+static bool has_same_name(const char *path, const struct module *module)
 {
     const char *name = path_base_name(path);
     size_t length = strlen(name);
@@ -205,7 +206,7 @@ static void close_if_unused(struct file *file)
         object_free(TAKE(file->object));
 }
 
-void supplied_put_back(struct supplied *supplied, const struct object *object)
+void supplied_unref(struct supplied *supplied, const struct object *object)
 {
     struct file *file = file_of(supplied, object);
 
@@ -232,9 +233,9 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
     AUTO_VECTOR struct object_list fitting = {0};
 
     const struct build_id store_id = identity_store_id(&identity);
-    TRY(look_up_in_folders(supplied, &identity.gnu));
+    TRY(look_up_in_directories(supplied, &identity.gnu));
     if (!build_id_matches(&store_id, &identity.gnu))
-        TRY(look_up_in_folders(supplied, &store_id));
+        TRY(look_up_in_directories(supplied, &store_id));
     VECTOR_FOR_EACH (file, &supplied->files) {
         struct object *object = open_if_matching(file, &identity);
 
@@ -242,9 +243,9 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
             TRY_ALLOC(VECTOR_PUSH(&fitting, object));
         else if (object)
             file->outcome = file->outcome ?: OTHER_CODE;
-        else if (file->was_named && !file->namesake && is_namesake(file->path, module))
-            file->namesake = arena_printf(&supplied->arena, "the %s that ran has %s", module->name,
-                                          identity_format(&identity).text);
+        else if (file->was_named && !file->same_name_hint && has_same_name(file->path, module))
+            file->same_name_hint = arena_printf(&supplied->arena, "the %s that ran has %s", module->name,
+                                                identity_format(&identity).text);
     }
 
     /* Where they disagree, only one whose code was compared with the program's is certain. */
@@ -265,7 +266,7 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
 
 struct object *supplied_find(struct supplied *supplied, const struct build_id *id)
 {
-    error_free(look_up_in_folders(supplied, id));
+    error_free(look_up_in_directories(supplied, id));
     VECTOR_FOR_EACH (file, &supplied->files) {
         if (open_if_matching(file, &(struct identity){.gnu = *id})) {
             file->outcome = MATCHED;
@@ -286,8 +287,8 @@ static void describe_outcome(const struct file *file, struct text *line)
 
     text_printf(line, "%s (%s) %s", file->path, identity_format(&file->identity).text,
                 outcomes[file->outcome]);
-    if (file->outcome == UNMATCHED && file->namesake)
-        text_printf(line, "; %s", file->namesake);
+    if (file->outcome == UNMATCHED && file->same_name_hint)
+        text_printf(line, "; %s", file->same_name_hint);
 }
 
 static bool has_match(const struct supplied *supplied, const char *directory)
@@ -307,7 +308,7 @@ void supplied_warnings(const struct supplied *supplied, bool after_run, struct t
         SCOPED(text) struct text line = {0};
         const bool has_id = file->identity.gnu.size || file->identity.go[0];
 
-        if (!after_run && file->was_named && object_is_cut_short(file->object))
+        if (!after_run && file->was_named && object_is_truncated(file->object))
             text_printf(&line, "%s is cut short, so its symbols may be missing; copy it again", file->path);
         else if (!after_run && file->was_named && !has_id)
             text_printf(&line,
@@ -321,7 +322,7 @@ void supplied_warnings(const struct supplied *supplied, bool after_run, struct t
         text_append_escaped(lines, text_string(&line));
         text_append(lines, "\n");
     }
-    VECTOR_FOR_EACH (directory, &supplied->named_folders) {
+    VECTOR_FOR_EACH (directory, &supplied->named_directories) {
         if (after_run && !has_match(supplied, *directory)) {
             text_append(lines, "nothing in ");
             text_append_escaped(lines, *directory);

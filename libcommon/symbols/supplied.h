@@ -19,7 +19,7 @@ struct error *supplied_match(struct supplied *supplied, const struct module *mod
                              struct object_list *files);
 
 /* Gives back one of those. A file from a directory is closed once no module has it. */
-void supplied_put_back(struct supplied *supplied, const struct object *object);
+void supplied_unref(struct supplied *supplied, const struct object *object);
 
 /* Returns a file that has this build id, whatever is in it; or NULL. It stays the set's. */
 struct object *supplied_find(struct supplied *supplied, const struct build_id *id);

@@ -91,7 +91,7 @@ static struct symbol_table *symbol_table_new(const struct object *object, enum e
 }
 
 /* Orders two names for the same code, the one that a programmer would have typed first. */
-static int by_familiarity(const struct table_symbol *a, const struct table_symbol *b)
+static int by_preference(const struct table_symbol *a, const struct table_symbol *b)
 {
     return COMPARE(b->is_public, a->is_public)
                ?: COMPARE(a->is_old_version, b->is_old_version)
@@ -112,7 +112,7 @@ static bool symbol_table_find(void *source, uint64_t elf_address, struct functio
 
         if (entry->reach <= elf_address || (best && entry->start < best->start))
             break;
-        if (elf_address < entry->end && (!best || by_familiarity(entry, best) < 0))
+        if (elf_address < entry->end && (!best || by_preference(entry, best) < 0))
             best = entry;
     }
     if (!best)

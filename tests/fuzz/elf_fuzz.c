@@ -87,7 +87,7 @@ static void extract(const struct object *object)
 
     entry_describe(object, "input", state, &metadata);
     require_printable(text_string(&metadata), metadata.chars.count);
-    if (succeeded(extract_symbols(&(struct symbol_forms){object, object, true}, fd)) &&
+    if (succeeded(extract_symbols(&(struct symbol_inputs){object, object, true}, fd)) &&
         succeeded(object_from_fd(take_fd(&fd), &extracted)))
         object_is_same_program(object, extracted);
 }
@@ -101,7 +101,7 @@ bool fuzz_elf(struct bytes input)
         return false;
 
     const struct object *object = subject.module.object;
-    object_is_cut_short(object);
+    object_is_truncated(object);
     object_load_bias(object, 0x1000, 0x7000, &bias);
     object_is_same_program(object, object);
     read_identity(object);

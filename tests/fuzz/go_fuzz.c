@@ -62,7 +62,7 @@ bool fuzz_go(struct bytes input)
     if (!succeeded(object_from_bytes(input, &object)))
         return false;
     touch(go_version_of(object).text);
-    if (succeeded(extract_symbols(&(struct symbol_forms){object, object, true}, fd)) &&
+    if (succeeded(extract_symbols(&(struct symbol_inputs){object, object, true}, fd)) &&
         succeeded(object_from_fd(take_fd(&fd), &extracted)))
         read_table(extracted);
     return read_table(object);
