@@ -8,12 +8,12 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* How far our time namespace has CLOCK_MONOTONIC ahead of the kernel's, modulo 2^64. Written once. */
+/* Our time namespace's CLOCK_MONOTONIC minus the kernel's, modulo 2^64. Written once. */
 static uint64_t namespace_offset;
 
 /*
  * Older kernels leave a process outside the time namespace that it has made for its children, even after an
- * exec. There it can start no thread, and /proc gives it its children's offsets.
+ * exec. It then cannot start threads, and /proc shows it its children's offsets. So we enter that one.
  */
 static struct error *enter_time_namespace(void)
 {

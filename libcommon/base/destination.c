@@ -73,7 +73,7 @@ static bool prepend_path(struct destination *destination, const char *path, char
     return destination->directory >= 0;
 }
 
-/* Its owner would get the report, or could keep us waiting. The kernel's fs.protected_fifos has this rule. */
+/* Its owner would get the output, or could block us. The kernel's fs.protected_fifos has this rule. */
 static bool is_untrusted_fifo(const struct destination *destination)
 {
     struct stat directory;
@@ -102,7 +102,7 @@ static struct error *follow(struct destination *destination, const char *path, b
         return refuse(destination, path, "a link among another process's files");
     if (!destination_trusts(destination->status.st_uid))
         return refuse(destination, path, "a link that belongs to another user");
-    /* Who may have renamed it. */
+    /* The owner of the directory could have renamed a trusted link to this name. */
     if (!has_trusted_owner(destination->directory, ""))
         return refuse(destination, path, "a link in another user's directory");
     if (readlinkat(destination->file, "", target, PATH_MAX) < 0 || !prepend_path(destination, target, rest))
@@ -128,7 +128,7 @@ static struct error *walk(struct destination *destination, const char *path, boo
     if (!prepend_path(destination, path, rest))
         return path_error(path, errno);
     for (int links = 0; links <= MAX_LINKS;) {
-        /* A link that leads nowhere may be waiting for a disk. */
+        /* The target of a dangling link is never created: it may be on a disk that is not mounted. */
         const bool may_make = makes_directories && strlen(rest) <= own;
 
         if (!take_name(destination, rest))
@@ -137,7 +137,7 @@ static struct error *walk(struct destination *destination, const char *path, boo
         if (!open_or_make(destination, may_make))
             return errno == ENOENT && !*rest ? NULL : path_error(path, errno);
 
-        /* The kernel makes these, and their text need not be a path. */
+        /* Magic links are made by the kernel, and their text need not be a path. */
         const bool is_magic = S_ISLNK(destination->status.st_mode) && is_in_procfs(destination->file);
         /* /proc/PID keeps its owner even when that process is undumpable, and its links seem to be root's. */
         if (is_magic && !*rest &&

@@ -1,10 +1,10 @@
 /*
- * Follows the path of an output file or directory without being led astray.
+ * Resolves the path of an output file or directory, safely against symlink attacks.
  *
- * We usually run as root, often in a directory that others can write to, and a link of theirs could aim us at
- * any file. So the path is walked one name at a time, each name is opened once, and a link is followed only
- * if it and its directory are root's, ours, or those of the user who ran sudo. Beyond /proc/PID/root and its
- * like none is: the root of a container is not ours.
+ * We usually run as root, often in a directory that others can write to, where a link of theirs could point
+ * us at any file. So the path is walked one name at a time, each name is opened once, and a link is followed
+ * only if it and its directory belong to root, to us, or to the user who ran sudo. After a magic link such as
+ * /proc/PID/root no link is followed, since the root of a container is not trusted.
  */
 #pragma once
 

@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-/* These pass for regular files, but opening one may stop a trace, and reading one take the kernel's log. */
+/* Their files look regular, but opening one may stop a trace, and reading one may drain the kernel's log. */
 static bool is_kernel_interface(int fd)
 {
     static const uint32_t types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC,        DEBUGFS_MAGIC,       TRACEFS_MAGIC,

@@ -29,11 +29,10 @@ int file_open_regular(int at, const char *path);
 /* The same, as if the directory `root` were the root: neither a link nor ".." leads out of it. -1 is ours. */
 int file_open_regular_in_root(int root, const char *path);
 
-/* The same for a directory, which is opened only as a place. */
+/* The same for a directory, which is opened with O_PATH. */
 int file_open_directory_in_root(int root, const char *path);
 
-/* Open a stream or a directory relative to `at`, for AUTO(stream) and AUTO(directory).
- * NULL and errno on failure. */
+/* For AUTO(stream) and AUTO(directory); `path` is relative to `at`. NULL and errno on failure. */
 FILE *file_open_stream(int at, const char *path);
 DIR *file_open_directory(int at, const char *path);
 
@@ -43,7 +42,7 @@ int file_open_scratch(void);
 /* Reads exactly `size` bytes at `offset`. */
 MUST_USE bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 
-/* For a file of /proc or /sys: returns the number that follows so many others, or `otherwise`. */
+/* For a file of /proc or /sys: returns the number after the first `skipped` ones, or `otherwise`. */
 uint64_t file_read_number(const char *path, int skipped, uint64_t otherwise);
 
 /* Returns what follows the last slash. */
@@ -51,23 +50,21 @@ const char *path_base_name(const char *path);
 
 bool path_ends_with(const char *path, const char *ending);
 
-/* What a file's timestamps prove. They come from a clock that moves only once a tick. */
-
 /* Returns how many nanoseconds `stamp` is older than `time`, which is as from clock_now(). */
 static inline __int128_t timestamp_age(struct timespec stamp, uint64_t time)
 {
     return clock_to_unix(time) - ((__int128_t)stamp.tv_sec * SECOND + stamp.tv_nsec);
 }
 
-/* One that lies in the future is from a file server's clock, or from before ours was set. */
+/* Such a timestamp is from a file server's clock, or from before ours was set. */
 static inline bool timestamp_is_future(struct timespec stamp)
 {
     return timestamp_age(stamp, clock_now()) < 0;
 }
 
 /*
- * Whether the change was surely made before `time`, so that any change since would have left another stamp.
- * A tick is 10 ms at most, and some file systems keep only every other second.
+ * Whether the change was surely made before `time`, so that any later one would have left another timestamp.
+ * Timestamps advance once a tick, which is 10 ms at most, and some file systems keep only even seconds.
  */
 static inline bool timestamp_is_settled(struct timespec stamp, uint64_t time)
 {
@@ -80,12 +77,11 @@ static inline bool timestamps_equal(struct timespec a, struct timespec b)
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-/* A name for one of our open files, which may have no other: it may be deleted, or in a container. */
-
 struct descriptor_path {
     char text[32];
 };
 
+/* Returns a name for one of our open files, which may have no other: it may be deleted, or in a container. */
 static inline struct descriptor_path descriptor_path(int fd)
 {
     struct descriptor_path path;
@@ -94,13 +90,11 @@ static inline struct descriptor_path descriptor_path(int fd)
     return path;
 }
 
-/* They need /proc. The tracing tools insist on that, but the others also run in a bare chroot. */
+/* descriptor_path() needs /proc. The tracing tools require that, but the others also run in a bare chroot. */
 static inline bool has_descriptor_paths(void)
 {
     return !access("/proc/self/fd", F_OK);
 }
-
-/* Kernel file systems that the host has not mounted. */
 
 /*
  * Mounts a file system of `type` nowhere, and returns a descriptor for its root, or -1 and errno.

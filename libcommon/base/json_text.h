@@ -3,14 +3,13 @@
 
 #include "base/text.h"
 
-/* A quoted string, or null. JSON has no way to write a byte that is not UTF-8,
- * so that reads \xNN once parsed. */
+/* A quoted string, or null. JSON cannot hold a byte that is not UTF-8, so that reads \xNN once parsed. */
 void json_string(struct text *line, const char *string);
 
 /* Starts a member of the open object, up to its colon. */
 void json_key(struct text *line, const char *key);
 
-/* Whole members: a number, and a time since 1970 that is given in nanoseconds and written in seconds. */
+/* Whole members: a number; and a Unix time, given in nanoseconds and written in seconds. */
 void json_number(struct text *line, const char *key, uint64_t number);
 void json_time(struct text *line, const char *key, uint64_t time);
 

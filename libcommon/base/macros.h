@@ -1,4 +1,4 @@
-/* What C leaves out. */
+/* Small macros that every layer uses. */
 #pragma once
 
 #include <stdbool.h>

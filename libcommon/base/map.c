@@ -69,7 +69,7 @@ void *map_remove(struct map *map, uint64_t key)
     slot->value = NULL;
     map->count--;
 
-    /* The rest of the run may have probed past the new gap, so it is placed afresh. */
+    /* The rest of the cluster may have probed past the new gap, so it is inserted again. */
     const size_t mask = map->capacity - 1;
     for (size_t i = ((size_t)(slot - map->slots) + 1) & mask; map->slots[i].value; i = (i + 1) & mask) {
         const struct map_slot moved = map->slots[i];

@@ -11,8 +11,7 @@
 /* Room for all that is allocated in pieces too small to be worth a check. */
 #define UNCHECKED_MEMORY (6 << 20)
 
-/* A container may have its own cgroup mounted as the root, so the way up passes directories that do not
- * exist. */
+/* A container may have its own cgroup mounted as the root, so some of these directories may not exist. */
 static uint64_t min_limit_of_ancestors(const char *mount, char *cgroup, const char *file)
 {
     uint64_t least = UINT64_MAX;
@@ -65,7 +64,7 @@ static uint64_t soft_limit(__rlimit_resource_t resource)
     return getrlimit(resource, &limit) ? UINT64_MAX : limit.rlim_cur;
 }
 
-/* Linux keeps this limit for us, and does not act on it. */
+/* Linux stores RLIMIT_RSS but does not enforce it, so it can hold our own limit. */
 void memory_set_limit(uint64_t size)
 {
     size = MIN(size, soft_limit(RLIMIT_RSS));

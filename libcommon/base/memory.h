@@ -1,13 +1,13 @@
 /*
- * The limit on all that targets can make us hold, whichever files and processes it comes from. It is the
- * least of --max-memory, `ulimit -m`, `-v` and `-d`, and half of the memory of the machine and of our cgroup.
+ * The limit on our own memory, whichever traced files and processes cause its use. It is the least of
+ * --max-memory, `ulimit -m`, `-v` and `-d`, and half of the memory of the machine and of our cgroup.
  */
 #pragma once
 
 #include "base/error.h"
 
 enum {
-    MEMORY_CHECK_INTERVAL = 1 << 20, /* in bytes that are taken; a check costs a few system calls */
+    MEMORY_CHECK_INTERVAL = 1 << 20, /* in bytes allocated; a check costs a few system calls */
 };
 
 /* Lowers the limit of this process to `size` bytes. */
@@ -24,16 +24,16 @@ struct memory_limit memory_limit(void);
 
 bool memory_has_room(uint64_t size);
 
-/* Returns the resident bytes that no file backs, and that the kernel therefore cannot take back. */
+/* Returns the resident bytes that no file backs, which the kernel therefore cannot reclaim. */
 uint64_t memory_anonymous(void);
 
 /* For input that is kept as it is read, and has grown from `before` to `after` bytes. Fails with ENOMEM. */
 struct error *memory_check_growth(uint64_t before, uint64_t after);
 
-/* The memory of a table that will be reported. All zeros is a fresh one. */
+/* The memory used by a table of stacks that will be reported. All zeros is an unused one. */
 struct memory_budget {
     uint64_t used;
-    bool is_spent; /* what is left is needed for naming the table's frames and writing it out */
+    bool is_spent; /* the rest of the limit is needed to symbolize the table and write it out */
 };
 
 void memory_budget_add(struct memory_budget *budget, uint64_t size);

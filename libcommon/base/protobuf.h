@@ -16,8 +16,7 @@ bool protobuf_next(struct reader *message, struct protobuf_field *field);
 /* Returns the contents of the first field with this number, or none. */
 struct bytes protobuf_find(struct bytes message, uint64_t number);
 
-/* These append to a message: an item of a packed list; a field, which is left out if it is 0;
- * and one with contents. */
+/* These append an item of a packed list, a varint field (left out if 0), and a length-delimited field. */
 void protobuf_put_varint(struct text *message, uint64_t value);
 void protobuf_put_number(struct text *message, uint32_t number, uint64_t value);
 void protobuf_put_bytes(struct text *message, uint32_t number, const void *bytes, size_t size);

@@ -41,7 +41,7 @@ int64_t reader_signed(struct reader *reader, size_t size);
 uint64_t reader_uleb128(struct reader *reader);
 int64_t reader_sleb128(struct reader *reader);
 
-/* Many names can point into one long string, and each would cost a pass over it and a copy. */
+/* A limit, because many names can point into one long string, and each would cost a pass and a copy. */
 #define READER_MAX_STRING_SIZE (64 << 10)
 
 /* Returns the NUL-terminated string at the cursor, or "". One that is too long is a failure. */

@@ -93,8 +93,7 @@ struct frame_section debug_frame_of(const struct object *object)
                                   .word_size = word_size_of(object)};
 }
 
-/* Returns a reader that starts after the entry's length and stops at its end.
- * A length of 0 ends the section. */
+/* Returns a reader of a CIE or FDE, from after its length field. A length of 0 ends the section. */
 static struct reader open_entry(const struct frame_section *section, uint64_t offset, size_t *id_size)
 {
     struct reader reader = reader_at(section->bytes, offset);
@@ -128,7 +127,7 @@ static bool read_id(const struct frame_section *section, struct reader *reader, 
     return id != (section->is_eh_frame ? 0 : UINT64_MAX >> (64 - 8 * size));
 }
 
-/* After a 'z', each letter may have data. That of an unknown letter hides the rest's. */
+/* After a 'z', each letter may have data. An unknown letter ends the parse, as its size is unknown. */
 static void read_augmentation(const struct frame_section *section, const char *letters, struct reader data,
                               struct fde *entry)
 {
@@ -194,7 +193,7 @@ struct eh_frame_hdr eh_frame_hdr_of(const struct object *object)
                                  header.elf_address};
 }
 
-/* A row is the start of some code and the place of its entry, each counted from the base. */
+/* A row has a function's start and the address of its FDE, each relative to the base. */
 static uint64_t index_field(const struct eh_frame_hdr *index, size_t row, size_t column)
 {
     struct reader reader = reader_at(index->rows, row * INDEX_ROW_SIZE + column * sizeof(int32_t));

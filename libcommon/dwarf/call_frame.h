@@ -47,9 +47,6 @@ struct eh_frame_hdr eh_frame_hdr_of(const struct object *object);
 /* Finds the ELF address of the last entry that starts at or before `elf_address`. */
 bool eh_frame_hdr_find(const struct eh_frame_hdr *index, uint64_t elf_address, uint64_t *entry_address);
 
-/* Where functions begin and end, by the unwind data.
- * Stripping keeps that, so it holds for nameless code too. */
-
 struct function_range {
     uint64_t start; /* ELF addresses */
     uint64_t end;
@@ -57,7 +54,7 @@ struct function_range {
 
 NAMED_VECTOR(function_ranges, struct function_range);
 
-/* Adds the ranges in .eh_frame and .debug_frame, as far as they can be read. */
+/* Adds the ranges of the FDEs in .eh_frame and .debug_frame: function bounds that survive stripping. */
 struct error *function_ranges_read(const struct object *object, struct function_ranges *ranges);
 
 /* Returns the range that holds `elf_address`, or NULL. */

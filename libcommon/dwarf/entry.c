@@ -65,7 +65,7 @@ enum entry_type entry_type(Dwarf_Die *die, Dwarf_Die *type)
     for (size_t i = 0; i < ENTRY_MAX_DEPTH; i++) {
         if (!dwarf_attr_integrate(type, DW_AT_type, &link))
             return ENTRY_TYPE_VOID;
-        /* What has a signature only stands in for a type that has a unit of its own. */
+        /* A DIE with DW_AT_signature is only a stub for a type in a type unit. */
         if (!dwarf_formref_die(&link, type) ||
             (dwarf_attr(type, DW_AT_signature, &link) && !dwarf_formref_die(&link, type)))
             break;

@@ -1,4 +1,4 @@
-/* Small questions about one DWARF entry, in a program's own file or in its dwz alternate. */
+/* Helpers for one debugging information entry (DIE), in a program's own file or in its dwz alternate. */
 #pragma once
 
 #include <dwarf.h>
@@ -20,10 +20,10 @@ enum {
 Dwarf_Die entry_first_child(Dwarf_Die *die);
 Dwarf_Die entry_next_sibling(Dwarf_Die *die);
 
-/* Returns what `die` is in the end an instance of, or else itself. */
+/* Follows DW_AT_abstract_origin to its end. Returns `die` itself if it has none. */
 Dwarf_Die entry_origin(Dwarf_Die die);
 
-/* These look at an attribute of `die` or of what it is an instance of. A negative number wraps around. */
+/* These read an attribute of `die`, or of its origin or specification. A negative number wraps around. */
 bool entry_number(Dwarf_Die *die, unsigned attribute, uint64_t *number);
 uint64_t entry_number_or(Dwarf_Die *die, unsigned attribute, uint64_t fallback);
 bool entry_flag(Dwarf_Die *die, unsigned attribute);
@@ -40,10 +40,10 @@ enum entry_type entry_type(Dwarf_Die *die, Dwarf_Die *type);
 bool entry_is_record(Dwarf_Die *die);
 bool entry_is_reference(Dwarf_Die *die);
 
-/* Whether `die` takes up room in its record: a member that is not static, or a base class. */
+/* Whether `die` takes up room in its struct, class or union: a member that is not static, or a base class. */
 bool entry_is_part(Dwarf_Die *die);
 
-/* Finds where such a part starts. False if that varies, as for a virtual base. */
+/* Finds the offset of such a member or base class. False if that varies, as for a virtual base. */
 bool entry_bit_offset(Dwarf_Die *part, uint64_t *bit_offset);
 
 /* Returns the length of one dimension of an array; 0 if it is open or varies. */

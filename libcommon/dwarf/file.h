@@ -1,25 +1,24 @@
 /*
- * One file's DWARF, opened for naming, and the checks that libdw leaves to its caller.
+ * One file's DWARF, opened with libdw, and the checks that libdw leaves to its caller.
  *
- * libdw sees only the entries, their strings and their ranges. The handles on the file and on its dwz
- * alternate are ours and not the objects', so objects may be freed in any order once this is closed.
+ * libdw sees only the DIEs, their strings and their ranges. The handles on the file and on its dwz alternate
+ * belong to this structure, so the objects may be freed in any order once it is closed.
  */
 #pragma once
 
 #include "elf/object.h"
 
-/* Ranges of ELF addresses that may nest or overlap, each with an owner: a unit, a function or a call. */
-
+/* A range of ELF addresses. */
 struct code_span {
     uint64_t start;
     uint64_t end;
-    uint64_t owner; /* any number that grows in the order of the file */
+    uint64_t owner; /* a unit, a function or a call, numbered in the order of the file */
     uint64_t reach; /* the largest `end` up to here, which bounds the search */
 };
 
 NAMED_VECTOR(spans, struct code_span);
 
-/* Which owner gets an address that several claim. */
+/* Spans may nest or overlap. This says which owner gets an address that several of them cover. */
 enum span_choice {
     SPAN_FIRST, /* of the copies of a template, the linker keeps the first and points the rest at it */
     SPAN_LAST,  /* a child comes after its parent, so this is the innermost */
@@ -66,14 +65,13 @@ bool dwarf_file_has_code(const struct dwarf_file *file, uint64_t start, uint64_t
 MUST_USE bool dwarf_file_add_spans(struct dwarf_file *file, Dwarf_Die *die, uint64_t owner,
                                    struct spans *spans);
 
-/* Returns an attribute of `die` or of what it is an instance of;
- * NULL if that is missing, empty or damaged. */
+/* Returns a string attribute of `die` or of its origin; NULL if that is missing, empty or damaged. */
 const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, unsigned attribute);
 
 /* Reads the length that starts a unit in any section, and returns a reader of that unit alone. */
 struct reader dwarf_take_unit(struct reader *section, size_t *offset_size);
 
-/* A walk over what lies below one entry, parents first. Start with {.die = root}. */
+/* A preorder walk over the descendants of one DIE. Start with {.die = root}. */
 struct dwarf_walk {
     Dwarf_Die die;
     size_t depth; /* 1 for a child of the root */
@@ -82,7 +80,5 @@ struct dwarf_walk {
 /* Moves to the next entry, past the children of this one unless `descend`. False at the end or at damage. */
 bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, bool descend);
 
-/* Which compilation unit describes which code. */
-
-/* Fills and seals `spans`. An owner is the offset of a unit's root entry. False if there are too many. */
+/* Maps code to compilation units: each owner is the offset of a unit's DIE. False if there are too many. */
 MUST_USE bool dwarf_index_units(struct dwarf_file *file, struct spans *spans);

@@ -3,7 +3,7 @@
 
 #include "dwarf/file.h"
 
-/* Fills and seals `spans`. An owner is the offset of a function's entry. */
+/* Maps the unit's code to its functions: each owner is the offset of a DW_TAG_subprogram. */
 MUST_USE bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans);
 
 /* Returns the linkage name, unless that is missing or an alias of glibc's; else the plain name, else NULL. */

@@ -46,7 +46,7 @@ static struct field read_field(const struct dwarf_file *file, struct reader *hea
     return (struct field){0, ""};
 }
 
-/* DWARF 5: the meaning and form of each field, a count, and the entries. */
+/* DWARF 5: the content type and form of each field, a count, and the entries. */
 static bool read_entries_v5(struct path_entries *entries, const struct dwarf_file *file,
                             struct reader *header, size_t offset_size)
 {
@@ -138,11 +138,11 @@ struct prologue_search {
     uint64_t entry, end;
     uint64_t body;
     size_t rows_seen;
-    bool prologue_end; /* the next row is */
+    bool prologue_end; /* the register of that name, for the next row */
     bool is_done;
 };
 
-/* The machine of DWARF 5, section 6.2, less the registers that we do not report. */
+/* The line number state machine of DWARF 5, section 6.2, less the registers that we do not report. */
 struct machine {
     const struct dwarf_file *file;
     struct line_table *table;
@@ -180,7 +180,7 @@ static bool read_header(struct machine *machine, struct reader *section)
             source_paths_read(&machine->table->paths, machine->file, &header, version, offset_size));
 }
 
-/* The body starts at the row that is marked so. gcc marks none, and starts it at the second. */
+/* The body starts at the row with prologue_end. gcc never sets that, and starts it at the second row. */
 static void search_row(struct prologue_search *search, uint64_t elf_address)
 {
     if (search->rows_seen || elf_address == search->entry) {
@@ -193,7 +193,7 @@ static void search_row(struct prologue_search *search, uint64_t elf_address)
     search->prologue_end = false;
 }
 
-/* Of the rows for one address the last counts, and a row that repeats the place adds nothing. */
+/* Of the rows for one address the last wins, and a row that repeats the file and line is left out. */
 static bool keep_row(struct machine *machine)
 {
     struct line_rows *rows = &machine->table->rows;

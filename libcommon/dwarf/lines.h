@@ -11,8 +11,6 @@
 #include "base/arena.h"
 #include "dwarf/file.h"
 
-/* The source files that a line table's header lists. */
-
 struct path_entry {
     const char *name;
     uint64_t directory;    /* of a file: an index */
@@ -26,7 +24,7 @@ struct source_paths {
     struct path_entries directories, files;
 };
 
-/* Returns a file's path, as whole as the compiler recorded it; or NULL. It may be made in `arena`. */
+/* Returns a file's path, joined with its directories; or NULL. It may be allocated in `arena`. */
 const char *source_paths_get(struct source_paths *paths, uint64_t index, struct arena *arena);
 
 struct line_row {
@@ -47,8 +45,7 @@ struct line_table {
 /* Finds where in .debug_line the table of the unit with this root entry is. */
 bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset);
 
-/* Returns where the prologue of the function with code from `entry` to `end` is over;
- * `entry` if nothing says. */
+/* Returns the end of the prologue of the function whose code spans `entry` to `end`; `entry` if unknown. */
 uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *function, uint64_t entry,
                                uint64_t end);
 

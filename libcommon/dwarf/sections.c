@@ -17,8 +17,7 @@ static bool has_zlib_magic(struct bytes bytes)
     return bytes.size >= 4 && !memcmp(bytes.data, "ZLIB", 4);
 }
 
-/* Until it is decompressed, a .zdebug section is "ZLIB", its full size in 8 big-endian bytes, and a stream.
- */
+/* A compressed .zdebug section is "ZLIB", its full size in 8 big-endian bytes, and a zlib stream. */
 static struct bytes gnu_compressed_bytes(const struct object *object, Elf_Scn *section)
 {
     struct bytes bytes = object_section_bytes(object, section);

@@ -1,4 +1,4 @@
-/* An object's DWARF, as much of it as the caller wants. dwarf/file.h adds what dwz has moved away. */
+/* Loads the DWARF sections of an object, only as they are wanted. dwarf/file.h adds the dwz alternate. */
 #pragma once
 
 #include "elf/object.h"
@@ -12,7 +12,7 @@ struct bytes object_debug_bytes(const struct object *object, const char *part);
  */
 Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts);
 
-/* Whether it has a section of DWARF's entries. Reads none of it. */
+/* Whether it has .debug_info, compressed or not. Reads none of it. */
 bool object_has_dwarf(const struct object *object);
 
 /* Names the file to which dwz has moved what several files had in common. */

@@ -115,7 +115,7 @@ static uint64_t first_segment_earliest(const struct object *object, const GElf_P
     return 0;
 }
 
-/* A debug file does not say where a writable segment's zeros begin, but these sections come before them. */
+/* A debug file does not say where a writable segment's .bss begins, but these sections come before it. */
 static uint64_t min_file_size(const struct object *object, const GElf_Phdr *segment)
 {
     static const char *const stored[] = {".data", ".data.rel.ro", ".dynamic", ".got", ".got.plt"};
@@ -176,7 +176,7 @@ bool object_code_address(const struct object *object, uint64_t file_offset, uint
     return false;
 }
 
-/* The room is a writable segment before all others, where no linker puts one. */
+/* patchelf leaves a writable segment before all others, where no linker puts one. */
 uint64_t object_moved_code_bias(const struct object *object)
 {
     const GElf_Phdr *first = object_segment(object, PT_LOAD), *segment;

@@ -1,4 +1,4 @@
-/* Where a program's code lies, for files that claim to be the same program. */
+/* Compares the code of files that share a build id, and converts offsets between them. */
 #pragma once
 
 #include "elf/object.h"
@@ -14,9 +14,8 @@ bool object_has_code(const struct object *object);
 bool object_is_same_program(const struct object *a, const struct object *b);
 
 /*
- * Converts an offset in the program's file, for which `object` may be just the debug file. objcopy moves the
- * segments of those, so the offsets are worked out afresh. False if the byte is not code, or if that is
- * ambiguous.
+ * Converts an offset in the program's file, of which `object` may be only the debug file. objcopy moves a
+ * debug file's segments, so their offsets are recomputed. False if the byte is not code, or is ambiguous.
  */
 bool object_code_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address);
 

@@ -1,4 +1,4 @@
-/* Lists the symbols that an ELF file defines. */
+/* The symbols, symbol versions and dynamic relocations of an ELF file. */
 #pragma once
 
 #include "elf/object.h"
@@ -42,10 +42,8 @@ bool elf_imports(const struct object *object, const char *name);
 bool elf_symbol_named(const struct object *object, const char *name, bool thorough,
                       struct elf_symbol *symbol);
 
-/* Finds the number by which the file's relocations refer to `name`, whoever defines it. */
+/* Finds the index of `name` in .dynsym, whether the file defines it or not. */
 bool elf_dynamic_symbol_number(const struct object *object, const char *name, uint32_t *number);
-
-/* Names that a compiler or glibc's build derives from those in the source. */
 
 /* Inside glibc, `name` is called as __GI_name, which no other library can replace. */
 bool is_glibc_alias(const char *name);
@@ -53,14 +51,10 @@ bool is_glibc_alias(const char *name);
 /* Whether gcc split `part` off from `function`, which then calls it. Both are demangled, or neither is. */
 bool is_split_off_part(const char *part, const char *function);
 
-/* The versions that a library gives its symbols. */
-
 /* Returns the name of a symbol's version, from either table; or "". It lives as long as the object. */
 const char *elf_symbol_version(const struct object *object, const struct elf_symbol *symbol);
 
-/* Lists the dynamic relocations of a 64-bit file. */
-
-/* `table_tag` is DT_RELA or DT_JMPREL. A table that is missing has none. */
+/* Lists the relocations of a 64-bit file. `table_tag` is DT_RELA or DT_JMPREL; a missing table is empty. */
 static inline struct reader relocations_in(const struct object *object, int64_t table_tag)
 {
     uint64_t table, size;

@@ -40,16 +40,14 @@ struct identity_text identity_format(const struct identity *identity);
 /* The hash, even of a file that has an id. */
 bool object_content_hash(const struct object *object, uint8_t hash[CONTENT_HASH_SIZE]);
 
-/* The one part that a file is looked up by, as one word: "5c1f...", "go:..." or "hash:...".
- * It is "" if there is none. */
+/* Returns the id that a file is looked up by, as one word: "5c1f...", "go:..." or "hash:..."; or "". */
 struct identity_text identity_key(const struct identity *identity);
 
-/* Reads such a word. */
+/* Parses the result of identity_key(). */
 bool identity_from_key(struct bytes key, struct identity *identity);
 
-/* Returns what stands for that part where only a GNU build id fits:
- * in a store's paths, and in debuginfod's. */
+/* Returns that key in the form of a GNU build id, for the paths of a store and of debuginfod. */
 struct build_id identity_store_id(const struct identity *identity);
 
-/* Whether `id` is the file's GNU build id, or stands for it. */
+/* Whether `id` is the file's GNU build id, or its identity_store_id(). */
 bool object_has_id(const struct object *object, const struct build_id *id);

@@ -51,8 +51,7 @@ bool decoder_decode(struct decoder *decoder, struct bytes code, uint64_t address
  */
 bool instruction_confuses_uprobes(struct bytes code);
 
-/* Finds where a far jump would lead if it started at byte `at` of `code`, which lies at `address`. Fast,
- * since it decodes nothing else. */
+/* Finds the target of a long jump, if byte `at` of `code` (at `address`) may start one. Decodes no more. */
 bool instruction_may_jump(struct bytes code, size_t at, uint64_t address, uint64_t *target);
 
 /* Returns the distance in bytes from an A64 `b` or `bl` to its target: a signed 26-bit count of words. */

@@ -1,4 +1,4 @@
-/* A64 has one size of instruction and few that matter here, so they are told by their bits. */
+/* A64 has one size of instruction and few that matter here, so they are matched by bit masks. */
 #include "elf/instruction.h"
 
 enum {
@@ -70,7 +70,7 @@ static enum instruction_kind classify_control(uint32_t word, uint64_t address, i
         return classify_register_jump(word);
     } else if ((word & 0xff000000) == 0xd4000000) { /* of the exceptions, only svc comes back */
         return (word & 0xffe0001f) == 0xd4000001 ? INSTRUCTION_PLAIN : INSTRUCTION_DEAD_END;
-    } else { /* Signing the link register is a hint, and counts for nothing. */
+    } else { /* Signing the link register is a hint instruction, and is ignored. */
         return (word & 0xfff00000) == 0xd5300000 ? write_to(field(word, 0, 5)) : INSTRUCTION_PLAIN; /* mrs */
     }
     *operand = (int64_t)(address + (uint64_t)(distance * SIZE));

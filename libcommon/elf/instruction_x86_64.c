@@ -8,8 +8,8 @@ struct decoder {
 };
 
 /*
- * Capstone allocates an index of some 30 KiB for its first instruction, and crashes if it cannot. So that is
- * got over with while the heap is known to have room.
+ * Capstone allocates an index of some 30 KiB for its first instruction, and crashes if it cannot. So one is
+ * decoded now, while the heap is known to have room.
  */
 static bool build_index(struct decoder *decoder)
 {

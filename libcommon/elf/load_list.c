@@ -96,7 +96,7 @@ static const struct object *object_at(const struct load_list *list, size_t index
     return index < list->files.count ? list->files.items[index].object : NULL;
 }
 
-/* Tries the directories of the file that asks, then of the one that asked for that, up to the program. */
+/* Tries the DT_RPATH of the file that needs the library, then that of its parent, up to the program. */
 static void try_inherited_rpaths(struct request *request, size_t index)
 {
     const struct load_list *list = request->list;

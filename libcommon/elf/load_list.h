@@ -14,9 +14,9 @@ struct load_environment {
 };
 
 struct loaded_file {
-    const char *name; /* that it was asked for by */
+    const char *name; /* as in DT_NEEDED */
     struct object *object;
-    size_t parent; /* the index of the file that asked */
+    size_t parent; /* the index of the file that needs it */
 };
 
 struct load_list {

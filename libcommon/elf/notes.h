@@ -1,4 +1,4 @@
-/* The records of a note section or segment. */
+/* ELF notes, and the USDT probes that <sys/sdt.h> records in those of .note.stapsdt. */
 #pragma once
 
 #include "base/reader.h"
@@ -7,8 +7,6 @@
 /* Moves past the next note with that owner and type, and finds its contents. False if there is none. */
 bool notes_find_next(struct reader *notes, uint64_t alignment, const char *owner, uint32_t type,
                      struct bytes *contents);
-
-/* Lists the USDT probes that <sys/sdt.h> records in a file's .note.stapsdt. */
 
 /* Strings live as long as the object. Addresses are ELF addresses. */
 struct usdt_note {

@@ -19,9 +19,9 @@ enum {
 };
 
 /*
- * libelf makes room at once for all the sections that a file claims, and through the first one's header it
- * can claim billions, though no linked file does. Checking beforehand is no use while the owner can write. So
- * libelf begins on a file that is empty but for the ELF header, and the real one then takes its descriptor.
+ * libelf allocates at once for all the sections that a file claims, and through the first section's header it
+ * can claim billions. A check beforehand would race with the file's owner. So libelf begins on a stub that is
+ * empty but for the ELF header, and the real file then takes over the stub's descriptor.
  */
 static Elf *begin_elf(struct object *object)
 {
@@ -219,7 +219,7 @@ void object_free(struct object *object)
     free(object);
 }
 
-/* A new ctime alone is mostly a rename or a deletion, but `cp -p` sets the mtime back. */
+/* A new ctime is mostly a rename or a deletion. The mtime alone is no proof, since `cp -p` sets it back. */
 static bool has_same_contents(const struct object *object, const struct stat *now)
 {
     if (object->digest)

@@ -20,25 +20,23 @@
 #include "base/vector.h"
 #include "elf/build_id.h"
 
-/*
- * How much memory one file may cost.
- *
- * Holes and compression let a file claim gigabytes at no cost to its owner. So what is read from it and
- * unpacked, all together, is bounded by a multiple of the bytes that it really holds; and by base/memory.h.
- */
-
 enum {
     READ_BUDGET_BASE = 8 << 20,
     READ_BUDGET_PER_BYTE = 32, /* glibc's debug files cost 3 to 14 */
 };
 
-/* Start with only `fd` set. */
+/*
+ * How much memory one file may cost. Start with only `fd` set.
+ *
+ * Holes and compression let a file claim gigabytes at no cost to its owner. So the total that is read from it
+ * and decompressed is bounded by a multiple of the bytes that it really holds, and by base/memory.h.
+ */
 struct read_budget {
     int fd;
     uint64_t total; /* 0 until it is needed */
     uint64_t spent;
     bool has_refused;
-    uint64_t beyond_memory_limit; /* the most bytes that were refused only for base/memory.h */
+    uint64_t beyond_memory_limit; /* the largest size refused only by the limit of base/memory.h */
 };
 
 /* Whether there is room for `size` bytes that will soon be freed. */
@@ -48,19 +46,18 @@ bool read_budget_covers(struct read_budget *budget, uint64_t size);
 struct read_cache {
     struct read_budget budget;
     struct map ranges;   /* by file offset: the longest that was asked for */
-    struct map sections; /* by number: those that were paid for, and whether they could then be read */
+    struct map sections; /* by index: whether each that was counted in the budget could be read */
     struct arena bytes;  /* of the ranges, and of sections that libelf could not decompress */
 };
 
-/* No part of a file is read if it is larger than this, before or after decompression.
- * 32-bit DWARF ends here too. */
+/* The limit on one read, before or after decompression. It is also the limit of 32-bit DWARF. */
 #define OBJECT_MAX_READ_SIZE ((UINT64_C(4) << 30) - 1)
 
 struct object {
     int fd;
     struct stat status;        /* when it was opened */
-    uint64_t fingerprint;      /* of its first and last page, then */
-    uint64_t digest;           /* of all of it; 0 unless object_take_digest() was called */
+    uint64_t fingerprint;      /* a hash of its first and last page at that time */
+    uint64_t digest;           /* a hash of all of it; 0 unless object_take_digest() was called */
     struct timespec intact_at; /* the last ctime under which it is known to have been the same */
     bool is_rewritten;
     Elf *elf;
@@ -105,7 +102,7 @@ bool object_is_intact(const struct object *object);
 /* True if the section headers, which come last, lie past the end of the file. */
 bool object_is_truncated(const struct object *object);
 
-/* Returns how much of the file is worth a pass: all of it, unless it is nearly all holes. */
+/* Returns how many bytes are worth reading for a search or a checksum: all, unless it is nearly all holes. */
 uint64_t object_size_to_scan(const struct object *object);
 
 static inline bool segment_is_code(const GElf_Phdr *segment)
@@ -120,8 +117,7 @@ const GElf_Phdr *object_segment(const struct object *object, uint32_t type);
 bool object_elf_address(const struct object *object, uint64_t file_offset, uint64_t *elf_address);
 bool object_file_offset(const struct object *object, uint64_t elf_address, uint64_t *file_offset);
 
-/* Finds what was added to the file's ELF addresses,
- * given that code from `file_offset` is mapped at `address`. */
+/* Finds the load bias, given that code from `file_offset` is mapped at `address`. */
 bool object_load_bias(const struct object *object, uint64_t file_offset, uint64_t address, uint64_t *bias);
 
 /* Returns the path of the loader that a program asks for, or "". */

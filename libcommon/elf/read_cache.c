@@ -110,7 +110,7 @@ static bool section_decompress(const struct object *object, Elf_Scn *section)
            (compression.ch_type == ELFCOMPRESS_ZSTD && decompress_zstd(object, section, &compression));
 }
 
-/* A size that is plainly wrong costs nothing, so that the rest of the file can still be read. */
+/* A range outside the file is not counted, so that the rest of the file can still be read. */
 static bool budget_range(const struct object *object, uint64_t file_offset, uint64_t size)
 {
     const uint64_t length = (uint64_t)object->status.st_size;
@@ -139,7 +139,7 @@ struct bytes object_range(const struct object *object, uint64_t file_offset, uin
     return size && range && object_is_intact(object) ? (struct bytes){range->data, size} : (struct bytes){0};
 }
 
-/* Decided once for each section, or every new attempt at a damaged one would be paid for again. */
+/* Decided once for each section, or every attempt at a damaged one would use up more of the budget. */
 static bool is_readable(const struct object *object, Elf_Scn *section)
 {
     static const bool results[] = {false, true};

@@ -8,7 +8,7 @@
 #include "elf/object.h"
 
 /*
- * Keeps them in a file of extracted symbols, which has no code. For each executable segment: its ELF address
+ * Lists them in a file of extracted symbols, which has no code. For each executable segment: its ELF address
  * and its size, as 8 bytes each, then a bit for each of its bytes, set if a call may end with that byte.
  */
 #define RETURN_SITES_SECTION ".wholestack.returns"

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "bpf/abi/arch.h"
 
-/* The layout of /etc/ld.so.cache. Strings are at offsets from the magic, which an older table may precede. */
+/* The format of /etc/ld.so.cache. Strings are at offsets from the magic, which an older table may precede. */
 static const char cache_magic[] = "glibc-ld.so.cache1.1";
 enum {
     CACHE_COUNT_OFFSET = 20,

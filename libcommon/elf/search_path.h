@@ -15,8 +15,7 @@ char *search_loader_cache_bytes(struct bytes file, const char *name, bool as_pre
 /* Looks for a regular file in the colon-separated `directories`, which may be NULL. */
 char *search_directories(int root, const char *directories, const char *name);
 
-/* Looks in one directory for the library `name` or, with `any_version`,
- * for the newest that has it as its stem. */
+/* Looks in one directory for the library `name` or, with `any_version`, the newest with that stem. */
 char *search_library_directory(int root, const char *directory, const char *name, bool any_version);
 
 /* Whether `file_name` is `stem` ("libssl.so") with or without a version: libssl.so.3, libssl-1.0.so. */

@@ -3,8 +3,7 @@
 #include "bpf/abi/arch.h"
 #include "elf/elf_symbols.h"
 
-/* A variable that cannot be overridden is relocated without its name.
- * `own` is NULL unless the file defines it. */
+/* A variable that cannot be interposed is relocated without a symbol. `own` is NULL if it is imported. */
 static struct tls_route route_by(const Elf64_Rela *relocation, uint32_t number, const struct elf_symbol *own)
 {
     const bool is_named = number && ELF64_R_SYM(relocation->r_info) == number;

@@ -1,7 +1,7 @@
 /*
- * A search tree of disjoint ranges, each with the list of what has occupied it, newest first.
- * A list only grows at its head, so the two halves of a split range share theirs. To forget is to copy what
- * is still needed into a new tree.
+ * A search tree of disjoint ranges, each with a list of entries that say what was mapped there, newest first.
+ * A list only grows at its head, so the halves of a split range share theirs. Old entries are evicted by
+ * copying those that are still needed into a new tree.
  */
 #include "process/address_space.h"
 
@@ -16,6 +16,7 @@ enum {
     MIN_GROWTH = 64,   /* in ranges */
 };
 
+/* What a range held from `since` until the next entry. */
 struct entry {
     uint64_t since;
     uint64_t repeated_at; /* when it was last mapped again, if it was */
@@ -27,7 +28,7 @@ struct entry {
 };
 
 struct history {
-    struct range_tree ranges; /* whose values are their newest occupants */
+    struct range_tree ranges; /* each value is the range's newest entry */
     struct arena arena;
     struct map modules; /* a set */
 };
@@ -37,15 +38,15 @@ struct address_space {
     struct address_space *parent; /* answers, as of `fork_time`, for what this one has not mapped itself */
     uint64_t fork_time;
     unsigned ancestors;
-    bool is_freed; /* but for its children */
+    bool is_freed; /* by its owner; it lives on while it has children */
     LIST_HEAD(, address_space) children;
     LIST_ENTRY(address_space) siblings;
 
-    uint64_t replaced_at; /* the earliest time at which something that may be forgotten was replaced; or 0 */
+    uint64_t replaced_at; /* the earliest time at which an evictable entry was replaced; or 0 */
     bool keeps_for_children;
     uint64_t last_read_at;
-    size_t added_ranges; /* since the last snapshot, ... */
-    size_t found_ranges; /* ... which had these */
+    size_t added_ranges; /* since the last snapshot */
+    size_t found_ranges; /* in the last snapshot */
 };
 
 static void history_deinit(struct history *history)
@@ -113,6 +114,7 @@ static struct error *split_at(struct address_space *space, uint64_t address)
     return NULL;
 }
 
+/* If the mapping ended before its changing file was read, what was read may be other code. */
 static void end_entry(struct entry *entry, uint64_t ended_at)
 {
     if (entry && entry->read_at >= ended_at && entry->read_at) {
@@ -372,7 +374,7 @@ struct fork {
 
 NAMED_VECTOR(forks, struct fork); /* earliest first */
 
-/* Whether a lookup after `horizon`, or one in a child, can reach an occupant that was replaced at `until`. */
+/* Whether a lookup after `horizon`, or one in a child, can reach an entry that was replaced at `until`. */
 static bool is_needed(struct address_space *space, const struct forks *forks, uint64_t horizon,
                       const struct entry *entry, uint64_t until)
 {
@@ -395,7 +397,7 @@ static bool hides_ancestor(const struct address_space *space, const struct range
     return false;
 }
 
-/* Copies a range into `fresh`. Each run of occupants that are not needed becomes one unknown occupant. */
+/* Copies a range into `fresh`. Each run of entries that are not needed becomes one unknown entry. */
 static struct error *copy_range(struct address_space *space, const struct forks *forks, uint64_t horizon,
                                 struct range range, struct history *fresh)
 {

@@ -9,8 +9,8 @@ struct mapping {
     uint64_t file_offset;        /* of `start` */
     const struct module *module; /* NULL for anonymous memory */
     /*
-     * If not 0, the file was changing, and `module` is what it held at this later time. Should the mapping
-     * turn out not to have lasted until then, the module's stand-in takes its place.
+     * If not 0, the file was being written, and `module` is what it held at this later time. If the mapping
+     * turns out to have ended before then, `module->stand_in` replaces the module.
      */
     uint64_t read_at;
 };
@@ -50,12 +50,12 @@ struct error *address_space_fill(struct address_space *space, const struct mappi
 /* Records that nothing is known of the space from `time` on. */
 void address_space_end(struct address_space *space, uint64_t time);
 
-/* Whether so many new addresses have been mapped that address_space_retain() is worth its while. */
+/* Whether enough new ranges have been mapped to justify a call of address_space_retain(). */
 bool address_space_has_grown(const struct address_space *space);
 
 /*
- * No record tells of munmap(). This takes all the code that a process had between `begun` and `time`, in
- * order of address, and records that the rest is gone.
+ * The kernel sends no record for munmap(). Given all the code that the process had between `begun` and
+ * `time`, in order of address, this records that the rest is gone.
  */
 struct error *address_space_retain(struct address_space *space, const struct mappings *present,
                                    uint64_t begun, uint64_t time);
@@ -72,8 +72,7 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
 bool address_space_still_has(const struct address_space *space, const struct frame *frame, uint64_t time,
                              uint64_t until);
 
-/* Gives the frames for the nearest code at or below `address`, and above it.
- * Where there is none, it is unknown. */
+/* Gives the frames for the nearest code at or below `address`, and above it; FRAME_UNKNOWN if none. */
 void address_space_neighbours(const struct address_space *space, uint64_t address, uint64_t time,
                               struct frame *below, struct frame *above);
 
@@ -84,11 +83,10 @@ struct loaded_module {
 
 NAMED_VECTOR(loaded_modules, struct loaded_module);
 
-/* Lists the mappings of files that nothing has replaced, oldest first.
- * One that was only unmapped may still be among them. */
+/* Lists the file mappings that nothing has replaced, oldest first. Some may have been unmapped. */
 struct error *address_space_list(const struct address_space *space, struct loaded_modules *list);
 
-/* Lets go of what was replaced by `horizon`, unless a fork still has it. Its past is unknown then. */
+/* Evicts what was replaced by `horizon`, unless a child still needs it. Lookups there then find nothing. */
 struct error *address_space_forget(struct address_space *space, uint64_t horizon);
 
 /* Calls `visit` at least once for each module that address_space_locate() can give. */

@@ -13,8 +13,7 @@ struct launch {
     struct arena strings;
 };
 
-/* For a command that will inherit our environment. A script's program is its interpreter.
- * `argv` may be NULL. */
+/* For a command that inherits our environment. A script's program is its interpreter. `argv` may be NULL. */
 struct error *launch_of_command(struct launch *launch, char *const *argv);
 
 /* For a running process, as it was started. */

@@ -56,7 +56,7 @@ static bool link_has_name(int proc, const char *link, const char *path)
     return is_listed_as(path_base_name(target), path_base_name(path));
 }
 
-/* Both stamps must say so: a deletion moves only the one, and anyone can set the other. */
+/* Both timestamps must be later: a deletion changes only the ctime, and anyone can set the mtime. */
 static bool written_after(const struct stat *status, uint64_t time)
 {
     const struct timespec written =
@@ -91,8 +91,7 @@ static int open_candidate(int proc, const struct mapping_record *record, enum fi
     return -1;
 }
 
-/* On overlayfs and btrfs stat() gives another device than the mapping has,
- * and on overlayfs maybe another inode. */
+/* On overlayfs and btrfs, stat() gives another device than the mapping; on overlayfs maybe another inode. */
 static bool is_same_inode(int fd, const struct stat *status, const struct mapping_record *record,
                           enum file_route route)
 {

@@ -5,7 +5,7 @@
 
 #include "process/procfs.h"
 
-/* Surest first. */
+/* Most reliable first. */
 enum file_route {
     FILE_BY_MAPPING,    /* /proc/TID/map_files: works after deletion, but needs the exact range */
     FILE_BY_EXECUTABLE, /* /proc/TID/exe */
@@ -29,11 +29,8 @@ size_t mapped_file_path_length(const char *path);
  */
 int mapped_file_open(int proc, const struct mapping_record *record, enum file_route route);
 
-/* Whether the process has the file `fd` mapped, at this moment, where the record starts. Sets errno if not.
- */
+/* Whether the process has the file `fd` mapped right now where the record starts. Sets errno if not. */
 bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd);
-
-/* An ELF file that is mapped from the middle of another file, such as an uncompressed zip. */
 
 struct archive_member {
     uint64_t start; /* in the archive */
@@ -41,5 +38,5 @@ struct archive_member {
     char name[NAME_MAX + 1]; /* as a zip has it; in any other archive, `start` in hex */
 };
 
-/* Finds the member whose code `record` maps from the file `fd`. */
+/* Finds the ELF file, inside an archive such as an uncompressed zip, whose code `record` maps from `fd`. */
 bool archive_member_find(int fd, const struct mapping_record *record, struct archive_member *member);

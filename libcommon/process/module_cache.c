@@ -24,7 +24,7 @@
 #define MAX_HASHED_SIZE (16 << 20)
 #define HASH_BUDGET (32 << 20)
 
-/* Between two looks at the libraries, for each of them: about a hundred times what the look costs. */
+/* Between two checks for rewrites, for each library: about a hundred times what checking one costs. */
 #define CHECK_INTERVAL (50 * MICROSECOND)
 
 /* A file that is mapped again and again, as a JIT compiler's memfd is, is opened once in this time. */
@@ -38,7 +38,7 @@ struct module_key {
     uint64_t inode;
     struct timespec changed;
     uint64_t archive_offset;
-    uint64_t hash; /* of a file that changed so lately that it may again, under the same stamp */
+    uint64_t hash; /* of a file changed so recently that it may change again under the same ctime */
     uint64_t fault;
     uint64_t code_bias;
 };
@@ -51,7 +51,7 @@ struct entry {
     struct timespec changed; /* the ctime under which the original was last found the same */
     bool is_watched;         /* a library: the kernel lets anyone write to one that is running */
     bool is_in_use;
-    bool is_ambiguous; /* the kernel has described another file in the same words */
+    bool is_ambiguous; /* the kernel's records of another file have had the same record_hash() */
     uint64_t resolved_at;
     uint32_t opened_by; /* the thread whose record last led to the file itself */
     uint64_t opened_at;
@@ -71,7 +71,7 @@ struct module_cache {
     uint64_t next_check;
 };
 
-/* What a record turned out to be of. */
+/* The result of resolving one mapping record. */
 struct resolution {
     bool is_final;       /* no other route need be tried */
     struct entry *entry; /* NULL for generated code */
@@ -192,7 +192,7 @@ static bool may_be_overwritten(const char *path)
     return has_prefix(path, "/usr/local/") || (!has_prefix(path, "/usr/") && !has_prefix(path, "/lib"));
 }
 
-/* Swaps `object` for a copy, and says so, if that is worth the memory. */
+/* Replaces `object` with a copy in memory and returns true, or else hashes it, as the budgets allow. */
 static bool copy_or_hash(const struct module_cache *cache, struct object **object)
 {
     const int64_t size = (*object)->status.st_size;
@@ -264,8 +264,8 @@ static struct error *note_fault(struct resolution *found, int code)
 struct candidate {
     int fd;
     struct module_key key;
-    bool is_settled;       /* its stamp shows that it has not changed since the record */
-    struct object *object; /* NULL if the key's is held already */
+    bool is_settled;       /* its ctime shows that it has not changed since the record */
+    struct object *object; /* NULL if the cache already holds the object for `key` */
 };
 
 static void candidate_deinit(struct candidate *candidate)
@@ -275,8 +275,8 @@ static void candidate_deinit(struct candidate *candidate)
 }
 
 /*
- * A file that is not settled may have been rewritten since the record, for the next dlopen(). What was read
- * from it is the record's only if the mapping outlasted the reading, and it is known again by its contents.
+ * Adds the file to the cache. One that is not settled may have been rewritten since the record, for the next
+ * dlopen(). What was read from it counts only if the mapping outlasted the read, and is keyed by its hash.
  */
 static struct error *add_candidate(struct module_cache *cache, const struct mapping_record *record,
                                    struct candidate *file, struct resolution *found)
@@ -311,8 +311,7 @@ static struct error *add_candidate(struct module_cache *cache, const struct mapp
     return file->is_settled ? NULL : set_stand_in(cache, entry);
 }
 
-/* Whether a mapping starts past all that an ELF file loads, and so may be of a file that was appended to it.
- */
+/* Whether a mapping starts past all segments of an ELF file, and so may be of a file appended to it. */
 static bool lies_beyond(const struct object *object, uint64_t file_offset)
 {
     VECTOR_FOR_EACH (segment, &object->segments)
@@ -330,7 +329,7 @@ static struct error *try_route(struct module_cache *cache, const struct mapping_
     if (file.fd < 0 || fstat(file.fd, &status))
         return note_fault(found, errno);
     file.is_settled = timestamp_is_settled(status.st_ctim, record->time);
-    /* Nothing is kept under the key of one that is not, until that has its real hash. */
+    /* An unsettled file gets a placeholder hash, which matches no entry, until its contents are hashed. */
     file.key = (struct module_key){.path = record->path,
                                    .device = status.st_dev,
                                    .inode = status.st_ino,
@@ -369,7 +368,7 @@ static struct error *try_route(struct module_cache *cache, const struct mapping_
     return find_unopened(cache, record, found->fault, &found->entry);
 }
 
-/* Stands for all that the kernel says of a record's file. */
+/* Hashes all that the kernel says about a record's file. */
 static uint64_t record_hash(const struct mapping_record *record)
 {
     const uint64_t words[] = {(uintptr_t)record->path, record->device, record->inode, record->file_offset,
@@ -513,8 +512,7 @@ static struct error *check_library(struct module_cache *cache, struct entry *ent
         entry->changed = is_settled ? status.st_ctim : entry->changed;
         return NULL;
     }
-    /* The change that was found may have come after the first look. A ctime is never later than its change.
-     */
+    /* The write may have come after the first fstat(). A ctime is never later than its change. */
     fstat(fd, &status);
 
     const uint64_t now = clock_now();
@@ -570,8 +568,7 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
     }
     pthread_mutex_unlock(&cache->lock);
 
-    /* The listener is slow, and the watcher must not wait for it.
-     * If that maps the file again, it stays open. */
+    /* The listener is slow, so it runs unlocked. If the file is mapped again meanwhile, it stays open. */
     VECTOR_FOR_EACH (entry, &idle) {
         bool may_close = true;
 
@@ -584,7 +581,7 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
     return NULL;
 }
 
-/* Moves an entry's key and path into fresh interners, which is the only way to be rid of the others'. */
+/* Moves an entry's key and path into new interners, since nothing can be removed from the old ones. */
 static bool reintern(struct entry *entry, struct interner *paths, struct interner *keys)
 {
     struct module_key *key = &entry->key;

@@ -26,12 +26,10 @@ DEFINE_AUTO(module_cache)
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping);
 
-/* Sets `rewritten_at` in the libraries that have been written to. Call it from the thread that finds frames.
- */
+/* Sets `rewritten_at` in libraries that have been written to. Call it from the thread that unwinds. */
 struct error *module_cache_find_rewritten(struct module_cache *cache);
 
-/* Told before a module's file is closed, so as to finish with it.
- * May clear `may_close` to keep it for now. */
+/* Called before a module's file is closed. It may clear `may_close` to keep the file open for now. */
 struct module_listener {
     struct error *(*evict)(void *context, const struct module *module, bool *may_close);
     void *context;
@@ -47,9 +45,9 @@ struct error *module_cache_sweep(struct module_cache *cache, uint64_t horizon,
                                  const struct module_listener *listener);
 
 /*
- * In a long run, the modules themselves must go too. After marking each that anything still points to, this
- * frees the others whose files are closed and were not resolved after `horizon`, telling `listener` first.
- * The paths of the rest move.
+ * In a long run, the modules themselves must be freed too. Mark each that anything still points to. This then
+ * frees the others whose files are closed and were not resolved after `horizon`, calling `listener` first.
+ * The paths of the remaining modules move in memory.
  */
 struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
                                  const struct module_listener *listener);

@@ -15,8 +15,8 @@ static inline size_t process_memory_read(uint32_t tid, uint64_t address, void *b
 }
 
 /*
- * Second tries at a string that BPF could not read, because its page was not in memory yet.
- * Each leaves it NUL-terminated in `buffer`, cut to fit.
+ * Fallbacks for a string that BPF could not read, because its page was not in memory yet. Each leaves it
+ * NUL-terminated in `buffer`, truncated to fit.
  */
 
 /* Reads a constant from the file that was mapped there at `time`. Works after the process has gone. */

@@ -12,7 +12,7 @@ struct process {
      * itself or an ancestor. 0 once a snapshot or an exec has left nothing unknown.
      */
     uint32_t origin;
-    uint64_t origin_time; /* a moment in the origin's life */
+    uint64_t origin_time; /* a time at which the origin was running */
     bool snapshot_failed; /* so its children need their own */
     bool was_missing;     /* at the last pruning */
     struct process *previous;
@@ -70,7 +70,7 @@ static struct process *begin_process(struct process_table *table, uint32_t pid, 
     return process;
 }
 
-/* The time since which no event about `pid` can have been missed, for a pid with no running life. */
+/* For a pid that is not running: returns the time since which no event about it can have been missed. */
 static uint64_t complete_since(const struct process_table *table, uint32_t pid)
 {
     const struct process *last = map_get(&table->newest_by_pid, pid);
@@ -78,7 +78,7 @@ static uint64_t complete_since(const struct process_table *table, uint32_t pid)
     return MAX(table->no_loss_since, last ? last->end : 0);
 }
 
-/* Returns the running life of `pid`. One that we did not see begin has mappings that we do not know. */
+/* Returns the running process with `pid`, adding it if need be. One added here has unknown mappings. */
 static struct process *running_process(struct process_table *table, uint32_t pid)
 {
     struct process *process = map_get(&table->newest_by_pid, pid);
@@ -110,7 +110,7 @@ struct error *process_table_apply(struct process_table *table, const struct proc
 {
     struct process *process;
 
-    /* What got through during a loss has holes around it. */
+    /* Events that arrived during a loss are incomplete, so they are ignored. */
     if (event->time < table->no_loss_since && event->kind != PROCESS_EVENTS_LOST)
         return NULL;
 

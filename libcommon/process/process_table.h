@@ -1,9 +1,9 @@
 /*
  * Which address space each process had at each time.
  *
- * A pid alone is never a key: an address space ends at exec, and the pid passes to a stranger after exit.
- * The table does no I/O. It is fed the kernel's events in time order, and snapshots for the processes that
- * are older than the events.
+ * A pid alone is never a key: an address space ends at exec, and the pid is reused after exit. The table does
+ * no I/O. It is fed the kernel's events in time order, and snapshots for the processes that are older than
+ * the events.
  */
 #pragma once
 

@@ -19,8 +19,7 @@ struct procfs_path procfs_path(uint32_t tid, const char *name)
     return path;
 }
 
-/* Returns the numbers on the line of a status file that starts with `key`,
- * which the caller frees; or NULL. */
+/* Returns the rest of the line of a status file that starts with `key`, for the caller to free; or NULL. */
 static char *status_field(int proc, const char *path, const char *key)
 {
     AUTO(stream) FILE *status = file_open_stream(proc, path);
@@ -122,8 +121,7 @@ static struct error *visit_maps(int proc, uint32_t pid, bool with_data, mapping_
     size_t capacity = 0;
     bool found = false;
 
-    /* A main thread that has exited shows no mappings, though the others run on. Those are then tried in
-     * turn. */
+    /* A main thread that has exited shows no mappings, so then the other threads are tried in turn. */
     for (size_t i = 0; i <= threads.count && !found; i++) {
         const uint32_t tid = i ? threads.items[i - 1] : pid;
         AUTO(stream) FILE *maps = file_open_stream(proc, procfs_path(tid, "maps").text);
@@ -207,7 +205,7 @@ void roots_deinit(struct roots *roots)
     free(roots->held.items);
 }
 
-/* The mount is part of it: the same directory has other things mounted below it in another namespace. */
+/* Includes the mount id: in another namespace, the same directory has other things mounted below it. */
 static uint64_t identify(int at, const char *path)
 {
     struct statx status;

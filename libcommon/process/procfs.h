@@ -36,7 +36,7 @@ struct error *procfs_open(int *proc);
 /* Appends the numbers among the names in `path`: processes for ".", threads for "PID/task". */
 struct error *procfs_list(int proc, const char *path, struct pid_list *ids);
 
-/* Opens a thread's root directory, as a place. -1 on failure. */
+/* Opens a thread's root directory with O_PATH. -1 on failure. */
 int procfs_open_root(int proc, uint32_t tid);
 
 /* Returns the last number on the line of a thread's status that starts with `key`. */
@@ -58,16 +58,14 @@ struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor 
 
 bool process_exists(uint32_t pid);
 
-/* A process outlives its main thread, which /proc and the kernel's uprobes then find to have no memory. */
-
 /* False once the thread has begun to exit, or has been killed. */
 bool thread_is_live(int proc, uint32_t tid);
 
-/* Returns the oldest live thread of a process, or 0. */
-uint32_t live_thread_of(int proc, uint32_t pid);
-
-/* The root directories of containers, held open so that their debug files can be found after they have ended.
+/*
+ * Returns the oldest live thread of a process, or 0. Through a main thread that has exited, /proc and uprobes
+ * find no memory.
  */
+uint32_t live_thread_of(int proc, uint32_t pid);
 
 struct root {
     uint64_t identity;
@@ -75,7 +73,10 @@ struct root {
     size_t references;
 };
 
-/* All zeros is an empty set. */
+/*
+ * The root directories of containers, held open so that their debug files can be found after they have
+ * exited. All zeros is an empty set.
+ */
 struct roots {
     VECTOR(struct root) held;
 };

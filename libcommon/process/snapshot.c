@@ -74,8 +74,7 @@ static bool text_copy_find(uint32_t tid, const struct mapping *anonymous, const 
 
     if (!object)
         return false;
-    /* The neighbour's offset does not tell its segment: two may share a page, and it may be a gap between
-     * them. */
+    /* Every segment is tried: two may share the neighbour's page, or it may be a gap between them. */
     VECTOR_FOR_EACH (segment, &object->segments) {
         const uint64_t bias =
             neighbour->start - (neighbour->file_offset - segment->p_offset + segment->p_vaddr);
@@ -120,7 +119,7 @@ static bool is_anonymous_code(const struct line *line)
     return !line->record.is_data && !line->mapping.module;
 }
 
-/* A copy lies between what is left of its file. This tries the nearest mapping in one direction. */
+/* A text copy lies between the remaining mappings of its file. This tries the nearest in one direction. */
 static struct error *find_copy(const struct listing *listing, size_t index, int direction,
                                struct mapping *copy)
 {

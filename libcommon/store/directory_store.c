@@ -1,6 +1,7 @@
 /*
- * An entry is written as a directory of its own among the drafts, and then exchanged with the old one in one
- * step. Its writer holds a lock on the draft, so one that can be locked was left by a writer who was killed.
+ * A store in a local directory. An entry is written to a staging directory of its own, and then exchanged
+ * with the old entry atomically. Its writer holds a lock on the staging directory, so one that can be locked
+ * was left by a writer that was killed.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +21,7 @@ static const char *const entry_names[] = {ENTRY_SYMBOLS, ENTRY_PROGRAM, ENTRY_ME
 struct directory_store {
     struct store store;
     const char *path;
-    int entries; /* buildid/; its lock is over all entries, and over the making and clearing of drafts */
+    int entries; /* buildid/; its lock covers all entries, and making and clearing staging directories */
     int staging;
 };
 
@@ -80,7 +81,7 @@ static void remove_abandoned(const struct directory_store *store)
     }
 }
 
-/* From `source`, or else `text`. */
+/* Copies the file `source` or, if that is -1, writes `text`. */
 static bool write_file(int directory, const char *name, int source, const char *text)
 {
     AUTO_CLOSE int file = openat(directory, name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
@@ -93,8 +94,7 @@ static bool write_file(int directory, const char *name, int source, const char *
     return file >= 0 && moved >= 0 && !fsync(file);
 }
 
-/* With the lock held. Where directories cannot be exchanged, as on NFS,
- * the files go one by one and the metadata last. */
+/* With the lock held. Without RENAME_EXCHANGE, as on NFS, files move one by one, the metadata last. */
 static bool publish(const struct directory_store *store, int staged, const char *staged_name, const char *id)
 {
     AUTO_CLOSE int old = open_directory(store->entries, id);

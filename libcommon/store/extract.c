@@ -12,15 +12,13 @@
 #define MAX_INLINE_TREE_BYTES (256 << 20)
 #define MAX_SECTION_NAME 256
 
-/* An ELF file that is being put together from the sections of others. */
-
 struct output_section {
     const char *name;
     GElf_Shdr header;
     struct bytes bytes; /* none for SHT_NOBITS */
 };
 
-/* All zeros is an empty one. What it points to must outlive it. */
+/* An ELF file that is being built from the sections of others, which must outlive it. All zeros is empty. */
 struct elf_builder {
     VECTOR(struct output_section) sections; /* from number 1 on */
     struct arena arena;
@@ -32,8 +30,7 @@ static void elf_builder_deinit(struct elf_builder *builder)
     arena_deinit(&builder->arena);
 }
 
-/* Puts a section in the place of its namesake, or else at the end.
- * Returns its number; 0 if memory ran out. */
+/* Replaces the section of that name, or else appends one. Returns its index; 0 if memory ran out. */
 static uint32_t put_section(struct elf_builder *builder, const char *name, GElf_Shdr header,
                             struct bytes bytes)
 {
@@ -69,8 +66,10 @@ static struct error *put_note(struct elf_builder *builder, const char *name, con
     return NULL;
 }
 
-/* The others would point into nothing. They keep their places, since the number of headers says where the
- * first segment can start. */
+/*
+ * Segments other than PT_LOAD would point to nothing, so they become PT_NULL. They are not dropped, since the
+ * number of program headers says where the first segment can start.
+ */
 static bool write_segments(Elf *elf, const struct object *model)
 {
     if (model->segments.count && !gelf_newphdr(elf, model->segments.count))
@@ -213,7 +212,7 @@ static struct error *copy_sections(struct elf_builder *builder, const struct obj
         if (!gelf_getshdr(section, &copy.header))
             return error_new("its section headers are damaged");
         copy.name = elf_strptr(file->elf, names, copy.header.sh_name) ?: "";
-        /* Names may share their bytes there, and will not in the copy. */
+        /* Names may overlap in the original's string table, but not in the copy's. */
         if (strnlen(copy.name, MAX_SECTION_NAME) == MAX_SECTION_NAME)
             copy.name = "";
         if (copy.header.sh_type == SHT_NOBITS || !is_needed(copy.name, &copy.header)) {
@@ -259,8 +258,10 @@ static struct error *put_dynamic_symbols(struct elf_builder *builder, const stru
     return NULL;
 }
 
-/* Finds the stretch that holds all inlined calls, and with `buffer` copies just those, so that the constants
- * between stay zeros. */
+/*
+ * Finds the range that holds the inline trees of a .gopclntab. With `buffer`, copies only those, so that the
+ * program's constants between them stay zeros.
+ */
 static void visit_calls(const struct go_table *table, uint64_t *start, uint64_t *end, uint8_t *buffer)
 {
     for (size_t i = 0; i < go_table_function_count(table); i++) {
@@ -301,7 +302,7 @@ static struct error *put_go_table(struct elf_builder *builder, const struct obje
     return NULL;
 }
 
-/* What naming would otherwise read from the code. */
+/* Adds what symbolization would otherwise read from the code: return sites and PLT stubs. */
 static struct error *put_code_tables(struct elf_builder *builder, const struct object *program)
 {
     const GElf_Shdr header = {.sh_type = SHT_PROGBITS};
@@ -337,14 +338,14 @@ static struct error *put_ids(struct elf_builder *builder, const struct object *p
 
 struct error *extract_symbols(const struct symbol_inputs *inputs, int fd)
 {
-    /* Beside DWARF the table gives away nothing more, and frames are named from it. */
+    /* Beside DWARF, .gopclntab discloses nothing more, and frames are named from it. */
     const bool with_go_table =
         inputs->with_go_table || rank_of_file(inputs->symbols, false) == RANK_DEBUG_INFO;
     AUTO(go_table) struct go_table *go = with_go_table ? go_table_new(inputs->program) : NULL;
     AUTO(object) struct object *symbols = NULL;
     SCOPED(elf_builder) struct elf_builder builder = {0};
 
-    /* Opened afresh, since reading a compressed section changes its header in memory. */
+    /* Opened again, since reading a compressed section changes its header in memory. */
     if (!object_is_intact(inputs->symbols))
         return error_new("it has been overwritten");
     TRY(object_from_fd(fcntl(inputs->symbols->fd, F_DUPFD_CLOEXEC, 0), &symbols));

@@ -1,13 +1,13 @@
 /*
- * Makes a file with only what naming needs: DWARF, symbol tables, ids and the original's loaded segments.
- * Like any debug file it describes the code and data, and holds neither.
+ * Makes a file with only what symbolization needs: DWARF, symbol tables, ids and the original's program
+ * headers. Like any debug file, it describes the code and data and holds neither.
  */
 #pragma once
 
 #include "elf/identity.h"
 #include "store/store.h"
 
-/* The forms of one program that are at hand. */
+/* The files of one program that symbols are extracted from. */
 struct symbol_inputs {
     const struct object *program; /* the one that was named; it may itself be only a debug file */
     const struct object *symbols; /* the one with the best DWARF or symbol table; it may be the same */
@@ -20,7 +20,7 @@ enum symbol_rank rank_of_inputs(const struct symbol_inputs *inputs);
 /* Returns the best source in one file. */
 enum symbol_rank rank_of_file(const struct object *file, bool with_go_table);
 
-/* Judges an entry by its file of symbols alone. A damaged one makes no entry. Takes over `fd`. */
+/* Describes an entry from its file of symbols alone. A damaged file counts as none. Takes over `fd`. */
 struct entry_state state_of_symbols(int fd);
 
 /* Writes to `fd`. */

@@ -19,7 +19,7 @@ enum {
     MAX_QUOTE_LENGTH = 120,
     SECRET_PIECE = 6,
     MAX_STALLS = 3,
-    DOWNLOAD_TIMEOUTS = 20, /* how many of them a file may take to fetch */
+    DOWNLOAD_TIMEOUTS = 20, /* a download may take this many times the timeout */
 };
 
 #define MAX_RESPONSE_SIZE ((curl_off_t)16 << 30)
@@ -172,7 +172,7 @@ static bool may_hold_a_secret(const struct http_store *store, const char *respon
     return strcmp(store->base, store->shown) != 0 || store->query;
 }
 
-/* Appends the start of the answer's words, without markup. */
+/* Appends the first words of a response body, without markup. */
 static void quote(const char *response, struct text *words)
 {
     bool in_tag = false, after_space = true;
@@ -236,13 +236,13 @@ static struct error *transport_error(const struct http_store *store, const struc
     return code == CURLE_OPERATION_TIMEDOUT ? error_advise(error, "try again, or raise --timeout") : error;
 }
 
-/* Succeeds if the server says yes; or, to a question, that there is no such file. */
+/* Succeeds on a 2xx status, or on a 404 for a GET. */
 static struct error *perform(struct http_store *store, struct request *request)
 {
     SCOPED(text) struct text url = {0};
     unsigned int *stalls = &store->stalls[is_put(request)];
 
-    /* Or a directory of a thousand programs would wait for hours. */
+    /* Otherwise a directory of a thousand programs would wait for hours. */
     if (*stalls == MAX_STALLS)
         return error_new("not tried, since %s has stalled %d times in a row", store->shown, MAX_STALLS);
     text_printf(&url, "%s/buildid/%s/%s%s%s", store->base, request->id, request->name,
@@ -261,7 +261,7 @@ static struct error *perform(struct http_store *store, struct request *request)
         if ((code == CURLE_OK && request->status / 100 == 2) ||
             (request->status == HTTP_NOT_FOUND && !is_put(request)))
             return NULL;
-        /* A refusal may come while the body is still being sent. */
+        /* An error status may come while the body is still being sent. */
         if (tries == store->options->retries || *stalls || !is_worth_retrying(code, request->status))
             return code == CURLE_OK || request->status >= HTTP_REDIRECT
                        ? status_error(store, request)
@@ -280,7 +280,7 @@ static struct error *http_get(struct http_store *store, const char *id, const ch
     TRY(perform(store, &request));
     *was_found = request.status != HTTP_NOT_FOUND;
 
-    /* Such a server says yes to an upload too, and keeps nothing. */
+    /* A login page answers an upload with 200 too, and stores nothing. */
     curl_easy_getinfo(store->curl, CURLINFO_CONTENT_TYPE, &type);
     if (*was_found && type && !strncasecmp(type, "text/html", 9) &&
         strchr(text_string(&request.response), '<'))

@@ -42,7 +42,7 @@ void entry_describe(const struct object *program, const char *name, struct entry
                     struct text *metadata)
 {
     struct identity identity = object_identity(program);
-    /* That of a debug file would pass for its program's. */
+    /* A debug file's hash would be mistaken for its program's. */
     const bool has_hash =
         identity.has_hash || (object_has_code(program) && object_content_hash(program, identity.hash));
     const struct build_id hash =
@@ -60,8 +60,7 @@ void entry_describe(const struct object *program, const char *name, struct entry
     text_append(metadata, state.has_program ? "true}\n" : "false}\n");
 }
 
-/* The object is flat, and a quote inside a string has a backslash before it;
- * so a quoted key and a colon are that member. */
+/* A quoted key and a colon can only be that member: the object is flat, and strings escape their quotes. */
 static const char *value_of(const char *metadata, const char *quoted_key)
 {
     static const char space[] = " \t\r\n";

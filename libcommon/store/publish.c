@@ -67,7 +67,7 @@ static struct error *publish_inputs(const struct publishing *publishing, const s
                           : publication.rank           ? PUBLISH_NEEDS_DYNAMIC_SYMBOLS
                                                        : PUBLISH_NO_SYMBOLS;
 
-    /* An entry only ever gets better, so another writer can come between only so often. */
+    /* Retries if another writer came first. Entries only improve, so that ends. */
     for (bool is_done = !*has_entry; !is_done;)
         TRY(put_if_better(publishing, inputs, build_id_format(&id).hex, &publication, &is_done));
     if (publishing->tell)

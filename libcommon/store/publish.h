@@ -37,7 +37,7 @@ struct publishing {
     struct store *store;
     struct locator *locator;
     struct publish_options options;
-    /* May be NULL. Told of the module, and of the file that it shares DWARF with, if there is one. */
+    /* May be NULL. Called for the module, and for its dwz alternate if it has one. */
     void (*tell)(void *context, const struct publication *publication);
     void *context;
 };

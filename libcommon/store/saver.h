@@ -1,5 +1,4 @@
-/* Fills a store from the files that a run holds. It keeps each open until there is time, since extracting
- * would hold up events. */
+/* --save-symbols: holds a run's files open and stores their symbols later, so as not to delay events. */
 #pragma once
 
 #include "base/text.h"

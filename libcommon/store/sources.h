@@ -8,12 +8,11 @@
 struct source_visitor {
     /* The module has an object, and lasts for the call. */
     struct error *(*module)(void *context, const struct module *module);
-    /* Takes over an error, its own or one from above. Nothing stops the walk. */
+    /* Takes over an error, the walk's own or one from `module`. Nothing stops the walk. */
     void (*failure)(void *context, struct error *error);
     void *context;
 };
 
-/* Programs come before debug files, which then have been found beside them.
- * A directory's other files are passed over. */
+/* Visits programs first, so that debug files are found beside them. Skips other files in a directory. */
 void visit_sources(const struct path_list *paths, const struct pid_list *pids,
                    const struct source_visitor *visitor);

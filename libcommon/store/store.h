@@ -1,11 +1,8 @@
-/* A symbol store: buildid/ID/{debuginfo,executable,metadata.json},
- * which is what a debuginfod client asks for. */
+/* A symbol store: buildid/ID/{debuginfo,executable,metadata.json}, as a debuginfod client expects. */
 #pragma once
 
 #include "base/text.h"
 #include "elf/identity.h"
-
-/* What a store records about one program: its metadata.json. */
 
 #define ENTRY_METADATA "metadata.json"
 #define ENTRY_SYMBOLS "debuginfo"
@@ -32,7 +29,7 @@ struct entry_state {
     bool exists;
     enum symbol_rank rank;
     bool has_program;
-    bool lacks_metadata; /* it is another tool's, or its upload broke off */
+    bool lacks_metadata; /* another tool wrote it, or its upload was interrupted */
 };
 
 void entry_describe(const struct object *program, const char *name, struct entry_state state,
@@ -41,8 +38,7 @@ void entry_describe(const struct object *program, const char *name, struct entry
 /* Damaged metadata describes no entry, so that it is replaced. That of a later format is an error. */
 struct error *entry_parse(const char *metadata, struct entry_state *state);
 
-/* What is to be written to one entry.
- * A descriptor of -1 leaves that file as it is, and so does NULL metadata. */
+/* What to write to one entry. A descriptor of -1, or NULL metadata, leaves that file as it is. */
 struct entry_files {
     int symbols;
     int program;
@@ -67,7 +63,7 @@ static inline void store_free(struct store *store)
 
 DEFINE_AUTO(store)
 
-/* Makes the directory if it is missing, unless it is only to be asked. */
+/* Makes the directory if it is missing, unless `read_only`. */
 struct error *directory_store_open(const char *path, bool read_only, struct store **result);
 
 struct http_options {

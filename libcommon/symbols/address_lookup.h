@@ -11,6 +11,5 @@ struct error *address_lookup_new(const char *path, struct locator *locator, stru
 void address_lookup_free(struct address_lookup *lookup);
 DEFINE_AUTO(address_lookup)
 
-/* Appends two lines for each function that is active there, innermost first: its name, and "FILE:LINE". What
- * is unknown reads "??". */
+/* Appends a name and a "FILE:LINE" line for each function there, innermost first. Unknowns read "??". */
 void address_lookup_describe(struct address_lookup *lookup, uint64_t elf_address, struct text *lines);

@@ -1,4 +1,4 @@
-/* Directories in which a file's place follows from its build id. */
+/* Finds separate debug files, by build id or by .gnu_debuglink. */
 #pragma once
 
 #include "elf/object.h"
@@ -12,15 +12,16 @@ enum file_role {
 };
 
 /*
- * Returns the file with that build id in `directory`, or NULL. The layouts are gdb's .build-id tree,
+ * Returns the file with that build id in `directory`, or NULL. The path schemes are gdb's .build-id tree,
  * debuginfod's URLs, and its client's cache. `root` is as for object_try_open().
  */
 struct object *debug_file_by_build_id(int root, const char *directory, const struct build_id *id,
                                       enum file_role role);
 
-/* .gnu_debuglink: a stripped file's note of its debug file's name and checksum. */
-
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
 
-/* Returns the debug file of `program`, which lies at `path`; or NULL. `root` is as for object_try_open(). */
+/*
+ * Returns the file whose name and checksum are in the .gnu_debuglink of `program`, which lies at `path`; or
+ * NULL. `root` is as for object_try_open().
+ */
 struct object *debug_file_by_debuglink(int root, const struct object *program, const char *path);

@@ -47,7 +47,7 @@ static bool attempt(demangler *run, const char *name, struct output *output)
 
 /*
  * In a Rust v0 name, "FG" or "DG" starts a count of lifetimes. libiberty counts through them even where it
- * prints nothing, so a large one hangs it. No honest count has two digits, but the same letters turn up in
+ * prints nothing, so a large one hangs it. No real count has two digits, but the same letters turn up in
  * identifiers and hashes. To tell which, try the name with a Z for that G, which is valid only in those.
  */
 static bool has_sane_binders(const char *name, struct output *output)
@@ -66,8 +66,7 @@ static bool has_sane_binders(const char *name, struct output *output)
     return !changed || attempt(rust_demangle_callback, probe, output);
 }
 
-/* Takes one from `budget` for each part of the tree, as often as it is referred to.
- * False if that runs out. */
+/* Counts each node of the tree against `budget`, once for each reference. False if that runs out. */
 static bool fits(const struct demangle_component *part, size_t *budget)
 {
     if (!part)

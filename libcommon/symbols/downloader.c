@@ -78,8 +78,7 @@ static void set_fs_ids(uid_t user, gid_t group, int dumpable)
     prctl(PR_SET_DUMPABLE, dumpable == 1);
 }
 
-/* Removes the empty file that says "no server has this", if there is one.
- * libdebuginfod 0.188 leaves one for a download that was cancelled. */
+/* libdebuginfod 0.188 caches a cancelled download as "no server has this", which is an empty file. */
 static void remove_negative_entry(const char *cache_path, const struct build_id *id)
 {
     char path[2 * PATH_MAX];
@@ -90,8 +89,7 @@ static void remove_negative_entry(const char *cache_path, const struct build_id 
         unlink(path);
 }
 
-/* libdebuginfod's callback has no argument for it,
- * and the function that fetches one is itself behind dlsym(). */
+/* libdebuginfod's callback has no context argument, and debuginfod_get_user_data() needs another dlsym(). */
 static _Thread_local struct downloader *current;
 
 static uint64_t limit_from(const char *variable, uint64_t fallback)
@@ -124,7 +122,7 @@ void downloader_free(struct downloader *downloader)
     free(downloader);
 }
 
-/* So that the library can remove a partial file before one of them ends the process. Returns the old mask. */
+/* Lets the library remove a partial file before a signal ends the process. Returns the old mask. */
 static sigset_t defer_stop_signals(void)
 {
     sigset_t deferred, before;

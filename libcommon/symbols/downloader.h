@@ -3,7 +3,7 @@
 
 #include "elf/object.h"
 
-/* Told of a download as it goes on; `total` is 0 while unknown. */
+/* Called as a download progresses; `total` is 0 while unknown. */
 struct download_progress {
     void (*show)(void *context, const char *name, uint64_t done, uint64_t total);
     void *context;

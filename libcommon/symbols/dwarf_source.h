@@ -1,10 +1,10 @@
-/* What only DWARF can tell. `source` is an open dwarf_source. */
+/* Queries that only DWARF can answer. `source` is what dwarf_source.open() returned. */
 #pragma once
 
 #include "elf/return_sites.h"
 #include "symbols/source.h"
 
-/* Looks among the calls that the compiler has listed. It lists none without optimization. */
+/* Looks among the DW_TAG_call_site entries. The compiler writes none without optimization. */
 enum return_site dwarf_source_return_site(void *source, uint64_t elf_address);
 
 NAMED_VECTOR(name_list, const char *);

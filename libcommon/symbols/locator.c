@@ -25,7 +25,7 @@ struct search {
     const struct module *module;
     enum stage stage;
     struct object_list files;
-    size_t supplied_count; /* the first so many */
+    size_t supplied_count; /* how many of `files`, from the first, were supplied */
     struct object *program;
     struct object_list opened; /* for this module alone */
 };
@@ -97,7 +97,7 @@ void locator_free(struct locator *locator)
     free(locator);
 }
 
-/* Fills in `first`, unless that has a name already, if one of the module's files met a limit. */
+/* Fills in `first`, unless it has a name already, if one of the module's files exceeded a memory limit. */
 static void find_oversized(const struct search *search, struct oversized *first)
 {
     VECTOR_FOR_EACH (file, &search->files) {

@@ -32,8 +32,8 @@ DEFINE_AUTO(locator)
 struct object *locator_program(struct locator *locator, const struct module *module);
 
 /*
- * For a table that is part of the program, and that a debug file lacks unless it was put there for a store.
- * Returns the first that `open` makes of the module's files, or NULL.
+ * For a table that is part of the program, and that a debug file lacks unless a store's extraction added it.
+ * Calls `open` on the module's files in turn, and returns its first result that is not NULL.
  */
 void *locator_open_table(struct locator *locator, const struct module *module,
                          void *(*open)(const struct object *file));
@@ -66,5 +66,5 @@ bool locator_may_download(const struct locator *locator);
 /* Closes the files that were opened for a module, unless another still uses them. */
 void locator_forget(struct locator *locator, const struct module *module);
 
-/* Appends those of supplied_warnings(); and, `after_run`, a line if some file met the limits on memory. */
+/* Appends the lines of supplied_warnings(); and, if `after_run`, one if a file exceeded a memory limit. */
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines);

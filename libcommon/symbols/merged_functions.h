@@ -24,7 +24,7 @@ enum linker linker_of(struct locator *locator, const struct module *module);
 
 struct merge_search {
     enum linker linker;
-    void *(*dwarf)(void *context); /* gives the open dwarf_source, or NULL. Costly, so asked only at need */
+    void *(*dwarf)(void *context); /* opens dwarf_source, or gives NULL; costly, so called lazily */
     void *context;
     struct arena *arena; /* for the names */
 };

@@ -14,8 +14,7 @@ void offset_check_deinit(struct offset_check *check)
     free(check->candidates.items);
 }
 
-/* A recording's module may have an object, but that is only this machine's file with the same id. Nobody
- * patches a vDSO. */
+/* A recording's module may have an object, but only a local file with the same id. No vDSO is patched. */
 bool offset_check_is_needed(const struct module *module)
 {
     return !module->object || (module->identity && !module->special);
@@ -49,7 +48,7 @@ static bool convert(const struct offset_check *check, const struct offset_candid
                                                                             elf_address);
 }
 
-/* A signal's trampoline, makecontext() and Go put the start of a function where a return address belongs. */
+/* Signal trampolines, makecontext() and coroutines put a function's start where a return address belongs. */
 static bool is_function_start(struct module_symbols *symbols, uint64_t elf_address)
 {
     struct function function;
@@ -106,7 +105,7 @@ bool offset_check_elf_address(struct offset_check *check, struct module_symbols 
     }
     map_deinit(&check->pending);
 
-    /* A debug file's layout is only worked out, so a program's goes first. */
+    /* A debug file's offsets are only inferred, so a file with code is preferred. */
     VECTOR_FOR_EACH (candidate, &check->candidates) {
         uint64_t converted;
 

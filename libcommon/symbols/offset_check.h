@@ -1,15 +1,15 @@
 /*
- * Turns a module's file offsets into ELF addresses when the file that ran is out of reach.
+ * Turns a module's file offsets into ELF addresses when the file that ran is not available.
  *
- * Another file with its build id has to stand in, and may be laid out otherwise: patchelf moves code and
- * keeps the id. Return addresses show that, since through the wrong layout they do not follow calls.
+ * Another file with its build id is used, and its segments may lie at other offsets: patchelf moves code and
+ * keeps the id. Return addresses reveal that, since with the wrong offsets they do not follow calls.
  */
 #pragma once
 
 #include "base/map.h"
 #include "symbols/module_symbols.h"
 
-/* A file that may have the right layout, and how the return addresses have fared with it. */
+/* A file that may have the right offsets, and how many return addresses follow a call in it. */
 struct offset_candidate {
     const struct object *file;
     bool has_code;
@@ -22,14 +22,14 @@ struct offset_check {
     struct locator *locator;
     const struct module *module;
 
-    struct map pending; /* how often each return address has come up since the last verdict, by file offset */
+    struct map pending; /* return addresses not yet scored, by file offset, with their counts */
     bool has_candidates;
     VECTOR(struct offset_candidate) candidates;
 };
 
 void offset_check_deinit(struct offset_check *check);
 
-/* Whether `module` needs all this. */
+/* Whether the file that `module` ran from is not available. */
 bool offset_check_is_needed(const struct module *module);
 
 struct error *offset_check_add_return(struct offset_check *check, uint64_t file_offset);

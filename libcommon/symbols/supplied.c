@@ -51,7 +51,7 @@ static struct error *add_file(struct supplied *supplied, struct object *object, 
     return NULL;
 }
 
-/* Those need no search, and may be huge. */
+/* Such a tree is looked up by id and never scanned, since it may be huge. */
 static bool is_build_id_tree(const char *name)
 {
     return !strcmp(name, ".build-id") || !strcmp(name, "buildid");
@@ -190,7 +190,7 @@ static bool has_same_name(const char *path, const struct module *module)
            (!module->name[length] || (module->name[length] == '.' && strstr(name, ".so")));
 }
 
-/* `object` is one of the set's. */
+/* `object` is that of one of the files. */
 static struct file *file_of(const struct supplied *supplied, const struct object *object)
 {
     struct file *file = supplied->files.items;

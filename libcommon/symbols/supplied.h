@@ -14,14 +14,14 @@ struct error *supplied_open(const struct path_list *paths, struct supplied **res
 void supplied_free(struct supplied *supplied);
 DEFINE_AUTO(supplied)
 
-/* Appends the files that are forms of `module`. They stay the set's. */
+/* Appends the files that are builds or debug files of `module`'s program. `supplied` still owns them. */
 struct error *supplied_match(struct supplied *supplied, const struct module *module,
                              struct object_list *files);
 
-/* Gives back one of those. A file from a directory is closed once no module has it. */
+/* Drops the reference that supplied_match() took. A file from a directory is closed with its last one. */
 void supplied_unref(struct supplied *supplied, const struct object *object);
 
-/* Returns a file that has this build id, whatever is in it; or NULL. It stays the set's. */
+/* Returns a file that has this build id, whatever is in it; or NULL. `supplied` still owns it. */
 struct object *supplied_find(struct supplied *supplied, const struct build_id *id);
 
 /* Appends a line for each file that cannot match anything; and, `after_run`, for each that did not. */
