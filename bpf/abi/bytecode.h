@@ -87,8 +87,7 @@ enum vm_opcode {
     OP_EMIT_STRING, /* the same, and the string there, in the space `b`, goes to the event's string number
                        `aux`. If immediate is not 0, it is the size of an array that need not end in a NUL */
 
-    /* In a return probe. Its entry program is one with no predicate,
-     * whose first VM_MAX_SAVED values are kept. */
+    /* In a return probe. Its entry program has no predicate, and saves up to VM_MAX_SAVED values. */
     OP_SAVED,   /* r[to] = the entry's value `aux`; or its fault */
     OP_LATENCY, /* r[to] = nanoseconds since the entry */
 

@@ -10,7 +10,7 @@ enum site_role {
     ROLE_EVENT_WITH_ENTRY,
 };
 
-/* An attach cookie holds the site's number, and above it the pid that the hook is confined to, or 0. */
+/* An attach cookie holds the site's number, and above it the pid that the uprobe is scoped to, or 0. */
 #define COOKIE_PID_SHIFT 32
 
 struct probe_site {

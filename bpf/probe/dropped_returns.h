@@ -7,7 +7,7 @@
 #include "bpf/abi/arch.h"
 #include "vmlinux/kretprobe.h"
 
-/* Is hooked to nothing: user space runs it, with its descriptor of the probe's link. */
+/* Is never attached: user space runs it, with its descriptor of the probe's link. */
 SEC("raw_tp")
 int count_dropped_returns(const __u64 *arguments)
 {

@@ -170,8 +170,7 @@ VM_INLINE enum vm_fault vm_execute(void *context, struct vm_state *vm, struct vm
     return FAULT_NONE;
 }
 
-/* Runs `instruction`, which is number vm->next.
- * The program is over once that is past its end, or vm->rejected. */
+/* Runs `instruction`, number vm->next. The program ends when that is past its last, or on vm->rejected. */
 VM_INLINE void vm_step(void *context, struct vm_state *vm, struct vm_output *output,
                        const struct vm_instruction *instruction)
 {

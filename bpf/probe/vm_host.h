@@ -1,4 +1,4 @@
-/* Gives the interpreter the kernel to run in. */
+/* Runs the interpreter in BPF: its memory reads, its builtins and its loop. */
 #pragma once
 
 #include "bpf/abi/probe_records.h"

@@ -24,15 +24,16 @@ static const char *const programs[] = {
 static const char dropped_returns[] = "count_dropped_returns";
 static const char compat_syscalls[] = "note_compat_syscall";
 
-static void disable_autoload(struct bpf_object *bpf, const char *name)
+/* A tool need not have every program. */
+static void set_autoload(struct bpf_object *bpf, const char *name, bool autoload)
 {
-    struct bpf_program *program = bpf_object__find_program_by_name(bpf, name);
+    struct bpf_program *program = name ? bpf_object__find_program_by_name(bpf, name) : NULL;
 
     if (program)
-        bpf_program__set_autoload(program, false);
+        bpf_program__set_autoload(program, autoload);
 }
 
-/* A tool that runs no bytecode lacks some of the tables. */
+/* A tool that runs no bytecode lacks some of the maps. */
 static void resize_map(struct bpf_object *bpf, const char *name, size_t entries)
 {
     struct bpf_map *map = bpf_object__find_map_by_name(bpf, name);
@@ -45,8 +46,7 @@ static bool is_on_syscall(const struct attachment *site)
 {
     if (site->kind == ATTACH_TRACEPOINT)
         return site->syscall || !strcmp(site->group, "syscalls");
-    return site->kind != ATTACH_UPROBE &&
-           !strncmp(site->name, ARCH_SYSCALL_PREFIX, strlen(ARCH_SYSCALL_PREFIX));
+    return site->kind != ATTACH_UPROBE && has_prefix(site->name, ARCH_SYSCALL_PREFIX);
 }
 
 struct error *probe_links_configure(struct probe_links *links, const struct plan *plan,
@@ -61,14 +61,13 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
         links->has_blind_spot[BLIND_TO_COMPAT_SYSCALL] |= is_on_syscall(site);
         links->has_blind_spot[BLIND_TO_DEEP_RETURN] |= site->kind == ATTACH_UPROBE && site->is_return;
     }
-    bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, compat_syscalls),
-                              links->has_blind_spot[BLIND_TO_COMPAT_SYSCALL]);
+    set_autoload(bpf, compat_syscalls, links->has_blind_spot[BLIND_TO_COMPAT_SYSCALL]);
     for (size_t kind = 0; kind < ARRAY_SIZE(programs); kind++)
-        if (programs[kind])
-            bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, programs[kind]), needed[kind]);
-    disable_autoload(bpf, "on_fentry");
-    disable_autoload(bpf, "on_fexit");
-    disable_autoload(bpf, dropped_returns);
+        set_autoload(bpf, programs[kind], needed[kind]);
+    /* These are loaded later, from copies of the object. */
+    set_autoload(bpf, "on_fentry", false);
+    set_autoload(bpf, "on_fexit", false);
+    set_autoload(bpf, dropped_returns, false);
 
     links->uprobe = bpf_object__find_program_by_name(bpf, programs[ATTACH_UPROBE]);
     if (plain) {
@@ -186,23 +185,22 @@ void descriptors_deinit(struct descriptors *fds)
     *fds = (struct descriptors){0};
 }
 
-static int program_for(const struct bpf_object *bpf, enum attachment_kind kind)
+static int program_fd(const struct probe_links *links, const char *name)
 {
-    return bpf_program__fd(bpf_object__find_program_by_name(bpf, programs[kind]));
+    return bpf_program__fd(bpf_object__find_program_by_name(*links->skeleton->obj, name));
 }
 
 /* A tracepoint takes a program only once, so the nth site on each gets the nth copy of ours. */
-static int program_for_tracepoint(struct probe_links *links, const struct plan *plan,
-                                  const struct bpf_object_skeleton *skeleton, const struct attachment *site)
+static int program_for(struct probe_links *links, const struct attachment *site)
 {
     size_t earlier = 0;
 
-    for (const struct attachment *other = plan->attachments.items; other < site; other++)
+    for (const struct attachment *other = links->plan->attachments.items; other < site; other++)
         earlier += other->kind == ATTACH_TRACEPOINT && other->tracepoint_id == site->tracepoint_id;
-    if (!earlier)
-        return program_for(*skeleton->obj, ATTACH_TRACEPOINT);
+    if (site->kind != ATTACH_TRACEPOINT || !earlier)
+        return program_fd(links, programs[site->kind]);
     while (links->program_copies.count < earlier) {
-        AUTO_CLOSE int copy = hook_load_twin(skeleton, programs[ATTACH_TRACEPOINT], NULL);
+        AUTO_CLOSE int copy = hook_load_twin(links->skeleton, programs[ATTACH_TRACEPOINT], NULL);
 
         if (copy < 0 || !VECTOR_PUSH(&links->program_copies, copy))
             return -1;
@@ -211,24 +209,18 @@ static int program_for_tracepoint(struct probe_links *links, const struct plan *
     return links->program_copies.items[earlier - 1];
 }
 
-static int hook_kernel_site(struct probe_links *links, const struct plan *plan,
-                            const struct bpf_object_skeleton *skeleton, size_t number)
+static int attach_kernel_site(struct probe_links *links, const struct attachment *site, size_t number)
 {
-    const struct attachment *site = &plan->attachments.items[number];
-
     if (site->kind == ATTACH_FENTRY)
-        return hook_through_trampoline(skeleton, site, number);
+        return hook_through_trampoline(links->skeleton, site, number);
 
-    const int program = site->kind == ATTACH_TRACEPOINT ? program_for_tracepoint(links, plan, skeleton, site)
-                                                        : program_for(*skeleton->obj, site->kind);
+    const int program = program_for(links, site);
     return program < 0 ? -1 : hook_through_perf(program, site, 0, number);
 }
 
 static struct error *watch_for_compat_syscalls(struct probe_links *links)
 {
-    const struct bpf_program *program =
-        bpf_object__find_program_by_name(*links->skeleton->obj, compat_syscalls);
-    AUTO_CLOSE int link = bpf_raw_tracepoint_open("sys_enter", bpf_program__fd(program));
+    AUTO_CLOSE int link = bpf_raw_tracepoint_open("sys_enter", program_fd(links, compat_syscalls));
 
     if (link < 0)
         return error_errno(errno, "cannot watch for 32-bit system calls");
@@ -251,7 +243,7 @@ struct error *probe_links_attach(struct probe_links *links, const struct bpf_obj
         const struct attachment *site = &plan->attachments.items[i];
 
         if (site->kind != ATTACH_UPROBE)
-            TRY(probe_links_keep(links, site, hook_kernel_site(links, plan, skeleton, i), &links->fds));
+            TRY(probe_links_keep(links, site, attach_kernel_site(links, site, i), &links->fds));
     }
     TRY(uprobe_links_attach(links, pids));
     if (links->refused.count == plan->attachments.count)
@@ -286,6 +278,7 @@ struct error *probe_links_poll(struct probe_links *links, struct text *warnings)
     return NULL;
 }
 
+/* Before Linux 6.7 a link does not report the returns that its kretprobe dropped, so BPF looks them up. */
 static uint64_t unreported_kretprobe_misses(const struct probe_links *links)
 {
     if (!links->kretprobes.count || hook_misses(links->kretprobes.items[0]).knows_link)

@@ -1,4 +1,4 @@
-/* The user-space half of bpf/probe/probes.h: puts a plan's probes in place, and takes them away. */
+/* The user-space half of bpf/probe/probes.h: attaches and detaches a plan's probes. */
 #pragma once
 
 #include <bpf/libbpf.h>
@@ -15,8 +15,8 @@ struct process_uprobes {
     uint32_t tid;     /* that thread; 0 once the process has ended */
     bool is_orphaned; /* the links no longer run, and no warning has said so yet */
     struct descriptors links;
-    struct descriptors breakpoints; /* a link of many uprobes can be tied to the main thread only */
-    struct exit_watch watch;        /* unless the links can tell */
+    struct descriptors breakpoints; /* a uprobe_multi link can be scoped to the main thread only */
+    struct exit_watch watch;        /* for the exit of `tid`, unless the links report it */
 };
 
 /* All zeros is an empty set. */
@@ -25,33 +25,33 @@ struct probe_links {
     const struct bpf_object_skeleton *skeleton;
     int proc;
     struct descriptors fds;
-    struct descriptors kretprobes;     /* some of those */
+    struct descriptors kretprobes;     /* those of `fds` that are kretprobes */
     struct descriptors program_copies; /* copies of the tracepoints' program */
     VECTOR(struct process_uprobes) processes;
     struct bpf_program *uprobe;
     bool uses_uprobe_multi;
     bool defers;        /* the sites with a shadowed semaphore wait for probe_links_attach_deferred() */
     struct map refused; /* the set of sites that a pattern matched and the kernel would not take */
-    bool has_blind_spot[BLIND_SPOT_COUNT]; /* that no warning has told of yet */
+    bool has_blind_spot[BLIND_SPOT_COUNT]; /* possible, and not yet warned of */
 };
 
-/* Before `bpf` is loaded: picks the programs that the plan needs, and sizes its tables. A run `is_plain` if
+/* Before `bpf` is loaded: picks the programs that the plan needs, and sizes its maps. A run `is_plain` if
  * it wants neither stacks nor labels. */
 struct error *probe_links_configure(struct probe_links *links, const struct plan *plan,
                                     struct bpf_object *bpf, bool is_plain);
 
 /*
- * After it is loaded. Uprobes are confined to `pids`, if there are any; that spares other processes the trap,
+ * After it is loaded. Uprobes are scoped to `pids`, if there are any; that spares other processes the trap,
  * but does not follow a fork.
  */
 struct error *probe_links_attach(struct probe_links *links, const struct bpf_object_skeleton *skeleton,
                                  int proc, const struct pid_list *pids);
 struct error *probe_links_attach_deferred(struct probe_links *links);
 
-/* Keeps confined uprobes working as threads come and go, and warns of calls that may have been missed. */
+/* Keeps pid-scoped uprobes working as threads come and go, and warns of calls that may have been missed. */
 struct error *probe_links_poll(struct probe_links *links, struct text *warnings);
 
-/* Counts the hits that the kernel says it kept from us. Nothing tells whose they were. */
+/* Counts the hits for which the kernel did not run our programs, in any process. */
 uint64_t probe_links_skipped(const struct probe_links *links);
 
 /* Takes the probes away, so that targets stop paying for them while the report is made. */

@@ -57,8 +57,8 @@ static struct error *attach_uprobes(struct probe_links *links, uint32_t pid, uin
 }
 
 /*
- * Before Linux 6.12, a link of many uprobes ran only in threads that share the main thread's memory, and so
- * in none once that had exited. The kernel function below came with the change, and stands for it.
+ * Before Linux 6.12, a uprobe_multi link ran only in threads that share the main thread's memory, and so
+ * in none once that had exited. The kernel function below came with the change, so its presence detects it.
  */
 static bool links_outlast_main_thread(const struct probe_links *links)
 {
@@ -67,7 +67,7 @@ static bool links_outlast_main_thread(const struct probe_links *links)
 }
 
 /*
- * Ties the uprobes of a process to its thread `tid`. Once its main thread has exited, a link of many uprobes
+ * Attaches the uprobes of a process to its thread `tid`. Once its main thread has exited, a uprobe_multi link
  * still runs in the others, and only needs something else to put its breakpoints in place.
  */
 static struct error *attach_to_thread(struct probe_links *links, struct process_uprobes *process,
@@ -155,7 +155,7 @@ struct error *uprobe_links_poll(struct probe_links *links, struct process_uprobe
     if (!tid)
         return NULL;
 
-    /* A link of many uprobes keeps the breakpoints that it has, but exec leaves none. */
+    /* A uprobe_multi link keeps the breakpoints that it has, but exec leaves none. */
     const bool has_execed = process->tid == process->pid;
     if (has_execed || !links->uses_uprobe_multi)
         text_printf(warnings,

@@ -8,15 +8,16 @@
 #include "probe/sites/tracefs.h"
 
 /* The compiler may have added ".isra.0" or the like. */
-static struct error *look_for_switch(void *context, const char *group, const char *name)
+static struct error *find_switch_function(struct wait_hooks *hooks)
 {
     static const char wanted[] = "finish_task_switch";
-    struct wait_hooks *hooks = context;
+    SCOPED(kernel_names) struct kernel_names all = {0};
 
-    (void)group;
-    if (!hooks->switch_function && strcspn(name, ".") == strlen(wanted) &&
-        !strncmp(name, wanted, strlen(wanted)) && !strstr(name, ".cold"))
-        TRY_ALLOC(hooks->switch_function = strdup(name));
+    TRY(kernel_names_of_functions(&all, -1));
+    while (!hooks->switch_function && kernel_names_next(&all))
+        if (strcspn(all.name, ".") == strlen(wanted) && has_prefix(all.name, wanted) &&
+            !strstr(all.name, ".cold"))
+            TRY_ALLOC(hooks->switch_function = strdup(all.name));
     return NULL;
 }
 
@@ -28,7 +29,7 @@ struct error *wait_hooks_configure(struct wait_hooks *hooks, struct bpf_object *
     /* This looks in the kernel's BTF, which libbpf then has at hand for loading. */
     if (bpf_program__set_attach_target(on_resume, 0, "sched_exit_tp")) {
         if (kernel_has_kprobes())
-            TRY(tracefs_visit_functions(-1, look_for_switch, hooks));
+            TRY(find_switch_function(hooks));
         hooks->resume = hooks->switch_function ? RESUME_BY_KPROBE : RESUME_NOT_HOOKED;
     }
     bpf_program__set_autoload(on_resume, hooks->resume == RESUME_BY_TRACEPOINT);

@@ -1,7 +1,6 @@
 #include "probe/message.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "probe/syntax/ast.h"
 
@@ -35,23 +34,16 @@ static void pad(const struct conversion *conversion, size_t start, struct text *
     memset(text->chars.items + start, ' ', missing);
 }
 
-static const char *integer_prefix(const struct conversion *conversion, uint64_t magnitude, bool is_negative)
+static const char *integer_prefix(const struct conversion *conversion, struct message_value value)
 {
-    switch (conversion->letter) {
-    case 'd':
-    case 'i':
-        if (is_negative)
-            return "-";
-        return conversion->plus ? "+" : conversion->space ? " " : "";
-    case 'x':
-        return conversion->alternative_form && magnitude ? "0x" : "";
-    case 'X':
-        return conversion->alternative_form && magnitude ? "0X" : "";
-    case 'p':
+    const char letter = conversion->letter;
+    const bool wants_base = conversion->alternative_form && value.magnitude;
+
+    if (letter == 'd' || letter == 'i')
+        return value.is_negative ? "-" : conversion->plus ? "+" : conversion->space ? " " : "";
+    if (letter == 'p' || (letter == 'x' && wants_base))
         return "0x";
-    default:
-        return "";
-    }
+    return letter == 'X' && wants_base ? "0X" : "";
 }
 
 static struct message_value as_integer(const struct conversion *conversion, uint64_t value)
@@ -68,7 +60,7 @@ static void append_integer(const struct conversion *conversion, struct message_v
 {
     const char letter = conversion->letter;
     const uint64_t magnitude = value.magnitude;
-    const char *prefix = integer_prefix(conversion, magnitude, value.is_negative);
+    const char *prefix = integer_prefix(conversion, value);
     int digits = conversion->precision;
 
     if (digits < 0 && conversion->zeros && !conversion->left)
@@ -107,45 +99,32 @@ static bool append_reread(const struct conversion *conversion, const struct mess
     return true;
 }
 
-/* Appends a value that is not an integer to `strings`, or returns the fault that kept it from doing so. */
-static enum vm_fault append_string(const struct conversion *conversion, const struct message_input *input,
-                                   size_t index, struct bytes slot, struct text *strings)
-{
-    const enum vm_fault fault = input->output->faults[index];
-    const uint64_t value = input->output->values[index];
-
-    if (fault == FAULT_STRING_UNREADABLE && append_reread(conversion, input, value, strings))
-        return FAULT_NONE;
-    if (fault)
-        return fault;
-    if (conversion->letter == 's')
-        append_cut(conversion, (const char *)slot.data, slot.size, strings);
-    else if (conversion->letter == 'c')
-        text_append_bytes(strings, &(uint8_t){(uint8_t)value}, 1);
-    else if (conversion->letter == 'p')
-        append_integer(conversion, as_integer(conversion, value), strings);
-    else
-        input->name_address(input->context, value, conversion->letter == 'U', strings);
-    return FAULT_NONE;
-}
-
 /* Adds the value to both `text` and `values`, or returns the fault that kept it from doing so. */
 static enum vm_fault add_value(const struct conversion *conversion, const struct message_input *input,
                                size_t index, struct bytes slot, struct text *text,
                                struct message_values *values)
 {
+    const enum vm_fault fault = input->output->faults[index];
+    const uint64_t value = input->output->values[index];
     struct text *strings = &values->strings;
     const size_t start = strings->chars.count;
 
-    if (!input->output->faults[index] && !strchr("scpKU", conversion->letter)) {
-        values->items[index] = as_integer(conversion, input->output->values[index]);
+    if (fault) {
+        if (fault != FAULT_STRING_UNREADABLE || !append_reread(conversion, input, value, strings))
+            return fault;
+    } else if (conversion->letter == 's') {
+        append_cut(conversion, (const char *)slot.data, slot.size, strings);
+    } else if (conversion->letter == 'c') {
+        text_append_bytes(strings, &(uint8_t){(uint8_t)value}, 1);
+    } else if (conversion->letter == 'p') {
+        append_integer(conversion, as_integer(conversion, value), strings);
+    } else if (conversion->letter == 'K' || conversion->letter == 'U') {
+        input->name_address(input->context, value, conversion->letter == 'U', strings);
+    } else {
+        values->items[index] = as_integer(conversion, value);
         append_integer(conversion, values->items[index], text);
         return FAULT_NONE;
     }
-
-    const enum vm_fault fault = append_string(conversion, input, index, slot, strings);
-    if (fault)
-        return fault;
     values->items[index] = (struct message_value){.kind = VALUE_STRING, .string = start};
     text_append_escaped_bytes(text, text_string(strings) + start, strings->chars.count - start);
     text_append_bytes(strings, "", 1);

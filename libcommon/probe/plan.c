@@ -2,26 +2,30 @@
 
 #include <inttypes.h>
 
-#include "probe/sites/kernel_sites.h"
-#include "probe/sites/name_filter.h"
 #include "probe/sites/warnings.h"
 #include "probe/types/btf_types.h"
 
 struct error *plan_init(struct plan *plan, const struct user_context *context, struct locator *locator)
 {
-    *plan = (struct plan){.kernel_types = btf_types_new(), .user_types.locator = locator};
-    TRY_ALLOC(plan->kernel_types);
-    TRY(kernel_finder_new(plan->kernel_types, &plan->kernel));
-    return user_finder_new(context, locator, &plan->user);
+    struct type_source *types = btf_types_new();
+
+    *plan = (struct plan){
+        .kernel_types = types,
+        .kernel = {.types = types, .tracefs = -1, .has_kprobes = kernel_has_kprobes()},
+        .user = {.locator = locator, .files.context = context},
+        .user_types.locator = locator,
+    };
+    return types ? NULL : error_no_memory();
 }
 
 void plan_deinit(struct plan *plan)
 {
+    if (!plan->kernel_types) /* plan_init() failed, or was never called */
+        return;
     user_types_deinit(&plan->user_types);
-    user_finder_free(plan->user);
-    kernel_finder_free(plan->kernel);
-    if (plan->kernel_types)
-        plan->kernel_types->free(plan->kernel_types);
+    user_finder_deinit(&plan->user);
+    kernel_finder_deinit(&plan->kernel);
+    plan->kernel_types->free(plan->kernel_types);
     VECTOR_FOR_EACH (probe, &plan->probes)
         probe_free(*probe);
     free((void *)plan->probes.items);
@@ -66,8 +70,8 @@ static struct error *find_sites(struct plan *plan, const struct probe *probe, st
     AUTO_VECTOR struct user_sites sites = {0};
 
     if (!probe->spec.library)
-        return kernel_sites_find(plan->kernel, probe, found, &plan->warnings);
-    TRY(user_sites_find(plan->user, probe, &sites));
+        return kernel_sites_find(&plan->kernel, probe, found, &plan->warnings);
+    TRY(user_sites_find(&plan->user, probe, &sites));
     return add_user_sites(probe, &sites, false, found);
 }
 
@@ -87,10 +91,10 @@ static struct error *match_sites(struct plan *plan, const char *text, bool is_re
     TRY(pattern_init(&group, spec->group ?: "", is_regex));
     TRY(pattern_init(&name, spec->name, is_regex));
     if (spec->library) {
-        TRY(user_sites_match(plan->user, probe, pattern_filter(&name), &sites));
+        TRY(user_sites_match(&plan->user, probe, pattern_filter(&name), &sites));
         TRY(add_user_sites(probe, &sites, true, found));
     } else {
-        TRY(kernel_sites_match(plan->kernel, probe, pattern_filter(&group), pattern_filter(&name), found));
+        TRY(kernel_sites_match(&plan->kernel, probe, pattern_filter(&group), pattern_filter(&name), found));
     }
     if (found->count)
         return NULL;
@@ -103,7 +107,7 @@ static struct error *make_scope(struct plan *plan, const struct attachment *site
 {
     *scope = (struct scope){.kernel_types = plan->kernel_types, .is_return = site->is_return};
     if (site->kind != ATTACH_UPROBE)
-        return kernel_site_scope(plan->kernel, site, scope);
+        return scope_for_kernel_site(scope, site, plan->kernel.tracefs);
     return scope_for_user_site(scope, &site->user, &plan->user_types, with_dwarf);
 }
 
@@ -150,8 +154,7 @@ static struct error *add_compiled_site(struct plan *plan, const struct attachmen
     SCOPED(compiled) struct compiled compiled = {0};
     const size_t pair = plan->sites.count;
 
-    /* DWARF is slow to open, and most probes do without.
-     * But a parameter may be called ctx, and so hide ours. */
+    /* DWARF is slow to open, and most probes do without. But a parameter called ctx hides the registers. */
     const bool with_dwarf = site->kind != ATTACH_UPROBE || site->probe->mentions_registers;
     struct error *error = site->probe->is_bare ? NULL : compile(plan, site, with_dwarf, &compiled);
     if (error && !with_dwarf) {
@@ -203,7 +206,7 @@ struct error *plan_add_probes(struct plan *plan, const char *const *texts, size_
     TRY(check_site_count(found.count));
     VECTOR_FOR_EACH (site, &found)
         TRY(add_compiled_site(plan, site, &found));
-    text_append(&plan->warnings, user_finder_warnings(plan->user));
+    text_append(&plan->warnings, text_string(&plan->user.warnings));
     return NULL;
 }
 
@@ -215,7 +218,7 @@ struct error *plan_add_pattern(struct plan *plan, const char *pattern, bool is_r
     TRY(check_site_count(found.count));
     VECTOR_FOR_EACH (site, &found)
         TRY(add_site(plan, site, ROLE_EVENT, 0, &(struct bytecode){0}));
-    text_append(&plan->warnings, user_finder_warnings(plan->user));
+    text_append(&plan->warnings, text_string(&plan->user.warnings));
     return NULL;
 }
 

@@ -4,7 +4,7 @@
 #include "bpf/abi/probe_records.h"
 #include "probe/compile/compiler.h"
 #include "probe/compile/site_scopes.h"
-#include "probe/sites/attachment.h"
+#include "probe/sites/kernel_sites.h"
 
 enum {
     PLAN_MAX_PROBES = 64,
@@ -22,8 +22,8 @@ struct plan {
 
     VECTOR(struct probe *) probes;
     struct type_source *kernel_types;
-    struct kernel_finder *kernel;
-    struct user_finder *user;
+    struct kernel_finder kernel;
+    struct user_finder user;
     struct user_types user_types;
 };
 
@@ -37,7 +37,7 @@ struct error *plan_add_probes(struct plan *plan, const char *const *texts, size_
 /* Adds a site, with no program, wherever `pattern` matches: by wildcards, or as a regular expression. */
 struct error *plan_add_pattern(struct plan *plan, const char *pattern, bool is_regex);
 
-/* Appends a line for each place that `pattern` matches: a probe that can be typed, and what it can print. */
+/* Appends a line for each site that `pattern` matches: a probe that can be typed, and what it can print. */
 struct error *plan_list(struct plan *plan, const char *pattern, struct text *lines);
 
 /* Appends each site of the plan, with its bytecode. */

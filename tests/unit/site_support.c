@@ -7,7 +7,7 @@
 
 void finding_deinit(struct finding *finding)
 {
-    user_finder_free(finding->finder);
+    user_finder_deinit(&finding->finder);
     if (finding->locator)
         close(finding->context.proc);
     locator_free(finding->locator);
@@ -32,14 +32,15 @@ struct error *finding_try(struct finding *finding, const char *text)
     if (!finding->locator) {
         assert_ok(procfs_open(&finding->context.proc));
         assert_ok(locator_new(&finding->options, &finding->locator));
-        assert_ok(user_finder_new(&finding->context, finding->locator, &finding->finder));
+        finding->finder =
+            (struct user_finder){.locator = finding->locator, .files.context = &finding->context};
     }
     finding->sites.count = 0;
     assert_ok(probe_parse(text, (struct parse_options){.is_pattern = is_pattern}, &probe));
     if (is_pattern)
-        return user_sites_match(finding->finder, probe, (struct name_filter){matches, probe->spec.name},
+        return user_sites_match(&finding->finder, probe, (struct name_filter){matches, probe->spec.name},
                                 &finding->sites);
-    return user_sites_find(finding->finder, probe, &finding->sites);
+    return user_sites_find(&finding->finder, probe, &finding->sites);
 }
 
 struct user_site finding_one(struct finding *finding, const char *text)

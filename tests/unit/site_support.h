@@ -11,7 +11,7 @@ struct finding {
     struct user_context context;
     struct locator_options options;
     struct locator *locator;
-    struct user_finder *finder;
+    struct user_finder finder;
     struct user_sites sites;
 };
 

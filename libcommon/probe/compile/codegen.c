@@ -65,15 +65,13 @@ const char *codegen_type_name(struct codegen *gen, const struct type *type)
     SCOPED(text) struct text text = {0};
 
     type_describe(type, "", &text);
-
-    const char *spelling = arena_string(&gen->arena, text_string(&text));
-    return spelling ? spelling : "this type";
+    return arena_string(&gen->arena, text_string(&text)) ?: "this type";
 }
 
 bool type_is_scalar(const struct type *type)
 {
     return (type->kind == TYPE_BOOL || type->kind == TYPE_INTEGER || type->kind == TYPE_POINTER) &&
-           type->size <= sizeof(uint64_t) && __builtin_popcountll(type->size) == 1;
+           is_integer_size(type->size);
 }
 
 /* Fetches a value that the function's entry keeps into the operand's register. */

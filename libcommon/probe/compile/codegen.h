@@ -29,7 +29,7 @@ struct codegen {
 
 /* The result of an expression. */
 struct operand {
-    const struct node *node; /* to blame */
+    const struct node *node; /* that an error points at */
     const struct type *type;
     uint8_t reg;
     enum vm_space pointees;

@@ -29,7 +29,7 @@ static const struct type *common_type(const struct operand *left, const struct o
     return a->is_signed ? b : a;
 }
 
-/* An address that is made from something that the program chose stays in the program. */
+/* An address that is computed from a user-space value must never read kernel memory. */
 static enum vm_space common_space(const struct operand *left, const struct operand *right)
 {
     return left->pointees == SPACE_USER ? SPACE_USER : right->pointees;
@@ -271,7 +271,7 @@ static struct error *compile_strcmp(struct codegen *gen, struct operand *result)
              .immediate = word);
     }
     emit_target(gen, skip);
-    result->type = type_integer(sizeof(int), true);
+    result->type = int_type();
     return NULL;
 }
 

@@ -1,5 +1,5 @@
 /*
- * A user function's parameters by name.
+ * A user function's parameters by name, where their DWARF locations are a register plus a constant.
  *
  * Unoptimized code is described as it is after the prologue, when the parameters have been stored in the
  * frame. At the entry the calling convention says where they still are. It is believed only where DWARF
@@ -10,7 +10,7 @@
 #include "probe/types/dwarf_program.h"
 #include "unwind/cfi.h"
 
-/* One instruction of one function. */
+/* The state of a function's frame at one instruction. */
 struct pc_info {
     Dwarf_Die function;
     uint64_t elf_address;
@@ -30,7 +30,7 @@ enum location_form {
 struct location {
     enum location_form form;
     struct place place;
-    bool needs_frame; /* it counts from a register that the prologue sets, and that does not hold here */
+    bool needs_frame; /* it is relative to a register that the prologue sets, and that is not valid here */
 };
 
 static const char optimized_out[] = "the compiler has optimized it out at this place";
@@ -40,16 +40,7 @@ static struct place in_register(uint64_t number, uint64_t offset)
 {
     if (number >= REGISTER_COUNT)
         return place_nowhere("it is in a floating-point register, which BPF cannot read");
-
-    struct place place = place_of_input(INPUT_REGISTER + (uint32_t)number);
-    place.constant = (int64_t)offset;
-    return place;
-}
-
-static struct place plus(struct place place, uint64_t offset)
-{
-    place.constant = (int64_t)((uint64_t)place.constant + offset);
-    return place;
+    return place_plus(place_of_input(INPUT_REGISTER + (uint32_t)number), offset);
 }
 
 static struct place constant(uint64_t number)
@@ -73,7 +64,7 @@ static struct place frame_address_at(const struct object *program, const struct 
     return in_register(rule->cfa.base, (uint64_t)rule->cfa.offset);
 }
 
-/* A function in several parts starts with the first that it lists. */
+/* A function in several ranges starts with the first that it lists. */
 static uint64_t entry_of(Dwarf_Die *function)
 {
     Dwarf_Addr base, start, end;
@@ -81,8 +72,8 @@ static uint64_t entry_of(Dwarf_Die *function)
     return !dwarf_entrypc(function, &start) || dwarf_ranges(function, 0, &base, &start, &end) > 0 ? start : 0;
 }
 
-/* Returns the end of the part that holds `entry`. */
-static uint64_t end_of_part(Dwarf_Die *function, uint64_t entry)
+/* Returns the end of the address range that holds `entry`. */
+static uint64_t end_of_range(Dwarf_Die *function, uint64_t entry)
 {
     Dwarf_Addr base, start, end;
     ptrdiff_t next = 0;
@@ -111,7 +102,7 @@ static struct pc_info pc_info_at(const struct object *program, const struct dwar
         return pc;
     pc.frame_address = frame_address_at(program, file->object, elf_address);
 
-    const uint64_t body = line_table_body_start(file, &function, entry, end_of_part(&function, entry));
+    const uint64_t body = line_table_body_start(file, &function, entry, end_of_range(&function, entry));
 
     /* Where the body starts at once, a frame may yet be made on some paths only. */
     const struct place in_body = frame_address_at(program, file->object, body);
@@ -215,7 +206,7 @@ static struct place first_value(const struct pc_info *pc, struct expression_at *
     }
     switch (operation->atom) {
     case DW_OP_fbreg:
-        return plus(frame_base(pc, needs_frame), operation->number);
+        return place_plus(frame_base(pc, needs_frame), operation->number);
     case DW_OP_call_frame_cfa:
         return pc->frame_address;
     case DW_OP_addr:
@@ -237,7 +228,7 @@ static struct place first_value(const struct pc_info *pc, struct expression_at *
     }
 }
 
-/* Follows a value, constants that are added to it, and what the expression says that the sum is. */
+/* Understands one value plus constants, which is an address unless DW_OP_stack_value follows. */
 static struct place evaluate(const struct pc_info *pc, struct expression_at *expression, bool *needs_frame)
 {
     const Dwarf_Op *next = expression->operations + 1, *end = expression->operations + expression->count;
@@ -251,10 +242,10 @@ static struct place evaluate(const struct pc_info *pc, struct expression_at *exp
         return place;
     for (; next < end; next++) {
         if (next->atom == DW_OP_plus_uconst)
-            place = plus(place, next->number);
+            place = place_plus(place, next->number);
         else if (next + 1 < end && is_constant(next, &number) &&
                  (next[1].atom == DW_OP_plus || next[1].atom == DW_OP_minus))
-            place = plus(place, (++next)->atom == DW_OP_plus ? number : -number);
+            place = place_plus(place, (++next)->atom == DW_OP_plus ? number : -number);
         else
             break;
     }
@@ -322,14 +313,6 @@ static bool list_parameters(Dwarf_Die *parent, bool is_pack, struct parameters *
     return true;
 }
 
-static const struct parameter *instance_of(const struct parameters *own, Dwarf_Die declared)
-{
-    VECTOR_FOR_EACH (parameter, own)
-        if (entry_origin(parameter->die).addr == entry_origin(declared).addr)
-            return parameter;
-    return NULL;
-}
-
 /*
  * An instance of a function may reorder its parameters or leave some out, so its origin gives the list. Only
  * those that C++ adds for some variants of a constructor or destructor are truly absent.
@@ -343,10 +326,14 @@ static bool list_as_declared(Dwarf_Die function, struct parameters *parameters)
     if (!list_parameters(&function, false, &own) || !list_parameters(&origin, false, &declared))
         return false;
     VECTOR_FOR_EACH (parameter, &declared) {
-        const struct parameter *instance = instance_of(&own, parameter->die);
+        const struct parameter *instance = NULL;
+
+        VECTOR_FOR_EACH (candidate, &own)
+            if (!instance && entry_origin(candidate->die).addr == entry_origin(parameter->die).addr)
+                instance = candidate;
+
         const bool is_absent =
             !instance && parameter > declared.items && entry_flag(&parameter->die, DW_AT_artificial);
-
         if (!is_absent && !VECTOR_PUSH(parameters, instance ? *instance : *parameter))
             return false;
     }
@@ -387,7 +374,6 @@ static bool needs_prologue(const struct location *location)
 static bool apply_convention(struct dwarf_program *program, const struct user_site *site, Dwarf_Die *function,
                              struct parameters *parameters)
 {
-
     /* A dot marks a clone, such as serve.isra.0. */
     if (entry_language(function) == LANGUAGE_OTHER || strchr(site->name, '.') ||
         entry_number_or(function, DW_AT_calling_convention, DW_CC_normal) != DW_CC_normal)
@@ -502,10 +488,12 @@ struct error *scope_bind_from_dwarf(struct scope *scope, const struct user_site 
 
     if (!known) {
         AUTO_FREE struct known_module *fresh = calloc(1, sizeof(*fresh));
+        const struct object *file;
 
         TRY_ALLOC(fresh && map_put(&types->by_module, (uintptr_t)site->module, fresh));
         known = TAKE(fresh);
-        known->program = dwarf_program_new(types->locator, site->module);
+        for (size_t i = 0; !known->program && (file = locator_file(types->locator, site->module, i)); i++)
+            known->program = dwarf_program_open(types->locator, site->module, file, true);
     }
     if (!known->program)
         return NULL;

@@ -7,20 +7,6 @@ enum {
     MAX_DEPTH = 16
 };
 
-struct prototype {
-    struct btf_source *types;
-    struct btf_ref ref;
-    const struct btf_type *type;
-};
-
-static struct prototype prototype_of(struct btf_source *types, struct btf_ref function)
-{
-    const struct btf_index *index = &types->index;
-    const struct btf_ref ref = btf_index_follow(index, function, btf_index_type(index, function)->type);
-
-    return (struct prototype){.types = types, .ref = ref, .type = btf_index_type(index, ref)};
-}
-
 static uint64_t size_of(const struct btf_index *index, struct btf_ref ref)
 {
     const int64_t size = btf__resolve_size(index->units.items[ref.unit].btf, ref.id);
@@ -56,10 +42,10 @@ static void add_scalars(const struct btf_index *index, struct btf_ref ref, uint6
     }
 }
 
-static struct abi_class classify(const struct prototype *prototype, uint32_t id)
+/* `id` is a type that `prototype` refers to. */
+static struct abi_class classify(const struct btf_index *index, struct btf_ref prototype, uint32_t id)
 {
-    const struct btf_index *index = &prototype->types->index;
-    const struct btf_ref ref = btf_index_follow(index, prototype->ref, id);
+    const struct btf_ref ref = btf_index_follow(index, prototype, id);
     struct abi_class abi = {.size = size_of(index, ref)};
 
     if (ref.id)
@@ -83,18 +69,20 @@ static struct place in_slot(size_t slot, size_t count)
 }
 
 /* With a reason `why_not`, the names are bound only to give it. */
-static struct error *bind_parameters(struct scope *scope, const struct prototype *prototype,
-                                     enum kernel_hook hook, const char *why_not)
+static struct error *bind_parameters(struct scope *scope, struct btf_ref prototype, enum kernel_hook hook,
+                                     const char *why_not)
 {
-    const struct abi_class result = classify(prototype, prototype->type->type);
+    struct btf_source *types = btf_source_of(scope->kernel_types);
+    const struct btf_type *type = btf_index_type(&types->index, prototype);
+    const struct abi_class result = classify(&types->index, prototype, type->type);
     struct call call = call_begin(&result, SPACE_ANY);
 
-    for (size_t i = 0, slot = 0; i < btf_vlen(prototype->type); i++) {
-        const struct btf_param *parameter = btf_params(prototype->type) + i;
-        const struct abi_class abi = classify(prototype, parameter->type);
+    for (size_t i = 0, slot = 0; i < btf_vlen(type); i++) {
+        const struct btf_param *parameter = btf_params(type) + i;
+        const struct abi_class abi = classify(&types->index, prototype, parameter->type);
         struct binding binding = {
-            .name = btf_index_string(&prototype->types->index, prototype->ref, parameter->name_off),
-            .type = btf_source_type(prototype->types, prototype->ref, parameter->type),
+            .name = btf_index_string(&types->index, prototype, parameter->name_off),
+            .type = btf_source_type(types, prototype, parameter->type),
             .place = hook == HOOK_FENTRY ? in_slot(slot, slots_for(&abi)) : call_next(&call, &abi),
             .pointees = SPACE_ANY,
             .at_entry = scope->is_return,
@@ -122,75 +110,85 @@ static struct error *bind_named(struct scope *scope, const struct btf_refs *func
         why_not =
             "BTF does not say where a parameter is past the function's first instruction; use ctx->REGISTER";
     VECTOR_FOR_EACH (function, functions) {
-        const struct prototype prototype = prototype_of(types, *function);
+        const struct btf_ref prototype = btf_index_prototype(&types->index, *function);
 
-        TRY(bind_parameters(scope, &prototype, hook, why_not));
+        TRY(bind_parameters(scope, prototype, hook, why_not));
         if (agree) {
-            scope_describe_result(scope, btf_source_type(types, prototype.ref, prototype.type->type));
+            scope_describe_result(
+                scope, btf_source_type(types, prototype, btf_index_type(&types->index, prototype)->type));
             break;
         }
     }
     return NULL;
 }
 
-static struct error *bind_trampoline(struct scope *scope, const struct btf_refs *functions)
+/* Returns how many of a trampoline's slots the arguments fill. Makes `result` nowhere if there is none. */
+static size_t count_slots(const struct btf_index *index, struct btf_ref function, struct place *result)
 {
-    size_t slots = CALLING_ARGUMENTS;
-    struct place result = place_of_input(INPUT_RESULT);
+    const struct btf_ref prototype = btf_index_prototype(index, function);
+    const struct btf_type *type = btf_index_type(index, prototype);
+    size_t slots = 0;
 
-    if (functions->count) {
-        const struct prototype prototype =
-            prototype_of(btf_source_of(scope->kernel_types), functions->items[0]);
+    for (size_t i = 0; i < btf_vlen(type); i++) {
+        const struct abi_class abi = classify(index, prototype, btf_params(type)[i].type);
 
-        slots = 0;
-        for (size_t i = 0; i < btf_vlen(prototype.type); i++) {
-            const struct abi_class abi = classify(&prototype, btf_params(prototype.type)[i].type);
-
-            slots += slots_for(&abi);
-        }
-        if (!prototype.type->type)
-            result = place_nowhere("the function returns nothing");
+        slots += slots_for(&abi);
     }
-    for (size_t i = 0; i < CALLING_ARGUMENTS; i++)
-        TRY(scope_bind_argument(scope, i,
-                                i < slots ? in_slot(i, 1) : place_nowhere("the function has fewer arguments"),
-                                SPACE_ANY));
-    return scope->is_return ? scope_bind_result(scope, result, SPACE_ANY) : NULL;
-}
-
-static struct error *bind_kprobe(struct scope *scope)
-{
-    for (size_t i = 0; i < CALLING_ARGUMENTS; i++)
-        TRY(scope_bind_argument(scope, i, calling_argument(i), SPACE_ANY));
-    return scope->is_return ? scope_bind_result(scope, calling_result(), SPACE_ANY) : NULL;
-}
-
-static struct error *bind_syscall_wrapper(struct scope *scope, bool is_fentry)
-{
-    const uint32_t registers = is_fentry ? INPUT_ARGUMENT : calling_argument(0).terms[0].input;
-
-    for (size_t i = 0; i < CALLING_ARGUMENTS; i++)
-        TRY(scope_bind_argument(scope, i, calling_syscall_argument(i, registers), SPACE_USER));
-    return scope_bind_result(scope, is_fentry ? place_of_input(INPUT_RESULT) : calling_result(), SPACE_USER);
+    if (!type->type)
+        *result = place_nowhere("the function returns nothing");
+    return slots;
 }
 
 struct error *scope_for_kernel_function(struct scope *scope, const char *name, enum kernel_hook hook)
 {
     const bool is_fentry = hook == HOOK_FENTRY;
+    const bool is_syscall =
+        hook == HOOK_KPROBE_SYSCALL || (is_fentry && has_prefix(name, ARCH_SYSCALL_PREFIX));
+    const enum vm_space pointees = is_syscall ? SPACE_USER : SPACE_ANY;
+    const uint32_t first_input = is_fentry ? INPUT_ARGUMENT : calling_argument(0).terms[0].input;
+    struct btf_index *index = &btf_source_of(scope->kernel_types)->index;
+    struct place result = is_fentry ? place_of_input(INPUT_RESULT) : calling_result();
     AUTO_VECTOR struct btf_refs functions = {0};
 
     scope->takes_signature = true;
     TRY(scope_bind_registers(scope, SPACE_ANY,
                              is_fentry ? "this probe uses fentry, which is given no registers" : NULL));
-    if (hook == HOOK_KPROBE_SYSCALL || (is_fentry && calling_is_syscall_wrapper(name)))
-        return bind_syscall_wrapper(scope, is_fentry);
-
     /* A clone such as tcp_ack.isra.0 does not take what its original declares. */
-    if (!strchr(name, '.'))
-        btf_index_find(&btf_source_of(scope->kernel_types)->index, 1 << BTF_KIND_FUNC, name, true,
-                       &functions);
-    TRY(is_fentry ? bind_trampoline(scope, &functions) : bind_kprobe(scope));
+    if (!is_syscall && !strchr(name, '.'))
+        btf_index_find(index, 1 << BTF_KIND_FUNC, name, true, &functions);
+
+    const size_t slots =
+        is_fentry && functions.count ? count_slots(index, functions.items[0], &result) : SIZE_MAX;
+    for (size_t i = 0; i < CALLING_ARGUMENTS; i++) {
+        struct place place = is_fentry ? in_slot(i, 1) : calling_argument(i);
+
+        if (is_syscall)
+            place = calling_syscall_argument(i, first_input);
+        else if (i >= slots)
+            place = place_nowhere("the function has fewer arguments");
+        TRY(scope_bind_argument(scope, i, place, pointees));
+    }
+    if (scope->is_return)
+        TRY(scope_bind_result(scope, result, pointees));
     TRY(bind_named(scope, &functions, hook));
     /* Last, so that on entry a parameter may have that name. */
-    return scope->is_return ? NULL : scope_bind_result(scope, calling_result(), SPACE_ANY);
+    return scope->is_return ? NULL : scope_bind_result(scope, result, pointees);
+}
+
+struct error *scope_for_kernel_site(struct scope *scope, const struct attachment *site, int tracefs)
+{
+    const enum kernel_hook kprobe = site->syscall  ? HOOK_KPROBE_SYSCALL
+                                    : site->offset ? HOOK_KPROBE_INSIDE
+                                                   : HOOK_KPROBE;
+    SCOPED(tracepoint) struct tracepoint enter = {0}, exit = {0};
+
+    if (site->kind != ATTACH_TRACEPOINT)
+        return scope_for_kernel_function(scope, site->name,
+                                         site->kind == ATTACH_FENTRY ? HOOK_FENTRY : kprobe);
+    if (!site->syscall) {
+        TRY(tracefs_read_tracepoint(tracefs, site->group, site->name, &enter));
+        return scope_for_tracepoint(scope, &enter);
+    }
+    TRY(tracefs_read_syscall(tracefs, site->syscall, &enter, &exit));
+    return scope_for_syscall(scope, &enter, site->is_return ? &exit : NULL);
 }

@@ -12,7 +12,7 @@ static const struct {
     {"$cpu", BUILTIN_CPU},  {"$task", BUILTIN_TASK},
 };
 
-static const struct binding *codegen_find_binding(const struct codegen *gen, const char *name)
+static const struct binding *find_binding(const struct codegen *gen, const char *name)
 {
     VECTOR_FOR_EACH (binding, &gen->scope->bindings)
         if (!strcmp(binding->name, name))
@@ -20,7 +20,7 @@ static const struct binding *codegen_find_binding(const struct codegen *gen, con
     return NULL;
 }
 
-static const struct parameter *codegen_find_parameter(const struct codegen *gen, const char *name)
+static const struct parameter *find_parameter(const struct codegen *gen, const char *name)
 {
     const struct probe_syntax *syntax = gen->probe->syntax;
 
@@ -75,8 +75,7 @@ static bool is_floating(const struct parameter *parameter)
     return !name->stars && name->builtin && name->builtin->kind == TYPE_OTHER;
 }
 
-/* What a pointer points to is looked up only if it is used,
- * so a pasted prototype works without its header. */
+/* A pointee is looked up only if it is used, so a pasted prototype works without its header. */
 struct error *codegen_check_signature(struct codegen *gen)
 {
     const struct probe_syntax *syntax = gen->probe->syntax;
@@ -111,7 +110,7 @@ static struct error *compile_parameter(struct codegen *gen, const struct paramet
         number += !is_floating(earlier);
     snprintf(name, sizeof(name), "arg%u", number);
 
-    const struct binding *binding = codegen_find_binding(gen, name);
+    const struct binding *binding = find_binding(gen, name);
     if (!binding)
         return OPERAND_ERROR(gen, result, "%s would be %s, and there is none here", parameter->name, name);
     TRY(codegen_find_type(gen, &parameter->type_name, &type));
@@ -121,14 +120,13 @@ static struct error *compile_parameter(struct codegen *gen, const struct paramet
 static struct error *compile_builtin(struct codegen *gen, enum vm_builtin builtin, struct operand *result)
 {
     struct type_source *kernel = gen->scope->kernel_types;
-    struct suggestion near = {.wanted = "task_struct"};
 
     EMIT(gen, OP_BUILTIN, .to = result->reg, .aux = builtin);
     result->type = type_integer(sizeof(uint32_t), false);
     if (builtin != BUILTIN_TASK)
         return NULL;
 
-    const struct type *task = kernel ? kernel->find_type(kernel, TAG_STRUCT, near.wanted, &near) : NULL;
+    const struct type *task = kernel ? kernel->find_type(kernel, TAG_STRUCT, "task_struct", NULL) : NULL;
     if (!task)
         return OPERAND_ERROR(gen, result, "$task needs the kernel's BTF, which cannot be read");
     TRY_ALLOC(result->type = type_pointer_to(task, &gen->arena));
@@ -217,8 +215,8 @@ static struct error *compile_constant(struct codegen *gen, struct operand *resul
 struct error *compile_name(struct codegen *gen, struct operand *result)
 {
     const struct node *node = result->node;
-    const struct parameter *parameter = codegen_find_parameter(gen, node->name);
-    const struct binding *binding = codegen_find_binding(gen, node->name);
+    const struct parameter *parameter = find_parameter(gen, node->name);
+    const struct binding *binding = find_binding(gen, node->name);
 
     if (parameter)
         TRY(compile_parameter(gen, parameter, result));
@@ -257,17 +255,15 @@ static bool step_into(struct member *member, const char *name, struct suggestion
 
 static bool expand_macro(const struct member_macro *macro, const char *name, struct member *member)
 {
-    struct suggestion unused = {.wanted = name};
     char inner_name[64];
 
-    if (strcmp(member->type->name, macro->record) != 0 ||
-        strncmp(name, macro->prefix, strlen(macro->prefix)) != 0)
+    if (strcmp(member->type->name, macro->record) != 0 || !has_prefix(name, macro->prefix))
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(macro->path) && macro->path[i]; i++)
-        if (!step_into(member, macro->path[i], &unused))
+        if (!step_into(member, macro->path[i], NULL))
             return false;
     snprintf(inner_name, sizeof(inner_name), "skc_%s", name + strlen(macro->prefix));
-    return step_into(member, inner_name, &unused);
+    return step_into(member, inner_name, NULL);
 }
 
 static bool find_member(const struct type *record, const char *name, struct member *member,
@@ -315,15 +311,14 @@ static struct error *select_member(struct codegen *gen, const struct node *node,
 /* Whether `name` is a pointer to a record with that member. Many functions have a `ctx` of their own. */
 static bool has_real_member(const struct codegen *gen, const char *name, const char *member_name)
 {
-    const struct binding *binding = codegen_find_binding(gen, name);
-    struct suggestion unused = {.wanted = member_name};
+    const struct binding *binding = find_binding(gen, name);
     struct member member;
 
     return binding && binding->type->kind == TYPE_POINTER &&
-           find_member(binding->type->target, member_name, &member, &unused);
+           find_member(binding->type->target, member_name, &member, NULL);
 }
 
-/* Leaves `found` NULL if the arrow is an ordinary one. */
+/* args->fd and ctx->dx are each one binding. Leaves `found` NULL if the arrow is an ordinary one. */
 static struct error *find_compound_name(struct codegen *gen, const struct node *node,
                                         const struct binding **found)
 {
@@ -331,8 +326,8 @@ static struct error *find_compound_name(struct codegen *gen, const struct node *
     struct suggestion near = {.wanted = node->name};
     bool is_compound = false;
 
-    if (node->kind != NODE_ARROW || node->operands[0]->kind != NODE_NAME ||
-        codegen_find_parameter(gen, base) || has_real_member(gen, base, node->name))
+    if (node->kind != NODE_ARROW || node->operands[0]->kind != NODE_NAME || find_parameter(gen, base) ||
+        has_real_member(gen, base, node->name))
         return NULL;
 
     const size_t length = strlen(base);
@@ -346,7 +341,7 @@ static struct error *find_compound_name(struct codegen *gen, const struct node *
         is_compound = true;
         suggestion_offer(&near, binding->name + length + 2);
     }
-    if (!is_compound || codegen_find_binding(gen, base))
+    if (!is_compound || find_binding(gen, base))
         return NULL;
     return probe_blame(gen->probe, node->focus,
                        suggestion_advise(&near, error_usage("%s has no member %s", base, node->name),
@@ -355,29 +350,22 @@ static struct error *find_compound_name(struct codegen *gen, const struct node *
                                              : "registers are named as in " ARCH_SOME_REGISTERS));
 }
 
-static const struct type *type_before_arrow(const struct codegen *gen, const struct node *node,
-                                            const struct type *type)
-{
-    const bool is_bound = node->kind == NODE_NAME && !codegen_find_parameter(gen, node->name);
-    const struct binding *binding = is_bound ? codegen_find_binding(gen, node->name) : NULL;
-
-    return binding && binding->as_pointer ? binding->as_pointer : type;
-}
-
 struct error *compile_member(struct codegen *gen, struct operand *result)
 {
-    const struct node *node = result->node;
+    const struct node *node = result->node, *base = node->operands[0];
     const struct binding *binding = NULL;
 
     TRY(find_compound_name(gen, node, &binding));
     if (binding)
         return operand_bind(gen, result, binding, binding->type);
-    TRY(compile_operand(gen, node->operands[0], result->reg, result));
+    TRY(compile_operand(gen, base, result->reg, result));
     if (node->kind == NODE_ARROW) {
         if (result->type->kind == TYPE_RECORD)
             return OPERAND_ERROR(gen, result, "this is not a pointer; did you mean .%s?", node->name);
         TRY(operand_load(gen, result));
-        result->type = type_before_arrow(gen, node->operands[0], result->type);
+        if (base->kind == NODE_NAME && !find_parameter(gen, base->name) &&
+            (binding = find_binding(gen, base->name)))
+            result->type = binding->as_pointer ?: result->type;
         TRY(operand_dereference(gen, result));
     }
     return select_member(gen, node, result);

@@ -5,9 +5,8 @@
 #pragma once
 
 #include "base/map.h"
+#include "probe/sites/attachment.h"
 #include "probe/sites/tracefs.h"
-#include "probe/sites/user_sites.h"
-#include "probe/types/scope.h"
 
 /* How a probe on a kernel function gets its arguments. */
 enum kernel_hook {
@@ -17,12 +16,13 @@ enum kernel_hook {
     HOOK_FENTRY,
 };
 
-struct error *scope_for_kernel_function(struct scope *scope, const char *name, enum kernel_hook hook);
+/* Calls whichever of the next three suits the site. `tracefs` is open, if it is a tracepoint. */
+struct error *scope_for_kernel_site(struct scope *scope, const struct attachment *site, int tracefs);
 
+struct error *scope_for_kernel_function(struct scope *scope, const char *name, enum kernel_hook hook);
 struct error *scope_for_tracepoint(struct scope *scope, const struct tracepoint *tracepoint);
 
-/* For sys_NAME through its tracepoints: arg1..arg6, the parameters' names, and args->NAME.
- * `exit` may be NULL. */
+/* For sys_NAME through its tracepoints: argN, the parameters, and args->NAME. `exit` may be NULL. */
 struct error *scope_for_syscall(struct scope *scope, const struct tracepoint *enter,
                                 const struct tracepoint *exit);
 

@@ -3,6 +3,7 @@
  * what neither C nor the field's size and sign can tell.
  */
 #include "probe/compile/site_scopes.h"
+#include "probe/syntax/words.h"
 #include "probe/types/calling.h"
 
 /* A type's spelling, without its qualifiers. */
@@ -11,11 +12,6 @@ struct spelling {
     char name[128];
     size_t stars;
 };
-
-static bool is_word(const char *text, size_t length, const char *word)
-{
-    return length == strlen(word) && !strncmp(text, word, length);
-}
 
 static struct spelling parse_spelling(const char *text)
 {
@@ -26,14 +22,13 @@ static struct spelling parse_spelling(const char *text)
         if (!length) {
             spelling.stars += *text == '*';
             length = 1;
-        } else if (is_word(text, length, "struct")) {
+        } else if (word_is_in("struct", text, length)) {
             spelling.tag = TAG_STRUCT;
-        } else if (is_word(text, length, "union")) {
+        } else if (word_is_in("union", text, length)) {
             spelling.tag = TAG_UNION;
-        } else if (is_word(text, length, "enum")) {
+        } else if (word_is_in("enum", text, length)) {
             spelling.tag = TAG_ENUM;
-        } else if (!is_word(text, length, "const") && !is_word(text, length, "volatile") &&
-                   !is_word(text, length, "__user") && !memchr(text, '(', length) &&
+        } else if (!word_is_in("const,volatile,__user", text, length) && !memchr(text, '(', length) &&
                    used + length + 2 <= sizeof(spelling.name)) {
             if (used)
                 spelling.name[used++] = ' ';
@@ -59,7 +54,7 @@ static const struct type *resolve(struct scope *scope, const char *text)
 
 static const struct type *by_size(struct scope *scope, uint32_t size, bool is_signed)
 {
-    if (size <= sizeof(uint64_t) && __builtin_popcount(size) == 1)
+    if (is_integer_size(size))
         return type_integer(size, is_signed);
     return type_array_of(type_integer(1, false), size, &scope->arena);
 }
@@ -108,22 +103,17 @@ static struct binding field_binding(struct scope *scope, const struct tracepoint
 
     if (field->is_data_loc)
         binding.place.kind = PLACE_DATA_LOC;
-    if (!strncmp(field->type, "__rel_loc", strlen("__rel_loc")))
+    if (has_prefix(field->type, "__rel_loc"))
         binding.place = place_nowhere("__rel_loc fields are not supported");
     return binding;
-}
-
-/* Newer kernels list copies of a system call's strings after its arguments, but do not give them to BPF. */
-static bool is_withheld(const struct tracepoint *tracepoint, const struct tracepoint_field *field)
-{
-    return field->is_data_loc && is_syscall(tracepoint);
 }
 
 static struct error *bind_fields(struct scope *scope, const struct tracepoint *tracepoint, bool is_declared,
                                  bool at_entry)
 {
     VECTOR_FOR_EACH (field, &tracepoint->fields) {
-        if (is_withheld(tracepoint, field))
+        /* Newer kernels list copies of a system call's strings too, but do not give them to BPF. */
+        if (field->is_data_loc && is_syscall(tracepoint))
             continue;
 
         struct binding binding = field_binding(scope, field, is_syscall(tracepoint));

@@ -1,15 +1,17 @@
 /* One operand in a USDT note, in the syntax of this architecture's assembler. */
 #pragma once
 
-#include <ctype.h>
-
+#include "probe/sites/user_sites.h"
+#include "probe/syntax/words.h"
 #include "probe/types/scope.h"
 
 struct usdt_symbols {
-    /* Gives the distance from the probe to the one symbol with that name. */
-    bool (*find)(const void *context, const char *name, int64_t *distance);
-    const void *context;
+    const struct user_site *site;
+    struct locator *locator;
 };
+
+/* Gives the distance from the probe to the one symbol with that name. */
+bool usdt_find_symbol(struct usdt_symbols symbols, const char *name, int64_t *distance);
 
 enum {
     USDT_MAX_OPERAND = 1024,
@@ -19,14 +21,6 @@ enum {
 
 /* `text` is shorter than USDT_MAX_OPERAND. */
 struct place usdt_operand(char *text, struct usdt_symbols symbols);
-
-static inline bool take(char **text, char wanted)
-{
-    const bool found = **text == wanted;
-
-    *text += found;
-    return found;
-}
 
 static inline bool take_number(char **text, uint64_t *number)
 {

@@ -21,15 +21,13 @@ static const char *const register_names[REGISTER_COUNT][WIDTHS] = {
 /* Only the first `widths` of each register's names count. */
 static bool take_register(char **text, size_t widths, uint32_t *input)
 {
-    if (!take(text, '%'))
+    if (!skip_prefix(text, "%"))
         return false;
 
     const size_t length = strcspn(*text, ",)");
     for (uint32_t number = 0; number < REGISTER_COUNT; number++) {
         for (size_t i = 0; i < widths; i++) {
-            const char *name = register_names[number][i];
-
-            if (strlen(name) == length && !strncmp(*text, name, length)) {
+            if (word_is_in(register_names[number][i], *text, length)) {
                 *text += length;
                 *input = INPUT_REGISTER + number;
                 return true;
@@ -45,7 +43,7 @@ static bool take_displacement(char **text, uint64_t *sum, char *symbol)
     while (**text && **text != '(') {
         uint64_t number;
 
-        take(text, '+');
+        skip_prefix(text, "+");
         if (take_number(text, &number)) {
             *sum += number;
             continue;
@@ -65,20 +63,20 @@ static bool take_base_and_index(char **text, struct place *place)
 {
     uint64_t scale = 1;
 
-    if (!take(text, '('))
+    if (!skip_prefix(text, "("))
         return true;
     if (**text != ',') {
         place->terms[0].scale = 1;
         if (!take_register(text, 1, &place->terms[0].input))
             return false;
     }
-    if (take(text, ',')) {
+    if (skip_prefix(text, ",")) {
         if (!take_register(text, 1, &place->terms[1].input) ||
-            (take(text, ',') && !take_number(text, &scale)) || !scale || scale > sizeof(uint64_t))
+            (skip_prefix(text, ",") && !take_number(text, &scale)) || !scale || scale > sizeof(uint64_t))
             return false;
         place->terms[1].scale = (uint32_t)scale;
     }
-    return take(text, ')');
+    return skip_prefix(text, ")");
 }
 
 static struct place memory_operand(char *text, struct usdt_symbols symbols)
@@ -104,7 +102,7 @@ static struct place memory_operand(char *text, struct usdt_symbols symbols)
         place.terms[unused].input = pc;
         place.terms[unused].scale = 1;
     }
-    if (*symbol && !symbols.find(symbols.context, symbol, &distance))
+    if (*symbol && !usdt_find_symbol(symbols, symbol, &distance))
         return place_nowhere(
             "it is in a variable whose symbol was stripped, or is not the only one of its name");
     place.constant = (int64_t)(sum + (uint64_t)distance);
@@ -116,7 +114,7 @@ struct place usdt_operand(char *text, struct usdt_symbols symbols)
     uint64_t number;
     uint32_t input;
 
-    if (take(&text, '$'))
+    if (skip_prefix(&text, "$"))
         return take_number(&text, &number) && !*text
                    ? (struct place){.kind = PLACE_VALUE, .constant = (int64_t)number}
                    : place_nowhere(USDT_UNREADABLE);

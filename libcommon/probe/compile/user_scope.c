@@ -1,19 +1,10 @@
 /* The scope of a function or a USDT probe in a program or a library. */
-#include <stdio.h>
-
 #include "elf/elf_symbols.h"
 #include "probe/compile/site_scopes.h"
 #include "probe/compile/usdt_operand.h"
 #include "probe/types/calling.h"
 
-struct usdt_argument {
-    const struct type *type;
-    struct place place;
-};
-
-static const char unreadable[] = USDT_UNREADABLE;
-
-/* Spaces part the arguments, except between brackets. */
+/* Spaces separate the arguments in a USDT note, except between brackets. */
 static size_t argument_length(const char *text)
 {
     size_t length = 0;
@@ -23,43 +14,25 @@ static size_t argument_length(const char *text)
     return length;
 }
 
-/* Takes the next argument from `text`, such as "-4@%edi 8@-16(%rbp)". False at the end. */
-static bool usdt_next_argument(const char **text, struct usdt_symbols symbols, struct usdt_argument *argument)
+/* argument := [ ["-"] size ["f"] "@" ] operand. Leaves `type` as it is if there is no size. */
+static struct place parse_argument(char *text, struct usdt_symbols symbols, const struct type **type)
 {
-    const char *start = *text + strspn(*text, " ");
-    const size_t length = argument_length(start);
-    char copy[USDT_MAX_OPERAND], *operand = copy;
-
-    *text = start + length;
-    *argument = (struct usdt_argument){type_integer(sizeof(uint64_t), false), place_nowhere(unreadable)};
-    if (!length || length >= sizeof(copy))
-        return length;
-    memcpy(copy, start, length);
-    copy[length] = '\0';
-    if (strchr(copy, '@')) {
-        const bool is_signed = take(&operand, '-');
+    if (strchr(text, '@')) {
+        const bool is_signed = skip_prefix(&text, "-");
         uint64_t size;
 
-        if (!take_number(&operand, &size) || size > sizeof(uint64_t) || __builtin_popcountll(size) != 1)
-            return true;
-        if (take(&operand, 'f'))
-            argument->place.why = "it is a floating-point number";
-        if (!take(&operand, '@') || argument->place.why != unreadable)
-            return true;
-        argument->type = type_integer(size, is_signed);
+        if (!take_number(&text, &size) || !is_integer_size(size))
+            return place_nowhere(USDT_UNREADABLE);
+        if (!skip_prefix(&text, "@"))
+            return place_nowhere(*text == 'f' ? "it is a floating-point number" : USDT_UNREADABLE);
+        *type = type_integer(size, is_signed);
     }
-    argument->place = usdt_operand(operand, symbols);
-    return true;
+    return usdt_operand(text, symbols);
 }
 
-struct symbol_search {
-    const struct user_site *site;
-    struct locator *locator;
-};
-
-/* Counts the places that have this name, up to two. */
-static size_t count_places(const struct object *object, enum elf_table table, const char *name,
-                           uint64_t *elf_address)
+/* Counts the different addresses that have this name, up to two. */
+static size_t count_addresses(const struct object *object, enum elf_table table, const char *name,
+                              uint64_t *elf_address)
 {
     struct elf_symbol_iterator symbols = elf_symbols(object, table);
     const size_t length = strlen(name);
@@ -75,42 +48,44 @@ static size_t count_places(const struct object *object, enum elf_table table, co
     return count;
 }
 
-static bool find_symbol(const void *context, const char *name, int64_t *distance)
+bool usdt_find_symbol(struct usdt_symbols symbols, const char *name, int64_t *distance)
 {
-    const struct symbol_search *search = context;
-    const struct module *module = search->site->module;
+    const struct module *module = symbols.site->module;
     const struct object *object;
     uint64_t elf_address = 0;
     size_t count = 0;
 
-    for (size_t i = 0; !count && (object = locator_file(search->locator, module, i)); i++)
-        count = count_places(object, ELF_SYMTAB, name, &elf_address);
+    for (size_t i = 0; !count && (object = locator_file(symbols.locator, module, i)); i++)
+        count = count_addresses(object, ELF_SYMTAB, name, &elf_address);
     if (!count)
-        count = count_places(module->object, ELF_DYNSYM, name, &elf_address);
-    *distance = (int64_t)(elf_address - search->site->elf_address);
+        count = count_addresses(module->object, ELF_DYNSYM, name, &elf_address);
+    *distance = (int64_t)(elf_address - symbols.site->elf_address);
     return count == 1;
 }
 
 static struct error *bind_usdt_arguments(struct scope *scope, const struct user_site *site,
                                          struct locator *locator)
 {
-    const struct symbol_search search = {.site = site, .locator = locator};
     const char *text = site->arguments ?: "";
 
     for (size_t i = 0; i < VM_MAX_ARGUMENTS; i++) {
-        struct usdt_argument argument;
-        const bool exists = usdt_next_argument(&text, (struct usdt_symbols){find_symbol, &search}, &argument);
-        char name[32];
+        text += strspn(text, " ");
 
-        snprintf(name, sizeof(name), "arg%zu", i + 1);
-        TRY(scope_bind(scope,
-                       (struct binding){
-                           .name = name,
-                           .type = argument.type,
-                           .place = exists ? argument.place : place_nowhere("the probe has fewer arguments"),
-                           .pointees = SPACE_USER,
-                           .is_declared = exists,
-                       }));
+        const size_t length = argument_length(text);
+        char *argument = arena_copy(&scope->arena, text, length);
+        struct binding binding = {
+            .name = arena_printf(&scope->arena, "arg%zu", i + 1),
+            .type = type_integer(sizeof(uint64_t), false),
+            .place = place_nowhere(length ? USDT_UNREADABLE : "the probe has fewer arguments"),
+            .pointees = SPACE_USER,
+            .is_declared = length,
+        };
+
+        TRY_ALLOC(argument);
+        if (length && length < USDT_MAX_OPERAND)
+            binding.place = parse_argument(argument, (struct usdt_symbols){site, locator}, &binding.type);
+        TRY(scope_bind(scope, binding));
+        text += length;
     }
     return NULL;
 }
@@ -150,7 +125,7 @@ struct error *scope_for_user_site(struct scope *scope, const struct user_site *s
     if (with_dwarf)
         TRY(scope_bind_from_dwarf(scope, site, types));
     else
-        scope->kernel_types = NULL; /* or the kernel's `struct request` would pass for the program's */
+        scope->kernel_types = NULL;
     /* Last, so that on entry a parameter may have that name. */
     return scope->is_return ? NULL : scope_bind_result(scope, calling_result(), SPACE_USER);
 }

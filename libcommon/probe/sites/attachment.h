@@ -1,4 +1,4 @@
-/* A place where a probe goes, and the means by which it is hooked there. */
+/* A site where a probe goes, and how it is attached there. */
 #pragma once
 
 #include "probe/sites/user_sites.h"

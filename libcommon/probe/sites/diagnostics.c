@@ -2,15 +2,9 @@
 #include "elf/elf_symbols.h"
 #include "elf/notes.h"
 #include "probe/sites/inlined_copies.h"
-#include "probe/sites/name_filter.h"
 #include "probe/sites/user_functions.h"
 #include "probe/types/suggest.h"
 #include "symbols/demangle.h"
-
-static bool matches_all(const void *context __attribute__((unused)), const char *name __attribute__((unused)))
-{
-    return true;
-}
 
 /* Returns a symbol's name in the form that `wanted` has: mangled, or with or without parameters. */
 static const char *spell_like(const char *wanted, const char *symbol, struct arena *arena)
@@ -29,8 +23,7 @@ static bool offer_functions(struct locator *locator, const struct module *module
     AUTO(go_table) struct go_table *go = go_table_new(module->object);
     AUTO_VECTOR struct user_functions functions = {0};
     SCOPED(arena) struct arena names = {0};
-    const struct function_query query = {
-        .locator = locator, .module = module, .go = go, .filter.matches = matches_all, .names = &names};
+    const struct function_query query = {.locator = locator, .module = module, .go = go, .names = &names};
 
     error_free(user_functions_find(&query, &functions));
     VECTOR_FOR_EACH (function, &functions) {
@@ -38,15 +31,6 @@ static bool offer_functions(struct locator *locator, const struct module *module
             return true;
         suggestion_offer(suggestion, spell_like(suggestion->wanted, function->name, &names));
     }
-    return false;
-}
-
-static bool defines(const struct object *object, enum elf_table table, const char *name,
-                    struct elf_symbol *symbol)
-{
-    for (struct elf_symbol_iterator symbols = elf_symbols(object, table); elf_symbols_next(&symbols, symbol);)
-        if (!strcmp(symbol->name, name))
-            return true;
     return false;
 }
 
@@ -60,7 +44,7 @@ static struct error *advise_on_import(const struct probe_spec *spec, const struc
 
     error_free(load_list_init(&list, environment, module->path));
     VECTOR_FOR_EACH (file, &list.files)
-        if (defines(file->object, ELF_DYNSYM, spec->name, &symbol))
+        if (elf_symbol_named(file->object, spec->name, false, &symbol))
             return error_advise(error, "use %c:%s:%s", spec->kind == PROBE_RETURN ? 'r' : 'p',
                                 file->object->path, spec->name);
     return error_advise(error, "name the library that defines it");
@@ -87,7 +71,7 @@ static struct error *advise_on_variants(struct locator *locator, const struct pr
     const struct name_filter plain = symbol_filter(spec->name), mangled = demangled_filter(spec->name);
 
     for (struct elf_symbol symbol; spec->version && elf_symbols_next(&symbols, &symbol);) {
-        if (!plain.matches(plain.context, symbol.name) && !mangled.matches(mangled.context, symbol.name))
+        if (!name_passes(plain, symbol.name) && !name_passes(mangled, symbol.name))
             continue;
 
         const char *version = elf_symbol_version(module->object, &symbol);
@@ -146,8 +130,7 @@ static struct error *advise_on_function(struct locator *locator, const struct pr
 
         if (elf_imports(module->object, spec->name))
             return advise_on_import(spec, module);
-        if ((defines(module->object, ELF_DYNSYM, spec->name, &symbol) ||
-             defines(module->object, ELF_SYMTAB, spec->name, &symbol)) &&
+        if (elf_symbol_named(module->object, spec->name, true, &symbol) &&
             (symbol.type == STT_OBJECT || symbol.type == STT_TLS))
             return error_new("%s is a variable in %s; probe a function that uses it", spec->name,
                              module->path);

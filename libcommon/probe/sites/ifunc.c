@@ -84,8 +84,7 @@ static bool close_all_but(int one, int other)
            !close_range(high + 1, ~0U, 0);
 }
 
-/* Returns a descriptor for the file that the child can still use,
- * `mode` being what it needs. Keeps `reply`. */
+/* Closes all but `reply`, and drops privileges. Returns the file, or a copy if others lack `mode` on it. */
 static int enter_sandbox(const struct object *object, mode_t mode, int reply)
 {
     const struct object *usable = (object->status.st_mode & mode) == mode ? object : object_copy(object);
@@ -142,7 +141,7 @@ static _Noreturn void start_program(const struct object *object)
     _exit(1);
 }
 
-static bool await_trap(struct child *child, struct stop *registers)
+static bool await_trap(struct child *child, bool at_breakpoint, struct stop *registers)
 {
     int status;
     pid_t changed;
@@ -152,7 +151,7 @@ static bool await_trap(struct child *child, struct stop *registers)
     if (changed < 0 || (changed && !WIFSTOPPED(status)))
         child->pid = 0;
     return changed > 0 && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP &&
-           stop_read(child->pid, registers);
+           stop_read(child->pid, at_breakpoint, registers);
 }
 
 /* Returns 0 if there is no such word. */
@@ -168,15 +167,12 @@ static bool run_to(struct child *child, uint64_t address, struct stop *registers
 {
     const uint64_t code = peek(child, address);
 
-    if (ptrace(PTRACE_POKETEXT, child->pid, address, with_breakpoint(code)) ||
-        ptrace(PTRACE_CONT, child->pid, NULL, NULL) || !await_trap(child, registers) ||
-        registers->breakpoint != address)
-        return false;
-    return !ptrace(PTRACE_POKETEXT, child->pid, address, code) && stop_rewind(child->pid);
+    return !ptrace(PTRACE_POKETEXT, child->pid, address, with_breakpoint(code)) &&
+           !ptrace(PTRACE_CONT, child->pid, NULL, NULL) && await_trap(child, true, registers) &&
+           registers->breakpoint == address && !ptrace(PTRACE_POKETEXT, child->pid, address, code);
 }
 
-/* A new stack has argc, our one argument, the ends of argv and of the environment,
- * and the auxiliary vector. */
+/* A new stack has argc, our one argument, the NULLs that end argv and envp, and the auxiliary vector. */
 static uint64_t entry_point(const struct child *child, uint64_t stack)
 {
     uint64_t pair = stack + 4 * sizeof(uint64_t);
@@ -186,7 +182,7 @@ static uint64_t entry_point(const struct child *child, uint64_t stack)
     return peek(child, pair + sizeof(uint64_t));
 }
 
-/* A program cannot be loaded so. It is started, and killed when its own start-up has called the resolver. */
+/* dlopen() refuses a program. It is started, and killed when its start-up has called the resolver. */
 static struct error *resolver_run_in_program(const struct object *object, uint64_t resolver,
                                              uint64_t *implementation)
 {
@@ -196,7 +192,7 @@ static struct error *resolver_run_in_program(const struct object *object, uint64
     TRY(child_fork(&child));
     if (!child.pid)
         start_program(object);
-    if (!await_trap(&child, &registers))
+    if (!await_trap(&child, false, &registers))
         return explain_no_answer(&child);
 
     const uint64_t bias = entry_point(&child, registers.sp) - object->header.e_entry;
@@ -214,11 +210,8 @@ static bool find_slot(const struct object *object, uint64_t resolver, uint64_t *
         if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA || !(header.sh_flags & SHF_ALLOC))
             continue;
 
-        for (struct reader entries = reader_at(object_section_bytes(object, section), 0);
-             reader_left(&entries);) {
-            Elf64_Rela entry;
-
-            reader_copy(&entries, &entry, sizeof(entry));
+        struct reader entries = reader_at(object_section_bytes(object, section), 0);
+        for (Elf64_Rela entry; relocations_next(&entries, &entry);) {
             if (ELF64_R_TYPE(entry.r_info) == ARCH_RELOCATION_IFUNC && (uint64_t)entry.r_addend == resolver) {
                 *slot = entry.r_offset;
                 return true;
@@ -272,19 +265,20 @@ static struct error *ask_child(const struct module *module, uint64_t resolver, u
     return resolver_run_in_library(object, resolver, implementation);
 }
 
-struct error *ifunc_resolve(int proc, const struct user_file *file, uint64_t resolver,
-                            uint64_t *implementation)
+struct error *ifunc_resolve(int proc, const struct user_file *file, struct user_function *function)
 {
+    const uint64_t resolver = function->start;
+    struct error *error = NULL;
     uint64_t file_offset;
 
-    if (!read_slot(proc, file, resolver, implementation)) {
-        struct error *error = ask_child(&file->module, resolver, implementation);
-
-        if (error)
-            return error_advise(error, "name one of its implementations%s",
-                                file->tid ? "" : ", or give a running process with -p");
-    }
-    if (!object_file_offset(file->module.object, *implementation, &file_offset))
-        return error_new("it lies outside that file, perhaps in the vDSO; probe a caller");
-    return NULL;
+    function->size = 0;
+    if (!read_slot(proc, file, resolver, &function->start) &&
+        (error = ask_child(&file->module, resolver, &function->start)))
+        error = error_advise(error, "name one of its implementations%s",
+                             file->tid ? "" : ", or give a running process with -p");
+    else if (!object_file_offset(file->module.object, function->start, &file_offset))
+        error = error_new("it lies outside that file, perhaps in the vDSO; probe a caller");
+    return error ? error_context(error, "cannot find the implementation of the IFUNC %s in %s",
+                                 function->name, file->module.path)
+                 : NULL;
 }

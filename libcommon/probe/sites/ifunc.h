@@ -1,14 +1,13 @@
 /*
  * Finds the implementation that an IFUNC's resolver picks. Calls go there, and never through the resolver.
- * A running process may have the answer in a relocated slot. Otherwise a child is asked.
+ * A running process may have the answer in a relocated slot. Otherwise a child process runs it.
  */
 #pragma once
 
-#include "probe/sites/user_files.h"
+#include "probe/sites/user_functions.h"
 
-/* Both are ELF addresses. An error does not name the function. */
-struct error *ifunc_resolve(int proc, const struct user_file *file, uint64_t resolver,
-                            uint64_t *implementation);
+/* Moves `function`, an IFUNC of `file`, from its resolver to its implementation. */
+struct error *ifunc_resolve(int proc, const struct user_file *file, struct user_function *function);
 
 /* The rest is in ifunc_ARCH.c. */
 
@@ -26,7 +25,5 @@ struct stop {
     uint64_t result;         /* just after its last */
 };
 
-bool stop_read(pid_t child, struct stop *stop);
-
-/* Makes the child go on from where the breakpoint was. */
-bool stop_rewind(pid_t child);
+/* If it is `at_breakpoint`, also makes it resume at the instruction that the breakpoint replaced. */
+bool stop_read(pid_t child, bool at_breakpoint, struct stop *stop);

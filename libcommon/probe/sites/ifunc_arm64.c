@@ -23,11 +23,12 @@ uint64_t with_breakpoint(uint64_t code)
     return (code & ~(uint64_t)UINT32_MAX) | 0xd4200000; /* brk #0 */
 }
 
-bool stop_read(pid_t child, struct stop *stop)
+bool stop_read(pid_t child, bool at_breakpoint, struct stop *stop)
 {
     struct registers registers;
     const __u64 *value = registers.value;
 
+    (void)at_breakpoint; /* brk leaves the program counter on itself */
     if (ptrace(PTRACE_GETREGSET, child, NT_PRSTATUS, &(struct iovec){&registers, sizeof(registers)}))
         return false;
     *stop = (struct stop){
@@ -36,12 +37,5 @@ bool stop_read(pid_t child, struct stop *stop)
         .return_address = value[REGISTER_LR],
         .result = value[REGISTER_X0],
     };
-    return true;
-}
-
-/* A breakpoint leaves the program counter on itself. */
-bool stop_rewind(pid_t child)
-{
-    (void)child;
     return true;
 }

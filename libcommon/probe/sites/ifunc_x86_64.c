@@ -15,7 +15,7 @@ uint64_t with_breakpoint(uint64_t code)
     return (code & ~UINT64_C(0xff)) | 0xcc; /* int3 */
 }
 
-bool stop_read(pid_t child, struct stop *stop)
+bool stop_read(pid_t child, bool at_breakpoint, struct stop *stop)
 {
     struct user_regs_struct registers;
 
@@ -27,15 +27,6 @@ bool stop_read(pid_t child, struct stop *stop)
         .return_address = (uint64_t)ptrace(PTRACE_PEEKDATA, child, registers.rsp, NULL),
         .result = registers.rax,
     };
-    return true;
-}
-
-bool stop_rewind(pid_t child)
-{
-    struct user_regs_struct registers;
-
-    if (ptrace(PTRACE_GETREGS, child, NULL, &registers))
-        return false;
-    registers.rip--;
-    return !ptrace(PTRACE_SETREGS, child, NULL, &registers);
+    registers.rip = stop->breakpoint;
+    return !at_breakpoint || !ptrace(PTRACE_SETREGS, child, NULL, &registers);
 }

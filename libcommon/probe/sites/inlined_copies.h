@@ -1,5 +1,4 @@
-/* Counts the copies of functions that the compiler has put in their callers, where a probe does not see them.
- */
+/* Counts the inlined copies of functions, whose calls a probe on the function does not see. */
 #pragma once
 
 #include "symbols/locator.h"

@@ -22,14 +22,14 @@ static struct vma parse_vma(char *line, const struct module *module)
 {
     struct mapping_record record = {0};
     const char *permissions = strchrnul(line, ' ');
-    const bool is_writable = !strncmp(permissions, " rw", strlen(" rw"));
+    const bool is_writable = has_prefix(permissions, " rw");
     const bool is_code = procfs_parse_mapping(line, &record);
 
     if (!record.path)
         return (struct vma){0};
 
     const bool is_the_file = record.inode == module->object->status.st_ino &&
-                             !strncmp(path_base_name(record.path), module->name, strlen(module->name));
+                             has_prefix(path_base_name(record.path), module->name);
     return (struct vma){record.start, record.end, record.file_offset, is_writable, is_code, is_the_file};
 }
 

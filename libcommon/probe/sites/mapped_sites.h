@@ -1,5 +1,4 @@
-/* Compares a uprobe's place in a file with what a running process has mapped, and with the file as it is now.
- */
+/* Checks a uprobe's site against what a running process has mapped, and against the file as it is now. */
 #pragma once
 
 #include "probe/sites/attachment.h"
@@ -16,8 +15,7 @@ void probed_paths_check(const struct attachments *sites, struct text *warnings);
 /* Reads the file as it is now. */
 uint64_t bytes_at_site(const struct user_site *site);
 
-/* Returns a probed file that has been written over, so that a site's instruction is no longer there; or NULL.
- */
+/* Returns a probed file that has been overwritten, so that a site's instruction is gone; or NULL. */
 const struct module *find_overwritten_file(const struct attachments *sites);
 
 /* Whether the kernel would find the site's semaphore in this process now, and not a copy of its page. */

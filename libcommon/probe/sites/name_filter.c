@@ -1,12 +1,10 @@
 #include "probe/sites/name_filter.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "base/text.h"
 #include "probe/syntax/demangled_names.h"
+#include "probe/syntax/words.h"
 #include "symbols/demangle.h"
 
 enum {
@@ -41,7 +39,7 @@ static enum clone_kind kind_of_suffix(const char *suffix)
     return strcmp(suffix, ".cold") != 0 ? CLONE_NONE : CLONE_COLD;
 }
 
-/* Suffixes pile up, as in f.part.0.isra.0. */
+/* Suffixes can be stacked, as in f.part.0.isra.0. */
 enum clone_kind clone_kind_of(const char *symbol, size_t *stem_length)
 {
     enum clone_kind kind = CLONE_NONE;
@@ -106,7 +104,7 @@ static bool may_demangle_to(const char *symbol, const char *wanted)
 {
     const char *end = wanted + strcspn(wanted, "(<[ "), *word = end;
 
-    while (word > wanted && (isalnum((unsigned char)word[-1]) || word[-1] == '_'))
+    while (word > wanted && is_word_character(word[-1]))
         word--;
     /* Operators, built-in types and some of the standard library have abbreviations. */
     return has_prefix(wanted, "std::") || strchr(wanted, ' ') || strstr(wanted, "operator") ||
@@ -147,8 +145,7 @@ static bool passes_demangled(const void *context, const char *symbol)
 
     const struct bytes part = demangled_name_bare(name);
     const char *bare = arena_copy(&arena, part.data, part.size);
-    return filter->matches(filter->context, (const char *)part.data) ||
-           (bare && filter->matches(filter->context, bare));
+    return name_passes(*filter, (const char *)part.data) || (bare && name_passes(*filter, bare));
 }
 
 struct name_filter demangling_filter(const struct name_filter *filter)

@@ -5,10 +5,16 @@
 
 #include "base/error.h"
 
+/* All zeros passes every name. */
 struct name_filter {
     bool (*matches)(const void *context, const char *name);
     const void *context;
 };
+
+static inline bool name_passes(struct name_filter filter, const char *name)
+{
+    return !filter.matches || filter.matches(filter.context, name);
+}
 
 /* All zeros matches nothing. */
 struct pattern {
@@ -41,8 +47,7 @@ bool symbol_is_mangled(const char *symbol);
 /* Passes the symbol `name` and its clones. A parameter list is ignored, since such a symbol has none. */
 struct name_filter symbol_filter(const char *name);
 
-/* Passes the C++ and Rust symbols, and their clones, that demangled_name_matches(). `name` may have Rust's
- * hash. */
+/* Passes the C++ and Rust symbols and clones that demangled_name_matches(). `name` may have Rust's hash. */
 struct name_filter demangled_filter(const char *name);
 
 /* Passes the symbols whose demangled names, less the return type and with or without parameters, pass

@@ -1,9 +1,9 @@
 #include "probe/sites/placement.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "dwarf/call_frame.h"
+#include "probe/syntax/words.h"
 
 enum {
     MAX_STACK_CHECK = 10, /* instructions at the start of a Go function */
@@ -18,13 +18,12 @@ static const struct {
     const char *names;
     const char *reason;
 } return_hazards[] = {
-    {" setjmp sigsetjmp getcontext swapcontext ", "saves its return address to come back to later"},
-    {" dlopen dlmopen dlsym dlvsym mcount fentry__ ", "tells who called it by its return address"},
-    {" cxa_throw cxa_rethrow Unwind_RaiseException Unwind_Resume Unwind_Resume_or_Rethrow "
-     "Unwind_ForcedUnwind ",
+    {"setjmp,sigsetjmp,getcontext,swapcontext", "saves its return address to come back to later"},
+    {"dlopen,dlmopen,dlsym,dlvsym,mcount,fentry__", "tells who called it by its return address"},
+    {"cxa_throw,cxa_rethrow,Unwind_RaiseException,Unwind_Resume,Unwind_Resume_or_Rethrow,Unwind_ForcedUnwind",
      "unwinds the stack from its return address"},
-    {" restore_rt start_context dl_runtime_resolve_fxsave dl_runtime_resolve_xsave "
-     "dl_runtime_resolve_xsavec dl_runtime_resolve startcontext thread_start ",
+    {"restore_rt,start_context,dl_runtime_resolve_fxsave,dl_runtime_resolve_xsave,"
+     "dl_runtime_resolve_xsavec,dl_runtime_resolve,startcontext,thread_start",
      "is not entered by a call"},
 };
 
@@ -35,37 +34,32 @@ void placer_deinit(struct placer *placer)
 
 static const char *return_hazard(const struct placer *placer, const struct user_function *function)
 {
-    char word[64];
+    const char *name = function->name + strspn(function->name, "_");
 
     /* Without a table, Go code cannot be told from the C beside it. */
     if (function->is_go || (!placer->go && object_is_go(placer->object)))
         return "is Go code, whose runtime reads return addresses when it moves a stack";
     if (function->start == placer->object->header.e_entry || user_function_is_fragment(function))
         return "is not entered by a call";
-    snprintf(word, sizeof(word), " %s ", function->name + strspn(function->name, "_"));
     for (size_t i = 0; i < ARRAY_SIZE(return_hazards); i++)
-        if (strstr(return_hazards[i].names, word))
+        if (word_is_in(return_hazards[i].names, name, strlen(name)))
             return return_hazards[i].reason;
     return NULL;
 }
 
-static bool decode_at(const struct placer *placer, uint64_t elf_address, struct instruction *instruction)
+/* Valid until the next call. */
+static struct bytes code_at(struct placer *placer, uint64_t elf_address)
 {
-    uint8_t code[ARCH_LONGEST_INSTRUCTION];
-    const size_t size = object_read(placer->object, elf_address, code, sizeof(code));
-
-    return decoder_decode(placer->decoder, (struct bytes){code, size}, elf_address, instruction);
+    return (struct bytes){placer->code,
+                          object_read(placer->object, elf_address, placer->code, sizeof(placer->code))};
 }
 
-static bool confuses_kernel(const struct placer *placer, uint64_t elf_address)
+static bool decode_at(struct placer *placer, uint64_t elf_address, struct instruction *instruction)
 {
-    uint8_t code[ARCH_LONGEST_INSTRUCTION];
-
-    return instruction_confuses_uprobes(
-        (struct bytes){code, object_read(placer->object, elf_address, code, sizeof(code))});
+    return decoder_decode(placer->decoder, code_at(placer, elf_address), elf_address, instruction);
 }
 
-static bool calls_for_more_stack(const struct placer *placer, uint64_t elf_address)
+static bool calls_for_more_stack(struct placer *placer, uint64_t elf_address)
 {
     struct instruction instruction;
     struct go_function callee;
@@ -80,9 +74,8 @@ static bool calls_for_more_stack(const struct placer *placer, uint64_t elf_addre
     return false;
 }
 
-/* A Go function starts again from the top after growing its stack or yielding.
- * What follows the check runs once. */
-static uint64_t past_stack_check(const struct placer *placer, uint64_t start)
+/* A Go function restarts after runtime.morestack. What follows its stack check runs once for each call. */
+static uint64_t past_stack_check(struct placer *placer, uint64_t start)
 {
     struct instruction instruction;
     uint64_t past = start, next = start;
@@ -115,7 +108,7 @@ static struct error *function_size(const struct placer *placer, const struct use
     return NULL;
 }
 
-static struct error *check_offset(const struct placer *placer, const struct user_function *function,
+static struct error *check_offset(struct placer *placer, const struct user_function *function,
                                   uint64_t offset)
 {
     const char *name = function->name;
@@ -137,7 +130,7 @@ static struct error *check_offset(const struct placer *placer, const struct user
                              "corrupt the code; use %s+0x%" PRIx64,
                              name, offset, name, at);
     }
-    if (confuses_kernel(placer, function->start + offset))
+    if (instruction_confuses_uprobes(code_at(placer, function->start + offset)))
         return error_new(
             "%s+0x%" PRIx64
             " is a vector instruction, which the kernel may run wrongly under a probe; use one beside it",
@@ -145,12 +138,11 @@ static struct error *check_offset(const struct placer *placer, const struct user
     return NULL;
 }
 
-static struct error *skip_vector_instructions(const struct placer *placer, const char *name,
-                                              uint64_t *elf_address)
+static struct error *skip_vector_instructions(struct placer *placer, const char *name, uint64_t *elf_address)
 {
     struct instruction instruction;
 
-    for (int i = 0; confuses_kernel(placer, *elf_address); i++) {
+    for (int i = 0; instruction_confuses_uprobes(code_at(placer, *elf_address)); i++) {
         if (i == MAX_SKIPPED || !decode_at(placer, *elf_address, &instruction) ||
             instruction.kind != INSTRUCTION_PLAIN)
             return error_new("%s starts with vector instructions, which the kernel may run wrongly under a "
@@ -161,8 +153,8 @@ static struct error *skip_vector_instructions(const struct placer *placer, const
     return NULL;
 }
 
-static struct error *choose_place(struct placer *placer, const struct probe_spec *spec,
-                                  const struct user_function *function, uint64_t *elf_address)
+static struct error *choose_address(struct placer *placer, const struct probe_spec *spec,
+                                    const struct user_function *function, uint64_t *elf_address)
 {
     const char *hazard = spec->kind == PROBE_RETURN ? return_hazard(placer, function) : NULL;
     const uint64_t offset = spec->offset;
@@ -171,7 +163,7 @@ static struct error *choose_place(struct placer *placer, const struct probe_spec
         return error_new("a return probe could break the program, because %s %s; probe its entry instead",
                          function->name, hazard);
     *elf_address = function->start + offset;
-    if (!offset && !function->is_go && !confuses_kernel(placer, *elf_address))
+    if (!offset && !function->is_go && !instruction_confuses_uprobes(code_at(placer, *elf_address)))
         return NULL;
     if (!placer->decoder)
         TRY(decoder_new(&placer->decoder));
@@ -185,12 +177,9 @@ static struct error *choose_place(struct placer *placer, const struct probe_spec
 struct error *placer_place(struct placer *placer, const struct probe_spec *spec,
                            const struct user_function *function, uint64_t *elf_address)
 {
-    uint8_t code[ARCH_LONGEST_INSTRUCTION];
+    TRY(choose_address(placer, spec, function, elf_address));
 
-    TRY(choose_place(placer, spec, function, elf_address));
-
-    const char *hazard =
-        stepping_hazard((struct bytes){code, object_read(placer->object, *elf_address, code, sizeof(code))});
+    const char *hazard = stepping_hazard(code_at(placer, *elf_address));
     if (hazard)
         return error_new("%s+0x%" PRIx64
                          " is %s; put an entry probe on an instruction beside it, with +OFFSET",

@@ -1,12 +1,12 @@
 #include "probe/sites/tracefs.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 
 #include "base/capability.h"
 #include "base/file.h"
+#include "probe/syntax/words.h"
 
 static bool is_readable(int tracefs)
 {
@@ -45,71 +45,70 @@ struct error *tracefs_open(int *tracefs)
 }
 
 struct error *tracefs_read_tracepoint(int tracefs, const char *category, const char *name,
-                                      struct tracepoint *tracepoint, bool *found)
+                                      struct tracepoint *tracepoint)
 {
-    char path[PATH_MAX];
-
-    errno = 0;
-    snprintf(path, sizeof(path), "events/%s/%s/format", category, name);
-    AUTO(stream)
-    FILE *file = strchr(category, '/') || strchr(name, '/') ? NULL : file_open_stream(tracefs, path);
     AUTO_FREE char *format = NULL;
     size_t capacity = 0;
+    char path[PATH_MAX];
 
-    if (!file && (errno == EMFILE || errno == EACCES || errno == EPERM))
-        return explain(errno, false);
-    *found = file && getdelim(&format, &capacity, '\0', file) > 0;
-    return *found ? tracepoint_parse(format, tracepoint) : NULL;
+    if (strchr(category, '/') || strchr(name, '/'))
+        return NULL;
+    snprintf(path, sizeof(path), "events/%s/%s/format", category, name);
+
+    AUTO(stream) FILE *file = file_open_stream(tracefs, path);
+    if (!file)
+        return errno == EMFILE || errno == EACCES || errno == EPERM ? explain(errno, false) : NULL;
+    return getdelim(&format, &capacity, '\0', file) > 0 ? tracepoint_parse(format, tracepoint) : NULL;
 }
 
-/* Each line is "category:name". */
-struct error *tracefs_visit_tracepoints(int tracefs, name_visitor *visit, void *context)
+struct error *tracefs_read_syscall(int tracefs, const char *syscall, struct tracepoint *enter,
+                                   struct tracepoint *exit)
 {
-    AUTO(stream) FILE *list = file_open_stream(tracefs, "available_events");
+    char name[NAME_MAX + 1];
 
-    if (!list)
-        return error_errno(errno, "cannot read available_events in tracefs");
-    for (char line[512]; fgets(line, sizeof(line), list);) {
-        char *rest = line;
-        const char *category = strsep(&rest, ":"), *name = strsep(&rest, "\n");
-
-        if (name)
-            TRY(visit(context, category, name));
-    }
-    return NULL;
+    snprintf(name, sizeof(name), "sys_enter_%s", syscall);
+    TRY(tracefs_read_tracepoint(tracefs, "syscalls", name, enter));
+    snprintf(name, sizeof(name), "sys_exit_%s", syscall);
+    return tracefs_read_tracepoint(tracefs, "syscalls", name, exit);
 }
 
-/* A line is "name [module]" in the one file, and "address type name [module]" in the other. */
-struct error *tracefs_visit_functions(int tracefs, name_visitor *visit, void *context)
+struct error *kernel_names_of_tracepoints(struct kernel_names *names, int tracefs)
 {
-    AUTO(stream)
+    *names = (struct kernel_names){.file = file_open_stream(tracefs, "available_events"),
+                                   .format = NAMES_TRACEPOINTS};
+    return names->file ? NULL : error_errno(errno, "cannot read available_events in tracefs");
+}
+
+struct error *kernel_names_of_functions(struct kernel_names *names, int tracefs)
+{
     FILE *traceable = tracefs < 0 ? NULL : file_open_stream(tracefs, "available_filter_functions");
-    AUTO(stream) FILE *all = traceable ? NULL : file_open_stream(AT_FDCWD, "/proc/kallsyms");
 
-    if (!traceable && !all)
-        return error_errno(errno, "cannot read /proc/kallsyms");
-    for (char line[1024]; fgets(line, sizeof(line), traceable ?: all);) {
-        char *rest = line;
+    *names = (struct kernel_names){.file = traceable ?: file_open_stream(AT_FDCWD, "/proc/kallsyms"),
+                                   .format = traceable ? NAMES_FTRACE : NAMES_KALLSYMS};
+    return names->file ? NULL : error_errno(errno, "cannot read /proc/kallsyms");
+}
 
-        if (all) {
+/* A line is "category:name" for a tracepoint, "name [module]" for ftrace, or "address type name [module]". */
+bool kernel_names_next(struct kernel_names *names)
+{
+    for (char *rest; (rest = fgets(names->line, sizeof(names->line), names->file));) {
+        if (names->format == NAMES_TRACEPOINTS)
+            names->category = strsep(&rest, ":");
+        if (names->format == NAMES_KALLSYMS) {
             strsep(&rest, " ");
-            const char *type = strsep(&rest, " ");
-            if (!type || !strpbrk(type, "tTwW"))
+            if (!strpbrk(strsep(&rest, " ") ?: "", "tTwW"))
                 continue;
         }
-        const char *name = strsep(&rest, " \t\n");
-        if (name && strncmp(name, "__pfx_", 6) != 0 && strncmp(name, "__ftrace_invalid", 16) != 0)
-            TRY(visit(context, NULL, name));
+        names->name = strsep(&rest, " \t\n");
+        if (names->name && !has_prefix(names->name, "__pfx_") && !has_prefix(names->name, "__ftrace_invalid"))
+            return true;
     }
-    return NULL;
+    return false;
 }
 
-static bool skip_prefix(char **text, const char *prefix)
+void kernel_names_deinit(struct kernel_names *names)
 {
-    const bool found = !strncmp(*text, prefix, strlen(prefix));
-
-    *text += found ? strlen(prefix) : 0;
-    return found;
+    stream_release(&names->file);
 }
 
 static bool number_after(const char *line, const char *key, uint32_t *number)
@@ -154,7 +153,7 @@ static struct error *parse_declaration(char *declaration, struct tracepoint_fiel
     trim_end(declaration);
 
     char *name = declaration + strlen(declaration);
-    while (name > declaration && (isalnum((unsigned char)name[-1]) || name[-1] == '_'))
+    while (name > declaration && is_word_character(name[-1]))
         name--;
     TRY_ALLOC(field->name = arena_string(arena, name));
     *name = '\0';
@@ -176,13 +175,13 @@ static struct error *parse_field(char *line, struct tracepoint *tracepoint)
     field.is_signed = is_signed;
     *numbers = '\0';
     TRY(parse_declaration(line, &field, &tracepoint->arena));
-    if (*field.name && strncmp(field.name, "common_", strlen("common_")) != 0)
+    if (*field.name && !has_prefix(field.name, "common_"))
         TRY_ALLOC(VECTOR_PUSH(&tracepoint->fields, field));
     return NULL;
 }
 
 /*
- * The lines that matter look like these:
+ * The lines that matter in a `format` file look like these:
  *
  *     ID: 316
  *         field:char prev_comm[16];        offset:8;   size:16;  signed:0;

@@ -1,9 +1,10 @@
 /* Reads tracefs: the lists of tracepoints and traceable functions, and each tracepoint's `format` file. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/arena.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "base/vector.h"
 
 struct tracepoint_field {
@@ -29,14 +30,30 @@ void tracepoint_deinit(struct tracepoint *tracepoint);
 /* Opens the host's tracefs or, if it has none mounted, a private one that nobody else sees. */
 struct error *tracefs_open(int *tracefs);
 
-/* Leaves `found` false if there is no such tracepoint. */
+/* These leave a tracepoint empty, with an `id` of 0, if there is no such one. */
 struct error *tracefs_read_tracepoint(int tracefs, const char *category, const char *name,
-                                      struct tracepoint *tracepoint, bool *found);
+                                      struct tracepoint *tracepoint);
+struct error *tracefs_read_syscall(int tracefs, const char *syscall, struct tracepoint *enter,
+                                   struct tracepoint *exit);
 
-/* `group` is a tracepoint's category, or NULL. */
-typedef struct error *name_visitor(void *context, const char *group, const char *name);
+/* An iterator over the kernel's tracepoints or functions. Start with zeros. */
+struct kernel_names {
+    const char *category; /* of a tracepoint; else NULL */
+    const char *name;
+    FILE *file;
+    enum {
+        NAMES_TRACEPOINTS,
+        NAMES_FTRACE,
+        NAMES_KALLSYMS
+    } format;
+    char line[1024];
+};
 
-struct error *tracefs_visit_tracepoints(int tracefs, name_visitor *visit, void *context);
+struct error *kernel_names_of_tracepoints(struct kernel_names *names, int tracefs);
 
-/* Visits the kernel's functions: those that can be probed if `tracefs` is open and says which, else all. */
-struct error *tracefs_visit_functions(int tracefs, name_visitor *visit, void *context);
+/* Lists those that can be probed if `tracefs` is open and says which; else all. */
+struct error *kernel_names_of_functions(struct kernel_names *names, int tracefs);
+
+/* False at the end. */
+bool kernel_names_next(struct kernel_names *names);
+void kernel_names_deinit(struct kernel_names *names);

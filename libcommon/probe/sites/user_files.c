@@ -43,7 +43,7 @@ static struct user_file *find_same_file(const struct user_file_list *list, const
     return NULL;
 }
 
-/* Takes over `object`. */
+/* Takes over `object`, unless that file is open already: then it is freed. */
 static struct error *adopt_object(struct lookup *lookup, struct object *object, const char *path,
                                   struct user_file **result)
 {
@@ -86,7 +86,7 @@ static bool has_name(const struct lookup *lookup, const char *file_name)
 {
     if (!lookup->stem[0])
         return false;
-    if (!strncmp(file_name, "ld-musl-", strlen("ld-musl-")) && !strcmp(lookup->stem, "libc.so"))
+    if (has_prefix(file_name, "ld-musl-") && !strcmp(lookup->stem, "libc.so"))
         return true;
     return !strcmp(file_name, lookup->library) || library_has_stem(file_name, lookup->stem);
 }
@@ -110,12 +110,6 @@ static struct object *open_mapped(int proc, const struct mapping_record *record)
     return object;
 }
 
-static void note_placement(struct user_file *file, const struct mapping_record *record)
-{
-    if (object_load_bias(file->module.object, record->file_offset, record->start, &file->bias))
-        file->tid = record->tid;
-}
-
 static struct error *consider_mapping(void *context, const struct mapping_record *shown)
 {
     struct lookup *lookup = context;
@@ -136,7 +130,8 @@ static struct error *consider_mapping(void *context, const struct mapping_record
     if (!object || !(is_wanted || has_name(lookup, object_soname(object))))
         return NULL;
     TRY(adopt_object(lookup, TAKE(object), path, &file));
-    note_placement(file, &record);
+    if (object_load_bias(file->module.object, record.file_offset, record.start, &file->bias))
+        file->tid = record.tid;
     return add_found(lookup, file);
 }
 
@@ -220,8 +215,7 @@ static struct error *find_for(struct user_files *files, uint32_t pid, const char
     lookup.root = pid ? roots_hold(&files->roots, context->proc, pid) : -1;
     TRY(pid ? launch_of_process(&launch, context->proc, pid) : launch_of_command(&launch, context->command));
     if (!strchr(library, '/')) {
-        const bool is_whole =
-            !strncmp(library, "lib", strlen("lib")) || !strncmp(library, "ld-", strlen("ld-"));
+        const bool is_whole = has_prefix(library, "lib") || has_prefix(library, "ld-");
 
         snprintf(lookup.stem, sizeof(lookup.stem), "%s%s%s", is_whole ? "" : "lib", library,
                  strstr(library, ".so") ? "" : ".so");

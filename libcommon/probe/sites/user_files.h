@@ -7,8 +7,15 @@
 #pragma once
 
 #include "elf/load_list.h"
-#include "probe/sites/user_sites.h"
 #include "process/procfs.h"
+#include "symbols/locator.h"
+
+/* The targets whose libraries a probe names. With neither pids nor a command, they are the host's. */
+struct user_context {
+    int proc;
+    struct pid_list pids; /* running processes: what they have loaded, or would load inside their own root */
+    char *const *command; /* not yet started: what its loader would find */
+};
 
 struct user_file {
     struct module module;

@@ -37,7 +37,7 @@ static struct error *offer(const struct function_query *query, struct user_funct
     const struct object *object = query->module->object;
     struct go_function go;
 
-    if (!query->filter.matches(query->filter.context, function.name) || !is_code(object, function.start))
+    if (!name_passes(query->filter, function.name) || !is_code(object, function.start))
         return NULL;
     if (query->go && go_table_find(query->go, function.start, &go)) {
         const char *file = go_source_file(query->go, &go);
@@ -77,8 +77,8 @@ static struct error *search_table(const struct function_query *query, const stru
             .is_ifunc = symbol.type == STT_GNU_IFUNC,
         };
 
-        if (query->version && !(query->filter.matches(query->filter.context, function.name) &&
-                                has_version(file, &symbol, query->version)))
+        if (query->version &&
+            !(name_passes(query->filter, function.name) && has_version(file, &symbol, query->version)))
             continue;
         if (symbol.type == STT_FUNC || function.is_ifunc)
             TRY(offer(query, function, found));

@@ -1,7 +1,7 @@
 /* Finds a module's functions by name, in every table that has names. DWARF is never opened. */
 #pragma once
 
-#include "probe/sites/user_files.h"
+#include "probe/sites/user_sites.h"
 #include "runtimes/go/pclntab.h"
 
 struct user_function {
@@ -15,8 +15,7 @@ struct user_function {
 
 NAMED_VECTOR(user_functions, struct user_function);
 
-/* Whether it is a rare path that the compiler moved out of a function.
- * That is jumped to, and never called. */
+/* Whether it is a .cold part, which the compiler moved out of a function and which is never called. */
 bool user_function_is_fragment(const struct user_function *function);
 
 struct function_query {

@@ -8,48 +8,30 @@
 #include "elf/notes.h"
 #include "probe/sites/ifunc.h"
 #include "probe/sites/mapped_sites.h"
-#include "probe/sites/name_filter.h"
 #include "probe/sites/placement.h"
 #include "probe/sites/user_functions.h"
 #include "probe/sites/warnings.h"
-
-struct user_finder {
-    struct locator *locator;
-    struct user_files files;
-    struct arena names;
-    struct text warnings;
-};
+#include "probe/syntax/words.h"
 
 struct search {
     struct user_finder *finder;
     const struct probe_spec *spec;
     struct name_filter filter;
     struct name_filter fallback; /* for a file in which nothing passes that; may be all zeros */
-    bool is_pattern;             /* so a place that is refused is passed over */
+    bool is_pattern;             /* so a site that is refused is skipped */
     bool may_download;
     struct user_file_list files;
     struct user_sites sites;
     struct error *refusal; /* the first */
 };
 
-struct error *user_finder_new(const struct user_context *context, struct locator *locator,
-                              struct user_finder **result)
+void user_finder_deinit(struct user_finder *finder)
 {
-    TRY_ALLOC(*result = malloc(sizeof(**result)));
-    **result = (struct user_finder){.locator = locator, .files.context = context};
-    return NULL;
-}
-
-void user_finder_free(struct user_finder *finder)
-{
-    if (!finder)
-        return;
     VECTOR_FOR_EACH (file, &finder->files.opened)
         locator_forget(finder->locator, &(*file)->module);
     user_files_deinit(&finder->files);
     arena_deinit(&finder->names);
     text_deinit(&finder->warnings);
-    free(finder);
 }
 
 static void search_deinit(struct search *search)
@@ -59,7 +41,7 @@ static void search_deinit(struct search *search)
     error_free(search->refusal);
 }
 
-/* Consumes `error`, which may be NULL. */
+/* Keeps the first reason why a site cannot be probed. Consumes `error`. */
 static void refuse(struct search *search, struct error *error)
 {
     if (search->refusal)
@@ -122,8 +104,7 @@ static struct error *search_notes(struct search *search, const struct module *mo
                                  .provider = note.provider,
                                  .arguments = note.arguments};
 
-        if (!search->filter.matches(search->filter.context, note.name) ||
-            (provider && fnmatch(provider, note.provider, 0)))
+        if (!name_passes(search->filter, note.name) || (provider && fnmatch(provider, note.provider, 0)))
             continue;
 
         struct error *error = locate_note(&note, &site);
@@ -135,27 +116,10 @@ static struct error *search_notes(struct search *search, const struct module *mo
     return NULL;
 }
 
-static struct error *follow_ifunc(const struct search *search, const struct user_file *file,
-                                  struct user_function *function)
-{
-    struct error *error =
-        ifunc_resolve(search->finder->files.context->proc, file, function->start, &function->start);
-
-    function->size = 0;
-    return error ? error_context(error, "cannot find the implementation of the IFUNC %s in %s",
-                                 function->name, file->module.path)
-                 : NULL;
-}
-
-static size_t leading_underscores(const char *name)
-{
-    return strspn(name, "_");
-}
-
-/* Of the names for one place, the best known comes first. */
+/* Of the names for one address, the best known comes first. */
 static int compare_names(const char *a, const char *b)
 {
-    return COMPARE(leading_underscores(a), leading_underscores(b)) ?: COMPARE(strlen(a), strlen(b)) ?: strcmp(a, b);
+    return COMPARE(strspn(a, "_"), strspn(b, "_")) ?: COMPARE(strlen(a), strlen(b)) ?: strcmp(a, b);
 }
 
 static int by_start(const void *left, const void *right)
@@ -221,7 +185,8 @@ static struct error *search_functions(struct search *search, const struct user_f
         if (relation == CLONE_SPECIALIZED && search->spec->offset)
             continue;
 
-        struct error *error = function.is_ifunc ? follow_ifunc(search, file, &function) : NULL;
+        struct error *error =
+            function.is_ifunc ? ifunc_resolve(search->finder->files.context->proc, file, &function) : NULL;
         resolver_hangs |= error && error->code == ETIME;
         if (error || (error = placer_place(&placer, search->spec, &function, &elf_address))) {
             refuse(search, error);
@@ -264,17 +229,12 @@ static struct error *search_files(struct search *search)
     return NULL;
 }
 
-/* Since glibc 2.34 these are empty shells, and musl never had them. */
+/* Since glibc 2.34 these are empty stubs, and musl never had them. */
 static bool has_moved_into_libc(const char *library)
 {
-    static const char *const names[] = {"pthread", "dl", "rt", "util", "anl"};
-    const char *bare = library + (strncmp(library, "lib", strlen("lib")) ? 0 : strlen("lib"));
-    const size_t length = strcspn(bare, ".");
+    const char *bare = library + (has_prefix(library, "lib") ? strlen("lib") : 0);
 
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (strlen(names[i]) == length && !strncmp(bare, names[i], length))
-            return true;
-    return false;
+    return word_is_in("pthread,dl,rt,util,anl", bare, strcspn(bare, "."));
 }
 
 static bool has_result(const struct search *search)
@@ -297,14 +257,14 @@ static struct error *run(struct search *search)
     return !has_result(search) && search->may_download ? search_files(search) : NULL;
 }
 
-static int by_place(const void *left, const void *right)
+static int by_address(const void *left, const void *right)
 {
     const struct user_site *a = left, *b = right;
 
     return COMPARE((uintptr_t)a->module, (uintptr_t)b->module) ?: COMPARE(a->elf_address, b->elf_address) ?: compare_names(a->name, b->name);
 }
 
-/* A process that has put a copy in the place of all of a file's code still has its data. */
+/* A process that has remapped all of a file's code, as for huge pages, still has the file for its data. */
 static struct absence absence_of(const struct search *search)
 {
     const struct user_files *files = &search->finder->files;
@@ -329,7 +289,7 @@ static struct error *find(struct search *search, const struct probe *probe, stru
                            user_advice(search->finder->locator, spec, &search->files));
 
     /* Several IFUNCs may share an implementation. */
-    VECTOR_SORT(&search->sites, by_place);
+    VECTOR_SORT(&search->sites, by_address);
     VECTOR_FOR_EACH (site, &search->sites)
         if (site == search->sites.items || site[-1].module != site->module ||
             site[-1].elf_address != site->elf_address)
@@ -364,9 +324,4 @@ struct error *user_sites_match(struct user_finder *finder, const struct probe *p
     if (probe->spec.kind != PROBE_USDT && strstr(probe->spec.name, "::"))
         search.filter = demangling_filter(&filter);
     return find(&search, probe, sites);
-}
-
-const char *user_finder_warnings(const struct user_finder *finder)
-{
-    return text_string(&finder->warnings);
 }

@@ -1,17 +1,16 @@
-/* Finds the places in programs and libraries that a probe means. */
+/* Finds the sites in programs and libraries that a probe names. */
 #pragma once
 
 #include "probe/sites/name_filter.h"
+#include "probe/sites/user_files.h"
 #include "probe/syntax/probe.h"
-#include "process/procfs.h"
-#include "symbols/locator.h"
 
 struct user_site {
     const struct module *module; /* its object is the very file to probe, never a copy */
     const char *name;            /* of the function, or of the USDT probe */
     uint64_t elf_address;
     uint64_t file_offset;
-    uint64_t first_bytes;    /* that the file had there */
+    uint64_t first_bytes;    /* that the file had there when the site was found */
     uint64_t function_start; /* an ELF address; 0 for USDT */
     bool is_at_entry; /* the stack is as the caller left it, though this may be a little past the start */
     bool is_in_loop;  /* the function jumps back to here */
@@ -30,23 +29,18 @@ struct user_site {
 
 NAMED_VECTOR(user_sites, struct user_site);
 
-/* Whose libraries are meant. With neither, the host's. */
-struct user_context {
-    int proc;
-    struct pid_list pids; /* running processes: what they have loaded, or would load inside their own root */
-    char *const *command; /* not yet started: what its loader would find */
+/* Start with only `locator` and `files.context` set. They must outlive it, and it the sites that it finds. */
+struct user_finder {
+    struct locator *locator;
+    struct user_files files;
+    struct arena names;
+    struct text warnings; /* a line for each way in which the sites found so far may surprise the user */
 };
 
-struct user_finder;
-
-/* `context` and `locator` must outlive the finder, and the finder its sites. */
-struct error *user_finder_new(const struct user_context *context, struct locator *locator,
-                              struct user_finder **result);
-void user_finder_free(struct user_finder *finder);
-DEFINE_AUTO(user_finder)
+void user_finder_deinit(struct user_finder *finder);
 
 /*
- * Appends each distinct place of the probe's function or USDT probe. It is an error, with an excerpt, if
+ * Appends each distinct site of the probe's function or USDT probe. It is an error, with an excerpt, if
  * there is none, or if a probe there could harm the program.
  */
 struct error *user_sites_find(struct user_finder *finder, const struct probe *probe,
@@ -54,10 +48,7 @@ struct error *user_sites_find(struct user_finder *finder, const struct probe *pr
 
 /*
  * The same for every name that passes `filter`, in place of the probe's name. That none passes is no error.
- * Places that are refused are left out, and are an error only if there are no others.
+ * Sites that are refused are left out, and are an error only if there are no others.
  */
 struct error *user_sites_match(struct user_finder *finder, const struct probe *probe,
                                struct name_filter filter, struct user_sites *sites);
-
-/* Returns a line for each way in which the sites found so far may surprise the user. */
-const char *user_finder_warnings(const struct user_finder *finder);

@@ -1,9 +1,7 @@
 /* Warnings about a uprobe that can be attached, but may miss calls, count too many, or harm the program. */
 #pragma once
 
-#include "base/text.h"
 #include "probe/sites/attachment.h"
-#include "probe/sites/user_files.h"
 
 /* Appends a line, escaped, unless `warnings` has it. */
 void warn_once(struct text *warnings, const char *format, ...) PRINTF_LIKE(2);

@@ -55,7 +55,7 @@ enum node_kind {
 struct node {
     enum node_kind kind;
     struct span span;  /* all of it */
-    struct span focus; /* its operator, or its member's name */
+    struct span focus; /* what an error points at: its operator, or its member's name */
     uint32_t height;
     const struct node *operands[3];
 

@@ -1,16 +1,8 @@
 #include "probe/syntax/demangled_names.h"
 
-#include <ctype.h>
-#include <string.h>
-
-#include "base/text.h"
+#include "probe/syntax/words.h"
 
 #define ANONYMOUS_NAMESPACE "(anonymous namespace)"
-
-static bool is_word_character(char character)
-{
-    return isalnum((unsigned char)character) || character == '_';
-}
 
 /* Returns the end of the "operator<<", "operator()" or the like at `at` in the name `start`; or else `at`. */
 static const char *skip_operator(const char *start, const char *at)
@@ -133,21 +125,12 @@ struct bytes demangled_name_bare(const char *name)
     return (struct bytes){(const uint8_t *)start, (size_t)(at - start)};
 }
 
-static bool is_keyword(const char *word, size_t length)
-{
-    static const char *const keywords[] = {"const",    "volatile", "restrict",  "char",
-                                           "short",    "int",      "long",      "double",
-                                           "__int128", "_Complex", "namespace", "noexcept"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(keywords); i++)
-        if (strlen(keywords[i]) == length && has_prefix(word, keywords[i]))
-            return true;
-    return false;
-}
-
 /* Whether a parenthesis has nothing but types, unlike a signature or a predicate that lacks its space. */
 static bool lists_types(const char *open, const char *end)
 {
+    static const char keywords[] =
+        "const,volatile,restrict,char,short,int,long,double,__int128,_Complex,namespace,noexcept";
+
     for (const char *at = open + 1; at < end; at++) {
         const char *word = at;
 
@@ -156,7 +139,7 @@ static bool lists_types(const char *open, const char *end)
         if (strchr("=!$\"", *at))
             return false;
         if (at > word && strchr(" *", word[-1]) && !strchr(",(", word[-2]) &&
-            strchr(",)[", at[strspn(at, " ")]) && !is_keyword(word, (size_t)(at - word)))
+            strchr(",)[", at[strspn(at, " ")]) && !word_is_in(keywords, word, (size_t)(at - word)))
             return false;
     }
     return end[-1] == ')';

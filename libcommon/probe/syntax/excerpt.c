@@ -23,16 +23,16 @@ static size_t character_start(const char *text, size_t position)
     return position;
 }
 
-/* Appends a stretch of at most WINDOW + MAX_UTF8 bytes, and returns how many columns it took. */
-static size_t append_stretch(struct text *line, const char *text, size_t from, size_t to)
+/* Appends at most WINDOW + MAX_UTF8 bytes, and returns how many columns it took. */
+static size_t append_range(struct text *line, const char *text, size_t from, size_t to)
 {
     const size_t before = line->chars.count;
-    char stretch[WINDOW + MAX_UTF8];
+    char copy[WINDOW + MAX_UTF8];
     size_t columns = 0;
 
     for (size_t i = from; i < to; i++)
-        stretch[i - from] = (char)(isspace((unsigned char)text[i]) ? ' ' : text[i]);
-    text_append_escaped_bytes(line, stretch, to - from);
+        copy[i - from] = (char)(isspace((unsigned char)text[i]) ? ' ' : text[i]);
+    text_append_escaped_bytes(line, copy, to - from);
     for (size_t i = before; i < line->chars.count; i++)
         columns += !continues_character(line->chars.items[i]);
     return columns;
@@ -49,9 +49,9 @@ struct error *probe_blame(const struct probe *probe, struct span span, struct er
     SCOPED(text) struct text excerpt = {0};
 
     text_append(&excerpt, opening);
-    const size_t indent = strlen(opening) + append_stretch(&excerpt, text, first, start);
-    const size_t marked = append_stretch(&excerpt, text, start, end);
-    append_stretch(&excerpt, text, end, last);
+    const size_t indent = strlen(opening) + append_range(&excerpt, text, first, start);
+    const size_t marked = append_range(&excerpt, text, start, end);
+    append_range(&excerpt, text, end, last);
     text_printf(&excerpt, "%s\n%*s^", last < length ? "..." : "", (int)indent, "");
     for (size_t i = 1; i < marked; i++)
         text_append(&excerpt, "~");

@@ -25,20 +25,16 @@ static uint32_t take_number(const char **next)
     return number;
 }
 
+/* Returns the bits that a length modifier stands for. */
 static uint32_t take_length(const char **next)
 {
-    static const struct {
-        const char *text;
-        uint32_t bits;
-    } lengths[] = {{"hh", 8}, {"h", 16}, {"ll", 64}, {"l", 64}, {"z", 64}, {"j", 64}, {"t", 64}};
+    const char letter = **next;
+    if (!strchr("hlzjt", letter))
+        return 32;
 
-    for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
-        if (!strncmp(*next, lengths[i].text, strlen(lengths[i].text))) {
-            *next += strlen(lengths[i].text);
-            return lengths[i].bits;
-        }
-    }
-    return 32;
+    const bool is_doubled = strchr("hl", letter) && (*next)[1] == letter;
+    *next += 1 + is_doubled;
+    return letter != 'h' ? 64 : is_doubled ? 8 : 16;
 }
 
 /* The format's closing quote is no part of any conversion, so it stops every loop here. */

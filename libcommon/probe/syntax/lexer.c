@@ -1,6 +1,6 @@
 #include "probe/syntax/lexer.h"
 
-#include <ctype.h>
+#include "probe/syntax/words.h"
 
 /* Longer ones come first. Those that assign are known only to be refused. */
 static const char *const assignments[] = {
@@ -22,7 +22,7 @@ static size_t word_length(const char *text)
 {
     size_t length = 0;
 
-    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+    while (is_word_character(text[length]))
         length++;
     return length;
 }
@@ -137,7 +137,7 @@ static struct error *lex_number(const struct probe *probe, size_t start, struct 
 static size_t match_any(const char *text, const char *const *choices, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!strncmp(text, choices[i], strlen(choices[i])))
+        if (has_prefix(text, choices[i]))
             return strlen(choices[i]);
     return 0;
 }

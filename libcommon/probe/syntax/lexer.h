@@ -1,4 +1,4 @@
-/* Cuts what follows a probe's spec into C's tokens. */
+/* Splits what follows a probe's spec into C's tokens. */
 #pragma once
 
 #include "probe/syntax/ast.h"

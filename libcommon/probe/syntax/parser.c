@@ -33,18 +33,25 @@ static struct span parser_span_from(const struct parser *parser, const struct to
     return span_between(first->span.start, span_end(parser->next[-1].span));
 }
 
-/* Blames the next token for not being `what`. */
+/* Returns the error that the next token is not `what`. */
 static struct error *parser_expected(const struct parser *parser, const char *what)
 {
     return SYNTAX_ERROR(parser->probe, parser->next->span, "expected %s%s", what,
                         parser->next->kind == TOKEN_END ? ", but the probe ends" : "");
 }
 
+static struct error *expect(struct parser *parser, const char *text)
+{
+    const char quoted[] = {'\'', *text, '\'', '\0'};
+
+    return parser_accept(parser, text) ? NULL : parser_expected(parser, quoted);
+}
+
 static const struct type float_type = {.kind = TYPE_OTHER, .name = "float", .size = 4};
 static const struct type double_type = {.kind = TYPE_OTHER, .name = "double", .size = 8};
 
 static const char *const qualifiers[] = {"const", "volatile", "restrict", "__restrict", "__user", NULL};
-static const char *const tags[] = {"struct", "union", "enum", NULL};
+static const char *const tags[] = {"struct", "union", "enum", NULL}; /* in the order of enum type_tag */
 
 enum word {
     WORD_SIGNED,
@@ -60,7 +67,7 @@ enum word {
 static const char *const words[] = {"signed", "unsigned", "char",   "short", "int",
                                     "long",   "float",    "double", NULL};
 
-/* Returns the token's place in `list`, or -1. */
+/* Returns the token's index in `list`, or -1. */
 static int index_in(const char *const *list, const struct token *token)
 {
     for (int i = 0; list[i]; i++)
@@ -100,7 +107,7 @@ static bool opens_type_name(const struct token *open)
         return false;
     if (after > name + 1 || can_only_start_operand(after + 1))
         return true;
-    /* (name)-1 and (name)*p read both ways, so the custom of naming types decides. */
+    /* (name)-1 and (name)*p read both ways, so a name that ends in _t is taken for a type. */
     return name->span.length > 2 && !strcmp(name->text + name->span.length - 2, "_t") &&
            after[1].span.length == 1 && strchr("+-*&", after[1].text[0]);
 }
@@ -142,29 +149,23 @@ static struct error *parse_words(struct parser *parser, struct type_name *result
     return NULL;
 }
 
-static struct error *parse_named_type(struct parser *parser, struct type_name *result)
-{
-    static const enum type_tag meanings[] = {TAG_STRUCT, TAG_UNION, TAG_ENUM};
-    const int tag = index_in(tags, parser->next);
-
-    if (tag >= 0) {
-        result->tag = meanings[tag];
-        parser->next++;
-    }
-    if (parser->next->kind != TOKEN_NAME)
-        return parser_expected(parser, "the name of a type");
-    result->name = parser->next++->text;
-    result->builtin = tag < 0 ? type_builtin(result->name) : NULL;
-    return NULL;
-}
-
 static struct error *parse_type_name(struct parser *parser, struct type_name *result)
 {
     *result = (struct type_name){.tag = TAG_TYPEDEF};
     skip_qualifiers(parser);
 
     const struct token *first = parser->next;
-    TRY(index_in(words, first) >= 0 ? parse_words(parser, result) : parse_named_type(parser, result));
+    const int tag = index_in(tags, first);
+    if (index_in(words, first) >= 0) {
+        TRY(parse_words(parser, result));
+    } else {
+        parser->next += tag >= 0;
+        if (parser->next->kind != TOKEN_NAME)
+            return parser_expected(parser, "the name of a type");
+        result->name = parser->next++->text;
+        result->builtin = tag < 0 ? type_builtin(result->name) : NULL;
+        result->tag = tag < 0 ? TAG_TYPEDEF : (enum type_tag)(TAG_STRUCT + tag);
+    }
     result->span = parser_span_from(parser, first);
     for (skip_qualifiers(parser); parser_accept(parser, "*"); skip_qualifiers(parser))
         result->stars++;
@@ -189,7 +190,7 @@ static struct error *parse_parameter(struct parser *parser, struct probe_syntax 
     /* An array is passed as a pointer. */
     parameter->type_name.stars++;
     parser->next += parser->next->kind == TOKEN_NUMBER;
-    return parser_accept(parser, "]") ? NULL : parser_expected(parser, "']'");
+    return expect(parser, "]");
 }
 
 /* Reads a list of parameters, with its parentheses, into the probe. */
@@ -241,13 +242,6 @@ typedef struct error *parse_function(struct parser *parser, const struct node **
 
 static parse_function parse_unary, parse_value, parse_expression;
 
-static struct error *expect(struct parser *parser, const char *text)
-{
-    const char quoted[] = {'\'', *text, '\'', '\0'};
-
-    return parser_accept(parser, text) ? NULL : parser_expected(parser, quoted);
-}
-
 /* Every cycle of calls in the parser passes through here. */
 static struct error *parse_nested(struct parser *parser, parse_function *parse, const struct node **result)
 {
@@ -260,7 +254,7 @@ static struct error *parse_nested(struct parser *parser, parse_function *parse, 
     return NULL;
 }
 
-/* Keeps a node that began at `first` and has just ended. */
+/* Copies into the arena a node that began at `first` and has just ended. */
 static struct error *finish(struct parser *parser, const struct token *first, struct node *node,
                             const struct node **result)
 {

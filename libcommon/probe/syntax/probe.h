@@ -21,10 +21,10 @@ enum probe_kind {
     PROBE_USDT,
 };
 
-/* Each one's, in that order. */
+/* The letter that starts a spec of each kind, in that order. */
 #define PROBE_KIND_LETTERS "prtu"
 
-/* A stretch of the probe's text. */
+/* A range of the probe's text. */
 struct span {
     uint32_t start;
     uint32_t length;

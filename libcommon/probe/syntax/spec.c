@@ -24,8 +24,7 @@ static size_t find_end(const char *text, size_t start)
 
 static bool is_lone_colon(const char *text, size_t at)
 {
-    const bool is_in_abi_tag =
-        at >= strlen("[abi") && !strncmp(text + at - strlen("[abi"), "[abi", strlen("[abi"));
+    const bool is_in_abi_tag = at >= strlen("[abi") && has_prefix(text + at - strlen("[abi"), "[abi");
 
     return text[at] == ':' && text[at + 1] != ':' && !(at && text[at - 1] == ':') && !is_in_abi_tag;
 }
@@ -187,7 +186,7 @@ static struct span title_of(const struct probe *probe, struct span name, bool is
     if (probe->spec.kind == PROBE_USDT)
         return span_between(probe->spec.name_span.start, span_end(name));
     if (is_demangled && word && probe->text[name.start + word] == '(' && !find_first(probe, name, ':') &&
-        strncmp(probe->text + name.start, "operator", strlen("operator")) != 0)
+        !has_prefix(probe->text + name.start, "operator"))
         return span_between(name.start, name.start + word);
     return name;
 }

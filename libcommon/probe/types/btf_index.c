@@ -1,11 +1,10 @@
-/* libbpf searches by going through every type, which is too slow for a listing.
- * So each unit gets an index. */
+/* libbpf searches by going through every type, which is too slow for a listing. So each unit is hashed. */
 #include "probe/types/btf_index.h"
 
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "base/hash.h"
+#include "probe/syntax/words.h"
 
 enum {
     MAX_TYPEDEF_CHAIN = 64,
@@ -14,7 +13,7 @@ enum {
 
 void btf_index_deinit(struct btf_index *index)
 {
-    /* Backwards, since the modules rest on vmlinux. */
+    /* Backwards, since the split BTF of each module refers to that of vmlinux. */
     while (index->units.count)
         btf__free(index->units.items[--index->units.count].btf);
     free(TAKE(index->units.items));
@@ -49,7 +48,7 @@ struct btf_ref btf_index_follow(const struct btf_index *index, struct btf_ref fr
 
 static uint32_t *bucket_of(const struct btf_unit *unit, const char *name)
 {
-    return &unit->buckets[hash_bytes(name, strlen(name)) % unit->bucket_count];
+    return &unit->buckets[hash_name(name) % unit->bucket_count];
 }
 
 static bool index_names(struct btf_unit *unit, struct arena *arena)
@@ -137,64 +136,26 @@ void btf_index_find(struct btf_index *index, uint32_t kinds, const char *name, b
         find_in_unit(index, unit_number, kinds, name, found);
 }
 
-struct side {
-    struct btf_ref ref;
-    const struct btf_type *type;
-};
-
+/* Two types that are being compared. */
 struct pair {
     const struct btf_index *index;
-    struct side a, b;
+    struct btf_ref a, b;
     size_t depth;
     bool behind_pointer;
 };
 
-static bool agree(struct pair outer, uint32_t a_id, uint32_t b_id);
-
 static bool same_string(const struct pair *pair, uint32_t a, uint32_t b)
 {
-    return !strcmp(btf_index_string(pair->index, pair->a.ref, a),
-                   btf_index_string(pair->index, pair->b.ref, b));
+    return !strcmp(btf_index_string(pair->index, pair->a, a), btf_index_string(pair->index, pair->b, b));
 }
 
-static bool members_agree(struct pair pair)
+/* Compares the types `a_id` and `b_id`, which the two of `pair` refer to. */
+static bool agree(struct pair pair, uint32_t a_id, uint32_t b_id)
 {
-    for (uint32_t i = 0; i < btf_vlen(pair.a.type); i++) {
-        const struct btf_member *a = btf_members(pair.a.type) + i, *b = btf_members(pair.b.type) + i;
+    pair.a = btf_index_follow(pair.index, pair.a, a_id);
+    pair.b = btf_index_follow(pair.index, pair.b, b_id);
 
-        if (a->offset != b->offset || !same_string(&pair, a->name_off, b->name_off) ||
-            !agree(pair, a->type, b->type))
-            return false;
-    }
-    return true;
-}
-
-static bool parameters_agree(struct pair pair)
-{
-    for (uint32_t i = 0; i < btf_vlen(pair.a.type); i++) {
-        const struct btf_param *a = btf_params(pair.a.type) + i, *b = btf_params(pair.b.type) + i;
-
-        if (!same_string(&pair, a->name_off, b->name_off) || !agree(pair, a->type, b->type))
-            return false;
-    }
-    return agree(pair, pair.a.type->type, pair.b.type->type);
-}
-
-static struct side follow(const struct btf_index *index, struct btf_ref from, uint32_t id)
-{
-    const struct btf_ref ref = btf_index_follow(index, from, id);
-
-    return (struct side){.ref = ref, .type = btf_index_type(index, ref)};
-}
-
-static bool agree(struct pair outer, uint32_t a_id, uint32_t b_id)
-{
-    struct pair pair = outer;
-
-    pair.a = follow(pair.index, outer.a.ref, a_id);
-    pair.b = follow(pair.index, outer.b.ref, b_id);
-
-    const struct btf_type *a = pair.a.type, *b = pair.b.type;
+    const struct btf_type *a = btf_index_type(pair.index, pair.a), *b = btf_index_type(pair.index, pair.b);
     if (a == b)
         return true;
     if (pair.depth++ == MAX_DEPTH || !same_string(&pair, a->name_off, b->name_off))
@@ -203,32 +164,34 @@ static bool agree(struct pair outer, uint32_t a_id, uint32_t b_id)
         return true;
     if (a->info != b->info)
         return false;
-    switch (btf_kind(a)) {
-    case BTF_KIND_PTR:
-        pair.behind_pointer = true;
-        return agree(pair, a->type, b->type);
-    case BTF_KIND_FUNC:
-        return agree(pair, a->type, b->type);
-    case BTF_KIND_ARRAY:
+    if (btf_is_array(a))
         return btf_array(a)->nelems == btf_array(b)->nelems &&
                agree(pair, btf_array(a)->type, btf_array(b)->type);
-    case BTF_KIND_FUNC_PROTO:
-        return pair.behind_pointer || parameters_agree(pair);
-    case BTF_KIND_STRUCT:
-    case BTF_KIND_UNION:
-        return a->size == b->size && (pair.behind_pointer || members_agree(pair));
-    default:
-        return a->size == b->size;
+    for (uint32_t i = 0; !pair.behind_pointer && btf_is_composite(a) && i < btf_vlen(a); i++) {
+        const struct btf_member *x = btf_members(a) + i, *y = btf_members(b) + i;
+
+        if (x->offset != y->offset || !same_string(&pair, x->name_off, y->name_off) ||
+            !agree(pair, x->type, y->type))
+            return false;
     }
+    if (btf_is_func_proto(a) && pair.behind_pointer)
+        return true;
+    for (uint32_t i = 0; btf_is_func_proto(a) && i < btf_vlen(a); i++) {
+        const struct btf_param *x = btf_params(a) + i, *y = btf_params(b) + i;
+
+        if (!same_string(&pair, x->name_off, y->name_off) || !agree(pair, x->type, y->type))
+            return false;
+    }
+    pair.behind_pointer |= btf_is_ptr(a);
+    return btf_is_ptr(a) || btf_is_func(a) || btf_is_func_proto(a) ? agree(pair, a->type, b->type)
+                                                                   : a->size == b->size;
 }
 
 bool btf_all_agree(const struct btf_index *index, const struct btf_refs *candidates)
 {
-    VECTOR_FOR_EACH (other, candidates) {
-        const struct pair pair = {.index = index, .a.ref = candidates->items[0], .b.ref = *other};
-
-        if (!agree(pair, pair.a.ref.id, other->id))
+    VECTOR_FOR_EACH (other, candidates)
+        if (!agree((struct pair){.index = index, .a = candidates->items[0], .b = *other},
+                   candidates->items[0].id, other->id))
             return false;
-    }
     return true;
 }

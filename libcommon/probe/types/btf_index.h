@@ -38,8 +38,12 @@ const char *btf_index_string(const struct btf_index *index, struct btf_ref ref, 
 /* Returns the type `id`, which `from` mentions, without its typedefs and qualifiers. */
 struct btf_ref btf_index_follow(const struct btf_index *index, struct btf_ref from, uint32_t id);
 
-/* Reads vmlinux, and the modules too `with_modules`, unless that was done.
- * Returns how many units there are. */
+static inline struct btf_ref btf_index_prototype(const struct btf_index *index, struct btf_ref function)
+{
+    return btf_index_follow(index, function, btf_index_type(index, function)->type);
+}
+
+/* Reads vmlinux, and the modules `with_modules`, unless that was done. Returns the number of units. */
 size_t btf_index_load(struct btf_index *index, bool with_modules);
 
 NAMED_VECTOR(btf_refs, struct btf_ref);
@@ -51,5 +55,8 @@ NAMED_VECTOR(btf_refs, struct btf_ref);
 void btf_index_find(struct btf_index *index, uint32_t kinds, const char *name, bool may_load_modules,
                     struct btf_refs *found);
 
-/* Whether types or functions can stand for each other. Pointees are compared only by name and size. */
+/*
+ * Static functions and private structs can share a name, and BTF does not say which is which. That is
+ * harmless if they are alike, which this checks. Pointees are compared only by name and size.
+ */
 bool btf_all_agree(const struct btf_index *index, const struct btf_refs *candidates);

@@ -45,17 +45,18 @@ static struct btf_ref complete(struct btf_index *index, struct btf_ref ref, bool
 static const struct type *convert_named(struct btf_source *types, struct btf_ref ref)
 {
     const struct btf_type *from = btf_index_type(&types->index, ref);
-    const char *name = btf_index_string(&types->index, ref, from->name_off), *keyword = "";
+    const char *name = btf_index_string(&types->index, ref, from->name_off);
+    enum type_tag tag = TAG_TYPEDEF;
     struct type type = {.kind = TYPE_OTHER, .size = from->size};
 
     if (btf_is_composite(from) || btf_is_fwd(from)) {
         type = (struct type){.kind = TYPE_RECORD, .source = &types->source, .source_id = pack(ref)};
         type.size = btf_is_fwd(from) ? 0 : from->size;
-        keyword = type_keyword(record_tag(from));
+        tag = record_tag(from);
     } else if (btf_is_any_enum(from)) {
         type.kind = TYPE_INTEGER;
         type.is_signed = btf_kflag(from);
-        keyword = type_keyword(TAG_ENUM);
+        tag = TAG_ENUM;
     } else if (btf_is_int(from)) {
         type.kind = btf_int_encoding(from) & BTF_INT_BOOL ? TYPE_BOOL : TYPE_INTEGER;
         type.is_signed = btf_int_encoding(from) & BTF_INT_SIGNED;
@@ -63,13 +64,12 @@ static const struct type *convert_named(struct btf_source *types, struct btf_ref
         type.size = 0;
         name = "function";
     }
-    if (type.kind == TYPE_INTEGER && (type.size > sizeof(uint64_t) || __builtin_popcountll(type.size) != 1))
+    if (type.kind == TYPE_INTEGER && !is_integer_size(type.size))
         type.kind = TYPE_OTHER;
     /* gcc's "long unsigned int" is not how anyone writes it. */
-    if (type.kind == TYPE_INTEGER && type.size > 1 && !*keyword)
+    if (type.kind == TYPE_INTEGER && type.size > 1 && tag != TAG_ENUM)
         return type_integer(type.size, type.is_signed);
-    type.name = arena_printf(&types->arena, "%s%s", keyword, *name ? name : "{...}");
-    return type.name ? arena_copy(&types->arena, &type, sizeof(type)) : NULL;
+    return type_named(type, tag, name, &types->arena);
 }
 
 static const struct type *convert(struct btf_source *types, struct btf_ref from, uint32_t id, size_t depth)
@@ -97,12 +97,6 @@ const struct type *btf_source_type(struct btf_source *types, struct btf_ref from
     return convert(types, from, id, 0);
 }
 
-static void offer(struct suggestion *near, const char *name)
-{
-    if (near && *name)
-        suggestion_offer(near, name);
-}
-
 static void offer_types(const struct btf_index *index, uint32_t kinds, struct suggestion *near)
 {
     VECTOR_FOR_EACH (unit, &index->units) {
@@ -110,7 +104,7 @@ static void offer_types(const struct btf_index *index, uint32_t kinds, struct su
             const struct btf_type *type = btf__type_by_id(unit->btf, id);
 
             if (kinds >> btf_kind(type) & 1)
-                offer(near, btf__name_by_offset(unit->btf, type->name_off) ?: "");
+                suggestion_offer(near, btf__name_by_offset(unit->btf, type->name_off) ?: "");
         }
     }
 }
@@ -122,11 +116,10 @@ static const struct type *find_type(struct type_source *source, enum type_tag ta
     AUTO_VECTOR struct btf_refs found = {0};
 
     btf_index_find(&types->index, kinds_of[tag], name, true, &found);
-    if (!found.count) {
-        if (near)
-            offer_types(&types->index, kinds_of[tag], near);
+    if (!found.count && near)
+        offer_types(&types->index, kinds_of[tag], near);
+    if (!found.count)
         return NULL;
-    }
     if (!btf_all_agree(&types->index, &found))
         return type_ambiguous(tag, name, "the kernel", &types->arena);
     return btf_source_type(types, found.items[0], found.items[0].id);
@@ -157,7 +150,7 @@ static void search_constants(const struct btf_unit *unit, struct constant_search
             const char *name = btf__name_by_offset(unit->btf, offset) ?: "";
 
             if (strcmp(name, search->name) != 0) {
-                offer(search->near, name);
+                suggestion_offer(search->near, name);
                 continue;
             }
             search->is_ambiguous |= search->is_found && search->value != enumerator_value(type, i);
@@ -202,7 +195,7 @@ static bool search_members(struct btf_source *types, struct btf_ref ref, const c
                                       .bit_size = btf_member_bitfield_size(record, i)};
             return member->type;
         }
-        offer(near, own_name);
+        suggestion_offer(near, own_name);
         if (!*own_name && search_members(types, btf_index_follow(&types->index, ref, entry->type), name,
                                          member, near, depth + 1)) {
             member->bit_offset += btf_member_bit_offset(record, i);
@@ -259,8 +252,7 @@ bool btf_types_find_function(struct type_source *types, const char *name, struct
     if (!found.count || !btf_all_agree(index, &found))
         return false;
 
-    const struct btf_ref ref = found.items[0];
-    const struct btf_ref prototype = btf_index_follow(index, ref, btf_index_type(index, ref)->type);
+    const struct btf_ref ref = found.items[0], prototype = btf_index_prototype(index, ref);
     *function = (struct kernel_function){.btf_id = ref.id,
                                          .module = index->units.items[ref.unit].module,
                                          .parameter_count = btf_vlen(btf_index_type(index, prototype))};

@@ -11,8 +11,7 @@ struct kernel_function {
     uint32_t parameter_count;
 };
 
-/* Reads nothing until something is looked up. Types of loaded modules are found too.
- * NULL if memory ran out. */
+/* Reads nothing until something is looked up. Covers loaded modules too. NULL if memory ran out. */
 struct type_source *btf_types_new(void);
 
 /* Finds a function that BTF describes, unless several of that name differ. `types` is from btf_types_new().
@@ -22,6 +21,7 @@ bool btf_types_find_function(struct type_source *types, const char *name, struct
 /* The same as btf_types_new(), with `directory`, which must outlive it, in place of /sys/kernel/btf. */
 struct type_source *btf_types_new_in(const char *directory);
 
+/* What btf_types_new() makes, for the code that reads prototypes. */
 struct btf_source {
     struct type_source source; /* first, so that a pointer to it points to this */
     struct btf_index index;

@@ -1,4 +1,5 @@
-/* Where the architecture's calling conventions put things. Places hold at a function's first instruction. */
+/* Where the architecture's calling conventions put things. Places are valid at a function's first
+ * instruction. */
 #pragma once
 
 #include "probe/types/scope.h"
@@ -17,13 +18,7 @@ struct place calling_argument(size_t index);
 struct place calling_go_argument(size_t index, bool uses_registers);
 struct place calling_result(void);
 
-/* Whether a kernel function is a system call's wrapper, whose one argument points to the user's registers. */
-static inline bool calling_is_syscall_wrapper(const char *name)
-{
-    return !strncmp(name, ARCH_SYSCALL_PREFIX, strlen(ARCH_SYSCALL_PREFIX));
-}
-
-/* `input` holds that pointer. */
+/* For a system call's wrapper, whose one argument, `input`, points to the user's registers. */
 struct place calling_syscall_argument(size_t index, uint32_t input);
 
 /* The canonical frame address, as a value. */
@@ -64,7 +59,7 @@ static inline void abi_add_scalar(struct abi_class *abi, enum scalar_class class
 
 void abi_add_bits(struct abi_class *abi, uint64_t bit_offset, uint64_t bit_size);
 
-/* Deals out registers and stack to a function's parameters, in order. */
+/* Assigns registers and stack to a function's parameters, in order. */
 struct call {
     enum vm_space stack_space;
     size_t integers, floats;

@@ -72,8 +72,7 @@ struct call call_begin(const struct abi_class *result, enum vm_space stack_space
     return (struct call){.stack_space = stack_space};
 }
 
-/* Returns how many floating-point registers it takes:
- * none, unless it holds one such type and nothing else. */
+/* Returns the registers that a homogeneous floating-point aggregate takes; 0 for any other type. */
 static uint64_t float_members(const struct abi_class *abi)
 {
     if (abi->integer_words || __builtin_popcount(abi->float_sizes) != 1)

@@ -53,10 +53,7 @@ struct place calling_syscall_argument(size_t index, uint32_t input)
 
 struct place calling_frame_address(void)
 {
-    struct place place = place_of_input(INPUT_REGISTER + REGISTER_SP);
-
-    place.constant = RETURN_ADDRESS_SIZE;
-    return place;
+    return place_plus(place_of_input(INPUT_REGISTER + REGISTER_SP), RETURN_ADDRESS_SIZE);
 }
 
 static uint8_t words_covered(uint64_t offset, uint64_t size)

@@ -4,8 +4,8 @@
  */
 #include "probe/types/dwarf_program.h"
 
-#include "base/hash.h"
 #include "dwarf/functions.h"
+#include "probe/syntax/words.h"
 
 struct indexer {
     struct name_index *names;
@@ -13,17 +13,6 @@ struct indexer {
     struct map seen_units;
     uint64_t entries_left; /* false sibling links could lead to each entry many times */
 };
-
-static void name_index_deinit(struct name_index *names)
-{
-    map_deinit(&names->chains);
-    arena_deinit(&names->arena);
-}
-
-static uint64_t hash_name(const char *name)
-{
-    return hash_bytes(name, strlen(name));
-}
 
 static void add(struct indexer *indexer, Dwarf_Die *die, const char *name, uint64_t scope)
 {
@@ -73,26 +62,29 @@ static void read_unit(struct indexer *indexer, Dwarf_Die *unit, size_t depth)
         read_children(indexer, unit, 0, depth);
 }
 
-/* Reads `unit` and what it imports, or every unit if that is NULL; unless that was done. */
-static void name_index_read(struct name_index *names, const struct dwarf_file *file, Dwarf_Die *unit)
+/* Indexes, once, the view's unit and what it imports; or every unit, in the view of the whole program. */
+static const struct name_index *names_of(struct dwarf_view *view)
 {
+    const struct dwarf_file *file = &view->program->file;
     struct indexer indexer = {
-        .names = names,
+        .names = &view->names,
         .file = file,
         .entries_left = file->own.info.size + file->own.types.size + file->alternate.info.size,
     };
-    Dwarf_Die root;
+    Dwarf_Die root = view->unit;
 
-    if (names->is_read)
-        return;
-    names->is_read = true;
-    if (unit)
-        read_unit(&indexer, unit, 0);
+    if (view->names.is_read)
+        return &view->names;
+    view->names.is_read = true;
+    if (view->unit.addr)
+        read_unit(&indexer, &root, 0);
     /* The alternate's units count only when they are imported, since it serves other programs too. */
-    for (Dwarf_CU *at = NULL; !unit && !dwarf_get_units(file->own.dwarf, at, &at, NULL, NULL, &root, NULL);)
+    for (Dwarf_CU *at = NULL;
+         !view->unit.addr && !dwarf_get_units(file->own.dwarf, at, &at, NULL, NULL, &root, NULL);)
         if (root.addr)
             read_unit(&indexer, &root, 0);
     map_deinit(&indexer.seen_units);
+    return &view->names;
 }
 
 /* Returns the entry with that name that follows `previous`, or the first if that is NULL; or NULL. */
@@ -106,20 +98,12 @@ static struct dwarf_name *name_index_next(const struct name_index *names, const 
     return entry;
 }
 
-static struct name_index *names_of(struct dwarf_view *view)
-{
-    name_index_read(&view->names, &view->program->file, view->unit.addr ? &view->unit : NULL);
-    return &view->names;
-}
-
 static uint64_t mix_name(uint64_t hash, const struct dwarf_file *file, Dwarf_Die *die)
 {
-    const char *name = dwarf_file_string(file, die, DW_AT_name) ?: "";
-
-    return hash_word(hash + hash_bytes(name, strlen(name)));
+    return hash_word(hash + hash_name(dwarf_file_string(file, die, DW_AT_name) ?: ""));
 }
 
-/* Sums up a type's layout. What it points to does not count, since that may be only declared. */
+/* Hashes a type's size and members. What it points to does not count, since that may be only declared. */
 static uint64_t fingerprint(const struct dwarf_file *file, Dwarf_Die type)
 {
     if (dwarf_tag(&type) == DW_TAG_typedef && entry_type(&type, &type) != ENTRY_TYPE_FOUND)
@@ -193,28 +177,17 @@ bool dwarf_complete(struct dwarf_program *program, Dwarf_Die *record)
     return true;
 }
 
-static bool has_tag(Dwarf_Die *die, enum type_tag tag)
+static bool matches_tag(Dwarf_Die *die, enum type_tag tag)
 {
-    switch (dwarf_tag(die)) {
-    case DW_TAG_typedef:
-        return tag == TAG_TYPEDEF;
-    case DW_TAG_structure_type:
-    case DW_TAG_class_type:
-        return tag == TAG_STRUCT;
-    case DW_TAG_union_type:
-        return tag == TAG_UNION;
-    case DW_TAG_enumeration_type:
-        return tag == TAG_ENUM;
-    default:
-        return false;
-    }
-}
+    static const int dwarf_tags[] = {[TAG_TYPEDEF] = DW_TAG_typedef,
+                                     [TAG_STRUCT] = DW_TAG_structure_type,
+                                     [TAG_UNION] = DW_TAG_union_type,
+                                     [TAG_ENUM] = DW_TAG_enumeration_type};
+    const int own = dwarf_tag(die) == DW_TAG_class_type ? DW_TAG_structure_type : dwarf_tag(die);
 
-/* Only C needs a keyword before a struct's name. The units that dwz makes do not say what they are in. */
-static bool answers_to(Dwarf_Die *die, enum type_tag tag)
-{
-    return has_tag(die, tag) ||
-           (tag == TAG_TYPEDEF && dwarf_tag(die) != DW_TAG_enumerator && entry_language(die) != LANGUAGE_C);
+    /* Only C needs a keyword before a struct's name. dwz's partial units do not give their language. */
+    return own == dwarf_tags[tag] ||
+           (tag == TAG_TYPEDEF && own != DW_TAG_enumerator && entry_language(die) != LANGUAGE_C);
 }
 
 static struct choice choose_type(struct dwarf_view *view, enum type_tag tag, const char *name)
@@ -223,7 +196,7 @@ static struct choice choose_type(struct dwarf_view *view, enum type_tag tag, con
     struct choice choice = {0};
 
     for (struct dwarf_name *entry = NULL; (entry = name_index_next(names, name, entry));)
-        if (answers_to(&entry->die, tag))
+        if (matches_tag(&entry->die, tag))
             consider(&choice, &view->program->file, entry->die);
     return choice;
 }
@@ -233,7 +206,7 @@ static void offer_names(struct dwarf_program *program, const enum type_tag *tag,
 {
     MAP_FOR_EACH (slot, &program->whole.names.chains) {
         for (struct dwarf_name *entry = slot->value; near && entry; entry = entry->next) {
-            if (tag ? answers_to(&entry->die, *tag) : dwarf_tag(&entry->die) == DW_TAG_enumerator) {
+            if (tag ? matches_tag(&entry->die, *tag) : dwarf_tag(&entry->die) == DW_TAG_enumerator) {
                 suggestion_offer(near, entry->name);
                 break;
             }
@@ -299,24 +272,22 @@ static struct dwarf_view new_view(struct dwarf_program *program)
     };
 }
 
-struct dwarf_program *dwarf_program_new(struct locator *locator, const struct module *module)
+struct dwarf_program *dwarf_program_open(struct locator *locator, const struct module *module,
+                                         const struct object *object, bool with_values)
 {
-    const struct object *object;
+    AUTO(dwarf_program) struct dwarf_program *program = calloc(1, sizeof(*program));
 
-    for (size_t i = 0; (object = locator_file(locator, module, i)); i++) {
-        AUTO(dwarf_program) struct dwarf_program *program = calloc(1, sizeof(*program));
-
-        if (program && locator_open_dwarf(locator, module, object, true, &program->file, &program->units)) {
-            program->whole = new_view(program);
-            return TAKE(program);
-        }
-    }
-    return NULL;
+    if (!program ||
+        !locator_open_dwarf(locator, module, object, with_values, &program->file, &program->units))
+        return NULL;
+    program->whole = new_view(program);
+    return TAKE(program);
 }
 
 static void view_deinit(struct dwarf_view *view)
 {
-    name_index_deinit(&view->names);
+    map_deinit(&view->names.chains);
+    arena_deinit(&view->names.arena);
     free(view->functions.items);
 }
 
@@ -336,24 +307,26 @@ void dwarf_program_free(struct dwarf_program *program)
     free(program);
 }
 
-struct dwarf_view *dwarf_program_view(struct dwarf_program *program, uint64_t elf_address)
+struct dwarf_view *dwarf_unit_view(struct dwarf_program *program, uint64_t unit_offset)
 {
-    const struct code_span *span = spans_find(&program->units, elf_address, SPAN_FIRST);
-    if (!span)
-        return &program->whole;
+    struct dwarf_view fresh = new_view(program), *view = map_get(&program->views, unit_offset);
 
-    struct dwarf_view *view = map_get(&program->views, span->owner);
     if (view)
         return view;
-
-    struct dwarf_view fresh = new_view(program);
-    if (!dwarf_offdie(program->file.own.dwarf, span->owner, &fresh.unit) ||
+    if (!dwarf_offdie(program->file.own.dwarf, unit_offset, &fresh.unit) ||
         !(view = arena_copy(&program->arena, &fresh, sizeof(fresh))) ||
-        !map_put(&program->views, span->owner, view))
+        !map_put(&program->views, unit_offset, view))
         return &program->whole;
     if (!dwarf_index_functions(&program->file, &view->unit, &view->functions))
         view->functions.count = 0;
     return view;
+}
+
+struct dwarf_view *dwarf_program_view(struct dwarf_program *program, uint64_t elf_address)
+{
+    const struct code_span *span = spans_find(&program->units, elf_address, SPAN_FIRST);
+
+    return span ? dwarf_unit_view(program, span->owner) : &program->whole;
 }
 
 bool dwarf_view_function(const struct dwarf_view *view, uint64_t elf_address, Dwarf_Die *function)

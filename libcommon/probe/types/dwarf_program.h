@@ -19,7 +19,7 @@ struct dwarf_name {
     struct dwarf_name *next;
 };
 
-/* All zeros is an empty one. */
+/* Types and enumerators by name, except those that are local to a function. All zeros is an empty one. */
 struct name_index {
     bool is_read;
     struct map chains; /* by the hash of a name */
@@ -45,13 +45,15 @@ struct dwarf_program {
     struct arena arena;
 };
 
-/* Returns NULL if the module has no usable DWARF. */
-struct dwarf_program *dwarf_program_new(struct locator *locator, const struct module *module);
+/* Returns NULL if `object`, one of the module's files, has no usable DWARF. Types need `with_values`. */
+struct dwarf_program *dwarf_program_open(struct locator *locator, const struct module *module,
+                                         const struct object *object, bool with_values);
 void dwarf_program_free(struct dwarf_program *program);
 DEFINE_AUTO(dwarf_program)
 
 /* Returns the view from the code at `elf_address`, or that of the whole program if no unit describes it. */
 struct dwarf_view *dwarf_program_view(struct dwarf_program *program, uint64_t elf_address);
+struct dwarf_view *dwarf_unit_view(struct dwarf_program *program, uint64_t unit_offset);
 
 bool dwarf_view_function(const struct dwarf_view *view, uint64_t elf_address, Dwarf_Die *function);
 
@@ -65,5 +67,6 @@ const struct type *dwarf_type_of(struct dwarf_program *program, Dwarf_Die *die);
 /* Returns how a parameter, or a function's result, is passed. */
 struct abi_class dwarf_classify(struct dwarf_program *program, Dwarf_Die *die);
 
+/* The `find_member` of every view. */
 bool dwarf_find_member(struct type_source *source, const struct type *record, const char *name,
                        struct member *member, struct suggestion *near);

@@ -17,12 +17,10 @@ static const struct type *convert_type_of(struct dwarf_program *program, Dwarf_D
                                                                 : &missing_type;
 }
 
-static const struct type *keep(struct dwarf_program *program, Dwarf_Die *die, const char *keyword,
-                               struct type type)
+static const struct type *named(struct dwarf_program *program, Dwarf_Die *die, enum type_tag tag,
+                                struct type type)
 {
-    type.name = arena_printf(&program->arena, "%s%s", keyword,
-                             dwarf_file_string(&program->file, die, DW_AT_name) ?: "{...}");
-    return type.name ? arena_copy(&program->arena, &type, sizeof(type)) : NULL;
+    return type_named(type, tag, dwarf_file_string(&program->file, die, DW_AT_name) ?: "", &program->arena);
 }
 
 static const struct type *convert_scalar(struct dwarf_program *program, Dwarf_Die *die)
@@ -35,7 +33,7 @@ static const struct type *convert_scalar(struct dwarf_program *program, Dwarf_Di
         underlying = *die;
 
     const uint64_t encoding = entry_number_or(&underlying, DW_AT_encoding, is_enum ? DW_ATE_signed : 0);
-    const bool fits = type.size <= sizeof(uint64_t) && __builtin_popcountll(type.size) == 1;
+    const bool fits = is_integer_size(type.size);
 
     type.is_signed = encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
     if (fits && encoding == DW_ATE_boolean)
@@ -45,7 +43,7 @@ static const struct type *convert_scalar(struct dwarf_program *program, Dwarf_Di
         type.kind = TYPE_INTEGER;
     if (type.kind == TYPE_INTEGER && !is_enum)
         return type_integer(type.size, type.is_signed);
-    return keep(program, die, is_enum ? type_keyword(TAG_ENUM) : "", type);
+    return named(program, die, is_enum ? TAG_ENUM : TAG_TYPEDEF, type);
 }
 
 static const struct type *convert_record(struct dwarf_program *program, Dwarf_Die die)
@@ -59,8 +57,7 @@ static const struct type *convert_record(struct dwarf_program *program, Dwarf_Di
 
     if (!VECTOR_PUSH(&program->records, die))
         return NULL;
-    return keep(program, &die, type_keyword(dwarf_tag(&die) == DW_TAG_union_type ? TAG_UNION : TAG_STRUCT),
-                type);
+    return named(program, &die, dwarf_tag(&die) == DW_TAG_union_type ? TAG_UNION : TAG_STRUCT, type);
 }
 
 /* One entry has all the dimensions, outermost first. */
@@ -85,7 +82,7 @@ static const struct type *convert_array(struct dwarf_program *program, Dwarf_Die
     return type;
 }
 
-static const struct type *convert_anew(struct dwarf_program *program, Dwarf_Die *die, size_t depth)
+static const struct type *convert_uncached(struct dwarf_program *program, Dwarf_Die *die, size_t depth)
 {
     static const struct type function_type = {.kind = TYPE_OTHER, .name = "function"};
 
@@ -105,7 +102,7 @@ static const struct type *convert(struct dwarf_program *program, Dwarf_Die die, 
 
     if (type)
         return type;
-    type = convert_anew(program, &die, depth);
+    type = convert_uncached(program, &die, depth);
     return type && map_put(&program->types, (uintptr_t)die.addr, (void *)type) ? type : NULL;
 }
 
@@ -128,18 +125,6 @@ struct member_search {
     struct member member;
 };
 
-static void take_member(struct member_search *search, Dwarf_Die *part, uint64_t bit_offset)
-{
-    const uint64_t bit_size = entry_number_or(part, DW_AT_bit_size, 0);
-
-    search->found++;
-    search->member = (struct member){.type = &missing_type, .bit_offset = bit_offset};
-    if (bit_size <= 64) {
-        search->member.type = dwarf_type_of(search->program, part);
-        search->member.bit_size = (uint32_t)bit_size;
-    }
-}
-
 /* Goes through either the record's own members or its base classes. */
 static void search_parts(struct member_search *search, Dwarf_Die *record, int tag, uint64_t start,
                          size_t depth)
@@ -157,10 +142,15 @@ static void search_parts(struct member_search *search, Dwarf_Die *record, int ta
         const size_t found_before = search->found;
 
         if (name && !strcmp(name, search->name)) {
-            take_member(search, &part, start + offset);
-        } else if (name && search->near) {
+            const uint64_t bits = entry_number_or(&part, DW_AT_bit_size, 0);
+
+            search->found++;
+            search->member = bits > 64 ? (struct member){&missing_type, start + offset, 0}
+                                       : (struct member){dwarf_type_of(search->program, &part),
+                                                         start + offset, (uint32_t)bits};
+        } else if (name) {
             suggestion_offer(search->near, name);
-        } else if (!name && entry_type(&part, &inner) == ENTRY_TYPE_FOUND && entry_is_record(&inner) &&
+        } else if (entry_type(&part, &inner) == ENTRY_TYPE_FOUND && entry_is_record(&inner) &&
                    dwarf_complete(search->program, &inner)) {
             search_parts(search, &inner, DW_TAG_member, start + offset, depth + 1);
             if (search->found == found_before)

@@ -1,7 +1,5 @@
 #include "probe/types/scope.h"
 
-#include <stdio.h>
-
 #include "probe/types/calling.h"
 
 void scope_deinit(struct scope *scope)
@@ -28,10 +26,8 @@ static struct binding word(const char *name, struct place place, enum vm_space p
 struct error *scope_bind_argument(struct scope *scope, size_t index, struct place place,
                                   enum vm_space pointees)
 {
-    char name[32];
-    struct binding binding = word(name, place, pointees);
+    struct binding binding = word(arena_printf(&scope->arena, "arg%zu", index + 1), place, pointees);
 
-    snprintf(name, sizeof(name), "arg%zu", index + 1);
     binding.at_entry = scope->is_return;
     return scope_bind(scope, binding);
 }
@@ -54,9 +50,8 @@ struct error *scope_bind_registers(struct scope *scope, enum vm_space pointees, 
 {
     for (uint32_t number = 0; number < REGISTER_COUNT; number++) {
         const struct place place = why_not ? place_nowhere(why_not) : place_of_input(INPUT_REGISTER + number);
-        char name[32];
+        const char *name = arena_printf(&scope->arena, "ctx->%s", calling_register_name(number));
 
-        snprintf(name, sizeof(name), "ctx->%s", calling_register_name(number));
         TRY(scope_bind(scope, word(name, place, pointees)));
     }
     return NULL;

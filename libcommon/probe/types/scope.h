@@ -12,7 +12,7 @@ enum place_kind {
     PLACE_NOWHERE,  /* using it is an error, for the reason `why` */
 };
 
-/* A sum: the constant, plus each term's input times its scale. A scale of 0 leaves the term out. */
+/* A location, as a sum: the constant, plus each term's input times its scale. Unused terms are 0. */
 struct place {
     enum place_kind kind;
     enum vm_space space;
@@ -55,8 +55,7 @@ struct error *scope_bind_argument(struct scope *scope, size_t index, struct plac
 /* Binds "retval". Unless it is a return probe, that is only to say why it cannot be used. */
 struct error *scope_bind_result(struct scope *scope, struct place place, enum vm_space pointees);
 
-/* Lets "retval" be followed if `type`, which may be NULL, is a pointer.
- * In arithmetic it stays as bcc has it. */
+/* Allows retval->member if `type`, which may be NULL, is a pointer. Otherwise it stays an integer. */
 void scope_describe_result(struct scope *scope, const struct type *type);
 
 /* Binds "ctx->ax" and the rest: to the registers, or nowhere if there is a reason `why_not`. */
@@ -68,6 +67,12 @@ bool place_equals(const struct place *a, const struct place *b);
 static inline struct place place_of_input(uint32_t input)
 {
     return (struct place){.kind = PLACE_VALUE, .terms = {{.input = input, .scale = 1}}};
+}
+
+static inline struct place place_plus(struct place place, uint64_t offset)
+{
+    place.constant = (int64_t)((uint64_t)place.constant + offset);
+    return place;
 }
 
 static inline struct place place_in_memory(uint32_t input, int64_t offset, enum vm_space space)

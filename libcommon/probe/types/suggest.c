@@ -32,6 +32,9 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 
 void suggestion_offer(struct suggestion *suggestion, const char *name)
 {
+    if (!suggestion)
+        return;
+
     const size_t wanted_length = strlen(suggestion->wanted), length = strlen(name);
     const size_t tolerance = MIN(wanted_length / 3 + 1, 3),
                  gap = MAX(length, wanted_length) - MIN(length, wanted_length);

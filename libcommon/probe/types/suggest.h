@@ -10,10 +10,9 @@ struct suggestion {
     size_t distance;
 };
 
-/* Quick enough to be offered every symbol of the kernel. */
+/* Quick enough to be offered every symbol of the kernel. `suggestion` may be NULL. */
 void suggestion_offer(struct suggestion *suggestion, const char *name);
 
-/* Advises "did you mean ...?", or `otherwise` if nothing came close and that is not NULL.
- * Consumes `error`. */
+/* Advises "did you mean ...?", or else `otherwise` unless that is NULL. Consumes `error`. */
 NEW_ERROR struct error *suggestion_advise(const struct suggestion *suggestion, struct error *error,
                                           const char *otherwise);

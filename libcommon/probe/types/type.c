@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "probe/syntax/words.h"
+
 #define INTEGER(spelling, bytes, has_sign) \
     {.kind = TYPE_INTEGER, .name = (spelling), .size = (bytes), .is_signed = (has_sign)}
 
@@ -32,22 +34,12 @@ const struct type *type_integer(uint64_t size, bool is_signed)
     return &integers[2 * __builtin_ctzll(size) + is_signed].type;
 }
 
-static bool is_listed(const char *list, const char *name)
-{
-    for (size_t length; *list; list += length + (list[length] == ',')) {
-        length = strcspn(list, ",");
-        if (length == strlen(name) && !strncmp(list, name, length))
-            return true;
-    }
-    return false;
-}
-
 const struct type *type_builtin(const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(integers); i++)
-        if (!strcmp(name, integers[i].type.name) || is_listed(integers[i].aliases, name))
+        if (!strcmp(name, integers[i].type.name) || word_is_in(integers[i].aliases, name, strlen(name)))
             return &integers[i].type;
-    if (is_listed("bool,_Bool", name))
+    if (word_is_in("bool,_Bool", name, strlen(name)))
         return &bool_type;
     return strcmp(name, "void") != 0 ? NULL : &void_type;
 }
@@ -67,22 +59,19 @@ const struct type *type_array_of(const struct type *target, uint64_t count, stru
     return target ? arena_copy(arena, &array, sizeof(array)) : NULL;
 }
 
-const char *type_keyword(enum type_tag tag)
+const struct type *type_named(struct type type, enum type_tag tag, const char *name, struct arena *arena)
 {
     static const char *const keywords[] = {
         [TAG_TYPEDEF] = "", [TAG_STRUCT] = "struct ", [TAG_UNION] = "union ", [TAG_ENUM] = "enum "};
 
-    return keywords[tag];
+    type.name = name ? arena_printf(arena, "%s%s", keywords[tag], *name ? name : "{...}") : NULL;
+    return type.name ? arena_copy(arena, &type, sizeof(type)) : NULL;
 }
 
 const struct type *type_ambiguous(enum type_tag tag, const char *name, const char *owner, struct arena *arena)
 {
-    const struct type type = {
-        .kind = TYPE_OTHER,
-        .name = arena_printf(arena, "%s%s (%s has several that differ)", type_keyword(tag), name, owner),
-    };
-
-    return type.name ? arena_copy(arena, &type, sizeof(type)) : NULL;
+    return type_named((struct type){.kind = TYPE_OTHER}, tag,
+                      arena_printf(arena, "%s (%s has several that differ)", name, owner), arena);
 }
 
 void type_describe(const struct type *type, const char *name, struct text *text)

@@ -1,6 +1,6 @@
 /*
  * C types, whether they come from BTF, from DWARF or from a probe's own text.
- * Typedefs and qualifiers are already seen through. A type lives as long as its source.
+ * Typedefs and qualifiers are already resolved. A type lives as long as its source.
  */
 #pragma once
 
@@ -45,7 +45,7 @@ enum type_tag {
     TAG_ENUM,
 };
 
-/* A source embeds this. When a name is not found, those that exist have been offered to `near`. */
+/* A source embeds this. When a name is not found, those that exist are offered to `near`, if any. */
 struct type_source {
     const struct type *(*find_type)(struct type_source *source, enum type_tag tag, const char *name,
                                     struct suggestion *near);
@@ -59,19 +59,22 @@ struct type_source {
 
 extern const struct type void_type;
 
-/* `size` is 1, 2, 4 or 8. */
+static inline bool is_integer_size(uint64_t size)
+{
+    return size == 1 || size == 2 || size == 4 || size == 8;
+}
+
 const struct type *type_integer(uint64_t size, bool is_signed);
 
-/* Returns one of C's own types or a well-known typedef, such as "unsigned long",
- * "size_t" or "u32"; or NULL. */
+/* Returns one of C's own types or a well-known typedef, such as "size_t" or "u32"; or NULL. */
 const struct type *type_builtin(const char *name);
 
 /* These return NULL if `target` is, or if memory ran out. */
 const struct type *type_pointer_to(const struct type *target, struct arena *arena);
 const struct type *type_array_of(const struct type *target, uint64_t count, struct arena *arena);
 
-/* Returns "struct " and so on; "" for a typedef. */
-const char *type_keyword(enum type_tag tag);
+/* Returns a copy of `type` that is called "struct NAME" and so on. `name` is "" for an anonymous one. */
+const struct type *type_named(struct type type, enum type_tag tag, const char *name, struct arena *arena);
 
 /* Stands for several types of one name that differ. It can only be pointed at. NULL if memory ran out. */
 const struct type *type_ambiguous(enum type_tag tag, const char *name, const char *owner,
