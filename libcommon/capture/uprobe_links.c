@@ -96,24 +96,20 @@ static struct error *attach_to_thread(struct probe_links *links, struct process_
     return NULL;
 }
 
-static struct error *attach_to_process(struct probe_links *links, uint32_t pid)
-{
-    const uint32_t tid = live_thread_of(links->proc, pid);
-
-    if (!tid)
-        return NULL;
-    TRY_ALLOC(VECTOR_PUSH(&links->processes, (struct process_uprobes){.pid = pid}));
-    return attach_to_thread(links, &links->processes.items[links->processes.count - 1], tid);
-}
-
 struct error *uprobe_links_attach(struct probe_links *links, const struct pid_list *pids)
 {
     bool has_uprobes = false;
 
     VECTOR_FOR_EACH (site, &links->plan->attachments)
         has_uprobes |= site->kind == ATTACH_UPROBE;
-    for (size_t i = 0; has_uprobes && i < pids->count; i++)
-        TRY(attach_to_process(links, pids->items[i]));
+    for (size_t i = 0; has_uprobes && i < pids->count; i++) {
+        const uint32_t tid = live_thread_of(links->proc, pids->items[i]);
+
+        if (!tid)
+            continue;
+        TRY_ALLOC(VECTOR_PUSH(&links->processes, (struct process_uprobes){.pid = pids->items[i]}));
+        TRY(attach_to_thread(links, &links->processes.items[links->processes.count - 1], tid));
+    }
     return pids->count ? NULL : attach_uprobes(links, 0, 0, false, &links->fds);
 }
 

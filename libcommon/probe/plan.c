@@ -12,7 +12,7 @@ struct error *plan_init(struct plan *plan, const struct user_context *context, s
     *plan = (struct plan){
         .kernel_types = types,
         .kernel = {.types = types, .tracefs = -1, .has_kprobes = kernel_has_kprobes()},
-        .user = {.locator = locator, .files.context = context},
+        .user = {.locator = locator, .context = context},
         .user_types.locator = locator,
     };
     return types ? NULL : error_no_memory();

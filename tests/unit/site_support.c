@@ -32,8 +32,7 @@ struct error *finding_try(struct finding *finding, const char *text)
     if (!finding->locator) {
         assert_ok(procfs_open(&finding->context.proc));
         assert_ok(locator_new(&finding->options, &finding->locator));
-        finding->finder =
-            (struct user_finder){.locator = finding->locator, .files.context = &finding->context};
+        finding->finder = (struct user_finder){.locator = finding->locator, .context = &finding->context};
     }
     finding->sites.count = 0;
     assert_ok(probe_parse(text, (struct parse_options){.is_pattern = is_pattern}, &probe));

@@ -116,16 +116,6 @@ static void emit_narrow(struct codegen *gen, uint8_t reg, uint64_t bits, bool is
         EMIT(gen, OP_NARROW, .to = reg, .a = reg, .b = is_signed, .aux = (uint32_t)bits);
 }
 
-static struct error *refuse_type(struct codegen *gen, const struct operand *operand)
-{
-    const char *spelling = codegen_type_name(gen, operand->type);
-
-    if (operand->type->kind == TYPE_RECORD)
-        return OPERAND_ERROR(gen, operand, "this is a whole %s; name one of its members", spelling);
-    return OPERAND_ERROR(gen, operand, "a probe computes with integers and pointers, and this is of type %s",
-                         spelling);
-}
-
 struct error *operand_load(struct codegen *gen, struct operand *operand)
 {
     const struct type *type = operand->type;
@@ -133,8 +123,13 @@ struct error *operand_load(struct codegen *gen, struct operand *operand)
 
     if (type->kind == TYPE_ARRAY)
         return operand_address(gen, operand, type->target);
+    if (type->kind == TYPE_RECORD)
+        return OPERAND_ERROR(gen, operand, "this is a whole %s; name one of its members",
+                             codegen_type_name(gen, type));
     if (!type_is_scalar(type))
-        return refuse_type(gen, operand);
+        return OPERAND_ERROR(gen, operand,
+                             "a probe computes with integers and pointers, and this is of type %s",
+                             codegen_type_name(gen, type));
     if (!operand->in_memory && !operand->bit_size)
         return NULL;
 

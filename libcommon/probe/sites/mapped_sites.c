@@ -157,13 +157,6 @@ uint64_t bytes_at_site(const struct user_site *site)
     return file_read_at(site->module->object->fd, &bytes, sizeof(bytes), site->file_offset) ? bytes : 0;
 }
 
-static bool may_have_changed(const struct object *object)
-{
-    struct stat now;
-
-    return !fstat(object->fd, &now) && !timestamps_equal(now.st_ctim, object->status.st_ctim);
-}
-
 const struct module *find_overwritten_file(const struct attachments *sites)
 {
     bool is_suspect = false;
@@ -171,8 +164,11 @@ const struct module *find_overwritten_file(const struct attachments *sites)
     VECTOR_FOR_EACH (site, sites) {
         if (site->kind != ATTACH_UPROBE)
             continue;
-        if (site == sites->items || !is_in_file(site - 1, &site->user.module->object->status))
-            is_suspect = may_have_changed(site->user.module->object);
+
+        const struct object *object = site->user.module->object;
+        struct stat now;
+        if (site == sites->items || !is_in_file(site - 1, &object->status))
+            is_suspect = !fstat(object->fd, &now) && !timestamps_equal(now.st_ctim, object->status.st_ctim);
         if (is_suspect && bytes_at_site(&site->user) != site->user.first_bytes)
             return site->user.module;
     }

@@ -10,7 +10,7 @@
 
 /* One library field, looked up for one target. */
 struct lookup {
-    struct user_files *files;
+    struct user_finder *finder;
     const char *library;
     char stem[NAME_MAX + 1]; /* "libssl.so" for "ssl"; "" for a path */
     uint32_t pid;
@@ -21,15 +21,18 @@ struct lookup {
     bool is_found;
 };
 
-void user_files_deinit(struct user_files *files)
+void user_finder_deinit(struct user_finder *finder)
 {
-    VECTOR_FOR_EACH (file, &files->opened) {
+    VECTOR_FOR_EACH (file, &finder->opened)
+        locator_forget(finder->locator, &(*file)->module);
+    VECTOR_FOR_EACH (file, &finder->opened) {
         object_free((*file)->module.object);
         free(*file);
     }
-    free((void *)files->opened.items);
-    roots_deinit(&files->roots);
-    arena_deinit(&files->paths);
+    free((void *)finder->opened.items);
+    roots_deinit(&finder->roots);
+    arena_deinit(&finder->arena);
+    text_deinit(&finder->warnings);
 }
 
 static struct user_file *find_same_file(const struct user_file_list *list, const struct stat *status)
@@ -48,18 +51,18 @@ static struct error *adopt_object(struct lookup *lookup, struct object *object, 
                                   struct user_file **result)
 {
     AUTO(object) struct object *owned = object;
-    struct user_files *files = lookup->files;
+    struct user_finder *finder = lookup->finder;
     char resolved[PATH_MAX];
 
-    if ((*result = find_same_file(&files->opened, &owned->status)))
+    if ((*result = find_same_file(&finder->opened, &owned->status)))
         return NULL;
-    path = arena_string(&files->paths, lookup->root < 0 && realpath(path, resolved) ? resolved : path);
-    TRY_ALLOC(path && VECTOR_RESERVE(&files->opened, files->opened.count + 1));
+    path = arena_string(&finder->arena, lookup->root < 0 && realpath(path, resolved) ? resolved : path);
+    TRY_ALLOC(path && VECTOR_RESERVE(&finder->opened, finder->opened.count + 1));
     TRY_ALLOC(*result = calloc(1, sizeof(**result)));
     (*result)->module = (struct module){
         .path = path, .name = path_base_name(path), .build_id = owned->build_id, .root = lookup->root};
     (*result)->module.object = TAKE(owned);
-    files->opened.items[files->opened.count++] = *result;
+    finder->opened.items[finder->opened.count++] = *result;
     return NULL;
 }
 
@@ -126,7 +129,7 @@ static struct error *consider_mapping(void *context, const struct mapping_record
     if (!mapped_file_exists(shown->path) || !(is_wanted || may_have_soname(lookup, path_base_name(path))))
         return NULL;
 
-    AUTO(object) struct object *object = open_mapped(lookup->files->context->proc, &record);
+    AUTO(object) struct object *object = open_mapped(lookup->finder->context->proc, &record);
     if (!object || !(is_wanted || has_name(lookup, object_soname(object))))
         return NULL;
     TRY(adopt_object(lookup, TAKE(object), path, &file));
@@ -147,7 +150,7 @@ static void resolve_path(struct lookup *lookup, const char *path)
     if (fd < 0 ? !stat(path, &status) : !fstat(fd, &status))
         lookup->inode = status.st_ino;
     snprintf(link, sizeof(link), "self/fd/%d", fd);
-    if (fd < 0 || readlinkat(lookup->files->context->proc, link, lookup->path, sizeof(lookup->path) - 1) < 0)
+    if (fd < 0 || readlinkat(lookup->finder->context->proc, link, lookup->path, sizeof(lookup->path) - 1) < 0)
         snprintf(lookup->path, sizeof(lookup->path), "%s%s", real_directory ?: "",
                  real_directory ? strrchr(path, '/') : path);
 }
@@ -170,11 +173,11 @@ static bool is_static(const struct object *program)
 
 static void note_absence(const struct lookup *lookup, const char *static_program)
 {
-    struct user_files *files = lookup->files;
+    struct user_finder *finder = lookup->finder;
 
-    if (!files->absence.pid && !files->absence.static_program)
-        files->absence = (struct absence){
-            lookup->pid, static_program ? arena_string(&files->paths, static_program) : NULL};
+    if (!finder->absence.pid && !finder->absence.static_program)
+        finder->absence = (struct absence){
+            lookup->pid, static_program ? arena_string(&finder->arena, static_program) : NULL};
 }
 
 static struct error *find_unmapped(struct lookup *lookup, const struct launch *launch, const char *on_path)
@@ -204,15 +207,15 @@ static struct error *find_unmapped(struct lookup *lookup, const struct launch *l
 }
 
 /* `pid` is 0 for the command, or for the host if there is none. */
-static struct error *find_for(struct user_files *files, uint32_t pid, const char *library,
+static struct error *find_for(struct user_finder *finder, uint32_t pid, const char *library,
                               struct user_file_list *found)
 {
-    const struct user_context *context = files->context;
-    struct lookup lookup = {.files = files, .library = library, .pid = pid, .found = found};
+    const struct user_context *context = finder->context;
+    struct lookup lookup = {.finder = finder, .library = library, .pid = pid, .found = found};
     SCOPED(launch) struct launch launch = {0};
     AUTO_FREE char *on_path = NULL;
 
-    lookup.root = pid ? roots_hold(&files->roots, context->proc, pid) : -1;
+    lookup.root = pid ? roots_hold(&finder->roots, context->proc, pid) : -1;
     TRY(pid ? launch_of_process(&launch, context->proc, pid) : launch_of_command(&launch, context->command));
     if (!strchr(library, '/')) {
         const bool is_whole = has_prefix(library, "lib") || has_prefix(library, "ld-");
@@ -229,16 +232,16 @@ static struct error *find_for(struct user_files *files, uint32_t pid, const char
     return lookup.is_found ? NULL : find_unmapped(&lookup, &launch, on_path);
 }
 
-struct error *user_files_find(struct user_files *files, const char *library, struct user_file_list *found)
+struct error *user_files_find(struct user_finder *finder, const char *library, struct user_file_list *found)
 {
-    files->absence = (struct absence){0};
-    VECTOR_FOR_EACH (pid, &files->context->pids)
-        TRY(find_for(files, *pid, library, found));
+    finder->absence = (struct absence){0};
+    VECTOR_FOR_EACH (pid, &finder->context->pids)
+        TRY(find_for(finder, *pid, library, found));
     /* It is usual for only some of a group's processes to have a library. */
     VECTOR_FOR_EACH (file, found)
         if ((*file)->tid)
-            files->absence = (struct absence){0};
-    return files->context->pids.count ? NULL : find_for(files, 0, library, found);
+            finder->absence = (struct absence){0};
+    return finder->context->pids.count ? NULL : find_for(finder, 0, library, found);
 }
 
 struct error *user_files_explain(const char *library)

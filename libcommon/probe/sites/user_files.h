@@ -31,19 +31,21 @@ struct absence {
     const char *static_program; /* its program, if that is linked statically; else NULL */
 };
 
-/* Owns the files. Start with only `context` set. */
-struct user_files {
+/* Owns the files, and what sites point to. Start with only `context` and `locator`, which must outlive it. */
+struct user_finder {
     const struct user_context *context;
+    struct locator *locator;
     struct user_file_list opened;
     struct roots roots;
-    struct arena paths;
+    struct arena arena;
     struct absence absence; /* the first of the latest search; all zeros if some target has the file */
+    struct text warnings;   /* a line for each way in which the sites found so far may surprise the user */
 };
 
-void user_files_deinit(struct user_files *files);
+void user_finder_deinit(struct user_finder *finder);
 
 /* Appends each distinct file. That there is none is no error. */
-struct error *user_files_find(struct user_files *files, const char *library, struct user_file_list *found);
+struct error *user_files_find(struct user_finder *finder, const char *library, struct user_file_list *found);
 
 /* Says why there was none. */
 NEW_ERROR struct error *user_files_explain(const char *library);

@@ -31,8 +31,8 @@ static bool is_code(const struct object *object, uint64_t elf_address)
     return false;
 }
 
-static struct error *offer(const struct function_query *query, struct user_function function,
-                           struct user_functions *found)
+static struct error *add_if_wanted(const struct function_query *query, struct user_function function,
+                                   struct user_functions *found)
 {
     const struct object *object = query->module->object;
     struct go_function go;
@@ -81,18 +81,8 @@ static struct error *search_table(const struct function_query *query, const stru
             !(name_passes(query->filter, function.name) && has_version(file, &symbol, query->version)))
             continue;
         if (symbol.type == STT_FUNC || function.is_ifunc)
-            TRY(offer(query, function, found));
+            TRY(add_if_wanted(query, function, found));
     }
-    return NULL;
-}
-
-static struct error *search_go(const struct function_query *query, struct user_functions *found)
-{
-    struct go_function go;
-
-    for (size_t i = 0; query->go && i < go_table_function_count(query->go); i++)
-        if (go_table_function(query->go, i, &go))
-            TRY(offer(query, (struct user_function){.name = go.name, .start = go.start}, found));
     return NULL;
 }
 
@@ -105,10 +95,11 @@ static struct error *name_ranges(const struct function_query *query, void *minid
     TRY(function_ranges_read(query->module->object, &ranges));
     VECTOR_FOR_EACH (range, &ranges)
         if (minidebug_source.find_function(minidebug, range->start, &named) && named.start == range->start)
-            TRY(offer(query,
-                      (struct user_function){
-                          .name = named.name, .start = range->start, .size = range->end - range->start},
-                      found));
+            TRY(add_if_wanted(query,
+                              (struct user_function){.name = named.name,
+                                                     .start = range->start,
+                                                     .size = range->end - range->start},
+                              found));
     return NULL;
 }
 
@@ -126,6 +117,7 @@ static struct error *search_minidebug(const struct function_query *query, struct
 struct error *user_functions_find(const struct function_query *query, struct user_functions *found)
 {
     const struct object *file;
+    struct go_function go;
 
     TRY(search_table(query, query->module->object, ELF_DYNSYM, found));
     for (size_t i = 0;
@@ -134,6 +126,8 @@ struct error *user_functions_find(const struct function_query *query, struct use
         TRY(search_table(query, file, ELF_SYMTAB, found));
     if (query->version)
         return NULL;
-    TRY(search_go(query, found));
+    for (size_t i = 0; query->go && i < go_table_function_count(query->go); i++)
+        if (go_table_function(query->go, i, &go))
+            TRY(add_if_wanted(query, (struct user_function){.name = go.name, .start = go.start}, found));
     return search_minidebug(query, found);
 }

@@ -25,15 +25,6 @@ struct search {
     struct error *refusal; /* the first */
 };
 
-void user_finder_deinit(struct user_finder *finder)
-{
-    VECTOR_FOR_EACH (file, &finder->files.opened)
-        locator_forget(finder->locator, &(*file)->module);
-    user_files_deinit(&finder->files);
-    arena_deinit(&finder->names);
-    text_deinit(&finder->warnings);
-}
-
 static void search_deinit(struct search *search)
 {
     free((void *)search->files.items);
@@ -152,7 +143,7 @@ static struct error *find_functions(const struct search *search, const struct mo
         .filter = search->filter,
         .version = search->spec->version,
         .may_download = search->may_download,
-        .names = &search->finder->names,
+        .names = &search->finder->arena,
     };
 
     TRY(user_functions_find(&query, functions));
@@ -186,7 +177,7 @@ static struct error *search_functions(struct search *search, const struct user_f
             continue;
 
         struct error *error =
-            function.is_ifunc ? ifunc_resolve(search->finder->files.context->proc, file, &function) : NULL;
+            function.is_ifunc ? ifunc_resolve(search->finder->context->proc, file, &function) : NULL;
         resolver_hangs |= error && error->code == ETIME;
         if (error || (error = placer_place(&placer, search->spec, &function, &elf_address))) {
             refuse(search, error);
@@ -244,13 +235,11 @@ static bool has_result(const struct search *search)
 
 static struct error *run(struct search *search)
 {
-    struct user_files *files = &search->finder->files;
-
-    TRY(user_files_find(files, search->spec->library, &search->files));
+    TRY(user_files_find(search->finder, search->spec->library, &search->files));
     TRY(search_files(search));
     if (!has_result(search) && has_moved_into_libc(search->spec->library)) {
         search->files.count = 0;
-        TRY(user_files_find(files, "c", &search->files));
+        TRY(user_files_find(search->finder, "c", &search->files));
         TRY(search_files(search));
     }
     search->may_download = locator_may_download(search->finder->locator);
@@ -267,12 +256,12 @@ static int by_address(const void *left, const void *right)
 /* A process that has remapped all of a file's code, as for huge pages, still has the file for its data. */
 static struct absence absence_of(const struct search *search)
 {
-    const struct user_files *files = &search->finder->files;
+    const struct user_finder *finder = search->finder;
 
-    return files->absence.pid &&
-                   process_maps_file(files->context->proc, files->absence.pid, search->sites.items[0].module)
+    return finder->absence.pid && process_maps_file(finder->context->proc, finder->absence.pid,
+                                                    search->sites.items[0].module)
                ? (struct absence){0}
-               : files->absence;
+               : finder->absence;
 }
 
 static struct error *find(struct search *search, const struct probe *probe, struct user_sites *sites)

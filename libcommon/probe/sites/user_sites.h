@@ -29,16 +29,6 @@ struct user_site {
 
 NAMED_VECTOR(user_sites, struct user_site);
 
-/* Start with only `locator` and `files.context` set. They must outlive it, and it the sites that it finds. */
-struct user_finder {
-    struct locator *locator;
-    struct user_files files;
-    struct arena names;
-    struct text warnings; /* a line for each way in which the sites found so far may surprise the user */
-};
-
-void user_finder_deinit(struct user_finder *finder);
-
 /*
  * Appends each distinct site of the probe's function or USDT probe. It is an error, with an excerpt, if
  * there is none, or if a probe there could harm the program.

@@ -44,33 +44,25 @@ static void warn_of_absence(struct text *warnings, const struct probe_spec *spec
                   absence.pid, site->module->path, absence.pid);
 }
 
-/* `names` ends with NULL. */
-static bool imports_any(const struct object *object, const char *const *names)
+static bool imports_or_defines(const struct object *object, const char *name, bool may_define)
 {
-    while (*names && !elf_imports(object, *names))
-        names++;
-    return *names;
-}
-
-static bool has_exceptions(const struct object *object)
-{
-    static const char *const signs[] = {"__gxx_personality_v0", "__cxa_throw", "_Unwind_RaiseException",
-                                        "rust_eh_personality", NULL};
     struct elf_symbol symbol;
 
-    /* A static C program has the unwinder too, for cancelled threads, but neither language's part of it. */
-    return imports_any(object, signs) || elf_symbol_named(object, "__gxx_personality_v0", true, &symbol) ||
-           elf_symbol_named(object, "rust_eh_personality", true, &symbol);
+    return elf_imports(object, name) || (may_define && elf_symbol_named(object, name, true, &symbol));
+}
+
+/* A static C program has the unwinder too, for cancelled threads, but no C++ or Rust personality. */
+static bool has_exceptions(const struct object *object)
+{
+    return elf_imports(object, "__cxa_throw") || elf_imports(object, "_Unwind_RaiseException") ||
+           imports_or_defines(object, "__gxx_personality_v0", true) ||
+           imports_or_defines(object, "rust_eh_personality", true);
 }
 
 static bool has_coroutines(const struct object *object)
 {
-    static const char *const signs[] = {"makecontext", "make_fcontext", NULL};
-    struct elf_symbol symbol;
-
-    return imports_any(object, signs) ||
-           (object_is_program(object) && (elf_symbol_named(object, signs[0], true, &symbol) ||
-                                          elf_symbol_named(object, signs[1], true, &symbol)));
+    return imports_or_defines(object, "makecontext", object_is_program(object)) ||
+           imports_or_defines(object, "make_fcontext", object_is_program(object));
 }
 
 /*

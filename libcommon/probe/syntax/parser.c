@@ -538,7 +538,7 @@ struct error *probe_parse(const char *text, struct parse_options options, struct
     TRY(spec_parse(probe, options.is_pattern, &spec_end));
     TRY(lexer_run(probe, spec_end, &tokens));
     probe->is_bare = tokens.count == 1;
-    VECTOR_FOR_EACH (token, &tokens)
+    for (const struct token *token = tokens.items; token->kind != TOKEN_END; token++)
         probe->mentions_registers |= token_is(token, "ctx");
 
     struct parser parser = {.probe = probe, .next = tokens.items, .byte_lists = options.byte_lists};

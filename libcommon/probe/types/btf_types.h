@@ -14,8 +14,7 @@ struct kernel_function {
 /* Reads nothing until something is looked up. Covers loaded modules too. NULL if memory ran out. */
 struct type_source *btf_types_new(void);
 
-/* Finds a function that BTF describes, unless several of that name differ. `types` is from btf_types_new().
- */
+/* Finds a function that BTF describes, unless several of that name differ. */
 bool btf_types_find_function(struct type_source *types, const char *name, struct kernel_function *function);
 
 /* The same as btf_types_new(), with `directory`, which must outlive it, in place of /sys/kernel/btf. */

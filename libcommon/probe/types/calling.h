@@ -1,5 +1,4 @@
-/* Where the architecture's calling conventions put things. Places are valid at a function's first
- * instruction. */
+/* Where the architecture's calling conventions put things, as of a function's first instruction. */
 #pragma once
 
 #include "probe/types/scope.h"
@@ -16,13 +15,26 @@ const char *calling_register_name(uint32_t number);
 
 struct place calling_argument(size_t index);
 struct place calling_go_argument(size_t index, bool uses_registers);
-struct place calling_result(void);
 
 /* For a system call's wrapper, whose one argument, `input`, points to the user's registers. */
 struct place calling_syscall_argument(size_t index, uint32_t input);
 
 /* The canonical frame address, as a value. */
-struct place calling_frame_address(void);
+static inline struct place calling_frame_address(void)
+{
+    return place_plus(place_of_input(INPUT_REGISTER + REGISTER_SP), ARCH_POPPED_BY_RETURN);
+}
+
+/* `offset` counts from that address. */
+static inline struct place calling_stack_slot(uint64_t offset, enum vm_space space)
+{
+    return place_in_memory(INPUT_REGISTER + REGISTER_SP, (int64_t)(ARCH_POPPED_BY_RETURN + offset), space);
+}
+
+static inline struct place calling_result(void)
+{
+    return place_of_input(INPUT_REGISTER + REGISTER_RESULT);
+}
 
 enum scalar_class {
     SCALAR_INTEGER, /* pointers too */

@@ -17,11 +17,6 @@ const char *calling_register_name(uint32_t number)
     return names[number];
 }
 
-static struct place on_stack(uint64_t offset, enum vm_space space)
-{
-    return place_in_memory(INPUT_REGISTER + REGISTER_SP, (int64_t)offset, space);
-}
-
 struct place calling_argument(size_t index)
 {
     return place_of_input(INPUT_REGISTER + REGISTER_X0 + (uint32_t)index);
@@ -30,23 +25,14 @@ struct place calling_argument(size_t index)
 /* The word at the stack pointer is the caller's saved link register. */
 struct place calling_go_argument(size_t index, bool uses_registers)
 {
-    return uses_registers ? calling_argument(index) : on_stack((index + 1) * CALLING_WORD, SPACE_USER);
-}
-
-struct place calling_result(void)
-{
-    return calling_argument(0);
+    return uses_registers ? calling_argument(index)
+                          : calling_stack_slot((index + 1) * CALLING_WORD, SPACE_USER);
 }
 
 /* pt_regs starts with x0. */
 struct place calling_syscall_argument(size_t index, uint32_t input)
 {
     return place_in_memory(input, (int64_t)(index * CALLING_WORD), SPACE_ANY);
-}
-
-struct place calling_frame_address(void)
-{
-    return place_of_input(INPUT_REGISTER + REGISTER_SP);
 }
 
 /* Which word holds what makes no difference here. */
@@ -88,7 +74,7 @@ static struct place pass_on_stack(struct call *call, const struct abi_class *par
     const uint64_t offset = align_up(call->stack_bytes, is_pair ? PAIR_ALIGNMENT : CALLING_WORD);
 
     call->stack_bytes = offset + parameter->size;
-    return on_stack(offset, call->stack_space);
+    return calling_stack_slot(offset, call->stack_space);
 }
 
 /* Once one argument has not fitted, no later one gets a register of that kind. */

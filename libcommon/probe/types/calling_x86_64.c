@@ -3,7 +3,6 @@
 
 enum {
     FLOAT_REGISTERS = 8,
-    RETURN_ADDRESS_SIZE = 8,
 };
 
 static const uint32_t c_registers[CALLING_ARGUMENTS] = {REGISTER_DI, REGISTER_SI, REGISTER_DX,
@@ -25,11 +24,6 @@ const char *calling_register_name(uint32_t number)
     return names[number];
 }
 
-static struct place on_stack(uint64_t offset, enum vm_space space)
-{
-    return place_in_memory(INPUT_REGISTER + REGISTER_SP, (int64_t)(RETURN_ADDRESS_SIZE + offset), space);
-}
-
 struct place calling_argument(size_t index)
 {
     return place_of_input(INPUT_REGISTER + c_registers[index]);
@@ -38,22 +32,12 @@ struct place calling_argument(size_t index)
 struct place calling_go_argument(size_t index, bool uses_registers)
 {
     return uses_registers ? place_of_input(INPUT_REGISTER + go_registers[index])
-                          : on_stack(index * CALLING_WORD, SPACE_USER);
-}
-
-struct place calling_result(void)
-{
-    return place_of_input(INPUT_REGISTER + REGISTER_AX);
+                          : calling_stack_slot(index * CALLING_WORD, SPACE_USER);
 }
 
 struct place calling_syscall_argument(size_t index, uint32_t input)
 {
     return place_in_memory(input, syscall_offsets[index], SPACE_ANY);
-}
-
-struct place calling_frame_address(void)
-{
-    return place_plus(place_of_input(INPUT_REGISTER + REGISTER_SP), RETURN_ADDRESS_SIZE);
 }
 
 static uint8_t words_covered(uint64_t offset, uint64_t size)
@@ -106,7 +90,7 @@ static struct place pass_value(struct call *call, const struct abi_class *parame
         const uint64_t offset = align_up(call->stack_bytes, MAX(alignment, CALLING_WORD));
 
         call->stack_bytes = offset + parameter->size;
-        return on_stack(offset, call->stack_space);
+        return calling_stack_slot(offset, call->stack_space);
     }
     call->integers += integers;
     call->floats += floats;
