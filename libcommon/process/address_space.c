@@ -383,7 +383,7 @@ static bool is_needed(struct address_space *space, const struct forks *forks, ui
         return true;
     }
 
-    const size_t earlier = until ? VECTOR_UPPER_BOUND(forks, time, until - 1) : 0;
+    const size_t earlier = until && forks->count ? VECTOR_UPPER_BOUND(forks, time, until - 1) : 0;
     const bool is_inherited = earlier && forks->items[earlier - 1].time >= entry->since;
     space->keeps_for_children |= is_inherited;
     return is_inherited;
