@@ -1,7 +1,7 @@
 /* offcputime: sums the time that threads spend off their CPUs, by stack. */
 #include "base/clock.h"
 #include "capture/wait_hooks.h"
-#include "session/counting.h"
+#include "session/sinks.h"
 #include "session/header.h"
 
 #include "offcputime.skel.h"

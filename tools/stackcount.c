@@ -1,5 +1,5 @@
 /* stackcount: counts the stacks that lead to a probe. */
-#include "session/counting.h"
+#include "session/sinks.h"
 #include "session/probing.h"
 
 #include "stackcount.skel.h"

@@ -5,7 +5,7 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-#include "bpf/abi/stack_image.h"
+#include "bpf/abi/stack_copy.h"
 #include "bpf/abi/trailer.h"
 #include "bpf/abi/weight.h"
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "bpf/abi/process_info.h"
-#include "bpf/abi/stack_image.h"
+#include "bpf/abi/stack_copy.h"
 #include "bpf/lib/user_memory.h"
 
 /* The start of runtime.g, which has not changed from Go 1.16 to 1.27. */

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "capture/tracker.h"
-#include "runtimes/python/python.h"
+#include "runtimes/python/runtime.h"
 
 /* What it points to must outlive the infos. */
 struct process_info_needs {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "capture/count_slots.h"
-#include "capture/kept_events.h"
+#include "capture/saved_events.h"
 #include "sample/aggregate.h"
 #include "session/session.h"
 

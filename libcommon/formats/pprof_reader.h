@@ -1,4 +1,4 @@
-/* Reads back the profiles that formats/pprof_writer.c writes. */
+/* Reads back the profiles that formats/pprof.c writes. */
 #pragma once
 
 #include "formats/recording.h"

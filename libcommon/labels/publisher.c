@@ -2,7 +2,7 @@
 
 #include "elf/elf_symbols.h"
 #include "elf/tls.h"
-#include "runtimes/go/go_version.h"
+#include "runtimes/go/version.h"
 #include "runtimes/go/image.h"
 
 #define CUSTOM_LABELS "custom_labels_current_set"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/interner.h"
-#include "runtimes/perf_map/jit_runtime.h"
+#include "runtimes/jit_runtime.h"
 #include "symbols/symbolizer.h"
 
 #define MAX_FRAME_NAMES 250000

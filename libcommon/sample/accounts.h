@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "bpf/abi/weight.h"
 #include "labels/label_set.h"
-#include "runtimes/perf_map/jit_runtime.h"
+#include "runtimes/jit_runtime.h"
 #include "sample/aggregate.h"
 
 enum loss {

@@ -1,6 +1,6 @@
 #include "session/sampling.h"
 
-#include "session/counting.h"
+#include "session/sinks.h"
 #include "session/header.h"
 
 static struct error *follow_new_cpus(void *sampler, struct text *warnings)

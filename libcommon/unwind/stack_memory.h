@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/reader.h"
-#include "bpf/abi/stack_image.h"
+#include "bpf/abi/stack_copy.h"
 
 struct stack_memory {
     const struct stack_copy *copy;

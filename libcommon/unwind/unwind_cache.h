@@ -1,7 +1,7 @@
 /* Finds the rule for each place in each module, from the best source that has one, and remembers it. */
 #pragma once
 
-#include "runtimes/go/go_rules.h"
+#include "runtimes/go/unwind.h"
 #include "runtimes/python/python_image.h"
 #include "symbols/locator.h"
 

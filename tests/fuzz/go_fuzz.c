@@ -1,8 +1,8 @@
 /* A Go program's function table: finding it, naming and unwinding by it, and extracting it. */
 #include <sys/mman.h>
 
-#include "runtimes/go/go_rules.h"
-#include "runtimes/go/go_version.h"
+#include "runtimes/go/unwind.h"
+#include "runtimes/go/version.h"
 #include "runtimes/go/pclntab.h"
 #include "store/extract.h"
 #include "symbols/source.h"

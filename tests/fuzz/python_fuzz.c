@@ -3,7 +3,7 @@
  * table. python_walk_fuzz.c follows the pointers between the objects.
  */
 #include "bpf/runtimes/python_lines.h"
-#include "runtimes/python/python.h"
+#include "runtimes/python/runtime.h"
 #include "runtimes/python/python_image.h"
 #include "targets.h"
 

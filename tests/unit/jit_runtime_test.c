@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "runtimes/perf_map/jit_runtime.h"
+#include "runtimes/jit_runtime.h"
 
 TEST(a_runtime_is_known_by_the_names_that_distributions_give_its_file)
 {

@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "bpf/abi/trailer.h"
-#include "runtimes/python/python.h"
+#include "runtimes/python/runtime.h"
 
 #define PYTHON "/usr/bin/python3"
 

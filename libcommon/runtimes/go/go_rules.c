@@ -1,4 +1,4 @@
-#include "runtimes/go/go_rules.h"
+#include "runtimes/go/unwind.h"
 
 #include "runtimes/go/frames.h"
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "runtimes/go/go_rules.h"
+#include "runtimes/go/unwind.h"
 
 /* What one walk up a stack has learnt so far. Starts as all zeros. */
 struct go_walk {

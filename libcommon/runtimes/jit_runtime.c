@@ -1,4 +1,4 @@
-#include "runtimes/perf_map/jit_runtime.h"
+#include "runtimes/jit_runtime.h"
 
 #include <fnmatch.h>
 

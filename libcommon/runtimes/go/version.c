@@ -1,4 +1,4 @@
-#include "runtimes/go/go_version.h"
+#include "runtimes/go/version.h"
 
 #include "runtimes/go/offsets.h"
 

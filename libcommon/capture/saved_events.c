@@ -1,4 +1,4 @@
-#include "capture/kept_events.h"
+#include "capture/saved_events.h"
 
 /* Owners are the addresses of large structures, so these never clash. */
 static uint64_t key_for(uint64_t owner, enum wait_state state)

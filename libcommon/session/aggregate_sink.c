@@ -1,4 +1,4 @@
-#include "session/counting.h"
+#include "session/sinks.h"
 
 #include "base/clock.h"
 

@@ -1,4 +1,4 @@
-#include "runtimes/python/python.h"
+#include "runtimes/python/runtime.h"
 
 #include "base/file.h"
 #include "bpf/abi/trailer.h"
