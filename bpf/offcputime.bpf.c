@@ -32,8 +32,7 @@ static __always_inline struct handover *handover_here(void)
 static __always_inline void hand_over_to(struct handover *handover, const struct task_struct *task)
 {
     if (handover->due.since) {
-        count(COUNTER_SEEN, handover->due.charge.weight.value);
-        count(COUNTER_RESUME_MISSED, handover->due.charge.weight.value);
+        count_own(TIME_WITHOUT_RESUME, handover->due.event.weight.value);
         handover->due.since = 0;
     }
     handover->task = (__u64)task;
@@ -70,14 +69,14 @@ static __always_inline void end_wait(struct task_struct *task, struct finished_w
     if (!since)
         return;
 
-    struct value charge = {.weight = weigh(thread, since, now > since ? now : since, true),
-                           .state = thread->state};
+    struct weighed_event event = {.weight = weigh(thread, since, now > since ? now : since, true),
+                                  .state = thread->state};
     if (wait_settings.at_switch_out) {
-        add_later(thread, __sync_lock_test_and_set(&thread->ref, NO_REF), charge.state, &charge.weight);
+        add_later(thread, __sync_lock_test_and_set(&thread->ref, NO_REF), event.state, &event.weight);
         return;
     }
-    if (charge.weight.value && wants_stack(thread, &charge, now))
-        *due = (struct finished_wait){charge, since};
+    if (event.weight.value && wants_stack(thread, &event, now))
+        *due = (struct finished_wait){event, since};
 }
 
 /* The switches that a task makes while it is no target are not missed ones. */
@@ -97,14 +96,14 @@ static __always_inline void take_stacks_early(void *context, struct task_struct 
 
     thread->has_saved = true;
     thread->ref = count_stacks(source, begin_record(source, task), task,
-                               &(struct value){.state = thread->state, .wants_ref = true});
+                               &(struct weighed_event){.state = thread->state, .wants_ref = true});
 }
 
 /* Not inlined, since the record is large for Linux 6.1's stack. */
 static __noinline void send_end_of(const struct thread *thread)
 {
-    send(&(struct charge_record){.kind = CHARGE_THREAD_ENDED, .owner = thread->task},
-         sizeof(struct charge_record), 0);
+    send(&(struct event_record){.type = RECORD_THREAD_ENDED, .owner = thread->task},
+         sizeof(struct event_record), false);
 }
 
 /* By now the task may have lost its ids, so it is not asked whether it is a target. In a pid namespace that
@@ -186,14 +185,14 @@ static __always_inline int resume(void *context)
     const struct stack_source source = {.context = context};
     struct finished_wait *due = &handover->due;
     struct thread *thread = known_thread(task);
-    const bool is_sample = due->charge.wants_ref;
+    const bool is_sample = due->event.wants_ref;
 
     if (!thread)
         return 0;
 
     const __u64 ref = count_wait(source, begin_record(source, task), task, thread, due);
     if (is_sample)
-        move_ref(thread, due->charge.state, ref);
+        move_ref(thread, due->event.state, ref);
     due->since = 0;
     return 0;
 }
@@ -224,15 +223,15 @@ int on_new_thread(const __u64 *arguments)
         void *workspace = workspace_claim();
 
         if (workspace) {
-            describe_event(&slot_in(workspace)->record.charge.header, task);
-            clear_stacks(&slot_in(workspace)->record);
+            describe_event(&record_in(workspace)->header, task);
+            clear_stacks(stacks_in(workspace));
             if (HAS_TRAILER)
                 clear_trailer(trailer_in(workspace));
         }
         thread->has_saved = true;
-        thread->ref =
-            count_stacks(source, workspace, task,
-                         &(struct value){.state = thread->state, .wants_ref = true, .must_be_sent = true});
+        thread->ref = count_stacks(
+            source, workspace, task,
+            &(struct weighed_event){.state = thread->state, .wants_ref = true, .must_be_sent = true});
     }
     return 0;
 }

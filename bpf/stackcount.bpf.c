@@ -5,5 +5,6 @@
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source)
 {
-    count_stacks(source, begin_record(source, hit->task), hit->task, &(struct value){.weight = ONE_EVENT});
+    count_stacks(source, begin_record(source, hit->task), hit->task,
+                 &(struct weighed_event){.weight = ONE_EVENT});
 }

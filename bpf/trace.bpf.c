@@ -49,8 +49,8 @@ static __always_inline void save_entry(const struct hit *hit, struct probe_works
     const struct call call = identify_call(hit, &workspace->vm);
     struct vm_entry *entry = &workspace->vm.entry;
 
-    __builtin_memcpy(entry->faults, workspace->record.output.faults, sizeof(entry->faults));
-    __builtin_memcpy(entry->values, workspace->record.output.values, sizeof(entry->values));
+    __builtin_memcpy(entry->faults, workspace->probe.output.faults, sizeof(entry->faults));
+    __builtin_memcpy(entry->values, workspace->probe.output.values, sizeof(entry->values));
     entry->time = bpf_ktime_get_ns();
     bpf_map_update_elem(&entries, &call, entry, BPF_ANY);
 }
@@ -71,22 +71,24 @@ static __always_inline void recall_entry(const struct hit *hit, struct vm_state 
 static __always_inline void send_event(const struct hit *hit, struct stack_source source,
                                        struct probe_workspace *workspace)
 {
-    __u64 size = settings.stack.slot_offset - offsetof(struct probe_workspace, record);
+    const __u32 size = settings.channel.stacks_offset - (__u32)offsetof(struct probe_workspace, probe.site);
+    __u64 stacks_size = 0;
 
     count(COUNTER_SEEN, 1);
     describe_event(&workspace->record.header, hit->task);
-    workspace->record.site = hit->site_number;
+    workspace->record.weight = ONE_EVENT;
+    workspace->probe.section = (struct section_header){TAG_TOOL, size};
+    workspace->probe.site = hit->site_number;
     if (hit->is_plain) {
-        send(&workspace->record, size, 1);
+        send(&workspace->record, sizeof(workspace->record) + sizeof(struct section_header) + size, false);
         return;
     }
     if (settings.stack.kernel || settings.stack.user) {
-        slot_in(workspace)->record.charge.header = workspace->record.header;
-        gather_stacks(source, slot_in(workspace), hit->task);
-        size += seal_stacks(source, slot_in(workspace));
+        gather_stacks(source, stacks_in(workspace), hit->task);
+        stacks_size = seal_stacks(source, workspace);
     }
-    take_trailer((struct stack_source){0}, workspace, hit->task, &workspace->record.header);
-    send_with_trailer(workspace, &workspace->record, size, 1);
+    take_trailer((struct stack_source){0}, workspace, hit->task);
+    send_record(workspace, stacks_size);
 }
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source)

@@ -1,7 +1,6 @@
 /* offcputime: sums the time that threads spend off their CPUs, by stack. */
-#include "base/clock.h"
 #include "capture/wait_hooks.h"
-#include "session/sinks.h"
+#include "cli/options.h"
 #include "session/header.h"
 
 #include "offcputime.skel.h"
@@ -145,11 +144,28 @@ static const struct command_line command_line = {
             "  {prefix}offcputime -p 185 --summary 5        which of its threads wait most\n"
             "  {prefix}offcputime --state uninterruptible 10   who waits for disks and kernel locks\n"
             "  {prefix}offcputime -f -p 185 5 | flamegraph.pl --color=io --countname=us > off.svg",
-    .groups =
-        (const struct argp *const[]){&target_options, &(struct argp){.options = table, .parser = parse},
-                                     &counting_options, &format_options, &reach_options, &naming_options,
-                                     &download_options, &raw_option, &save_option, &memory_option,
-                                     &label_options, &output_options, &verbose_option, NULL},
+    .groups = (const struct argp *const[]){&target_options, &(struct argp){.options = table, .parser = parse},
+                                           STACK_COUNTING_OPTIONS, &verbose_option, NULL},
+};
+
+static const struct sample_type waits = {
+    .events = "waits",
+    .measure = "off_cpu",
+    .unit = NANOSECONDS,
+    .has_state = true,
+    .counters =
+        {
+            [WAITS_WITHOUT_STORAGE] = {COUNTS_UNSEEN, "untimed",
+                                       "{} more not timed (the kernel gave no storage for their threads)"},
+            [WAITS_WITHOUT_SWITCH] =
+                {COUNTS_UNSEEN, "untimed",
+                 "{} more not timed (the kernel skipped our hook, or had task storage locked)"},
+            [TIME_WITHOUT_RESUME] = {COUNTS_LOSS, "resume missed",
+                                     "the kernel skipped the hook that takes stacks"},
+            [TIME_SAMPLED] = {COUNTS_SHARE, NULL,
+                              "stacks were sampled for {} of the time, in threads that switch very often: "
+                              "--exact takes every one"},
+        },
 };
 
 static void describe(const struct options *options, struct text *header)
@@ -170,7 +186,7 @@ DEFINE_AUTO_SKELETON(offcputime_bpf)
 struct run {
     struct offcputime_bpf *bpf;
     struct wait_hooks *hooks;
-    struct counting *counting;
+    struct session *session;
 };
 
 static struct error *sweep_before_report(void *context, bool is_last)
@@ -178,20 +194,20 @@ static struct error *sweep_before_report(void *context, bool is_last)
     const struct run *run = context;
 
     if (is_last)
-        run->bpf->data->window.end = run->counting->end = clock_now();
-    return wait_hooks_sweep(run->hooks, run->counting->gathering.session->capture);
+        run->bpf->data->window.end = run->session->covers.until;
+    return wait_hooks_sweep(run->hooks, run->session->capture);
 }
 
 static struct error *offcputime(struct session *session)
 {
     const struct offcputime_options *options = (const void *)session->options;
     AUTO(offcputime_bpf) struct offcputime_bpf *bpf = offcputime_bpf__open_opts(&session->loading.options);
-    SCOPED(counting) struct counting counting = {0};
     SCOPED(wait_hooks) struct wait_hooks hooks = {0};
     SCOPED(text) struct text header = {0};
 
     TRY_ALLOC(bpf);
     bpf->rodata->wait_settings = options->waits;
+    bpf->rodata->settings.count.by_thread = true; /* the extremes of a count slot have one writer */
     TRY(wait_hooks_configure(&hooks, bpf->obj, &bpf->rodata->wait_settings));
 
     struct capture_request request = CAPTURE_REQUEST(bpf);
@@ -199,8 +215,9 @@ static struct error *offcputime(struct session *session)
     const bool takes_all = options->waits.exact || hooks.resume == RESUME_NOT_HOOKED;
     request.channel = (struct channel_needs){.buffer_size = channel_size_by_cpus(takes_all ? 16 : 4),
                                              .spare_workspaces = 2};
+    request.type = waits;
     request.hides_tracer = true;
-    TRY(counting_load(&counting, session, request));
+    TRY(session_load(session, request, aggregate_sink_open));
     TRY(wait_hooks_attach(&hooks, bpf->obj));
     if (options->shared.verbose)
         console_say(&session->console, "stacks are taken %s", wait_hooks_describe(&hooks));
@@ -208,24 +225,21 @@ static struct error *offcputime(struct session *session)
     /* Each wait is known before the window opens, so none that ends just inside it is missed. */
     capture_start(session->capture);
     TRY(wait_hooks_sweep(&hooks, session->capture));
-    bpf->data->window.start = counting.start = clock_now();
-    counting.before_report = sweep_before_report;
-    counting.context = &(struct run){bpf, &hooks, &counting};
-
+    bpf->data->window.start = session->covers.from = clock_now();
+    session->source =
+        (struct event_source){&(struct run){bpf, &hooks, session}, .before_report = sweep_before_report};
     describe(&options->shared, &header);
-    TRY(counting_run(&counting, text_string(&header)));
-    return counting_finish(&counting, "");
+    return session_run(session, text_string(&header), "");
 }
 
 int main(int argc, char **argv)
 {
     struct offcputime_options options = {
-        .shared = options_for(command_line.tool, "waits"),
+        .shared = options_for(command_line.tool),
         .waits.filter = {.longest = UINT64_MAX, .task_states = ANY_TASK_STATE, .wait_states = ~0U},
     };
 
     options.shared.target.exclude_self = true;
-    options.shared.style.counts_time = true;
     options.shared.style.frames = (struct frame_style){.indent = "    "};
-    return session_main(&command_line, argc, argv, &options.shared, offcputime);
+    return tool_main(&command_line, argc, argv, &options.shared, offcputime);
 }

@@ -1,5 +1,5 @@
 /* profile: samples what the CPUs are running, and counts the stacks. */
-#include "session/label_use.h"
+#include "cli/options.h"
 #include "session/sampling.h"
 
 #include "profile.skel.h"
@@ -17,10 +17,8 @@ static const struct command_line command_line = {
         "  {prefix}profile -f 30 | flamegraph.pl > cpu.svg\n"
         "  {prefix}profile -f --labels comm,tid --where thread_name=worker -p 185 10",
     .groups =
-        (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
-                                     &format_options, &reach_options, &short_symbols_option, &naming_options,
-                                     &download_options, &raw_option, &save_option, &memory_option,
-                                     &label_options, &output_options, &verbose_option, NULL},
+        (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
+                                     &short_symbols_option, STACK_COUNTING_OPTIONS, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(profile_bpf)
@@ -31,8 +29,8 @@ static struct error *profile(struct session *session)
 
     TRY_ALLOC(bpf);
 
-    const bool is_plain =
-        session->options->stacks.unwinding == UNWIND_AUTO && !label_needs_of(session->options).application;
+    const bool is_plain = session->options->stacks.unwinding == UNWIND_AUTO &&
+                          !options_label_needs(session->options).application;
     bpf_program__set_autoload(is_plain ? bpf->progs.on_sample : bpf->progs.on_plain_sample, false);
     return sampling_run(session, CAPTURE_REQUEST(bpf),
                         is_plain ? bpf->progs.on_plain_sample : bpf->progs.on_sample);
@@ -40,7 +38,7 @@ static struct error *profile(struct session *session)
 
 int main(int argc, char **argv)
 {
-    struct options options = options_for(command_line.tool, "samples");
+    struct options options = options_for(command_line.tool);
 
-    return session_main(&command_line, argc, argv, &options, profile);
+    return tool_main(&command_line, argc, argv, &options, profile);
 }

@@ -1,4 +1,5 @@
 /* stackbuildid: samples stacks as build ids and offsets, and touches nothing of its targets. */
+#include "cli/options.h"
 #include "session/sampling.h"
 
 #include "stackbuildid.skel.h"
@@ -32,9 +33,9 @@ static struct error *sample(struct session *session)
 
 int main(int argc, char **argv)
 {
-    struct options options = options_for(command_line.tool, "samples");
+    struct options options = options_for(command_line.tool);
 
     options.stacks.unwinding = UNWIND_BUILD_IDS_ONLY;
     options.files.debuginfod = false;
-    return session_main(&command_line, argc, argv, &options, sample);
+    return tool_main(&command_line, argc, argv, &options, sample);
 }

@@ -1,5 +1,5 @@
 /* stackcount: counts the stacks that lead to a probe. */
-#include "session/sinks.h"
+#include "cli/options.h"
 #include "session/probing.h"
 
 #include "stackcount.skel.h"
@@ -98,9 +98,7 @@ static const struct command_line command_line = {
             "  {prefix}stackcount -f c:malloc -- ls | flamegraph.pl > malloc.svg",
     .groups = (const struct argp *const[]){&target_options, &thread_options,
                                            &(struct argp){.options = table, .parser = parse},
-                                           &counting_options, &format_options, &reach_options,
-                                           &naming_options, &download_options, &raw_option, &save_option,
-                                           &memory_option, &label_options, &output_options, NULL},
+                                           STACK_COUNTING_OPTIONS, NULL},
 };
 
 DEFINE_AUTO_SKELETON(stackcount_bpf)
@@ -109,7 +107,6 @@ static struct error *count_stacks(struct session *session)
 {
     const struct stackcount_options *options = (const void *)session->options;
     AUTO(stackcount_bpf) struct stackcount_bpf *bpf = stackcount_bpf__open_opts(&session->loading.options);
-    SCOPED(counting) struct counting counting = {0};
     SCOPED(probing) struct probing probing = {0};
     SCOPED(text) struct text header = {0};
 
@@ -120,24 +117,23 @@ static struct error *count_stacks(struct session *session)
     struct capture_request request = CAPTURE_REQUEST(bpf);
     request.channel.buffer_size = channel_size_by_cpus(8);
     TRY(probing_prepare(&probing, &request));
-    TRY(counting_load(&counting, session, request));
+    TRY(session_load(session, request, aggregate_sink_open));
     TRY(probing_attach(&probing, &request));
 
     text_printf(&header, "Tracing %zu functions for \"",
                 probing.plan.sites.count - probing.links.refused.count);
     text_append_escaped(&header, options->pattern);
     text_append(&header, "\"... Hit Ctrl-C to end.\n");
-    TRY(counting_run(&counting, text_string(&header)));
-    return counting_finish(&counting, "Detaching...\n");
+    return session_run(session, text_string(&header), "Detaching...\n");
 }
 
 int main(int argc, char **argv)
 {
-    struct stackcount_options options = {.shared = options_for(command_line.tool, "events")};
+    struct stackcount_options options = {.shared = options_for(command_line.tool)};
 
     options.shared.target.exclude_self = true;
     options.shared.target.include_idle = true; /* interrupts run there */
     options.shared.style.frames = (struct frame_style){.indent = "  "};
     options.shared.style.count_indent = "    ";
-    return session_main(&command_line, argc, argv, &options.shared, count_stacks);
+    return tool_main(&command_line, argc, argv, &options.shared, count_stacks);
 }

@@ -3,8 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "cli/arguments.h"
-#include "formats/output.h"
+#include "cli/options.h"
 #include "session/rereading.h"
 #include "session/startup.h"
 #include "session/symbol_files.h"
@@ -55,7 +54,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
             return arguments_check(state,
                                    error_usage("-e answers in addr2line's layout only; drop the format"));
         if (own->filters && (own->program || own->shared.format != &folded_format ||
-                             own->shared.has_label_keys || own->shared.conditions.count))
+                             own->shared.has_label_keys || own->shared.filter.conditions.count))
             return arguments_check(
                 state,
                 error_usage("--filter keeps the text as it is; drop -e, the format, --labels and --where"));
@@ -138,11 +137,12 @@ static struct error *symbolize(struct symbolize_options *options, bool *was_whol
 
 int main(int argc, char **argv)
 {
-    struct symbolize_options options = {.shared = options_for(command_line.tool, "samples")};
+    struct symbolize_options options = {.shared = options_for(command_line.tool)};
     bool answered = false, was_whole = true;
 
     options.shared.default_format = &folded_format;
     options.shared.max_memory = UINT64_MAX;
+    options.shared.max_rows = SIZE_MAX;
     options.shared.naming.raw = RAW_IF_NAMELESS;
     reserve_standard_descriptors();
     adjust_process_settings();

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "cli/arguments.h"
 #include "cli/options.h"
 #include "cli/secrets.h"
 #include "session/console.h"
@@ -234,7 +233,7 @@ static struct error *run(struct upload *upload)
 int main(int argc, char **argv)
 {
     struct upload upload = {
-        .shared = options_for(command_line.tool, "files"),
+        .shared = options_for(command_line.tool),
         .http = {.timeout = 30, .retries = 3, .progress = show_progress, .context = &upload},
     };
     bool answered = false;

@@ -1,16 +1,17 @@
 /* trace: prints the events of probes, with their values and stacks. */
 #include "base/file.h"
+#include "capture/probe_events.h"
+#include "cli/options.h"
 #include "session/probing.h"
-#include "session/streaming.h"
 
 #include "trace.skel.h"
 
 struct trace_options {
     struct options shared;
-    struct stream_options stream;
     const char *probes[PLAN_MAX_PROBES];
     size_t probe_count;
     const char *list_pattern;
+    uint64_t string_size;
     uint64_t buffer_pages;
     bool byte_lists;
 };
@@ -57,10 +58,10 @@ static bool *switch_for(struct trace_options *own, int key)
     case 'K': return &own->shared.stacks.kernel;
     case 'U': return &own->shared.stacks.user;
     case 'B': return &own->byte_lists;
-    case 'A': return &own->stream.aggregate;
-    case 'a': return &own->stream.style.addresses;
-    case 'u': return &own->stream.style.since_epoch;
-    case 'C': return &own->stream.style.cpu;
+    case 'A': return &own->shared.counts_equal_events;
+    case 'a': return &own->shared.event_style.addresses;
+    case 'u': return &own->shared.event_style.since_epoch;
+    case 'C': return &own->shared.event_style.cpu;
     default:  return NULL;
     }
     /* clang-format on */
@@ -79,13 +80,12 @@ static struct error *settle(struct trace_options *own)
     const char *path = own->shared.output_path ?: "";
     const struct format *by_name = format_for_path(path);
 
-    if (by_name == &folded_format || by_name == &pprof_format)
+    if (by_name && !by_name->append_event)
         return error_usage("trace writes text or json, and not what %s asks for; stackcount counts stacks",
                            path);
-    if (by_name == &json_format)
-        own->stream.writer = event_json;
-    own->shared.shows_all_labels = own->stream.writer == event_json && !own->shared.has_label_keys;
-    if (own->stream.aggregate && own->stream.writer == event_json)
+    own->shared.format = by_name ?: own->shared.format;
+    own->shared.shows_all_labels = own->shared.format->has_all_labels && !own->shared.has_label_keys;
+    if (own->shared.counts_equal_events && own->shared.format == &json_format)
         return error_usage("-A is for text; leave it out, and count the JSON with jq");
     if (own->list_pattern && own->probe_count)
         return error_usage(
@@ -98,7 +98,8 @@ static struct error *settle(struct trace_options *own)
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
     struct trace_options *own = state->input;
-    struct stream_options *stream = &own->stream;
+    struct sample_filter *filter = &own->shared.filter;
+    struct event_style *style = &own->shared.event_style;
     struct target_spec *target = &own->shared.target;
     struct error *error = NULL;
     uint64_t number = 0;
@@ -112,7 +113,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         target->only_uid = (int64_t)number;
         break;
     case 'n':
-        stream->name_part = argument;
+        filter->name_part = argument;
         break;
     case 'S':
         target->exclude_self = false;
@@ -121,17 +122,16 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         own->list_pattern = argument;
         break;
     case 'f':
-        stream->message_part = argument;
+        filter->message_part = argument;
         break;
     case 'M':
-        error = parse_number("count for -M", argument, 1, INT64_MAX, &stream->max_events);
+        error = parse_number("count for -M", argument, 1, INT64_MAX, &filter->max_events);
         break;
     case OPTION_DURATION:
         error = parse_seconds("duration", argument, &own->shared.duration);
         break;
     case 'Z':
-        error = parse_number("size for -Z", argument, 1, VM_MAX_STRING_SIZE, &number);
-        stream->string_size = (uint32_t)number;
+        error = parse_number("size for -Z", argument, 1, VM_MAX_STRING_SIZE, &own->string_size);
         break;
     case 'b':
         error = parse_number("number of pages for -b", argument, 1, 1 << 20, &own->buffer_pages);
@@ -142,13 +142,13 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         error = parse_symbol_paths(argument, &own->shared);
         break;
     case OPTION_FORMAT:
-        stream->writer = strcmp(argument, "json") != 0 ? event_text : event_json;
-        if (stream->writer == event_text && strcmp(argument, "text") != 0)
+        own->shared.format = format_named(argument);
+        if (!own->shared.format || !own->shared.format->append_event)
             error = error_usage("trace has no format '%s'; use text or json", argument);
         break;
     case 't':
     case 'T':
-        stream->style.time = MAX(stream->style.time, key == 't' ? TIME_IN_SECONDS : TIME_OF_DAY);
+        style->time = MAX(style->time, key == 't' ? TIME_IN_SECONDS : TIME_OF_DAY);
         break;
     case ARGP_KEY_ARG:
         error = add_probe(own, argument);
@@ -195,12 +195,33 @@ static struct error *list(struct session *session, struct plan *plan, const char
     return output_commit(session->output);
 }
 
+static const char *hint_for_full_buffer(uint64_t size)
+{
+    const uint64_t largest = channel_largest_size();
+
+    /* A size is rounded up to a power of two. */
+    if (size <= largest / 2)
+        return "raise -b, or add a predicate";
+    return largest < LARGEST_RING ? "raise -b and the limit on memory, or add a predicate"
+                                  : "add a predicate";
+}
+
+static void append_titles(const struct event_style *style, const struct plan *plan, struct text *text)
+{
+    bool has_messages = false;
+
+    VECTOR_FOR_EACH (site, &plan->attachments)
+        has_messages |= site->probe->has_format;
+    text_format_append_titles(style, has_messages, text);
+}
+
 static struct error *trace(struct session *session)
 {
     const struct trace_options *options = (const void *)session->options;
     AUTO(trace_bpf) struct trace_bpf *bpf = trace_bpf__open_opts(&session->loading.options);
-    SCOPED(streaming) struct streaming streaming = {0};
     SCOPED(probing) struct probing probing = {0};
+    SCOPED(probe_events) struct probe_events events = {0};
+    SCOPED(text) struct text titles = {0};
 
     TRY_ALLOC(bpf);
     TRY(probing_init(&probing, session));
@@ -212,21 +233,30 @@ static struct error *trace(struct session *session)
     request.channel.buffer_size = options->buffer_pages * (uint64_t)getpagesize() * possible_cpu_count()
                                       ?: channel_size_by_cpus(options->shared.stacks.user ? 8 : 4);
     TRY(probing_prepare(&probing, &request));
-    TRY(streaming_load(&streaming, session, &probing.plan, &options->stream, request,
-                       &bpf->rodata->probe_settings));
+    probe_events_init(&events, &probing.plan, (uint32_t)options->string_size, &bpf->rodata->probe_settings,
+                      &request);
+    request.channel.wake_interval = 20 * MILLISECOND; /* the longest that an event waits to be printed */
+    request.type.full_buffer_hint = hint_for_full_buffer(request.channel.buffer_size);
+    request.type.full_table_hint = "too many events differ for -A; print less that varies";
+    TRY(session_load(session, request, event_sink_open));
     TRY(probing_attach(&probing, &request));
-    return streaming_run(&streaming);
+
+    session->shows_status &=
+        options->shared.counts_equal_events || !output_path_is_stdout(options->shared.output_path);
+    append_titles(&options->shared.event_style, &probing.plan, &titles);
+    return session_run(session, text_string(&titles), "");
 }
 
 int main(int argc, char **argv)
 {
     struct trace_options options = {
-        .shared = options_for(command_line.tool, "events"),
-        .stream = {.writer = event_text, .string_size = 80},
+        .shared = options_for(command_line.tool),
+        .string_size = 80,
     };
 
+    options.shared.format = &text_format;
     options.shared.stacks.kernel = options.shared.stacks.user = false;
     options.shared.target.exclude_self = true;
     options.shared.target.include_idle = true; /* interrupts run there */
-    return session_main(&command_line, argc, argv, &options.shared, trace);
+    return tool_main(&command_line, argc, argv, &options.shared, trace);
 }

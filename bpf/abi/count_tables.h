@@ -2,10 +2,10 @@
  * The two tables by which BPF counts stacks without sending them. Both are mapped into user space, which
  * alone decides what goes in them.
  *
- * BPF walks a stack with cached rules, and hashes the addresses. If a cell has that key, the event is added
- * there. Otherwise the event is sent whole; user space unwinds it, caches the rules that it used, and gives
- * the hash of the addresses that *it* found a cell. So a rule that is stale, evicted or half written can
- * cause a miss, but never a wrong stack, and full tables only mean that more is sent.
+ * BPF walks a stack with cached rules, and hashes the addresses. If a count slot has that key, the event is
+ * added there. Otherwise the event is sent whole; user space unwinds it, caches the rules that it used, and
+ * gives the hash of the addresses that *it* found a slot. So a rule that is stale, evicted or half written
+ * can cause a miss, but never a wrong stack, and full tables only mean that more is sent.
  */
 #pragma once
 

@@ -37,17 +37,24 @@ struct probe_settings {
     __u32 string_count;
 };
 
-/* Followed by the string slots, padded to 8 bytes; then by a stack_record, if any stack is wanted. */
-struct probe_record {
-    struct event_header header;
+/* The counters of the sample type of tools with probes. */
+enum probe_counter {
+    HITS_SKIPPED,
+    EVENTS_WITH_FAULTS,
+};
+
+/* The tool section of `trace`. Followed by the string slots. */
+struct probe_section {
+    struct section_header section;
     __u64 site;
     struct vm_output output;
 };
 
-/* The start of a scratch slot in `trace`. */
+/* The start of a workspace in `trace`. */
 struct probe_workspace {
     __u64 busy;
     struct vm_state vm;
-    struct probe_record record;
+    struct event_record record;
+    struct probe_section probe;
     char string_slots[];
 };

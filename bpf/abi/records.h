@@ -6,7 +6,6 @@
 #include <stdbool.h>
 
 #include "bpf/abi/stack_copy.h"
-#include "bpf/abi/trailer.h"
 #include "bpf/abi/weight.h"
 
 enum {
@@ -52,37 +51,46 @@ struct stack_settings {
     bool user;
     bool by_frame_pointer;
     __u32 max_frames;
-    __u32 max_bytes;        /* of user stack to copy, or of a frame chain */
+    __u32 max_bytes; /* of user stack to copy, or of a frame chain */
+};
+
+struct channel_settings {
     __u32 cpu_workspaces;   /* one for each possible CPU, ... */
     __u32 spare_workspaces; /* ... then these, for programs that are preempted or interrupted */
-    __u32 slot_offset;      /* in a workspace */
-    __u64
-        wake_interval; /* if not 0, an event wakes user space unless another has within so many nanoseconds */
-    __u64 wake_threshold; /* a power of two; user space is woken each time that so many more bytes are waiting
-                           */
+    __u32 record_offset;    /* these three in a workspace */
+    __u32 stacks_offset;
+    __u32 trailer_offset;
+    __u64 wake_interval;  /* in nanoseconds; if not 0, an event wakes user space unless another just has */
+    __u64 wake_threshold; /* a power of two: each time that so many more bytes wait, user space is woken */
 };
 
 struct count_settings {
     __u64 seed;     /* random, so that no program can aim at another's keys */
-    __u32 buckets;  /* of cells; a power of two */
+    __u32 buckets;  /* of count slots; a power of two */
     bool by_thread; /* whether these tell events apart, as the process and both names always do */
     bool by_cpu;
 };
 
 struct trailer_settings {
-    bool python;
-    bool python_lines;
-    bool application; /* its labels */
-    bool cgroup;
-    __u32 offset; /* in a workspace */
+    __u32 runtimes; /* the set that is in use; the verifier skips the walkers of the others */
+    bool lines;     /* of their frames */
+    bool application_labels;
+    bool cgroup_labels;
 };
 
 struct capture_settings {
     struct target_settings target;
     struct stack_settings stack;
+    struct channel_settings channel;
     struct count_settings count;
     struct trailer_settings trailer;
 };
+
+static inline bool needs_trailer(const volatile struct trailer_settings *trailer)
+{
+    return trailer->runtimes & RUNTIMES_WITH_SECTIONS || trailer->application_labels ||
+           trailer->cgroup_labels;
+}
 
 /* The per-CPU perf events that have to be opened again when a CPU comes online. */
 enum per_cpu_events {
@@ -110,17 +118,15 @@ enum counter {
     COUNTER_FILTERED,
     COUNTER_BUFFER_FULL,
     COUNTER_NO_WORKSPACE,
-    COUNTER_RESUME_MISSED,
-    COUNTER_LAST_OUTCOME = COUNTER_RESUME_MISSED,
+    COUNTER_TOOL, /* plus an index: those that the tool declares in its sample type */
+    MAX_TOOL_COUNTERS = 6,
+    COUNTER_COUNT = COUNTER_TOOL + MAX_TOOL_COUNTERS,
+};
 
-    COUNTER_SAMPLED, /* the part of what was seen that went to a sample of its stacks */
-
-    /* Numbers of events that were not seen, in the order of enum miss. */
-    COUNTER_NO_STORAGE,
-    COUNTER_SWITCH_MISSED,
-    COUNTER_BPF_BUSY,
-    COUNTER_THROTTLED,
-    COUNTER_COUNT,
+/* Those of the tools that sample on a timer. */
+enum sampling_counter {
+    TICKS_SKIPPED_BUSY,
+    TICKS_SKIPPED_THROTTLED,
 };
 
 enum wait_state {
@@ -138,7 +144,6 @@ struct event_header {
     __u32 tid;
     __u32 cpu;
     enum wait_state state;
-    __u64 labels_size; /* of the trailer's second part */
     char comm[NAME_SIZE];
     char thread_name[NAME_SIZE];
 };
@@ -164,25 +169,25 @@ struct frame_chain {
     struct bpf_stack_build_id frames[MAX_CHAIN_FRAMES];
 };
 
-enum charge_kind {
-    CHARGE_STACK,    /* the weight goes to the stacks that follow */
-    CHARGE_AND_KEEP, /* the same, and they are kept under the thread and its state */
-    /* No stacks follow these. */
-    CHARGE_KEPT,         /* the weight goes to the event that was kept */
-    CHARGE_KEPT_RENAMED, /* the same, but under this header's thread name */
-    CHARGE_THREAD_ENDED, /* nothing more will go to this thread's */
+enum record_type {
+    RECORD_EVENT,
+    RECORD_EVENT_TO_SAVE, /* user space also saves it, under its owner and state */
+    /* These have no sections. */
+    RECORD_MORE_WEIGHT,         /* for the event that was saved */
+    RECORD_MORE_WEIGHT_RENAMED, /* the same, but under this header's thread name */
+    RECORD_THREAD_ENDED,        /* its saved events get no more */
 };
 
-struct charge_record {
+/* What every record in the ring buffer starts with. Sections follow. */
+struct event_record {
+    enum record_type type;
     struct event_header header;
     struct weight weight;
-    enum charge_kind kind;
-    __u64 owner; /* of a kept event: stands for the thread, whose id may change at an exec */
+    __u64 owner; /* of a saved event: stands for the thread, whose id may change at an exec */
 };
 
-/* Followed by `user.size` bytes: those of the stack, or a frame chain. */
-struct stack_record {
-    struct charge_record charge;
+struct stack_section {
+    struct section_header section;
     /* See count_tables.h. Both are 0 unless the tool counts in the kernel. */
     __u64 space_key;   /* stands for the address space */
     __u64 key;         /* all that tells events apart, but for the frames that are yet to be unwound */
@@ -190,13 +195,21 @@ struct stack_record {
     enum user_stack_kind user_kind;
     __u64 kernel[MAX_KERNEL_FRAMES];
     struct stack_copy user;
+    __u8 stack_bytes[]; /* `user.size` of them: those of the stack, or a frame chain */
 };
 
 /*
  * A record is far too large for BPF's own stack, so it is built in a workspace: a word that says whether it
- * is taken, whatever else the tool needs, then this, and last any trailer.
+ * is taken, the tool's variables, the event_record, the tool's section, the stack section, and last this. The
+ * sections of runtimes and labels are built here, and copied to the end of the record if that is sent.
  */
-struct scratch_slot {
-    struct stack_record record;
-    __u8 stack_bytes[];
+struct trailer {
+    __u64 size;
+    __u64 section_start; /* of the one that is being built */
+    __u64 key;           /* while it is being hashed */
+    union runtime_scratch scratch;
+    __u32 labels; /* so far */
+    __u32 is_urgent;
+    /* With room for the largest chunk beyond the capacity, which the verifier demands. */
+    __u8 bytes[TRAILER_CAPACITY + sizeof(struct chunk) + MAX_CHUNK_SIZE + sizeof(__u64)];
 };

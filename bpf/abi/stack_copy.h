@@ -1,7 +1,7 @@
 /* A thread's registers and user stack, as BPF copies them and the unwinder reads them. */
 #pragma once
 
-#include "bpf/abi/arch.h"
+#include "bpf/abi/runtimes/runtimes.h"
 
 enum {
     MAX_STACK_SPANS = 24,
@@ -13,23 +13,10 @@ struct stack_span {
     __u64 size;
 };
 
-/* Where a Go thread's stacks are, as its runtime has it. All zeros for any other thread. */
-struct go_stacks {
-    __u64 system_sp; /* where the runtime would go on with the thread's own stack */
-    __u64 goroutine; /* the address of the thread's current one; if there is none, the rest is 0 too */
-    __u64 low;       /* the bounds of its stack */
-    __u64 high;
-    __u64 saved_sp; /* where it last left that stack */
-    __u64 saved_pc;
-#if ARCH_HAS_LINK_REGISTER
-    __u64 saved_link;
-#endif
-};
-
 /* Followed by the bytes of its spans, back to back. */
 struct stack_copy {
     struct registers registers;
-    struct go_stacks go;
+    struct runtime_stacks runtimes;
     __u64 top;                  /* the root of the stack lies just below this; 0 if that is not known */
     __u64 limit;                /* where the copy stopped for lack of room; 0 if it did not */
     __u64 may_be_at_breakpoint; /* it has met uprobes, and this event is not one */

@@ -6,6 +6,14 @@
 
 #define ANY_TASK_STATE (~0U)
 
+/* The counters of its sample type. */
+enum wait_counter {
+    WAITS_WITHOUT_STORAGE,
+    WAITS_WITHOUT_SWITCH,
+    TIME_WITHOUT_RESUME,
+    TIME_SAMPLED,
+};
+
 struct wait_filter {
     __u64 shortest; /* in nanoseconds, and inclusive */
     __u64 longest;

@@ -1,4 +1,4 @@
-/* Adds an event's weight to its stack: in a cell if user space has given it one, else by sending it. */
+/* Adds an event's weight to its stack: in a count slot if user space has given it one, else by sending it. */
 #pragma once
 
 #include "bpf/lib/rule_walk.h"
@@ -10,9 +10,9 @@ struct {
     __uint(max_entries, 1);
     __type(key, __u32);
     __type(value, struct count_bucket);
-} cells SEC(".maps");
+} count_slots SEC(".maps");
 
-/* A ref says where an event went, so that more can be added to it without its stack. */
+/* A ref says where an event was counted, so that more weight can be added there without its stack. */
 enum {
     NO_REF,
     REF_LOST,
@@ -20,7 +20,7 @@ enum {
     REF_SLOT,  /* plus its number */
 };
 
-struct value {
+struct weighed_event {
     struct weight weight;
     enum wait_state state;
     bool wants_ref;
@@ -39,10 +39,10 @@ __noinline __u64 mix_addresses(__u64 key, const struct addresses *addresses, __u
     return key_mix(key, count);
 }
 
-__noinline __u64 find_cell(__u64 key)
+__noinline __u64 find_slot(__u64 key)
 {
     const __u32 index = (__u32)key & (settings.count.buckets - 1);
-    const struct count_bucket *bucket = bpf_map_lookup_elem(&cells, &index);
+    const struct count_bucket *bucket = bpf_map_lookup_elem(&count_slots, &index);
 
     for (__u32 way = 0; key && bucket && way < TABLE_WAYS; way++)
         if (bucket->ways[way].key == key)
@@ -50,9 +50,10 @@ __noinline __u64 find_cell(__u64 key)
     return NO_REF;
 }
 
-static __always_inline struct count_slot *cell_at(__u64 ref)
+static __always_inline struct count_slot *slot_at(__u64 ref)
 {
-    struct count_bucket *bucket = bpf_map_lookup_elem(&cells, &(__u32){(__u32)(ref - REF_SLOT) / TABLE_WAYS});
+    struct count_bucket *bucket =
+        bpf_map_lookup_elem(&count_slots, &(__u32){(__u32)(ref - REF_SLOT) / TABLE_WAYS});
 
     if (!bucket)
         return NULL;
@@ -60,12 +61,12 @@ static __always_inline struct count_slot *cell_at(__u64 ref)
     return &bucket->ways[(ref - REF_SLOT) % TABLE_WAYS];
 }
 
-/* The extremes are not kept atomically, since only waits have them and a wait's cell has one thread. */
-static __always_inline void add_to_cell(struct count_slot *cell, const struct weight *weight)
+/* The extremes are not kept atomically, since only waits have them and a wait's slot has one thread. */
+static __always_inline void add_to_slot(struct count_slot *slot, const struct weight *weight)
 {
-    weight_widen(&cell->weight, weight);
-    __sync_fetch_and_add(&cell->weight.events, weight->events);
-    __sync_fetch_and_add(&cell->weight.value, weight->value);
+    weight_widen(&slot->weight, weight);
+    __sync_fetch_and_add(&slot->weight.events, weight->events);
+    __sync_fetch_and_add(&slot->weight.value, weight->value);
     count(COUNTER_IN_KERNEL, weight->value);
 }
 
@@ -98,100 +99,97 @@ static __always_inline __u64 mix_trailer(__u64 key, struct trailer *trailer)
     return trailer->key;
 }
 
-static __always_inline void set_keys(struct scratch_slot *slot, const struct task_struct *task)
+static __always_inline void set_keys(struct stack_section *stacks, const struct event_header *header,
+                                     const struct task_struct *task)
 {
-    struct stack_record *record = &slot->record;
-    const struct event_header *header = &record->charge.header;
-    const struct frame_chain *chain = (const struct frame_chain *)slot->stack_bytes;
+    const struct frame_chain *chain = (const struct frame_chain *)stacks->stack_bytes;
     const struct target_state *state = shared_state();
     __u64 key = key_mix(key_mix(settings.count.seed, header->pid), task->group_leader->start_time);
 
-    record->space_key = key = key_mix(key, task->self_exec_id);
+    stacks->space_key = key = key_mix(key, task->self_exec_id);
     key = key_mix(key, state ? state->mapping_epochs[header->pid % MAPPING_EPOCHS] : 0);
     key = key_mix(key, (__u64)(settings.count.by_thread ? header->tid : 0) << 32 |
                            (settings.count.by_cpu ? header->cpu : 0));
-    key = key_mix(key, (__u64)header->state << 32 | record->user_kind);
+    key = key_mix(key, (__u64)header->state << 32 | stacks->user_kind);
     key = mix_name(mix_name(key, header->comm), header->thread_name);
-    key = key_mix(key, (__u64)record->kernel_size);
-    key = mix_addresses(key, (const struct addresses *)record->kernel,
-                        record->kernel_size > 0 ? (__u64)record->kernel_size / sizeof(__u64) : 0);
-    if (BY_FRAME_POINTER && record->user_kind == USER_STACK_CHAIN)
+    key = key_mix(key, (__u64)stacks->kernel_size);
+    key = mix_addresses(key, (const struct addresses *)stacks->kernel,
+                        stacks->kernel_size > 0 ? (__u64)stacks->kernel_size / sizeof(__u64) : 0);
+    if (BY_FRAME_POINTER && stacks->user_kind == USER_STACK_CHAIN)
         key = mix_addresses(key_mix(key, chain->missed_caller ^ chain->has_gap),
                             (const struct addresses *)chain->addresses, chain->count);
-    else if (record->user_kind == USER_STACK_32_BIT)
-        key = key_mix(key, record->user.registers.value[REGISTER_PC]);
-    record->key = key;
+    else if (stacks->user_kind == USER_STACK_32_BIT)
+        key = key_mix(key, stacks->user.registers.value[REGISTER_PC]);
+    stacks->key = key;
 }
 
-static __always_inline __u64 try_cell(struct scratch_slot *slot, const struct value *charge)
+static __always_inline __u64 try_slot(struct stack_section *stacks, const struct event_header *header,
+                                      const struct weighed_event *event)
 {
-    const struct stack_record *record = &slot->record;
-    const __u64 ref = find_cell(
-        !BY_FRAME_POINTER && record->user_kind == USER_STACK_COPY ? walk_user_stack(slot) : record->key);
-    struct count_slot *cell = ref ? cell_at(ref) : NULL;
+    const __u64 ref = find_slot(
+        !BY_FRAME_POINTER && stacks->user_kind == USER_STACK_COPY ? walk_user_stack(stacks) : stacks->key);
+    struct count_slot *slot = ref ? slot_at(ref) : NULL;
 
-    if (!cell)
+    if (!slot)
         return NO_REF;
-    if (record->charge.header.time > cell->last_time)
-        cell->last_time = record->charge.header.time;
-    if (charge->wants_ref)
-        __sync_fetch_and_add(&cell->refs, 1);
-    add_to_cell(cell, &charge->weight);
+    if (header->time > slot->last_time)
+        slot->last_time = header->time;
+    if (event->wants_ref)
+        __sync_fetch_and_add(&slot->refs, 1);
+    add_to_slot(slot, &event->weight);
     return ref;
 }
 
 /* Finishes what begin_record() returned. The ref is good only if it was wanted, and must then be used. */
 static __always_inline __u64 count_stacks(struct stack_source source, void *workspace,
-                                          const struct task_struct *task, const struct value *charge)
+                                          const struct task_struct *task, const struct weighed_event *event)
 {
-    count(COUNTER_SEEN, charge->weight.value);
+    count(COUNTER_SEEN, event->weight.value);
     if (!workspace) {
-        count(COUNTER_NO_WORKSPACE, charge->weight.value);
+        count(COUNTER_NO_WORKSPACE, event->weight.value);
         return REF_LOST;
     }
 
-    struct scratch_slot *slot = slot_in(workspace);
-    struct stack_record *record = &slot->record;
+    struct event_record *record = record_in(workspace);
+    struct stack_section *stacks = stacks_in(workspace);
     __u64 ref = NO_REF;
 
-    record->charge.header.state = charge->state;
-    record->key = 0;
-    if (!source.of_other_task && !charge->must_be_sent) {
-        set_keys(slot, task);
+    record->header.state = event->state;
+    stacks->key = 0;
+    if (!source.of_other_task && !event->must_be_sent) {
+        set_keys(stacks, &record->header, task);
         if (HAS_TRAILER)
-            record->key = mix_trailer(record->key, trailer_in(workspace));
-        ref = try_cell(slot, charge);
+            stacks->key = mix_trailer(stacks->key, trailer_in(workspace));
+        ref = try_slot(stacks, &record->header, event);
     }
     if (!ref) {
-        record->charge.weight = charge->weight;
-        record->charge.owner = (__u64)task;
-        record->charge.kind = charge->wants_ref ? CHARGE_AND_KEEP : CHARGE_STACK;
-        ref = send_with_trailer(workspace, record, seal_stacks(source, slot), charge->weight.value)
-                  ? REF_SAVED
-                  : REF_LOST;
+        record->type = event->wants_ref ? RECORD_EVENT_TO_SAVE : RECORD_EVENT;
+        record->weight = event->weight;
+        record->owner = (__u64)task;
+        ref = send_record(workspace, seal_stacks(source, workspace)) ? REF_SAVED : REF_LOST;
     }
     workspace_release(workspace);
     return ref;
 }
 
-/* Adds a record's weight, which may be 0, where an earlier event of its thread and state went.
- * That uses up the ref. */
-__noinline int add_by_ref(__u64 ref, struct charge_record *record)
+/* Adds the weight of a record without stacks, which may be 0, to the event that `ref` is for. Releases the
+ * ref. */
+__noinline int add_by_ref(__u64 ref, struct event_record *record)
 {
     if (!record)
         return 0;
 
-    struct count_slot *cell = ref >= REF_SLOT ? cell_at(ref) : NULL;
+    struct count_slot *slot = ref >= REF_SLOT ? slot_at(ref) : NULL;
     const struct weight *weight = &record->weight;
 
     count(COUNTER_SEEN, weight->value);
-    if (cell) {
-        add_to_cell(cell, weight);
-        __sync_fetch_and_sub(&cell->refs, 1);
+    if (slot) {
+        add_to_slot(slot, weight);
+        __sync_fetch_and_sub(&slot->refs, 1);
     } else if (ref != REF_SAVED) {
         count(COUNTER_BUFFER_FULL, weight->value);
     } else if (weight->value || weight->events) {
-        send(record, sizeof(*record), weight->value);
+        send(record, sizeof(*record), false);
     }
     return 0;
 }

@@ -3,7 +3,7 @@
 
 #include "bpf/lib/targets.h"
 
-/* User space sizes this and the scratch slots by CPU count, rate and stack reach. */
+/* User space sizes this and the workspaces by CPU count, rate and stack reach. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, ARCH_PAGE_SIZE);
@@ -14,7 +14,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct scratch_slot));
+    __uint(value_size, sizeof(struct stack_section));
 } scratch SEC(".maps");
 
 struct {
@@ -33,6 +33,12 @@ static __always_inline void count(enum counter counter, __u64 amount)
         __sync_fetch_and_add(value, amount);
 }
 
+/* Adds to one of the counters that the tool declares in its sample type. */
+static __always_inline void count_own(__u32 index, __u64 amount)
+{
+    count(COUNTER_TOOL + index, amount);
+}
+
 static __always_inline void *try_workspace(__u32 index)
 {
     __u64 *busy = bpf_map_lookup_elem(&scratch, &index);
@@ -42,7 +48,7 @@ static __always_inline void *try_workspace(__u32 index)
 
 static long try_spare(__u32 turn, __u64 *taken)
 {
-    const __u32 index = settings.stack.cpu_workspaces + turn;
+    const __u32 index = settings.channel.cpu_workspaces + turn;
 
     *taken = try_workspace(index) ? index : 0;
     return *taken != 0;
@@ -55,9 +61,9 @@ static __always_inline void *workspace_claim(void)
     void *own = try_workspace(bpf_get_smp_processor_id());
     __u64 spare = 0;
 
-    if (own || !settings.stack.spare_workspaces)
+    if (own || !settings.channel.spare_workspaces)
         return own;
-    bpf_loop(settings.stack.spare_workspaces, try_spare, &spare, 0);
+    bpf_loop(settings.channel.spare_workspaces, try_spare, &spare, 0);
     return spare ? bpf_map_lookup_elem(&scratch, &(__u32){(__u32)spare}) : NULL;
 }
 
@@ -66,9 +72,19 @@ static __always_inline void workspace_release(void *workspace)
     __sync_lock_test_and_set((__u64 *)workspace, 0);
 }
 
-static __always_inline struct scratch_slot *slot_in(void *workspace)
+static __always_inline struct event_record *record_in(void *workspace)
 {
-    return (struct scratch_slot *)((char *)workspace + settings.stack.slot_offset);
+    return (struct event_record *)((char *)workspace + settings.channel.record_offset);
+}
+
+static __always_inline struct stack_section *stacks_in(void *workspace)
+{
+    return (struct stack_section *)((char *)workspace + settings.channel.stacks_offset);
+}
+
+static __always_inline struct trailer *trailer_in(void *workspace)
+{
+    return (struct trailer *)((char *)workspace + settings.channel.trailer_offset);
 }
 
 static __always_inline void describe_event(struct event_header *header, const struct task_struct *task)
@@ -85,35 +101,38 @@ static __always_inline void describe_event(struct event_header *header, const st
 /* So that a rare event is printed at once, and a flood costs no wake-up for each. */
 static __always_inline bool is_time_to_wake(const struct event_header *header)
 {
-    struct target_state *state = settings.stack.wake_interval ? shared_state() : NULL;
+    struct target_state *state = settings.channel.wake_interval ? shared_state() : NULL;
 
-    if (!state || header->time < state->woken_at + settings.stack.wake_interval)
+    if (!state || header->time < state->woken_at + settings.channel.wake_interval)
         return false;
     state->woken_at = header->time;
     return true;
 }
 
 /*
- * Counts `value` as sent or as lost. User space reads on a timer, so a wake-up is spent only when the buffer
- * starts to fill.
+ * Counts the record's value as sent or as lost. User space reads on a timer, so a wake-up is spent only when
+ * the buffer starts to fill.
  */
-static __always_inline bool send_or_lose(void *record, __u64 size, __u64 value, bool is_urgent)
+static __always_inline bool send(struct event_record *record, __u64 size, bool is_urgent)
 {
     const __u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
     /* Only as each further step is reached:
      * a wake-up for every record of a flood costs more than the record. */
-    const bool is_filling = (waiting ^ (waiting + size)) >= settings.stack.wake_threshold;
-    const bool wake = is_urgent || is_time_to_wake(record) || is_filling;
+    const bool is_filling = (waiting ^ (waiting + size)) >= settings.channel.wake_threshold;
+    const bool wake = is_urgent || is_time_to_wake(&record->header) || is_filling;
     const bool sent =
         !bpf_ringbuf_output(&events, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 
-    count(sent ? COUNTER_SENT : COUNTER_BUFFER_FULL, value);
+    count(sent ? COUNTER_SENT : COUNTER_BUFFER_FULL, record->weight.value);
     return sent;
 }
 
-static __always_inline bool send(void *record, __u64 size, __u64 value)
+static __always_inline void wake_user_space(void)
 {
-    return send_or_lose(record, size, value, false);
+    void *nothing = bpf_ringbuf_reserve(&events, sizeof(__u64), 0);
+
+    if (nothing)
+        bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
 }
 
 /*
@@ -130,9 +149,6 @@ int on_hotplug_step(const __u64 *arguments)
         return 0;
     for (enum per_cpu_events kind = 0; kind < PER_CPU_EVENTS_COUNT; kind++)
         __sync_val_compare_and_swap(&state->hotplug_since[kind], 0, bpf_ktime_get_ns());
-
-    void *nothing = bpf_ringbuf_reserve(&events, sizeof(__u64), 0);
-    if (nothing)
-        bpf_ringbuf_discard(nothing, BPF_RB_FORCE_WAKEUP);
+    wake_user_space();
     return 0;
 }

@@ -1,9 +1,7 @@
 /* Reads the labels that an application publishes, and the task's cgroup, into a trailer. */
 #pragma once
 
-#include "bpf/lib/process_infos.h"
-#include "bpf/lib/thread_memory.h"
-#include "bpf/runtimes/go_labels.h"
+#include "bpf/runtimes/runtimes.h"
 
 #define MAX_CUSTOM_ELEMENTS 256 /* that are looked at, since some may be empty */
 #define MAX_CGROUP_NAME 256
@@ -94,8 +92,7 @@ static __always_inline void add_application_labels(struct task_struct *other, st
                      read_thread_local(other, thread_pointer, info->is_musl, &info->otel_context), info);
     add_custom_labels(other, trailer,
                       read_thread_local(other, thread_pointer, info->is_musl, &info->custom_labels));
-    if (info->go.offset)
-        add_go_labels(other, trailer, task, info);
+    add_runtime_labels(other, trailer, task, info);
 }
 
 struct cgroup_walk {
@@ -119,16 +116,18 @@ static long add_cgroup_name(__u32 turn __attribute__((unused)), struct cgroup_wa
     return 0;
 }
 
-/* `info` is NULL if the process has none. */
+/* Adds the section of labels. `info` is NULL if the process has none. */
 static __always_inline void add_labels(struct task_struct *other, struct trailer *trailer,
                                        struct task_struct *task, struct process_info *info)
 {
-    if (settings.trailer.cgroup)
+    section_begin(trailer);
+    if (settings.trailer.cgroup_labels)
         bpf_loop(MAX_CGROUP_DEPTH, add_cgroup_name,
                  &(struct cgroup_walk){trailer, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)}, 0);
-    if (!info || !settings.trailer.application)
-        return;
-    add_application_labels(other, trailer, task, info);
-    if (trailer->is_urgent)
-        info->has_woken = true;
+    if (info && settings.trailer.application_labels) {
+        add_application_labels(other, trailer, task, info);
+        if (trailer->is_urgent)
+            info->has_woken = true;
+    }
+    section_end(trailer, TAG_LABELS);
 }

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "bpf/abi/code_move.h"
-#include "bpf/lib/targets.h"
+#include "bpf/lib/events.h"
 
 #define MREMAP_FIXED 2
 
@@ -43,8 +43,9 @@ static __always_inline void note_move(const struct vm_area_struct *vma, __u32 pi
         move.source += move.start - target;
         move.file_page = SAME_PAGE_AS_SOURCE;
     }
-    if (move.start < move.end)
-        bpf_map_push_elem(&code_moves, &move, BPF_ANY);
+    /* At once, since a copy of a file's code can be recognized only while its process lives. */
+    if (move.start < move.end && !bpf_map_push_elem(&code_moves, &move, BPF_ANY))
+        wake_user_space();
 }
 
 /* The child of a vfork() maps code into its parent too, but only it gets a record. The parent gets no names.

@@ -8,14 +8,14 @@
 #include "bpf/lib/stack_copy.h"
 
 struct link_repair {
-    struct scratch_slot *slot;
+    struct stack_section *stacks;
     __u64 instance; /* the innermost `struct return_instance` */
     __u64 trampoline;
 };
 
 struct link_search {
     union {
-        struct scratch_slot *slot;
+        struct stack_section *stacks;
         __u64 instance;
     };
     __u64 address; /* of a saved link register; at first, its position among the copied bytes */
@@ -31,7 +31,7 @@ static long pass_span(__u32 turn, struct link_search *search)
     if (index >= MAX_STACK_SPANS)
         return 1;
 
-    const struct stack_span *span = &search->slot->record.user.spans[index];
+    const struct stack_span *span = &search->stacks->user.spans[index];
     const bool is_inside = search->address < span->size;
     search->address += is_inside ? span->address : -span->size;
     return is_inside;
@@ -62,7 +62,7 @@ static __always_inline __u64 real_caller(const struct link_repair *repair, struc
 /* The last turn is for the register itself, which belongs to a function that may have no frame. */
 static long repair_one_saved_link(__u32 turn, struct link_repair *repair)
 {
-    struct stack_copy *copy = &repair->slot->record.user;
+    struct stack_copy *copy = &repair->stacks->user;
     __u64 position = turn * sizeof(__u64);
 
     OPAQUE(position);
@@ -71,12 +71,12 @@ static long repair_one_saved_link(__u32 turn, struct link_repair *repair)
 
     const bool is_register = position >= copy->size;
     __u64 *word = is_register ? &copy->registers.value[REGISTER_RETURN]
-                              : (__u64 *)(repair->slot->stack_bytes + position);
+                              : (__u64 *)(repair->stacks->stack_bytes + position);
     /* With 52-bit addresses the trampoline lies above all else, and so loses bits as a signature does. */
     if (arch_code_address(*word) != arch_code_address(repair->trampoline))
         return 0;
 
-    struct link_search search = {.slot = repair->slot, .address = position};
+    struct link_search search = {.stacks = repair->stacks, .address = position};
     if (is_register)
         search.address = copy->registers.value[REGISTER_SP] - 1;
     else
@@ -87,5 +87,5 @@ static long repair_one_saved_link(__u32 turn, struct link_repair *repair)
 
 static __always_inline void repair_saved_links(struct link_repair *repair)
 {
-    bpf_loop(repair->slot->record.user.size / sizeof(__u64) + 1, repair_one_saved_link, repair, 0);
+    bpf_loop(repair->stacks->user.size / sizeof(__u64) + 1, repair_one_saved_link, repair, 0);
 }

@@ -8,14 +8,15 @@
 #include "bpf/lib/pending_links.h"
 
 struct repair {
-    struct scratch_slot *slot;
+    struct stack_section *stacks;
     __u64 instance; /* the next `struct return_instance` */
     __u64 trampoline;
 };
 
-static __always_inline struct repair repair_for(struct scratch_slot *slot, const struct task_struct *task)
+static __always_inline struct repair repair_for(struct stack_section *stacks, const struct task_struct *task)
 {
-    struct repair repair = {.slot = slot, .instance = (__u64)BPF_CORE_READ(task, utask, return_instances)};
+    struct repair repair = {.stacks = stacks,
+                            .instance = (__u64)BPF_CORE_READ(task, utask, return_instances)};
 
     if (repair.instance)
         repair.trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
@@ -23,7 +24,7 @@ static __always_inline struct repair repair_for(struct scratch_slot *slot, const
 }
 
 struct word_search {
-    struct scratch_slot *slot;
+    struct stack_section *stacks;
     __u64 address;
     __u64 position; /* among the copied bytes */
     __u64 found;
@@ -37,7 +38,7 @@ static long look_in_span(__u32 turn, struct word_search *search)
     if (index >= MAX_STACK_SPANS)
         return 1;
 
-    const struct stack_span *span = &search->slot->record.user.spans[index];
+    const struct stack_span *span = &search->stacks->user.spans[index];
     search->found = search->address - span->address < span->size;
     search->position += search->found ? search->address - span->address : span->size;
     return search->found != 0;
@@ -49,13 +50,13 @@ static long repair_one_word(__u32 turn __attribute__((unused)), struct repair *r
     if (!instance)
         return 1;
 
-    struct word_search search = {.slot = repair->slot, .address = BPF_CORE_READ(instance, stack)};
-    bpf_loop(repair->slot->record.user.span_count, look_in_span, &search, 0);
+    struct word_search search = {.stacks = repair->stacks, .address = BPF_CORE_READ(instance, stack)};
+    bpf_loop(repair->stacks->user.span_count, look_in_span, &search, 0);
 
     __u64 position = search.position;
     OPAQUE(position);
     if (search.found && position <= COPY_CAPACITY) {
-        __u64 *word = (__u64 *)(repair->slot->stack_bytes + position);
+        __u64 *word = (__u64 *)(repair->stacks->stack_bytes + position);
 
         if (*word == repair->trampoline) /* after a longjmp it is not */
             *word = BPF_CORE_READ(instance, orig_ret_vaddr);
@@ -64,12 +65,12 @@ static long repair_one_word(__u32 turn __attribute__((unused)), struct repair *r
     return 0;
 }
 
-static __always_inline void repair_stack_copy(struct scratch_slot *slot, const struct task_struct *task)
+static __always_inline void repair_stack_copy(struct stack_section *stacks, const struct task_struct *task)
 {
-    struct repair repair = repair_for(slot, task);
+    struct repair repair = repair_for(stacks, task);
 
     if (repair.instance && ARCH_HAS_LINK_REGISTER)
-        repair_saved_links(&(struct link_repair){slot, repair.instance, repair.trampoline});
+        repair_saved_links(&(struct link_repair){stacks, repair.instance, repair.trampoline});
     else if (repair.instance)
         bpf_loop(MAX_URETPROBE_DEPTH, repair_one_word, &repair, 0);
 }
@@ -80,7 +81,7 @@ static long skip_finished_return(__u32 turn __attribute__((unused)), struct repa
     const struct return_instance *instance = (const struct return_instance *)repair->instance;
 
     if (!instance || (BPF_CORE_READ(instance, stack) >=
-                          repair->slot->record.user.registers.value[REGISTER_SP] + ARCH_HAS_LINK_REGISTER &&
+                          repair->stacks->user.registers.value[REGISTER_SP] + ARCH_HAS_LINK_REGISTER &&
                       !BPF_CORE_READ(instance, chained)))
         return 1;
     repair->instance = (__u64)BPF_CORE_READ(instance, next);
@@ -89,7 +90,7 @@ static long skip_finished_return(__u32 turn __attribute__((unused)), struct repa
 
 static long repair_one_link(__u32 turn, struct repair *repair)
 {
-    struct frame_chain *chain = (struct frame_chain *)repair->slot->stack_bytes;
+    struct frame_chain *chain = (struct frame_chain *)repair->stacks->stack_bytes;
     __u64 index = turn;
 
     OPAQUE(index);
@@ -106,10 +107,10 @@ static long repair_one_link(__u32 turn, struct repair *repair)
 }
 
 /* Newer kernels have done this already. */
-static __always_inline void repair_frame_chain(struct scratch_slot *slot, const struct task_struct *task)
+static __always_inline void repair_frame_chain(struct stack_section *stacks, const struct task_struct *task)
 {
-    struct repair repair = repair_for(slot, task);
+    struct repair repair = repair_for(stacks, task);
 
     if (repair.instance)
-        bpf_loop(((struct frame_chain *)slot->stack_bytes)->count, repair_one_link, &repair, 0);
+        bpf_loop(((struct frame_chain *)stacks->stack_bytes)->count, repair_one_link, &repair, 0);
 }

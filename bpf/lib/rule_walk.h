@@ -26,7 +26,7 @@ static __always_inline __u64 find_rule(__u64 key)
 }
 
 struct walk {
-    struct scratch_slot *slot;
+    struct stack_section *stacks;
     __u64 pc;
     __u64 sp;
     __u64 fp;
@@ -36,12 +36,12 @@ struct walk {
 /* Nearly every stack is one span. Returns 0 if the word cannot be had. */
 static __always_inline __u64 walk_read(const struct walk *walk, __u64 address)
 {
-    const struct stack_copy *copy = &walk->slot->record.user;
+    const struct stack_copy *copy = &walk->stacks->user;
     __u64 position = address - copy->spans[0].address, word = 0;
 
     OPAQUE(position);
     if (position <= COPY_CAPACITY && position + sizeof(word) <= copy->spans[0].size)
-        return *(const __u64 *)(walk->slot->stack_bytes + position);
+        return *(const __u64 *)(walk->stacks->stack_bytes + position);
     if (copy->span_count > 1)
         read_user(NULL, &word, sizeof(word), address);
     return word;
@@ -53,18 +53,18 @@ static __always_inline __u64 walk_return_address(const struct walk *walk, union 
         return walk_read(walk, cfa + (__u64)rule.return_offset);
     return arch_code_address(
         rule.return_offset == RETURN_IN_LINK
-            ? walk->slot->record.user.registers.value[REGISTER_RETURN]
+            ? walk->stacks->user.registers.value[REGISTER_RETURN]
             : walk_read(walk, cfa - (__u64)rule.cfa_offset + (__u64)rule.return_offset * sizeof(__u64)));
 }
 
 static long walk_one_frame(__u32 depth, struct walk *walk)
 {
-    const struct stack_record *record = &walk->slot->record;
-    const union walk_rule rule = {.bits = find_rule(rule_key(record->space_key, walk->pc, depth))};
+    const struct stack_section *stacks = walk->stacks;
+    const union walk_rule rule = {.bits = find_rule(rule_key(stacks->space_key, walk->pc, depth))};
     const __u64 cfa = (rule.base == WALK_FROM_FP ? walk->fp : walk->sp) + (__u64)rule.cfa_offset;
 
     walk->key = key_mix(walk->key, walk->pc);
-    if (rule.base == WALK_ROOT || (rule.base == WALK_ROOT_NEAR_TOP && cfa == record->user.top))
+    if (rule.base == WALK_ROOT || (rule.base == WALK_ROOT_NEAR_TOP && cfa == stacks->user.top))
         return 1;
     if (rule.base != WALK_FROM_SP && rule.base != WALK_FROM_FP) {
         walk->key = 0;
@@ -78,13 +78,13 @@ static long walk_one_frame(__u32 depth, struct walk *walk)
 }
 
 /* Mixes the user frames of the current thread's record into its key. Returns 0 if a rule is missing. */
-static __always_inline __u64 walk_user_stack(struct scratch_slot *slot)
+static __always_inline __u64 walk_user_stack(struct stack_section *stacks)
 {
-    const __u64 *registers = slot->record.user.registers.value;
-    struct walk walk = {slot, registers[REGISTER_PC], registers[REGISTER_SP], registers[REGISTER_FP],
-                        slot->record.key};
+    const __u64 *registers = stacks->user.registers.value;
+    struct walk walk = {stacks, registers[REGISTER_PC], registers[REGISTER_SP], registers[REGISTER_FP],
+                        stacks->key};
 
-    if (!slot->record.user.span_count)
+    if (!stacks->user.span_count)
         return 0;
     bpf_loop(settings.stack.max_frames, walk_one_frame, &walk, 0);
     return walk.key;

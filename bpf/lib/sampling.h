@@ -42,7 +42,7 @@ static __always_inline void count_skipped_ticks(const struct perf_event *event, 
         skipped = due > set_by ? (due - set_by) / period : 0;
     }
     if (skipped)
-        count(last->was_throttled ? COUNTER_THROTTLED : COUNTER_BPF_BUSY, skipped);
+        count_own(last->was_throttled ? TICKS_SKIPPED_THROTTLED : TICKS_SKIPPED_BUSY, skipped);
 }
 
 static __always_inline void take_sample(struct stack_source source, struct task_struct *task)
@@ -55,9 +55,8 @@ static __always_inline void take_sample(struct stack_source source, struct task_
         return;
     }
 
-    struct scratch_slot *slot = slot_in(workspace);
-    slot->record.charge.weight = ONE_EVENT;
-    send_with_trailer(workspace, &slot->record, seal_stacks(source, slot), 1);
+    record_in(workspace)->weight = ONE_EVENT;
+    send_record(workspace, seal_stacks(source, workspace));
     workspace_release(workspace);
 }
 

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "bpf/lib/events.h"
-#include "bpf/lib/process_infos.h"
-#include "bpf/runtimes/go.h"
+#include "bpf/runtimes/runtimes.h"
 
-/* Bytes of a slot's stack_bytes that a copy may fill. The slot is a page longer, for the verifier's sake. */
+/* How many of a section's stack_bytes a copy may fill. The workspace is a page longer, for the verifier's
+ * sake. */
 #define COPY_CAPACITY ((__u64)settings.stack.max_bytes + ARCH_RED_ZONE)
 
 struct copy_cursor {
     struct task_struct *other;
-    struct scratch_slot *slot;
+    struct stack_section *stacks;
     __u64 next;
     __u64 end;
 };
@@ -18,7 +18,7 @@ struct copy_cursor {
 /* A page that cannot be read is skipped, not the end: an untouched local array leaves a hole in mid-stack. */
 static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_cursor *cursor)
 {
-    struct stack_copy *copy = &cursor->slot->record.user;
+    struct stack_copy *copy = &cursor->stacks->user;
     const __u64 address = cursor->next;
     __u64 size = ARCH_PAGE_SIZE - address % ARCH_PAGE_SIZE, used = copy->size, last = copy->span_count - 1;
 
@@ -31,7 +31,7 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
     if (size > ARCH_PAGE_SIZE || used > COPY_CAPACITY)
         return 1;
     cursor->next += size;
-    if (!read_user(cursor->other, cursor->slot->stack_bytes + used, (__u32)size, address))
+    if (!read_user(cursor->other, cursor->stacks->stack_bytes + used, (__u32)size, address))
         return 0;
 
     OPAQUE(last);
@@ -53,11 +53,11 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
 }
 
 /* Adds to the copy the stack from `sp` up to `top` (0 if unknown), or as much as there is room for. */
-static __always_inline void copy_stack(struct task_struct *other, struct scratch_slot *slot, __u64 sp,
+static __always_inline void copy_stack(struct task_struct *other, struct stack_section *stacks, __u64 sp,
                                        __u64 top)
 {
-    struct stack_copy *copy = &slot->record.user;
-    struct copy_cursor cursor = {.other = other, .slot = slot, .next = sp - ARCH_RED_ZONE};
+    struct stack_copy *copy = &stacks->user;
+    struct copy_cursor cursor = {.other = other, .stacks = stacks, .next = sp - ARCH_RED_ZONE};
 
     cursor.end = cursor.next + COPY_CAPACITY - copy->size;
     if (top && top <= cursor.end) {
@@ -68,19 +68,6 @@ static __always_inline void copy_stack(struct task_struct *other, struct scratch
         copy->beyond_limit = top ? top - cursor.end : 0;
     }
     bpf_loop(settings.stack.max_bytes / ARCH_PAGE_SIZE + 3, copy_next_page, &cursor, 0);
-}
-
-/*
- * The main thread's stack ends at the program's arguments, and glibc and musl put any other thread's control
- * block right above its stack. No stack reaches across either, so the nearer one is a bound for all kinds.
- */
-static __always_inline __u64 stack_top(const struct task_struct *task, __u64 sp)
-{
-    const __u64 arguments = task->mm->start_stack, control_block = arch_thread_pointer(task);
-
-    if (control_block > sp && (control_block < arguments || arguments < sp))
-        return control_block;
-    return arguments >= sp ? arguments : 0;
 }
 
 struct signal_search {
@@ -108,53 +95,18 @@ static long look_for_signal_context(__u32 turn, struct signal_search *search)
     return 1;
 }
 
-/* A stretch of stack to copy. `top` is 0 if unknown. */
-struct stack_region {
-    __u64 sp;
-    __u64 top;
-};
-
-/*
- * A Go thread has its own stack and its goroutine's, and the callers of what runs on one may be on the other.
- * Corrects the top of the `current` one, and returns the other if it is needed.
- */
-static __always_inline struct stack_region plan_go_stacks(struct task_struct *other, struct stack_copy *copy,
-                                                          const struct task_struct *task,
-                                                          struct stack_region *current)
-{
-    const __u64 thread_pointer = arch_thread_pointer(task);
-    const struct go_thread thread = go_find_thread(
-        other, &copy->go, go_thread_pointer(other, process_info_of(task_pid(task)), thread_pointer),
-        copy->registers.value[REGISTER_GOROUTINE], current->sp, false);
-    const struct go_stacks *go = &copy->go;
-    /* Then the C library made the thread, and Go only guesses where its stack ends. */
-    const bool has_cgo =
-        ARCH_GO_HAS_CGO(thread_pointer, thread.m, stack_top(task, thread.system_low) - thread.system_low);
-
-    if (!thread.m)
-        return (struct stack_region){0};
-    if (current->sp >= go->low && current->sp < go->high) {
-        current->top = go->high;
-        /* This may be a callback from C. */
-        return (struct stack_region){has_cgo ? go->system_sp : 0, stack_top(task, go->system_sp)};
-    }
-    if (!has_cgo)
-        current->top = thread.system_high;
-    return (struct stack_region){go_goroutine_start(other, copy, settings.stack.max_bytes / 2), go->high};
-}
-
-static __always_inline void copy_user_stack(struct task_struct *other, struct scratch_slot *slot,
+static __always_inline void copy_user_stack(struct task_struct *other, struct stack_section *stacks,
                                             const struct task_struct *task)
 {
-    struct stack_copy *copy = &slot->record.user;
+    struct stack_copy *copy = &stacks->user;
     struct signal_search signal = {.other = other, .base = task->sas_ss_sp, .size = task->sas_ss_size};
     __u64 sp = copy->registers.value[REGISTER_SP];
 
-    copy->go = (struct go_stacks){0};
+    copy->runtimes = (struct runtime_stacks){0};
 
     /* A handler on the alternate stack was called from another stack, and both are needed. */
     if (sp - signal.base < signal.size) {
-        copy_stack(other, slot, sp, signal.base + signal.size);
+        copy_stack(other, stacks, sp, signal.base + signal.size);
         copy->top = 0;
         bpf_loop(ARCH_SIGNAL_FRAME_REACH / ARCH_STACK_ALIGNMENT, look_for_signal_context, &signal, 0);
         if (!signal.interrupted_sp)
@@ -162,14 +114,12 @@ static __always_inline void copy_user_stack(struct task_struct *other, struct sc
         sp = signal.interrupted_sp;
     }
 
-    struct stack_region current = {sp, stack_top(task, sp)}, second = {0};
+    struct stack_region current = {sp, stack_top(task, sp)};
+    const struct stack_region second = plan_runtime_stacks(other, copy, task, &current);
 
-    /* Every Go thread has an alternate stack, and few others do. */
-    if (signal.size)
-        second = plan_go_stacks(other, copy, task, &current);
-    copy_stack(other, slot, current.sp, current.top);
+    copy_stack(other, stacks, current.sp, current.top);
     if (second.sp && second.sp != second.top && !copy->limit) {
-        copy_stack(other, slot, second.sp, second.top);
+        copy_stack(other, stacks, second.sp, second.top);
         copy->top = 0; /* the root may be on either */
     }
 }

@@ -1,7 +1,6 @@
 /* Takes a thread's kernel and user stacks, and sends them. */
 #pragma once
 
-#include "bpf/lib/annex_sending.h"
 #include "bpf/lib/chain_gaps.h"
 #include "bpf/lib/frame_chain.h"
 #include "bpf/lib/kernel_names.h"
@@ -9,7 +8,9 @@
 #include "bpf/lib/mapping_hook.h"
 #include "bpf/lib/pending_returns.h"
 #include "bpf/lib/uprobe_page.h"
-#include "bpf/runtimes/python.h"
+
+#define HAS_LABELS (settings.trailer.application_labels || settings.trailer.cgroup_labels)
+#define HAS_TRAILER needs_trailer(&settings.trailer)
 
 #ifdef ONLY_FRAME_CHAINS
 #define BY_FRAME_POINTER true
@@ -45,25 +46,24 @@ static __always_inline bool takes_chains(struct stack_source source)
     return !source.is_plain && !source.of_other_task && BY_FRAME_POINTER;
 }
 
-static __always_inline void take_chain(struct stack_source source, struct scratch_slot *slot,
+static __always_inline void take_chain(struct stack_source source, struct stack_section *stacks,
                                        const struct task_struct *task, bool is_32_bit)
 {
-    struct frame_chain *chain = (struct frame_chain *)slot->stack_bytes;
-    struct stack_record *record = &slot->record;
+    struct frame_chain *chain = (struct frame_chain *)stacks->stack_bytes;
     __u64 caller = 0;
 
     take_chain_addresses(source.context, chain);
-    chain->addresses[0] = record->user.registers.value[REGISTER_PC];
-    repair_frame_chain(slot, task);
+    chain->addresses[0] = stacks->user.registers.value[REGISTER_PC];
+    repair_frame_chain(stacks, task);
     chain->has_gap = false;
     if (!is_32_bit)
-        find_chain_gaps(chain, &record->user.registers, task);
+        find_chain_gaps(chain, &stacks->user.registers, task);
 #ifdef ONLY_FRAME_CHAINS
     hide_data_in_chain(chain, task);
 #endif
     chain->is_at_entry = source.in_uprobe && source.at_entry;
     if (chain->is_at_entry)
-        arch_read_caller(&caller, &record->user.registers);
+        arch_read_caller(&caller, &stacks->user.registers);
     /* Newer kernels add it themselves, if the function starts by pushing the frame pointer. */
     if (!ARCH_HAS_LINK_REGISTER && bpf_core_field_exists(task->utask->auprobe) && chain->count > 1 &&
         chain->addresses[1] == caller)
@@ -71,108 +71,108 @@ static __always_inline void take_chain(struct stack_source source, struct scratc
     chain->missed_caller = caller;
 }
 
-static __always_inline void take_user_stack(struct stack_source source, struct scratch_slot *slot,
+static __always_inline void take_user_stack(struct stack_source source, struct stack_section *stacks,
                                             struct task_struct *task)
 {
     const struct pt_regs *saved = (const struct pt_regs *)bpf_task_pt_regs(task);
-    struct stack_record *record = &slot->record;
 
     if (!has_user_stack(task, saved))
         return;
-    arch_read_registers(&record->user.registers, saved);
-    record->user.may_be_at_breakpoint = !source.in_uprobe && task->utask;
-    if (record->user.may_be_at_breakpoint)
-        leave_uprobe_page(&record->user.registers, task);
+    arch_read_registers(&stacks->user.registers, saved);
+    stacks->user.may_be_at_breakpoint = !source.in_uprobe && task->utask;
+    if (stacks->user.may_be_at_breakpoint)
+        leave_uprobe_page(&stacks->user.registers, task);
     if (takes_chains(source)) {
-        record->user_kind = USER_STACK_CHAIN;
-        take_chain(source, slot, task, arch_is_32_bit(saved));
+        stacks->user_kind = USER_STACK_CHAIN;
+        take_chain(source, stacks, task, arch_is_32_bit(saved));
     } else if (arch_is_32_bit(saved)) {
-        record->user_kind = USER_STACK_32_BIT;
+        stacks->user_kind = USER_STACK_32_BIT;
     } else {
-        record->user_kind = USER_STACK_COPY;
-        copy_user_stack(source.of_other_task ? task : NULL, slot, task);
-        repair_stack_copy(slot, task);
+        stacks->user_kind = USER_STACK_COPY;
+        copy_user_stack(source.of_other_task ? task : NULL, stacks, task);
+        repair_stack_copy(stacks, task);
     }
 }
 
-static __always_inline void clear_stacks(struct stack_record *record)
+static __always_inline void clear_stacks(struct stack_section *stacks)
 {
-    record->kernel_size = 0;
-    record->user_kind = USER_STACK_NONE;
-    record->user.top = record->user.limit = record->user.beyond_limit = 0;
-    record->user.size = record->user.span_count = 0;
+    stacks->kernel_size = 0;
+    stacks->user_kind = USER_STACK_NONE;
+    stacks->user.top = stacks->user.limit = stacks->user.beyond_limit = 0;
+    stacks->user.size = stacks->user.span_count = 0;
 }
 
 #if ARCH_HAS_LINK_REGISTER
 /* The function has made no frame record yet, so the kernel's walk leaves out its caller. */
-static __always_inline void take_kernel_stack_at_entry(void *context, struct stack_record *record,
+static __always_inline void take_kernel_stack_at_entry(void *context, struct stack_section *stacks,
                                                        const struct task_struct *task)
 {
-    __u64 *frames = record->kernel;
+    __u64 *frames = stacks->kernel;
 
-    record->kernel_size =
-        (__s32)bpf_get_stack(context, &frames[1], sizeof(record->kernel) - sizeof(*frames), 0);
-    if (record->kernel_size <= 0)
+    stacks->kernel_size =
+        (__s32)bpf_get_stack(context, &frames[1], sizeof(stacks->kernel) - sizeof(*frames), 0);
+    if (stacks->kernel_size <= 0)
         return;
     frames[0] = frames[1];
     frames[1] = arch_kernel_caller(context, task);
-    record->kernel_size += sizeof(*frames);
+    stacks->kernel_size += sizeof(*frames);
 }
 #endif
 
 /* Takes enough to tell these stacks from others. */
-static __always_inline void gather_stacks(struct stack_source source, struct scratch_slot *slot,
+static __always_inline void gather_stacks(struct stack_source source, struct stack_section *stacks,
                                           struct task_struct *task)
 {
-    struct stack_record *record = &slot->record;
 
-    clear_stacks(record);
+    clear_stacks(stacks);
     if (settings.stack.kernel && source.of_other_task)
-        record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
+        stacks->kernel_size = (__s32)bpf_get_task_stack(task, stacks->kernel, sizeof(stacks->kernel), 0);
 #if ARCH_HAS_LINK_REGISTER
     else if (settings.stack.kernel && source.in_kprobe && source.at_entry)
-        take_kernel_stack_at_entry(source.context, record, task);
+        take_kernel_stack_at_entry(source.context, stacks, task);
 #endif
     else if (settings.stack.kernel && !source.in_uprobe)
-        record->kernel_size = (__s32)bpf_get_stack(source.context, record->kernel, sizeof(record->kernel), 0);
+        stacks->kernel_size = (__s32)bpf_get_stack(source.context, stacks->kernel, sizeof(stacks->kernel), 0);
     /* Older kernels give a system call's tracepoint the user's registers, which have no kernel stack. */
-    if (settings.stack.kernel && source.in_tracepoint && !record->kernel_size)
-        record->kernel_size = (__s32)bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
+    if (settings.stack.kernel && source.in_tracepoint && !stacks->kernel_size)
+        stacks->kernel_size = (__s32)bpf_get_task_stack(task, stacks->kernel, sizeof(stacks->kernel), 0);
     if (settings.stack.user)
-        take_user_stack(source, slot, task);
+        take_user_stack(source, stacks, task);
 }
 
-/* Adds what only user space needs, and returns the size of the record. */
-static __always_inline __u64 seal_stacks(struct stack_source source, struct scratch_slot *slot)
+/* Adds what only user space needs to the workspace's stack section, and returns its padded size. */
+static __always_inline __u64 seal_stacks(struct stack_source source, void *workspace)
 {
-    struct stack_record *record = &slot->record;
+    struct stack_section *stacks = stacks_in(workspace);
 
-    if (takes_chains(source) && record->user_kind == USER_STACK_CHAIN)
-        record->user.size = take_chain_build_ids(source.context, (struct frame_chain *)slot->stack_bytes,
-                                                 record->charge.header.pid, source.may_sleep);
+    if (takes_chains(source) && stacks->user_kind == USER_STACK_CHAIN)
+        stacks->user.size = take_chain_build_ids(source.context, (struct frame_chain *)stacks->stack_bytes,
+                                                 record_in(workspace)->header.pid, source.may_sleep);
 
-    __u64 size = record->user.size;
+    __u64 size = (stacks->user.size + 7) & ~7U;
     OPAQUE(size);
-    return sizeof(*record) + (size <= COPY_CAPACITY ? size : 0);
+    size = sizeof(*stacks) + (size <= COPY_CAPACITY + 7 ? size : 0);
+    stacks->section = (struct section_header){TAG_STACKS, (__u32)(size - sizeof(stacks->section))};
+    return size;
 }
 
 /* Fills the workspace's trailer with what the run uses. */
 static __always_inline void take_trailer(struct stack_source source, void *workspace,
-                                         struct task_struct *task, const struct event_header *header)
+                                         struct task_struct *task)
 {
     if (!HAS_TRAILER)
         return;
 
+    const struct event_header *header = &record_in(workspace)->header;
     struct task_struct *other = source.of_other_task ? task : NULL;
     struct trailer *trailer = trailer_in(workspace);
-    struct process_info *info =
-        settings.trailer.python || settings.trailer.application ? process_info_of(header->pid) : NULL;
+    struct process_info *info = settings.trailer.runtimes ? process_info_of(header->pid) : NULL;
 
     clear_trailer(trailer);
-    if (settings.trailer.python && info && info->python.interpreters)
-        add_python_frames(other, trailer, info, header, arch_thread_pointer(task));
-    trailer->python_size = trailer->size;
-    add_labels(other, trailer, task, source.is_plain ? NULL : info);
+    if (info)
+        add_runtime_frames(other, trailer, task, info, header);
+    if (HAS_LABELS)
+        add_labels(other, trailer, task, source.is_plain ? NULL : info);
 }
 
 /* Starts a record of `task` in a workspace, which it returns. NULL if there is none to be had. */
@@ -181,9 +181,28 @@ static __always_inline void *begin_record(struct stack_source source, struct tas
     void *workspace = workspace_claim();
 
     if (workspace) {
-        describe_event(&slot_in(workspace)->record.charge.header, task);
-        take_trailer(source, workspace, task, &slot_in(workspace)->record.charge.header);
-        gather_stacks(source, slot_in(workspace), task);
+        describe_event(&record_in(workspace)->header, task);
+        take_trailer(source, workspace, task);
+        gather_stacks(source, stacks_in(workspace), task);
     }
     return workspace;
+}
+
+/* Sends the workspace's record with its sections. `stacks_size` is what seal_stacks() returned, or 0. */
+static __always_inline bool send_record(void *workspace, __u64 stacks_size)
+{
+    const __u64 size = settings.channel.stacks_offset - settings.channel.record_offset + stacks_size;
+    struct event_record *record = record_in(workspace);
+
+    if (!HAS_TRAILER)
+        return send(record, size, false);
+
+    const struct trailer *trailer = trailer_in(workspace);
+    __u64 more = trailer->size;
+
+    OPAQUE(more);
+    if (more > sizeof(trailer->bytes))
+        more = 0;
+    bpf_probe_read_kernel((char *)record + size, (__u32)more, trailer->bytes);
+    return send(record, size + more, trailer->is_urgent);
 }

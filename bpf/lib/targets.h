@@ -167,7 +167,7 @@ static __always_inline bool is_target(const struct task_struct *task)
     return passes_pinned_filters(task);
 }
 
-/* Runs before the child does. Whatever the last holder of its id was, the child starts afresh. */
+/* Runs before the child does. Whatever the last holder of its id was, the child is judged anew. */
 SEC("raw_tp/sched_process_fork")
 int on_fork(const __u64 *arguments)
 {

@@ -1,12 +1,31 @@
 /*
- * Finds a thread-local variable. The loader's slots are read at each event: they hold 0 until it has been
- * there, so nobody has to wait for it.
+ * Finds a thread's stack, and its thread-local variables. The loader's slots are read at each event: they
+ * hold 0 until it has been there, so nobody has to wait for it.
  */
 #pragma once
 
 #include "bpf/abi/arch.h"
 #include "bpf/abi/process_info.h"
 #include "bpf/lib/user_memory.h"
+
+/* A stretch of stack to copy. `top` is 0 if unknown. */
+struct stack_region {
+    __u64 sp;
+    __u64 top;
+};
+
+/*
+ * The main thread's stack ends at the program's arguments, and glibc and musl put any other thread's control
+ * block right above its stack. No stack reaches across either, so the nearer one is a bound for all kinds.
+ */
+static __always_inline __u64 stack_top(const struct task_struct *task, __u64 sp)
+{
+    const __u64 arguments = task->mm->start_stack, control_block = arch_thread_pointer(task);
+
+    if (control_block > sp && (control_block < arguments || arguments < sp))
+        return control_block;
+    return arguments >= sp ? arguments : 0;
+}
 
 /* The thread's vector of blocks, by module, starts with its length.
  * A block is made when the thread first uses it. */

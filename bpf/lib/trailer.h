@@ -1,4 +1,4 @@
-/* Builds an event's trailer out of a program's memory. */
+/* Builds the sections of an event's trailer out of a program's memory. */
 #pragma once
 
 #include "bpf/lib/settings.h"
@@ -6,11 +6,30 @@
 
 static __always_inline void clear_trailer(struct trailer *trailer)
 {
-    trailer->size = trailer->python_size = trailer->labels = trailer->is_urgent = 0;
+    trailer->size = trailer->labels = trailer->is_urgent = 0;
+}
+
+static __always_inline void section_begin(struct trailer *trailer)
+{
+    trailer->section_start = trailer->size;
+    trailer->size += sizeof(struct section_header);
+}
+
+/* One that has no chunks is dropped. */
+static __always_inline void section_end(struct trailer *trailer, __u32 tag)
+{
+    __u64 start = trailer->section_start;
+    const __u64 size = trailer->size - start - sizeof(struct section_header);
+
+    OPAQUE(start);
+    if (size && start <= TRAILER_CAPACITY)
+        *(struct section_header *)&trailer->bytes[start] = (struct section_header){tag, (__u32)size};
+    else
+        trailer->size = start;
 }
 
 /* Starts a chunk, whose bytes may then be written. NULL if the trailer is full. */
-static __always_inline struct chunk *chunk_begin(struct trailer *trailer, enum chunk_kind kind)
+static __always_inline struct chunk *chunk_begin(struct trailer *trailer, __u16 kind)
 {
     __u64 used = trailer->size;
 
@@ -19,7 +38,7 @@ static __always_inline struct chunk *chunk_begin(struct trailer *trailer, enum c
         return NULL;
 
     struct chunk *chunk = (struct chunk *)&trailer->bytes[used];
-    *chunk = (struct chunk){.kind = (__u16)kind};
+    *chunk = (struct chunk){.kind = kind};
     return chunk;
 }
 
@@ -32,7 +51,7 @@ static __always_inline void chunk_end(struct trailer *trailer, struct chunk *chu
     trailer->size += sizeof(*chunk) + (size + 7) / 8 * 8;
 }
 
-static __always_inline void trailer_add_word(struct trailer *trailer, enum chunk_kind kind, __u64 word)
+static __always_inline void trailer_add_word(struct trailer *trailer, __u16 kind, __u64 word)
 {
     struct chunk *chunk = chunk_begin(trailer, kind);
 
@@ -49,8 +68,8 @@ struct user_bytes {
     __u64 size;
 };
 
-static __always_inline void trailer_add_user(struct task_struct *other, struct trailer *trailer,
-                                             enum chunk_kind kind, struct user_bytes bytes, __u64 limit)
+static __always_inline void trailer_add_user(struct task_struct *other, struct trailer *trailer, __u16 kind,
+                                             struct user_bytes bytes, __u64 limit)
 {
     struct chunk *chunk = chunk_begin(trailer, kind);
     __u64 size = bytes.size < limit ? bytes.size : limit;

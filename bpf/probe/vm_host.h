@@ -112,7 +112,7 @@ static long run_one_instruction(__u32 turn __attribute__((unused)), struct vm_ru
     const struct vm_instruction *instruction =
         bpf_map_lookup_elem(&bytecode, &(__u32){run->site->first_instruction + vm->next});
     if (instruction)
-        vm_step(run, vm, &run->workspace->record.output, instruction);
+        vm_step(run, vm, &run->workspace->probe.output, instruction);
     return 0;
 }
 
@@ -122,7 +122,7 @@ static __always_inline bool run_program(struct probe_workspace *workspace, const
 {
     struct vm_run run = {.workspace = workspace, .site = site, .may_sleep = may_sleep};
 
-    vm_start(&workspace->vm, &workspace->record.output);
+    vm_start(&workspace->vm, &workspace->probe.output);
     bpf_loop(site->instruction_count, run_one_instruction, &run, 0);
     return !workspace->vm.rejected;
 }

@@ -7,9 +7,8 @@
  */
 #pragma once
 
-#include "bpf/abi/process_info.h"
-#include "bpf/abi/stack_copy.h"
-#include "bpf/lib/user_memory.h"
+#include "bpf/lib/process_infos.h"
+#include "bpf/lib/thread_memory.h"
 
 /* The start of runtime.g, which has not changed from Go 1.16 to 1.27. */
 struct go_g {
@@ -76,7 +75,7 @@ static __always_inline bool go_is_on_signal_stack(const struct go_search *search
 static __always_inline __u64 go_thread_pointer(struct task_struct *other, const struct process_info *info,
                                                __u64 thread_pointer)
 {
-    const __u64 offset = info ? go_read_word(other, info->go_tls_slot, 0) : 0;
+    const __u64 offset = info ? go_read_word(other, info->runtimes.go.tls_slot, 0) : 0;
 
     return offset ? thread_pointer + offset - ARCH_TLS_WORD(1) : thread_pointer;
 }
@@ -167,7 +166,7 @@ static __always_inline __u64 go_lower_start(const struct go_stacks *go, __u64 st
 static __always_inline __u64 go_goroutine_start(struct task_struct *other, const struct stack_copy *copy,
                                                 __u64 reach)
 {
-    const struct go_stacks *go = &copy->go;
+    const struct go_stacks *go = &copy->runtimes.go;
 #if ARCH_HAS_LINK_REGISTER
     __u64 start = go_lower_start(go, go->high, go->saved_sp, reach),
           link = copy->registers.value[REGISTER_FP];
@@ -184,4 +183,33 @@ static __always_inline __u64 go_goroutine_start(struct task_struct *other, const
     start = go_lower_start(go, start, go_read_word(other, base - ARCH_GO_NANOTIME_LINK, 0), reach);
     return go_lower_start(go, start, go_read_word(other, base - ARCH_GO_TIME_NOW_LINK, 0), reach);
 #endif
+}
+
+/*
+ * A Go thread has its own stack and its goroutine's, and the callers of what runs on one may be on the other.
+ * Corrects the top of the `current` one, and returns the other if it is needed.
+ */
+static __always_inline struct stack_region plan_go_stacks(struct task_struct *other, struct stack_copy *copy,
+                                                          const struct task_struct *task,
+                                                          struct stack_region *current)
+{
+    const __u64 thread_pointer = arch_thread_pointer(task);
+    const struct go_thread thread = go_find_thread(
+        other, &copy->runtimes.go, go_thread_pointer(other, process_info_of(task_pid(task)), thread_pointer),
+        copy->registers.value[REGISTER_GOROUTINE], current->sp, false);
+    const struct go_stacks *go = &copy->runtimes.go;
+    /* Then the C library made the thread, and Go only guesses where its stack ends. */
+    const bool has_cgo =
+        ARCH_GO_HAS_CGO(thread_pointer, thread.m, stack_top(task, thread.system_low) - thread.system_low);
+
+    if (!thread.m)
+        return (struct stack_region){0};
+    if (current->sp >= go->low && current->sp < go->high) {
+        current->top = go->high;
+        /* This may be a callback from C. */
+        return (struct stack_region){has_cgo ? go->system_sp : 0, stack_top(task, go->system_sp)};
+    }
+    if (!has_cgo)
+        current->top = thread.system_high;
+    return (struct stack_region){go_goroutine_start(other, copy, settings.stack.max_bytes / 2), go->high};
 }

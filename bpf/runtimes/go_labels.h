@@ -1,7 +1,6 @@
 /* Reads the pprof labels of the goroutine that a thread is running. */
 #pragma once
 
-#include "bpf/abi/process_info.h"
 #include "bpf/lib/trailer.h"
 #include "bpf/runtimes/go.h"
 
@@ -16,15 +15,15 @@ struct go_map {
 };
 
 enum {
-    GO_BUCKET_CELLS = 8,
+    GO_BUCKET_SLOTS = 8,
     GO_LEAST_LIVE_TAG = 5,
     GO_MAX_BUCKETS = 16, /* that are looked at, in each array and in each chain */
 };
 
 struct go_bucket {
-    __u8 tags[GO_BUCKET_CELLS];
-    struct user_bytes keys[GO_BUCKET_CELLS];
-    struct user_bytes values[GO_BUCKET_CELLS];
+    __u8 tags[GO_BUCKET_SLOTS];
+    struct user_bytes keys[GO_BUCKET_SLOTS];
+    struct user_bytes values[GO_BUCKET_SLOTS];
     __u64 overflow;
 };
 
@@ -61,28 +60,28 @@ static long add_go_pair(__u32 index, struct go_label_walk *walk)
     return add_go_label(walk, pair, pair + sizeof(struct user_bytes));
 }
 
-/* One turn for each cell of each bucket in a chain. */
-static long add_go_cell(__u32 turn, struct go_label_walk *walk)
+/* One turn for each slot of each bucket in a chain. */
+static long add_go_slot(__u32 turn, struct go_label_walk *walk)
 {
-    const __u64 cell = turn % GO_BUCKET_CELLS;
+    const __u64 slot = turn % GO_BUCKET_SLOTS;
 
-    if (turn && !cell)
+    if (turn && !slot)
         walk->bucket = read_user_word(walk->other, walk->bucket + offsetof(struct go_bucket, overflow));
     if (!walk->bucket)
         return 1;
-    if (!cell)
+    if (!slot)
         walk->tags = read_user_word(walk->other, walk->bucket);
-    if ((__u8)(walk->tags >> 8 * cell) < GO_LEAST_LIVE_TAG)
+    if ((__u8)(walk->tags >> 8 * slot) < GO_LEAST_LIVE_TAG)
         return 0;
     return add_go_label(walk,
-                        walk->bucket + offsetof(struct go_bucket, keys) + cell * sizeof(struct user_bytes),
-                        walk->bucket + offsetof(struct go_bucket, values) + cell * sizeof(struct user_bytes));
+                        walk->bucket + offsetof(struct go_bucket, keys) + slot * sizeof(struct user_bytes),
+                        walk->bucket + offsetof(struct go_bucket, values) + slot * sizeof(struct user_bytes));
 }
 
 static long add_go_chain(__u32 index, struct go_label_walk *walk)
 {
     walk->bucket = walk->array + sizeof(struct go_bucket) * index;
-    bpf_loop(GO_MAX_BUCKETS * GO_BUCKET_CELLS, add_go_cell, walk, 0);
+    bpf_loop(GO_MAX_BUCKETS * GO_BUCKET_SLOTS, add_go_slot, walk, 0);
     return walk->trailer->labels >= MAX_RAW_LABELS;
 }
 
@@ -108,7 +107,7 @@ static __always_inline void add_go_labels(struct task_struct *other, struct trai
     const __u64 goroutine =
         go_find_goroutine(other, go_thread_pointer(other, info, arch_thread_pointer(task)),
                           arch_go_register(saved), arch_stack_pointer(saved));
-    const __u64 labels = goroutine ? read_user_word(other, goroutine + info->go.offset) : 0;
+    const __u64 labels = goroutine ? read_user_word(other, goroutine + info->runtimes.go.labels_offset) : 0;
     if (!labels)
         return;
 
@@ -116,7 +115,7 @@ static __always_inline void add_go_labels(struct task_struct *other, struct trai
     struct go_label_walk walk = {.other = other, .trailer = trailer};
     struct user_bytes slice;
 
-    if (info->go.is_map) {
+    if (info->runtimes.go.labels_are_map) {
         add_go_map(&walk, read_user_word(other, labels));
     } else if (read_user(other, &slice, sizeof(slice), labels)) {
         walk.array = slice.address;

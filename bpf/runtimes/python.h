@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "bpf/lib/trailer.h"
+#include "bpf/runtimes/python_lines.h"
 #include "bpf/runtimes/python_thread.h"
 
 enum {
@@ -36,8 +36,7 @@ static __always_inline __u64 word_at(const __u8 *bytes, __u8 offset)
 }
 
 /* Of a path that is too long, it is the end that matters. */
-static __always_inline void add_python_text(const struct python_walk *walk, enum chunk_kind kind,
-                                            __u64 address)
+static __always_inline void add_python_text(const struct python_walk *walk, __u16 kind, __u64 address)
 {
     struct chunk *chunk = chunk_begin(walk->trailer, kind);
     struct python_string string;
@@ -49,7 +48,7 @@ static __always_inline void add_python_text(const struct python_walk *walk, enum
     const __u64 whole = string.is_compact ? string.length * string.character_size : 0;
     __u64 size = whole < MAX_PYTHON_TEXT ? whole : MAX_PYTHON_TEXT;
 
-    address += (string.is_ascii ? walk->layout->ascii_text : walk->layout->other_text) +
+    address += (string.is_ascii ? walk->offsets->ascii_text : walk->offsets->other_text) +
                (kind == CHUNK_PYTHON_FILE ? whole - size : 0);
     OPAQUE(size);
     if (size > MAX_PYTHON_TEXT || !read_user(walk->other, chunk + 1, (__u32)size, address))
@@ -61,7 +60,7 @@ static __always_inline void add_python_text(const struct python_walk *walk, enum
 
 static long read_line_table_byte(__u32 turn, struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->trailer->python;
+    struct python_scratch *at = &walk->trailer->scratch.python;
     __u64 size = at->line_table_left < sizeof(at->window) ? at->line_table_left : sizeof(at->window);
 
     OPAQUE(size);
@@ -75,19 +74,19 @@ static long read_line_table_byte(__u32 turn, struct python_walk *walk)
 
 static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
 {
-    struct python_scratch *at = &walk->trailer->python;
-    const struct python_offsets *layout = walk->layout;
-    const __u64 position = word_at(at->frame_bytes, layout->frame_position),
-                table = word_at(at->code_bytes, layout->code_lines);
+    struct python_scratch *at = &walk->trailer->scratch.python;
+    const struct python_offsets *offsets = walk->offsets;
+    const __u64 position = word_at(at->frame_bytes, offsets->frame_position),
+                table = word_at(at->code_bytes, offsets->code_lines);
     /* A number of bytes, then of instructions, and then a pointer.
      * Before the first instruction it is negative. */
-    const __s32 target = (__s32)(layout->minor < 10    ? position
-                                 : layout->minor == 10 ? 2 * position
-                                                       : position - code - layout->code_bytecode);
+    const __s32 target = (__s32)(offsets->minor < 10    ? position
+                                 : offsets->minor == 10 ? 2 * position
+                                                        : position - code - offsets->code_bytecode);
 
-    at->lines = (struct line_walk){.minor = layout->minor,
+    at->lines = (struct line_walk){.minor = offsets->minor,
                                    .target = (__u32)target,
-                                   .line = (__u32)word_at(at->code_bytes, layout->code_first_line)};
+                                   .line = (__u32)word_at(at->code_bytes, offsets->code_first_line)};
     if (target < 0)
         return at->lines.line;
     at->line_table = table + PYTHON_BYTES_DATA;
@@ -99,24 +98,23 @@ static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
 
 static __always_inline bool add_python_code(struct python_walk *walk, __u64 code)
 {
-    struct python_scratch *at = &walk->trailer->python;
-    const struct python_offsets *layout = walk->layout;
+    struct python_scratch *at = &walk->trailer->scratch.python;
+    const struct python_offsets *offsets = walk->offsets;
 
     if (!read_user(walk->other, at->code_bytes, PYTHON_CODE_SIZE, code) ||
-        word_at(at->code_bytes, PYTHON_OBJECT_TYPE) != layout->code_type)
+        word_at(at->code_bytes, PYTHON_OBJECT_TYPE) != offsets->code_type)
         return false;
 
     /* The interpreter slips a frame under each __init__, whose file is that same string. */
-    const __u64 name = word_at(at->code_bytes, layout->code_name),
-                file = word_at(at->code_bytes, layout->code_file);
-    if (name == file && layout->minor >= 13)
+    const __u64 name = word_at(at->code_bytes, offsets->code_name),
+                file = word_at(at->code_bytes, offsets->code_file);
+    if (name == file && offsets->minor >= 13)
         return true;
     if (name != at->last_name)
         add_python_text(walk, CHUNK_PYTHON_NAME, at->last_name = name);
     if (file != at->last_file)
         add_python_text(walk, CHUNK_PYTHON_FILE, at->last_file = file);
-    trailer_add_word(walk->trailer, CHUNK_PYTHON_FRAME,
-                     settings.trailer.python_lines ? python_line(walk, code) : 0);
+    trailer_add_word(walk->trailer, CHUNK_PYTHON_FRAME, settings.trailer.lines ? python_line(walk, code) : 0);
     return true;
 }
 
@@ -126,38 +124,38 @@ static __always_inline bool add_python_code(struct python_walk *walk, __u64 code
  */
 static long add_python_frame(__u32 turn, struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->trailer->python;
-    const struct python_offsets *layout = walk->layout;
+    struct python_scratch *at = &walk->trailer->scratch.python;
+    const struct python_offsets *offsets = walk->offsets;
 
     if (at->frame == at->landmark)
         return 1;
     /* It moves on at each power of two, so a cycle of any length is caught within a few rounds. */
     if (!(turn & (turn + 1)))
         at->landmark = at->frame;
-    if (walk->trailer->size > PYTHON_CAPACITY ||
-        !read_user(walk->other, at->frame_bytes, layout->minor <= 10 ? 112 : 80, at->frame))
+    if (walk->trailer->size > RUNTIME_CAPACITY ||
+        !read_user(walk->other, at->frame_bytes, offsets->minor <= 10 ? 112 : 80, at->frame))
         return 1;
 
-    const __u8 owner = (__u8)word_at(at->frame_bytes, layout->frame_owner);
-    const bool is_own = layout->minor >= 12 && owner >= PYTHON_OWNED_BY_C;
+    const __u8 owner = (__u8)word_at(at->frame_bytes, offsets->frame_owner);
+    const bool is_own = offsets->minor >= 12 && owner >= PYTHON_OWNED_BY_C;
 
     /* From 3.14 the pointer's low bits are tags. */
-    if (!is_own && !add_python_code(walk, word_at(at->frame_bytes, layout->frame_code) & ~3ULL))
+    if (!is_own && !add_python_code(walk, word_at(at->frame_bytes, offsets->frame_code) & ~3ULL))
         return 1;
-    if (is_own || layout->minor <= 10 || (layout->minor == 11 && owner))
+    if (is_own || offsets->minor <= 10 || (offsets->minor == 11 && owner))
         trailer_add_word(walk->trailer, CHUNK_PYTHON_CALLED, 0);
-    at->frame = word_at(at->frame_bytes, layout->frame_caller);
+    at->frame = word_at(at->frame_bytes, offsets->frame_caller);
     return !at->frame;
 }
 
 static __always_inline void add_python_frames(struct task_struct *other, struct trailer *trailer,
-                                              struct process_info *layout, const struct event_header *event,
+                                              struct process_info *info, const struct event_header *event,
                                               __u64 thread_pointer)
 {
-    struct python_walk walk = {other, trailer, &layout->python, thread_pointer};
-    struct python_scratch *at = &trailer->python;
+    struct python_walk walk = {other, trailer, &info->runtimes.python, thread_pointer};
+    struct python_scratch *at = &trailer->scratch.python;
 
-    find_python_thread(&walk, &layout->python_search, event);
+    find_python_thread(&walk, &info->cache.python, event);
     if (!at->frame)
         return;
     at->landmark = at->last_name = at->last_file = at->line_bytes_read = 0;

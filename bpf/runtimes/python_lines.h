@@ -2,20 +2,9 @@
  * The same code is compiled for BPF and natively. */
 #pragma once
 
-#include <linux/types.h>
 #include <stdbool.h>
 
-/* Start with the first three members set, and the rest 0. */
-struct line_walk {
-    __u32 minor;  /* of Python's version */
-    __u32 target; /* the instruction's offset, in bytes */
-    __u32 line;   /* the code's first line; in the end the answer, or 0 if the instruction has none */
-    __u32 end;    /* of the code that the table has covered so far */
-    __u32 number; /* the part of one that has been read */
-    __u32 shift;
-    __u32 is_amid; /* a pair, or a number */
-    __u32 is_done;
-};
+#include "bpf/abi/runtimes/python.h"
 
 /* Until 3.10 the table is pairs: a length of code and a change of line.
  * 3.10 turned round which comes into force first. */

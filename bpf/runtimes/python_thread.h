@@ -42,47 +42,47 @@ struct {
 struct python_walk {
     struct task_struct *other;
     struct trailer *trailer;
-    const struct python_offsets *layout;
+    const struct python_offsets *offsets;
     __u64 thread_pointer;
 };
 
 /* Returns the innermost frame of a thread state if it is this thread's, and 0 otherwise. */
 static __always_inline __u64 python_top_frame(const struct python_walk *walk, __u64 thread)
 {
-    const struct python_offsets *layout = walk->layout;
+    const struct python_offsets *offsets = walk->offsets;
 
     if (!thread ||
-        !arch_is_pthread(read_user_word(walk->other, thread + layout->thread_id), walk->thread_pointer))
+        !arch_is_pthread(read_user_word(walk->other, thread + offsets->thread_id), walk->thread_pointer))
         return 0;
 
     /* These two versions keep it in a structure on the C stack. */
-    const __u64 top = read_user_word(walk->other, thread + layout->top_frame);
-    return top && (layout->minor == 11 || layout->minor == 12)
-               ? read_user_word(walk->other, top + (layout->minor == 11 ? 8 : 0))
+    const __u64 top = read_user_word(walk->other, thread + offsets->top_frame);
+    return top && (offsets->minor == 11 || offsets->minor == 12)
+               ? read_user_word(walk->other, top + (offsets->minor == 11 ? 8 : 0))
                : top;
 }
 
 static long try_next_python_thread(__u32 turn, struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->trailer->python;
-    const struct python_offsets *layout = walk->layout;
+    struct python_scratch *at = &walk->trailer->scratch.python;
+    const struct python_offsets *offsets = walk->offsets;
 
     at->searched = turn;
     if ((at->frame = python_top_frame(walk, at->thread)))
         return 1;
     if (at->thread) {
-        at->thread = read_user_word(walk->other, at->thread + layout->next_thread);
+        at->thread = read_user_word(walk->other, at->thread + offsets->next_thread);
         return 0;
     }
-    at->interpreter =
-        read_user_word(walk->other, turn ? at->interpreter + layout->next_interpreter : layout->interpreters);
-    at->thread = at->interpreter ? read_user_word(walk->other, at->interpreter + layout->first_thread) : 0;
+    at->interpreter = read_user_word(walk->other, turn ? at->interpreter + offsets->next_interpreter
+                                                       : offsets->runtime + offsets->interpreters);
+    at->thread = at->interpreter ? read_user_word(walk->other, at->interpreter + offsets->first_thread) : 0;
     return !at->interpreter;
 }
 
 static long try_next_python_slot(__u32 turn __attribute__((unused)), struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->trailer->python;
+    struct python_scratch *at = &walk->trailer->scratch.python;
 
     at->slot += sizeof(__u64);
     return read_user_word(walk->other, at->slot) == at->thread;
@@ -91,9 +91,9 @@ static long try_next_python_slot(__u32 turn __attribute__((unused)), struct pyth
 /* Returns where the thread's control block points to its state, from the thread pointer; or 0. */
 static __always_inline __s64 find_python_slot(struct python_walk *walk)
 {
-    struct python_scratch *at = &walk->trailer->python;
+    struct python_scratch *at = &walk->trailer->scratch.python;
 
-    at->slot = read_user_word(walk->other, at->thread + walk->layout->thread_id);
+    at->slot = read_user_word(walk->other, at->thread + walk->offsets->thread_id);
     bpf_loop(PYTHON_CONTROL_BLOCK_WORDS, try_next_python_slot, walk, 0);
     return read_user_word(walk->other, at->slot) == at->thread ? (__s64)(at->slot - walk->thread_pointer) : 0;
 }
@@ -107,7 +107,7 @@ static __noinline void find_python_thread(struct python_walk *walk, struct pytho
 {
     struct python_hint *hint =
         bpf_map_lookup_elem(&python_threads, &(__u32){event->tid % PYTHON_REMEMBERED_THREADS});
-    struct python_scratch *at = &walk->trailer->python;
+    struct python_scratch *at = &walk->trailer->scratch.python;
 
     at->thread = search->slot ? read_user_word(walk->other, walk->thread_pointer + (__u64)search->slot) : 0;
     if ((at->frame = python_top_frame(walk, at->thread)) || !hint ||

@@ -35,7 +35,7 @@ static __always_inline struct pending_time *pending_for(struct thread *thread, e
     return index < WAIT_STATE_COUNT - 1 ? &thread->pending[index] : NULL;
 }
 
-/* Gives what is left on each pending to the last stack that it paid. */
+/* Short waits carry no stack. Adds their time to the last stack that this thread sent in the same state. */
 __noinline int flush_pending(struct thread *thread)
 {
     for (enum wait_state state = WAIT_SLEEPING; thread && state < WAIT_STATE_COUNT; state++) {
@@ -44,7 +44,7 @@ __noinline int flush_pending(struct thread *thread)
 
         if (!ref)
             continue;
-        count(COUNTER_SAMPLED, pending->weight.value);
+        count_own(TIME_SAMPLED, pending->weight.value);
         add_later(thread, ref, state, &pending->weight);
         pending->weight = (struct weight){0};
     }
@@ -57,9 +57,9 @@ static __always_inline void watch_labels(struct thread *thread, struct task_stru
     if (!HAS_LABELS || wait_settings.exact || wait_settings.at_switch_out)
         return;
 
-    struct process_info *info = settings.trailer.application ? process_info_of(task_pid(task)) : NULL;
+    struct process_info *info = settings.trailer.application_labels ? process_info_of(task_pid(task)) : NULL;
     void *workspace = info ? workspace_claim() : NULL;
-    __u64 key = settings.trailer.cgroup ? task->cgroups->dfl_cgrp->kn->id : 0;
+    __u64 key = settings.trailer.cgroup_labels ? task->cgroups->dfl_cgrp->kn->id : 0;
 
     if (info && workspace) {
         clear_trailer(trailer_in(workspace));
@@ -71,10 +71,11 @@ static __always_inline void watch_labels(struct thread *thread, struct task_stru
     thread->labels_key = key;
 }
 
-/* Returns false if the wait has gone onto a pending. Otherwise `charge` is what its stack is to get. */
-static __always_inline bool wants_stack(struct thread *thread, struct value *charge, __u64 now)
+/* Returns false if the wait has been added to the pending time. Otherwise `event` is what its stack is to
+ * get. */
+static __always_inline bool wants_stack(struct thread *thread, struct weighed_event *event, __u64 now)
 {
-    struct pending_time *pending = pending_for(thread, charge->state);
+    struct pending_time *pending = pending_for(thread, event->state);
 
     if (wait_settings.exact || !pending)
         return true;
@@ -83,19 +84,19 @@ static __always_inline bool wants_stack(struct thread *thread, struct value *cha
         flush_pending(thread);
         return true;
     }
-    if (!is_busy(thread, now) || charge->weight.max >= LONG_WAIT || thread->is_exiting || now >= window.end)
+    if (!is_busy(thread, now) || event->weight.max >= LONG_WAIT || thread->is_exiting || now >= window.end)
         return true;
     if (pending->ref) {
-        weight_add(&pending->weight, &charge->weight);
+        weight_add(&pending->weight, &event->weight);
         if (pending->weight.value < pending->mark)
             return false;
-        charge->weight = pending->weight;
-        charge->weight.value = pending->mark;
+        event->weight = pending->weight;
+        event->weight.value = pending->mark;
         pending->weight = (struct weight){.value = pending->weight.value - pending->mark};
-        count(COUNTER_SAMPLED, pending->mark);
+        count_own(TIME_SAMPLED, pending->mark);
     }
     pending->mark = LONG_WAIT + bpf_get_prandom_u32() % MARK_SPREAD;
-    charge->wants_ref = true;
+    event->wants_ref = true;
     return true;
 }
 

@@ -28,8 +28,8 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
     thread->state = classify(task_state);
     if (wait_settings.at_switch_out) {
         thread->has_saved = true;
-        thread->ref =
-            count_stacks(source, workspace, task, &(struct value){.state = thread->state, .wants_ref = true});
+        thread->ref = count_stacks(source, workspace, task,
+                                   &(struct weighed_event){.state = thread->state, .wants_ref = true});
     }
 
     const __u64 now = bpf_ktime_get_ns();
@@ -55,7 +55,7 @@ static __always_inline void count_wait_so_far(struct stack_source source, struct
     if (is_over && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) &&
         switches > *(volatile __u64 *)&thread->switches)
         count_missed_waits(thread, switches);
-    /* A former name's stack would push out the one that is kept for a pending. */
+    /* A former name's stack would push out the one that is saved for the pending time. */
     if (is_over || (since && thread->has_new_labels))
         flush_pending(thread);
     if (!since || !is_same_wait(thread, task) || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
@@ -63,11 +63,11 @@ static __always_inline void count_wait_so_far(struct stack_source source, struct
         return;
 
     void *workspace = begin_record(source, task);
-    struct finished_wait due = {.charge.state = thread->state, .since = since};
+    struct finished_wait due = {.event.state = thread->state, .since = since};
 
     if (__sync_val_compare_and_swap(&thread->since, since, now) == since)
-        due.charge.weight = weigh(thread, since, now, is_over);
-    if (due.charge.weight.value)
+        due.event.weight = weigh(thread, since, now, is_over);
+    if (due.event.weight.value)
         count_wait(source, workspace, task, thread, &due);
     else if (workspace)
         workspace_release(workspace);

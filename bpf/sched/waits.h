@@ -31,7 +31,7 @@ struct thread {
     bool was_busy; /* in the period before */
     bool is_exiting;
     bool is_watched;     /* it has been a target ever since then */
-    bool has_new_labels; /* or a new name, since its pending were begun */
+    bool has_new_labels; /* or a new name, since its pending time began */
     bool has_saved;      /* user space may hold a stack for it */
     struct pending_time pending[WAIT_STATE_COUNT - 1];
 
@@ -63,7 +63,7 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
     if (thread)
         thread->task = (__u64)task;
     else if (!task->bpf_storage)
-        count(COUNTER_NO_STORAGE, 1);
+        count_own(WAITS_WITHOUT_STORAGE, 1);
     return thread;
 }
 
@@ -126,8 +126,8 @@ static __always_inline struct weight weigh(const struct thread *thread, __u64 si
 static __noinline void add_later(const struct thread *thread, __u64 ref, enum wait_state state,
                                  const struct weight *weight)
 {
-    struct charge_record record = {
-        .header.state = state, .weight = *weight, .kind = CHARGE_KEPT, .owner = thread->task};
+    struct event_record record = {
+        .header.state = state, .weight = *weight, .type = RECORD_MORE_WEIGHT, .owner = thread->task};
 
     add_by_ref(ref, &record);
 }
@@ -146,7 +146,7 @@ __noinline int count_missed_waits(struct thread *thread, __u64 switches)
     if (!thread)
         return 0;
     if (thread->is_watched && window.start != NEVER)
-        count(COUNTER_SWITCH_MISSED, (thread->since != 0) + switches - thread->switches);
+        count_own(WAITS_WITHOUT_SWITCH, (thread->since != 0) + switches - thread->switches);
     thread->switches = switches;
     drop_wait(thread);
     return 0;
@@ -154,7 +154,7 @@ __noinline int count_missed_waits(struct thread *thread, __u64 switches)
 
 /* A wait that has ended, or a part of one, and is yet to be given to its stack. */
 struct finished_wait {
-    struct value charge;
+    struct weighed_event event;
     __u64 since;
 };
 
@@ -166,8 +166,8 @@ __noinline __u64 add_to_former_names(const struct thread *thread, __u64 since, _
 
     for (__u32 i = 0; thread && i < MAX_FORMER_NAMES && i < thread->former_name_count; i++) {
         const __u64 until = within_window(thread->former_names[i].until);
-        struct charge_record record = {
-            .header.state = thread->state, .kind = CHARGE_KEPT_RENAMED, .owner = thread->task};
+        struct event_record record = {
+            .header.state = thread->state, .type = RECORD_MORE_WEIGHT_RENAMED, .owner = thread->task};
 
         if (until <= since + done)
             continue;
@@ -184,15 +184,15 @@ __noinline __u64 add_to_former_names(const struct thread *thread, __u64 since, _
 static __always_inline __u64 count_wait(struct stack_source source, void *workspace, struct task_struct *task,
                                         struct thread *thread, struct finished_wait *due)
 {
-    const __u64 value = due->charge.weight.value, since = within_window(due->since);
+    const __u64 value = due->event.weight.value, since = within_window(due->since);
     const __u64 former = thread->former_name_count ? add_to_former_names(thread, since, value, NO_REF) : 0;
 
-    due->charge.weight.value -= former;
-    due->charge.must_be_sent = former;
-    due->charge.wants_ref |= due->charge.must_be_sent;
+    due->event.weight.value -= former;
+    due->event.must_be_sent = former;
+    due->event.wants_ref |= due->event.must_be_sent;
 
-    const __u64 ref = count_stacks(source, workspace, task, &due->charge);
-    thread->has_saved |= due->charge.wants_ref;
+    const __u64 ref = count_stacks(source, workspace, task, &due->event);
+    thread->has_saved |= due->event.wants_ref;
     if (former)
         add_to_former_names(thread, since, value, ref);
     thread->former_name_count = 0;

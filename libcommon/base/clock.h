@@ -9,6 +9,11 @@
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
+struct time_span {
+    uint64_t from;
+    uint64_t until;
+};
+
 static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/reader.h"
 #include "base/vector.h"
 
 struct text {
@@ -19,6 +20,11 @@ void text_clear(struct text *text);
 
 /* Returns the text so far. Valid until the next append. */
 const char *text_string(const struct text *text);
+
+static inline struct bytes text_bytes(const struct text *text)
+{
+    return (struct bytes){(const uint8_t *)text_string(text), text->chars.count};
+}
 
 void text_append_bytes(struct text *text, const void *bytes, size_t size);
 void text_append(struct text *text, const char *string);

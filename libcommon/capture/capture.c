@@ -2,18 +2,15 @@
 
 #include <bpf/bpf.h>
 
-#include "base/clock.h"
-#include "capture/chain_decoder.h"
 #include "capture/code_moves.h"
-#include "capture/kernel_namer.h"
-#include "capture/label_reader.h"
-#include "capture/stack_decoder.h"
-#include "capture/tracer_frames.h"
+#include "capture/kernel_frames.h"
 #include "capture/watcher.h"
-#include "runtimes/perf_map/jit_frames.h"
 
 /* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
 #define LONGEST_DELAY SECOND
+
+/* What a count slot holds is lost if its code is replaced, so it does not stay there long. */
+#define COLLECT_INTERVAL (50 * MILLISECOND)
 
 struct capture {
     struct bpf_object *bpf;
@@ -22,18 +19,12 @@ struct capture {
     struct symbolizer *symbolizer;
     struct tracker *tracker;     /* NULL if no mappings are needed */
     struct process_infos *infos; /* NULL if nothing is read from applications */
-    struct label_reader *labels;
-    struct python_frames python;
-    struct jit_frames *jit; /* NULL with no tracker */
-    struct text warnings;
-    struct stack_decoder *decoder;
+    struct runtimes runtimes;
+    struct sample_decoder samples;
     struct channel *channel;
     struct kernel_name_service kernel_names;
-    uint32_t max_frames;
-    bool hides_tracer;
-    struct error *(*after_batch)(void *context, bool is_last);
-    void *context;
     uint64_t emptied_at;
+    uint64_t collected_at;
 };
 
 static bool has_mapped_stacks(const struct capture_request *request)
@@ -41,20 +32,33 @@ static bool has_mapped_stacks(const struct capture_request *request)
     return request->stacks.user && request->stacks.unwinding != UNWIND_BUILD_IDS_ONLY;
 }
 
-static bool reads_python(const struct capture_request *request)
+static uint32_t runtimes_in_use(const struct capture_request *request)
 {
-    return request->stacks.python && has_mapped_stacks(request);
+    if (has_mapped_stacks(request))
+        return request->stacks.runtimes;
+    return request->labels.application ? request->stacks.runtimes & RUNTIMES_WITH_LABELS : 0;
+}
+
+static bool reads_applications(const struct capture_request *request)
+{
+    return request->labels.application || has_mapped_stacks(request);
 }
 
 static bool follows_processes(const struct capture_request *request)
 {
-    return request->labels.application || request->needs_mappings || has_mapped_stacks(request);
+    return request->needs_mappings || reads_applications(request);
+}
+
+static bool counts_in_kernel(const struct bpf_object *bpf)
+{
+    return bpf_object__find_map_by_name(bpf, "count_slots");
 }
 
 static struct error *load(const struct capture_request *request, struct target *target)
 {
     struct bpf_object *bpf = *request->skeleton->obj;
     struct capture_settings *settings = request->settings;
+    struct channel_needs channel = request->channel;
     const bool by_frame_pointer = request->stacks.unwinding != UNWIND_AUTO;
 
     settings->stack = (struct stack_settings){
@@ -66,22 +70,29 @@ static struct error *load(const struct capture_request *request, struct target *
                          by_frame_pointer ? (uint32_t)sizeof(struct frame_chain) : 0),
     };
     settings->trailer = (struct trailer_settings){
-        .python = reads_python(request),
-        .python_lines = request->naming.lines,
-        .application = request->labels.application,
-        .cgroup = request->labels.cgroup,
+        .runtimes = runtimes_in_use(request),
+        .lines = request->naming.lines,
+        .application_labels = request->labels.application,
+        .cgroup_labels = request->labels.cgroup,
     };
-    process_infos_configure(bpf, request->labels.application || has_mapped_stacks(request));
+    if (counts_in_kernel(bpf)) {
+        channel.wakes_early = true;
+        settings->count.by_thread |= request->labels.tid;
+        settings->count.by_cpu = request->labels.cpu;
+        TRY(count_slots_configure(bpf, request->stacks.count_slots, &settings->count));
+    }
+    process_infos_configure(bpf, reads_applications(request));
     code_moves_configure(bpf, follows_processes(request));
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
-    TRY(channel_configure(bpf, &request->channel, settings));
+    TRY(channel_configure(bpf, &channel, settings));
     TRY(chain_decoder_configure(bpf, by_frame_pointer ? request->stacks.buckets : 1));
     TRY(loader_load(request->loading, request->skeleton));
     return target_attach(target, bpf);
 }
 
-static struct error *let_go(void *context, const struct module *module, bool *may_close)
+/* Before a module's file is closed. */
+static struct error *evict_module(void *context, const struct module *module, bool *may_close)
 {
     struct capture *capture = context;
 
@@ -91,8 +102,23 @@ static struct error *let_go(void *context, const struct module *module, bool *ma
     if (!*may_close)
         return NULL;
     TRY(symbolizer_forget(capture->symbolizer, module));
-    stack_decoder_forget(capture->decoder, module);
+    unwind_cache_forget(capture->samples.stacks.cache, module);
     locator_forget(capture->locator, module);
+    return NULL;
+}
+
+/* Before a module is freed. */
+static struct error *forget_module(void *context, const struct module *module, bool *may_free)
+{
+    struct capture *capture = context;
+
+    *may_free = true;
+    unwind_cache_forget(capture->samples.stacks.cache, module);
+    locator_forget(capture->locator, module);
+    FOR_EACH_RUNTIME (runtime, &capture->runtimes, forget)
+        runtime->ops->forget(runtime->state, module);
+    if (capture->infos)
+        process_infos_forget(capture->infos, module);
     return NULL;
 }
 
@@ -100,56 +126,64 @@ static struct error *on_process_event(void *context, const struct process_event 
 {
     const struct capture *capture = context;
 
-    TRY(jit_frames_on_event(capture->jit, event));
+    FOR_EACH_RUNTIME (runtime, &capture->runtimes, on_process_event)
+        TRY(runtime->ops->on_process_event(runtime->state, event));
     return capture->infos ? process_infos_on_event(capture->infos, event) : NULL;
 }
 
 static struct error *follow_processes(struct capture *capture, const struct capture_request *request)
 {
-    const struct process_info_needs needs = {
-        request->labels.application, reads_python(request) ? &capture->python : NULL, &capture->warnings};
+    const struct runtime_context context = {target_proc(capture->target), request->labels.application,
+                                            capture->samples.pipeline->warnings};
 
-    if (needs.labels || has_mapped_stacks(request))
-        TRY(process_infos_new(capture->bpf, needs, &capture->infos));
-    TRY(jit_frames_new(target_proc(capture->target), &capture->warnings, &capture->jit));
-    TRY(channel_wake_on(capture->channel, jit_frames_timer(capture->jit)));
-    TRY(tracker_start(capture->bpf, capture->target, (struct module_listener){let_go, capture},
+    TRY(runtimes_init(&capture->runtimes, runtimes_in_use(request), context));
+    if (reads_applications(request))
+        TRY(process_infos_new(capture->bpf, &capture->runtimes, &capture->infos));
+    TRY(tracker_start(capture->bpf, capture->target, (struct module_listener){evict_module, capture},
                       (struct process_listener){on_process_event, capture}, &capture->tracker));
+    capture->samples.stacks.tracker = capture->tracker;
     if (!capture->infos)
         return NULL;
     TRY(channel_wake_on(capture->channel, tracker_news(capture->tracker)));
     /* So that --where misses nothing of the processes that are running already. */
-    while (needs.labels && tracker_has_work(capture->tracker))
+    while (context.wants_labels && tracker_has_work(capture->tracker))
         TRY(tracker_poll(capture->tracker, 0));
     return process_infos_update(capture->infos, capture->tracker);
 }
 
-struct error *capture_open(const struct capture_request *request, struct target *target,
-                           struct locator *locator, struct capture **result)
+struct error *capture_open(struct target *target, struct locator *locator, struct pipeline *pipeline,
+                           const struct capture_request *request, struct capture **result)
 {
     AUTO(capture) struct capture *capture = malloc(sizeof(*capture));
 
     TRY_ALLOC(capture);
-    *capture = (struct capture){.bpf = *request->skeleton->obj,
-                                .target = target,
-                                .locator = locator,
-                                .max_frames = request->stacks.max_frames,
-                                .hides_tracer = request->hides_tracer,
-                                .after_batch = request->after_batch,
-                                .context = request->context};
+    *capture = (struct capture){
+        .bpf = *request->skeleton->obj,
+        .target = target,
+        .locator = locator,
+        .samples = {.pipeline = pipeline,
+                    .tool = request->decoder,
+                    .stacks = {.runtimes = &capture->runtimes,
+                               .max_frames = request->stacks.max_frames,
+                               .hides_tracer = request->hides_tracer}},
+    };
     if (follows_processes(request))
         watcher_prepare();
     TRY(load(request, target));
+
+    struct sample_decoder *samples = &capture->samples;
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
-    TRY(channel_open(capture->bpf, request->handler, request->context, &capture->channel));
+    pipeline->symbolizer = samples->stacks.symbolizer = capture->symbolizer;
+    TRY(stack_decoder_init(&samples->stacks, capture->bpf, locator));
+    TRY(channel_open(capture->bpf, sample_decoder_decode, samples, &capture->channel));
     if (follows_processes(request))
         TRY(follow_processes(capture, request));
     TRY(label_reader_new(target_proc(target), capture->tracker,
                          request->labels.application ? capture->infos : NULL, request->labels.cgroup,
-                         &capture->labels));
-    TRY(stack_decoder_new(capture->bpf, capture->tracker, locator, request->stacks.max_frames,
-                          &capture->decoder));
+                         &samples->labels));
+    if (counts_in_kernel(capture->bpf))
+        TRY(count_slots_new(capture->bpf, &samples->stacks, &samples->slots));
     *result = TAKE(capture);
     return NULL;
 }
@@ -160,13 +194,10 @@ void capture_free(struct capture *capture)
         return;
     channel_free(capture->channel);
     symbolizer_free(capture->symbolizer);
-    stack_decoder_free(capture->decoder);
-    label_reader_free(capture->labels);
+    sample_decoder_deinit(&capture->samples);
     tracker_free(capture->tracker);
     process_infos_free(capture->infos);
-    python_frames_deinit(&capture->python);
-    jit_frames_free(capture->jit);
-    text_deinit(&capture->warnings);
+    runtimes_deinit(&capture->runtimes);
     free(capture);
 }
 
@@ -180,7 +211,28 @@ int capture_fd(const struct capture *capture)
     return channel_fd(capture->channel);
 }
 
-struct error *capture_poll(struct capture *capture, bool *busy)
+static struct error *collect_counts(struct capture *capture)
+{
+    const struct sample_decoder *samples = &capture->samples;
+
+    capture->collected_at = clock_now();
+    return samples->slots && !samples->discards ? count_slots_collect(samples->slots, samples->pipeline)
+                                                : NULL;
+}
+
+static struct error *poll_runtimes(const struct capture *capture, bool is_for_report, uint64_t *due)
+{
+    FOR_EACH_RUNTIME (runtime, &capture->runtimes, poll)
+        TRY(runtime->ops->poll(runtime->state, is_for_report, due));
+    return NULL;
+}
+
+static uint64_t oldest_event_to_come(const struct capture *capture)
+{
+    return MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY;
+}
+
+struct error *capture_poll(struct capture *capture, uint64_t *due)
 {
     const uint64_t now = clock_now();
     bool emptied;
@@ -192,51 +244,60 @@ struct error *capture_poll(struct capture *capture, bool *busy)
     TRY(channel_read(capture->channel, &emptied));
     if (emptied)
         capture->emptied_at = now;
-    if (capture->after_batch)
-        TRY(capture->after_batch(capture->context, false));
-    if (capture->jit)
-        TRY(jit_frames_poll(capture->jit, false));
+    /* Before the tracker forgets the mappings of the last moments. */
+    if (clock_now() - capture->collected_at > COLLECT_INTERVAL)
+        TRY(collect_counts(capture));
+    *due = UINT64_MAX;
+    TRY(poll_runtimes(capture, false, due));
     if (capture->tracker)
-        TRY(tracker_poll(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY));
-    *busy = !emptied || (capture->tracker && tracker_has_work(capture->tracker)) ||
-            (capture->infos && process_infos_has_work(capture->infos));
+        TRY(tracker_poll(capture->tracker, oldest_event_to_come(capture)));
+    if (!emptied || (capture->tracker && tracker_has_work(capture->tracker)) ||
+        (capture->infos && process_infos_has_work(capture->infos)))
+        *due = now;
     return NULL;
 }
 
-struct error *capture_name_late(struct capture *capture)
+struct error *capture_read_counters(const struct capture *capture)
 {
-    return capture->jit ? jit_frames_poll(capture->jit, true) : NULL;
+    struct source_totals totals = {.mapping_overflows =
+                                       capture->tracker ? tracker_overflows(capture->tracker) : 0};
+
+    TRY(channel_counters(capture->channel, totals.counters));
+    pipeline_update(capture->samples.pipeline, &totals);
+    return NULL;
 }
 
-static struct error *forget_module(void *context, const struct module *module, bool *may_free)
+struct error *capture_flush(struct capture *capture)
 {
-    struct capture *capture = context;
-
-    *may_free = true;
-    stack_decoder_forget(capture->decoder, module);
-    locator_forget(capture->locator, module);
-    python_frames_forget(&capture->python, module);
-    if (capture->infos)
-        process_infos_forget(capture->infos, module);
-    return NULL;
+    TRY(collect_counts(capture));
+    TRY(capture_read_counters(capture));
+    return poll_runtimes(capture, true, &(uint64_t){UINT64_MAX});
 }
 
 struct error *capture_reset(struct capture *capture)
 {
+    if (capture->samples.slots)
+        count_slots_mark(capture->samples.slots);
+    saved_events_mark(&capture->samples.saved);
     if (!capture->tracker)
-        TRY(stack_decoder_purge(capture->decoder, &(struct module_listener){let_go, capture}));
+        TRY(chain_decoder_purge(capture->samples.stacks.chains,
+                                &(struct module_listener){evict_module, capture}));
     TRY(symbolizer_restart(capture->symbolizer));
-    if (!capture->tracker)
-        return NULL;
-    return tracker_purge(capture->tracker, MAX(capture->emptied_at, LONGEST_DELAY) - LONGEST_DELAY,
-                         &(struct module_listener){forget_module, capture});
+    return capture->tracker ? tracker_purge(capture->tracker, oldest_event_to_come(capture),
+                                            &(struct module_listener){forget_module, capture})
+                            : NULL;
+}
+
+void capture_discard(struct capture *capture)
+{
+    capture->samples.discards = true;
 }
 
 /*
  * The kernel does not start a program on a CPU where it is under way, as it is while preempted. Probes count
  * their own such misses; these are the hooks that keep track of processes and threads.
  */
-static void warn_of_skipped_hooks(struct capture *capture)
+static void warn_of_skipped_hooks(const struct capture *capture)
 {
     struct bpf_program *program;
 
@@ -249,7 +310,7 @@ static void warn_of_skipped_hooks(struct capture *capture)
             bpf_program__autoload(program) &&
             !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(uint32_t){sizeof(info)}) &&
             info.recursion_misses)
-            text_printf(&capture->warnings,
+            text_printf(capture->samples.pipeline->warnings,
                         "the kernel skipped our hook on %s for %llu of its events, in any process\n",
                         strchr(section, '/') + 1, info.recursion_misses);
     }
@@ -262,70 +323,5 @@ struct error *capture_stop(struct capture *capture)
     TRY(channel_finish(capture->channel));
     if (capture->infos) /* for its warnings */
         TRY(tracker_catch_up(capture->tracker));
-    return capture->after_batch ? capture->after_batch(capture->context, true) : NULL;
-}
-
-struct error *capture_labels(struct capture *capture, struct bytes *record, const struct label_set **labels)
-{
-    const struct event_header *header = (const void *)record->data;
-
-    if (record->size < sizeof(*header) || header->labels_size > record->size - sizeof(*header))
-        return error_new("BPF sent a record of only %zu bytes", record->size);
-    record->size -= header->labels_size;
-    return label_reader_read(capture->labels, header,
-                             (struct bytes){record->data + record->size, header->labels_size}, labels);
-}
-
-struct text *capture_warnings(struct capture *capture)
-{
-    return &capture->warnings;
-}
-
-struct error *capture_name_generated(struct capture *capture, uint32_t pid, uint64_t from, uint64_t until,
-                                     struct stack *stack)
-{
-    const struct address_space *space;
-
-    if (!capture->jit || !stack_has_generated_code(stack))
-        return NULL;
-    TRY(capture_address_space(capture, pid, until, &space));
-    return jit_frames_name(capture->jit, pid, space, (struct time_span){from, until}, stack);
-}
-
-struct error *capture_decode(struct capture *capture, const struct stack_record *record, struct bytes rest,
-                             struct walk_rules *steps, const struct stack **stack)
-{
-    const struct event_header *header = &record->charge.header;
-    struct reader reader = reader_at(rest, 0);
-    struct stack *decoded;
-
-    TRY(stack_decoder_decode(capture->decoder, record, reader_take(&reader, record->user.size), steps,
-                             &decoded));
-    TRY(python_frames_merge(&capture->python, reader_take(&reader, reader_left(&reader)), capture->max_frames,
-                            decoded));
-    TRY(capture_name_generated(capture, header->pid, header->time, header->time, decoded));
-    *stack = decoded;
-    return capture->hides_tracer ? drop_tracer_frames(capture->symbolizer, decoded) : NULL;
-}
-
-struct error *capture_address_space(struct capture *capture, uint32_t pid, uint64_t time,
-                                    const struct address_space **space)
-{
-    *space = NULL;
-    return capture->tracker ? tracker_find(capture->tracker, pid, time, space) : NULL;
-}
-
-struct error *capture_counters(const struct capture *capture, uint64_t counters[COUNTER_COUNT])
-{
-    return channel_counters(capture->channel, counters);
-}
-
-uint64_t capture_mapping_overflows(const struct capture *capture)
-{
-    return capture->tracker ? tracker_overflows(capture->tracker) : 0;
-}
-
-struct symbolizer *capture_symbolizer(const struct capture *capture)
-{
-    return capture->symbolizer;
+    return collect_counts(capture);
 }

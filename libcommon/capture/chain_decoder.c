@@ -90,7 +90,7 @@ static struct error *module_with_id(struct chain_decoder *decoder, const uint8_t
 }
 
 /* Our own mappings come first, where we have them: they tell apart two files that share a build id. */
-static struct error *decode_frame(struct chain_decoder *decoder, const struct chain_request *request,
+static struct error *decode_frame(struct chain_decoder *decoder, const struct unwind_request *request,
                                   const struct frame_chain *chain, size_t depth, struct frame *frame)
 {
     const struct bpf_stack_build_id *kernels = &chain->frames[depth];
@@ -109,7 +109,8 @@ static struct error *decode_frame(struct chain_decoder *decoder, const struct ch
  * In code without frame pointers the walk follows whatever is in the register, and can read the program's
  * data, which is not to be shown. Returns how many frames precede any.
  */
-static size_t count_before_data(const struct frame *frames, size_t count, const struct chain_request *request)
+static size_t count_before_data(const struct frame *frames, size_t count,
+                                const struct unwind_request *request)
 {
     for (size_t depth = 1; depth < count; depth++)
         if (frames[depth].kind == FRAME_UNKNOWN && (request->space || frames[depth].offset == NOT_AN_ADDRESS))
@@ -130,13 +131,14 @@ static bool lacks_record(const struct rule *rule, const struct registers *regist
 }
 
 /* The walk skips the caller of a function that has made no frame record. Its unwind data tells. */
-static bool skips_caller(const struct frame *frames, size_t first, size_t count,
-                         const struct chain_request *request)
+static bool skips_caller(struct unwind_cache *cache, const struct frame *frames, size_t first, size_t count,
+                         const struct unwind_request *request)
 {
     for (size_t depth = first; depth + 1 < count; depth++) {
-        const struct site *site = unwind_cache_site(request->cache, &frames[depth]);
+        const struct site *site = unwind_cache_site(cache, &frames[depth]);
 
-        if (site->rule && !site->is_inferred && lacks_record(site->rule, depth ? NULL : request->registers))
+        if (site->rule && !site->is_inferred &&
+            lacks_record(site->rule, depth ? NULL : &request->copy->registers))
             return true;
     }
     return false;
@@ -160,13 +162,13 @@ static void insert_caller(struct frame_chain *chain)
     chain->count++;
 }
 
-struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct chain_request *request,
-                                   struct stack *stack)
+struct error *chain_decoder_decode(struct chain_decoder *decoder, struct unwind_cache *cache,
+                                   const struct unwind_request *request, struct stack *stack)
 {
     struct frames *frames = &stack->frames;
     struct frame_chain chain = {0};
 
-    memcpy(&chain, request->chain.data, MIN(request->chain.size, sizeof(chain)));
+    memcpy(&chain, request->stack_bytes.data, MIN(request->stack_bytes.size, sizeof(chain)));
     if (chain.stack_id >= 0 && bpf_map_lookup_elem(decoder->stack_map, &chain.stack_id, chain.frames))
         return error_errno(errno, "cannot read the stack map");
 
@@ -188,10 +190,10 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct c
     /* One step to an unknown place is likelier to be chance than a caller. */
     count = shown == 2 && walked[1].kind == FRAME_UNKNOWN ? 1 : shown;
     frames->count += count;
-    find_synthetic_frames(walked, count, request->cache);
+    find_synthetic_frames(walked, count, cache);
 
-    const bool has_gap =
-        count < 2 || hides_code || chain.has_gap || skips_caller(walked, chain.is_at_entry, count, request);
+    const bool has_gap = count < 2 || hides_code || chain.has_gap ||
+                         skips_caller(cache, walked, chain.is_at_entry, count, request);
     stack->user_end = was_cut ? STACK_CHAIN_LIMIT : has_gap ? STACK_NO_FRAME_POINTERS : STACK_WHOLE;
     if (was_cut && request->max_frames < MAX_CHAIN_FRAMES) {
         stack->user_end = STACK_DEPTH_LIMIT;

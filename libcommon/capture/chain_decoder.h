@@ -3,10 +3,8 @@
 
 #include <bpf/libbpf.h>
 
-#include "process/address_space.h"
 #include "process/module_cache.h"
-#include "unwind/stack.h"
-#include "unwind/unwind_cache.h"
+#include "unwind/unwinder.h"
 
 /* Before `bpf` is loaded: gives the stack maps at least so many buckets. */
 struct error *chain_decoder_configure(struct bpf_object *bpf, uint32_t buckets);
@@ -21,15 +19,7 @@ void chain_decoder_free(struct chain_decoder *decoder);
  */
 struct error *chain_decoder_purge(struct chain_decoder *decoder, const struct module_listener *listener);
 
-struct chain_request {
-    struct bytes chain;                /* as much of a `struct frame_chain` as was sent */
-    const struct address_space *space; /* NULL if unknown; then there are only the build ids to go by */
-    uint64_t time;
-    uint32_t max_frames;
-    const struct registers *registers;
-    struct unwind_cache *cache;
-};
-
-/* Appends the user frames to `stack`, and sets how they end. */
-struct error *chain_decoder_decode(struct chain_decoder *decoder, const struct chain_request *request,
-                                   struct stack *stack);
+/* Appends the user frames to `stack`, and sets how they end. The request's bytes are as much of a frame_chain
+ * as was sent. With no address space, there are only the build ids to go by. */
+struct error *chain_decoder_decode(struct chain_decoder *decoder, struct unwind_cache *cache,
+                                   const struct unwind_request *request, struct stack *stack);

@@ -45,23 +45,25 @@ uint64_t channel_largest_size(void)
 struct error *channel_configure(struct bpf_object *bpf, const struct channel_needs *needs,
                                 struct capture_settings *all)
 {
-    struct stack_settings *settings = &all->stack;
-    const uint64_t trailer_size =
-        all->trailer.python || all->trailer.application || all->trailer.cgroup ? sizeof(struct trailer) : 0;
+    struct channel_settings *settings = &all->channel;
+    struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
+    const uint64_t trailer_size = needs_trailer(&all->trailer) ? sizeof(struct trailer) : 0;
 
     settings->wake_interval = needs->wake_interval;
     settings->cpu_workspaces = possible_cpu_count();
     settings->spare_workspaces = needs->spare_workspaces;
-    settings->slot_offset = (uint32_t)align_up(MAX(needs->workspace_size, sizeof(uint64_t)), 8);
-
-    struct bpf_map *scratch = bpf_object__find_map_by_name(bpf, "scratch");
-    all->trailer.offset =
-        (uint32_t)align_up(settings->slot_offset + sizeof(struct scratch_slot) + settings->max_bytes +
+    settings->record_offset = needs->record_offset ?: sizeof(uint64_t);
+    settings->stacks_offset =
+        settings->record_offset + (uint32_t)sizeof(struct event_record) + needs->tool_section_size;
+    /* With room to copy the trailer to the end of the longest stack. */
+    settings->trailer_offset =
+        (uint32_t)align_up(settings->stacks_offset + sizeof(struct stack_section) + all->stack.max_bytes +
                                ARCH_RED_ZONE + ARCH_PAGE_SIZE + trailer_size,
                            8);
-    const uint64_t slot_size = all->trailer.offset + trailer_size;
+
+    const uint64_t workspace_size = settings->trailer_offset + trailer_size;
     const uint64_t asked = needs->buffer_size ?: needs->events_per_second / 10 * GENEROUS_RECORD_SIZE;
-    const uint64_t largest = channel_largest_size(), wanted = MAX(MIN(asked, largest), 4 * slot_size);
+    const uint64_t largest = channel_largest_size(), wanted = MAX(MIN(asked, largest), 4 * workspace_size);
     uint32_t ring_size = needs->buffer_size ? (uint32_t)getpagesize() : SMALLEST_RING;
 
     while (ring_size < wanted && ring_size < LARGEST_RING)
@@ -69,7 +71,7 @@ struct error *channel_configure(struct bpf_object *bpf, const struct channel_nee
     settings->wake_threshold = needs->wakes_early ? MIN(EARLY_WAKE, ring_size / 8) : ring_size / 8;
     if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "events"), ring_size) ||
         bpf_map__set_max_entries(scratch, settings->cpu_workspaces + settings->spare_workspaces) ||
-        bpf_map__set_value_size(scratch, (uint32_t)slot_size))
+        bpf_map__set_value_size(scratch, (uint32_t)workspace_size))
         return error_errno(errno, "cannot size the BPF buffers");
     return NULL;
 }
@@ -138,7 +140,7 @@ struct error *channel_finish(struct channel *channel)
         TRY(channel_read(channel, &emptied));
         if (!emptied)
             continue;
-        for (enum counter outcome = COUNTER_SEEN + 1; outcome <= COUNTER_LAST_OUTCOME; outcome++)
+        for (enum counter outcome = COUNTER_SEEN + 1; outcome < COUNTER_TOOL; outcome++)
             counters[COUNTER_SEEN] -= counters[outcome];
         if (!counters[COUNTER_SEEN])
             break;

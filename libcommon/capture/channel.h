@@ -1,4 +1,4 @@
-/* The user-space half of bpf/lib/events.h: the ring buffer, the scratch slots and the counters. */
+/* The user-space half of bpf/lib/events.h: the ring buffer, the workspaces and the counters. */
 #pragma once
 
 #include <bpf/libbpf.h>
@@ -14,10 +14,11 @@ enum {
 struct channel_needs {
     uint64_t events_per_second; /* expected at most, unless ... */
     uint64_t buffer_size;       /* ... this is not 0 */
-    uint32_t workspace_size;    /* what the tool keeps before its scratch slot; 0 for nothing */
+    uint32_t record_offset;     /* in a workspace, if the tool keeps variables there; else 0 */
+    uint32_t tool_section_size; /* in whole words, with its header */
     uint32_t spare_workspaces;  /* for programs that are preempted, or interrupted by another of ours */
     bool wakes_early;
-    uint64_t wake_interval; /* as in stack_settings */
+    uint64_t wake_interval; /* as in channel_settings */
 };
 
 /* Returns a `buffer_size` for events of no known rate: so many MiB for each eight CPUs. */

@@ -5,28 +5,27 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "capture/rule_cache.h"
 #include "capture/shared_array.h"
 
 #define IDLE_LIFE (5 * SECOND)
-#define QUARANTINE SECOND /* a program that had found the cell, and was preempted, may still add to it */
+#define QUARANTINE SECOND /* a program that had found the slot, and was preempted, may still add to it */
 
 struct entry {
     struct saved_event event;
-    uint32_t cell;
+    uint32_t slot;
     uint64_t checked_until; /* its frames meant the same up to this event's time */
     bool is_stale;
     uint64_t closed_at; /* 0 while BPF can find it */
 };
 
 struct count_slots {
-    struct capture *capture;
+    struct stack_decoder *decoder;
     struct shared_array rules;
     struct shared_array table;
-    size_t cell_count;
-    bool *is_taken; /* by cell */
+    size_t slot_count;
+    bool *is_taken; /* by slot */
     VECTOR(struct entry) entries;
-    uint64_t spare_frames; /* that further entries may hold; a stack without a cell only costs time */
+    uint64_t spare_frames; /* that further entries may hold; a stack without a slot only costs time */
 };
 
 struct error *count_slots_configure(struct bpf_object *bpf, uint32_t stacks, struct count_settings *settings)
@@ -35,55 +34,55 @@ struct error *count_slots_configure(struct bpf_object *bpf, uint32_t stacks, str
         settings->buckets *= 2;
     if (getrandom(&settings->seed, sizeof(settings->seed), GRND_INSECURE) < 0)
         settings->seed = clock_now();
-    if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "cells"), settings->buckets))
+    if (bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "count_slots"), settings->buckets))
         return error_errno(errno, "cannot size the table of counts");
     return NULL;
 }
 
-struct error *count_slots_new(const struct bpf_object *bpf, struct capture *capture,
+struct error *count_slots_new(const struct bpf_object *bpf, struct stack_decoder *decoder,
                               struct count_slots **result)
 {
-    AUTO(count_slots) struct count_slots *cells = calloc(1, sizeof(*cells));
+    AUTO(count_slots) struct count_slots *slots = calloc(1, sizeof(*slots));
 
-    TRY_ALLOC(cells);
-    cells->capture = capture;
-    cells->spare_frames = memory_limit().size / 32 / sizeof(struct frame);
-    TRY(shared_array_init(&cells->rules, bpf, "rules"));
-    TRY(shared_array_init(&cells->table, bpf, "cells"));
-    cells->cell_count = cells->table.size / sizeof(struct count_slot);
-    TRY_ALLOC(cells->is_taken = calloc(cells->cell_count, sizeof(*cells->is_taken)));
-    *result = TAKE(cells);
+    TRY_ALLOC(slots);
+    slots->decoder = decoder;
+    slots->spare_frames = memory_limit().size / 32 / sizeof(struct frame);
+    TRY(shared_array_init(&slots->rules, bpf, "rules"));
+    TRY(shared_array_init(&slots->table, bpf, "count_slots"));
+    slots->slot_count = slots->table.size / sizeof(struct count_slot);
+    TRY_ALLOC(slots->is_taken = calloc(slots->slot_count, sizeof(*slots->is_taken)));
+    *result = TAKE(slots);
     return NULL;
 }
 
-void count_slots_free(struct count_slots *cells)
+void count_slots_free(struct count_slots *slots)
 {
-    if (!cells)
+    if (!slots)
         return;
-    VECTOR_FOR_EACH (entry, &cells->entries)
+    VECTOR_FOR_EACH (entry, &slots->entries)
         saved_event_deinit(&entry->event);
-    free(cells->entries.items);
-    free(cells->is_taken);
-    shared_array_deinit(&cells->rules);
-    shared_array_deinit(&cells->table);
-    free(cells);
+    free(slots->entries.items);
+    free(slots->is_taken);
+    shared_array_deinit(&slots->rules);
+    shared_array_deinit(&slots->table);
+    free(slots);
 }
 
-static struct count_slot *cell_at(const struct count_slots *cells, size_t index)
+static struct count_slot *slot_at(const struct count_slots *slots, size_t index)
 {
-    return (struct count_slot *)cells->table.memory + index;
+    return (struct count_slot *)slots->table.memory + index;
 }
 
-/* False if the key has a cell already, or its bucket is full. */
-static bool find_free_slot(const struct count_slots *cells, uint64_t key, uint32_t *index)
+/* False if the key has a slot already, or its bucket is full. */
+static bool find_free_slot(const struct count_slots *slots, uint64_t key, uint32_t *index)
 {
-    const uint32_t first = (uint32_t)(key * TABLE_WAYS % cells->cell_count);
+    const uint32_t first = (uint32_t)(key * TABLE_WAYS % slots->slot_count);
     bool found = false;
 
     for (uint32_t i = first; i < first + TABLE_WAYS; i++) {
-        if (cell_at(cells, i)->key == key)
+        if (slot_at(slots, i)->key == key)
             return false;
-        if (!cells->is_taken[i]) {
+        if (!slots->is_taken[i]) {
             *index = i;
             found = true;
         }
@@ -91,37 +90,72 @@ static bool find_free_slot(const struct count_slots *cells, uint64_t key, uint32
     return found;
 }
 
-struct error *count_slots_learn(struct count_slots *cells, const struct stack_record *record,
-                                const struct event_labels *labels, const struct stack *stack,
-                                const struct walk_rules *steps)
+/* Nothing is ever removed: the rules of a process that has gone are never asked for, and get pushed out. */
+static void put_rule(struct rule_bucket *buckets, uint64_t key, union walk_rule rule)
 {
-    const uint64_t key = record->key ? rule_cache_teach(cells->rules.memory, record, steps) : 0;
-    const uint64_t time = record->charge.header.time;
+    struct rule_bucket *bucket = &buckets[key % RULE_BUCKETS];
+    size_t way = 0;
+
+    while (way < TABLE_WAYS && bucket->ways[way].bits &&
+           (bucket->ways[way].check ^ bucket->ways[way].bits) != key)
+        way++;
+    /* At random, or two hot rules would push each other out for ever. */
+    if (way == TABLE_WAYS)
+        way = key_mix(key, clock_now()) % TABLE_WAYS;
+    __atomic_store_n(&bucket->ways[way].bits, rule.bits, __ATOMIC_RELAXED);
+    __atomic_store_n(&bucket->ways[way].check, key ^ rule.bits, __ATOMIC_RELAXED);
+}
+
+/* Caches the rules for bpf/lib/rule_walk.h. Returns the key that BPF will give such events from now on, or 0
+ * if it cannot follow all of the steps. */
+static uint64_t teach_rules(struct rule_bucket *buckets, const struct stack_section *stacks,
+                            const struct walk_rules *steps)
+{
+    uint64_t key = stacks->key;
+
+    VECTOR_FOR_EACH (step, steps)
+        if (step->rule.base == WALK_IMPOSSIBLE)
+            return 0;
+    for (uint32_t depth = 0; depth < steps->count; depth++) {
+        const uint64_t address = steps->items[depth].address;
+
+        put_rule(buckets, rule_key(stacks->space_key, address, depth), steps->items[depth].rule);
+        key = key_mix(key, address);
+    }
+    return key;
+}
+
+struct error *count_slots_learn(struct count_slots *slots, const struct stack_section *stacks,
+                                const struct sample *sample, const struct walk_rules *steps)
+{
+    const uint64_t key = stacks->key ? teach_rules(slots->rules.memory, stacks, steps) : 0;
+    const uint64_t time = sample->labels.header->time;
+    const struct stack *stack = sample->stack;
     uint32_t index;
 
-    if (!key || stack->frames.count > cells->spare_frames || !find_free_slot(cells, key, &index))
+    if (!key || stack->frames.count > slots->spare_frames || !find_free_slot(slots, key, &index))
         return NULL;
-    TRY_ALLOC(VECTOR_PUSH(&cells->entries, (struct entry){.cell = index, .checked_until = time}));
-    TRY(saved_event_set(&cells->entries.items[cells->entries.count - 1].event, labels, stack));
-    cells->spare_frames -= stack->frames.count;
-    cells->is_taken[index] = true;
-    *cell_at(cells, index) = (struct count_slot){.last_time = time};
-    __atomic_store_n(&cell_at(cells, index)->key, key, __ATOMIC_RELEASE);
+    TRY_ALLOC(VECTOR_PUSH(&slots->entries, (struct entry){.slot = index, .checked_until = time}));
+    TRY(saved_event_set(&slots->entries.items[slots->entries.count - 1].event, sample));
+    slots->spare_frames -= stack->frames.count;
+    slots->is_taken[index] = true;
+    *slot_at(slots, index) = (struct count_slot){.last_time = time};
+    __atomic_store_n(&slot_at(slots, index)->key, key, __ATOMIC_RELEASE);
     return NULL;
 }
 
 /* BPF does not see one library take another's place, and the same addresses may then come up again. */
-static struct error *check_frames(const struct count_slots *cells, struct entry *entry, uint64_t until)
+static struct error *check_frames(const struct count_slots *slots, struct entry *entry, uint64_t until)
 {
     struct saved_event *event = &entry->event;
     const struct address_space *space;
 
     if (until <= entry->checked_until || event->stack.frames.count == event->stack.kernel_count)
         return NULL;
-    TRY(capture_name_generated(cells->capture, event->header.pid, entry->checked_until, until,
-                               &event->stack));
+    TRY(stack_decoder_address_space(slots->decoder, event->header.pid, until, &space));
+    TRY(stack_decoder_name_generated(slots->decoder, event->header.pid, space,
+                                     (struct time_span){entry->checked_until, until}, &event->stack));
     entry->checked_until = until;
-    TRY(capture_address_space(cells->capture, event->header.pid, until, &space));
     for (size_t i = event->stack.kernel_count; i < event->stack.frames.count; i++)
         entry->is_stale |=
             event->stack.frames.items[i].kind != FRAME_NAMED &&
@@ -129,50 +163,55 @@ static struct error *check_frames(const struct count_slots *cells, struct entry 
     return NULL;
 }
 
-static struct error *collect_one(struct count_slots *cells, struct entry *entry, cell_visitor *visit,
-                                 void *context)
+static struct error *collect_one(struct count_slots *slots, struct entry *entry, struct pipeline *pipeline)
 {
-    struct count_slot *cell = cell_at(cells, entry->cell);
+    struct count_slot *slot = slot_at(slots, entry->slot);
     struct weight weight = {0};
 
     /* In the opposite order to BPF's writes, so that the time is no older than what was taken. */
-    weight.value = __atomic_exchange_n(&cell->weight.value, 0, __ATOMIC_SEQ_CST);
-    weight.events = __atomic_exchange_n(&cell->weight.events, 0, __ATOMIC_SEQ_CST);
+    weight.value = __atomic_exchange_n(&slot->weight.value, 0, __ATOMIC_SEQ_CST);
+    weight.events = __atomic_exchange_n(&slot->weight.events, 0, __ATOMIC_SEQ_CST);
     if (weight.value || weight.events) {
-        weight.min = __atomic_exchange_n(&cell->weight.min, 0, __ATOMIC_SEQ_CST);
-        weight.max = __atomic_exchange_n(&cell->weight.max, 0, __ATOMIC_SEQ_CST);
+        weight.min = __atomic_exchange_n(&slot->weight.min, 0, __ATOMIC_SEQ_CST);
+        weight.max = __atomic_exchange_n(&slot->weight.max, 0, __ATOMIC_SEQ_CST);
     }
-    TRY(check_frames(cells, entry, __atomic_load_n(&cell->last_time, __ATOMIC_SEQ_CST)));
-    return weight.value || weight.events ? visit(context, entry->is_stale ? NULL : &entry->event, &weight)
-                                         : NULL;
+    TRY(check_frames(slots, entry, __atomic_load_n(&slot->last_time, __ATOMIC_SEQ_CST)));
+    if (entry->is_stale) /* so the weight may be another stack's */
+        pipeline_lose(pipeline, LOSS_CODE_REPLACED, weight.value);
+    if (entry->is_stale || (!weight.value && !weight.events))
+        return NULL;
+    return pipeline_add(
+        pipeline, &(struct sample){.labels = {.header = &entry->event.header, .set = &entry->event.labels},
+                                   .stack = &entry->event.stack,
+                                   .weight = weight});
 }
 
-struct error *count_slots_collect(struct count_slots *cells, cell_visitor *visit, void *context)
+struct error *count_slots_collect(struct count_slots *slots, struct pipeline *pipeline)
 {
     const uint64_t now = clock_now();
 
-    for (size_t i = cells->entries.count; i-- > 0;) {
-        struct entry *entry = &cells->entries.items[i];
-        struct count_slot *cell = cell_at(cells, entry->cell);
+    for (size_t i = slots->entries.count; i-- > 0;) {
+        struct entry *entry = &slots->entries.items[i];
+        struct count_slot *slot = slot_at(slots, entry->slot);
         const bool is_done = entry->closed_at && now > entry->closed_at + QUARANTINE &&
-                             !__atomic_load_n(&cell->refs, __ATOMIC_SEQ_CST);
+                             !__atomic_load_n(&slot->refs, __ATOMIC_SEQ_CST);
 
-        TRY(collect_one(cells, entry, visit, context));
+        TRY(collect_one(slots, entry, pipeline));
         if (is_done) {
-            cells->is_taken[entry->cell] = false;
-            cells->spare_frames += entry->event.stack.frames.count;
+            slots->is_taken[entry->slot] = false;
+            slots->spare_frames += entry->event.stack.frames.count;
             saved_event_deinit(&entry->event);
-            *entry = cells->entries.items[--cells->entries.count];
-        } else if (!entry->closed_at && (entry->is_stale || now > cell->last_time + IDLE_LIFE)) {
-            __atomic_store_n(&cell->key, 0, __ATOMIC_SEQ_CST);
+            *entry = slots->entries.items[--slots->entries.count];
+        } else if (!entry->closed_at && (entry->is_stale || now > slot->last_time + IDLE_LIFE)) {
+            __atomic_store_n(&slot->key, 0, __ATOMIC_SEQ_CST);
             entry->closed_at = clock_now();
         }
     }
     return NULL;
 }
 
-void count_slots_mark(const struct count_slots *cells)
+void count_slots_mark(const struct count_slots *slots)
 {
-    VECTOR_FOR_EACH (entry, &cells->entries)
+    VECTOR_FOR_EACH (entry, &slots->entries)
         saved_event_mark(&entry->event);
 }

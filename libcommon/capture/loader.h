@@ -1,4 +1,4 @@
-/* Loads and attaches BPF, and turns the kernel's refusals into a cause and a cure. */
+/* Loads and attaches BPF, and turns the kernel's refusals into a cause and a hint. */
 #pragma once
 
 #include <bpf/libbpf.h>

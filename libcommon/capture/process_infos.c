@@ -5,34 +5,24 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "capture/loader.h"
-#include "elf/tls.h"
 #include "labels/publisher.h"
-#include "runtimes/go/image.h"
-#include "runtimes/python/interpreter.h"
 
 #define MAX_PROCESSES 32768
 #define PRUNE_INTERVAL (2 * SECOND)
 
-/* What a process or a file has that we read. */
-enum coverage {
-    NOTHING,
-    ONLY_STACKS,
-    LABELS,
-};
-
-/* What one file adds to a info. */
-struct study {
+/* What one file adds to a process_info. */
+struct file_info {
     struct publisher labels;
-    struct python_part python;
-    uint64_t go_tls_slot;
+    struct runtime_info runtimes;
+    enum coverage coverage;
 };
 
 struct process_infos {
     int table;
     struct bpf_link *links[2];
-    struct process_info_needs needs;
-    struct map studies; /* by module */
-    struct map covered; /* by pid, unless it is NOTHING */
+    const struct runtimes *runtimes;
+    struct map files;   /* by module */
+    struct map covered; /* by pid, unless it is COVERS_NOTHING */
     struct map changed; /* a set of pids */
     struct loaded_modules loaded;
     uint64_t pruned_at;
@@ -48,14 +38,14 @@ void process_infos_configure(struct bpf_object *bpf, bool is_wanted)
                              is_wanted ? MAX_PROCESSES : 1);
 }
 
-struct error *process_infos_new(const struct bpf_object *bpf, struct process_info_needs needs,
+struct error *process_infos_new(const struct bpf_object *bpf, const struct runtimes *runtimes,
                                 struct process_infos **result)
 {
     AUTO(process_infos) struct process_infos *infos = malloc(sizeof(*infos));
 
     TRY_ALLOC(infos);
     *infos = (struct process_infos){.table = bpf_object__find_map_fd_by_name(bpf, "process_infos"),
-                                    .needs = needs};
+                                    .runtimes = runtimes};
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
         TRY(loader_attach(bpf_object__find_program_by_name(bpf, programs[i]), &infos->links[i]));
     *result = TAKE(infos);
@@ -68,32 +58,49 @@ void process_infos_free(struct process_infos *infos)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(infos->links); i++)
         bpf_link__destroy(infos->links[i]);
-    map_deinit_with_values(&infos->studies);
+    map_deinit_with_values(&infos->files);
     map_deinit(&infos->covered);
     map_deinit(&infos->changed);
     free(infos->loaded.items);
     free(infos);
 }
 
-/* Leaves `result` NULL for a file that we do not hold. */
-static struct error *study(struct process_infos *infos, const struct module *module,
-                           const struct study **result)
+/* Adds a file, which is loaded with `bias`, to a process's info. Returns what that gives BPF to read. */
+static enum coverage attach(const struct process_infos *infos, const struct file_info *file, uint64_t bias,
+                            struct process_info *info)
 {
-    const struct process_info_needs *needs = &infos->needs;
+    enum coverage most = COVERS_NOTHING;
 
-    if ((*result = map_get(&infos->studies, (uintptr_t)module)) || !module || !module->object)
+    publisher_apply(&file->labels, bias, info);
+    FOR_EACH_RUNTIME (runtime, infos->runtimes, attach) {
+        const enum coverage coverage = runtime->ops->attach(&file->runtimes, bias, &info->runtimes);
+
+        most = MAX(most, coverage);
+    }
+    return most;
+}
+
+/* Leaves `result` NULL for a file that we do not hold. */
+static struct error *detect(struct process_infos *infos, const struct module *module,
+                            const struct file_info **result)
+{
+    const struct runtime_context *context = &infos->runtimes->context;
+
+    if ((*result = map_get(&infos->files, (uintptr_t)module)) || !module || !module->object)
         return NULL;
 
-    AUTO_FREE struct study *fresh = calloc(1, sizeof(*fresh));
-    TRY_ALLOC(fresh && map_put(&infos->studies, (uintptr_t)module, fresh));
-    if (needs->labels)
-        fresh->labels = publisher_detect(module->object, module->name, needs->warnings);
-    if (needs->python)
-        fresh->python = python_study(module->object, module->name, needs->warnings);
-    if (!object_is_program(module->object) && object_is_go(module->object))
-        fresh->go_tls_slot = tls_own_offset_slot(module->object);
-    *result = TAKE(fresh);
-    return (*result)->python.layout.minor ? python_frames_add_interpreter(needs->python, module) : NULL;
+    AUTO_FREE struct file_info *fresh = calloc(1, sizeof(*fresh));
+    TRY_ALLOC(fresh && map_put(&infos->files, (uintptr_t)module, fresh));
+
+    struct file_info *file = TAKE(fresh);
+    if (context->wants_labels)
+        file->labels = publisher_detect(module->object, module->name, context->warnings);
+    FOR_EACH_RUNTIME (runtime, infos->runtimes, detect)
+        TRY(runtime->ops->detect(runtime->state, module, &file->runtimes));
+    file->coverage = publisher_has_labels(&file->labels) ? COVERS_LABELS
+                                                         : attach(infos, file, 0, &(struct process_info){0});
+    *result = file;
+    return NULL;
 }
 
 static enum coverage coverage_of(const struct process_infos *infos, uint32_t pid)
@@ -103,34 +110,28 @@ static enum coverage coverage_of(const struct process_infos *infos, uint32_t pid
 
 bool process_infos_has_labels(const struct process_infos *infos, uint32_t pid)
 {
-    return coverage_of(infos, pid) == LABELS;
-}
-
-static enum coverage coverage_by(const struct study *file)
-{
-    if (publisher_has_labels(&file->labels))
-        return LABELS;
-    return file->python.layout.minor || file->go_tls_slot ? ONLY_STACKS : NOTHING;
+    return coverage_of(infos, pid) == COVERS_LABELS;
 }
 
 struct error *process_infos_on_event(struct process_infos *infos, const struct process_event *event)
 {
-    const struct study *file = NULL;
+    const struct file_info *file = NULL;
     const uint32_t pid = event->pid;
 
     /* Between BPF's deleting its entry and the record of the exec, we may have made it again. */
     if (event->kind == PROCESS_EXECED && coverage_of(infos, pid))
         TRY_ALLOC(map_put(&infos->changed, pid, infos));
     if (event->kind == PROCESS_MAPPED)
-        TRY(study(infos, event->mapping.module, &file));
+        TRY(detect(infos, event->mapping.module, &file));
     else if (event->kind != PROCESS_SNAPSHOT)
         map_remove(&infos->covered, pid);
 
-    const enum coverage adds = file                            ? coverage_by(file)
+    const enum coverage adds = file                            ? file->coverage
                                : event->kind == PROCESS_FORKED ? coverage_of(infos, event->parent)
-                                                               : NOTHING;
+                                                               : COVERS_NOTHING;
     /* Any file may take the place of one with labels. BPF itself notices an interpreter that is gone. */
-    const bool matters = adds || (file && infos->needs.labels) || event->kind == PROCESS_FORKED;
+    const bool matters =
+        adds || (file && infos->runtimes->context.wants_labels) || event->kind == PROCESS_FORKED;
 
     if (adds > coverage_of(infos, pid))
         TRY_ALLOC(map_put(&infos->covered, pid, (void *)(uintptr_t)adds));
@@ -139,35 +140,30 @@ struct error *process_infos_on_event(struct process_infos *infos, const struct p
     return NULL;
 }
 
-static struct error *work_out(struct process_infos *infos, const struct address_space *space,
-                              struct process_info *info, enum coverage *coverage)
+static struct error *fill_in(struct process_infos *infos, const struct address_space *space,
+                             struct process_info *info, enum coverage *coverage)
 {
-    struct python_part python = {0};
     bool has_other_abi = false;
 
     TRY(address_space_list(space, &infos->loaded));
     VECTOR_FOR_EACH (loaded, &infos->loaded) {
         const struct frame *start = &loaded->start;
-        const struct study *file;
+        const struct file_info *file;
         uint64_t bias;
 
-        TRY(study(infos, start->module, &file));
+        TRY(detect(infos, start->module, &file));
         if (!file || !start->module->object ||
             !object_load_bias(start->module->object, start->offset, start->address, &bias))
             continue;
-        publisher_apply(&file->labels, bias, info);
+
+        const enum coverage adds = attach(infos, file, bias, info);
+        *coverage = MAX(*coverage, adds);
         has_other_abi |= file->labels.has_other_abi;
-        if (file->go_tls_slot)
-            info->go_tls_slot = file->go_tls_slot + bias;
-        python_part_add(&python, &file->python, bias);
     }
-    info->python = python_offsets_of(&python);
     if (has_other_abi)
         info->custom_labels.model = TLS_ABSENT;
-    if (info->custom_labels.model || info->otel_context.model || info->go.offset)
-        *coverage = LABELS;
-    else
-        *coverage = info->python.interpreters || info->go_tls_slot ? ONLY_STACKS : NOTHING;
+    if (info->custom_labels.model || info->otel_context.model)
+        *coverage = COVERS_LABELS;
     return NULL;
 }
 
@@ -180,13 +176,13 @@ static struct error *update_one(struct process_infos *infos, struct tracker *tra
 {
     struct process_info info = {0};
     const struct address_space *space;
-    enum coverage coverage;
+    enum coverage coverage = COVERS_NOTHING;
 
     bpf_map_update_elem(infos->table, &pid, &info, BPF_NOEXIST);
     bpf_map_lookup_elem(infos->table, &pid, &info);
-    info = (struct process_info){.id = info.id ?: clock_now(), .python_search = info.python_search};
+    info = (struct process_info){.id = info.id ?: clock_now(), .cache = info.cache};
     TRY(tracker_find(tracker, pid, clock_now(), &space));
-    TRY(work_out(infos, space, &info, &coverage));
+    TRY(fill_in(infos, space, &info, &coverage));
     if (coverage) {
         bpf_map_update_elem(infos->table, &pid, &info, BPF_EXIST);
         TRY_ALLOC(map_put(&infos->covered, pid, (void *)(uintptr_t)coverage));
@@ -235,5 +231,5 @@ bool process_infos_has_work(const struct process_infos *infos)
 
 void process_infos_forget(struct process_infos *infos, const struct module *module)
 {
-    free(map_remove(&infos->studies, (uintptr_t)module));
+    free(map_remove(&infos->files, (uintptr_t)module));
 }

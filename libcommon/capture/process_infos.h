@@ -4,21 +4,15 @@
 
 #include "base/text.h"
 #include "capture/tracker.h"
-#include "runtimes/python/runtime.h"
-
-/* What it points to must outlive the infos. */
-struct process_info_needs {
-    bool labels;
-    struct python_frames *python; /* NULL if Python is not read; else it is told of each interpreter */
-    struct text *warnings;        /* about files, one a line */
-};
+#include "runtimes/runtime.h"
 
 struct process_infos;
 
 /* Before `bpf` is loaded. */
 void process_infos_configure(struct bpf_object *bpf, bool is_wanted);
 
-struct error *process_infos_new(const struct bpf_object *bpf, struct process_info_needs needs,
+/* `runtimes` must outlive the result. Their context says whether labels are wanted. */
+struct error *process_infos_new(const struct bpf_object *bpf, const struct runtimes *runtimes,
                                 struct process_infos **result);
 void process_infos_free(struct process_infos *infos);
 DEFINE_AUTO(process_infos)

@@ -1,177 +1,103 @@
 #include "capture/sample_decoder.h"
 
-#include <malloc.h>
-
-#include "base/clock.h"
-#include "session/label_use.h"
-
-/* What a cell holds is lost if its code is replaced, so it does not stay there long. */
-#define COLLECT_INTERVAL (50 * MILLISECOND)
-
-static struct error *add(struct gathering *gathering, struct event_labels *labels, const struct stack *stack,
-                         const struct weight *weight)
+void sample_decoder_deinit(struct sample_decoder *decoder)
 {
-    struct session *session = gathering->session;
-    struct accounts *accounts = &session->accounts;
-    enum aggregate_outcome outcome;
+    count_slots_free(decoder->slots);
+    saved_events_deinit(&decoder->saved);
+    stack_decoder_deinit(&decoder->stacks);
+    label_reader_free(decoder->labels);
+    free(decoder->steps.items);
+}
 
-    accounts_add_label_errors(accounts, labels->set->errors, weight->value);
-    if (!event_labels_match(labels, &session->options->conditions)) {
-        accounts->filtered += weight->value;
-        return NULL;
+/* An event may be sent only to be saved, before its weight is known. */
+static struct error *hand_over(const struct sample_decoder *decoder, struct sample *sample)
+{
+    return sample->weight.value || sample->weight.events ? pipeline_add(decoder->pipeline, sample) : NULL;
+}
+
+static bool find_sections(struct reader *reader, struct sections *sections)
+{
+    for (struct section_header header; reader_left(reader);) {
+        reader_copy(reader, &header, sizeof(header));
+        if (header.tag >= ARRAY_SIZE(sections->by_tag))
+            return false;
+        sections->by_tag[header.tag] = reader_take(reader, header.size);
     }
-    if (!weight->value && !weight->events)
-        return NULL;
-    accounts_note_needs(accounts, stack);
-    TRY(aggregate_add(gathering->aggregate, labels, stack, weight, &outcome));
-    if (outcome == AGGREGATE_FULL || outcome == AGGREGATE_NO_ROOM)
-        accounts->lost[outcome == AGGREGATE_FULL ? LOSS_TABLE_FULL : LOSS_NO_MEMORY] += weight->value;
-    if (outcome == AGGREGATE_FOLDED && !accounts->label_errors[LABELS_FOLDED])
-        console_warn(&session->console, "too many distinct label values, so further ones read (other); pick "
-                                        "fewer keys with --labels, or use --where or --interval");
-    if (outcome == AGGREGATE_FOLDED)
-        accounts->label_errors[LABELS_FOLDED] += weight->value;
-    return NULL;
+    return !reader->failed;
 }
 
-static struct error *add_stack_record(struct gathering *gathering, struct bytes bytes)
+static struct error *decode_stacks(struct sample_decoder *decoder, const struct sections *sections,
+                                   struct sample *sample)
 {
-    struct session *session = gathering->session;
-    const struct stack_record *record = (const void *)bytes.data;
-    struct event_labels labels = {.header = &record->charge.header};
-    const struct stack *stack = NULL;
+    const struct bytes bytes = sections->by_tag[TAG_STACKS];
+    const struct stack_section *stacks = (const void *)(bytes.data - sizeof(stacks->section));
+    const size_t fixed_size = sizeof(*stacks) - sizeof(stacks->section);
 
-    TRY(session_labels(session, &bytes, &labels.set));
+    if (bytes.size < fixed_size || stacks->user.size > bytes.size - fixed_size)
+        return error_new("BPF sent stacks of only %zu bytes", bytes.size);
+    decoder->steps.count = 0;
+    TRY(stack_decoder_decode(&decoder->stacks, sample->labels.header, stacks, sections,
+                             decoder->slots ? &decoder->steps : NULL));
+    sample->stack = &decoder->stacks.stack;
+    return decoder->slots ? count_slots_learn(decoder->slots, stacks, sample, &decoder->steps) : NULL;
+}
 
+static struct error *decode_event(struct sample_decoder *decoder, const struct event_record *record,
+                                  struct reader *rest)
+{
+    struct sample sample = {.labels.header = &record->header, .weight = record->weight};
+    struct sections sections = {0};
+
+    if (!find_sections(rest, &sections))
+        return error_new("BPF sent a record with a damaged section");
+    TRY(label_reader_read(decoder->labels, &record->header, sections.by_tag[TAG_LABELS], &sample.labels.set));
+    if (decoder->tool.decode && pipeline_wants(decoder->pipeline, &sample))
+        TRY(decoder->tool.decode(decoder->tool.context, &decoder->stacks, sections.by_tag[TAG_TOOL],
+                                 &sample));
     /* An unwanted stack is unwound only so that BPF can stop sending it. */
-    struct reader rest = reader_at(bytes, sizeof(*record));
-    gathering->steps.count = 0;
-    if (gathering->cells || event_labels_match(&labels, &session->options->conditions))
-        TRY(capture_decode(session->capture, record, reader_take(&rest, reader_left(&rest)),
-                           gathering->cells ? &gathering->steps : NULL, &stack));
-    if (gathering->cells)
-        TRY(count_slots_learn(gathering->cells, record, &labels, stack, &gathering->steps));
-    if (record->charge.kind == CHARGE_AND_KEEP)
-        TRY(kept_events_put(&gathering->kept, record->charge.owner, &labels, stack));
-    return add(gathering, &labels, stack, &record->charge.weight);
+    if (sections.by_tag[TAG_STACKS].size && (decoder->slots || pipeline_wants(decoder->pipeline, &sample)))
+        TRY(decode_stacks(decoder, &sections, &sample));
+    if (record->type == RECORD_EVENT_TO_SAVE && sample.stack)
+        TRY(saved_events_put(&decoder->saved, record->owner, &sample));
+    return hand_over(decoder, &sample);
 }
 
-static struct error *add_to_kept(struct gathering *gathering, const struct charge_record *charge)
+static struct error *add_to_saved(const struct sample_decoder *decoder, const struct event_record *record)
 {
-    const struct saved_event *kept = kept_events_get(&gathering->kept, charge);
-
-    if (!kept)
+    const struct saved_event *saved = saved_events_get(&decoder->saved, record);
+    if (!saved)
         return error_new("BPF added to a stack that it had not sent");
 
-    struct event_header header = kept->header;
-    if (charge->kind == CHARGE_KEPT_RENAMED) {
-        memcpy(header.thread_name, charge->header.thread_name, NAME_SIZE);
+    struct event_header header = saved->header;
+    if (record->type == RECORD_MORE_WEIGHT_RENAMED) {
+        memcpy(header.thread_name, record->header.thread_name, NAME_SIZE);
         if (header.tid == header.pid)
             memcpy(header.comm, header.thread_name, NAME_SIZE);
     }
-    return add(gathering, &(struct event_labels){.header = &header, .set = &kept->labels}, &kept->stack,
-               &charge->weight);
+    return hand_over(decoder, &(struct sample){.labels = {.header = &header, .set = &saved->labels},
+                                               .stack = &saved->stack,
+                                               .weight = record->weight});
 }
 
-static struct error *on_record(void *context, struct bytes bytes)
+struct error *sample_decoder_decode(void *context, struct bytes bytes)
 {
-    struct gathering *gathering = context;
-    const struct charge_record *charge = (const void *)bytes.data;
+    struct sample_decoder *decoder = context;
+    struct reader reader = reader_at(bytes, 0);
+    const struct event_record *record = (const void *)reader_take(&reader, sizeof(*record)).data;
 
-    if (gathering->session->is_out_of_memory)
-        return NULL;
-    if (bytes.size >= sizeof(struct stack_record))
-        return add_stack_record(gathering, bytes);
-    if (bytes.size != sizeof(*charge))
+    if (!record)
         return error_new("BPF sent a record of only %zu bytes", bytes.size);
-    if (charge->kind != CHARGE_THREAD_ENDED)
-        return add_to_kept(gathering, charge);
-    kept_events_forget(&gathering->kept, charge->owner);
-    return NULL;
-}
-
-static struct error *on_cell(void *context, const struct saved_event *event, const struct weight *weight)
-{
-    struct gathering *gathering = context;
-
-    if (event)
-        return add(gathering, &(struct event_labels){.header = &event->header, .set = &event->labels},
-                   &event->stack, weight);
-    gathering->session->accounts.lost[LOSS_CODE_REPLACED] += weight->value;
-    return NULL;
-}
-
-struct error *gathering_collect(struct gathering *gathering)
-{
-    gathering->collected_at = clock_now();
-    return gathering->cells && !gathering->session->is_out_of_memory
-               ? count_slots_collect(gathering->cells, on_cell, gathering)
-               : NULL;
-}
-
-static struct error *after_batch(void *context, bool is_last)
-{
-    struct gathering *gathering = context;
-
-    return is_last || clock_now() - gathering->collected_at > COLLECT_INTERVAL ? gathering_collect(gathering)
-                                                                               : NULL;
-}
-
-static struct error *start_aggregate(struct gathering *gathering)
-{
-    const struct options *options = gathering->session->options;
-    const struct aggregate_options aggregate = {
-        .keys = options_aggregate_keys(options),
-        .by_address = options->style.frames.address != ADDRESS_NONE,
-        .max_rows = options->max_rows,
-        .has_budget = true,
-    };
-
-    aggregate_free(TAKE(gathering->aggregate));
-    return aggregate_new(&aggregate, gathering->session->symbolizer, &gathering->aggregate);
-}
-
-struct error *gathering_restart(struct gathering *gathering)
-{
-    if (gathering->cells)
-        count_slots_mark(gathering->cells);
-    kept_events_mark(&gathering->kept);
-    accounts_keep_worst_files(&gathering->session->accounts);
-    TRY(start_aggregate(gathering));
-    TRY(capture_reset(gathering->session->capture));
-    malloc_trim(0); /* or the next aggregate would find its memory taken */
-    return NULL;
-}
-
-struct error *gathering_load(struct gathering *gathering, struct session *session,
-                             struct capture_request request)
-{
-    const struct options *options = session->options;
-    struct bpf_object *bpf = *request.skeleton->obj;
-    const bool counts_in_kernel = bpf_object__find_map_by_name(bpf, "cells");
-
-    *gathering = (struct gathering){.session = session};
-    if (options->sampling.frequency || options->sampling.period)
-        session->accounts.hints[LOSS_BUFFER_FULL] = "sample less often, or narrow the target";
-    request.handler = on_record;
-    request.after_batch = after_batch;
-    request.context = gathering;
-    if (counts_in_kernel) {
-        request.channel.wakes_early = true;
-        request.settings->count.by_thread = options->style.counts_time || label_is_used(options, "tid");
-        request.settings->count.by_cpu = label_is_used(options, "cpu");
-        TRY(count_slots_configure(bpf, options->kernel_rows, &request.settings->count));
+    if (decoder->discards)
+        return NULL;
+    switch (record->type) {
+    case RECORD_EVENT:
+    case RECORD_EVENT_TO_SAVE:
+        return decode_event(decoder, record, &reader);
+    case RECORD_MORE_WEIGHT:
+    case RECORD_MORE_WEIGHT_RENAMED:
+        return add_to_saved(decoder, record);
+    case RECORD_THREAD_ENDED:
+        saved_events_forget(&decoder->saved, record->owner);
     }
-    TRY(session_load(session, request));
-    if (counts_in_kernel)
-        TRY(count_slots_new(bpf, session->capture, &gathering->cells));
-    return start_aggregate(gathering);
-}
-
-void gathering_deinit(struct gathering *gathering)
-{
-    aggregate_free(gathering->aggregate);
-    count_slots_free(gathering->cells);
-    free(gathering->steps.items);
-    kept_events_deinit(&gathering->kept);
+    return NULL;
 }

@@ -1,31 +1,29 @@
-/* Brings each weight, from a record or from one of BPF's cells,
- * together with its stack and labels in an aggregate. */
+/* Makes samples of BPF's records, and of what it has counted itself, and hands them to the pipeline. */
 #pragma once
 
 #include "capture/count_slots.h"
-#include "capture/saved_events.h"
-#include "sample/aggregate.h"
-#include "session/session.h"
+#include "capture/label_reader.h"
 
-/* All zeros may be deinitialized. */
-struct gathering {
-    struct session *session;
-
-    struct aggregate *aggregate;
-
-    struct count_slots *cells; /* NULL if BPF counts nothing itself */
-    uint64_t collected_at;
-    struct walk_rules steps;
-    struct kept_events kept;
+/* Fills in more of a sample, which has its labels, from the tool's own section. */
+struct tool_decoder {
+    struct error *(*decode)(void *context, const struct stack_decoder *stacks, struct bytes section,
+                            struct sample *sample);
+    void *context;
 };
 
-/* Loads the tool's BPF, with its records to be gathered. */
-struct error *gathering_load(struct gathering *gathering, struct session *session,
-                             struct capture_request request);
-void gathering_deinit(struct gathering *gathering);
+/* All zeros may be deinitialized. */
+struct sample_decoder {
+    struct pipeline *pipeline;
+    struct tool_decoder tool;
+    struct label_reader *labels;
+    struct stack_decoder stacks;
+    struct count_slots *slots; /* NULL if BPF counts nothing itself */
+    struct saved_events saved;
+    struct walk_rules steps;
+    bool discards; /* all records from now on */
+};
 
-/* Brings the aggregate up to date with what BPF has counted. */
-struct error *gathering_collect(struct gathering *gathering);
+void sample_decoder_deinit(struct sample_decoder *decoder);
 
-/* Empties the aggregate, and lets go of all that only it needed. */
-struct error *gathering_restart(struct gathering *gathering);
+/* A record_handler. */
+struct error *sample_decoder_decode(void *context, struct bytes bytes);

@@ -1,24 +1,33 @@
-/* The events that BPF has asked us to keep, one for each thread and state,
- * so as to add to them without a stack. */
+/* Events that outlive their records, because BPF will send more weight for them without a stack. */
 #pragma once
 
 #include "base/map.h"
-#include "capture/saved_event.h"
+#include "sample/sample.h"
 
-/* All zeros is an empty set. */
-struct kept_events {
-    struct map by_thread_and_state;
+/* All zeros is an empty one. */
+struct saved_event {
+    struct event_header header;
+    struct label_set labels;
+    struct stack stack;
 };
 
-void kept_events_deinit(struct kept_events *kept);
+struct error *saved_event_set(struct saved_event *saved, const struct sample *sample);
+void saved_event_deinit(struct saved_event *saved);
 
-struct error *kept_events_put(struct kept_events *kept, uint64_t owner, const struct event_labels *labels,
-                              const struct stack *stack);
+/* Keeps the modules of its frames from being purged. */
+void saved_event_mark(const struct saved_event *saved);
+
+/* One for each thread and state. All zeros is an empty set. */
+struct saved_events {
+    struct map by_owner_and_state;
+};
+
+void saved_events_deinit(struct saved_events *events);
+struct error *saved_events_put(struct saved_events *events, uint64_t owner, const struct sample *sample);
 
 /* Returns the one with this record's owner and state, or NULL. */
-const struct saved_event *kept_events_get(const struct kept_events *kept, const struct charge_record *charge);
+const struct saved_event *saved_events_get(const struct saved_events *events,
+                                           const struct event_record *record);
 
-void kept_events_forget(struct kept_events *kept, uint64_t owner);
-
-/* As saved_event_mark(), for each. */
-void kept_events_mark(const struct kept_events *kept);
+void saved_events_forget(struct saved_events *events, uint64_t owner);
+void saved_events_mark(const struct saved_events *events);

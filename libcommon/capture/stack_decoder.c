@@ -1,52 +1,33 @@
 #include "capture/stack_decoder.h"
 
-#include "capture/chain_decoder.h"
-#include "unwind/unwinder.h"
+#include "capture/kernel_frames.h"
 
-struct stack_decoder {
-    struct tracker *tracker;
-    struct unwind_cache *cache;
-    struct frame_setup_cache setups;
-    struct chain_decoder *chains;
-    uint32_t max_frames;
-    struct stack stack;
-};
-
-struct error *stack_decoder_new(const struct bpf_object *bpf, struct tracker *tracker,
-                                struct locator *locator, uint32_t max_frames, struct stack_decoder **result)
+struct error *stack_decoder_init(struct stack_decoder *decoder, const struct bpf_object *bpf,
+                                 struct locator *locator)
 {
-    AUTO(stack_decoder) struct stack_decoder *decoder = malloc(sizeof(*decoder));
-
-    TRY_ALLOC(decoder);
-    *decoder = (struct stack_decoder){.tracker = tracker, .max_frames = max_frames};
-    TRY(unwind_cache_new(locator, &decoder->cache));
-    TRY(chain_decoder_new(bpf, &decoder->chains));
-    *result = TAKE(decoder);
-    return NULL;
+    TRY(unwind_cache_new(locator, runtime_unwinder, &decoder->cache));
+    return chain_decoder_new(bpf, &decoder->chains);
 }
 
-void stack_decoder_free(struct stack_decoder *decoder)
+void stack_decoder_deinit(struct stack_decoder *decoder)
 {
-    if (!decoder)
-        return;
     unwind_cache_free(decoder->cache);
     frame_setup_cache_deinit(&decoder->setups);
     chain_decoder_free(decoder->chains);
     free(decoder->stack.frames.items);
-    free(decoder);
 }
 
-static struct error *decode_kernel(const struct stack_record *record, struct stack *stack)
+static struct error *decode_kernel(const struct stack_section *stacks, struct stack *stack)
 {
-    if (record->kernel_size < 0) {
+    if (stacks->kernel_size < 0) {
         stack->kernel_end = STACK_KERNEL_MISSED;
         return NULL;
     }
-    stack->kernel_count = MIN((size_t)record->kernel_size / sizeof(record->kernel[0]), MAX_KERNEL_FRAMES);
+    stack->kernel_count = MIN((size_t)stacks->kernel_size / sizeof(stacks->kernel[0]), MAX_KERNEL_FRAMES);
     if (stack->kernel_count == MAX_KERNEL_FRAMES)
         stack->kernel_end = STACK_KERNEL_DEPTH_LIMIT;
     for (size_t i = 0; i < stack->kernel_count; i++) {
-        const uint64_t address = record->kernel[i];
+        const uint64_t address = stacks->kernel[i];
         const struct frame frame = {
             .kind = FRAME_KERNEL, .offset = address, .address = address, .after_call = i > 0};
 
@@ -55,57 +36,67 @@ static struct error *decode_kernel(const struct stack_record *record, struct sta
     return NULL;
 }
 
-static struct error *decode_user(struct stack_decoder *decoder, const struct stack_record *record,
-                                 struct bytes rest, struct walk_rules *steps)
+static struct error *decode_user(struct stack_decoder *decoder, enum user_stack_kind kind,
+                                 const struct unwind_request *request)
 {
     struct stack *stack = &decoder->stack;
-    struct unwind_request request = {
-        .copy = &record->user,
-        .stack_bytes = rest,
-        .time = record->charge.header.time,
-        .max_frames = decoder->max_frames,
-        .steps = steps,
-        .pid = record->charge.header.pid,
-        .tid = record->charge.header.tid,
-        .setups = &decoder->setups,
-        .needs = &stack->needs,
-    };
-
-    if (decoder->tracker)
-        TRY(tracker_find(decoder->tracker, record->charge.header.pid, request.time, &request.space));
-    if (record->user_kind == USER_STACK_CHAIN)
-        return chain_decoder_decode(decoder->chains,
-                                    &(struct chain_request){rest, request.space, request.time,
-                                                            request.max_frames, &record->user.registers,
-                                                            decoder->cache},
-                                    stack);
-    if (record->user_kind == USER_STACK_COPY)
-        return unwind(decoder->cache, &request, &stack->frames, &stack->user_end);
-
     struct frame leaf;
-    address_space_locate(request.space, record->user.registers.value[REGISTER_PC], false, request.time,
+
+    if (kind == USER_STACK_CHAIN)
+        return chain_decoder_decode(decoder->chains, decoder->cache, request, stack);
+    if (kind == USER_STACK_COPY)
+        return unwind(decoder->cache, request, &stack->frames, &stack->user_end);
+    address_space_locate(request->space, request->copy->registers.value[REGISTER_PC], false, request->time,
                          &leaf);
     stack->user_end = STACK_32_BIT;
     TRY_ALLOC(VECTOR_PUSH(&stack->frames, leaf));
     return NULL;
 }
 
-struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct stack_record *record,
-                                   struct bytes rest, struct walk_rules *steps, struct stack **result)
+struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct event_header *header,
+                                   const struct stack_section *stacks, const struct sections *sections,
+                                   struct walk_rules *steps)
 {
-    decoder->stack = (struct stack){.frames = decoder->stack.frames};
-    decoder->stack.frames.count = 0;
-    *result = &decoder->stack;
-    TRY(decode_kernel(record, &decoder->stack));
-    return record->user_kind == USER_STACK_NONE ? NULL : decode_user(decoder, record, rest, steps);
+    struct stack *stack = &decoder->stack;
+    struct unwind_request request = {
+        .copy = &stacks->user,
+        .stack_bytes = {stacks->stack_bytes, stacks->user.size},
+        .time = header->time,
+        .max_frames = decoder->max_frames,
+        .steps = steps,
+        .pid = header->pid,
+        .tid = header->tid,
+        .setups = &decoder->setups,
+        .needs = &stack->needs,
+    };
+
+    *stack = (struct stack){.frames = stack->frames};
+    stack->frames.count = 0;
+    TRY(decode_kernel(stacks, stack));
+    if (stacks->user_kind != USER_STACK_NONE) {
+        TRY(stack_decoder_address_space(decoder, header->pid, header->time, &request.space));
+        TRY(decode_user(decoder, stacks->user_kind, &request));
+    }
+    FOR_EACH_RUNTIME (runtime, decoder->runtimes, merge)
+        TRY(runtime->ops->merge(runtime->state, sections->by_tag[RUNTIME_TAG(runtime->id)],
+                                decoder->max_frames, stack));
+    TRY(stack_decoder_name_generated(decoder, header->pid, request.space,
+                                     (struct time_span){header->time, header->time}, stack));
+    return decoder->hides_tracer ? drop_tracer_frames(decoder->symbolizer, stack) : NULL;
 }
 
-void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module)
+struct error *stack_decoder_address_space(const struct stack_decoder *decoder, uint32_t pid, uint64_t time,
+                                          const struct address_space **space)
 {
-    unwind_cache_forget(decoder->cache, module);
+    *space = NULL;
+    return decoder->tracker ? tracker_find(decoder->tracker, pid, time, space) : NULL;
 }
 
-struct error *stack_decoder_purge(struct stack_decoder *decoder, const struct module_listener *listener)
+struct error *stack_decoder_name_generated(const struct stack_decoder *decoder, uint32_t pid,
+                                           const struct address_space *space, struct time_span when,
+                                           struct stack *stack)
 {
-    return decoder->chains ? chain_decoder_purge(decoder->chains, listener) : NULL;
+    FOR_EACH_RUNTIME (runtime, decoder->runtimes, name_generated)
+        TRY(runtime->ops->name_generated(runtime->state, pid, space, when, stack));
+    return NULL;
 }

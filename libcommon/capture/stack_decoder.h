@@ -1,25 +1,45 @@
-/* Turns the stacks in a BPF record into frames. */
+/* Turns the sections of a BPF record into one stack: the kernel's frames, the native ones, and the runtimes'.
+ */
 #pragma once
 
+#include "capture/chain_decoder.h"
 #include "capture/tracker.h"
-#include "symbols/locator.h"
-#include "unwind/stack.h"
-#include "unwind/walk_rule.h"
+#include "runtimes/runtime.h"
+#include "unwind/unwinder.h"
 
-struct stack_decoder;
+/* A record's sections, by tag; all zeros where it has none. */
+struct sections {
+    struct bytes by_tag[RUNTIME_TAG(RUNTIME_COUNT)];
+};
 
-/* `tracker`, which is NULL if no mappings are read, and `locator` must outlive the decoder. */
-struct error *stack_decoder_new(const struct bpf_object *bpf, struct tracker *tracker,
-                                struct locator *locator, uint32_t max_frames, struct stack_decoder **result);
-void stack_decoder_free(struct stack_decoder *decoder);
-DEFINE_AUTO(stack_decoder)
+/* Set the first group of members, and then call stack_decoder_init(). All zeros may be deinitialized. */
+struct stack_decoder {
+    struct tracker *tracker; /* NULL if no mappings are read */
+    struct symbolizer *symbolizer;
+    const struct runtimes *runtimes;
+    uint32_t max_frames;
+    bool hides_tracer;
 
-/* `rest` is what follows the record. `steps` is as for unwind(). The result is valid until the next call. */
-struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct stack_record *record,
-                                   struct bytes rest, struct walk_rules *steps, struct stack **result);
+    struct unwind_cache *cache;
+    struct frame_setup_cache setups;
+    struct chain_decoder *chains;
+    struct stack stack;
+};
 
-/* Lets go of all that was read from a module's files. */
-void stack_decoder_forget(struct stack_decoder *decoder, const struct module *module);
+struct error *stack_decoder_init(struct stack_decoder *decoder, const struct bpf_object *bpf,
+                                 struct locator *locator);
+void stack_decoder_deinit(struct stack_decoder *decoder);
 
-/* As chain_decoder_purge(). */
-struct error *stack_decoder_purge(struct stack_decoder *decoder, const struct module_listener *listener);
+/* Leaves the result in the decoder's `stack`. `steps` is as for unwind(). */
+struct error *stack_decoder_decode(struct stack_decoder *decoder, const struct event_header *header,
+                                   const struct stack_section *stacks, const struct sections *sections,
+                                   struct walk_rules *steps);
+
+/* Finds the address space that a process had at `time`; NULL if that is not known. */
+struct error *stack_decoder_address_space(const struct stack_decoder *decoder, uint32_t pid, uint64_t time,
+                                          const struct address_space **space);
+
+/* Has each runtime name its generated code. */
+struct error *stack_decoder_name_generated(const struct stack_decoder *decoder, uint32_t pid,
+                                           const struct address_space *space, struct time_span when,
+                                           struct stack *stack);

@@ -92,7 +92,7 @@ struct error *wait_hooks_sweep(const struct wait_hooks *hooks, struct capture *c
         result = tasks < 0 ? -1 : read(tasks, &one_target, 1);
         if (result < 0 && errno != EAGAIN && errno != EINTR)
             return error_errno(errno, "cannot go through the waiting threads");
-        TRY(capture_poll(capture, &(bool){false}));
+        TRY(capture_poll(capture, &(uint64_t){0}));
     }
     return NULL;
 }

@@ -30,5 +30,5 @@ void wait_hooks_deinit(struct wait_hooks *hooks);
 /* Says where stacks are taken. */
 const char *wait_hooks_describe(const struct wait_hooks *hooks);
 
-/* Runs bpf/sched/wait_sweep.h over the targets, and hands its records to the handler. */
+/* Runs bpf/sched/wait_sweep.h over the targets, and hands over the samples that it gives. */
 struct error *wait_hooks_sweep(const struct wait_hooks *hooks, struct capture *capture);

@@ -9,7 +9,6 @@
 
 enum {
     MAX_GROUPS = 20,
-    EXIT_USAGE = 2,
 };
 
 struct parsing {
@@ -17,20 +16,6 @@ struct parsing {
     void *input;
     bool answered;
 };
-
-/* Appends `prose`, with each {prefix} replaced by what precedes `tool` in the name that it was run by. */
-static void append_with_prefix(struct text *text, const char *tool, const char *prose)
-{
-    static const char mark[] = "{prefix}";
-    const char *run_as = program_invocation_short_name;
-    const size_t prefix_length = path_ends_with(run_as, tool) ? strlen(run_as) - strlen(tool) : 0;
-
-    for (const char *found; (found = strstr(prose, mark)); prose = found + strlen(mark)) {
-        text_append_bytes(text, prose, (size_t)(found - prose));
-        text_append_escaped_bytes(text, run_as, prefix_length);
-    }
-    text_append(text, prose);
-}
 
 /* The examples are kept from argp, which would count the marks in them when it wraps lines. */
 static bool show_help(const struct argp_state *state, const struct command_line *line)
@@ -253,23 +238,13 @@ struct error *parse_ids(const char *what, char *list, struct pid_list *ids)
     return ids->count > before ? NULL : error_usage("no %s; name at least one", what);
 }
 
-int conclude(const char *tool, struct error *error)
+int tool_main(const struct command_line *line, int argc, char **argv, struct options *options,
+              tool_function *tool)
 {
-    AUTO(error) struct error *owned = error;
-    SCOPED(text) struct text escaped = {0}, line = {0};
+    bool answered = false;
+    struct error *error = arguments_parse(line, argc, argv, options, &options->target.command, &answered);
+    const int status = error || answered ? conclude(options->tool, error) : session_main(options, tool);
 
-    /* Whoever closed the pipe has had all that they wanted. */
-    if (!owned || owned->code == EPIPE)
-        return EXIT_SUCCESS;
-    text_append_escaped(&escaped, owned->message);
-    if (owned->code == EMFILE && !strstr(owned->message, "; "))
-        text_append(&escaped, "; raise `ulimit -n`");
-
-    /* What comes before the advice may quote the user. */
-    const char *message = text_string(&escaped), *advice = strstr(message, "; ") ?: strchr(message, '\0');
-    text_append_bytes(&line, message, (size_t)(advice - message));
-    append_with_prefix(&line, tool, advice);
-    fprintf(stderr, "%s: %s\n%s", tool, escaped.failed || line.failed ? "out of memory" : text_string(&line),
-            owned->excerpt ?: "");
-    return owned->usage ? EXIT_USAGE : EXIT_FAILURE;
+    options_deinit(options);
+    return status;
 }

@@ -1,23 +1,16 @@
-/*
- * Runs argp so that every mistake is one line, and parses the values that options take.
- *
- * The tools may be installed with a prefix, as in ws-profile. So a command that is suggested in the examples
- * of --help, or after the "; " of an error, is written "{prefix}trace --list". The name that starts each
- * message stays plain, for the scripts that look for it.
- */
+/* Runs argp so that every mistake is one line, and parses the values that options take. */
 #pragma once
 
 #include <argp.h>
 
-#include "base/error.h"
-#include "process/procfs.h"
+#include "session/session.h"
 
 struct command_line {
     const char *tool;
     const char *operands; /* for the usage line */
     const char *help;     /* what goes before the options, "\v", and the examples */
-    const struct argp *const
-        *groups; /* ends with NULL; each gets the same input, and ARGP_KEY_END from the last to the first */
+    /* ends with NULL; each gets the same input, and ARGP_KEY_END from the last to the first */
+    const struct argp *const *groups;
 };
 
 /*
@@ -51,5 +44,7 @@ char *next_list_item(char **list);
 /* Appends a list of process or thread ids. */
 struct error *parse_ids(const char *what, char *list, struct pid_list *ids);
 
-/* Says what went wrong, if anything did, on stderr. Consumes `error`, and returns the exit status for it. */
-int conclude(const char *tool, struct error *error);
+/* The main() of a tracing tool: parses the command line into `options`, which it takes over, and runs a
+ * session. A tool with options of its own keeps them in a structure that starts with the shared ones. */
+int tool_main(const struct command_line *line, int argc, char **argv, struct options *options,
+              tool_function *tool);

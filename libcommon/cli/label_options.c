@@ -1,4 +1,3 @@
-#include "cli/arguments.h"
 #include "cli/options.h"
 #include "labels/trace_ids.h"
 
@@ -80,7 +79,7 @@ static struct error *add_condition(char *text, struct options *options)
     if (kind && id_from_user(kind, condition.value, &id))
         TRY_ALLOC(condition.value = arena_string(&options->arena, id.hex));
     TRY(fit_value(options, &condition));
-    TRY_ALLOC(VECTOR_PUSH(&options->conditions, condition));
+    TRY_ALLOC(VECTOR_PUSH(&options->filter.conditions, condition));
     return NULL;
 }
 

@@ -1,7 +1,6 @@
 #include <ctype.h>
 
 #include "base/file.h"
-#include "cli/arguments.h"
 #include "cli/options.h"
 
 enum {
@@ -34,7 +33,7 @@ struct error *parse_symbol_paths(char *list, struct options *options)
 
     for (const char *path; (path = next_list_item(&list));)
         TRY_ALLOC(VECTOR_PUSH(paths, path));
-    return paths->count > before ? NULL : error_usage("--symbols is empty; name a file or a folder");
+    return paths->count > before ? NULL : error_usage("--symbols is empty; name a file or a directory");
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state)

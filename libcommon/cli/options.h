@@ -4,54 +4,7 @@
  */
 #pragma once
 
-#include <argp.h>
-
-#include "base/text.h"
-#include "capture/capture.h"
-#include "capture/sampler.h"
-#include "formats/format.h"
-
-struct options {
-    const char *tool;
-    const char *unit; /* what it counts, in the plural */
-    struct target_spec target;
-    const char *tid_flag; /* as the user typed it */
-    uint64_t duration;    /* in seconds; 0 for no limit */
-    uint64_t interval;    /* between reports, in seconds; 0 for just one */
-    struct sampling sampling;
-    struct stack_options stacks;
-
-    struct locator_options files;
-    struct naming_options naming;
-    const char *save_directory;
-
-    struct key_list default_keys; /* that tell rows apart without --labels: a name, an id, and any more */
-    bool has_label_keys;
-    bool shows_all_labels;
-    struct key_list label_keys;
-    struct label_list conditions;
-    struct arena arena;  /* for values that are not as they were typed */
-    uint64_t max_memory; /* in bytes */
-    size_t max_rows;
-    uint32_t kernel_rows; /* stacks that BPF can count at one time */
-
-    const char *output_path;
-    bool rotates; /* that is a pattern for strftime(), and each interval gets a file */
-    const struct format *format;
-    const struct format *default_format;
-    struct report_style style;
-    bool timestamps; /* each report in text starts with the time of day */
-    bool quiet;
-    bool verbose;
-    bool shows_libbpf_log;
-};
-
-/* Returns the defaults. */
-struct options options_for(const char *tool, const char *unit);
-void options_deinit(struct options *options);
-
-/* Returns the keys that tell a report's rows apart, or NULL for all. */
-const struct key_list *options_aggregate_keys(const struct options *options);
+#include "cli/arguments.h"
 
 /* The order of the sections of --help. */
 enum option_section {
@@ -77,6 +30,11 @@ extern const struct argp counting_options;     /* -d, -U, -K, --interval, ... */
 extern const struct argp format_options;       /* -f, --format */
 extern const struct argp output_options;       /* -o, -q */
 extern const struct argp verbose_option;       /* -v */
+
+/* What a tool that counts stacks takes, besides its targets and -v. */
+#define STACK_COUNTING_OPTIONS                                                                           \
+    &counting_options, &format_options, &reach_options, &naming_options, &download_options, &raw_option, \
+        &save_option, &memory_option, &label_options, &output_options
 
 /* Takes the value of --symbols. */
 struct error *parse_symbol_paths(char *list, struct options *options);

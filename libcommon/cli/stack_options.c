@@ -1,5 +1,66 @@
-#include "cli/arguments.h"
+/* The options that say which stacks to take, and how much of them. */
 #include "cli/options.h"
+
+enum {
+    OPTION_INTERVAL = 0x100,
+    OPTION_HASH_STORAGE_SIZE,
+    OPTION_STACK_STORAGE_SIZE,
+};
+
+/* Each takes 5 KiB, and more gain nothing: a stack that finds no bucket is sent whole. */
+#define MOST_BUCKETS 16384
+#define MOST_COUNT_SLOTS (1 << 20)
+
+static error_t parse_counting(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    struct error *error;
+    uint64_t number;
+
+    switch (key) {
+    case 'd':
+        options->style.delimited = true;
+        return 0;
+    case 'U':
+        options->stacks.kernel = false;
+        return 0;
+    case 'K':
+        options->stacks.user = false;
+        return 0;
+    case OPTION_INTERVAL:
+        return arguments_check(state, parse_seconds("interval", argument, &options->interval));
+    case OPTION_HASH_STORAGE_SIZE:
+        return arguments_check(
+            state, parse_number("size for --hash-storage-size", argument, 1, INT32_MAX, &options->max_rows));
+    case OPTION_STACK_STORAGE_SIZE:
+        error = parse_number("size for --stack-storage-size", argument, 1, INT32_MAX, &number);
+        options->stacks.count_slots = (uint32_t)MIN(number, MOST_COUNT_SLOTS);
+        options->stacks.buckets = (uint32_t)MIN(number, MOST_BUCKETS);
+        return arguments_check(state, error);
+    case ARGP_KEY_END:
+        if (!options->stacks.kernel && !options->stacks.user)
+            return arguments_check(state,
+                                   error_usage("-U and -K exclude each other; give neither for both stacks"));
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option counting_table[] = {
+    {NULL, 0, NULL, 0, "Stacks:", SECTION_STACKS},
+    {"user-stacks-only", 'U', NULL, 0, "No kernel frames", 0},
+    {"kernel-stacks-only", 'K', NULL, 0, "No user frames", 0},
+    {"hash-storage-size", OPTION_HASH_STORAGE_SIZE, "N", 0, "Keep at most N distinct stacks (default 500000)",
+     0},
+    {"stack-storage-size", OPTION_STACK_STORAGE_SIZE, "N", 0, "Size of the kernel's tables of stacks", 0},
+    {"delimited", 'd', NULL, 0, "A mark between kernel and user frames", SECTION_OUTPUT},
+    {"interval", OPTION_INTERVAL, "SECONDS", 0,
+     "Report this often; to a new file each time, if -o has %H%M%S or the like", 0},
+    {0},
+};
+
+const struct argp counting_options = {.options = counting_table, .parser = parse_counting};
 
 enum {
     OPTION_MAX_DEPTH = 0x100,
@@ -9,7 +70,7 @@ enum {
     OPTION_NO_PYTHON,
 };
 
-static error_t parse(int key, char *argument, struct argp_state *state)
+static error_t parse_reach(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;
     struct stack_options *stacks = &options->stacks;
@@ -34,14 +95,14 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         stacks->unwinding = strcmp(argument, "fp") != 0 ? UNWIND_AUTO : UNWIND_FRAME_POINTERS;
         return 0;
     case OPTION_NO_PYTHON:
-        stacks->python = false;
+        stacks->runtimes &= ~(1U << RUNTIME_PYTHON);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
 }
 
-static const struct argp_option table[] = {
+static const struct argp_option reach_table[] = {
     {"unwind", OPTION_UNWIND, "auto|fp", 0, "fp: the kernel follows frame pointers", SECTION_STACKS},
     {"max-depth", OPTION_MAX_DEPTH, "N", 0, "Unwind at most N user frames (default 1024)", SECTION_STACKS},
     {"perf-max-stack-depth", 0, NULL, OPTION_ALIAS, NULL, 0},
@@ -54,5 +115,5 @@ static const struct argp_option memory_table[] = {
     {"max-memory", OPTION_MAX_MEMORY, "SIZE", 0, "Use at most this much memory (default 1G)", SECTION_STACKS},
     {0}};
 
-const struct argp reach_options = {.options = table, .parser = parse};
-const struct argp memory_option = {.options = memory_table, .parser = parse};
+const struct argp reach_options = {.options = reach_table, .parser = parse_reach};
+const struct argp memory_option = {.options = memory_table, .parser = parse_reach};

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
+#include "formats/folded_reader.h"
 #include "formats/paragraphs.h"
 
 /* Returns where the new frame starts. */
@@ -27,28 +28,16 @@ static void end_frame(struct text *line, size_t start)
         *last_space = '_';
 }
 
-/* A Python function's name ends in " [FILE]" already. */
-static size_t length_without_file(const char *name, const char *file)
-{
-    const size_t length = strlen(name), ending = strlen(" []") + strlen(file);
-    const char *start = name + length - MIN(ending, length);
-
-    return length > ending && !strncmp(start, " [", 2) && !strncmp(start + 2, file, strlen(file))
-               ? length - ending
-               : length;
-}
-
 static void add_symbol(struct text *line, const struct symbol *symbol, const char *annotation)
 {
     const size_t start = begin_frame(line);
-    const char *file = symbol->file ? path_base_name(symbol->file) : NULL;
+    const char *file = symbol->file ? path_base_name(symbol->file) : symbol->script;
 
-    text_append_escaped_bytes(line, symbol->name,
-                              file ? length_without_file(symbol->name, file) : strlen(symbol->name));
+    text_append_escaped(line, symbol->name);
     if (file) {
         text_append(line, " [");
         text_append_escaped(line, file);
-        text_printf(line, ":%u]", symbol->line);
+        text_printf(line, symbol->file ? ":%u]" : "]", symbol->line);
     }
     text_append(line, annotation);
     end_frame(line, start);
@@ -127,4 +116,5 @@ static struct error *write_folded(const struct report *report, FILE *stream)
     return NULL;
 }
 
-const struct format folded_format = {.name = "folded", .extensions = {".folded"}, .write = write_folded};
+const struct format folded_format = {
+    .name = "folded", .extensions = {".folded"}, .write = write_folded, .read = folded_read};

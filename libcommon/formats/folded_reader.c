@@ -3,6 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "base/memory.h"
+
+#define MAX_COMPLAINTS 20 /* about the lines of one file */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static bool starts_with(struct bytes text, const char *start)
@@ -59,11 +62,6 @@ static bool has_frame(struct bytes stack, bool (*is_wanted)(struct bytes frame))
             return false;
         stack = after(stack, frame.size + 1);
     }
-}
-
-bool folded_is_utf16(struct bytes start)
-{
-    return starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff");
 }
 
 struct bytes folded_next_line(struct bytes *text)
@@ -165,17 +163,70 @@ static struct error *push_frame(struct bytes text, struct recording *recording)
     return recording_push_raw(recording, module, raw.offset);
 }
 
-struct error *folded_line_read(const struct folded_line *line, enum root_labels roots, bool as_whole,
-                               struct recording *recording)
+struct error *folded_line_read(const struct folded_line *line, struct recording *recording)
 {
-    const struct bytes frames = read_labels(line->stack, &recording->labels);
-    struct bytes rest = roots == LABELS_LEAVE_STACK ? frames : line->stack;
+    if (line->kind == LINE_FRACTIONAL && recording->passes_fractions && !line->has_raw_frame) {
+        text_append_escaped_bytes(&recording->passed_through, line->text.data, line->text.size);
+        text_append(&recording->passed_through, "\n");
+        TRY_ALLOC(!recording->passed_through.failed);
+        return NULL;
+    }
+    recording->type.events = recording->type.events ?: "samples";
 
-    as_whole = as_whole && !line->has_raw_frame;
+    const bool as_whole = recording->stays_folded && !line->has_raw_frame;
+    const struct bytes frames = read_labels(line->stack, &recording->labels);
+    struct bytes rest = recording->labels_leave_stack ? frames : line->stack;
+
     for (const uint8_t *semicolon; !as_whole && (semicolon = memrchr(rest.data, ';', rest.size));) {
         TRY(push_frame(after(rest, (size_t)(semicolon - rest.data) + 1), recording));
         rest.size = (size_t)(semicolon - rest.data);
     }
     TRY(push_frame(rest, recording));
     return recording_finish_stack(recording, &(struct weight){.value = line->count, .events = line->count});
+}
+
+/* Appends up to a newline. Unlike getline(), it gives up on a line that does not fit. */
+static struct error *read_line(FILE *file, struct text *line)
+{
+    char block[4096];
+    int byte = 0;
+
+    while (byte != '\n' && byte != EOF) {
+        size_t size = 0;
+
+        while (size < sizeof(block) && byte != '\n' && (byte = getc_unlocked(file)) != EOF)
+            block[size++] = (char)byte;
+        TRY(memory_check_growth(line->chars.count, line->chars.count + size));
+        text_append_bytes(line, block, size);
+        TRY_ALLOC(!line->failed);
+    }
+    return ferror(file) ? error_errno(errno, "cannot read it") : NULL;
+}
+
+struct error *folded_read(FILE *file, struct text *text, struct recording *recording)
+{
+    size_t bad_lines = 0, number = 0;
+
+    if (sample_type_is_weighted(&recording->type))
+        return error_new("folded text cannot be added to a profile of %s; give it in a run of its own",
+                         recording->type.events);
+    if (starts_with(text_bytes(text), "\xff\xfe") || starts_with(text_bytes(text), "\xfe\xff"))
+        return error_new("it is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`");
+    for (;; text_clear(text)) {
+        TRY(read_line(file, text));
+        if (!text->chars.count)
+            break;
+        for (struct bytes rest = text_bytes(text); rest.size;) {
+            const struct folded_line line = folded_line_parse(folded_next_line(&rest));
+
+            number++;
+            if (line.kind == LINE_BAD && ++bad_lines <= MAX_COMPLAINTS)
+                recording->on_error(recording->context,
+                                    error_new("line %zu was left out: %s", number, line.problem));
+            else if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL)
+                TRY(folded_line_read(&line, recording));
+        }
+    }
+    return bad_lines > MAX_COMPLAINTS ? error_new("%zu more lines were left out", bad_lines - MAX_COMPLAINTS)
+                                      : NULL;
 }

@@ -19,20 +19,13 @@ struct folded_line {
     bool has_raw_frame;
 };
 
-/* Whether a file starts with that encoding's byte-order mark. */
-bool folded_is_utf16(struct bytes start);
-
 /* Takes a line off `text`, which is not empty. A lone carriage return ends one too, and so does the
  * byte-order mark of a file that was joined on. */
 struct bytes folded_next_line(struct bytes *text);
 
 struct folded_line folded_line_parse(struct bytes line);
 
-enum root_labels {
-    LABELS_STAY_FRAMES, /* "key=value" at the root is read as a label, and kept as a frame too */
-    LABELS_LEAVE_STACK,
-};
+/* Hands the line's stack to the recording. */
+struct error *folded_line_read(const struct folded_line *line, struct recording *recording);
 
-/* Hands the line's stack to the recording. With `as_whole`, one that has no raw frame is not taken apart. */
-struct error *folded_line_read(const struct folded_line *line, enum root_labels roots, bool as_whole,
-                               struct recording *recording);
+struct error *folded_read(FILE *file, struct text *start, struct recording *recording);

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <limits.h>
 
-#include "formats/frame_text.h"
+#include "sample/frame_text.h"
 
 #define LONGEST_FRAME (NAME_MAX + 2 * sizeof(struct identity_text))
 

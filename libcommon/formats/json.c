@@ -1,8 +1,13 @@
-#include "formats/json.h"
-
+/* JSON Lines: a record for each stack, the largest first, and then one with the totals; or one for each
+ * event. */
 #include <inttypes.h>
 
-void json_labels(struct text *line, const struct label_list *labels)
+#include "base/json_text.h"
+#include "formats/format.h"
+#include "probe/message.h"
+#include "sample/accounts_text.h"
+
+static void json_labels(struct text *line, const struct label_list *labels)
 {
     json_key(line, "labels");
     text_append(line, "{");
@@ -28,9 +33,11 @@ static void append_place(struct text *line, const struct named_frame *named)
 
 static void append_frame(struct text *line, const struct named_frame *named, const struct symbol *symbol)
 {
+    SCOPED(text) struct text title = {0};
+
     json_separate(line);
     text_append(line, "{\"name\":");
-    json_string(line, symbol->name);
+    json_string(line, symbol_title(symbol, &title));
     json_key(line, "module");
     json_string(line, named->module_name);
     text_append(line, named->is_named ? "" : ",\"nameless\":true");
@@ -63,7 +70,9 @@ static struct error *append_frames(struct text *line, struct symbolizer *symboli
     return NULL;
 }
 
-struct error *json_stack(struct text *line, struct symbolizer *symbolizer, const struct numbered_stack *stack)
+/* Appends the members "frames", innermost first, and "truncated". */
+static struct error *json_stack(struct text *line, struct symbolizer *symbolizer,
+                                const struct numbered_stack *stack)
 {
     json_key(line, "frames");
     text_append(line, "[");
@@ -72,3 +81,140 @@ struct error *json_stack(struct text *line, struct symbolizer *symbolizer, const
     text_printf(line, "],\"truncated\":%s", stack->user.end || stack->kernel.end ? "true" : "false");
     return NULL;
 }
+
+static struct error *append_row(const struct report *report, const struct aggregate_row *row,
+                                struct text *line)
+{
+    text_append(line, "{\"type\":\"stack\"");
+    json_labels(line, &(struct label_list){.items = (struct label *)row->labels, .count = row->label_count});
+    TRY(json_stack(line, report->symbolizer, &row->stack));
+    json_number(line, "value", row->weight.value);
+    json_number(line, "events", row->weight.events);
+    text_append(line, "}\n");
+    return NULL;
+}
+
+static void append_causes(struct text *line, const struct accounts *accounts, const char *key,
+                          enum outcome outcome)
+{
+    json_key(line, key);
+    text_append(line, "{");
+    for (struct account account = {0}; accounts_next_account(accounts, outcome, &account);)
+        json_number(line, account.cause, account.amount);
+    text_append(line, "}");
+}
+
+/* Counters of one name are declared next to each other. */
+static void append_unseen(struct text *line, const struct accounts *accounts)
+{
+    const struct tool_counter *counters = accounts->type.counters;
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < MAX_TOOL_COUNTERS; i++) {
+        sum += counters[i].kind == COUNTS_UNSEEN ? accounts->counted[i] : 0;
+        if (sum &&
+            (i + 1 == MAX_TOOL_COUNTERS || strcmp(counters[i].name, counters[i + 1].name ?: "") != 0)) {
+            json_number(line, counters[i].name, sum);
+            sum = 0;
+        }
+    }
+}
+
+static void append_totals(const struct report *report, struct text *line)
+{
+    const struct accounts *accounts = report->accounts;
+
+    text_append(line, "{\"type\":\"totals\",\"tool\":");
+    json_string(line, report->tool);
+    json_key(line, "unit");
+    json_string(line, sample_type_is_weighted(&accounts->type) ? accounts->type.unit : accounts->type.events);
+    json_time(line, "start", report->start);
+    json_time(line, "end", report->end);
+    json_number(line, "seen", accounts->seen);
+    json_number(line, "reported", accounts->reported);
+    json_number(line, "filtered", accounts->filtered);
+    json_number(line, "lost", accounts_lost(accounts));
+    append_unseen(line, accounts);
+    append_causes(line, accounts, "losses", OUTCOME_LOST);
+    append_causes(line, accounts, "truncations", OUTCOME_TRUNCATED);
+    append_causes(line, accounts, "label_troubles", OUTCOME_LABELS);
+    text_append(line, "}\n");
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct aggregate_row *a = left, *b = right;
+
+    return COMPARE(b->weight.value, a->weight.value);
+}
+
+static struct error *write_json(const struct report *report, FILE *stream)
+{
+    AUTO_VECTOR VECTOR(struct aggregate_row) rows = {0};
+    SCOPED(text) struct text line = {0};
+
+    for (size_t i = 0; i < aggregate_row_count(report->aggregate); i++)
+        TRY_ALLOC(VECTOR_PUSH(&rows, aggregate_row(report->aggregate, i)));
+    VECTOR_SORT(&rows, largest_first);
+    for (size_t i = 0; i <= rows.count; i++) {
+        text_clear(&line);
+        if (i < rows.count)
+            TRY(append_row(report, &rows.items[i], &line));
+        else
+            append_totals(report, &line);
+        TRY_ALLOC(!line.failed);
+        fputs(text_string(&line), stream);
+    }
+    return NULL;
+}
+
+static void add_member(struct text *line, const char *key, const char *value)
+{
+    json_key(line, key);
+    json_string(line, value);
+}
+
+static void add_values(struct text *line, const struct message_values *values)
+{
+    json_key(line, "values");
+    text_append(line, "[");
+    for (const struct message_value *value = values->items; value < values->items + values->count; value++) {
+        json_separate(line);
+        if (value->kind == VALUE_INTEGER)
+            text_printf(line, "%s%" PRIu64, value->is_negative ? "-" : "", value->magnitude);
+        else
+            json_string(line,
+                        value->kind == VALUE_STRING ? text_string(&values->strings) + value->string : NULL);
+    }
+    text_append(line, "]");
+}
+
+static struct error *append_event(const struct event *event, const struct event_style *style,
+                                  struct text *text)
+{
+    const struct event_header *header = event->sample->labels.header;
+    const uint64_t time = style->unix_start + event->time;
+
+    text_printf(
+        text, "{\"time\":%" PRIu64 ".%06" PRIu64 ",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 ",\"cpu\":%" PRIu32,
+        time / SECOND, time % SECOND / MICROSECOND, header->pid, header->tid, header->cpu);
+    add_member(text, "comm", header->comm);
+    add_member(text, "thread_name", header->thread_name);
+    add_member(text, "probe", event->sample->probe);
+    add_member(text, "func", event->sample->function);
+    add_member(text, "message", event->sample->message);
+    add_values(text, event->sample->values ?: &(struct message_values){0});
+    json_labels(text, event->labels);
+    if (event->stack)
+        TRY(json_stack(text, event->symbolizer, event->stack));
+    text_append(text, "}\n");
+    return NULL;
+}
+
+const struct format json_format = {
+    .name = "json",
+    .extensions = {".json", ".jsonl"},
+    .has_all_labels = true,
+    .write = write_json,
+    .append_event = append_event,
+};

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,7 +25,7 @@ struct output {
     size_t max_backlog;
     struct destination destination;
     bool has_draft;      /* else the stream is written in place */
-    char draft[32];      /* its name in the destination's folder */
+    char draft[32];      /* its name in the destination's directory */
     bool draft_has_name; /* a file without one leaves nothing behind even if we are killed */
 };
 
@@ -175,16 +176,16 @@ struct error *output_flush(struct output *output)
 
 static struct error *publish(struct output *output)
 {
-    const int folder = output->destination.directory;
+    const int directory = output->destination.directory;
     const struct descriptor_path link = descriptor_path(output->sink.fd);
 
-    if (!output->draft_has_name && linkat(AT_FDCWD, link.text, folder, output->draft, AT_SYMLINK_FOLLOW))
+    if (!output->draft_has_name && linkat(AT_FDCWD, link.text, directory, output->draft, AT_SYMLINK_FOLLOW))
         return error_errno(errno, "cannot write %s", output->name);
 
     /* The report is whole by now, so it stays even if the file cannot be replaced,
      * as a mount point cannot. */
     output->draft_has_name = false;
-    if (renameat(folder, output->draft, folder, output->destination.name))
+    if (renameat(directory, output->draft, directory, output->destination.name))
         return error_advise(error_errno(errno, "cannot replace %s", output->name),
                             "the report is beside it, in %s", output->draft);
     return NULL;
@@ -196,4 +197,30 @@ struct error *output_commit(struct output *output)
     if (output->has_draft)
         TRY(publish(output));
     return fclose(TAKE(output->stream)) ? error_errno(errno, "cannot write %s", output->name) : NULL;
+}
+
+struct error *rotation_name(const char *pattern, uint64_t time, struct text *path)
+{
+    char name[PATH_MAX];
+    struct stat status;
+    struct tm local;
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+    if (!localtime_r(&(time_t){(time_t)(time / SECOND)}, &local) ||
+        !strftime(name, sizeof(name), pattern, &local))
+        return error_new("%s gives no usable file name; shorten it", pattern);
+#pragma GCC diagnostic pop
+
+    const char *dot = path_ends_with(name, ".pb.gz") ? name + strlen(name) - strlen(".pb.gz")
+                                                     : strrchr(path_base_name(name), '.');
+    text_clear(path);
+    text_append(path, name);
+    for (uint32_t copy = 2; !lstat(text_string(path), &status); copy++) {
+        text_clear(path);
+        text_printf(path, "%.*s-%u%s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name, copy,
+                    dot ?: "");
+    }
+    TRY_ALLOC(!path->failed);
+    return NULL;
 }

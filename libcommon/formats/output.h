@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 struct output;
 
@@ -34,3 +35,9 @@ struct error *output_flush(struct output *output);
 struct error *output_commit(struct output *output);
 
 bool output_path_is_stdout(const char *path);
+
+/*
+ * Replaces `path` with what strftime() makes of `pattern` for a time since 1970, in nanoseconds. If that file
+ * exists, "-2" or a higher number goes before its ending, so that no earlier report is lost.
+ */
+struct error *rotation_name(const char *pattern, uint64_t time, struct text *path);

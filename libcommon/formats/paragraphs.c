@@ -1,7 +1,5 @@
 #include "formats/paragraphs.h"
 
-#include "base/clock.h"
-
 void paragraphs_deinit(struct paragraphs *paragraphs)
 {
     interner_deinit(&paragraphs->pieces);
@@ -85,6 +83,6 @@ struct error *paragraphs_render(struct paragraphs *paragraphs, const struct repo
         TRY(paragraphs_add(paragraphs, &text, row.weight.value));
     }
     VECTOR_FOR_EACH (paragraph, &paragraphs->list)
-        paragraph->value = report->style.counts_time ? to_microseconds(paragraph->value) : paragraph->value;
+        paragraph->value = shown_value(&report->accounts->type, paragraph->value);
     return NULL;
 }

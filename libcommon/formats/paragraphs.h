@@ -42,6 +42,6 @@ void paragraph_write(const struct paragraph *paragraph, FILE *stream);
 typedef struct error *row_renderer(const struct report *report, const struct aggregate_row *row,
                                    struct text *text);
 
-/* Time is summed in nanoseconds, and then rounded to the microseconds that are printed. */
+/* Values are summed first, and then converted to the unit that is shown. */
 struct error *paragraphs_render(struct paragraphs *paragraphs, const struct report *report,
                                 row_renderer *render);

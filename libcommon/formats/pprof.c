@@ -69,8 +69,9 @@ static uint64_t string_index(struct builder *builder, const char *string)
 
 static void put_line(struct builder *builder, const struct symbol *symbol, struct text *location)
 {
-    const uint64_t key[] = {string_index(builder, symbol->name), string_index(builder, symbol->file)};
-    SCOPED(text) struct text message = {0};
+    SCOPED(text) struct text title = {0}, message = {0};
+    const uint64_t key[] = {string_index(builder, symbol_title(symbol, &title)),
+                            string_index(builder, symbol->file)};
     uint64_t id;
 
     /* No system name, or pprof would demangle it again. */
@@ -160,7 +161,7 @@ static void put_label(struct builder *builder, const struct label *label, struct
 
 static struct error *put_sample(struct builder *builder, const struct aggregate_row *row)
 {
-    const struct report *report = builder->report;
+    const struct sample_type *type = &builder->report->accounts->type;
     SCOPED(text) struct text sample = {0};
     SCOPED(text) struct text list = {0};
 
@@ -171,8 +172,8 @@ static struct error *put_sample(struct builder *builder, const struct aggregate_
         protobuf_put_varint(&list, location_for(builder, UINT64_MAX, NULL, PPROF_NO_FRAMES));
     protobuf_put_message(&sample, SAMPLE_LOCATIONS, &list);
     protobuf_put_varint(&list, row->weight.events);
-    if (report->style.counts_time || report->period)
-        protobuf_put_varint(&list, row->weight.value * (report->period ?: 1));
+    if (type->measure)
+        protobuf_put_varint(&list, row->weight.value * (type->period ?: 1));
     protobuf_put_message(&sample, SAMPLE_VALUES, &list);
     for (size_t i = 0; i < row->label_count; i++)
         if (row->labels[i].value)
@@ -214,16 +215,16 @@ static void put_value_type(struct builder *builder, uint32_t field, const char *
 static void put_preamble(struct builder *builder)
 {
     const struct report *report = builder->report;
-    const char *time_name = report->style.counts_time ? "off_cpu" : report->period ? "cpu" : NULL;
+    const struct sample_type *type = &report->accounts->type;
     SCOPED(text) struct text comment = {0};
 
     string_index(builder, "");
-    put_value_type(builder, PROFILE_SAMPLE_TYPE, report->accounts->unit, "count");
-    if (time_name)
-        put_value_type(builder, PROFILE_SAMPLE_TYPE, time_name, "nanoseconds");
-    put_value_type(builder, PROFILE_PERIOD_TYPE, time_name ?: report->accounts->unit,
-                   time_name ? "nanoseconds" : "count");
-    protobuf_put_number(&builder->profile, PROFILE_PERIOD, report->period ?: 1);
+    put_value_type(builder, PROFILE_SAMPLE_TYPE, type->events, "count");
+    if (type->measure)
+        put_value_type(builder, PROFILE_SAMPLE_TYPE, type->measure, type->unit);
+    put_value_type(builder, PROFILE_PERIOD_TYPE, type->measure ?: type->events,
+                   type->measure ? type->unit : "count");
+    protobuf_put_number(&builder->profile, PROFILE_PERIOD, type->period ?: 1);
     protobuf_put_number(&builder->profile, PROFILE_TIME, report->start);
     protobuf_put_number(&builder->profile, PROFILE_DURATION, report->end - report->start);
     text_printf(&comment, "%s: ", report->tool);
@@ -244,12 +245,13 @@ static struct error *write_pprof(const struct report *report, FILE *stream)
     put_mappings(&builder, true);
     put_mappings(&builder, false);
     TRY_ALLOC(!builder.profile.failed);
-    return gzip_write(
-        (struct bytes){(const uint8_t *)text_string(&builder.profile), builder.profile.chars.count}, stream);
+    return gzip_write(text_bytes(&builder.profile), stream);
 }
 
 const struct format pprof_format = {.name = "pprof",
                                     .extensions = {".pb.gz", ".pprof"},
                                     .has_all_labels = true,
                                     .is_binary = true,
-                                    .write = write_pprof};
+                                    .write = write_pprof,
+                                    .recognizes = pprof_recognizes,
+                                    .read = pprof_read_file};

@@ -1,5 +1,7 @@
-/* The field numbers of pprof's profile.proto, message by message. */
+/* What pprof's writer and reader share: the field numbers of profile.proto, message by message. */
 #pragma once
+
+#include "formats/recording.h"
 
 #define PPROF_KERNEL "[kernel.kallsyms]" /* the file of its mapping */
 #define PPROF_NO_FRAMES "[no frames]"
@@ -52,3 +54,10 @@ enum {
     FUNCTION_NAME = 2,
     FUNCTION_FILE = 4,
 };
+
+bool pprof_recognizes(struct bytes start);
+struct error *pprof_read_file(FILE *file, struct text *start, struct recording *recording);
+
+/* `file` is all of it, compressed or not. A profile that measures something else than the earlier ones is an
+ * error. */
+struct error *pprof_read(struct bytes file, struct recording *recording);

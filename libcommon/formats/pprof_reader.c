@@ -1,11 +1,13 @@
-#include "formats/pprof_reader.h"
-
-#include <inttypes.h>
-#include <stdio.h>
-
-#include "base/gzip.h"
-#include "base/protobuf.h"
+/* Reads back the profiles that formats/pprof.c writes. */
 #include "formats/pprof.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/gzip.h"
+#include "base/memory.h"
+#include "base/protobuf.h"
 #include "sample/numbered_stack.h"
 
 #define LARGEST_PROFILE (UINT64_C(1) << 30)
@@ -105,32 +107,54 @@ static struct error *read_tables(struct profile *profile, struct bytes bytes)
     return NULL;
 }
 
-static struct error *read_measure(struct profile *profile, const struct message *whole)
+static bool can_be_added(const struct sample_type *all, const struct sample_type *own)
 {
-    const size_t count = profile->types.count;
-    const char *time = count == 2 ? string_at(profile, profile->types.items[1].fields[VALUE_TYPE_NAME]) : "";
-    struct measure *all = &profile->recording->measure;
+    if (strcmp(all->events, own->events) != 0 || sample_type_is_weighted(all) != sample_type_is_weighted(own))
+        return false;
+    return sample_type_is_weighted(all) ? !strcmp(all->measure, own->measure) && !strcmp(all->unit, own->unit)
+                                        : !all->period || own->period == all->period;
+}
 
-    if (!count || strcmp(string_at(profile, profile->types.items[0].fields[VALUE_TYPE_UNIT]), "count") != 0 ||
-        (count > 1 && strcmp(time, "cpu") != 0 && strcmp(time, "off_cpu") != 0))
+/* A profile of ours has a count, and perhaps one more value. */
+static struct error *read_type(struct profile *profile, const struct message *whole)
+{
+    const struct message *types = profile->types.items;
+    struct recording *recording = profile->recording;
+    const uint64_t start = whole->fields[PROFILE_TIME];
+
+    if (!profile->types.count || profile->types.count > 2 ||
+        strcmp(string_at(profile, types[0].fields[VALUE_TYPE_UNIT]), "count") != 0)
         return error_new("its sample types are not those of a wholestack profile; open it with pprof");
 
-    const struct measure own = {
-        .unit = string_at(profile, profile->types.items[0].fields[VALUE_TYPE_NAME]),
-        .counts_time = !strcmp(time, "off_cpu"),
-        .period = !strcmp(time, "cpu") ? whole->fields[PROFILE_PERIOD] : 0,
-        .start = whole->fields[PROFILE_TIME],
-        .duration = whole->fields[PROFILE_DURATION],
-    };
-    if (!all->unit) {
-        *all = own;
-    } else if (strcmp(all->unit, own.unit) != 0 || all->counts_time != own.counts_time ||
-               (all->period && own.period != all->period)) {
+    struct sample_type own = {.events = string_at(profile, types[0].fields[VALUE_TYPE_NAME])};
+    if (profile->types.count == 2) {
+        own.measure = string_at(profile, types[1].fields[VALUE_TYPE_NAME]);
+        own.unit = string_at(profile, types[1].fields[VALUE_TYPE_UNIT]);
+        /* CPU time is only ever sampled. */
+        if (!strcmp(own.measure, "cpu") && !(own.period = whole->fields[PROFILE_PERIOD]))
+            own.measure = NULL;
+    }
+    if (!recording->type.events)
+        recording->type = own;
+    else if (!can_be_added(&recording->type, &own))
         return error_new("it measures something else than the input before it, or at another rate; give it "
                          "in a run of its own");
-    } else {
-        all->start = MIN(all->start ?: own.start, own.start);
-        all->duration += own.duration;
+    recording->start = MIN(recording->start ?: start, start);
+    recording->duration += whole->fields[PROFILE_DURATION];
+    return NULL;
+}
+
+/* The reverse of symbol_title(), for a function whose file is known. */
+static struct error *split_title(struct arena *arena, struct symbol *symbol)
+{
+    const char *script = path_base_name(symbol->file);
+    const size_t length = strlen(symbol->name), ending = strlen(" []") + strlen(script);
+    const char *start = symbol->name + length - MIN(ending, length);
+
+    if (length > ending && !strncmp(start, " [", 2) && !strncmp(start + 2, script, strlen(script)) &&
+        path_ends_with(start, "]")) {
+        symbol->script = script;
+        TRY_ALLOC(symbol->name = arena_copy(arena, symbol->name, length - ending));
     }
     return NULL;
 }
@@ -150,10 +174,13 @@ static struct error *read_lines(struct profile *profile, const struct message *l
         const uint64_t *function = entry(profile, PROFILE_FUNCTION, line.fields[LINE_FUNCTION])->fields;
         const bool has_line = profile->recording->keeps_lines && function[FUNCTION_FILE];
 
-        TRY_ALLOC(VECTOR_PUSH(&symbols,
-                              (struct symbol){string_at(profile, function[FUNCTION_NAME]),
-                                              has_line ? string_at(profile, function[FUNCTION_FILE]) : NULL,
-                                              (uint32_t)line.fields[LINE_NUMBER]}));
+        struct symbol symbol = {.name = string_at(profile, function[FUNCTION_NAME]),
+                                .file = has_line ? string_at(profile, function[FUNCTION_FILE]) : NULL,
+                                .line = (uint32_t)line.fields[LINE_NUMBER]};
+
+        if (has_line)
+            TRY(split_title(&profile->recording->arena, &symbol));
+        TRY_ALLOC(VECTOR_PUSH(&symbols, symbol));
     }
     named->physical = symbols.count ? symbols.items[--symbols.count] : (struct symbol){.name = "[unknown]"};
     named->inlined_count = symbols.count;
@@ -268,7 +295,8 @@ static struct error *read_sample(struct profile *profile, struct bytes bytes, bo
     }
     return recording_finish_stack(
         profile->recording,
-        &(struct weight){.events = values[0], .value = values[profile->recording->measure.counts_time]});
+        &(struct weight){.events = values[0],
+                         .value = values[sample_type_is_weighted(&profile->recording->type)]});
 }
 
 static struct error *read_samples(struct profile *profile, struct bytes whole, bool only_checks)
@@ -287,7 +315,7 @@ static bool is_compressed(struct bytes file)
 }
 
 /* Text can pass for a field or two, but has no bytes as low as a profile's tags and lengths. */
-bool pprof_may_start_with(struct bytes start)
+bool pprof_recognizes(struct bytes start)
 {
     struct reader reader = reader_at(start, 0);
     size_t fields = 0;
@@ -308,7 +336,7 @@ struct error *pprof_read(struct bytes file, struct recording *recording)
 
     if (is_compressed(file)) {
         TRY(gzip_unpack(file, LARGEST_PROFILE, &unpacked));
-        file = (struct bytes){(const uint8_t *)text_string(&unpacked), unpacked.chars.count};
+        file = text_bytes(&unpacked);
     }
 
     const struct message whole = message_from(&profile, file);
@@ -316,11 +344,25 @@ struct error *pprof_read(struct bytes file, struct recording *recording)
     /* So that a damaged profile adds nothing. */
     TRY(read_samples(&profile, whole.whole, true));
     if (!profile.is_damaged)
-        TRY(read_measure(&profile, &whole));
+        TRY(read_type(&profile, &whole));
     TRY(read_samples(&profile, whole.whole, false));
     if (!profile.is_damaged)
         return NULL;
     return file.size && !memchr(file.data, '\0', file.size) && file.data[file.size - 1] == '\n'
                ? error_new("it is compressed text, and no pprof profile; pipe it through zcat")
                : error_new("it is damaged, or is no pprof profile");
+}
+
+struct error *pprof_read_file(FILE *file, struct text *text, struct recording *recording)
+{
+    char block[16384];
+
+    for (size_t size; (size = fread(block, 1, sizeof(block), file));) {
+        TRY(memory_check_growth(text->chars.count, text->chars.count + size));
+        text_append_bytes(text, block, size);
+    }
+    if (ferror(file))
+        return error_errno(errno, "cannot read it");
+    TRY_ALLOC(!text->failed);
+    return pprof_read(text_bytes(text), recording);
 }

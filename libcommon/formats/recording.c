@@ -19,6 +19,7 @@ void recording_deinit(struct recording *recording)
     map_deinit(&recording->verbatim);
     interner_deinit(&recording->strings);
     arena_deinit(&recording->arena);
+    text_deinit(&recording->passed_through);
     label_set_deinit(&recording->labels);
     free(recording->stack.frames.items);
 }
@@ -140,8 +141,8 @@ void recording_drop_stack(struct recording *recording)
 
 struct error *recording_finish_stack(struct recording *recording, const struct weight *weight)
 {
-    struct error *error =
-        recording->on_stack(recording->context, &recording->labels, &recording->stack, weight);
+    struct sample sample = {.labels.set = &recording->labels, .stack = &recording->stack, .weight = *weight};
+    struct error *error = recording->on_sample(recording->context, &sample);
 
     recording_drop_stack(recording);
     return error;

@@ -1,31 +1,30 @@
 /* Stacks that were written to files, read back so that their raw frames can be named. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/interner.h"
 #include "base/map.h"
-#include "labels/labels.h"
+#include "sample/sample.h"
 #include "symbols/raw_frame.h"
 #include "symbols/symbolizer.h"
-#include "unwind/stack.h"
 
-/* What a recording's numbers mean. */
-struct measure {
-    const char *unit; /* NULL if no input has said */
-    bool counts_time;
-    uint64_t period;
-    uint64_t start; /* in nanoseconds since 1970; 0 if unknown */
-    uint64_t duration;
-};
-
-/* Set the first three members, and leave the rest zero.
- * It must outlive the symbolizer that gets its frames. */
+/* Set the first group of members, and leave the rest zero. It must outlive the symbolizer that gets its
+ * frames. */
 struct recording {
-    struct error *(*on_stack)(void *context, const struct label_set *labels, const struct stack *stack,
-                              const struct weight *weight);
+    struct error *(*on_sample)(void *context, struct sample *sample);
+    void (*on_error)(void *context, struct error *error); /* which it consumes; reading goes on */
     void *context;
-    bool keeps_lines; /* of frames that have their names already */
+    bool keeps_lines;        /* of frames that have their names already */
+    bool labels_leave_stack; /* else "key=value" at the root of folded text is a label, and a frame too */
+    bool stays_folded;       /* so a line that has no raw frame need not be taken apart */
+    bool passes_fractions;   /* and, if its count is not whole, goes to `passed_through` */
 
-    struct measure measure;
+    struct sample_type type; /* its `events` are NULL if no input has said */
+    uint64_t start;          /* in nanoseconds since 1970; 0 if unknown */
+    uint64_t duration;
+    struct text passed_through;
+
     struct interner strings;
     struct map modules;  /* by interned key and name */
     struct map verbatim; /* named frames, by interned text */

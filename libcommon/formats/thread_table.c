@@ -46,13 +46,14 @@ static struct error *append_leaf(const struct report *report, const struct numbe
                                  struct text *line)
 {
     const struct stack_part part = stack->user.count ? stack->user : stack->kernel;
+    SCOPED(text) struct text title = {0};
     const char *name = "-";
 
     for (size_t i = 0; i < part.count; i++) {
         const struct named_frame *named;
 
         TRY(symbolizer_name(report->symbolizer, part.frames[i], &named));
-        name = named->physical.name;
+        name = symbol_title(&named->physical, &title);
         if (stack->user.count || !(strstr(name, "schedule") || strstr(name, "finish_task_switch")))
             break;
     }

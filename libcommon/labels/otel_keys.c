@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/protobuf.h"
-#include "bpf/abi/trailer.h"
+#include "bpf/abi/sections.h"
 #include "process/process_memory.h"
 
 enum {

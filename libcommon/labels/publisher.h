@@ -8,7 +8,6 @@
 struct publisher {
     struct tls_route custom_labels; /* slots are ELF addresses */
     struct tls_route otel_context;
-    struct go_label_offsets go;
     bool has_other_abi; /* so that no other file's way to its custom labels may be taken either */
     bool is_musl_program;
 };

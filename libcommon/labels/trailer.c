@@ -1,7 +1,7 @@
 #include "labels/trailer.h"
 
 #include "base/cleanup.h"
-#include "bpf/abi/trailer.h"
+#include "bpf/abi/sections.h"
 #include "labels/container.h"
 #include "labels/trace_ids.h"
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/interner.h"
-#include "runtimes/jit_runtime.h"
 #include "symbols/symbolizer.h"
 
 #define MAX_FRAME_NAMES 250000
@@ -19,9 +18,10 @@ struct frame_names {
 
 void frame_names_deinit(struct frame_names *names);
 
-/* A program can make up names without end, so past a limit a new one gives a nameless frame. */
-struct error *frame_names_add(struct frame_names *names, const struct symbol *symbol,
-                              enum jit_runtime runtime, const struct named_frame **result);
+/* Keeps the runtimes and the `physical` symbol of `frame`. A program can make up names without end, so past a
+ * limit a new one gives a nameless frame. */
+struct error *frame_names_add(struct frame_names *names, const struct named_frame *frame,
+                              const struct named_frame **result);
 
 static inline struct frame frame_of_name(const struct named_frame *named)
 {

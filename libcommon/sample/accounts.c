@@ -62,7 +62,7 @@ static struct error *add_frames(struct accounts *accounts, struct symbolizer *sy
             accounts->without_perf_map[named->jit_runtime] += value;
     }
     if (part.end == STACK_GENERATED_CODE && named)
-        accounts->jit_truncations_by_file[named->jit_runtime] += value;
+        accounts->jit_truncations[named->jit_runtime] += value;
     if (part.end == STACK_WHOLE || !named || named->frame.kind != FRAME_FILE || !named->module_name)
         return NULL;
     if (part.end == STACK_FILE_GONE)
@@ -84,33 +84,6 @@ struct error *accounts_add(struct accounts *accounts, struct symbolizer *symboli
     return add_frames(accounts, symbolizer, stack->user, value);
 }
 
-struct error *accounts_add_aggregate(struct accounts *accounts, struct symbolizer *symbolizer,
-                                     const struct aggregate *aggregate)
-{
-    const struct aggregate_needs needs = aggregate_needs(aggregate);
-
-    accounts->needs.rows = MAX(accounts->needs.rows, needs.rows);
-    accounts->needs.memory = MAX(accounts->needs.memory, needs.memory);
-    for (size_t i = 0; i < aggregate_row_count(aggregate); i++) {
-        const struct aggregate_row row = aggregate_row(aggregate, i);
-
-        TRY(accounts_add(accounts, symbolizer, &row.stack, &row.weight));
-    }
-    return NULL;
-}
-
-void accounts_note_needs(struct accounts *accounts, const struct stack *stack)
-{
-    accounts->needs.frames = MAX(accounts->needs.frames, stack->needs.frames);
-    accounts->needs.stack_bytes = MAX(accounts->needs.stack_bytes, stack->needs.bytes);
-}
-
-void accounts_add_label_errors(struct accounts *accounts, uint32_t errors, uint64_t value)
-{
-    for (size_t i = 0; errors && i < LABEL_ERROR_COUNT; i++)
-        accounts->label_errors[i] += (errors >> i & 1) * value;
-}
-
 uint64_t accounts_lost(const struct accounts *accounts)
 {
     uint64_t lost = 0;
@@ -123,12 +96,9 @@ uint64_t accounts_lost(const struct accounts *accounts)
 struct accounts accounts_since(const struct accounts *accounts, const struct accounts *earlier)
 {
     struct accounts part = {
-        .unit = accounts->unit,
-        .counts_time = accounts->counts_time,
+        .type = accounts->type,
         .is_raw = accounts->is_raw,
         .events = accounts->events - earlier->events,
-        .skipped = accounts->skipped - earlier->skipped,
-        .sampled = accounts->sampled - earlier->sampled,
         .reported = accounts->reported - earlier->reported,
         .filtered = accounts->filtered - earlier->filtered,
         .frames = accounts->frames - earlier->frames,
@@ -140,11 +110,10 @@ struct accounts accounts_since(const struct accounts *accounts, const struct acc
         .has_largest_copies = accounts->has_largest_copies,
     };
 
-    memcpy((void *)part.hints, (const void *)accounts->hints, sizeof(part.hints));
     for (size_t i = 0; i < LOSS_COUNT; i++)
         part.lost[i] = accounts->lost[i] - earlier->lost[i];
-    for (size_t i = 0; i < MISS_COUNT; i++)
-        part.missed[i] = accounts->missed[i] - earlier->missed[i];
+    for (size_t i = 0; i < MAX_TOOL_COUNTERS; i++)
+        part.counted[i] = accounts->counted[i] - earlier->counted[i];
     for (size_t i = 0; i < STACK_END_COUNT; i++)
         part.ends[i] = accounts->ends[i] - earlier->ends[i];
     for (size_t i = 0; i < LABEL_ERROR_COUNT; i++)

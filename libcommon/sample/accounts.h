@@ -2,29 +2,20 @@
 #pragma once
 
 #include "base/map.h"
-#include "bpf/abi/weight.h"
-#include "labels/label_set.h"
 #include "runtimes/jit_runtime.h"
-#include "sample/aggregate.h"
+#include "sample/numbered_stack.h"
+#include "sample/sample.h"
 
 enum loss {
+    NOT_LOST,
     LOSS_BUFFER_FULL,
     LOSS_NO_WORKSPACE,
     LOSS_TABLE_FULL,
     LOSS_CODE_REPLACED,
-    LOSS_RESUME_MISSED,
     LOSS_NO_MEMORY,
     LOSS_SLOW_READER,
-    LOSS_COUNT,
-};
-
-/* Why events are known to have happened, though BPF did not see them. */
-enum miss {
-    MISS_NO_STORAGE, /* waits */
-    MISS_SWITCH,
-    MISS_BPF_BUSY, /* samples */
-    MISS_THROTTLED,
-    MISS_COUNT,
+    FIRST_TOOL_LOSS, /* plus the index of a tool counter */
+    LOSS_COUNT = FIRST_TOOL_LOSS + MAX_TOOL_COUNTERS,
 };
 
 /* A file that is at fault. Has its own copy of the description, since it outlives the symbolizer's. */
@@ -46,34 +37,29 @@ struct limit_needs {
     uint64_t memory;
 };
 
-/* All zeros but `unit` is an empty one. */
+/* Amounts are sums of the samples' values. All zeros but the type is an empty one. */
 struct accounts {
-    const char *unit;   /* what is counted, in a plural that adds an s */
-    bool counts_time;   /* all amounts are nanoseconds, but for `events` and `missed` */
+    struct sample_type type;
     bool is_raw;        /* user frames are not meant to be named */
-    uint64_t events;    /* reported */
-    uint64_t sampled;   /* went to a sample of its stacks */
+    uint64_t events;    /* the number that were reported */
     uint64_t in_kernel; /* was counted there, with nothing sent */
     uint64_t seen;
     uint64_t reported;
     uint64_t filtered;
     uint64_t lost[LOSS_COUNT];
-    const char *hints[LOSS_COUNT]; /* where a tool has its own */
-    uint64_t skipped;              /* hits that BPF never saw, which need not have been a target's */
-    uint64_t faults;               /* reported events whose expressions met a null pointer or the like */
+    uint64_t counted[MAX_TOOL_COUNTERS]; /* by the tool counters that are no losses */
     uint64_t label_errors[LABEL_ERROR_COUNT];
-    uint64_t missed[MISS_COUNT];
     uint64_t mapping_overflows;
     uint64_t ends[STACK_END_COUNT];         /* of the reported stacks */
     uint64_t file_faults[FILE_FAULT_COUNT]; /* of those that end with STACK_FILE_GONE */
     uint64_t frames;                        /* each counted as often as its stack */
     uint64_t named_frames;
     uint64_t unnamed_jit_frames;
-    bool ran_out_of_names;                               /* for interpreted or generated code */
-    uint64_t without_perf_map[JIT_RUNTIME_COUNT];        /* of those frames */
-    uint64_t jit_truncations_by_file[JIT_RUNTIME_COUNT]; /* stacks that stop in generated code */
-    struct map nameless;                                 /* file_gaps, by file */
-    struct map truncations_by_file;                      /* file_gaps, by file and by why stacks end there */
+    bool ran_out_of_names;                        /* for interpreted or generated code */
+    uint64_t without_perf_map[JIT_RUNTIME_COUNT]; /* of those frames */
+    uint64_t jit_truncations[JIT_RUNTIME_COUNT];  /* stacks that stop in generated code */
+    struct map nameless;                          /* file_gaps, by file */
+    struct map truncations_by_file;               /* file_gaps, by file and by why stacks end there */
     struct limit_needs needs;
     const char *memory_limit; /* the name of the one that is met first, if it is known */
     bool ran_out_of_memory;
@@ -88,22 +74,12 @@ void accounts_deinit(struct accounts *accounts);
 struct error *accounts_add(struct accounts *accounts, struct symbolizer *symbolizer,
                            const struct numbered_stack *stack, const struct weight *weight);
 
-/* The same for each row of an aggregate. */
-struct error *accounts_add_aggregate(struct accounts *accounts, struct symbolizer *symbolizer,
-                                     const struct aggregate *aggregate);
-
-/* For a stack that is on its way to a report. */
-void accounts_note_needs(struct accounts *accounts, const struct stack *stack);
-
-/* Enters the errors of a label_set, for an event that was reported or filtered out. */
-void accounts_add_label_errors(struct accounts *accounts, uint32_t errors, uint64_t value);
-
 /* Returns what has been added since `earlier`, which is a plain copy. The result blames no file. */
 struct accounts accounts_since(const struct accounts *accounts, const struct accounts *earlier);
 
 NAMED_VECTOR(file_gaps, struct map_slot);
 
-/* Lists the slots of one of a accounts's maps, the worst first. False if memory ran out. */
+/* Lists the slots of one of the accounts' maps, the worst first. False if memory ran out. */
 bool file_gaps_rank(const struct map *map, struct file_gaps *file_gaps);
 
 /* Forgets all but a few of the file_gaps, for a long run. */

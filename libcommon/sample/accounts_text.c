@@ -2,30 +2,23 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "runtimes/frame_names.h"
+#include "runtimes/runtime.h"
 
 /* A hint says no more than every case of its cause shows. Where more is known, a function adds it. */
-struct cause {
-    const char *name;
-    const char *hint;
-};
-
-static const struct cause losses[LOSS_COUNT] = {
+static const struct cause losses[FIRST_TOOL_LOSS] = {
     [LOSS_BUFFER_FULL] = {"buffer full", "events came faster than they could be read; narrow the target"},
     [LOSS_NO_WORKSPACE] = {"no scratch slot", "narrow the target"},
     [LOSS_TABLE_FULL] = {"table full", "raise --hash-storage-size"},
     [LOSS_CODE_REPLACED] = {"code replaced", "the code at those addresses changed while BPF was counting"},
-    [LOSS_RESUME_MISSED] = {"resume missed", "the kernel skipped the hook that takes stacks"},
     [LOSS_NO_MEMORY] = {"memory limit", NULL},
     [LOSS_SLOW_READER] = {"slow reader", "the output was not read in time; write it to a file with -o"},
 };
 
-static const struct cause truncations[STACK_END_COUNT] = {
+static const struct cause truncations[STACK_FIRST_RUNTIME_END] = {
     [STACK_DEPTH_LIMIT] = {"depth limit", "raise --max-depth"},
     [STACK_SIZE_LIMIT] = {"stack size limit", "raise --max-stack-size"},
     [STACK_UNREADABLE] = {"unreadable memory", "the unwind data led outside the stack's resident pages"},
-    [STACK_GO_SWITCH] = {"Go stack switch", "the runtime was changing or moving stacks; a few are normal"},
     [STACK_NO_UNWIND_DATA] = {"no unwind data",
                               "neither unwind tables nor the code itself showed the caller"},
     [STACK_GENERATED_CODE] = {"generated code", "it was not seen to keep a frame pointer"},
@@ -33,9 +26,6 @@ static const struct cause truncations[STACK_END_COUNT] = {
     [STACK_NO_MAPPING] = {"unknown mapping", "a frame was in no code that the kernel had told of"},
     [STACK_BAD_RETURN_ADDRESS] = {"bad return address", "the unwind data led to no caller"},
     [STACK_IN_UPROBE] = {"in a uprobe", "the kernel was taking the thread through a probe; a few are normal"},
-    [STACK_PYTHON_CUT] = {"Python frames", "they were more than the 32 KiB that an event holds"},
-    [STACK_PYTHON_UNREAD] = {"Python frames unread",
-                             "the interpreter was running, but not all of its frames were found"},
     [STACK_32_BIT] = {"32-bit process", "only 64-bit stacks are unwound"},
     [STACK_NO_FRAME_POINTERS] = {"no frame pointers", "profile needs none, when run without --unwind fp"},
     [STACK_CHAIN_LIMIT] = {"frame-pointer limit",
@@ -54,13 +44,6 @@ static const char *const file_faults[FILE_FAULT_COUNT] = {
     [FILE_NO_DESCRIPTORS] = "the tool ran out of file descriptors; raise `ulimit -n`",
 };
 
-static const char *const misses[MISS_COUNT] = {
-    [MISS_NO_STORAGE] = "not timed (the kernel gave no storage for their threads)",
-    [MISS_SWITCH] = "not timed (the kernel skipped our hook, or had task storage locked)",
-    [MISS_BPF_BUSY] = "skipped (the CPU was in other BPF work, or could not keep up)",
-    [MISS_THROTTLED] = "skipped (throttled): lower the rate, or raise kernel.perf_event_max_sample_rate",
-};
-
 static const struct cause label_errors[LABEL_ERROR_COUNT] = {
     [LABELS_CUT] = {"cut", "had labels cut to the limits"},
     [LABELS_UNREADABLE] = {"unreadable", "had labels that could not be read"},
@@ -68,20 +51,33 @@ static const struct cause label_errors[LABEL_ERROR_COUNT] = {
     [LABELS_FOLDED] = {"folded", "had a label folded into (other)"},
 };
 
+static struct cause cause_of(const struct accounts *accounts, enum outcome outcome, size_t index)
+{
+    if (outcome == OUTCOME_LABELS)
+        return label_errors[index];
+    if (outcome == OUTCOME_TRUNCATED)
+        return index < STACK_FIRST_RUNTIME_END ? truncations[index]
+                                               : runtime_truncation((enum stack_end)index);
+    if (index < FIRST_TOOL_LOSS)
+        return losses[index];
+
+    const struct tool_counter *counter = &accounts->type.counters[index - FIRST_TOOL_LOSS];
+    return (struct cause){counter->name, counter->text};
+}
+
 bool accounts_next_account(const struct accounts *accounts, enum outcome outcome, struct account *account)
 {
     const struct {
-        const struct cause *causes;
         const uint64_t *amounts;
         size_t count;
     } tables[] = {
-        [OUTCOME_LOST] = {losses, accounts->lost, LOSS_COUNT},
-        [OUTCOME_TRUNCATED] = {truncations, accounts->ends, STACK_END_COUNT},
-        [OUTCOME_LABELS] = {label_errors, accounts->label_errors, LABEL_ERROR_COUNT},
+        [OUTCOME_LOST] = {accounts->lost, LOSS_COUNT},
+        [OUTCOME_TRUNCATED] = {accounts->ends, STACK_END_COUNT},
+        [OUTCOME_LABELS] = {accounts->label_errors, LABEL_ERROR_COUNT},
     };
 
     for (size_t i = account->next; i < tables[outcome].count; i++) {
-        *account = (struct account){tables[outcome].causes[i].name, tables[outcome].amounts[i], i + 1};
+        *account = (struct account){cause_of(accounts, outcome, i).name, tables[outcome].amounts[i], i + 1};
         if (account->cause && account->amount)
             return true;
     }
@@ -98,10 +94,9 @@ static void append_share(struct text *text, uint64_t part, uint64_t whole)
 
 static void append_amount(const struct accounts *accounts, uint64_t amount, struct text *text)
 {
-    if (accounts->counts_time && amount)
-        text_printf(text, "%" PRIu64 " us", to_microseconds(amount));
-    else
-        text_printf(text, "%" PRIu64, amount);
+    text_printf(text, "%" PRIu64, shown_value(&accounts->type, amount));
+    if (sample_type_is_weighted(&accounts->type) && amount)
+        text_printf(text, " %s", shown_unit(&accounts->type));
 }
 
 static size_t largest(const uint64_t *values, size_t first, size_t count)
@@ -135,10 +130,14 @@ static void append_memory_hint(const struct accounts *accounts, struct text *lin
 
 static void append_loss_hint(const struct accounts *accounts, size_t loss, struct text *line)
 {
+    const char *own = loss == LOSS_BUFFER_FULL  ? accounts->type.full_buffer_hint
+                      : loss == LOSS_TABLE_FULL ? accounts->type.full_table_hint
+                                                : NULL;
+
     if (loss == LOSS_NO_MEMORY)
         append_memory_hint(accounts, line);
     else
-        text_append(line, accounts->hints[loss] ?: losses[loss].hint);
+        text_append(line, own ?: cause_of(accounts, OUTCOME_LOST, loss).hint);
     if (loss == LOSS_TABLE_FULL && accounts->needs.rows)
         text_printf(line, " to %" PRIu64, ample(accounts->needs.rows));
 }
@@ -180,9 +179,9 @@ static bool is_fault_of_file(size_t end)
 static const char *frame_pointer_hint(const struct accounts *accounts)
 {
     const enum jit_runtime runtime =
-        (enum jit_runtime)largest(accounts->jit_truncations_by_file, 0, JIT_RUNTIME_COUNT);
+        (enum jit_runtime)largest(accounts->jit_truncations, 0, JIT_RUNTIME_COUNT);
 
-    return accounts->jit_truncations_by_file[runtime] > accounts->reported / 20
+    return accounts->jit_truncations[runtime] > accounts->reported / 20
                ? jit_runtime_hints(runtime).frame_pointers
                : NULL;
 }
@@ -216,7 +215,7 @@ static void append_truncation_hint(const struct accounts *accounts, size_t end, 
     else if (end == STACK_GENERATED_CODE && frame_pointer_hint(accounts))
         text_append(line, frame_pointer_hint(accounts));
     else
-        text_append(line, truncations[end].hint);
+        text_append(line, cause_of(accounts, OUTCOME_TRUNCATED, end).hint);
 }
 
 static void describe_missing_stacks(const struct accounts *accounts, struct text *line)
@@ -229,11 +228,11 @@ static void describe_missing_stacks(const struct accounts *accounts, struct text
     text_append(line, "; ");
     if (accounts->lost[loss] >= accounts->ends[end]) {
         append_share(line, accounts->lost[loss], accounts->seen);
-        text_printf(line, " lost (%s): ", losses[loss].name);
+        text_printf(line, " lost (%s): ", cause_of(accounts, OUTCOME_LOST, loss).name);
         append_loss_hint(accounts, loss, line);
     } else {
         append_share(line, accounts->ends[end], accounts->reported);
-        text_printf(line, " truncated (%s): ", truncations[end].name);
+        text_printf(line, " truncated (%s): ", cause_of(accounts, OUTCOME_TRUNCATED, end).name);
         append_truncation_hint(accounts, end, line);
     }
 }
@@ -291,15 +290,33 @@ void accounts_list_nameless(const struct accounts *accounts, const char *prefix,
     }
 }
 
+static void describe_counters(const struct accounts *accounts, enum counter_kind kind, struct text *line)
+{
+    for (size_t i = 0; i < MAX_TOOL_COUNTERS; i++) {
+        const struct tool_counter *counter = &accounts->type.counters[i];
+
+        if (counter->kind != kind || !accounts->counted[i])
+            continue;
+
+        const char *mark = strstr(counter->text, "{}");
+        text_printf(line, "; %.*s", (int)(mark - counter->text), counter->text);
+        if (kind == COUNTS_SHARE)
+            append_share(line, accounts->counted[i], accounts->seen);
+        else
+            text_printf(line, "%" PRIu64, accounts->counted[i]);
+        text_append(line, mark + strlen("{}"));
+    }
+}
+
 void accounts_describe(const struct accounts *accounts, struct text *line)
 {
     const uint64_t lost = accounts_lost(accounts);
-    const uint64_t count = accounts->counts_time ? accounts->events : accounts->reported;
+    const struct sample_type *type = &accounts->type;
+    const uint64_t count = sample_type_is_weighted(type) ? accounts->events : accounts->reported;
 
-    text_printf(line, "%" PRIu64 " %.*s, ", count, (int)strlen(accounts->unit) - (count == 1),
-                accounts->unit);
-    if (accounts->counts_time)
-        text_printf(line, "%" PRIu64 " us, ", to_microseconds(accounts->reported));
+    text_printf(line, "%" PRIu64 " %.*s, ", count, (int)strlen(type->events) - (count == 1), type->events);
+    if (sample_type_is_weighted(type))
+        text_printf(line, "%" PRIu64 " %s, ", shown_value(type, accounts->reported), shown_unit(type));
     if (accounts->frames) {
         append_share(line, accounts->ends[STACK_WHOLE], accounts->reported);
         text_append(line, " whole stacks, ");
@@ -314,23 +331,14 @@ void accounts_describe(const struct accounts *accounts, struct text *line)
         append_share(line, lost, accounts->seen);
         text_append(line, ")");
     }
-    for (size_t i = 0; i < MISS_COUNT; i++)
-        if (accounts->missed[i])
-            text_printf(line, "; %" PRIu64 " more %s", accounts->missed[i], misses[i]);
-    if (accounts->skipped)
-        text_printf(line, "; the kernel skipped %" PRIu64 " of the hits, in any process", accounts->skipped);
+    describe_counters(accounts, COUNTS_UNSEEN, line);
     if (accounts->filtered) {
         text_append(line, "; ");
         append_amount(accounts, accounts->filtered, line);
         text_append(line, " filtered out");
     }
-    if (accounts->sampled) {
-        text_append(line, "; stacks were sampled for ");
-        append_share(line, accounts->sampled, accounts->seen);
-        text_append(line, " of the time, in threads that switch very often: --exact takes every one");
-    }
-    if (accounts->faults)
-        text_printf(line, "; %" PRIu64 " with a value that could not be had", accounts->faults);
+    describe_counters(accounts, COUNTS_SHARE, line);
+    describe_counters(accounts, COUNTS_NOTE, line);
     for (size_t i = 0; i < LABEL_ERROR_COUNT; i++) {
         if (!accounts->label_errors[i])
             continue;
@@ -341,7 +349,7 @@ void accounts_describe(const struct accounts *accounts, struct text *line)
     describe_missing_stacks(accounts, line);
     if (accounts->ran_out_of_names)
         text_printf(line,
-                    "; a run keeps %d names of Python or JIT frames, and there were more: start it anew",
+                    "; a run keeps %d names of interpreted or JIT frames, and there were more: start it anew",
                     MAX_FRAME_NAMES);
     describe_missing_names(accounts, line);
     describe_missing_map(accounts, line);

@@ -33,7 +33,7 @@ struct aggregate {
     struct label_list labels;
     VECTOR(uint32_t) key;
     struct memory_budget budget;
-    uint32_t frame_count; /* that the budget has been charged for */
+    uint32_t frame_count; /* that the budget has counted */
     uint32_t labels_count;
     uint8_t *refused; /* a bit for the hash of each row that was turned away; NULL before the first */
     uint64_t refused_count;

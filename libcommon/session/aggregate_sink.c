@@ -1,93 +1,101 @@
 #include "session/sinks.h"
 
-#include "base/clock.h"
+struct aggregate_sink {
+    struct sink sink;
+    const struct options *options;
+    struct symbolizer *symbolizer;
+    struct aggregate *aggregate;
+};
 
-struct error *counting_load(struct counting *counting, struct session *session,
-                            struct capture_request request)
+static void begin(struct sink *sink, uint64_t time __attribute__((unused)), const char *header, FILE *stream)
 {
-    *counting = (struct counting){0};
-    return gathering_load(&counting->gathering, session, request);
+    if (((struct aggregate_sink *)sink)->options->format->takes_header)
+        fputs(header, stream);
 }
 
-void counting_deinit(struct counting *counting)
+static struct error *add(struct sink *sink, struct sample *sample, struct receipt *receipt)
 {
-    gathering_deinit(&counting->gathering);
+    enum aggregate_outcome outcome;
+
+    TRY(aggregate_add(((struct aggregate_sink *)sink)->aggregate, &sample->labels,
+                      sample->stack ?: &(struct stack){0}, &sample->weight, &outcome));
+    receipt->loss = outcome == AGGREGATE_FULL      ? LOSS_TABLE_FULL
+                    : outcome == AGGREGATE_NO_ROOM ? LOSS_NO_MEMORY
+                                                   : NOT_LOST;
+    receipt->was_folded = outcome == AGGREGATE_FOLDED;
+    return NULL;
 }
 
-static struct error *write_report(struct counting *counting)
+static struct error *settle(struct sink *sink, struct accounts *accounts)
 {
-    struct session *session = counting->gathering.session;
-    const struct options *options = session->options;
+    const struct aggregate_sink *own = (const void *)sink;
+    const struct aggregate_needs needs = aggregate_needs(own->aggregate);
+
+    accounts->needs.rows = MAX(accounts->needs.rows, needs.rows);
+    accounts->needs.memory = MAX(accounts->needs.memory, needs.memory);
+    for (size_t i = 0; i < aggregate_row_count(own->aggregate); i++) {
+        const struct aggregate_row row = aggregate_row(own->aggregate, i);
+
+        TRY(accounts_add(accounts, own->symbolizer, &row.stack, &row.weight));
+    }
+    return NULL;
+}
+
+static struct error *write_report(struct sink *sink, const struct accounts *accounts, struct time_span covers,
+                                  FILE *stream)
+{
+    const struct aggregate_sink *own = (const void *)sink;
+    const struct options *options = own->options;
     struct report report = {
-        .aggregate = counting->gathering.aggregate,
-        .symbolizer = session->symbolizer,
+        .aggregate = own->aggregate,
+        .symbolizer = own->symbolizer,
+        .accounts = accounts,
         .tool = options->tool,
-        .period = options->sampling.frequency && !options->sampling.period
-                      ? SECOND / options->sampling.frequency
-                      : 0,
         .style = options->style,
-        .start = counting->reported_until ?: clock_to_unix(counting->start),
+        .start = covers.from,
+        .end = covers.until,
     };
     char time_of_day[16];
     struct tm local;
 
-    TRY(capture_name_late(session->capture));
-    TRY(accounts_add_aggregate(&session->accounts, session->symbolizer, report.aggregate));
-    session_settle(session);
-
-    const struct accounts part = accounts_since(&session->accounts, &counting->reported);
-    counting->reported = session->accounts;
-    report.accounts = &part;
-    const uint64_t end = clock_to_unix(counting->end);
-    counting->reported_until = report.end = MAX(report.start, end);
     if (options->has_label_keys)
         report.style.root = ROOT_LABELS;
     if (options->timestamps && localtime_r(&(time_t){(time_t)(report.end / SECOND)}, &local) &&
         strftime(time_of_day, sizeof(time_of_day), "%T", &local))
         report.heading = time_of_day;
-    return options->format->write(&report, output_stream(session->output));
+    return options->format->write(&report, stream);
 }
 
-struct error *counting_run(struct counting *counting, const char *header)
+static struct error *reset(struct sink *sink)
 {
-    struct session *session = counting->gathering.session;
-    const uint64_t interval = session->options->interval * SECOND;
+    struct aggregate_sink *own = (void *)sink;
+    const struct options *options = own->options;
+    const struct aggregate_options aggregate = {
+        .keys = options_aggregate_keys(options),
+        .by_address = options->style.frames.address != ADDRESS_NONE,
+        .max_rows = options->max_rows,
+        .has_budget = options->max_rows != SIZE_MAX,
+        .keeps_all_values = options->max_rows == SIZE_MAX,
+    };
 
-    TRY(session_start(session, session->options->format->takes_header ? header : NULL));
-    for (counting->start = counting->start ?: session->began;;) {
-        const uint64_t elapsed = clock_now() - session->began;
-
-        TRY(session_collect(session,
-                            interval ? session->began + (elapsed / interval + 1) * interval : UINT64_MAX));
-        if (!session->is_over && output_is_backed_up(session->output)) {
-            if (!counting->has_merged)
-                console_warn(&session->console,
-                             "the reports are not being read, so the next one will cover several intervals");
-            counting->has_merged = true;
-            continue;
-        }
-        counting->end = clock_now();
-        if (counting->before_report)
-            TRY(counting->before_report(counting->context, session->is_over));
-        if (session->is_over)
-            return session_stop(session);
-        session_hold_reserve(session, false);
-        TRY(gathering_collect(&counting->gathering));
-        TRY(session_read_counters(session));
-        TRY(write_report(counting));
-        TRY(session_next_report(session));
-        TRY(gathering_restart(&counting->gathering));
-        session_hold_reserve(session, true);
-        counting->start = counting->end;
-    }
+    aggregate_free(TAKE(own->aggregate));
+    return aggregate_new(&aggregate, own->symbolizer, &own->aggregate);
 }
 
-struct error *counting_finish(struct counting *counting, const char *trailer)
+static void free_sink(struct sink *sink)
 {
-    struct session *session = counting->gathering.session;
+    aggregate_free(((struct aggregate_sink *)sink)->aggregate);
+    free(sink);
+}
 
-    TRY(write_report(counting));
-    if (session->options->format->takes_header)
-        fputs(trailer, output_stream(session->output));
-    return session_finish(session);
+struct error *aggregate_sink_open(const struct options *options, struct symbolizer *symbolizer,
+                                  struct output *output __attribute__((unused)), struct sink **result)
+{
+    struct aggregate_sink *own = malloc(sizeof(*own));
+
+    TRY_ALLOC(own);
+    *own = (struct aggregate_sink){.sink = {begin, add, settle, write_report, reset, free_sink},
+                                   .options = options,
+                                   .symbolizer = symbolizer};
+    return reset(*result = &own->sink);
 }

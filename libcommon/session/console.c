@@ -1,11 +1,12 @@
 #include "session/console.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/cleanup.h"
-#include "base/text.h"
+#include "base/file.h"
 
+#define EXIT_USAGE 2
 #define ERASE_LINE "\r\033[K"
 
 struct console console_open(const char *tool, bool quiet)
@@ -61,4 +62,38 @@ void console_clear_status(struct console *console)
     if (console->status_shown)
         fputs(ERASE_LINE, stderr);
     console->status_shown = false;
+}
+
+void append_with_prefix(struct text *text, const char *tool, const char *prose)
+{
+    static const char mark[] = "{prefix}";
+    const char *run_as = program_invocation_short_name;
+    const size_t prefix_length = path_ends_with(run_as, tool) ? strlen(run_as) - strlen(tool) : 0;
+
+    for (const char *found; (found = strstr(prose, mark)); prose = found + strlen(mark)) {
+        text_append_bytes(text, prose, (size_t)(found - prose));
+        text_append_escaped_bytes(text, run_as, prefix_length);
+    }
+    text_append(text, prose);
+}
+
+int conclude(const char *tool, struct error *error)
+{
+    AUTO(error) struct error *owned = error;
+    SCOPED(text) struct text escaped = {0}, line = {0};
+
+    /* Whoever closed the pipe has had all that they wanted. */
+    if (!owned || owned->code == EPIPE)
+        return EXIT_SUCCESS;
+    text_append_escaped(&escaped, owned->message);
+    if (owned->code == EMFILE && !strstr(owned->message, "; "))
+        text_append(&escaped, "; raise `ulimit -n`");
+
+    /* What comes before the advice may quote the user. */
+    const char *message = text_string(&escaped), *advice = strstr(message, "; ") ?: strchr(message, '\0');
+    text_append_bytes(&line, message, (size_t)(advice - message));
+    append_with_prefix(&line, tool, advice);
+    fprintf(stderr, "%s: %s\n%s", tool, escaped.failed || line.failed ? "out of memory" : text_string(&line),
+            owned->excerpt ?: "");
+    return owned->usage ? EXIT_USAGE : EXIT_FAILURE;
 }

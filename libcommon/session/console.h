@@ -1,7 +1,8 @@
 /* What a tool says on stderr while it runs. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/error.h"
+#include "base/text.h"
 
 struct console {
     const char *tool;
@@ -21,3 +22,15 @@ void console_warn(struct console *console, const char *lines);
 /* On a terminal, shows a line that the next one replaces. */
 void console_status(struct console *console, const char *format, ...) PRINTF_LIKE(2);
 void console_clear_status(struct console *console);
+
+/* Says what went wrong, if anything did, on stderr. Consumes `error`, and returns the exit status for it. */
+int conclude(const char *tool, struct error *error);
+
+/*
+ * Appends `prose`, with each {prefix} replaced by what precedes `tool` in the name that it was run by.
+ *
+ * The tools may be installed with a prefix, as in ws-profile. So a command that is suggested in the examples
+ * of --help, or after the "; " of an error, is written "{prefix}trace --list". The name that starts each
+ * message stays plain, for the scripts that look for it.
+ */
+void append_with_prefix(struct text *text, const char *tool, const char *prose);

@@ -35,18 +35,3 @@ void describe_run(const struct options *options, const char *remark, struct text
     else
         text_append(header, "... Hit Ctrl-C to end.\n");
 }
-
-void describe_sampling(const struct options *options, struct text *header)
-{
-    const struct sampling *sampling = &options->sampling;
-    char cpu[32] = "";
-
-    if (sampling->period)
-        text_printf(header, "Sampling at every %" PRIu64 " events of ", sampling->period);
-    else
-        text_printf(header, "Sampling at %" PRIu64 " Hertz of ", sampling->frequency);
-    describe_target(&options->target, header);
-    if (sampling->cpu >= 0)
-        snprintf(cpu, sizeof(cpu), " on CPU#%d", sampling->cpu);
-    describe_run(options, cpu, header);
-}

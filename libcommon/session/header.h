@@ -1,12 +1,9 @@
 /* The line with which a report in text starts, in bcc's words. */
 #pragma once
 
-#include "cli/options.h"
+#include "session/options.h"
 
-/* Appends bcc's header for a sampling tool. */
-void describe_sampling(const struct options *options, struct text *header);
-
-/* Appends the end of such a header: " by user + kernel stack", any `remark`, and for how long. */
+/* Appends the end of a header: " by user + kernel stack", any `remark`, and for how long. */
 void describe_run(const struct options *options, const char *remark, struct text *header);
 
 /* Appends who is traced, as in "PID [1, 2]". */

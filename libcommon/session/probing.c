@@ -7,7 +7,6 @@
 #include "probe/sites/mapped_sites.h"
 #include "probe/sites/warnings.h"
 #include "process/launch.h"
-#include "session/label_use.h"
 
 struct error *probing_init(struct probing *probing, struct session *session)
 {
@@ -40,7 +39,7 @@ static void list_programs(const struct plan *plan)
 
 static bool is_plain(const struct options *options)
 {
-    const struct label_needs labels = label_needs_of(options);
+    const struct label_needs labels = options_label_needs(options);
 
     return !options->stacks.kernel && !options->stacks.user && !labels.application && !labels.cgroup;
 }
@@ -113,17 +112,25 @@ struct error *probing_prepare(struct probing *probing, struct capture_request *r
     console_warn(&probing->session->console, text_string(&probing->plan.warnings));
     if (probing->session->options->shows_libbpf_log)
         list_programs(&probing->plan);
+    request->type = (struct sample_type){
+        .events = "events",
+        .counters = {[HITS_SKIPPED] = {COUNTS_UNSEEN, "skipped",
+                                       "the kernel skipped {} of the hits, in any process"},
+                     [EVENTS_WITH_FAULTS] = {COUNTS_NOTE, NULL, "{} with a value that could not be had"}},
+    };
     request->channel.spare_workspaces = 32;
     request->hides_tracer = true;
     return probe_links_configure(&probing->links, &probing->plan, *request->skeleton->obj,
                                  is_plain(probing->session->options));
 }
 
-static uint64_t count_skipped(const void *context)
+static struct error *count_skipped(void *context, bool is_last)
 {
     const struct probing *probing = context;
 
-    return probe_links_skipped(&probing->links);
+    if (is_last)
+        pipeline_count(&probing->session->pipeline, HITS_SKIPPED, probe_links_skipped(&probing->links));
+    return NULL;
 }
 
 static bool command_loads(const struct probing *probing, const struct object *file)
@@ -235,13 +242,10 @@ struct error *probing_attach(struct probing *probing, const struct capture_reque
                            confined_pids(probing)));
     probing->is_holding_command = probing->links.defers && loader_wait_begin(command_pid(session->command));
     if (probing->links.defers && !probing->is_holding_command) {
-        warn_of_command(probing, capture_warnings(session->capture));
+        warn_of_command(probing, &session->warnings);
         TRY(probe_links_attach_deferred(&probing->links));
     }
-    session->hooks = probing;
-    session->poll_hooks = poll_hooks;
-    session->finish_hooks = finish_hooks;
-    session->count_skipped = count_skipped;
+    session->source = (struct event_source){probing, poll_hooks, count_skipped, finish_hooks};
     if (probing->links.refused.count)
         console_say(&probing->session->console, "the kernel refused %zu of the places that match",
                     probing->links.refused.count);

@@ -2,7 +2,7 @@
  * from files, through an aggregate that names their frames, to a report. */
 #pragma once
 
-#include "cli/options.h"
+#include "session/options.h"
 
 /* "-" is stdin. A line or file that cannot be read is reported, and the rest goes on; then `was_whole` is
  * false. With `filters` the text is copied, its raw frames named, and nothing is counted. */

@@ -1,6 +1,8 @@
 #include "session/session.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -8,15 +10,14 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/privileges.h"
-#include "formats/rotation.h"
 #include "sample/accounts_text.h"
 #include "session/header.h"
-#include "session/label_use.h"
 #include "session/signals.h"
 #include "session/startup.h"
 #include "session/symbol_files.h"
 
 #define TICK (100 * MILLISECOND)
+#define RESET_INTERVAL (10 * SECOND) /* for a sink that holds no frames */
 
 enum {
     RESERVE_SIZE = 16 << 20,
@@ -50,10 +51,10 @@ static struct error *session_open(struct session *session, const struct options 
         .console = console_open(options->tool, options->quiet),
         .signals = -1,
         .loading.types = -1,
-        .accounts = {.unit = options->unit,
-                     .counts_time = options->style.counts_time,
-                     .is_raw = options->naming.raw,
-                     .has_largest_copies = options->stacks.max_bytes == MOST_STACK_BYTES},
+        .pipeline = {.filter = &options->filter,
+                     .warnings = &session->warnings,
+                     .accounts = {.is_raw = options->naming.raw,
+                                  .has_largest_copies = options->stacks.max_bytes == MOST_STACK_BYTES}},
     };
     reserve_standard_descriptors();
     libbpf_set_print(options->shows_libbpf_log ? print_libbpf_log : NULL);
@@ -79,37 +80,20 @@ static struct error *session_open(struct session *session, const struct options 
                                    : NULL;
 }
 
-struct error *session_load(struct session *session, struct capture_request request)
+struct error *session_load(struct session *session, struct capture_request request, sink_opener *open_sink)
 {
+    struct pipeline *pipeline = &session->pipeline;
+
+    pipeline->accounts.type = request.type;
+    session->latency = request.channel.wake_interval ?: TICK;
     request.loading = &session->loading;
     request.stacks = session->options->stacks;
     request.naming = session->options->naming;
     request.naming.on_new_module = session->saver ? saver_hold : NULL;
     request.naming.context = session->saver;
-    request.labels = label_needs_of(session->options);
-    TRY(capture_open(&request, session->target, session->locator, &session->capture));
-    session->symbolizer = capture_symbolizer(session->capture);
-    return NULL;
-}
-
-struct error *session_read_counters(struct session *session)
-{
-    struct accounts *accounts = &session->accounts;
-    uint64_t counters[COUNTER_COUNT];
-
-    TRY(capture_counters(session->capture, counters));
-    accounts->mapping_overflows = capture_mapping_overflows(session->capture);
-    accounts->seen = counters[COUNTER_SEEN];
-    accounts->in_kernel = counters[COUNTER_IN_KERNEL];
-    accounts->sampled = counters[COUNTER_SAMPLED];
-    _Static_assert(COUNTER_COUNT - COUNTER_NO_STORAGE == MISS_COUNT, "each miss has a counter");
-    memcpy(accounts->missed, &counters[COUNTER_NO_STORAGE], sizeof(accounts->missed));
-    accounts->filtered += counters[COUNTER_FILTERED] - session->filtered_in_kernel;
-    session->filtered_in_kernel = counters[COUNTER_FILTERED];
-    accounts->lost[LOSS_BUFFER_FULL] = counters[COUNTER_BUFFER_FULL];
-    accounts->lost[LOSS_NO_WORKSPACE] = counters[COUNTER_NO_WORKSPACE];
-    accounts->lost[LOSS_RESUME_MISSED] = counters[COUNTER_RESUME_MISSED];
-    return NULL;
+    request.labels = options_label_needs(session->options);
+    TRY(capture_open(session->target, session->locator, pipeline, &request, &session->capture));
+    return open_sink(session->options, pipeline->symbolizer, session->output, &pipeline->sink);
 }
 
 /* Sleeps until there is something to do. Fails only if the report cannot be written. */
@@ -130,14 +114,12 @@ static struct error *await(const struct session *session, uint64_t timeout)
 
 static void pass_on_warnings(struct session *session)
 {
-    struct text *warnings = capture_warnings(session->capture);
-
-    if (warnings->chars.count)
-        console_warn(&session->console, text_string(warnings));
-    text_clear(warnings);
+    if (session->warnings.chars.count)
+        console_warn(&session->console, text_string(&session->warnings));
+    text_clear(&session->warnings);
 }
 
-void session_hold_reserve(struct session *session, bool holds)
+static void hold_reserve(struct session *session, bool holds)
 {
     if (session->reserve)
         munmap(TAKE(session->reserve), RESERVE_SIZE);
@@ -148,35 +130,37 @@ void session_hold_reserve(struct session *session, bool holds)
     session->reserve = reserve == MAP_FAILED ? NULL : reserve;
 }
 
-struct error *session_start(struct session *session, const char *header)
+static struct error *start(struct session *session, const char *header)
 {
     SCOPED(text) struct text who = {0};
 
     pass_on_warnings(session);
-    session_hold_reserve(session, true);
+    hold_reserve(session, true);
     output_set_deferring(session->output, true);
-    session->began = clock_now();
+    session->began = session->reset_at = clock_now();
+    session->covers.from = session->covers.from ?: session->began;
     capture_start(session->capture);
     describe_target(&session->options->target, &who);
     console_say(&session->console, "ready: tracing %s", text_string(&who));
-    if (header) {
-        fputs(header, output_stream(session->output));
-        TRY(output_flush(session->output));
-    }
+    session->pipeline.sink->begin(session->pipeline.sink, session->began, header,
+                                  output_stream(session->output));
+    TRY(output_flush(session->output));
     return session->command ? command_start(session->command) : NULL;
 }
 
 static struct error *show_status(struct session *session, uint64_t seconds)
 {
-    const struct accounts *accounts = &session->accounts;
+    const struct accounts *accounts = &session->pipeline.accounts;
+    const struct sample_type *type = &accounts->type;
+    const bool is_weighted = sample_type_is_weighted(type);
 
     if (!session->shows_status || seconds == session->seconds_shown || output_has_backlog(session->output))
         return NULL;
     session->seconds_shown = seconds;
-    TRY(session_read_counters(session));
-    console_status(&session->console, "%" PRIu64 " %s in %" PRIu64 " s",
-                   accounts->counts_time ? to_microseconds(accounts->seen) : accounts->seen,
-                   accounts->counts_time ? "us of finished waits" : accounts->unit, seconds);
+    TRY(capture_read_counters(session->capture));
+    console_status(&session->console, "%" PRIu64 " %s%s%s in %" PRIu64 " s",
+                   shown_value(type, accounts->seen), is_weighted ? shown_unit(type) : "",
+                   is_weighted ? " of finished " : "", type->events, seconds);
     return NULL;
 }
 
@@ -186,10 +170,22 @@ static struct error *survive_lack_of_memory(struct session *session, struct erro
     if (!error || error->code != ENOMEM)
         return error;
     error_free(error);
-    session_hold_reserve(session, false);
+    hold_reserve(session, false);
     if (!session->is_out_of_memory)
         console_warn(&session->console, "out of memory, so the run ends here");
+    capture_discard(session->capture);
     session->is_out_of_memory = session->is_over = session->has_failed = true;
+    return NULL;
+}
+
+static struct error *reset(struct session *session)
+{
+    hold_reserve(session, false);
+    TRY(pipeline_reset(&session->pipeline));
+    TRY(capture_reset(session->capture));
+    malloc_trim(0); /* or the next aggregate would find its memory taken */
+    hold_reserve(session, true);
+    session->reset_at = clock_now();
     return NULL;
 }
 
@@ -200,36 +196,34 @@ static struct error *tick(struct session *session, uint64_t now)
     session->polled_at = now;
     /* Tables stop growing well before this. What the processes themselves make us hold cannot. */
     TRY_ALLOC(memory_anonymous() <= session->options->max_memory);
-    return session->poll_hooks ? session->poll_hooks(session->hooks, capture_warnings(session->capture))
-                               : NULL;
+    return session->source.poll ? session->source.poll(session->source.context, &session->warnings) : NULL;
 }
 
-struct error *session_collect(struct session *session, uint64_t until)
+/* Returns at the time `until`, or sooner if the run is over. */
+static struct error *collect(struct session *session, uint64_t until)
 {
     const uint64_t duration = session->options->duration;
     const uint64_t deadline = duration ? session->began + duration * SECOND : UINT64_MAX;
-    bool busy = false;
+    uint64_t due = UINT64_MAX;
 
     until = MIN(until, deadline);
     for (uint64_t now; !session->is_over && (now = clock_now()) < until;) {
         TRY(show_status(session, (now - session->began) / SECOND));
-        TRY(await(session, busy ? 0 : MIN(TICK, until - now)));
+        if (!session->pipeline.sink->reset && now - session->reset_at > RESET_INTERVAL)
+            TRY(reset(session));
+        TRY(await(session, MIN(session->latency, MAX(MIN(due, until), now) - now)));
         if (signals_take(session->signals, session->command) || target_has_ended(session->target))
             session->is_over = true;
         else
-            TRY(survive_lack_of_memory(session, tick(session, now) ?: capture_poll(session->capture, &busy)));
+            TRY(survive_lack_of_memory(session, tick(session, now) ?: capture_poll(session->capture, &due)));
+        session->is_over |= pipeline_is_done(&session->pipeline);
+        TRY(output_flush(session->output));
         pass_on_warnings(session);
     }
     /* Also when the tool has fallen so far behind that there was no time to wait at all. */
     session->is_over |= until == deadline || signals_take(session->signals, session->command);
     console_clear_status(&session->console);
     return NULL;
-}
-
-struct error *session_labels(struct session *session, struct bytes *record, const struct label_set **labels)
-{
-    TRY(capture_labels(session->capture, record, labels));
-    return note_label_keys(&session->label_keys, *labels);
 }
 
 /* The report is worth having without them, so a failure here is a warning and spoils only the exit status. */
@@ -243,74 +237,102 @@ static void save_symbols(struct session *session)
     session->has_failed |= warnings.chars.count > 0;
 }
 
-struct error *session_next_report(struct session *session)
+static struct error *write_report(struct session *session)
 {
-    save_symbols(session);
-    if (!session->options->rotates)
-        return output_flush(session->output);
-    TRY(output_commit(session->output));
-    return open_output(session);
-}
-
-struct error *session_stop(struct session *session)
-{
-    if (session->count_skipped)
-        session->accounts.skipped = session->count_skipped(session->hooks);
-    output_set_deferring(session->output, false);
-    TRY(survive_lack_of_memory(session, capture_stop(session->capture)));
-    session_hold_reserve(session, false);
-    if (session->finish_hooks)
-        TRY(session->finish_hooks(session->hooks, capture_warnings(session->capture)));
-    pass_on_warnings(session);
-    return session_read_counters(session);
-}
-
-void session_settle(struct session *session)
-{
-    struct accounts *accounts = &session->accounts;
-    const uint64_t accounted = accounts->reported + accounts->filtered + accounts_lost(accounts);
-
-    if (session->is_out_of_memory) {
-        accounts->ran_out_of_memory = true;
-        accounts->lost[LOSS_NO_MEMORY] += accounts->seen - MIN(accounts->seen, accounted);
-        accounts->needs.memory = 2 * memory_limit().size;
-    }
-
+    struct pipeline *pipeline = &session->pipeline;
     const struct memory_limit limit = memory_limit();
-    accounts->memory_limit = limit.name
-                                 ?: limit.size < session->options->max_memory ? "`ulimit -m`"
-                                                                              : "--max-memory";
+
+    hold_reserve(session, false);
+    TRY(capture_flush(session->capture));
+    pass_on_warnings(session);
+    pipeline->accounts.memory_limit = limit.name
+                                          ?: limit.size < session->options->max_memory ? "`ulimit -m`"
+                                                                                       : "--max-memory";
+    TRY(pipeline_settle(pipeline, session->is_out_of_memory));
+
+    const struct accounts part = accounts_since(&pipeline->accounts, &session->reported);
+    const uint64_t start = session->reported_until ?: clock_to_unix(session->covers.from),
+                   end = clock_to_unix(session->covers.until);
+
+    session->reported = pipeline->accounts;
+    session->reported_until = MAX(start, end);
+    session->covers.from = session->covers.until;
+    return pipeline->sink->write(pipeline->sink, &part, (struct time_span){start, session->reported_until},
+                                 output_stream(session->output));
+}
+
+/* If it has a file of its own, the next one's is opened. */
+static struct error *report_interval(struct session *session)
+{
+    TRY(write_report(session));
+    save_symbols(session);
+    TRY(session->options->rotates ? output_commit(session->output) ?: open_output(session)
+                                  : output_flush(session->output));
+    return reset(session);
 }
 
 static void warn_of_missing_privileges(struct session *session)
 {
     SCOPED(text) struct text lines = {0};
 
-    if (session->accounts.ends[STACK_NO_MAPPING] || session->accounts.ends[STACK_FILE_GONE])
+    if (session->pipeline.accounts.ends[STACK_NO_MAPPING] || session->pipeline.accounts.ends[STACK_FILE_GONE])
         privileges_describe_reach(&lines);
-    session->accounts.may_lack_privileges = lines.chars.count;
+    session->pipeline.accounts.may_lack_privileges = lines.chars.count;
     console_warn(&session->console, text_string(&lines));
 }
 
-struct error *session_finish(struct session *session)
+static struct error *finish(struct session *session, const char *footer)
 {
     const struct options *options = session->options;
     SCOPED(text) struct text details = {0};
     SCOPED(text) struct text line = {0};
 
+    output_set_deferring(session->output, false);
+    TRY(survive_lack_of_memory(session, capture_stop(session->capture)));
+    hold_reserve(session, false);
+    if (session->source.finish)
+        TRY(session->source.finish(session->source.context, &session->warnings));
+    TRY(write_report(session));
     console_clear_status(&session->console);
+    if (options->format->takes_header)
+        fputs(footer, output_stream(session->output));
     TRY(output_commit(session->output));
     save_symbols(session);
     symbol_files_warn(session->locator, true, &session->console);
     warn_of_missing_privileges(session);
     if (options->verbose)
-        accounts_itemize(&session->accounts, options->tool, &details);
+        accounts_itemize(&session->pipeline.accounts, options->tool, &details);
     fputs(text_string(&details), stderr);
 
-    accounts_describe(&session->accounts, &line);
-    describe_missing_keys(options, &session->label_keys, &line);
+    accounts_describe(&session->pipeline.accounts, &line);
+    options_describe_missing_keys(options, &session->pipeline, &line);
     console_say(&session->console, "%s", text_string(&line));
     return NULL;
+}
+
+struct error *session_run(struct session *session, const char *header, const char *footer)
+{
+    const uint64_t interval = session->options->interval * SECOND;
+
+    TRY(start(session, header));
+    for (;;) {
+        const uint64_t elapsed = clock_now() - session->began;
+
+        TRY(collect(session, interval ? session->began + (elapsed / interval + 1) * interval : UINT64_MAX));
+        if (!session->is_over && output_is_backed_up(session->output)) {
+            if (!session->has_merged)
+                console_warn(&session->console,
+                             "the reports are not being read, so the next one will cover several intervals");
+            session->has_merged = true;
+            continue;
+        }
+        session->covers.until = clock_now();
+        if (session->source.before_report)
+            TRY(session->source.before_report(session->source.context, session->is_over));
+        if (session->is_over)
+            return finish(session, footer);
+        TRY(report_interval(session));
+    }
 }
 
 /* The command is never killed for us:
@@ -334,9 +356,9 @@ static int session_close(struct session *session, struct error *error)
     console_clear_status(&session->console);
     int status = conclude(session->options->tool, error) ?: session->has_failed;
 
-    session_hold_reserve(session, false);
-    accounts_deinit(&session->accounts);
-    interner_deinit(&session->label_keys);
+    hold_reserve(session, false);
+    pipeline_deinit(&session->pipeline);
+    text_deinit(&session->warnings);
     capture_free(session->capture);
     saver_free(session->saver);
     loading_deinit(&session->loading);
@@ -354,16 +376,9 @@ static int session_close(struct session *session, struct error *error)
     return status;
 }
 
-int session_main(const struct command_line *line, int argc, char **argv, struct options *options,
-                 struct error *(*tool)(struct session *session))
+int session_main(const struct options *options, tool_function *tool)
 {
     struct session session;
-    bool answered = false;
-    struct error *error = arguments_parse(line, argc, argv, options, &options->target.command, &answered);
-    const int status = error || answered
-                           ? conclude(options->tool, error)
-                           : session_close(&session, session_open(&session, options) ?: tool(&session));
 
-    options_deinit(options);
-    return status;
+    return session_close(&session, session_open(&session, options) ?: tool(&session));
 }

@@ -1,8 +1,8 @@
 /* Opens the locator that the options ask for, with its progress and its warnings on the console. */
 #pragma once
 
-#include "cli/options.h"
 #include "session/console.h"
+#include "session/options.h"
 
 /* `console` must outlive the locator. */
 struct error *symbol_files_open(const struct options *options, struct console *console,

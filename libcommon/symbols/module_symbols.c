@@ -10,7 +10,7 @@
  * it has a function's private name (__GI_getaddrinfo) where a symbol table has the one that callers wrote.
  */
 static const struct symbol_source *const sources[] = {
-    &dwarf_source, &go_source, &symtab_source, &minidebug_source, &dynsym_source, &plt_source,
+    &dwarf_source, &runtime_source, &symtab_source, &minidebug_source, &dynsym_source, &plt_source,
 };
 
 enum {

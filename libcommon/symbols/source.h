@@ -50,8 +50,11 @@ struct symbol_source {
 };
 
 extern const struct symbol_source dwarf_source;
-extern const struct symbol_source go_source;
 extern const struct symbol_source symtab_source;
 extern const struct symbol_source minidebug_source;
 extern const struct symbol_source dynsym_source;
 extern const struct symbol_source plt_source;
+
+/* The tables that runtimes keep of their own code. runtimes/runtime.c defines it, so that every user of a
+ * file has them. */
+extern const struct symbol_source runtime_source;

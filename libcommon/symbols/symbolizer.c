@@ -37,6 +37,15 @@ struct symbolizer {
     struct arena arena;
 };
 
+const char *symbol_title(const struct symbol *symbol, struct text *buffer)
+{
+    if (!symbol->script)
+        return symbol->name;
+    text_clear(buffer);
+    text_printf(buffer, "%s [%s]", symbol->name, symbol->script);
+    return text_string(buffer);
+}
+
 struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel,
                              struct naming_options options, struct symbolizer **result)
 {

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "bpf/abi/runtimes/runtimes.h"
 #include "symbols/locator.h"
 
 /* Strings are as the traced program's files have them, so not yet safe to print. */
@@ -13,7 +14,11 @@ struct symbol {
     const char *name; /* never NULL */
     const char *file; /* NULL unless lines were asked for and are known */
     uint32_t line;
+    const char *script; /* for an interpreted function, the base name of its file; else NULL */
 };
+
+/* Returns what a report calls it: its name, or "name [script]" in `buffer`. */
+const char *symbol_title(const struct symbol *symbol, struct text *buffer);
 
 enum nameless_cause {
     NAMELESS_NO_SYMBOLS,
@@ -38,6 +43,7 @@ struct named_frame {
     bool is_named;
     bool is_verbatim; /* its name was read from folded text, and goes back there as it came */
     const struct nameless_file *nameless_in; /* for a nameless frame in a file; one for each module */
+    enum runtime_id runtime;                 /* that named it, if no file did */
     uint8_t jit_runtime;                     /* for generated code, an `enum jit_runtime`; else 0 */
     bool lacks_perf_map;                     /* it is generated, and its process has none */
     bool has_offset;

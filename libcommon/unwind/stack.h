@@ -1,7 +1,10 @@
 /* The stacks of one event, as frames. */
 #pragma once
 
+#include "bpf/abi/runtimes/runtimes.h"
 #include "elf/module.h"
+
+#define ENDS_PER_RUNTIME 2
 
 /* Why a stack ends where it does. */
 enum stack_end {
@@ -9,23 +12,24 @@ enum stack_end {
     STACK_DEPTH_LIMIT,
     STACK_SIZE_LIMIT,
     STACK_UNREADABLE,
-    STACK_GO_SWITCH,
     STACK_NO_UNWIND_DATA,
     STACK_GENERATED_CODE,
     STACK_FILE_GONE,
     STACK_NO_MAPPING,
     STACK_BAD_RETURN_ADDRESS,
     STACK_IN_UPROBE,
-    STACK_PYTHON_CUT,
-    STACK_PYTHON_UNREAD,
     STACK_32_BIT,
     STACK_NO_FRAME_POINTERS,
     STACK_CHAIN_LIMIT,
     STACK_KERNEL_DEPTH_LIMIT,
     STACK_KERNEL_MISSED,
     STACK_CUT_IN_RECORDING, /* which does not say why */
-    STACK_END_COUNT,
+    STACK_FIRST_RUNTIME_END,
+    STACK_END_COUNT = STACK_FIRST_RUNTIME_END + RUNTIME_COUNT * ENDS_PER_RUNTIME,
 };
+
+/* One of the causes that a runtime declares in its row. */
+#define RUNTIME_END(id, index) ((enum stack_end)(STACK_FIRST_RUNTIME_END + (id) * ENDS_PER_RUNTIME + (index)))
 
 /* The most that the limits can be raised to. */
 enum {

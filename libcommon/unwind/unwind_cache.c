@@ -2,7 +2,6 @@
 
 #include "base/map.h"
 #include "elf/return_sites.h"
-#include "runtimes/python/greenlet.h"
 #include "unwind/cfi.h"
 #include "unwind/code_walk.h"
 #include "unwind/conventions.h"
@@ -12,27 +11,27 @@ struct module_rules {
     struct object *program; /* NULL if we have no code for this architecture */
     struct cfi eh_frame;
     VECTOR(struct cfi) debug_frames; /* of the first so many of its files */
-    struct go_table *go;             /* NULL if it has no Go code */
-    struct python_evaluator python;
-    bool has_looked_for_python;
+    void *runtime_files[RUNTIME_COUNT];
     struct map sites;
     struct arena arena;
 };
 
 struct unwind_cache {
     struct locator *locator;
+    unwinder_lookup *runtimes;
     struct decoder *decoder; /* made on first use */
     struct map modules;      /* by module */
 };
 
-struct error *unwind_cache_new(struct locator *locator, struct unwind_cache **result)
+struct error *unwind_cache_new(struct locator *locator, unwinder_lookup *runtimes,
+                               struct unwind_cache **result)
 {
-    TRY_ALLOC(*result = calloc(1, sizeof(**result)));
-    (*result)->locator = locator;
+    TRY_ALLOC(*result = malloc(sizeof(**result)));
+    **result = (struct unwind_cache){.locator = locator, .runtimes = runtimes};
     return NULL;
 }
 
-static void module_rules_free(struct module_rules *rules)
+static void module_rules_free(const struct unwind_cache *cache, struct module_rules *rules)
 {
     if (!rules)
         return;
@@ -40,7 +39,9 @@ static void module_rules_free(struct module_rules *rules)
     VECTOR_FOR_EACH (cfi, &rules->debug_frames)
         cfi_deinit(cfi);
     free(rules->debug_frames.items);
-    go_table_free(rules->go);
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        if (rules->runtime_files[id])
+            cache->runtimes(id)->close(rules->runtime_files[id]);
     map_deinit(&rules->sites);
     arena_deinit(&rules->arena);
     free(rules);
@@ -51,7 +52,7 @@ void unwind_cache_free(struct unwind_cache *cache)
     if (!cache)
         return;
     MAP_FOR_EACH (slot, &cache->modules)
-        module_rules_free(slot->value);
+        module_rules_free(cache, slot->value);
     map_deinit(&cache->modules);
     decoder_free(cache->decoder);
     free(cache);
@@ -59,7 +60,7 @@ void unwind_cache_free(struct unwind_cache *cache)
 
 void unwind_cache_forget(struct unwind_cache *cache, const struct module *module)
 {
-    module_rules_free(map_remove(&cache->modules, (uintptr_t)module));
+    module_rules_free(cache, map_remove(&cache->modules, (uintptr_t)module));
 }
 
 static struct module_rules *module_rules_for(struct unwind_cache *cache, const struct module *module)
@@ -77,7 +78,8 @@ static struct module_rules *module_rules_for(struct unwind_cache *cache, const s
     struct object *program = locator_program(cache->locator, module);
     if (program && program->header.e_machine == ARCH_ELF_MACHINE) {
         rules->program = program;
-        rules->go = go_table_new(program);
+        for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+            rules->runtime_files[id] = cache->runtimes(id) ? cache->runtimes(id)->open(program) : NULL;
         rules->eh_frame = cfi_from_eh_frame(program);
     }
     return rules;
@@ -162,11 +164,10 @@ static struct site inspect(struct unwind_cache *cache, struct module_rules *rule
         site.may_start_thread = may_start_thread(program, pc);
     }
 #endif
-    /* Go's table takes the stub that its signal handlers return to for an ordinary function. */
-    if (rules->go && is_signal_return(program, pc))
-        site.rule = &signal_return_rule;
-    if (!site.rule)
-        site.rule = go_rule(rules->go, inside, &rules->arena, &site.go_role);
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        if (rules->runtime_files[id])
+            cache->runtimes(id)->find_rule(
+                rules->runtime_files[id], &(struct code_place){frame, program, inside}, &rules->arena, &site);
     if (!site.rule)
         site.rule = recorded_rule(cache, rules, frame->module, inside);
     if (understates_frame(site.rule))
@@ -183,8 +184,6 @@ static struct site inspect(struct unwind_cache *cache, struct module_rules *rule
             !inferred_rule(cache, rules, pc, false))
             site.rule = &root_rule;
         site.is_synthetic = is_signal || site.rule == &root_rule;
-        if (starts_greenlet(frame->module->name, program, pc))
-            site.rule = &root_rule;
     }
     if (!site.rule) {
         site.rule = inferred_rule(cache, rules, pc, frame->after_call);
@@ -213,14 +212,14 @@ const struct site *unwind_cache_site(struct unwind_cache *cache, const struct fr
     return site;
 }
 
-const struct python_evaluator *unwind_cache_python(struct unwind_cache *cache, const struct module *module)
+const struct runtime_unwinder *unwind_cache_runtime(const struct unwind_cache *cache, enum runtime_id id)
 {
-    struct module_rules *rules = module ? module_rules_for(cache, module) : NULL;
+    return cache->runtimes(id);
+}
 
-    if (!rules || !rules->program)
-        return NULL;
-    if (!rules->has_looked_for_python)
-        rules->python = python_find_evaluator(rules->program);
-    rules->has_looked_for_python = true;
-    return rules->python.parts[0].end ? &rules->python : NULL;
+void *unwind_cache_runtime_file(struct unwind_cache *cache, enum runtime_id id, const struct module *module)
+{
+    const struct module_rules *rules = module ? module_rules_for(cache, module) : NULL;
+
+    return rules ? rules->runtime_files[id] : NULL;
 }

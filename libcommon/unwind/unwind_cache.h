@@ -1,16 +1,27 @@
 /* Finds the rule for each place in each module, from the best source that has one, and remembers it. */
 #pragma once
 
-#include "runtimes/go/unwind.h"
-#include "runtimes/python/python_image.h"
 #include "symbols/locator.h"
+#include "unwind/rule.h"
+#include "unwind/stack.h"
+
+struct cursor;
+
+enum step {
+    STEP_FAILED,
+    STEP_TAKEN,
+    STEP_AT_ROOT,
+};
 
 /* What is known about one place in the code. */
 struct site {
     const struct rule *rule; /* NULL if there is none */
-    enum go_role go_role;
-    bool is_inferred; /* the rule comes from reading the code: check the caller that it gives */
-    bool has_code;    /* we hold the file, so the next fields mean something */
+    /* A runtime may set these three, where leaving the frame takes more than its rule. */
+    enum step (*step)(struct cursor *cursor, const struct site *site);
+    uint32_t role;              /* its own word for what the function does */
+    enum stack_end end_if_lost; /* if it has a cause of its own for a step that fails */
+    bool is_inferred;           /* the rule comes from reading the code: check the caller that it gives */
+    bool has_code;              /* we hold the file, so the next fields mean something */
     bool is_return_address;
     bool may_start_thread; /* then the rule is that of the thread that made it */
     bool is_synthetic;     /* nothing was called from here: the address was put on the stack by hand */
@@ -18,18 +29,44 @@ struct site {
                               pointer */
 };
 
+/* The instruction that a frame is executing. */
+struct code_place {
+    const struct frame *frame;
+    const struct object *program;
+    uint64_t elf_address;
+};
+
+/* A runtime's part in unwinding. */
+struct runtime_unwinder {
+    /* Returns what it needs of one file, or NULL if that has none of its code. */
+    void *(*open)(const struct object *program);
+    void (*close)(void *file);
+
+    /* Goes before the file's unwind data. Leaves the site alone if it knows no better. */
+    void (*find_rule)(void *file, const struct code_place *place, struct arena *arena, struct site *site);
+
+    /* For code that is in no file, when the frame pointer has failed. May be NULL. */
+    enum step (*step_from_generated_code)(struct cursor *cursor);
+};
+
+/* Returns NULL for a runtime that has no such part. */
+typedef const struct runtime_unwinder *unwinder_lookup(enum runtime_id id);
+
 struct unwind_cache;
 
 /* `locator` must outlive the cache. */
-struct error *unwind_cache_new(struct locator *locator, struct unwind_cache **result);
+struct error *unwind_cache_new(struct locator *locator, unwinder_lookup *runtimes,
+                               struct unwind_cache **result);
 void unwind_cache_free(struct unwind_cache *cache);
 DEFINE_AUTO(unwind_cache)
 
 /* Never fails: where nothing is known, or memory ran out, the site is all zeros. */
 const struct site *unwind_cache_site(struct unwind_cache *cache, const struct frame *frame);
 
-/* Returns the evaluation loop of the Python interpreter in a module, or NULL if it has none. */
-const struct python_evaluator *unwind_cache_python(struct unwind_cache *cache, const struct module *module);
+const struct runtime_unwinder *unwind_cache_runtime(const struct unwind_cache *cache, enum runtime_id id);
 
-/* Lets go of all that was read from a module's files. Its sites are no longer valid. */
+/* Returns what a runtime's open() made of a module, or NULL. `module` may be NULL. */
+void *unwind_cache_runtime_file(struct unwind_cache *cache, enum runtime_id id, const struct module *module);
+
+/* Frees all that was read from a module's files. Its sites are no longer valid. */
 void unwind_cache_forget(struct unwind_cache *cache, const struct module *module);

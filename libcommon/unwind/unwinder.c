@@ -1,7 +1,7 @@
 #include "unwind/unwinder.h"
 
-#include "runtimes/go/go_switch.h"
 #include "unwind/conventions.h"
+#include "unwind/cursor.h"
 #include "unwind/kernel_code.h"
 
 enum {
@@ -10,39 +10,22 @@ enum {
     MAX_ROOT_DISTANCE = 16 * 1024,
 };
 
-struct cursor {
-    struct unwind_cache *cache;
-    const struct unwind_request *request;
-    struct stack_memory memory;
-    struct machine_state state;
-    struct frame frame;
-    struct frame callee;
-    bool is_mapped;
-    struct go_walk go;
-    union walk_rule last_step;
-};
-
-enum step {
-    STEP_FAILED,
-    STEP_TAKEN,
-    STEP_AT_ROOT,
-};
-
 static uint64_t stack_pointer(const struct machine_state *state)
 {
     return state->registers.value[REGISTER_SP];
 }
 
-static bool locate(const struct cursor *cursor, uint64_t address, bool after_call, struct frame *frame)
+bool cursor_locate(const struct cursor *cursor, uint64_t address, bool after_call, struct frame *frame)
 {
     return address_space_locate(cursor->request->space, address, after_call, cursor->request->time, frame);
 }
 
-static void move_to(struct cursor *cursor, const struct machine_state *state, bool after_call)
+void cursor_move_to(struct cursor *cursor, const struct machine_state *state, bool after_call)
 {
     cursor->state = *state;
     cursor->callee = cursor->frame;
-    cursor->is_mapped = locate(cursor, state->registers.value[REGISTER_PC], after_call, &cursor->frame);
+    cursor->is_mapped =
+        cursor_locate(cursor, state->registers.value[REGISTER_PC], after_call, &cursor->frame);
 }
 
 static void note_step(struct cursor *cursor, const struct rule *rule)
@@ -61,7 +44,7 @@ static enum verdict judge(const struct cursor *cursor, uint64_t address)
 {
     struct frame frame;
 
-    if (!locate(cursor, address, true, &frame))
+    if (!cursor_locate(cursor, address, true, &frame))
         return NOT_A_RETURN_ADDRESS;
 
     const struct site *site = unwind_cache_site(cursor->cache, &frame);
@@ -97,7 +80,7 @@ static bool can_start_thread(struct cursor cursor, uint64_t sp)
             continue;
         caller.registers.value[REGISTER_SP] = slot + sizeof(word);
         caller.registers.value[REGISTER_PC] = strip_signature(word);
-        move_to(&cursor, &caller, true);
+        cursor_move_to(&cursor, &caller, true);
         /* Beside a coroutine's stack may lie its saved registers, which lead nowhere. */
         if (cursor.request->copy->top || ARCH_HAS_LINK_REGISTER || leads_on(cursor))
             return false;
@@ -119,14 +102,14 @@ static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
         can_start_thread(*cursor, stack_pointer(&caller)))
         return STEP_AT_ROOT;
     if (rule->is_signal) {
-        caller.registers.value[REGISTER_SP] += cursor->go.forged;
-        cursor->go.forged = 0;
+        caller.registers.value[REGISTER_SP] += cursor->signal_sp_offset;
+        cursor->signal_sp_offset = 0;
     }
-    move_to(cursor, &caller, !rule->is_signal);
+    cursor_move_to(cursor, &caller, !rule->is_signal);
     return STEP_TAKEN;
 }
 
-static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
+enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
 {
     const bool may_have_no_frame = ARCH_HAS_LINK_REGISTER && !cursor->frame.after_call;
     struct machine_state caller;
@@ -136,11 +119,11 @@ static enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
         judge(cursor, caller.registers.value[REGISTER_PC]) == NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
     note_step(cursor, rule);
-    move_to(cursor, &caller, true);
+    cursor_move_to(cursor, &caller, true);
     return STEP_TAKEN;
 }
 
-static enum frame_setup find_setup(struct cursor *cursor)
+enum frame_setup cursor_frame_setup(struct cursor *cursor)
 {
     const struct unwind_request *request = cursor->request;
     const struct frame_setup_query query = {request->pid,   request->tid,   request->time,
@@ -175,7 +158,7 @@ static enum step step_from_bare_leaf(struct cursor *cursor, const struct site *s
     if (verdict == NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
 
-    const enum frame_setup setup = find_setup(cursor);
+    const enum frame_setup setup = cursor_frame_setup(cursor);
     const bool looks_bare =
         verdict == A_RETURN_ADDRESS && (sp + (uint64_t)rule.cfa.offset) % ARCH_STACK_ALIGNMENT == 0;
     return setup == wanted || (setup == SETUP_UNKNOWN && looks_bare) ? step_by_guess(cursor, &rule)
@@ -237,7 +220,7 @@ static bool has_own_frame_pointer(struct cursor *cursor)
     while (slot < fp && stack_memory_read(&cursor->memory, slot, &word) &&
            judge(cursor, strip_signature(word)) == NOT_A_RETURN_ADDRESS)
         slot += sizeof(word);
-    return slot >= fp || find_setup(cursor) == SETUP_DONE;
+    return slot >= fp || cursor_frame_setup(cursor) == SETUP_DONE;
 }
 
 static enum step step_by_frame_pointer(struct cursor *cursor)
@@ -254,34 +237,6 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
         trial.state.unknown |= 1ULL << REGISTER_SP;
     *cursor = trial;
     return STEP_TAKEN;
-}
-
-/*
- * With -X perf, Python calls its evaluation loop through a generated trampoline for each function. On x86-64
- * before 3.14 that keeps no frame pointer, and only moves the stack pointer by a word.
- */
-static enum step step_from_python_trampoline(struct cursor *cursor)
-{
-    const struct frame *callee = &cursor->callee;
-    struct rule rule = bare_function_rule;
-    struct cursor trial = *cursor;
-    uint64_t elf_address;
-
-    rule.cfa.offset += (int64_t)sizeof(uint64_t);
-    if (ARCH_HAS_LINK_REGISTER || cursor->frame.kind != FRAME_ANONYMOUS || !step_by_guess(&trial, &rule))
-        return STEP_FAILED;
-
-    const struct module *module = trial.frame.module;
-    const struct python_evaluator *loop = unwind_cache_python(cursor->cache, module);
-    const bool is_trampoline =
-        loop && (cursor->frame.after_call
-                     ? callee->module == module && module->object &&
-                           object_elf_address(module->object, frame_lookup_offset(callee), &elf_address) &&
-                           python_evaluator_holds(loop, elf_address)
-                     : find_setup(cursor) == SETUP_FP_PUSHED);
-    if (is_trampoline)
-        *cursor = trial;
-    return is_trampoline ? STEP_TAKEN : STEP_FAILED;
 }
 
 /*
@@ -333,54 +288,8 @@ static enum step step_by_elimination(struct cursor *cursor)
     /* The slot may be anywhere in the frame. */
     if (ARCH_HAS_LINK_REGISTER)
         caller.unknown |= 1ULL << REGISTER_SP;
-    move_to(cursor, &caller, true);
+    cursor_move_to(cursor, &caller, true);
     return STEP_TAKEN;
-}
-
-static bool has_lost_link(const struct cursor *cursor, const struct site *site)
-{
-    uint64_t link;
-    struct frame linked;
-
-    return ARCH_HAS_LINK_REGISTER && (!machine_state_get(&cursor->state, REGISTER_RETURN, &link) ||
-                                      (locate(cursor, link, true, &linked) &&
-                                       unwind_cache_site(cursor->cache, &linked)->go_role == site->go_role));
-}
-
-static enum step step_in_go_runtime(struct cursor *cursor, const struct site *site)
-{
-    const struct go_frame frame = {site->go_role, site->rule, cursor->frame.after_call,
-                                   has_lost_link(cursor, site)};
-    struct machine_state caller;
-
-    switch (go_switch(&cursor->go, &frame, &cursor->memory, &cursor->state)) {
-    case GO_FOLLOW_RULE:
-        if (!rule_apply(site->rule, &cursor->state, &cursor->memory, &caller))
-            return STEP_FAILED;
-        move_to(cursor, &caller, site->go_role != GO_INJECTED);
-        return STEP_TAKEN;
-    case GO_CHECK_RULE:
-        return step_by_guess(cursor, site->rule);
-    case GO_AT_CALLER:
-        move_to(cursor, &cursor->state, true);
-        return STEP_TAKEN;
-    case GO_AT_ROOT:
-        return STEP_AT_ROOT;
-    case GO_LOST:
-        break;
-    }
-    return STEP_FAILED;
-}
-
-/* Most of the runtime's steps depend on more than the address.
- * These do not, and an idle thread needs no others. */
-static union walk_rule go_step_for_walk(const struct site *site, bool after_call, enum step outcome)
-{
-    if (site->go_role == GO_SCHEDULER && outcome == STEP_TAKEN)
-        return walk_rule_from(site->rule);
-    if ((site->go_role == GO_MCALL || site->go_role == GO_CLONE) && after_call && outcome == STEP_AT_ROOT)
-        return (union walk_rule){.base = WALK_ROOT};
-    return (union walk_rule){0};
 }
 
 /*
@@ -397,13 +306,13 @@ static enum step step_from_breakpoint(struct cursor *cursor, const struct rule *
         judge(cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
     earlier.registers.value[REGISTER_PC] -= ARCH_BREAKPOINT_ADVANCE;
-    move_to(&trial, &earlier, false);
+    cursor_move_to(&trial, &earlier, false);
 
     const struct site *site = unwind_cache_site(cursor->cache, &trial.frame);
     if (site->is_inferred || !step_by_guess(&trial, site->rule) ||
         judge(cursor, trial.frame.address) != A_RETURN_ADDRESS)
         return STEP_FAILED;
-    move_to(cursor, &trial.state, true);
+    cursor_move_to(cursor, &trial.state, true);
     return STEP_TAKEN;
 }
 
@@ -425,7 +334,7 @@ static enum step step_from_kernel_code(struct cursor *cursor)
     if (!rule_apply(&rule, &cursor->state, &cursor->memory, &caller))
         return STEP_FAILED;
     /* The file has a nop where the call is, so this is more like an interruption than a call. */
-    move_to(cursor, &caller, false);
+    cursor_move_to(cursor, &caller, false);
     cursor->state.registers.value[REGISTER_SP] += stack_taken_after_probed_nop(&cursor->frame);
     return STEP_TAKEN;
 }
@@ -446,6 +355,20 @@ static enum step step_from_uprobe(struct cursor *cursor, const struct rule *rule
     return outcome;
 }
 
+static enum step step_by_runtime(struct cursor *cursor)
+{
+    enum step outcome = STEP_FAILED;
+
+    for (enum runtime_id id = 0; cursor->frame.kind == FRAME_ANONYMOUS && !outcome && id < RUNTIME_COUNT;
+         id++) {
+        const struct runtime_unwinder *runtime = unwind_cache_runtime(cursor->cache, id);
+
+        if (runtime && runtime->step_from_generated_code)
+            outcome = runtime->step_from_generated_code(cursor);
+    }
+    return outcome;
+}
+
 static enum step step(struct cursor *cursor, const struct site *site, bool is_innermost)
 {
     cursor->memory.read_past_limit = false;
@@ -454,13 +377,8 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
     if (site->may_start_thread && is_new_thread(&cursor->state.registers))
         return STEP_AT_ROOT;
 #endif
-    if (site->rule && site->go_role != GO_ORDINARY && !site->rule->is_root) {
-        const bool after_call = cursor->frame.after_call;
-        const enum step outcome = step_in_go_runtime(cursor, site);
-
-        cursor->last_step = go_step_for_walk(site, after_call, outcome);
-        return outcome;
-    }
+    if (site->step && site->rule && !site->rule->is_root)
+        return site->step(cursor, site);
     if (site->rule && !site->is_inferred) {
         const bool may_be_at_breakpoint = ARCH_BREAKPOINT_ADVANCE && is_innermost &&
                                           cursor->request->copy->may_be_at_breakpoint &&
@@ -472,7 +390,7 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
         return step_from_kernel_code(cursor);
     if (step_by_guess(cursor, site->rule) ||
         (ARCH_HAS_LINK_REGISTER ? step_by_link : step_from_bare_leaf)(cursor, site) ||
-        step_by_frame_pointer(cursor) || step_from_python_trampoline(cursor))
+        step_by_frame_pointer(cursor) || step_by_runtime(cursor))
         return STEP_TAKEN;
     return step_by_elimination(cursor);
 }
@@ -485,8 +403,8 @@ static enum stack_end explain_failure(const struct cursor *cursor, const struct 
         return STACK_IN_UPROBE;
     if (cursor->memory.read_past_limit)
         return STACK_SIZE_LIMIT;
-    if (site->rule && go_role_switches_stacks(site->go_role))
-        return STACK_GO_SWITCH;
+    if (site->rule && site->end_if_lost)
+        return site->end_if_lost;
     if (site->rule && !site->is_inferred)
         return STACK_UNREADABLE;
     if (cursor->frame.kind == FRAME_ANONYMOUS)
@@ -568,7 +486,7 @@ struct error *unwind(struct unwind_cache *cache, const struct unwind_request *re
         .cache = cache, .request = request, .memory = {.copy = request->copy, .bytes = request->stack_bytes}};
     uint32_t depth = 0;
 
-    move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
+    cursor_move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
     TRY(walk(&cursor, request->max_frames, &depth, frames, end));
     return request->needs ? find_needs(&cursor, depth, *end) : NULL;
 }

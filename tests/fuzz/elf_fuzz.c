@@ -8,7 +8,6 @@
 #include "labels/publisher.h"
 #include "probe/compile/site_scopes.h"
 #include "runtimes/python/interpreter.h"
-#include "runtimes/python/python_image.h"
 #include "store/extract.h"
 #include "symbols/module_symbols.h"
 #include "targets.h"
@@ -49,8 +48,8 @@ static void study_runtimes(const struct object *object)
     const struct publisher publisher = publisher_detect(object, "input", &warnings);
 
     publisher_apply(&publisher, 0x10000, &(struct process_info){0});
-    python_study(object, "input", &warnings);
-    python_find_evaluator(object);
+    python_detect(object, "input", &warnings);
+    python_evaluator_find(&(struct python_evaluator){0}, object);
     touch(object_soname(object));
 }
 

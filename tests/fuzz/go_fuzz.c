@@ -1,11 +1,11 @@
 /* A Go program's function table: finding it, naming and unwinding by it, and extracting it. */
 #include <sys/mman.h>
 
+#include "runtimes/go/pclntab.h"
 #include "runtimes/go/unwind.h"
 #include "runtimes/go/version.h"
-#include "runtimes/go/pclntab.h"
+#include "runtimes/runtime.h"
 #include "store/extract.h"
-#include "symbols/source.h"
 #include "targets.h"
 
 enum {
@@ -22,7 +22,7 @@ static bool read_place(struct go_table *table, uint64_t elf_address)
 
     go_rule(table, elf_address, &arena, &role);
 
-    const bool is_known = go_source.find_lines(table, elf_address, true, &lines);
+    const bool is_known = go_runtime.symbols->find_lines(table, elf_address, true, &lines);
     VECTOR_FOR_EACH (line, &lines) {
         touch(line->function);
         touch(line->file);
@@ -57,11 +57,15 @@ static bool read_table(const struct object *object)
 bool fuzz_go(struct bytes input)
 {
     AUTO(object) struct object *object = NULL, *extracted = NULL;
+    SCOPED(text) struct text warnings = {0};
     AUTO_CLOSE int fd = memfd_create("extracted", MFD_CLOEXEC);
 
     if (!succeeded(object_from_bytes(input, &object)))
         return false;
     touch(go_version_of(object).text);
+    require_ok(go_runtime.detect(&(struct runtime_context){.wants_labels = true, .warnings = &warnings},
+                                 &(struct module){.name = "input", .object = object},
+                                 &(struct runtime_info){0}));
     if (succeeded(extract_symbols(&(struct symbol_inputs){object, object, true}, fd)) &&
         succeeded(object_from_fd(take_fd(&fd), &extracted)))
         read_table(extracted);

@@ -1,5 +1,5 @@
 /* Labels. The input serves as an OpenTelemetry process context, as an event's trailer, and as a user's id. */
-#include "bpf/abi/trailer.h"
+#include "bpf/abi/sections.h"
 #include "labels/labels.h"
 #include "labels/otel_keys.h"
 #include "labels/trace_ids.h"

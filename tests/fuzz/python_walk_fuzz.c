@@ -8,8 +8,7 @@
 
 static struct bytes memory;
 static __u64 remembered_thread[2];
-static const struct capture_settings native_settings = {.stack.max_frames = 1024,
-                                                        .trailer.python_lines = true};
+static const struct capture_settings native_settings = {.stack.max_frames = 1024, .trailer.lines = true};
 
 static long read_memory(void *to, __u32 size, const void *address)
 {
@@ -38,13 +37,13 @@ bool fuzz_python_walk(struct bytes input)
     struct process_info layout = {0};
 
     memory = input;
-    read_memory(&layout.python, sizeof(layout.python), NULL);
+    read_memory(&layout.runtimes.python, sizeof(layout.runtimes.python), NULL);
     memset(remembered_thread, 0, sizeof(remembered_thread));
     clear_trailer(&trailer);
     add_python_frames(NULL, &trailer, &layout, &(struct event_header){.tid = 1}, THREAD_POINTER);
 
     /* The labels need the rest. */
-    REQUIRE(trailer.size <= PYTHON_CAPACITY + 2 * MAX_PYTHON_TEXT + 16 * sizeof(struct chunk));
+    REQUIRE(trailer.size <= RUNTIME_CAPACITY + 2 * MAX_PYTHON_TEXT + 16 * sizeof(struct chunk));
 
     struct reader chunks = reader_at((struct bytes){trailer.bytes, trailer.size}, 0);
     while (reader_left(&chunks)) {

@@ -4,7 +4,7 @@
 #include "formats/folded_reader.h"
 #include "formats/format.h"
 #include "formats/frame_filter.h"
-#include "formats/pprof_reader.h"
+#include "formats/pprof.h"
 #include "targets.h"
 
 struct replay {
@@ -15,16 +15,16 @@ struct replay {
     struct accounts accounts;
 };
 
-static struct error *on_stack(void *context, const struct label_set *set, const struct stack *stack,
-                              const struct weight *weight)
+static struct error *on_sample(void *context, struct sample *sample)
 {
+    const struct weight *weight = &sample->weight;
     struct replay *replay = context;
     enum aggregate_outcome outcome;
 
     if (weight->value > INT64_MAX - replay->accounts.seen)
         return error_new("too much");
     replay->accounts.seen += weight->value;
-    return aggregate_add(replay->aggregate, &(struct event_labels){.set = set}, stack, weight, &outcome);
+    return aggregate_add(replay->aggregate, &sample->labels, sample->stack, weight, &outcome);
 }
 
 static void replay_init(struct replay *replay)
@@ -32,7 +32,7 @@ static void replay_init(struct replay *replay)
     const struct naming_options naming = {
         .raw = RAW_IF_NAMELESS, .inlines = true, .lines = true, .demangle = true};
 
-    *replay = (struct replay){.recording = {.on_stack = on_stack, .context = replay, .keeps_lines = true}};
+    *replay = (struct replay){.recording = {.on_sample = on_sample, .context = replay, .keeps_lines = true}};
     require_ok(locator_new(&(struct locator_options){0}, &replay->locator));
     require_ok(symbolizer_new(replay->locator, (struct kernel_namer){0}, naming, &replay->symbolizer));
     require_ok(aggregate_new(&(struct aggregate_options){.max_rows = SIZE_MAX, .keeps_all_values = true},
@@ -63,25 +63,25 @@ static void write_report(const struct report *report, const struct format *write
 
 static bool write_reports(struct replay *replay)
 {
-    const struct measure *measure = &replay->recording.measure;
+    const struct recording *recording = &replay->recording;
     const struct report report = {
         .aggregate = replay->aggregate,
         .symbolizer = replay->symbolizer,
         .accounts = &replay->accounts,
         .tool = "symbolize",
-        .period = measure->period,
-        .style = {.frames = {.indent = " ", .module = true},
-                  .count_indent = " ",
-                  .counts_time = measure->counts_time},
-        .start = measure->start,
-        .end = measure->start + measure->duration,
+        .style = {.frames = {.indent = " ", .module = true}, .count_indent = " "},
+        .start = recording->start,
+        .end = recording->start + recording->duration,
     };
 
     if (!aggregate_row_count(replay->aggregate))
         return false;
-    replay->accounts.unit = measure->unit ?: "samples";
-    replay->accounts.counts_time = measure->counts_time;
-    require_ok(accounts_add_aggregate(&replay->accounts, replay->symbolizer, replay->aggregate));
+    replay->accounts.type = recording->type;
+    for (size_t i = 0; i < aggregate_row_count(replay->aggregate); i++) {
+        const struct aggregate_row row = aggregate_row(replay->aggregate, i);
+
+        require_ok(accounts_add(&replay->accounts, replay->symbolizer, &row.stack, &row.weight));
+    }
     write_report(&report, &text_format);
     write_report(&report, &folded_format);
     write_report(&report, &json_format);
@@ -89,7 +89,7 @@ static bool write_reports(struct replay *replay)
     return true;
 }
 
-static void read_lines(struct replay *replay, struct bytes text, enum root_labels roots, bool as_whole)
+static void read_lines(struct replay *replay, struct bytes text)
 {
     AUTO_VECTOR struct frame_numbers frames = {0};
     SCOPED(text) struct text filtered = {0};
@@ -99,7 +99,7 @@ static void read_lines(struct replay *replay, struct bytes text, enum root_label
         const struct folded_line line = folded_line_parse(folded_next_line(&text));
 
         if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL)
-            error_free(folded_line_read(&line, roots, as_whole, &replay->recording));
+            error_free(folded_line_read(&line, &replay->recording));
     }
 }
 
@@ -108,12 +108,13 @@ bool fuzz_folded(struct bytes input)
     SCOPED(replay) struct replay replay;
 
     replay_init(&replay);
+    /* The size stands in for the options. */
+    replay.recording.labels_leave_stack = input.size & 1;
+    replay.recording.stays_folded = input.size & 2;
     for (struct reader reader = reader_at(input, 0); reader_left(&reader);) {
         const uint8_t *start = input.data + reader.position, *end = memchr(start, '\n', reader_left(&reader));
 
-        /* The size stands in for the options. */
-        read_lines(&replay, reader_take(&reader, end ? (size_t)(end - start) + 1 : reader_left(&reader)),
-                   input.size & 1 ? LABELS_LEAVE_STACK : LABELS_STAY_FRAMES, input.size & 2);
+        read_lines(&replay, reader_take(&reader, end ? (size_t)(end - start) + 1 : reader_left(&reader)));
     }
     return write_reports(&replay);
 }

@@ -2,6 +2,7 @@
  * Unwinding, where the target chooses the code, its unwind data, the registers and the stack. The input is an
  * ELF file, and its last bytes serve again as the registers and the stack.
  */
+#include "runtimes/runtime.h"
 #include "targets.h"
 #include "unwind/unwinder.h"
 
@@ -26,8 +27,9 @@ static uint64_t next_word(struct reader *reader)
 
 static void make_stack(struct bytes input, struct stack_copy *copy, uint64_t words[STACK_WORDS])
 {
-    __u64 *const pointers[] = {&copy->top,    &copy->limit,   &copy->go.system_sp, &copy->go.goroutine,
-                               &copy->go.low, &copy->go.high, &copy->go.saved_sp,  &copy->go.saved_pc};
+    struct go_stacks *go = &copy->runtimes.go;
+    __u64 *const pointers[] = {&copy->top, &copy->limit, &go->system_sp, &go->goroutine,
+                               &go->low,   &go->high,    &go->saved_sp,  &go->saved_pc};
     const size_t size = 4 * (ARRAY_SIZE(pointers) + REGISTER_COUNT + STACK_WORDS);
     struct reader reader = reader_at(input, input.size - MIN(input.size, size));
 
@@ -55,7 +57,7 @@ bool fuzz_unwind(struct bytes input)
 
     if (!subject_init(&subject, input, FIXTURES "/input"))
         return false;
-    require_ok(unwind_cache_new(subject.locator, &cache));
+    require_ok(unwind_cache_new(subject.locator, runtime_unwinder, &cache));
     require_ok(address_space_fill(
         space,
         &(struct mapping){.start = CODE_START, .end = CODE_START + input.size, .module = &subject.module}));

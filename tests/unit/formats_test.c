@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/protobuf.h"
-#include "formats/rotation.h"
+#include "formats/output.h"
 #include "sample/label_table.h"
 
 #define READER(literal) reader_at((struct bytes){(const uint8_t *)(literal), sizeof(literal) - 1}, 0)

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "bpf/abi/trailer.h"
+#include "bpf/abi/sections.h"
 #include "labels/container.h"
 #include "labels/otel_keys.h"
 #include "labels/trace_ids.h"

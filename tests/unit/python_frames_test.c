@@ -1,31 +1,32 @@
 #include "support.h"
 
-#include "bpf/abi/trailer.h"
 #include "runtimes/python/runtime.h"
 
 #define PYTHON "/usr/bin/python3"
 
-static void add_chunk(struct text *trailer, enum chunk_kind kind, uint16_t flags, const void *bytes,
-                      size_t size)
+static void add_chunk(struct text *trailer, uint16_t kind, uint16_t flags, const void *bytes, size_t size)
 {
-    text_append_bytes(trailer, &(struct chunk){(uint16_t)kind, flags, (uint32_t)size}, sizeof(struct chunk));
+    text_append_bytes(trailer, &(struct chunk){kind, flags, (uint32_t)size}, sizeof(struct chunk));
     text_append_bytes(trailer, bytes, size);
     text_append_bytes(trailer, &(uint64_t){0}, -size % sizeof(uint64_t));
 }
 
-static void add_word(struct text *trailer, enum chunk_kind kind, uint64_t word)
+static void add_word(struct text *trailer, uint16_t kind, uint64_t word)
 {
     add_chunk(trailer, kind, 0, &word, sizeof(word));
-}
-
-static struct bytes bytes_of(const struct text *trailer)
-{
-    return (struct bytes){(const uint8_t *)trailer->chars.items, trailer->chars.count};
 }
 
 static const struct symbol *symbol_of(const struct frame *frame)
 {
     return &((const struct named_frame *)(uintptr_t)frame->offset)->physical;
+}
+
+static void *open_python(struct runtimes *runtimes)
+{
+    static struct text warnings;
+
+    assert_ok(runtimes_init(runtimes, 1U << RUNTIME_PYTHON, (struct runtime_context){.warnings = &warnings}));
+    return runtimes->items[0].state;
 }
 
 static uint64_t evaluator_file_offset(void)
@@ -48,17 +49,18 @@ static enum stack_end check_merge(const char *native, enum stack_end end, const 
                                   uint32_t max_frames, const char *expected)
 {
     static uint64_t evaluator;
-    SCOPED(python_frames) struct python_frames python = {0};
+    SCOPED(runtimes) struct runtimes runtimes = {0};
+    void *python = open_python(&runtimes);
     SCOPED(text) struct text trailer = {0};
     const struct module module = module_for(PYTHON);
     struct stack stack = {.user_end = end};
     char merged[32] = "";
 
     evaluator = evaluator ?: evaluator_file_offset();
-    assert_ok(python_frames_add_interpreter(&python, &module));
+    assert_ok(python_runtime.detect(python, &module, &(struct runtime_info){0}));
     for (; *native; native++) {
         const struct frame frame = {&module, *native == 'E' ? evaluator : 0, (uint64_t)*native,
-                                    *native == 'G' ? FRAME_ANONYMOUS : FRAME_FILE, 0};
+                                    *native == 'G' ? FRAME_ANONYMOUS : FRAME_FILE, 0, 0};
 
         assert_true(VECTOR_PUSH(&stack.frames, frame));
     }
@@ -70,7 +72,7 @@ static enum stack_end check_merge(const char *native, enum stack_end end, const 
                                        : CHUNK_PYTHON_FRAME,
                  0);
     }
-    assert_ok(python_frames_merge(&python, bytes_of(&trailer), max_frames, &stack));
+    assert_ok(python_runtime.merge(python, text_bytes(&trailer), max_frames, &stack));
     for (size_t i = 0; i < stack.frames.count; i++) {
         const struct frame *frame = &stack.frames.items[i];
 
@@ -127,8 +129,9 @@ TEST(the_depth_limit_counts_both_kinds)
 
 TEST(text_of_each_width_becomes_utf8_and_a_trailer_may_end_anywhere)
 {
-    SCOPED(python_frames) struct python_frames python = {0};
-    SCOPED(text) struct text trailer = {0};
+    SCOPED(runtimes) struct runtimes runtimes = {0};
+    void *python = open_python(&runtimes);
+    SCOPED(text) struct text trailer = {0}, title = {0};
     struct stack stack = {0};
 
     add_chunk(&trailer, CHUNK_PYTHON_NAME, 0, "\xe9", 1);
@@ -139,12 +142,12 @@ TEST(text_of_each_width_becomes_utf8_and_a_trailer_may_end_anywhere)
     for (size_t size = 0; size <= trailer.chars.count; size++) {
         stack.frames.count = 0;
         assert_true(VECTOR_PUSH(&stack.frames, (struct frame){.kind = FRAME_UNKNOWN}));
-        assert_ok(python_frames_merge(&python, (struct bytes){bytes_of(&trailer).data, size}, 99, &stack));
+        assert_ok(python_runtime.merge(python, (struct bytes){text_bytes(&trailer).data, size}, 99, &stack));
     }
     assert_int_equal(stack.frames.count, 3);
-    assert_string_equal(symbol_of(&stack.frames.items[1])->name, "é [码\xff]");
+    assert_string_equal(symbol_title(symbol_of(&stack.frames.items[1]), &title), "é [码\xff]");
     assert_int_equal(symbol_of(&stack.frames.items[1])->line, 7);
-    assert_string_equal(symbol_of(&stack.frames.items[2])->name, "🐍\ufffd\ufffd [码\xff]");
+    assert_string_equal(symbol_title(symbol_of(&stack.frames.items[2]), &title), "🐍\ufffd\ufffd [码\xff]");
     free(stack.frames.items);
 }
 

@@ -70,7 +70,7 @@ static __u64 frame_of(__u32 thread)
     find_python_thread(
         &(struct python_walk){NULL, &trailer, &layout, (uintptr_t)process.control_blocks[thread]},
         &process.search, &(struct event_header){.time = process.now += EVENT_INTERVAL, .tid = thread});
-    return trailer.python.frame;
+    return trailer.scratch.python.frame;
 }
 
 TEST(all_threads_are_found_in_a_few_reads_each_even_beside_one_that_has_no_state)

@@ -1,7 +1,7 @@
 /* The readers of what was stored: folded text, raw frames, pprof, and a store's metadata. */
 #include "base/gzip.h"
 #include "formats/folded_reader.h"
-#include "formats/pprof_reader.h"
+#include "formats/pprof.h"
 #include "store/store.h"
 #include "support.h"
 
@@ -17,18 +17,17 @@ static void assert_bytes(struct bytes bytes, const char *expected)
 }
 
 /* Writes each stack as "key=value... leaf... value|". */
-static struct error *describe(void *text, const struct label_set *labels, const struct stack *stack,
-                              const struct weight *weight)
+static struct error *describe(void *text, struct sample *sample)
 {
-    if (label_set_find(labels, "route"))
+    if (label_set_find(sample->labels.set, "route"))
         text_append(text, "(route) ");
-    VECTOR_FOR_EACH (frame, &stack->frames) {
+    VECTOR_FOR_EACH (frame, &sample->stack->frames) {
         if (frame->kind == FRAME_FILE)
             text_printf(text, "%s+%x ", frame->module->name, (unsigned int)frame_lookup_offset(frame));
         else
             text_printf(text, "%s ", ((const struct named_frame *)frame->offset)->physical.name);
     }
-    text_printf(text, "%u|", (unsigned int)weight->value);
+    text_printf(text, "%u|", (unsigned int)sample->weight.value);
     return NULL;
 }
 
@@ -121,11 +120,12 @@ TEST(a_lone_carriage_return_or_a_joined_file_starts_a_line)
 TEST(folded_frames_keep_their_offsets_and_labels_leave_the_root)
 {
     SCOPED(text) struct text seen = {0};
-    SCOPED(recording) struct recording recording = {.on_stack = describe, .context = &seen};
+    SCOPED(recording)
+    struct recording recording = {.on_sample = describe, .context = &seen, .labels_leave_stack = true};
     const struct folded_line line =
         folded_line_parse(bytes_of("route=/a;operator=;[x+0x10@ab];[y+0x20@cd] 4"));
 
-    assert_ok(folded_line_read(&line, LABELS_LEAVE_STACK, false, &recording));
+    assert_ok(folded_line_read(&line, &recording));
     assert_string_equal(text_string(&seen), "(route) y+20 x+10 operator= 4|");
 }
 
@@ -145,7 +145,7 @@ static const uint8_t profile[] = {
 
 static struct error *read_profile(const uint8_t *bytes, size_t size, struct text *seen)
 {
-    SCOPED(recording) struct recording recording = {.on_stack = describe, .context = seen};
+    SCOPED(recording) struct recording recording = {.on_sample = describe, .context = seen};
     AUTO_FREE char *file = NULL;
     size_t file_size;
     FILE *stream = open_memstream(&file, &file_size);

@@ -56,7 +56,10 @@ static void expect_report(const struct rig *rig, const struct format *writer, co
     const struct report_style style = {.root = ROOT_DASHED,
                                        .frames = {.indent = "    ", .offset = true, .module = true},
                                        .count_indent = "        "};
-    const struct report report = {.aggregate = rig->aggregate, .symbolizer = rig->symbolizer, .style = style};
+    const struct report report = {.accounts = &(struct accounts){0},
+                                  .aggregate = rig->aggregate,
+                                  .symbolizer = rig->symbolizer,
+                                  .style = style};
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
@@ -108,7 +111,7 @@ TEST(a_full_aggregate_refuses_new_rows_and_goes_on_counting_old_ones)
 
 TEST(the_closing_line_never_rounds_a_gap_away)
 {
-    const struct accounts accounts = {.unit = "samples",
+    const struct accounts accounts = {.type.events = "samples",
                                       .seen = 100001,
                                       .reported = 100000,
                                       .frames = 5,
@@ -127,7 +130,7 @@ TEST(the_closing_line_says_when_a_run_has_had_too_many_names)
 {
     SCOPED(frame_names) struct frame_names names = {0};
     SCOPED(rig) struct rig rig;
-    SCOPED(accounts) struct accounts accounts = {.unit = "samples"};
+    SCOPED(accounts) struct accounts accounts = {.type.events = "samples"};
     SCOPED(text) struct text line = {0};
 
     rig_init(&rig, 1);
@@ -135,7 +138,8 @@ TEST(the_closing_line_says_when_a_run_has_had_too_many_names)
         const struct named_frame *named;
         uint32_t id;
 
-        assert_ok(frame_names_add(&names, &(struct symbol){"f", "f.py", i}, JIT_NONE, &named));
+        assert_ok(frame_names_add(
+            &names, &(struct named_frame){.physical = {.name = "f", .file = "f.py", .line = i}}, &named));
         if (i < MAX_FRAME_NAMES)
             continue;
 
@@ -152,7 +156,7 @@ static void expect_hint(struct accounts accounts, enum stack_end end, const char
 {
     SCOPED(text) struct text line = {0};
 
-    accounts.unit = "samples";
+    accounts.type.events = "samples";
     accounts.seen = accounts.reported = accounts.ends[end] = 1;
     accounts_describe(&accounts, &line);
     assert_string_equal(strstr(text_string(&line), "): ") + strlen("): "), hint);

@@ -1,7 +1,23 @@
 /* How Go lays out its frames on this architecture, and what its runtime's assembly leaves in them. */
 #pragma once
 
-#include "runtimes/go/go_switch.h"
+#include "runtimes/go/pclntab.h"
+#include "unwind/rule.h"
+
+enum go_role {
+    GO_ORDINARY,  /* or not Go at all */
+    GO_INJECTED,  /* a signal handler made it look called, so its "return address" follows no call */
+    GO_FORGING,   /* is part way through making one look called */
+    GO_SCHEDULER, /* the thread has dropped the goroutine that brought it here */
+    GO_MOVES_SP,  /* borrows or aligns a stack, as a call to the vDSO does */
+    GO_CLONE,     /* returns in one thread, and is the root of another */
+    GO_GOGO,      /* jumps into a goroutine */
+    GO_MCALL,     /* leaves a goroutine for good */
+    GO_MORESTACK, /* these three go from a goroutine's stack to the thread's, ... */
+    GO_SYSTEMSTACK,
+    GO_ASMCGOCALL,
+    GO_CGOCALLBACK, /* ... and this one goes back */
+};
 
 struct go_assembly {
     /* How far below the thread's saved stack pointer each of these makes its call, at most. */

@@ -1,15 +1,14 @@
-/* Go's own function table as a source. It knows only Go code, so C in the same file falls to the others. */
-#include "runtimes/go/pclntab.h"
-#include "symbols/source.h"
+/* Go: names from its own function table, which knows no C in the same file; and where a goroutine has its
+ * labels. */
+#include "runtimes/runtime.h"
 
-static void *table_in(const struct object *file)
-{
-    return go_table_new(file);
-}
+#include "elf/tls.h"
+#include "runtimes/go/unwind.h"
+#include "runtimes/go/version.h"
 
 static void *open_table(struct locator *locator, const struct module *module)
 {
-    return locator_open_table(locator, module, table_in);
+    return locator_open_table(locator, module, go_unwinder.open);
 }
 
 static void close_table(void *table)
@@ -45,5 +44,62 @@ static bool find_lines(void *table, uint64_t elf_address, bool with_lines __attr
     return false;
 }
 
-const struct symbol_source go_source = {
-    .open = open_table, .close = close_table, .find_function = find_function, .find_lines = find_lines};
+/* Where runtime.g has its labels, up to and including each release. */
+static const struct {
+    uint32_t last_minor;
+    uint32_t offset;
+    bool is_map;
+} releases[] = {
+    {15, 0, false},  {16, 344, true},  {20, 360, true},  {22, 344, true},
+    {23, 352, true}, {24, 352, false}, {25, 344, false}, {27, 352, false},
+};
+
+static void find_labels(const struct module *module, struct go_info *go, struct text *warnings)
+{
+    const struct go_version version = go_version_of(module->object);
+    size_t i = 0;
+
+    while (i < ARRAY_SIZE(releases) && version.minor > releases[i].last_minor)
+        i++;
+    if (i < ARRAY_SIZE(releases) && (go->labels_offset = releases[i].offset)) {
+        go->labels_are_map = releases[i].is_map;
+        return;
+    }
+    text_append(warnings, "no labels are read from ");
+    text_append_escaped(warnings, module->name);
+    text_append(warnings, ": it was built with ");
+    text_append_escaped(warnings, *version.text ? version.text : "an unknown version of Go");
+    text_printf(warnings, ", and only Go 1.%u to 1.%u are known\n", releases[0].last_minor + 1,
+                releases[ARRAY_SIZE(releases) - 1].last_minor);
+}
+
+static struct error *detect(void *state, const struct module *module, struct runtime_info *file)
+{
+    const struct runtime_context *context = state;
+
+    if (context->wants_labels && object_is_go(module->object))
+        find_labels(module, &file->go, context->warnings);
+    if (!object_is_program(module->object) && object_is_go(module->object))
+        file->go.tls_slot = tls_own_offset_slot(module->object);
+    return NULL;
+}
+
+/* The stacks of a program need nothing of this: BPF recognizes a Go thread by itself. */
+static enum coverage attach(const struct runtime_info *file, uint64_t bias, struct runtime_info *process)
+{
+    if (file->go.tls_slot)
+        process->go.tls_slot = file->go.tls_slot + bias;
+    if (!file->go.labels_offset)
+        return file->go.tls_slot ? COVERS_STACKS : COVERS_NOTHING;
+    process->go.labels_offset = file->go.labels_offset;
+    process->go.labels_are_map = file->go.labels_are_map;
+    return COVERS_LABELS;
+}
+
+const struct runtime go_runtime = {
+    .truncations = {{"Go stack switch", "the runtime was changing or moving stacks; a few are normal"}},
+    .symbols = &(const struct symbol_source){open_table, close_table, find_function, find_lines},
+    .unwinder = &go_unwinder,
+    .detect = detect,
+    .attach = attach,
+};

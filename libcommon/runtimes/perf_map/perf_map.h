@@ -5,14 +5,9 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/clock.h"
 #include "base/range_tree.h"
 #include "base/reader.h"
-
-struct time_span {
-    uint64_t from;
-    uint64_t until;
-};
 
 #define ALL_TIME ((struct time_span){0, UINT64_MAX})
 

@@ -1,13 +1,20 @@
-#include "runtimes/perf_map/jit_frames.h"
+/*
+ * Names the frames in code that a JIT compiler made, from each process's perf map.
+ *
+ * A frame gets the name that the map gave its address at the time of the event. If the address changed its
+ * name so close to that time that the order is unknown, it gets none. One that the map did not have yet, as
+ * when Java is asked for a map after the fact, gets the name that comes later, provided that only one does
+ * and that the code has not been seen to change.
+ */
+#include "runtimes/runtime.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <sys/timerfd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "process/procfs.h"
 #include "runtimes/frame_names.h"
+#include "runtimes/jit_runtime.h"
 #include "runtimes/perf_map/code_sample.h"
 #include "runtimes/perf_map/map_file.h"
 
@@ -54,7 +61,6 @@ struct process {
 
 struct jit_frames {
     int proc;
-    int timer;
     struct text *warnings;
     struct map processes; /* the newest with each pid */
     struct frame_names names;
@@ -62,20 +68,16 @@ struct jit_frames {
     size_t pending_count;
     uint64_t polled_at; /* all processes */
     uint64_t hurry_until;
-    uint64_t timer_due; /* 0 if it is not set */
+    uint64_t next_hurried_poll;
 };
 
-struct error *jit_frames_new(int proc, struct text *warnings, struct jit_frames **result)
+static struct error *jit_open(const struct runtime_context *context, void **state)
 {
-    TRY_ALLOC(*result = malloc(sizeof(**result)));
-    **result = (struct jit_frames){
-        .proc = proc, .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), .warnings = warnings};
-    return (*result)->timer < 0 ? error_errno(errno, "cannot make a timer") : NULL;
-}
+    struct jit_frames *jit = *state = malloc(sizeof(*jit));
 
-int jit_frames_timer(const struct jit_frames *jit)
-{
-    return jit->timer;
+    TRY_ALLOC(jit);
+    *jit = (struct jit_frames){.proc = context->proc, .warnings = context->warnings};
+    return NULL;
 }
 
 static void free_processes(struct process *process)
@@ -90,17 +92,15 @@ static void free_processes(struct process *process)
     }
 }
 
-void jit_frames_free(struct jit_frames *jit)
+static void jit_close(void *state)
 {
-    if (!jit)
-        return;
+    AUTO_FREE struct jit_frames *jit = state;
+
     MAP_FOR_EACH (slot, &jit->processes)
         free_processes(slot->value);
     map_deinit(&jit->processes);
     frame_names_deinit(&jit->names);
     arena_deinit(&jit->pending);
-    close_if_open(&jit->timer);
-    free(jit);
 }
 
 /* Leaves `result` NULL for a process that has made way for another, and was never met. */
@@ -129,7 +129,10 @@ static struct error *process_at(struct jit_frames *jit, uint32_t pid, uint64_t t
 static struct error *keep_name(struct jit_frames *jit, const struct process *process, const char *name,
                                const struct named_frame **result)
 {
-    return frame_names_add(&jit->names, &(struct symbol){.name = name}, process->runtime, result);
+    const struct named_frame frame = {
+        .runtime = RUNTIME_PERF_MAP, .jit_runtime = (uint8_t)process->runtime, .physical.name = name};
+
+    return frame_names_add(&jit->names, &frame, result);
 }
 
 static struct error *keep_placeholder(struct jit_frames *jit, const struct process *process, uint64_t address,
@@ -227,8 +230,10 @@ static struct error *refresh(struct jit_frames *jit, struct process *process)
     return is_rewritten ? update_all(jit, process) : NULL;
 }
 
-struct error *jit_frames_on_event(struct jit_frames *jit, const struct process_event *event)
+/* Opens a process's /tmp once it has generated code, while that is still there. */
+static struct error *on_process_event(void *state, const struct process_event *event)
 {
+    struct jit_frames *jit = state;
     struct process *process = map_get(&jit->processes, event->pid);
 
     if (event->kind == PROCESS_MAPPED && process && event->mapping.module &&
@@ -261,6 +266,7 @@ static struct error *find_pending(struct jit_frames *jit, struct process *proces
     const char *placeholder = arena_printf(&jit->pending, PLACEHOLDER, frame->address);
     const struct pending fresh = {
         .named = {.frame = {.kind = FRAME_ANONYMOUS, .offset = frame->address},
+                  .runtime = RUNTIME_PERF_MAP,
                   .jit_runtime = (uint8_t)process->runtime,
                   .physical = {.name = placeholder}},
         .address = frame->address,
@@ -333,7 +339,7 @@ static bool is_generated(const struct frame *frame)
     return frame->kind == FRAME_ANONYMOUS || (frame->kind == FRAME_NAMED && frame->address);
 }
 
-bool stack_has_generated_code(const struct stack *stack)
+static bool stack_has_generated_code(const struct stack *stack)
 {
     VECTOR_FOR_EACH (frame, &stack->frames)
         if (is_generated(frame))
@@ -341,12 +347,14 @@ bool stack_has_generated_code(const struct stack *stack)
     return false;
 }
 
-struct error *jit_frames_name(struct jit_frames *jit, uint32_t pid, const struct address_space *space,
-                              struct time_span when, struct stack *stack)
+static struct error *name_generated(void *state, uint32_t pid, const struct address_space *space,
+                                    struct time_span when, struct stack *stack)
 {
-    struct process *process;
+    struct jit_frames *jit = state;
+    struct process *process = NULL;
 
-    TRY(process_at(jit, pid, when.until, &process));
+    if (stack_has_generated_code(stack))
+        TRY(process_at(jit, pid, when.until, &process));
     if (!process)
         return NULL;
     if (!process->runtime)
@@ -385,24 +393,30 @@ static struct error *poll_all(struct jit_frames *jit, uint64_t now, bool is_for_
     return NULL;
 }
 
-static struct error *poll_reusers(struct jit_frames *jit, uint64_t now)
+/* Reads what the maps have gained, and forgets the processes that have ended. */
+static struct error *poll_maps(void *state, bool is_for_report, uint64_t *due)
 {
-    const bool goes_on = now < jit->hurry_until;
+    struct jit_frames *jit = state;
+    const uint64_t now = clock_now();
 
-    MAP_FOR_EACH (slot, &jit->processes)
-        if (now < ((const struct process *)slot->value)->hurry_until)
-            TRY(refresh(jit, slot->value));
-    jit->timer_due = goes_on ? now + REUSE_INTERVAL : 0;
-    timerfd_settime(jit->timer, 0, &(struct itimerspec){.it_value.tv_nsec = goes_on ? REUSE_INTERVAL : 0},
-                    NULL);
+    if (is_for_report || now - jit->polled_at >= POLL_INTERVAL)
+        TRY(poll_all(jit, now, is_for_report));
+    if (now >= jit->hurry_until)
+        return NULL;
+    if (now >= jit->next_hurried_poll) {
+        jit->next_hurried_poll = now + REUSE_INTERVAL;
+        MAP_FOR_EACH (slot, &jit->processes)
+            if (now < ((const struct process *)slot->value)->hurry_until)
+                TRY(refresh(jit, slot->value));
+    }
+    *due = MIN(*due, jit->next_hurried_poll);
     return NULL;
 }
 
-struct error *jit_frames_poll(struct jit_frames *jit, bool at_once)
-{
-    const uint64_t now = clock_now();
-
-    if (at_once || now - jit->polled_at >= POLL_INTERVAL)
-        TRY(poll_all(jit, now, at_once));
-    return (jit->timer_due ? now >= jit->timer_due : now < jit->hurry_until) ? poll_reusers(jit, now) : NULL;
-}
+const struct runtime perf_map_runtime = {
+    .open = jit_open,
+    .close = jit_close,
+    .name_generated = name_generated,
+    .on_process_event = on_process_event,
+    .poll = poll_maps,
+};

@@ -1,6 +1,11 @@
 #include "runtimes/python/interpreter.h"
 
-#include "runtimes/python/python_image.h"
+#include "base/map.h"
+#include "elf/elf_symbols.h"
+#include "elf/instruction.h"
+
+#define PYTHON_RUNTIME_SECTION ".PyRuntime"
+#define EVALUATOR "_PyEval_EvalFrameDefault"
 
 enum {
     OLDEST_MINOR = 8,
@@ -9,16 +14,15 @@ enum {
     SMALLEST_INTERPRETER = 1 << 20,
 };
 
-/* `interpreters` is an offset into _PyRuntime here. */
 /* clang-format off */
-static const struct python_offsets layouts[] = {
+static const struct python_offsets known_offsets[] = {
     /* interp-     minor  interpreter:  thread:           frame:                      code:                               string:
-     * reters             next  thread  next  id   frame  caller code position owner  file name line lines bytecode      ascii other */
-    {32, 0,        8,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72},
-    {32, 0,        9,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72},
-    {32, 0,        10,    0,    8,      8,    176, 24,    24,    32,  96,      0,     104, 112, 40,  120,  0,            48,   72},
-    {40, 0,        11,    0,    16,     8,    152, 56,    48,    32,  56,      68,    112, 128, 72,  136,  184,          48,   72},
-    {40, 0,        12,    0,    72,     8,    136, 56,    8,     0,   56,      70,    112, 128, 68,  136,  192,          40,   56},
+     * reters             next  thread  next  id   frame  caller code position owner  file name line lines bytecode      ascii other  runtime */
+    {32, 0,        8,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72,    0},
+    {32, 0,        9,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72,    0},
+    {32, 0,        10,    0,    8,      8,    176, 24,    24,    32,  96,      0,     104, 112, 40,  120,  0,            48,   72,    0},
+    {40, 0,        11,    0,    16,     8,    152, 56,    48,    32,  56,      68,    112, 128, 72,  136,  184,          48,   72,    0},
+    {40, 0,        12,    0,    72,     8,    136, 56,    8,     0,   56,      70,    112, 128, 68,  136,  192,          40,   56,    0},
 };
 /* clang-format on */
 
@@ -38,7 +42,7 @@ static uint64_t offset_in(struct bytes table, uint16_t group, size_t index)
     return reader_u64(&reader);
 }
 
-static struct python_offsets described_layout(struct bytes table, uint16_t minor)
+static struct python_offsets described_offsets(struct bytes table, uint16_t minor)
 {
     const struct debug_groups *at = &debug_groups[minor - FIRST_SELF_DESCRIBING];
     const uint8_t ascii_text = (uint8_t)offset_in(table, at->string, 3);
@@ -63,6 +67,16 @@ static struct python_offsets described_layout(struct bytes table, uint16_t minor
         .ascii_text = ascii_text,
         .other_text = (uint8_t)(ascii_text + 2 * sizeof(uint64_t)),
     };
+}
+
+/* Whether the file defines one of the interpreter's public symbols. `symbol` may be NULL. */
+static bool python_defines(const struct object *object, const char *name, struct elf_symbol *symbol)
+{
+    /* A program that is linked with libpython.a need not export it. */
+    const bool thorough =
+        !object_segment(object, PT_DYNAMIC) || object_section_named(object, PYTHON_RUNTIME_SECTION, NULL);
+
+    return elf_symbol_named(object, name, thorough, symbol ?: &(struct elf_symbol){0});
 }
 
 static uint64_t address_of(const struct object *object, const char *name)
@@ -96,29 +110,29 @@ static bool may_be_python(const struct object *object, const char *name)
             object_is_program(object));
 }
 
-static struct python_part refuse(const char *name, const char *what, struct text *warnings)
+static struct python_offsets refuse(const char *name, const char *what, struct text *warnings)
 {
     text_append_escaped(warnings, name);
     text_printf(warnings,
                 " is %s, so its stacks are native only; CPython 3.%d to 3.%d with the GIL can be read\n",
                 what, OLDEST_MINOR, NEWEST_MINOR);
-    return (struct python_part){0};
+    return (struct python_offsets){0};
 }
 
-static struct python_part variables_of(const struct object *object)
+static struct python_offsets variables_of(const struct object *object)
 {
-    return (struct python_part){.runtime = address_of(object, "_PyRuntime"),
-                                .code_type = address_of(object, "PyCode_Type")};
+    return (struct python_offsets){.runtime = address_of(object, "_PyRuntime"),
+                                   .code_type = address_of(object, "PyCode_Type")};
 }
 
-static struct python_part study_interpreter(const struct object *object, const char *name,
-                                            struct text *warnings)
+static struct python_offsets read_interpreter(const struct object *object, const char *name,
+                                              struct text *warnings)
 {
     enum {
         FREE_THREADED_AT = 16,
         TABLE_SIZE = 1024
     };
-    struct python_part part = variables_of(object);
+    const struct python_offsets part = variables_of(object);
     const uint32_t version = version_of(object);
     const uint16_t minor = version & 0xff;
 
@@ -131,49 +145,105 @@ static struct python_part study_interpreter(const struct object *object, const c
         return refuse(name, "an unknown build of Python", warnings);
     if (minor >= FIRST_SELF_DESCRIBING && offset_in(table, FREE_THREADED_AT, 0))
         return refuse(name, "a free-threaded build of Python", warnings);
-    part.layout =
-        minor < FIRST_SELF_DESCRIBING ? layouts[minor - OLDEST_MINOR] : described_layout(table, minor);
-    return part;
+
+    struct python_offsets offsets =
+        minor < FIRST_SELF_DESCRIBING ? known_offsets[minor - OLDEST_MINOR] : described_offsets(table, minor);
+    offsets.runtime = part.runtime;
+    offsets.code_type = part.code_type;
+    return offsets;
 }
 
-struct python_part python_study(const struct object *object, const char *name, struct text *warnings)
+struct python_offsets python_detect(const struct object *object, const char *name, struct text *warnings)
 {
     if (object->header.e_ident[EI_CLASS] != ELFCLASS64)
-        return (struct python_part){0};
+        return (struct python_offsets){0};
     if (may_be_python(object, name) && python_defines(object, "PyEval_EvalFrameEx", NULL))
-        return study_interpreter(object, name, warnings);
+        return read_interpreter(object, name, warnings);
     if (object_section_named(object, PYTHON_RUNTIME_SECTION, NULL)) {
         text_append_escaped(warnings, name);
         text_append(warnings,
                     " holds a Python interpreter but not its symbols, so its stacks are native only; "
                     "do not strip it\n");
-        return (struct python_part){0};
+        return (struct python_offsets){0};
     }
-    return object_is_program(object) ? variables_of(object) : (struct python_part){0};
+    return object_is_program(object) ? variables_of(object) : (struct python_offsets){0};
 }
 
-void python_part_add(struct python_part *sum, const struct python_part *part, uint64_t bias)
+void python_offsets_add(struct python_offsets *process, const struct python_offsets *file, uint64_t bias)
 {
-    const bool is_interpreter = part->layout.minor;
+    const struct python_offsets before = *process;
 
     /* A program that has its own interpreter uses that, whatever an extension has dragged in. */
-    if (is_interpreter && sum->layout.minor)
+    if (file->minor && process->minor)
         return;
-    if (is_interpreter)
-        sum->layout = part->layout;
-    if (part->runtime && !(is_interpreter && sum->runtime))
-        sum->runtime = part->runtime + bias;
-    if (part->code_type && !(is_interpreter && sum->code_type))
-        sum->code_type = part->code_type + bias;
+    if (file->minor)
+        *process = *file;
+    process->runtime =
+        file->runtime && !(file->minor && before.runtime) ? file->runtime + bias : before.runtime;
+    process->code_type =
+        file->code_type && !(file->minor && before.code_type) ? file->code_type + bias : before.code_type;
 }
 
-struct python_offsets python_offsets_of(const struct python_part *sum)
+/*
+ * Other functions are jumped to at their starts, if at all. So one that the loop jumps into the middle of,
+ * again and again, is a part of it. The bytes are not decoded: what only looks like a jump leads anywhere,
+ * and seldom to one function twice.
+ */
+static void find_cold_parts(const struct object *object, const struct function_ranges *ranges,
+                            struct python_evaluator *evaluator)
 {
-    struct python_offsets layout = sum->layout;
+    enum {
+        ENOUGH_JUMPS = 16
+    };
+    const struct function_range hot = evaluator->parts[0];
+    const struct bytes code = object_loaded_range(object, hot.start, hot.end - hot.start);
+    SCOPED(map) struct map jumps = {0};
+    size_t found = 1;
 
-    if (layout.minor) {
-        layout.interpreters += sum->runtime;
-        layout.code_type = sum->code_type;
+    for (size_t at = 0; at < code.size && found < MAX_EVALUATOR_PARTS; at++) {
+        uint64_t target;
+
+        if (!instruction_may_jump(code, at, hot.start, &target))
+            continue;
+
+        const struct function_range *range = function_ranges_find(ranges, target);
+        if (!range || range->start == hot.start || range->start == target)
+            continue;
+
+        const uintptr_t count = (uintptr_t)map_get(&jumps, range->start) + 1;
+        if (map_put(&jumps, range->start, (void *)count) && count == ENOUGH_JUMPS)
+            evaluator->parts[found++] = *range;
     }
-    return layout;
+}
+
+const struct python_evaluator *python_evaluator_find(struct python_evaluator *evaluator,
+                                                     const struct object *object)
+{
+    AUTO_VECTOR struct function_ranges ranges = {0};
+    struct elf_symbol symbol;
+
+    if (!evaluator->is_known && python_defines(object, EVALUATOR, &symbol)) {
+        AUTO(error) struct error *error = function_ranges_read(object, &ranges);
+
+        evaluator->parts[0] = (struct function_range){symbol.value, symbol.value + symbol.size};
+        if (!error)
+            find_cold_parts(object, &ranges, evaluator);
+    }
+    evaluator->is_known = true;
+    return evaluator->parts[0].end ? evaluator : NULL;
+}
+
+bool python_is_evaluating(struct python_evaluator *evaluator, const struct frame *frame)
+{
+    const struct object *object = frame->module->object;
+    uint64_t elf_address;
+
+    if (!object || !object_elf_address(object, frame_lookup_offset(frame), &elf_address))
+        return false;
+    if (!evaluator->is_known)
+        python_evaluator_find(evaluator, object);
+    for (size_t i = 0; i < MAX_EVALUATOR_PARTS; i++)
+        if (elf_address >= evaluator->parts[i].start && elf_address < evaluator->parts[i].end)
+            return true;
+    return false;
 }

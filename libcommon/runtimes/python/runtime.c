@@ -1,16 +1,33 @@
 #include "runtimes/python/runtime.h"
 
 #include "base/file.h"
-#include "bpf/abi/trailer.h"
-#include "runtimes/python/python_image.h"
+#include "runtimes/frame_names.h"
+#include "runtimes/python/interpreter.h"
 
-struct evaluator {
-    bool is_known; /* it takes some milliseconds to find, so that waits for the first frame */
-    struct python_evaluator code;
+struct python {
+    struct text *warnings;
+    struct frame_names names;
+    struct map evaluators; /* by module, for those that hold an interpreter */
+
+    struct frames frames;     /* of the event in hand */
+    VECTOR(size_t) call_ends; /* for each call of the evaluation loop, where its frames end among those */
+    struct frames merged;
+    struct text name, file;
 };
 
-void python_frames_deinit(struct python_frames *python)
+static struct error *python_open(const struct runtime_context *context, void **state)
 {
+    struct python *python = *state = malloc(sizeof(*python));
+
+    TRY_ALLOC(python);
+    *python = (struct python){.warnings = context->warnings};
+    return NULL;
+}
+
+static void python_close(void *state)
+{
+    AUTO_FREE struct python *python = state;
+
     frame_names_deinit(&python->names);
     map_deinit_with_values(&python->evaluators);
     free(python->frames.items);
@@ -18,21 +35,31 @@ void python_frames_deinit(struct python_frames *python)
     free(python->merged.items);
     text_deinit(&python->name);
     text_deinit(&python->file);
-    text_deinit(&python->title);
 }
 
-struct error *python_frames_add_interpreter(struct python_frames *python, const struct module *module)
+static struct error *detect(void *state, const struct module *module, struct runtime_info *file)
 {
-    AUTO_FREE struct evaluator *evaluator = calloc(1, sizeof(*evaluator));
+    struct python *python = state;
 
+    file->python = python_detect(module->object, module->name, python->warnings);
+    if (!file->python.minor)
+        return NULL;
+
+    AUTO_FREE struct python_evaluator *evaluator = calloc(1, sizeof(*evaluator));
     TRY_ALLOC(evaluator && map_put(&python->evaluators, (uintptr_t)module, evaluator));
     evaluator = NULL;
     return NULL;
 }
 
-void python_frames_forget(struct python_frames *python, const struct module *module)
+static enum coverage attach(const struct runtime_info *file, uint64_t bias, struct runtime_info *process)
 {
-    free(map_remove(&python->evaluators, (uintptr_t)module));
+    python_offsets_add(&process->python, &file->python, bias);
+    return file->python.minor ? COVERS_STACKS : COVERS_NOTHING;
+}
+
+static void forget(void *state, const struct module *module)
+{
+    free(map_remove(&((struct python *)state)->evaluators, (uintptr_t)module));
 }
 
 static void append_utf8(struct text *text, uint32_t code_point)
@@ -62,31 +89,29 @@ static void decode_text(const struct chunk *chunk, struct bytes bytes, struct te
     }
 }
 
-static struct error *add_frame(struct python_frames *python, uint32_t line)
+static struct error *add_frame(struct python *python, uint32_t line)
 {
     const char *file = text_string(&python->file);
+    const struct named_frame frame = {
+        .runtime = RUNTIME_PYTHON,
+        .physical = {.name = python->name.chars.count ? text_string(&python->name) : "[python]",
+                     .file = line && *file ? file : NULL,
+                     .line = line,
+                     .script = *file ? path_base_name(file) : NULL},
+    };
     const struct named_frame *named;
 
-    text_clear(&python->title);
-    text_append(&python->title, python->name.chars.count ? text_string(&python->name) : "[python]");
-    if (*file) {
-        text_append(&python->title, " [");
-        text_append(&python->title, path_base_name(file));
-        text_append(&python->title, "]");
-    }
-    TRY(frame_names_add(&python->names,
-                        &(struct symbol){text_string(&python->title), line && *file ? file : NULL, line},
-                        JIT_NONE, &named));
+    TRY(frame_names_add(&python->names, &frame, &named));
     TRY_ALLOC(VECTOR_PUSH(&python->frames, frame_of_name(named)));
     return NULL;
 }
 
-static struct error *decode(struct python_frames *python, struct bytes trailer, bool *is_cut)
+static struct error *decode(struct python *python, struct bytes section, bool *is_cut)
 {
     python->frames.count = python->call_ends.count = 0;
     text_clear(&python->name);
     text_clear(&python->file);
-    for (struct reader reader = reader_at(trailer, 0); reader_left(&reader);) {
+    for (struct reader reader = reader_at(section, 0); reader_left(&reader);) {
         struct chunk chunk;
 
         reader_copy(&reader, &chunk, sizeof(chunk));
@@ -109,42 +134,38 @@ static struct error *decode(struct python_frames *python, struct bytes trailer, 
     return NULL;
 }
 
-static bool is_evaluating(const struct python_frames *python, const struct frame *frame)
+static bool is_evaluating(const struct python *python, const struct frame *frame)
 {
-    struct evaluator *evaluator =
+    struct python_evaluator *evaluator =
         frame->kind == FRAME_FILE ? map_get(&python->evaluators, (uintptr_t)frame->module) : NULL;
-    uint64_t elf_address;
 
-    if (!evaluator || !frame->module->object ||
-        !object_elf_address(frame->module->object, frame_lookup_offset(frame), &elf_address))
-        return false;
-    if (!evaluator->is_known)
-        *evaluator = (struct evaluator){true, python_find_evaluator(frame->module->object)};
-    return python_evaluator_holds(&evaluator->code, elf_address);
+    return evaluator && python_is_evaluating(evaluator, frame);
 }
 
 /* Moves on to the end of the call numbered `call`. */
-static void take_frames(struct python_frames *python, size_t *taken, size_t call)
+static void take_frames(struct python *python, size_t *taken, size_t call)
 {
     while (*taken < python->call_ends.items[call])
         python->merged.items[python->merged.count++] = python->frames.items[(*taken)++];
 }
 
-struct error *python_frames_merge(struct python_frames *python, struct bytes trailer, uint32_t max_frames,
-                                  struct stack *stack)
+/* Keeps the innermost `max_frames` of the user frames that result. A stack that has an interpreter's loop
+ * without its frames is no longer whole. */
+static struct error *merge(void *state, struct bytes section, uint32_t max_frames, struct stack *stack)
 {
+    struct python *python = state;
     const struct frames native = stack->frames;
     size_t evaluating = 0, taken = 0, call = 0;
     bool is_cut = false;
 
-    TRY(decode(python, trailer, &is_cut));
+    TRY(decode(python, section, &is_cut));
     for (size_t i = stack->kernel_count; python->evaluators.count && i < native.count; i++)
         evaluating += is_evaluating(python, &native.items[i]);
 
     const size_t calls = python->call_ends.count;
     if (stack->user_end == STACK_WHOLE &&
         (is_cut || (evaluating && !python->frames.count) || evaluating > calls + 1))
-        stack->user_end = trailer.size > PYTHON_CAPACITY ? STACK_PYTHON_CUT : STACK_PYTHON_UNREAD;
+        stack->user_end = section.size >= RUNTIME_CAPACITY ? STACK_PYTHON_CUT : STACK_PYTHON_UNREAD;
     if (!python->frames.count || native.count == stack->kernel_count)
         return NULL;
 
@@ -183,3 +204,16 @@ struct error *python_frames_merge(struct python_frames *python, struct bytes tra
     }
     return NULL;
 }
+
+const struct runtime python_runtime = {
+    .truncations = {{"Python frames", "they were more than the 32 KiB that an event holds"},
+                    {"Python frames unread",
+                     "the interpreter was running, but not all of its frames were found"}},
+    .unwinder = &python_unwinder,
+    .open = python_open,
+    .close = python_close,
+    .detect = detect,
+    .attach = attach,
+    .forget = forget,
+    .merge = merge,
+};

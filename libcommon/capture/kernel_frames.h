@@ -1,10 +1,12 @@
-/* The user-space half of bpf/lib/kernel_names.h. */
+/* Names kernel frames, through bpf/lib/kernel_names.h, and drops those that are there only because we are
+ * tracing. */
 #pragma once
 
 #include <bpf/libbpf.h>
 
 #include "bpf/abi/records.h"
 #include "symbols/symbolizer.h"
+#include "unwind/stack.h"
 
 struct kernel_name_service {
     int program;
@@ -14,3 +16,5 @@ struct kernel_name_service {
 
 /* `service` and the loaded `bpf` must outlive the result. */
 struct kernel_namer kernel_namer_for(const struct bpf_object *bpf, struct kernel_name_service *service);
+
+struct error *drop_tracer_frames(struct symbolizer *symbolizer, struct stack *stack);

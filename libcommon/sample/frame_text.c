@@ -1,4 +1,4 @@
-#include "formats/frame_text.h"
+#include "sample/frame_text.h"
 
 #include <inttypes.h>
 
@@ -23,7 +23,9 @@ void frame_text_append_place(struct text *text, const struct symbol *symbol)
 static void append_symbol(struct text *text, const struct named_frame *named, const struct symbol *symbol,
                           const struct frame_style *style)
 {
-    text_append_escaped(text, symbol->name);
+    SCOPED(text) struct text title = {0};
+
+    text_append_escaped(text, symbol_title(symbol, &title));
     if (symbol != &named->physical) {
         text_append(text, " (inlined)");
     } else if (style->offset && named->has_offset) {
