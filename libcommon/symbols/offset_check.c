@@ -58,6 +58,16 @@ static bool is_function_start(struct module_symbols *symbols, uint64_t elf_addre
            elf_address - function.start <= 1;
 }
 
+/* A walk by frame pointer, in code that has none, may take a pointer to a variable for a return address. */
+static bool is_variable(const struct object *file, uint64_t elf_address)
+{
+    VECTOR_FOR_EACH (segment, &file->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W &&
+            elf_address - segment->p_vaddr < segment->p_memsz)
+            return true;
+    return false;
+}
+
 static void score_return(const struct offset_check *check, struct offset_candidate *candidate,
                          struct module_symbols *symbols, uint64_t file_offset, uint64_t count)
 {
@@ -78,8 +88,10 @@ static void score_return(const struct offset_check *check, struct offset_candida
     if (site == RETURN_SITE_YES) {
         candidate->hits += count;
     } else if (site == RETURN_SITE_NO && !is_function_start(symbols, elf_address)) {
-        *(is_by_dwarf ? &candidate->unlisted : &candidate->misses) += count;
-        candidate->distinct_unlisted += is_by_dwarf;
+        const bool is_weak = is_by_dwarf || is_variable(candidate->file, elf_address);
+
+        *(is_weak ? &candidate->unlisted : &candidate->misses) += count;
+        candidate->distinct_unlisted += is_weak;
     }
 }
 

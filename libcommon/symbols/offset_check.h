@@ -14,7 +14,7 @@ struct offset_candidate {
     const struct object *file;
     bool has_code;
     uint64_t hits, misses;
-    uint64_t unlisted, distinct_unlisted; /* misses by DWARF, whose lists of calls have gaps */
+    uint64_t unlisted, distinct_unlisted; /* weak misses: in data, or by DWARF, which omits some calls */
 };
 
 /* Set the first two members, and leave the rest zero. */

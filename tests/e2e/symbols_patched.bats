@@ -96,6 +96,17 @@ expect_refuted() {
     expect_refuted
 }
 
+@test "a pointer to a variable, which a walk by frame pointer took for a caller, does not refute the file" {
+    local id dynamic
+    id=$(build_id padded)
+    dynamic=$(readelf --wide --segments "$BUILT.full" | awk '$1 == "DYNAMIC" { print $2 }')
+    printf 'app;[truncated];[app+%#x@%s];[app+%s@%s] 1\n' $((dynamic + 8)) "$id" \
+        "$(symbol_offset "$BUILT.full" main)" "$id" >raw
+    succeed symbolize -s "$BUILT.full" raw
+    expect_stack ';main$'
+    expect_no_line log 'was not used'
+}
+
 @test "--filter checks a stack that has a frame on each line before it names the first" {
     sample --raw -o marked -- ./app
     grep -m 1 -E '(\[app\+[^;]*;){4}' marked | sed -E 's/\+0x\w+\]/]/g; s/ [0-9]+$//' | tr ';' '\n' | tac |

@@ -5,6 +5,7 @@
 #include "bpf/runtimes/python_lines.h"
 #include "runtimes/python/interpreter.h"
 #include "runtimes/python/runtime.h"
+#include "symbols/symbolizer.h"
 #include "targets.h"
 
 enum {

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "runtimes/python/runtime.h"
+#include "symbols/symbolizer.h"
 
 #define PYTHON "/usr/bin/python3"
 
@@ -59,8 +60,12 @@ static enum stack_end check_merge(const char *native, enum stack_end end, const 
     evaluator = evaluator ?: evaluator_file_offset();
     assert_ok(python_runtime.detect(python, &module, &(struct runtime_info){0}));
     for (; *native; native++) {
-        const struct frame frame = {&module, *native == 'E' ? evaluator : 0, (uint64_t)*native,
-                                    *native == 'G' ? FRAME_ANONYMOUS : FRAME_FILE, 0, 0};
+        const struct frame frame = {&module,
+                                    *native == 'E' ? evaluator : 0,
+                                    (uint64_t)*native,
+                                    *native == 'G' ? FRAME_ANONYMOUS : FRAME_FILE,
+                                    0,
+                                    0};
 
         assert_true(VECTOR_PUSH(&stack.frames, frame));
     }

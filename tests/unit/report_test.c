@@ -56,7 +56,7 @@ static void expect_report(const struct rig *rig, const struct format *writer, co
     const struct report_style style = {.root = ROOT_DASHED,
                                        .frames = {.indent = "    ", .offset = true, .module = true},
                                        .count_indent = "        "};
-    const struct report report = {.accounts = &(struct accounts){0},
+    const struct report report = {.accounts = &(struct accounts){.type.events = "samples"},
                                   .aggregate = rig->aggregate,
                                   .symbolizer = rig->symbolizer,
                                   .style = style};
