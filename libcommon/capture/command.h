@@ -7,6 +7,7 @@
 #include <signal.h>
 
 #include "base/error.h"
+#include "base/macros.h"
 
 struct command;
 
@@ -27,3 +28,12 @@ bool command_is_running(const struct command *command);
 
 /* Waits for it, and returns its exit status as a shell would give it. */
 int command_wait(struct command *command);
+
+/* Just before the command is started. False if ptrace is not allowed. */
+bool loader_wait_begin(uint32_t pid);
+
+/* After it is started. True if it now stands still with `is_done` true; false if it never got there. */
+bool loader_wait_until(uint32_t pid, bool (*is_done)(const void *context), const void *context);
+
+/* Lets it go, in either case. */
+void loader_wait_end(uint32_t pid);

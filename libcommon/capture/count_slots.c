@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "capture/shared_array.h"
+#include "capture/loader.h"
 
 #define IDLE_LIFE (5 * SECOND)
 #define QUARANTINE SECOND /* a program that had found the slot, and was preempted, may still add to it */

@@ -4,8 +4,43 @@
 #include <sys/mman.h>
 #include <sys/utsname.h>
 
+#include "base/capability.h"
 #include "capture/btf_excerpt.h"
-#include "capture/privileges.h"
+
+static struct error *privileges_check_tracing(void)
+{
+    const bool has_bpf = capability_is_held(CAP_BPF), has_perfmon = capability_is_held(CAP_PERFMON);
+
+    if ((has_bpf && has_perfmon) || capability_is_held(CAP_SYS_ADMIN))
+        return NULL;
+    return error_new("not permitted to trace without %s; run it as root, with sudo",
+                     has_bpf       ? "CAP_PERFMON"
+                     : has_perfmon ? "CAP_BPF"
+                                   : "CAP_BPF and CAP_PERFMON");
+}
+
+void privileges_describe_reach(struct text *lines)
+{
+    const struct {
+        const char *name;
+        bool is_held;
+    } needs[] = {
+        {"CAP_SYS_PTRACE", capability_is_held(CAP_SYS_PTRACE)},
+        {"CAP_DAC_READ_SEARCH",
+         capability_is_held(CAP_DAC_READ_SEARCH) || capability_is_held(CAP_DAC_OVERRIDE)},
+        {"CAP_CHECKPOINT_RESTORE",
+         capability_is_held(CAP_CHECKPOINT_RESTORE) || capability_is_held(CAP_SYS_ADMIN)},
+    };
+    size_t missing = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+        if (!needs[i].is_held)
+            text_printf(lines, "%s%s",
+                        missing++ ? ", " : "some mappings or files could not be read, maybe for lack of ",
+                        needs[i].name);
+    if (missing)
+        text_append(lines, "; run it as root, with sudo\n");
+}
 
 struct error *loader_check_host(void)
 {
@@ -89,4 +124,22 @@ struct error *loader_attach(const struct bpf_program *program, struct bpf_link *
         return NULL;
     *link = bpf_program__attach(program);
     return *link ? NULL : error_errno(errno, "cannot attach to %s", bpf_program__section_name(program));
+}
+
+struct error *shared_array_init(struct shared_array *array, const struct bpf_object *bpf, const char *name)
+{
+    const struct bpf_map *map = bpf_object__find_map_by_name(bpf, name);
+    const size_t size = align_up(bpf_map__value_size(map), 8) * bpf_map__max_entries(map);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+    if (memory == MAP_FAILED)
+        return error_errno(errno, "cannot map the BPF table %s", name);
+    *array = (struct shared_array){memory, size};
+    return NULL;
+}
+
+void shared_array_deinit(struct shared_array *array)
+{
+    if (array->memory)
+        munmap(array->memory, array->size);
 }

@@ -5,9 +5,16 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 
 /* Catches what can be known before loading: missing privilege, missing BTF. */
 struct error *loader_check_host(void);
+
+/*
+ * Appends a line that names the capabilities we lack for reading any process's mappings and files, if any.
+ * Whether they are needed depends on the kernel and the target, so call this after a read has been refused.
+ */
+void privileges_describe_reach(struct text *lines);
 
 /* How a skeleton is to be opened, for loader_load() to give it the kernel's types in brief. Once made, it
  * must not move. */
@@ -24,3 +31,12 @@ struct error *loader_load(const struct loading *loading, struct bpf_object_skele
 
 /* Attaches a program where its section says. One that was not loaded is skipped, and leaves `link` alone. */
 struct error *loader_attach(const struct bpf_program *program, struct bpf_link **link);
+
+/* All zeros is one that is not mapped. */
+struct shared_array {
+    void *memory;
+    size_t size;
+};
+
+struct error *shared_array_init(struct shared_array *array, const struct bpf_object *bpf, const char *name);
+void shared_array_deinit(struct shared_array *array);

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "base/error.h"
+#include "base/macros.h"
 #include "base/vector.h"
 
 /* Returns a descriptor, or -1 and errno. */
@@ -31,3 +32,16 @@ uint32_t online_cpu_count(void);
 
 /* Returns one more than the highest number that a CPU can have here. */
 uint32_t possible_cpu_count(void);
+
+/* All zeros watches nothing. */
+struct exit_watch {
+    int event;
+    void *page;
+};
+
+/* False if the thread is gone. Takes some 20 ms, unless some thread on the system has a perf event already.
+ */
+bool exit_watch_init(struct exit_watch *watch, uint32_t tid);
+void exit_watch_deinit(struct exit_watch *watch);
+
+bool exit_watch_has_fired(const struct exit_watch *watch);

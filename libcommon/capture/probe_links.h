@@ -4,7 +4,7 @@
 #include <bpf/libbpf.h>
 
 #include "base/map.h"
-#include "capture/exit_watch.h"
+#include "capture/perf_event.h"
 #include "probe/plan.h"
 
 NAMED_VECTOR(descriptors, int);
@@ -58,6 +58,12 @@ uint64_t probe_links_skipped(const struct probe_links *links);
 void probe_links_detach(struct probe_links *links);
 
 void probe_links_deinit(struct probe_links *links);
+
+/*
+ * Refuses a plan whose uprobes could kill or corrupt a process under this kernel, or adds to its warnings.
+ * `confined` are the processes that they will trap; none means all that map the file.
+ */
+struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *confined);
 
 /* The rest is between probe_links.c and uprobe_links.c. */
 

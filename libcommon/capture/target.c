@@ -11,7 +11,6 @@
 #include "capture/cgroup.h"
 #include "capture/loader.h"
 #include "capture/perf_event.h"
-#include "capture/shared_array.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's PROC_PID_INIT_INO */
 

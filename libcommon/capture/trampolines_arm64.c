@@ -1,4 +1,4 @@
-#include "capture/trampolines.h"
+#include "capture/probe_links.h"
 
 /* They are single breakpoints. */
 struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *confined)

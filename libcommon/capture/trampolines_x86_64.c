@@ -3,8 +3,6 @@
  * becomes a call to a trampoline that does. Until 6.14 and 6.12.14 the kernel put the first to the process's
  * seccomp filter, which has never heard of it, and kills the process or fails the return.
  */
-#include "capture/trampolines.h"
-
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/filter.h>
@@ -16,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "capture/hooks.h"
+#include "capture/probe_links.h"
 #include "probe/types/btf_types.h"
 
 struct trampoline {

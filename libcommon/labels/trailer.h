@@ -1,6 +1,7 @@
 /* Makes labels of the chunks that BPF put at the end of a record. */
 #pragma once
 
+#include "base/reader.h"
 #include "labels/label_set.h"
 
 /* What only the running tool can find out. */
@@ -15,3 +16,11 @@ struct trailer_help {
 /* Adds to `set`. Returns whether BPF knew where the process keeps its labels. */
 bool trailer_decode(struct bytes trailer, bool has_cgroup, const struct trailer_help *help,
                     struct label_set *set);
+
+enum {
+    CONTAINER_ID_SIZE = 64,
+};
+
+/* Knows the paths of Docker, containerd, CRI-O and Podman, under systemd or not.
+ * Returns the innermost id, or none. */
+struct bytes container_id_in(const char *cgroup);

@@ -1,7 +1,7 @@
 #include "session/probing.h"
 
-#include "capture/loader_wait.h"
-#include "capture/trampolines.h"
+#include "capture/command.h"
+#include "capture/probe_links.h"
 #include "elf/load_list.h"
 #include "probe/sites/kernel_sites.h"
 #include "probe/sites/mapped_sites.h"

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "capture/privileges.h"
+#include "capture/loader.h"
 #include "sample/accounts_text.h"
 #include "session/header.h"
 #include "session/signals.h"

@@ -28,3 +28,7 @@ void cfi_deinit(struct cfi *cfi);
 
 /* Returns the rule for `elf_address`, in `arena`; NULL if `cfi` does not cover it, or has cost too much. */
 const struct rule *cfi_rule(struct cfi *cfi, uint64_t elf_address, struct arena *arena);
+
+/* Returns the rule that they give for `elf_address`, in `arena`; NULL if they make no sense. */
+const struct rule *cfi_program_rule(const struct frame_section *section, const struct fde *entry,
+                                    uint64_t elf_address, struct arena *arena);

@@ -1,6 +1,7 @@
 /* What this architecture's calling convention says about stacks, for code that has no unwind data. */
 #pragma once
 
+#include "elf/module.h"
 #include "elf/object.h"
 #include "unwind/rule.h"
 
@@ -22,6 +23,18 @@ bool is_signal_return(const struct object *program, uint64_t elf_address);
 
 /* Finds the target of the direct call that ends at `elf_address`. */
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target);
+
+/* Finds the rule for a frame in a special mapping. */
+bool kernel_code_rule(const struct frame *frame, struct rule *rule);
+
+/*
+ * The kernel may turn a probed nop into a call to [uprobes-trampoline], which takes stack that the file's
+ * unwind data knows nothing of. These return how much: for the frame that the trampoline returns to, ...
+ */
+uint64_t stack_taken_after_probed_nop(const struct frame *frame);
+
+/* ... and for one that was interrupted anywhere, which is nearly always 0. */
+uint64_t stack_taken_in_probed_nop(const struct frame *frame, struct stack_memory memory, uint64_t sp);
 
 #if ARCH_HAS_LINK_REGISTER
 /*

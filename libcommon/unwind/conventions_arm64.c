@@ -158,3 +158,25 @@ bool is_new_thread(const struct registers *registers)
            (value[REGISTER_X8] == SYS_clone3 ||
             (value[REGISTER_X8] == SYS_clone && value[REGISTER_CLONE_STACK] == value[REGISTER_SP]));
 }
+
+/* Probes are breakpoints here, and BPF takes a thread out of their page. */
+bool kernel_code_rule(const struct frame *frame, struct rule *rule)
+{
+    (void)frame;
+    (void)rule;
+    return false;
+}
+
+uint64_t stack_taken_after_probed_nop(const struct frame *frame)
+{
+    (void)frame;
+    return 0;
+}
+
+uint64_t stack_taken_in_probed_nop(const struct frame *frame, struct stack_memory memory, uint64_t sp)
+{
+    (void)frame;
+    (void)memory;
+    (void)sp;
+    return 0;
+}

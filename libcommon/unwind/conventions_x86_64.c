@@ -79,3 +79,72 @@ bool direct_call_target(const struct object *program, uint64_t elf_address, uint
     *target = elf_address + (uint64_t)reader_signed(&reader, sizeof(int32_t));
     return is_call && !reader.failed;
 }
+
+/*
+ * [uprobes-trampoline] is: push rcx; push r11; push rax; mov; syscall; pop rax; pop r11; pop rcx; ret.
+ * By the offset of each of those, the words that are on the stack, with the return address.
+ */
+static const uint8_t words_in_trampoline[] = {
+    [0] = 1, [1] = 2, [3] = 3, [4] = 4, [11] = 4, [13] = 4, [14] = 3, [16] = 2, [17] = 1,
+};
+
+static uint64_t frame_size(const struct frame *frame)
+{
+    const uint64_t offset = frame->offset;
+
+    switch (frame->module->special) {
+    case SPECIAL_VSYSCALL: /* a call there faults at once, and the kernel does the rest */
+        return sizeof(uint64_t);
+    case SPECIAL_UPROBES: /* BPF takes a thread out, unless the kernel has put its return on the stack */
+        return offset <= ARCH_TRAMPOLINE_END ? arch_pushed_by_trampoline(offset) : 0;
+    case SPECIAL_UPROBES_TRAMPOLINE:
+        return offset < ARRAY_SIZE(words_in_trampoline) ? words_in_trampoline[offset] * sizeof(uint64_t) : 0;
+    default:
+        return 0;
+    }
+}
+
+bool kernel_code_rule(const struct frame *frame, struct rule *rule)
+{
+    *rule = bare_function_rule;
+    rule->cfa.offset = (int64_t)frame_size(frame);
+    return rule->cfa.offset;
+}
+
+/* Some kernels make a call of the short nop. Later ones want the long one, to step over the red zone first.
+ */
+static const uint8_t short_nop[] = {0x0f, 0x1f, 0x44, 0, 0};
+static const uint8_t long_nop[] = {0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
+
+/* Whether that nop starts `distance` bytes before the frame. */
+static bool has_nop(const struct frame *frame, uint64_t distance, const uint8_t *nop, size_t size)
+{
+    const struct object *program = frame->module ? frame->module->object : NULL;
+    uint8_t code[sizeof(long_nop)];
+    uint64_t start;
+
+    return program && object_elf_address(program, frame->offset - distance, &start) &&
+           object_read(program, start, code, size) == size && !memcmp(code, nop, size);
+}
+
+uint64_t stack_taken_after_probed_nop(const struct frame *frame)
+{
+    return has_nop(frame, sizeof(long_nop), long_nop, sizeof(long_nop)) ? ARCH_RED_ZONE : 0;
+}
+
+uint64_t stack_taken_in_probed_nop(const struct frame *frame, struct stack_memory memory, uint64_t sp)
+{
+    const uint64_t pushed = 4 * sizeof(uint64_t);
+    uint64_t returns_to;
+
+    /* The system call shows probes the registers as at the nop, and sets them one after the other. */
+    if (stack_memory_read(&memory, sp + pushed - sizeof(returns_to), &returns_to)) {
+        if (returns_to == frame->address + sizeof(short_nop) &&
+            has_nop(frame, 0, short_nop, sizeof(short_nop)))
+            return pushed;
+        if (returns_to == frame->address + sizeof(long_nop) && has_nop(frame, 0, long_nop, sizeof(long_nop)))
+            return pushed + ARCH_RED_ZONE;
+    }
+    return has_nop(frame, sizeof(long_nop) - sizeof(short_nop), long_nop, sizeof(long_nop)) ? ARCH_RED_ZONE
+                                                                                            : 0;
+}

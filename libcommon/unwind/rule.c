@@ -4,6 +4,28 @@
 
 #include "unwind/expression.h"
 
+/* An address further than this past the end of the copy is garbage rather than more stack. */
+#define LARGEST_LIKELY_FRAME (UINT64_C(1) << 30)
+
+bool stack_memory_read(struct stack_memory *memory, uint64_t address, uint64_t *word)
+{
+    const struct stack_copy *copy = memory->copy;
+    uint64_t position = 0;
+
+    for (size_t i = 0; i < MIN(copy->span_count, MAX_STACK_SPANS); position += copy->spans[i++].size) {
+        const uint64_t within = address - copy->spans[i].address;
+
+        if (within < copy->spans[i].size && copy->spans[i].size - within >= sizeof(*word)) {
+            struct reader reader = reader_at(memory->bytes, position + within);
+
+            reader_copy(&reader, word, sizeof(*word));
+            return !reader.failed;
+        }
+    }
+    memory->read_past_limit |= copy->limit && address + sizeof(*word) - copy->limit < LARGEST_LIKELY_FRAME;
+    return false;
+}
+
 const struct rule *rule_copy(const struct rule *rule, struct arena *arena)
 {
     struct rule *copy = arena_copy(arena, rule, sizeof(*rule));
@@ -67,4 +89,56 @@ bool rule_apply(const struct rule *rule, const struct machine_state *callee, str
     }
     caller->registers.value[REGISTER_PC] = strip_signature(caller->registers.value[REGISTER_PC]);
     return !(caller->unknown & essential);
+}
+
+/*
+ * Returns the offset from the CFA at which a value is saved, or 0 if that is not within `reach` below it. A
+ * rule that was read from the code counts its slots from the CFA's register instead.
+ */
+static int64_t slot_of(const struct formula *value, const struct formula *cfa, int64_t reach)
+{
+    if (!value->load || (value->base != BASE_CFA && value->base != cfa->base))
+        return 0;
+
+    const int64_t origin = value->base == BASE_CFA ? 0 : cfa->offset;
+    return value->offset < origin && value->offset >= origin - reach ? value->offset - origin : 0;
+}
+
+/* A function saves its link register near the bottom of its frame, however large that is. */
+static bool place_return_address(const struct formula *value, const struct formula *cfa, int8_t *offset)
+{
+    if (!ARCH_HAS_LINK_REGISTER)
+        return (*offset = (int8_t)slot_of(value, cfa, INT8_MAX));
+    if (value->base == REGISTER_RETURN && !value->load && !value->offset)
+        return (*offset = RETURN_IN_LINK);
+
+    const int64_t slot = slot_of(value, cfa, INT32_MAX), from_base = slot + cfa->offset;
+    *offset = (int8_t)(from_base / (int64_t)sizeof(uint64_t));
+    return slot && *offset != RETURN_IN_LINK && *offset * (int64_t)sizeof(uint64_t) == from_base;
+}
+
+union walk_rule walk_rule_from(const struct rule *rule)
+{
+    const struct formula *cfa = &rule->cfa;
+    union walk_rule result = {.fp_offset = FP_UNCHANGED};
+
+    if (rule->is_root)
+        return (union walk_rule){.base = WALK_ROOT};
+    if (rule->is_signal || (cfa->base != REGISTER_SP && cfa->base != REGISTER_FP) || cfa->load ||
+        cfa->offset != (int32_t)cfa->offset)
+        return (union walk_rule){0};
+
+    result.cfa_offset = (int32_t)cfa->offset;
+    for (uint32_t i = 0; i < rule->restore_count; i++) {
+        const struct formula *value = &rule->restores[i].value;
+        const uint32_t reg = rule->restores[i].reg;
+
+        if (reg == REGISTER_SP && (value->base != BASE_CFA || value->load || value->offset))
+            return (union walk_rule){0};
+        if (reg == REGISTER_FP)
+            result.fp_offset = (int16_t)(slot_of(value, cfa, INT16_MAX) ?: FP_UNKNOWN);
+        if (reg == REGISTER_PC && place_return_address(value, cfa, &result.return_offset))
+            result.base = cfa->base == REGISTER_SP ? WALK_FROM_SP : WALK_FROM_FP;
+    }
+    return result;
 }

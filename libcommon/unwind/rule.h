@@ -2,7 +2,20 @@
 #pragma once
 
 #include "base/arena.h"
-#include "unwind/stack_memory.h"
+#include "base/reader.h"
+#include "base/vector.h"
+#include "bpf/abi/count_tables.h"
+#include "bpf/abi/stack_copy.h"
+
+/* The copy of a thread's stack that was taken at an event. */
+struct stack_memory {
+    const struct stack_copy *copy;
+    struct bytes bytes;
+    bool read_past_limit; /* a read failed that a longer copy would have served */
+};
+
+/* False if the word at `address` is not in the copy. */
+bool stack_memory_read(struct stack_memory *memory, uint64_t address, uint64_t *word);
 
 /* Bases of a formula, besides the registers. */
 enum {
@@ -63,3 +76,14 @@ uint64_t strip_signature(uint64_t word);
 /* False if the caller's stack pointer or program counter cannot be had. */
 bool rule_apply(const struct rule *rule, const struct machine_state *callee, struct stack_memory *memory,
                 struct machine_state *caller);
+
+/* One for each user frame of a stack: how it was left. */
+struct walk_step {
+    uint64_t address;
+    union walk_rule rule;
+};
+
+NAMED_VECTOR(walk_rules, struct walk_step);
+
+/* Its base is WALK_IMPOSSIBLE if the rule needs other registers, or an expression. */
+union walk_rule walk_rule_from(const struct rule *rule);

@@ -1,8 +1,6 @@
 #include "unwind/unwinder.h"
 
 #include "unwind/conventions.h"
-#include "unwind/cursor.h"
-#include "unwind/kernel_code.h"
 
 enum {
     /* How much may lie between a thread's outermost frames and the top of its stack:

@@ -1,9 +1,9 @@
 /* A Go program's function table: finding it, naming and unwinding by it, and extracting it. */
 #include <sys/mman.h>
 
+#include "runtimes/go/image.h"
 #include "runtimes/go/pclntab.h"
 #include "runtimes/go/unwind.h"
-#include "runtimes/go/version.h"
 #include "runtimes/runtime.h"
 #include "store/extract.h"
 #include "targets.h"

@@ -1,12 +1,10 @@
 /* Call-frame instructions: real ones against libdw, and ones that no compiler writes. */
-#include "support.h"
-
 #include <dwarf.h>
 
 #include "dwarf/call_frame.h"
 #include "dwarf/sections.h"
+#include "support.h"
 #include "unwind/cfi.h"
-#include "unwind/cfi_program.h"
 #include "unwind/expression.h"
 
 /* libdw gives every formula as an expression. */

@@ -1,10 +1,8 @@
-#include "support.h"
-
 #include "bpf/abi/sections.h"
-#include "labels/container.h"
 #include "labels/otel_keys.h"
 #include "labels/trace_ids.h"
 #include "labels/trailer.h"
+#include "support.h"
 
 #define BYTES(literal) ((struct bytes){(const uint8_t *)(literal), sizeof(literal) - 1})
 #define TEXT(literal) ((struct label_text){.bytes = BYTES(literal)})

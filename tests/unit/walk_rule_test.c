@@ -1,6 +1,5 @@
 #include "support.h"
-
-#include "unwind/walk_rule.h"
+#include "unwind/rule.h"
 
 static struct restore saved_at(uint32_t reg, int64_t offset)
 {

@@ -1,7 +1,7 @@
 /* A Go function saves the link register at the bottom of its frame, and the frame pointer just below that. */
-#include "runtimes/go/frames.h"
-
 #include <string.h>
+
+#include "runtimes/go/unwind.h"
 
 enum {
     INSTRUCTION_SIZE = 4,

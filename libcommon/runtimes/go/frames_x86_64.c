@@ -1,4 +1,4 @@
-#include "runtimes/go/frames.h"
+#include "runtimes/go/unwind.h"
 
 const struct go_assembly go_assembly = {
     .systemstack_reach = 8,

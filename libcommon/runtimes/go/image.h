@@ -31,3 +31,11 @@ bool object_is_go(const struct object *object);
 /* False if there is no table that we know how to read. Needs go_image_deinit() either way. */
 MUST_USE bool go_image_init(struct go_image *image, const struct object *object);
 void go_image_deinit(struct go_image *image);
+
+struct go_version {
+    char text[64];  /* as in "go1.19.8"; not yet safe to print */
+    uint32_t minor; /* 19 for that; 0 if it is no release of Go 1 */
+};
+
+/* All zeros if the file does not say. */
+struct go_version go_version_of(const struct object *object);

@@ -3,8 +3,6 @@
 
 #include "base/reader.h"
 
-#define GO_BUILD_INFO_MAGIC "\xff Go buildinf:"
-
 /* What has not moved since Go 1.16. */
 enum {
     GO_WORD = 8,

@@ -1,10 +1,9 @@
 /* Go: names from its own function table, which knows no C in the same file; and where a goroutine has its
  * labels. */
 #include "runtimes/runtime.h"
-
 #include "elf/tls.h"
+#include "runtimes/go/image.h"
 #include "runtimes/go/unwind.h"
-#include "runtimes/go/version.h"
 
 static void *open_table(struct locator *locator, const struct module *module)
 {

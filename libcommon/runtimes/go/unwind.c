@@ -1,7 +1,7 @@
 #include "runtimes/go/unwind.h"
 
 #include "unwind/conventions.h"
-#include "unwind/cursor.h"
+#include "unwind/unwinder.h"
 
 static const char *const roots[] = {
     "runtime.goexit", "runtime.mstart",   "runtime.rt0_go",

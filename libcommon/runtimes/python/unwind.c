@@ -4,7 +4,7 @@
 #include "runtimes/python/interpreter.h"
 #include "runtimes/python/runtime.h"
 #include "unwind/conventions.h"
-#include "unwind/cursor.h"
+#include "unwind/unwinder.h"
 
 #define FILE_PREFIX "_greenlet." /* Python finds a module by its file's name */
 
