@@ -62,7 +62,7 @@ static bool is_url(const char *store)
     return !strncasecmp(store, "http://", 7) || !strncasecmp(store, "https://", 8);
 }
 
-static struct error *settle(const struct upload *upload)
+static struct error *check_options(const struct upload *upload)
 {
     const char *store = upload->http.url;
 
@@ -97,7 +97,7 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_TIMEOUT:         error = parse_seconds("time limit", argument, &upload->http.timeout); break;
     case OPTION_RETRIES:         error = parse_number("number of retries", argument, 0, 20, &upload->http.retries); break;
     case ARGP_KEY_ARG:           return VECTOR_PUSH(&upload->paths, argument) ? 0 : ENOMEM;
-    case ARGP_KEY_END:           error = settle(upload); break;
+    case ARGP_KEY_END:           error = check_options(upload); break;
     default:                     return ARGP_ERR_UNKNOWN;
     }
     /* clang-format on */
@@ -146,7 +146,7 @@ static void describe(const struct publication *done, bool dry_run, struct text *
         text_append(line, "; --upload-gopclntab would add lines and inlined calls");
 }
 
-static void tell(void *context, const struct publication *done)
+static void on_published(void *context, const struct publication *done)
 {
     struct upload *upload = context;
     SCOPED(text) struct text line = {0};
@@ -271,7 +271,8 @@ static struct error *run(struct upload *upload)
     } else {
         TRY(directory_store_open(upload->http.url, dry_run, &store));
     }
-    upload->publishing = (struct publishing){store, locator, upload->publishing.options, tell, upload};
+    upload->publishing =
+        (struct publishing){store, locator, upload->publishing.options, on_published, upload};
     visit_sources(&upload->paths, &upload->shared.target.pids,
                   &(struct source_visitor){on_module, on_failure, upload});
     console_say(&upload->console, "%zu %s, %zu skipped, %zu failed", upload->uploaded,

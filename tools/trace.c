@@ -179,7 +179,7 @@ static const struct command_line command_line = {
         "  {prefix}trace --list 'c:inet_*'",
     .groups =
         (const struct argp *const[]){&target_options, &thread_options,
-                                     &(struct argp){.options = table, .parser = parse}, &reach_options,
+                                     &(struct argp){.options = table, .parser = parse}, &unwind_options,
                                      &naming_options, &download_options, &raw_option, &save_option,
                                      &memory_option, &label_options, &output_options, &verbose_option, NULL},
 };

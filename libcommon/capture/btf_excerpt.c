@@ -17,7 +17,7 @@
 static const struct {
     uint8_t fixed;
     uint8_t each;
-} trailers[] = {
+} extra_sizes[] = {
     [BTF_KIND_INT] = {sizeof(uint32_t), 0},
     [BTF_KIND_ARRAY] = {sizeof(struct btf_array), 0},
     [BTF_KIND_STRUCT] = {0, sizeof(struct btf_member)},
@@ -30,7 +30,7 @@ static const struct {
     [BTF_KIND_ENUM64] = {0, sizeof(struct btf_enum64)},
 };
 
-struct cutting {
+struct extraction {
     struct bytes strings;
     struct bytes types;
     VECTOR(uint32_t) offsets; /* of the kernel's types, from id 1 on */
@@ -40,54 +40,54 @@ struct cutting {
     struct text new_strings;
 };
 
-static void cutting_deinit(struct cutting *cutting)
+static void extraction_deinit(struct extraction *extraction)
 {
-    free(cutting->offsets.items);
-    free(cutting->chosen.items);
-    map_deinit(&cutting->new_ids);
-    text_deinit(&cutting->new_types);
-    text_deinit(&cutting->new_strings);
+    free(extraction->offsets.items);
+    free(extraction->chosen.items);
+    map_deinit(&extraction->new_ids);
+    text_deinit(&extraction->new_types);
+    text_deinit(&extraction->new_strings);
 }
 
 /* Returns a type's id in the excerpt. */
-static uint32_t choose(struct cutting *cutting, uint32_t id)
+static uint32_t choose(struct extraction *extraction, uint32_t id)
 {
-    const uintptr_t known = (uintptr_t)map_get(&cutting->new_ids, id);
+    const uintptr_t known = (uintptr_t)map_get(&extraction->new_ids, id);
 
-    if (known || !id || id > cutting->offsets.count)
+    if (known || !id || id > extraction->offsets.count)
         return (uint32_t)known;
-    cutting->new_types.failed |=
-        !VECTOR_PUSH(&cutting->chosen, id) || !map_put(&cutting->new_ids, id, (void *)cutting->chosen.count);
-    return (uint32_t)cutting->chosen.count;
+    extraction->new_types.failed |= !VECTOR_PUSH(&extraction->chosen, id) ||
+                                    !map_put(&extraction->new_ids, id, (void *)extraction->chosen.count);
+    return (uint32_t)extraction->chosen.count;
 }
 
 /* The table is known to end in a NUL. */
-static const char *name_at(const struct cutting *cutting, uint32_t offset)
+static const char *name_at(const struct extraction *extraction, uint32_t offset)
 {
-    return offset < cutting->strings.size ? (const char *)cutting->strings.data + offset : "";
+    return offset < extraction->strings.size ? (const char *)extraction->strings.data + offset : "";
 }
 
-static uint32_t copy_name(struct cutting *cutting, uint32_t offset)
+static uint32_t copy_name(struct extraction *extraction, uint32_t offset)
 {
-    const char *name = name_at(cutting, offset);
-    const size_t new_offset = *name ? cutting->new_strings.chars.count : 0;
+    const char *name = name_at(extraction, offset);
+    const size_t new_offset = *name ? extraction->new_strings.chars.count : 0;
 
     if (*name)
-        text_append_bytes(&cutting->new_strings, name, strlen(name) + 1);
+        text_append_bytes(&extraction->new_strings, name, strlen(name) + 1);
     return (uint32_t)new_offset;
 }
 
 /* A relocation asks only that a pointer be a pointer, and an enum an enum. */
-static void copy_type(struct cutting *cutting, const struct btf_type *type)
+static void copy_type(struct extraction *extraction, const struct btf_type *type)
 {
-    struct text *out = &cutting->new_types;
+    struct text *out = &extraction->new_types;
     struct btf_type copy = {
-        .name_off = copy_name(cutting, type->name_off), .info = type->info, .size = type->size};
+        .name_off = copy_name(extraction, type->name_off), .info = type->info, .size = type->size};
 
     if (btf_is_ptr(type))
         copy.type = 0;
     else if (btf_is_mod(type) || btf_is_typedef(type))
-        copy.type = choose(cutting, type->type);
+        copy.type = choose(extraction, type->type);
     else if (!btf_is_composite(type))
         copy.info -= btf_vlen(type);
     text_append_bytes(out, &copy, sizeof(copy));
@@ -96,18 +96,18 @@ static void copy_type(struct cutting *cutting, const struct btf_type *type)
         const struct btf_array *array = btf_array(type);
 
         text_append_bytes(out,
-                          &(struct btf_array){choose(cutting, array->type),
-                                              choose(cutting, array->index_type), array->nelems},
+                          &(struct btf_array){choose(extraction, array->type),
+                                              choose(extraction, array->index_type), array->nelems},
                           sizeof(*array));
     } else {
-        text_append_bytes(out, type + 1, trailers[btf_kind(type)].fixed);
+        text_append_bytes(out, type + 1, extra_sizes[btf_kind(type)].fixed);
     }
     for (uint16_t i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
         const struct btf_member *member = &btf_members(type)[i];
 
         text_append_bytes(out,
-                          &(struct btf_member){copy_name(cutting, member->name_off),
-                                               choose(cutting, member->type), member->offset},
+                          &(struct btf_member){copy_name(extraction, member->name_off),
+                                               choose(extraction, member->type), member->offset},
                           sizeof(*member));
     }
 }
@@ -149,25 +149,25 @@ static bool is_wanted(const struct wanted *wanted, const char *name)
 }
 
 /* One pass, which notes where each type is and chooses the namesakes of ours. */
-static struct error *scan_types(struct cutting *cutting, const struct btf *own)
+static struct error *scan_types(struct extraction *extraction, const struct btf *own)
 {
     SCOPED(wanted) struct wanted wanted = {0};
-    const struct bytes types = cutting->types;
+    const struct bytes types = extraction->types;
 
     TRY(list_wanted(own, &wanted));
-    TRY_ALLOC(VECTOR_RESERVE(&cutting->offsets, types.size / sizeof(struct btf_type)));
+    TRY_ALLOC(VECTOR_RESERVE(&extraction->offsets, types.size / sizeof(struct btf_type)));
     for (size_t at = 0; at < types.size;) {
         const struct btf_type *type = (const struct btf_type *)(types.data + at);
 
-        if (types.size - at < sizeof(*type) || btf_kind(type) >= ARRAY_SIZE(trailers))
+        if (types.size - at < sizeof(*type) || btf_kind(type) >= ARRAY_SIZE(extra_sizes))
             return error_new("the kernel's BTF has a kind of type that we do not know");
-        cutting->offsets.items[cutting->offsets.count++] = (uint32_t)at;
-        at += sizeof(*type) + trailers[btf_kind(type)].fixed +
-              (size_t)trailers[btf_kind(type)].each * btf_vlen(type);
+        extraction->offsets.items[extraction->offsets.count++] = (uint32_t)at;
+        at += sizeof(*type) + extra_sizes[btf_kind(type)].fixed +
+              (size_t)extra_sizes[btf_kind(type)].each * btf_vlen(type);
         if (at > types.size)
             return error_new("the kernel's BTF is cut short");
-        if (btf_is_struct(type) && is_wanted(&wanted, name_at(cutting, type->name_off)))
-            choose(cutting, (uint32_t)cutting->offsets.count);
+        if (btf_is_struct(type) && is_wanted(&wanted, name_at(extraction, type->name_off)))
+            choose(extraction, (uint32_t)extraction->offsets.count);
     }
     return NULL;
 }
@@ -176,34 +176,34 @@ static struct error *scan_types(struct cutting *cutting, const struct btf *own)
  * and all that they hold by value. */
 static struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struct text *excerpt)
 {
-    SCOPED(cutting) struct cutting cutting = {0};
+    SCOPED(extraction) struct extraction extraction = {0};
     struct reader reader = reader_at(kernel, 0);
     struct btf_header header;
 
     reader_copy(&reader, &header, sizeof(header));
     reader = reader_at(kernel, (uint64_t)header.hdr_len + header.str_off);
-    cutting.strings = reader_take(&reader, header.str_len);
+    extraction.strings = reader_take(&reader, header.str_len);
     reader = reader_at(kernel, (uint64_t)header.hdr_len + header.type_off);
-    if (header.magic != BTF_MAGIC || !cutting.strings.size ||
-        cutting.strings.data[cutting.strings.size - 1] || reader.position % sizeof(uint32_t))
+    if (header.magic != BTF_MAGIC || !extraction.strings.size ||
+        extraction.strings.data[extraction.strings.size - 1] || reader.position % sizeof(uint32_t))
         return error_new("the kernel's BTF has a header that we do not know");
-    cutting.types = reader_take(&reader, header.type_len);
-    TRY(scan_types(&cutting, own));
+    extraction.types = reader_take(&reader, header.type_len);
+    TRY(scan_types(&extraction, own));
 
     /* Copying a type chooses more. */
-    text_append_bytes(&cutting.new_strings, "", 1);
-    for (size_t i = 0; i < cutting.chosen.count; i++)
-        copy_type(&cutting,
-                  (const void *)(cutting.types.data + cutting.offsets.items[cutting.chosen.items[i] - 1]));
+    text_append_bytes(&extraction.new_strings, "", 1);
+    for (size_t i = 0; i < extraction.chosen.count; i++)
+        copy_type(&extraction, (const void *)(extraction.types.data +
+                                              extraction.offsets.items[extraction.chosen.items[i] - 1]));
 
-    const uint32_t types_size = (uint32_t)cutting.new_types.chars.count,
-                   strings_size = (uint32_t)cutting.new_strings.chars.count;
+    const uint32_t types_size = (uint32_t)extraction.new_types.chars.count,
+                   strings_size = (uint32_t)extraction.new_strings.chars.count;
     header = (struct btf_header){BTF_MAGIC, BTF_VERSION, 0,          sizeof(header),
                                  0,         types_size,  types_size, strings_size};
     text_append_bytes(excerpt, &header, sizeof(header));
-    text_append_bytes(excerpt, text_string(&cutting.new_types), types_size);
-    text_append_bytes(excerpt, text_string(&cutting.new_strings), strings_size);
-    TRY_ALLOC(!excerpt->failed && !cutting.new_types.failed && !cutting.new_strings.failed);
+    text_append_bytes(excerpt, text_string(&extraction.new_types), types_size);
+    text_append_bytes(excerpt, text_string(&extraction.new_strings), strings_size);
+    TRY_ALLOC(!excerpt->failed && !extraction.new_types.failed && !extraction.new_strings.failed);
     return NULL;
 }
 

@@ -83,14 +83,15 @@ bool build_id_leak_is_ruled_out(void)
 {
     /* In whichever order the kernel serves them, one that did not ask comes after the one that did. */
     AUTO_CLOSE int before = open_listener(false);
-    AUTO_CLOSE int asker = open_listener(true);
+    AUTO_CLOSE int with_ids = open_listener(true);
     AUTO_CLOSE int after = open_listener(false);
     const size_t size = 2 * (size_t)getpagesize();
-    struct perf_event_mmap_page *ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, asker, 0);
+    struct perf_event_mmap_page *ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, with_ids, 0);
 
     if (ring == MAP_FAILED)
         return false;
-    if (!ioctl(before, PERF_EVENT_IOC_SET_OUTPUT, asker) && !ioctl(after, PERF_EVENT_IOC_SET_OUTPUT, asker))
+    if (!ioctl(before, PERF_EVENT_IOC_SET_OUTPUT, with_ids) &&
+        !ioctl(after, PERF_EVENT_IOC_SET_OUTPUT, with_ids))
         map_file_with_build_id();
 
     const int flagged = count_flagged_records(ring);

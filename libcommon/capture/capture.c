@@ -144,7 +144,7 @@ static struct error *follow_processes(struct capture *capture, const struct capt
     capture->samples.stacks.tracker = capture->tracker;
     if (!capture->infos)
         return NULL;
-    TRY(channel_wake_on(capture->channel, tracker_news(capture->tracker)));
+    TRY(channel_wake_on(capture->channel, tracker_ready_fd(capture->tracker)));
     /* So that --where misses nothing of the processes that are running already. */
     while (context.wants_labels && tracker_has_work(capture->tracker))
         TRY(tracker_poll(capture->tracker, 0));

@@ -11,7 +11,7 @@
 #define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)
 
 /* A file of which the kernel has told us all that we know. */
-struct known_by_id {
+struct build_id_module {
     struct module module;
     struct build_id_text name;
     bool is_used; /* since the last purge */
@@ -55,7 +55,7 @@ struct error *chain_decoder_purge(struct chain_decoder *decoder, const struct mo
     AUTO_VECTOR VECTOR(uint64_t) unused = { 0 };
 
     MAP_FOR_EACH (slot, &decoder->files) {
-        struct known_by_id *file = slot->value;
+        struct build_id_module *file = slot->value;
         bool may_free = false;
 
         if (!file->is_used)
@@ -72,10 +72,10 @@ static struct error *module_with_id(struct chain_decoder *decoder, const uint8_t
                                     uint64_t code_bias, const struct module **result)
 {
     const uint64_t key = hash_bytes(padded_id, BUILD_ID_MAX_SIZE) ^ hash_word(code_bias);
-    struct known_by_id *file = map_get(&decoder->files, key);
+    struct build_id_module *file = map_get(&decoder->files, key);
 
     if (!file) {
-        AUTO_FREE struct known_by_id *fresh = malloc(sizeof(*fresh));
+        AUTO_FREE struct build_id_module *fresh = malloc(sizeof(*fresh));
         const struct build_id id = build_id_from_padded(padded_id);
 
         TRY_ALLOC(fresh && map_put(&decoder->files, key, fresh));

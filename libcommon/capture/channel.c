@@ -132,7 +132,7 @@ struct error *channel_read(struct channel *channel, bool *emptied)
 struct error *channel_finish(struct channel *channel)
 {
     /* A program may be in mid-event on another CPU, or preempted there. */
-    for (int naps = 0; naps < 1000;) {
+    for (int sleeps = 0; sleeps < 1000;) {
         uint64_t counters[COUNTER_COUNT];
         bool emptied;
 
@@ -145,7 +145,7 @@ struct error *channel_finish(struct channel *channel)
         if (!counters[COUNTER_SEEN])
             break;
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-        naps++;
+        sleeps++;
     }
     return NULL;
 }

@@ -135,7 +135,7 @@ int command_wait(struct command *command)
 #define TIME_LIMIT (3 * SECOND)
 #define AT_SYSCALL (SIGTRAP | 0x80)
 
-bool loader_wait_begin(uint32_t pid)
+bool command_ptrace_seize(uint32_t pid)
 {
     /* Without the capability, a set-user-ID program would start without its privileges. */
     return capability_is_held(CAP_SYS_PTRACE) &&
@@ -157,7 +157,7 @@ static uintptr_t held_signal(const siginfo_t *stop)
     return stop->si_status >= NSIG ? 0 : (uintptr_t)stop->si_status;
 }
 
-bool loader_wait_until(uint32_t pid, bool (*is_done)(const void *context), const void *context)
+bool command_ptrace_until(uint32_t pid, bool (*is_done)(const void *context), const void *context)
 {
     for (const uint64_t deadline = clock_now() + TIME_LIMIT; clock_now() < deadline;) {
         const siginfo_t change = peek(pid, WNOHANG);
@@ -174,7 +174,7 @@ bool loader_wait_until(uint32_t pid, bool (*is_done)(const void *context), const
     return false;
 }
 
-void loader_wait_end(uint32_t pid)
+void command_ptrace_detach(uint32_t pid)
 {
     if (!peek(pid, WNOHANG).si_pid)
         ptrace(PTRACE_INTERRUPT, (pid_t)pid, NULL, NULL);

@@ -30,10 +30,10 @@ bool command_is_running(const struct command *command);
 int command_wait(struct command *command);
 
 /* Just before the command is started. False if ptrace is not allowed. */
-bool loader_wait_begin(uint32_t pid);
+bool command_ptrace_seize(uint32_t pid);
 
 /* After it is started. True if it now stands still with `is_done` true; false if it never got there. */
-bool loader_wait_until(uint32_t pid, bool (*is_done)(const void *context), const void *context);
+bool command_ptrace_until(uint32_t pid, bool (*is_done)(const void *context), const void *context);
 
 /* Lets it go, in either case. */
-void loader_wait_end(uint32_t pid);
+void command_ptrace_detach(uint32_t pid);

@@ -102,7 +102,7 @@ static int create_uprobe_multi(const struct uprobe_multi_attributes *attributes)
     return (int)syscall(SYS_bpf, BPF_LINK_CREATE, attributes, sizeof(*attributes));
 }
 
-bool hook_has_many_uprobes(void)
+bool hook_has_uprobe_multi(void)
 {
     const struct bpf_insn do_nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
                                           {.code = BPF_JMP | BPF_EXIT}};
@@ -127,7 +127,7 @@ bool hook_has_many_uprobes(void)
     return create_uprobe_multi(&trial) < 0 && errno == EINVAL;
 }
 
-int hook_many_uprobes(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
+int hook_uprobe_multi(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
                       uint32_t pid)
 {
     const struct descriptor_path path = descriptor_path(sites[numbers[0]].user.module->object->fd);
@@ -152,7 +152,7 @@ int hook_many_uprobes(int program, const struct attachment *sites, const uint64_
     });
 }
 
-uint32_t hook_confining_thread(int link)
+uint32_t hook_uprobe_multi_pid(int link)
 {
     struct uprobe_multi_info info = {0};
 
@@ -167,20 +167,20 @@ static void bpf_object_release(struct bpf_object **bpf)
     errno = code;
 }
 
-int hook_load_twin(const struct bpf_object_skeleton *skeleton, const char *name, const char *function)
+int hook_load_copy(const struct bpf_object_skeleton *skeleton, const char *name, const char *function)
 {
     const struct bpf_object_open_opts open = {.sz = sizeof(open), .object_name = skeleton->name};
-    AUTO(bpf_object) struct bpf_object *twin = bpf_object__open_mem(skeleton->data, skeleton->data_sz, &open);
-    if (!twin)
+    AUTO(bpf_object) struct bpf_object *copy = bpf_object__open_mem(skeleton->data, skeleton->data_sz, &open);
+    if (!copy)
         return -1;
 
-    struct bpf_program *wanted = bpf_object__find_program_by_name(twin, name);
-    for (struct bpf_program *program = NULL; (program = bpf_object__next_program(twin, program));)
+    struct bpf_program *wanted = bpf_object__find_program_by_name(copy, name);
+    for (struct bpf_program *program = NULL; (program = bpf_object__next_program(copy, program));)
         bpf_program__set_autoload(program, program == wanted);
-    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(twin, map));)
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(copy, map));)
         if (bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(*skeleton->obj, bpf_map__name(map))))
             return -1;
-    if ((function && bpf_program__set_attach_target(wanted, 0, function)) || bpf_object__load(twin))
+    if ((function && bpf_program__set_attach_target(wanted, 0, function)) || bpf_object__load(copy))
         return -1;
     return fcntl(bpf_program__fd(wanted), F_DUPFD_CLOEXEC, 0);
 }
@@ -188,7 +188,7 @@ int hook_load_twin(const struct bpf_object_skeleton *skeleton, const char *name,
 int hook_through_trampoline(const struct bpf_object_skeleton *skeleton, const struct attachment *site,
                             uint64_t cookie)
 {
-    AUTO_CLOSE int program = hook_load_twin(skeleton, site->is_return ? "on_fexit" : "on_fentry", site->name);
+    AUTO_CLOSE int program = hook_load_copy(skeleton, site->is_return ? "on_fexit" : "on_fentry", site->name);
     const struct bpf_link_create_opts link = {.sz = sizeof(link), .tracing.cookie = cookie};
 
     return program < 0

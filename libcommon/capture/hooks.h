@@ -8,7 +8,7 @@
 
 #include "probe/sites/attachment.h"
 
-/* The attach type of a program that hook_many_uprobes() is to take. Debian 12's headers lack it. */
+/* The attach type of a program that hook_uprobe_multi() is to take. Debian 12's headers lack it. */
 #define ATTACH_TYPE_UPROBE_MULTI ((enum bpf_attach_type)48)
 
 /* For a uprobe, a kprobe or a tracepoint. A `tid` that is not 0 confines a uprobe to that thread's process,
@@ -18,22 +18,22 @@ int hook_through_perf(int program, const struct attachment *site, uint32_t tid, 
 /* Runs no program, and returns a perf event: keeps a uprobe's breakpoint in the memory of a thread. */
 int hook_breakpoint(int file, uint64_t file_offset, uint64_t semaphore_file_offset, uint32_t tid);
 
-/* Whether the kernel has hook_many_uprobes(), whose links close at once and not in 100 ms each. */
-bool hook_has_many_uprobes(void);
+/* Whether the kernel has hook_uprobe_multi(), whose links close at once and not in 100 ms each. */
+bool hook_has_uprobe_multi(void);
 
 /* The sites `numbers`, which are also their cookies, are in one file, and are all returns or all not. */
-int hook_many_uprobes(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
+int hook_uprobe_multi(int program, const struct attachment *sites, const uint64_t *numbers, size_t count,
                       uint32_t pid);
 
 /* Returns the id that the thread to which such a link is confined has now. 0 if that thread is no more, and
  * before Linux 6.8. */
-uint32_t hook_confining_thread(int link);
+uint32_t hook_uprobe_multi_pid(int link);
 
 /*
  * Returns the descriptor of one more copy of the program `name`, with the same maps. `function` is the kernel
  * function that an fentry or fexit program is for; else NULL.
  */
-int hook_load_twin(const struct bpf_object_skeleton *skeleton, const char *name, const char *function);
+int hook_load_copy(const struct bpf_object_skeleton *skeleton, const char *name, const char *function);
 
 /* fentry and fexit programs are loaded for one function, so this loads a twin. */
 int hook_through_trampoline(const struct bpf_object_skeleton *skeleton, const struct attachment *site,

@@ -126,8 +126,8 @@ struct error *label_reader_read(struct label_reader *reader, const struct event_
     label_set_clear(&reader->set);
     *result = &reader->set;
 
-    const bool was_located = trailer_decode(trailer, reader->has_cgroup,
-                                            &(struct trailer_help){reread, otel_key, reader}, &reader->set);
+    const bool was_located = trailer_decode(
+        trailer, reader->has_cgroup, &(struct trailer_callbacks){reread, otel_key, reader}, &reader->set);
     /* Looking it up brings the infos up to the event's time. */
     if (!was_located && reader->infos && address_space_at(reader, header->time) &&
         process_infos_has_labels(reader->infos, header->pid))

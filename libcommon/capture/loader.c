@@ -7,7 +7,7 @@
 #include "base/capability.h"
 #include "capture/btf_excerpt.h"
 
-static struct error *privileges_check_tracing(void)
+static struct error *check_capabilities(void)
 {
     const bool has_bpf = capability_is_held(CAP_BPF), has_perfmon = capability_is_held(CAP_PERFMON);
 
@@ -19,7 +19,7 @@ static struct error *privileges_check_tracing(void)
                                    : "CAP_BPF and CAP_PERFMON");
 }
 
-void privileges_describe_reach(struct text *lines)
+void loader_describe_missing_capabilities(struct text *lines)
 {
     const struct {
         const char *name;
@@ -44,7 +44,7 @@ void privileges_describe_reach(struct text *lines)
 
 struct error *loader_check_host(void)
 {
-    TRY(privileges_check_tracing());
+    TRY(check_capabilities());
     if (access("/sys/kernel/btf/vmlinux", R_OK))
         return error_new("the kernel's type information (BTF) is not at /sys/kernel/btf/vmlinux; "
                          "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");

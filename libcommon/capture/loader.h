@@ -14,7 +14,7 @@ struct error *loader_check_host(void);
  * Appends a line that names the capabilities we lack for reading any process's mappings and files, if any.
  * Whether they are needed depends on the kernel and the target, so call this after a read has been refused.
  */
-void privileges_describe_reach(struct text *lines);
+void loader_describe_missing_capabilities(struct text *lines);
 
 /* How a skeleton is to be opened, for loader_load() to give it the kernel's types in brief. Once made, it
  * must not move. */

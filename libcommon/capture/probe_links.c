@@ -75,7 +75,7 @@ struct error *probe_links_configure(struct probe_links *links, const struct plan
         links->uprobe = is_plain ? plain : links->uprobe;
         bpf_program__set_autoload(links->uprobe, needed[ATTACH_UPROBE]);
     }
-    links->uses_uprobe_multi = needed[ATTACH_UPROBE] && hook_has_many_uprobes();
+    links->uses_uprobe_multi = needed[ATTACH_UPROBE] && hook_has_uprobe_multi();
     if (links->uses_uprobe_multi)
         bpf_program__set_expected_attach_type(links->uprobe, ATTACH_TYPE_UPROBE_MULTI);
     resize_map(bpf, "sites", plan->sites.count);
@@ -200,7 +200,7 @@ static int program_for(struct probe_links *links, const struct attachment *site)
     if (site->kind != ATTACH_TRACEPOINT || !earlier)
         return program_fd(links, programs[site->kind]);
     while (links->program_copies.count < earlier) {
-        AUTO_CLOSE int copy = hook_load_twin(links->skeleton, programs[ATTACH_TRACEPOINT], NULL);
+        AUTO_CLOSE int copy = hook_load_copy(links->skeleton, programs[ATTACH_TRACEPOINT], NULL);
 
         if (copy < 0 || !VECTOR_PUSH(&links->program_copies, copy))
             return -1;
@@ -284,7 +284,7 @@ static uint64_t unreported_kretprobe_misses(const struct probe_links *links)
     if (!links->kretprobes.count || hook_misses(links->kretprobes.items[0]).knows_link)
         return 0;
 
-    AUTO_CLOSE int program = hook_load_twin(links->skeleton, dropped_returns, NULL);
+    AUTO_CLOSE int program = hook_load_copy(links->skeleton, dropped_returns, NULL);
     uint64_t dropped = 0;
 
     VECTOR_FOR_EACH (link, &links->kretprobes)

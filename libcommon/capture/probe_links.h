@@ -61,9 +61,9 @@ void probe_links_deinit(struct probe_links *links);
 
 /*
  * Refuses a plan whose uprobes could kill or corrupt a process under this kernel, or adds to its warnings.
- * `confined` are the processes that they will trap; none means all that map the file.
+ * `scoped_pids` are the processes that they will trap; none means all that map the file.
  */
-struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *confined);
+struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *scoped_pids);
 
 /* The rest is between probe_links.c and uprobe_links.c. */
 

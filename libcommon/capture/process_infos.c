@@ -5,14 +5,14 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "capture/loader.h"
-#include "labels/publisher.h"
+#include "labels/label_tls.h"
 
 #define MAX_PROCESSES 32768
 #define PRUNE_INTERVAL (2 * SECOND)
 
 /* What one file adds to a process_info. */
 struct file_info {
-    struct publisher labels;
+    struct label_tls labels;
     struct runtime_info runtimes;
     enum coverage coverage;
 };
@@ -71,7 +71,7 @@ static enum coverage attach(const struct process_infos *infos, const struct file
 {
     enum coverage most = COVERS_NOTHING;
 
-    publisher_apply(&file->labels, bias, info);
+    label_tls_apply(&file->labels, bias, info);
     FOR_EACH_RUNTIME (runtime, infos->runtimes, attach) {
         const enum coverage coverage = runtime->ops->attach(&file->runtimes, bias, &info->runtimes);
 
@@ -94,10 +94,10 @@ static struct error *detect(struct process_infos *infos, const struct module *mo
 
     struct file_info *file = TAKE(fresh);
     if (context->wants_labels)
-        file->labels = publisher_detect(module->object, module->name, context->warnings);
+        file->labels = label_tls_detect(module->object, module->name, context->warnings);
     FOR_EACH_RUNTIME (runtime, infos->runtimes, detect)
         TRY(runtime->ops->detect(runtime->state, module, &file->runtimes));
-    file->coverage = publisher_has_labels(&file->labels) ? COVERS_LABELS
+    file->coverage = label_tls_has_labels(&file->labels) ? COVERS_LABELS
                                                          : attach(infos, file, 0, &(struct process_info){0});
     *result = file;
     return NULL;

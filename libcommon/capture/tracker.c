@@ -59,12 +59,12 @@ void tracker_free(struct tracker *tracker)
     free(tracker);
 }
 
-int tracker_news(const struct tracker *tracker)
+int tracker_ready_fd(const struct tracker *tracker)
 {
-    return watcher_news(tracker->watcher);
+    return watcher_ready_fd(tracker->watcher);
 }
 
-static struct error *tell(const struct tracker *tracker, const struct process_event *event)
+static struct error *notify(const struct tracker *tracker, const struct process_event *event)
 {
     return tracker->processes.on_event(tracker->processes.context, event);
 }
@@ -73,7 +73,7 @@ static struct error *apply(struct tracker *tracker, const struct process_event *
 {
     tracker->overflows += event->kind == PROCESS_EVENTS_LOST;
     TRY(process_table_apply(&tracker->table, event));
-    TRY(tell(tracker, event));
+    TRY(notify(tracker, event));
     /* What it has from its parent may not be known yet. */
     if (event->kind == PROCESS_FORKED && tracker_has_work(tracker))
         TRY_ALLOC(VECTOR_PUSH(&tracker->to_snapshot, event->pid));
@@ -146,9 +146,9 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
     /* Code in no file is named from elsewhere, which the listener must reach while the process lives. */
     VECTOR_FOR_EACH (mapping, &tracker->snapshot)
         if (!mapping->module)
-            TRY(tell(tracker, &(struct process_event){
-                                  .kind = PROCESS_MAPPED, .pid = pid, .time = begun, .mapping = *mapping}));
-    return tell(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid});
+            TRY(notify(tracker, &(struct process_event){
+                                    .kind = PROCESS_MAPPED, .pid = pid, .time = begun, .mapping = *mapping}));
+    return notify(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid});
 }
 
 struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
@@ -203,7 +203,7 @@ struct error *tracker_poll(struct tracker *tracker, uint64_t oldest_needed)
         const uint32_t pid = tracker->to_snapshot.items[--tracker->to_snapshot.count];
 
         TRY(tracker_find(tracker, pid, clock_now(), &space));
-        TRY(tell(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid}));
+        TRY(notify(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid}));
     }
     if (now - tracker->pruned_at < PRUNE_INTERVAL)
         return NULL;

@@ -22,7 +22,7 @@ void tracker_free(struct tracker *tracker);
 DEFINE_AUTO(tracker)
 
 /* Returns a descriptor that is readable while tracker_catch_up() has something to do. */
-int tracker_news(const struct tracker *tracker);
+int tracker_ready_fd(const struct tracker *tracker);
 
 /* Brings the table up to the present. */
 struct error *tracker_catch_up(struct tracker *tracker);

@@ -62,7 +62,7 @@ static bool kernel_has(const struct plan *plan, const struct trampoline *trampol
                                    &(struct kernel_function){0});
 }
 
-static void carry_on(int signal)
+static void ignore_signal(int signal)
 {
     (void)signal;
 }
@@ -80,7 +80,7 @@ static bool escapes_seccomp(uint32_t number)
 
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    signal(SIGILL, carry_on);
+    signal(SIGILL, ignore_signal);
     /* A filter that we have inherited may deny that the call exists. */
     if (!prctl(PR_GET_SECCOMP) && syscall(number) < 0 && errno == ENOSYS)
         return true;
@@ -129,7 +129,7 @@ static struct error *blame(const struct attachment *site, struct error *error)
 }
 
 static struct error *check_seccomp(struct plan *plan, const struct trampoline *trampoline, int proc,
-                                   const struct pid_list *confined)
+                                   const struct pid_list *scoped_pids)
 {
     const struct attachment *user = NULL;
     bool is_safe = true;
@@ -141,11 +141,11 @@ static struct error *check_seccomp(struct plan *plan, const struct trampoline *t
         TRY(try_in_child(trampoline->syscall, &is_safe));
     if (is_safe || !kernel_has(plan, trampoline))
         return NULL;
-    if (!confined->count)
+    if (!scoped_pids->count)
         return blame(user, error_new("under this kernel %s can kill any process that maps the file and has a "
                                      "seccomp filter; name processes with -p and no --follow, or %s",
                                      trampoline->used_by, trampoline->instead));
-    VECTOR_FOR_EACH (pid, confined)
+    VECTOR_FOR_EACH (pid, scoped_pids)
         if (is_filtered(proc, *pid))
             return blame(user, error_new("under this kernel %s can kill process %" PRIu32
                                          ", which has a seccomp filter; %s",
@@ -179,7 +179,7 @@ static bool nop5_spares_red_zone(void)
     return is_spared;
 }
 
-struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *confined)
+struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *scoped_pids)
 {
     const struct attachment *inner_nop = NULL;
 
@@ -190,6 +190,6 @@ struct error *trampolines_check(struct plan *plan, int proc, const struct pid_li
         return blame(inner_nop,
                      error_new("that is a 5-byte nop, which this kernel may turn into a call that "
                                "overwrites the function's variables; probe an instruction beside it"));
-    TRY(check_seccomp(plan, &return_trampoline, proc, confined));
-    return check_seccomp(plan, &nop_trampoline, proc, confined);
+    TRY(check_seccomp(plan, &return_trampoline, proc, scoped_pids));
+    return check_seccomp(plan, &nop_trampoline, proc, scoped_pids);
 }

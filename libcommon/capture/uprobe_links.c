@@ -21,12 +21,12 @@ static struct error *attach_batch(struct probe_links *links, size_t first, uint3
         }
     }
 
-    const int fd = hook_many_uprobes(program, sites, batch.items, batch.count, pid);
+    const int fd = hook_uprobe_multi(program, sites, batch.items, batch.count, pid);
     if (fd >= 0)
         return probe_links_keep(links, &sites[first], fd, kept);
     /* The kernel does not say which one it refused. */
     VECTOR_FOR_EACH (number, &batch)
-        TRY(probe_links_keep(links, &sites[*number], hook_many_uprobes(program, sites, number, 1, pid),
+        TRY(probe_links_keep(links, &sites[*number], hook_uprobe_multi(program, sites, number, 1, pid),
                              kept));
     return NULL;
 }
@@ -91,7 +91,7 @@ static struct error *attach_to_thread(struct probe_links *links, struct process_
                                                  site->user.semaphore_file_offset, tid),
                                  &process->breakpoints));
     if (!links->uses_uprobe_multi || !process->links.count ||
-        hook_confining_thread(process->links.items[0]) != tid)
+        hook_uprobe_multi_pid(process->links.items[0]) != tid)
         exit_watch_init(&process->watch, tid);
     return NULL;
 }
@@ -127,7 +127,7 @@ static bool has_lost_its_thread(const struct probe_links *links, const struct pr
         return exit_watch_has_fired(&process->watch);
     return !thread_is_live(links->proc, process->tid) ||
            (links->uses_uprobe_multi && !process->breakpoints.count && process->links.count &&
-            hook_confining_thread(process->links.items[0]) != process->tid);
+            hook_uprobe_multi_pid(process->links.items[0]) != process->tid);
 }
 
 struct error *uprobe_links_poll(struct probe_links *links, struct process_uprobes *process,

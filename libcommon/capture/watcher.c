@@ -17,8 +17,8 @@ struct watcher {
     const struct target *target;
     struct module_cache *modules;
     int epoll;
-    int doorbell; /* an eventfd, for the thread */
-    int news;     /* another, from it */
+    int wake_fd;  /* an eventfd, for the thread */
+    int ready_fd; /* another, from it */
     pthread_t thread;
     bool has_thread;
 
@@ -28,7 +28,7 @@ struct watcher {
     struct error *error;
     bool stopping;
     bool saw_target;
-    bool has_news;
+    bool is_ready;
 };
 
 static struct error *on_record(void *context, const struct perf_record *record)
@@ -74,7 +74,7 @@ static void drain(struct watcher *watcher, uint64_t *horizon)
         watcher->error = sideband_drain(watcher->sideband, &visitor, horizon);
     watcher->stopping |= watcher->error != NULL;
     if (sideband_has_waiting(watcher->sideband))
-        eventfd_write(watcher->doorbell, 1);
+        eventfd_write(watcher->wake_fd, 1);
 }
 
 static void *watch(void *context)
@@ -94,8 +94,8 @@ static void *watch(void *context)
         if (!watcher->stopping)
             drain(watcher, &horizon);
         stopping = watcher->stopping;
-        if (watcher->saw_target && !watcher->has_news)
-            watcher->has_news = !eventfd_write(watcher->news, 1);
+        if (watcher->saw_target && !watcher->is_ready)
+            watcher->is_ready = !eventfd_write(watcher->ready_fd, 1);
         idle_wakes = watcher->saw_target || horizon - previous > MILLISECOND ? 0 : idle_wakes + 1;
         pthread_mutex_unlock(&watcher->lock);
 
@@ -131,12 +131,12 @@ struct error *watcher_start(const struct target *target, struct module_cache *mo
         .target = target,
         .modules = modules,
         .epoll = epoll_create1(EPOLL_CLOEXEC),
-        .doorbell = eventfd(0, EFD_CLOEXEC),
-        .news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .wake_fd = eventfd(0, EFD_CLOEXEC),
+        .ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    if (watcher->epoll < 0 || watcher->doorbell < 0 || watcher->news < 0 ||
-        epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, watcher->doorbell,
+    if (watcher->epoll < 0 || watcher->wake_fd < 0 || watcher->ready_fd < 0 ||
+        epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, watcher->wake_fd,
                   &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
         return error_errno(errno, "cannot wait for mapping records");
     TRY(sideband_open(target, watcher->epoll, &watcher->sideband));
@@ -157,21 +157,21 @@ void watcher_free(struct watcher *watcher)
         pthread_mutex_lock(&watcher->lock);
         watcher->stopping = true;
         pthread_mutex_unlock(&watcher->lock);
-        eventfd_write(watcher->doorbell, 1);
+        eventfd_write(watcher->wake_fd, 1);
         pthread_join(watcher->thread, NULL);
     }
     close_if_open(&watcher->epoll);
-    close_if_open(&watcher->doorbell);
-    close_if_open(&watcher->news);
+    close_if_open(&watcher->wake_fd);
+    close_if_open(&watcher->ready_fd);
     sideband_free(watcher->sideband);
     free(watcher->events.items);
     error_free(watcher->error);
     free(watcher);
 }
 
-int watcher_news(const struct watcher *watcher)
+int watcher_ready_fd(const struct watcher *watcher)
 {
-    return watcher->news;
+    return watcher->ready_fd;
 }
 
 struct error *watcher_collect(struct watcher *watcher, struct process_events *events, uint64_t *horizon)
@@ -180,8 +180,8 @@ struct error *watcher_collect(struct watcher *watcher, struct process_events *ev
 
     pthread_mutex_lock(&watcher->lock);
     drain(watcher, horizon);
-    if (watcher->has_news)
-        watcher->has_news = eventfd_read(watcher->news, &(eventfd_t){0});
+    if (watcher->is_ready)
+        watcher->is_ready = eventfd_read(watcher->ready_fd, &(eventfd_t){0});
     *events = watcher->events;
     watcher->events = emptied;
     struct error *error = TAKE(watcher->error);

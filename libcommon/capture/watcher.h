@@ -22,7 +22,7 @@ void watcher_free(struct watcher *watcher);
 DEFINE_AUTO(watcher)
 
 /* Returns a descriptor that is readable while a followed process has events waiting. */
-int watcher_news(const struct watcher *watcher);
+int watcher_ready_fd(const struct watcher *watcher);
 
 /* Replaces `events` with all that happened since the last call,
  * up to the time that it returns in `horizon`. */

@@ -21,16 +21,16 @@ struct parsing {
 static bool show_help(const struct argp_state *state, const struct command_line *line)
 {
     SCOPED(text) struct text name = {0}, examples = {0};
-    const char *border = strchr(line->help, '\v');
+    const char *separator = strchr(line->help, '\v');
 
     append_with_prefix(&name, line->tool, "{prefix}");
     text_append(&name, line->tool);
-    append_with_prefix(&examples, line->tool, border ? border + 1 : "");
+    append_with_prefix(&examples, line->tool, separator ? separator + 1 : "");
     if (name.failed || examples.failed)
         return false;
     argp_help(state->root_argp, stdout, ARGP_HELP_SHORT_USAGE | ARGP_HELP_PRE_DOC | ARGP_HELP_LONG,
               (char *)text_string(&name));
-    if (border)
+    if (separator)
         printf("\n%s\n", text_string(&examples));
     return true;
 }
@@ -113,9 +113,9 @@ struct error *arguments_parse(const struct command_line *line, int argc, char **
     argv[0] = (char *)line->tool;
 
     /* getopt writes its complaints to stderr, and has no other way to tell of them. */
-    AUTO_FREE char *complaint = NULL;
+    AUTO_FREE char *message = NULL;
     size_t size;
-    FILE *real_stderr = stderr, *captured = open_memstream(&complaint, &size);
+    FILE *real_stderr = stderr, *captured = open_memstream(&message, &size);
     TRY_ALLOC(captured);
     stderr = captured;
     const error_t code = run_argp(&parsing, ours, argv);
@@ -128,12 +128,12 @@ struct error *arguments_parse(const struct command_line *line, int argc, char **
     if (!code || parsing.answered)
         return NULL;
 
-    char *second_line = strstr(complaint, "\nTry ");
-    const int length = (int)(second_line ? (size_t)(second_line - complaint) : size);
+    char *second_line = strstr(message, "\nTry ");
+    const int length = (int)(second_line ? (size_t)(second_line - message) : size);
     const int prefix = MIN(length, (int)strlen(line->tool) + 2);
-    if (second_line || !memchr(complaint, ';', size))
-        return error_usage("%.*s; see {prefix}%s --help", length - prefix, complaint + prefix, line->tool);
-    return error_usage("%s", complaint + prefix);
+    if (second_line || !memchr(message, ';', size))
+        return error_usage("%.*s; see {prefix}%s --help", length - prefix, message + prefix, line->tool);
+    return error_usage("%s", message + prefix);
 }
 
 error_t arguments_check(const struct argp_state *state, struct error *error)

@@ -18,7 +18,7 @@ enum option_section {
 extern const struct argp target_options;       /* -p, --follow, --cgroup, ... */
 extern const struct argp thread_options;       /* -L */
 extern const struct argp sampling_options;     /* -F, -c, -C, -I, and the duration */
-extern const struct argp reach_options;        /* --unwind, --max-depth, --max-stack-size */
+extern const struct argp unwind_options;       /* --unwind, --max-depth, --max-stack-size */
 extern const struct argp memory_option;        /* --max-memory */
 extern const struct argp naming_options;       /* --symbols, --lines, --no-inline, ... */
 extern const struct argp short_symbols_option; /* -s, in the tools where bcc has not taken it */
@@ -32,8 +32,8 @@ extern const struct argp output_options;       /* -o, -q */
 extern const struct argp verbose_option;       /* -v */
 
 /* What a tool that counts stacks takes, besides its targets and -v. */
-#define STACK_COUNTING_OPTIONS                                                                           \
-    &counting_options, &format_options, &reach_options, &naming_options, &download_options, &raw_option, \
+#define STACK_COUNTING_OPTIONS                                                                            \
+    &counting_options, &format_options, &unwind_options, &naming_options, &download_options, &raw_option, \
         &save_option, &memory_option, &label_options, &output_options
 
 /* Takes the value of --symbols. */

@@ -56,7 +56,7 @@ static struct error *choose_format(struct options *options, const char *name)
     return NULL;
 }
 
-static struct error *settle_format(struct options *options)
+static struct error *resolve_format(struct options *options)
 {
     const char *path = options->output_path ?: "";
     const struct format *format = format_for_path(path) ?: options->format ?: options->default_format;
@@ -86,7 +86,7 @@ static error_t parse_format(int key, char *argument, struct argp_state *state)
     case OPTION_FORMAT:
         return arguments_check(state, choose_format(options, key == 'f' ? folded_format.name : argument));
     case ARGP_KEY_END:
-        return arguments_check(state, settle_format(options));
+        return arguments_check(state, resolve_format(options));
     default:
         return ARGP_ERR_UNKNOWN;
     }

@@ -70,7 +70,7 @@ enum {
     OPTION_NO_PYTHON,
 };
 
-static error_t parse_reach(int key, char *argument, struct argp_state *state)
+static error_t parse_unwind(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;
     struct stack_options *stacks = &options->stacks;
@@ -102,7 +102,7 @@ static error_t parse_reach(int key, char *argument, struct argp_state *state)
     }
 }
 
-static const struct argp_option reach_table[] = {
+static const struct argp_option unwind_table[] = {
     {"unwind", OPTION_UNWIND, "auto|fp", 0, "fp: the kernel follows frame pointers", SECTION_STACKS},
     {"max-depth", OPTION_MAX_DEPTH, "N", 0, "Unwind at most N user frames (default 1024)", SECTION_STACKS},
     {"perf-max-stack-depth", 0, NULL, OPTION_ALIAS, NULL, 0},
@@ -115,5 +115,5 @@ static const struct argp_option memory_table[] = {
     {"max-memory", OPTION_MAX_MEMORY, "SIZE", 0, "Use at most this much memory (default 1G)", SECTION_STACKS},
     {0}};
 
-const struct argp reach_options = {.options = reach_table, .parser = parse_reach};
-const struct argp memory_option = {.options = memory_table, .parser = parse_reach};
+const struct argp unwind_options = {.options = unwind_table, .parser = parse_unwind};
+const struct argp memory_option = {.options = memory_table, .parser = parse_unwind};

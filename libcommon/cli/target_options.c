@@ -86,7 +86,7 @@ const struct argp thread_options = {.options = thread_table, .parser = parse_thr
 
 #define DEFAULT_FREQUENCY 49 /* not 50, so that it does not keep step with periodic work */
 
-static struct error *settle_rate(struct sampling *sampling)
+static struct error *resolve_rate(struct sampling *sampling)
 {
     if (sampling->frequency && sampling->period)
         return error_usage("-F and -c both set the rate; give only one");
@@ -122,7 +122,7 @@ static error_t parse_sampling(int key, char *argument, struct argp_state *state)
         return options->duration ? ARGP_ERR_UNKNOWN
                                  : arguments_check(state, parse_duration(argument, &options->duration));
     case ARGP_KEY_END:
-        return arguments_check(state, settle_rate(sampling));
+        return arguments_check(state, resolve_rate(sampling));
     default:
         return ARGP_ERR_UNKNOWN;
     }

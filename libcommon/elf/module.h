@@ -39,10 +39,10 @@ struct module {
     struct object *object;           /* NULL if the file could not be opened, or has been let go */
     int root;                        /* its process's root folder, if that is not ours; else -1 */
     enum special_mapping special;
-    enum file_fault fault;         /* if it has never had an object, or has lost it for a fault */
-    uint64_t archive_offset;       /* where it starts, if it lies within another file */
-    uint64_t rewritten_at;         /* from then on, a process that had it mapped runs other code; or 0 */
-    const struct module *stand_in; /* for that code: the same path, and nothing to name frames from */
+    enum file_fault fault;            /* if it has never had an object, or has lost it for a fault */
+    uint64_t archive_offset;          /* where it starts, if it lies within another file */
+    uint64_t rewritten_at;            /* from then on, a process that had it mapped runs other code; or 0 */
+    const struct module *placeholder; /* for that code: the same path, and nothing to name frames from */
     uint64_t code_bias; /* address minus file offset, if a recording or the kernel gave that; else 0 */
 };
 

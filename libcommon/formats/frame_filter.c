@@ -41,7 +41,7 @@ static void append_symbol(struct text *result, const struct symbol *symbol)
     frame_text_append_place(result, symbol);
 }
 
-static struct error *show(struct symbolizer *symbolizer, struct frame caller)
+static struct error *intern_caller(struct symbolizer *symbolizer, struct frame caller)
 {
     return symbolizer_intern(symbolizer, &caller, &(uint32_t){0});
 }
@@ -62,9 +62,9 @@ struct error *filter_preview_line(struct bytes line, struct recording *recording
         TRY(recording_module(recording, raw.key, raw.name, &here));
         *above = !left && is_indentation(before) ? here : NULL;
         if (*above && callee)
-            TRY(show(symbolizer, recorded_caller(here, raw.offset, callee)));
+            TRY(intern_caller(symbolizer, recorded_caller(here, raw.offset, callee)));
         else if (left && before.size == 1 && before.data[0] == ';')
-            TRY(show(symbolizer, recorded_caller(left, left_offset, here)));
+            TRY(intern_caller(symbolizer, recorded_caller(left, left_offset, here)));
         left = here;
         left_offset = raw.offset;
     }

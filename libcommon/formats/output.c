@@ -129,9 +129,9 @@ struct output {
     FILE *stream;
     size_t max_backlog;
     struct destination destination;
-    bool has_draft;      /* else the stream is written in place */
-    char draft[32];      /* its name in the destination's directory */
-    bool draft_has_name; /* a file without one leaves nothing behind even if we are killed */
+    bool has_temp;      /* else the stream is written in place */
+    char temp[32];      /* its name in the destination's directory */
+    bool temp_has_name; /* a file without one leaves nothing behind even if we are killed */
 };
 
 bool output_path_is_stdout(const char *path)
@@ -139,27 +139,27 @@ bool output_path_is_stdout(const char *path)
     return !path || !strcmp(path, "-");
 }
 
-static int open_draft(struct output *output)
+static int open_temp(struct output *output)
 {
     const struct destination *destination = &output->destination;
     const struct stat *replaced = destination->file < 0 ? NULL : &destination->status;
-    struct stat draft;
+    struct stat temp;
 
     if (replaced && faccessat(destination->directory, destination->name, W_OK, AT_EACCESS))
         return -1;
-    snprintf(output->draft, sizeof(output->draft), ".draft-%x-%x", getpid(), (uint32_t)clock_now());
+    snprintf(output->temp, sizeof(output->temp), ".draft-%x-%x", getpid(), (uint32_t)clock_now());
 
     const bool can_link = has_descriptor_paths();
     int fd = can_link ? openat(destination->directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
     if (!can_link || (fd < 0 && errno == EOPNOTSUPP)) {
-        fd = openat(destination->directory, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-        output->draft_has_name = fd >= 0;
+        fd = openat(destination->directory, output->temp, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        output->temp_has_name = fd >= 0;
     }
     if (fd >= 0 && replaced && destination_trusts(replaced->st_uid)) {
         fchmod(fd, replaced->st_mode & ACCESSPERMS);
         (void)!fchown(fd, replaced->st_uid, replaced->st_gid);
-    } else if (fd >= 0 && replaced && !fstat(fd, &draft)) {
-        fchmod(fd, draft.st_mode & replaced->st_mode & ACCESSPERMS);
+    } else if (fd >= 0 && replaced && !fstat(fd, &temp)) {
+        fchmod(fd, temp.st_mode & replaced->st_mode & ACCESSPERMS);
     }
     return fd;
 }
@@ -202,11 +202,11 @@ static struct error *open_file(struct output *output, const char *path, int inte
 
     TRY(destination_find(&output->destination, path));
     /* Behind a descriptor may be a log that the shell has opened, which is not ours to replace. */
-    output->has_draft =
+    output->has_temp =
         destination->file < 0 || (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
-    if (!output->has_draft && !has_descriptor_paths())
+    if (!output->has_temp && !has_descriptor_paths())
         return error_new("cannot write %s, which is no regular file, without /proc", path);
-    output->sink.fd = output->has_draft ? open_draft(output) : open_in_place(destination, interrupt);
+    output->sink.fd = output->has_temp ? open_temp(output) : open_in_place(destination, interrupt);
     return output->sink.fd < 0 ? error_errno(errno, "cannot write %s", path) : NULL;
 }
 
@@ -240,8 +240,8 @@ void output_free(struct output *output)
         return;
     if (output->stream)
         fclose(output->stream);
-    if (output->draft_has_name)
-        unlinkat(output->destination.directory, output->draft, 0);
+    if (output->temp_has_name)
+        unlinkat(output->destination.directory, output->temp, 0);
     destination_deinit(&output->destination);
     free(output);
 }
@@ -279,28 +279,28 @@ struct error *output_flush(struct output *output)
     return output->sink.failure ? error_errno(output->sink.failure, "cannot write %s", output->name) : NULL;
 }
 
-static struct error *publish(struct output *output)
+static struct error *rename_into_place(struct output *output)
 {
     const int directory = output->destination.directory;
     const struct descriptor_path link = descriptor_path(output->sink.fd);
 
-    if (!output->draft_has_name && linkat(AT_FDCWD, link.text, directory, output->draft, AT_SYMLINK_FOLLOW))
+    if (!output->temp_has_name && linkat(AT_FDCWD, link.text, directory, output->temp, AT_SYMLINK_FOLLOW))
         return error_errno(errno, "cannot write %s", output->name);
 
     /* The report is whole by now, so it stays even if the file cannot be replaced,
      * as a mount point cannot. */
-    output->draft_has_name = false;
-    if (renameat(directory, output->draft, directory, output->destination.name))
+    output->temp_has_name = false;
+    if (renameat(directory, output->temp, directory, output->destination.name))
         return error_advise(error_errno(errno, "cannot replace %s", output->name),
-                            "the report is beside it, in %s", output->draft);
+                            "the report is beside it, in %s", output->temp);
     return NULL;
 }
 
 struct error *output_commit(struct output *output)
 {
     TRY(output_flush(output));
-    if (output->has_draft)
-        TRY(publish(output));
+    if (output->has_temp)
+        TRY(rename_into_place(output));
     return fclose(TAKE(output->stream)) ? error_errno(errno, "cannot write %s", output->name) : NULL;
 }
 

@@ -55,7 +55,7 @@ void label_set_add_builtin(struct label_set *set, const char *key, struct bytes 
 }
 
 /* Leaves out a character that the limit falls inside. */
-static struct bytes within(struct label_set *set, struct label_text text, size_t limit)
+static struct bytes truncate_text(struct label_set *set, struct label_text text, size_t limit)
 {
     struct bytes bytes = {text.bytes.data, MIN(text.bytes.size, limit)};
     uint32_t code_point;
@@ -85,7 +85,7 @@ void label_set_add(struct label_set *set, struct label_text key, struct label_te
     if (key.bytes.size && memchr(key.bytes.data, '\0', key.bytes.size))
         key = (struct label_text){{key.bytes.data, strlen((const char *)key.bytes.data)}, false};
 
-    const struct bytes key_bytes = within(set, key, MAX_KEY_SIZE);
+    const struct bytes key_bytes = truncate_text(set, key, MAX_KEY_SIZE);
     if (!key_bytes.size)
         return;
     memcpy(storage + strlen(prefix), key_bytes.data, key_bytes.size);
@@ -104,5 +104,5 @@ void label_set_add(struct label_set *set, struct label_text key, struct label_te
     set->own_count++;
     label_set_add_builtin(set, name,
                           is_id ? (struct bytes){(const uint8_t *)id.hex, strlen(id.hex)}
-                                : within(set, value, MAX_VALUE_SIZE));
+                                : truncate_text(set, value, MAX_VALUE_SIZE));
 }

@@ -13,7 +13,7 @@ enum {
 
 struct decoding {
     struct reader reader;
-    const struct trailer_help *help;
+    const struct trailer_callbacks *callbacks;
     struct label_set *set;
     uint64_t info_id;
     struct bytes cgroups[MAX_CGROUP_DEPTH]; /* from the innermost out */
@@ -47,7 +47,7 @@ static bool next_chunk(struct decoding *decoding, struct contents *contents)
 
         contents->is_known =
             chunk.size <= MAX_VALUE_SIZE &&
-            decoding->help->reread(decoding->help->context, address, contents->reread, chunk.size);
+            decoding->callbacks->reread(decoding->callbacks->context, address, contents->reread, chunk.size);
         contents->text.bytes =
             (struct bytes){(const uint8_t *)contents->reread, contents->is_known ? chunk.size : 0};
     } else {
@@ -125,7 +125,7 @@ static void add_otel_attributes(struct decoding *decoding, struct label_text att
             continue;
 
         const struct bytes key =
-            decoding->help->otel_key(decoding->help->context, decoding->info_id, (uint8_t)index);
+            decoding->callbacks->otel_key(decoding->callbacks->context, decoding->info_id, (uint8_t)index);
         if (key.data)
             label_set_add(decoding->set, (struct label_text){.bytes = key},
                           (struct label_text){.bytes = values[index]});
@@ -179,10 +179,10 @@ static void add_cgroup(const struct decoding *decoding)
         label_set_add_builtin(decoding->set, "container", id);
 }
 
-bool trailer_decode(struct bytes trailer, bool has_cgroup, const struct trailer_help *help,
+bool trailer_decode(struct bytes trailer, bool has_cgroup, const struct trailer_callbacks *callbacks,
                     struct label_set *set)
 {
-    struct decoding decoding = {.reader = reader_at(trailer, 0), .help = help, .set = set};
+    struct decoding decoding = {.reader = reader_at(trailer, 0), .callbacks = callbacks, .set = set};
 
     for (struct contents chunk; reader_left(&decoding.reader) && next_chunk(&decoding, &chunk);) {
         struct reader contents = reader_at(chunk.text.bytes, 0);

@@ -5,7 +5,7 @@
 #include "labels/label_set.h"
 
 /* What only the running tool can find out. */
-struct trailer_help {
+struct trailer_callbacks {
     /* Fills `buffer` with the `size` bytes at `address`, and one more. */
     bool (*reread)(void *context, uint64_t address, char *buffer, size_t size);
     /* Returns the name of an OpenTelemetry attribute, or none. */
@@ -14,7 +14,7 @@ struct trailer_help {
 };
 
 /* Adds to `set`. Returns whether BPF knew where the process keeps its labels. */
-bool trailer_decode(struct bytes trailer, bool has_cgroup, const struct trailer_help *help,
+bool trailer_decode(struct bytes trailer, bool has_cgroup, const struct trailer_callbacks *callbacks,
                     struct label_set *set);
 
 enum {

@@ -118,7 +118,7 @@ static struct error *split_at(struct address_space *space, uint64_t address)
 static void end_entry(struct entry *entry, uint64_t ended_at)
 {
     if (entry && entry->read_at >= ended_at && entry->read_at) {
-        entry->module = entry->module->stand_in;
+        entry->module = entry->module->placeholder;
         entry->read_at = 0;
     }
 }
@@ -302,7 +302,8 @@ static const struct module *module_at(const struct entry *entry, uint64_t time)
     const struct module *module = entry->module;
     const uint64_t rewritten_at = module ? module->rewritten_at : 0;
 
-    return rewritten_at && entry->since <= rewritten_at && rewritten_at <= time ? module->stand_in : module;
+    return rewritten_at && entry->since <= rewritten_at && rewritten_at <= time ? module->placeholder
+                                                                                : module;
 }
 
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,

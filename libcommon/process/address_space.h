@@ -10,7 +10,7 @@ struct mapping {
     const struct module *module; /* NULL for anonymous memory */
     /*
      * If not 0, the file was being written, and `module` is what it held at this later time. If the mapping
-     * turns out to have ended before then, `module->stand_in` replaces the module.
+     * turns out to have ended before then, `module->placeholder` replaces the module.
      */
     uint64_t read_at;
 };

@@ -169,13 +169,14 @@ static struct error *find_unopened(struct module_cache *cache, const struct mapp
         result);
 }
 
-static struct error *set_stand_in(struct module_cache *cache, struct entry *entry)
+static struct error *set_placeholder(struct module_cache *cache, struct entry *entry)
 {
-    struct entry *stand_in;
+    struct entry *placeholder;
 
-    TRY(find_unopened(cache, &(struct mapping_record){.path = entry->key.path}, FILE_REWRITTEN, &stand_in));
-    if (!entry->module.stand_in)
-        entry->module.stand_in = &stand_in->module;
+    TRY(find_unopened(cache, &(struct mapping_record){.path = entry->key.path}, FILE_REWRITTEN,
+                      &placeholder));
+    if (!entry->module.placeholder)
+        entry->module.placeholder = &placeholder->module;
     return NULL;
 }
 
@@ -308,7 +309,7 @@ static struct error *add_candidate(struct module_cache *cache, const struct mapp
         close_if_open(&entry->original);
         entry->original = take_fd(&file->fd);
     }
-    return file->is_settled ? NULL : set_stand_in(cache, entry);
+    return file->is_settled ? NULL : set_placeholder(cache, entry);
 }
 
 /* Whether a mapping starts past all segments of an ELF file, and so may be of a file appended to it. */
@@ -517,7 +518,7 @@ static struct error *check_library(struct module_cache *cache, struct entry *ent
 
     const uint64_t now = clock_now();
     const __int128_t changed_at = now - MAX(timestamp_age(status.st_ctim, now), 0);
-    TRY(set_stand_in(cache, entry));
+    TRY(set_placeholder(cache, entry));
     entry->module.rewritten_at = (uint64_t)MAX(changed_at, entry->resolved_at);
     entry->is_watched = false;
     close_if_open(&entry->original);
@@ -607,8 +608,8 @@ struct error *module_cache_purge(struct module_cache *cache, uint64_t horizon,
 
     pthread_mutex_lock(&cache->lock);
     VECTOR_FOR_EACH (entry, &cache->entries)
-        if ((*entry)->module.stand_in && !is_unreferenced(*entry, horizon))
-            module_cache_mark((*entry)->module.stand_in);
+        if ((*entry)->module.placeholder && !is_unreferenced(*entry, horizon))
+            module_cache_mark((*entry)->module.placeholder);
     for (size_t i = 0; i < cache->entries.count; i++) {
         struct entry *entry = cache->entries.items[i];
 

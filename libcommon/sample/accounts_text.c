@@ -244,7 +244,7 @@ static void describe_missing_names(const struct accounts *accounts, struct text 
         [NAMELESS_OUTSIDE_SYMBOLS] = ", outside its symbols",
         [NAMELESS_NO_BUILD_ID] = ": run it unstripped, or link it with --build-id and use --symbols",
         [NAMELESS_UNKNOWN_CODE] = ", whose code could not be identified",
-        [NAMELESS_OTHER_LAYOUT] = ": give the very file that ran with --symbols",
+        [NAMELESS_OFFSETS_DIFFER] = ": give the very file that ran with --symbols",
         [NAMELESS_NO_MEMORY] = ", whose symbols did not fit: ",
     };
     const struct file_gap *worst = worst_file_gap(&accounts->nameless, STACK_WHOLE);

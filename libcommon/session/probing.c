@@ -21,7 +21,7 @@ struct error *probing_init(struct probing *probing, struct session *session)
 void probing_deinit(struct probing *probing)
 {
     if (probing->is_holding_command && command_is_running(probing->session->command))
-        loader_wait_end(command_pid(probing->session->command));
+        command_ptrace_detach(command_pid(probing->session->command));
     probe_links_deinit(&probing->links);
     plan_deinit(&probing->plan);
     text_deinit(&probing->findings);
@@ -45,7 +45,7 @@ static bool is_plain(const struct options *options)
 }
 
 /* Returns the processes to which uprobes can be confined; none if there may be more targets later. */
-static const struct pid_list *confined_pids(const struct probing *probing)
+static const struct pid_list *scoped_pids(const struct probing *probing)
 {
     static const struct pid_list none;
 
@@ -60,7 +60,7 @@ static bool is_shadowed(const struct attachment *site)
 static void warn_of_shadowed_semaphores(struct probing *probing)
 {
     VECTOR_FOR_EACH (site, &probing->plan.attachments) {
-        bool may_load_later = !confined_pids(probing)->count;
+        bool may_load_later = !scoped_pids(probing)->count;
 
         for (size_t i = 0; is_shadowed(site) && !may_load_later && i < probing->context.pids.count; i++)
             may_load_later =
@@ -86,7 +86,7 @@ static void check_files(struct probing *probing, struct text *warnings)
         mapped_sites_check(probing->context.proc, *pid, sites, &probing->findings);
     if (command && command_is_running(command))
         mapped_sites_check(probing->context.proc, command_pid(command), sites, &probing->findings);
-    if (!confined_pids(probing)->count)
+    if (!scoped_pids(probing)->count)
         probed_paths_check(sites, &probing->findings);
     text_append(warnings, text_string(&probing->findings) + known);
 }
@@ -105,7 +105,7 @@ static struct error *warn_of_optimizations(const struct probing *probing, bool a
 
 struct error *probing_prepare(struct probing *probing, struct capture_request *request)
 {
-    TRY(trampolines_check(&probing->plan, probing->context.proc, confined_pids(probing)));
+    TRY(trampolines_check(&probing->plan, probing->context.proc, scoped_pids(probing)));
     warn_of_shadowed_semaphores(probing);
     check_files(probing, &probing->plan.warnings);
     TRY(warn_of_optimizations(probing, false, &probing->plan.warnings));
@@ -185,11 +185,11 @@ static struct error *attach_after_loader(struct probing *probing, struct text *w
 {
     const uint32_t pid = command_pid(probing->session->command);
 
-    if (!loader_wait_until(pid, semaphores_are_reachable, probing))
+    if (!command_ptrace_until(pid, semaphores_are_reachable, probing))
         warn_of_command(probing, warnings);
 
     struct error *error = probe_links_attach_deferred(&probing->links);
-    loader_wait_end(pid);
+    command_ptrace_detach(pid);
     probing->is_holding_command = false;
     return error;
 }
@@ -238,9 +238,9 @@ struct error *probing_attach(struct probing *probing, const struct capture_reque
 
     TRY(list_awaited_sites(probing));
     probing->links.defers = probing->awaited.count;
-    TRY(probe_links_attach(&probing->links, request->skeleton, probing->context.proc,
-                           confined_pids(probing)));
-    probing->is_holding_command = probing->links.defers && loader_wait_begin(command_pid(session->command));
+    TRY(probe_links_attach(&probing->links, request->skeleton, probing->context.proc, scoped_pids(probing)));
+    probing->is_holding_command =
+        probing->links.defers && command_ptrace_seize(command_pid(session->command));
     if (probing->links.defers && !probing->is_holding_command) {
         warn_of_command(probing, &session->warnings);
         TRY(probe_links_attach_deferred(&probing->links));

@@ -276,7 +276,7 @@ static void warn_of_missing_privileges(struct session *session)
     SCOPED(text) struct text lines = {0};
 
     if (session->pipeline.accounts.ends[STACK_NO_MAPPING] || session->pipeline.accounts.ends[STACK_FILE_GONE])
-        privileges_describe_reach(&lines);
+        loader_describe_missing_capabilities(&lines);
     session->pipeline.accounts.may_lack_privileges = lines.chars.count;
     console_warn(&session->console, text_string(&lines));
 }

@@ -60,7 +60,8 @@ static void *source_data(struct module_symbols *symbols, size_t index)
     return symbols->opened[index];
 }
 
-static bool ask(struct module_symbols *symbols, size_t index, uint64_t elf_address, struct function *function)
+static bool find_in_source(struct module_symbols *symbols, size_t index, uint64_t elf_address,
+                           struct function *function)
 {
     void *data = source_data(symbols, index);
 
@@ -77,7 +78,7 @@ bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_addres
     for (size_t i = DWARF + 1; i < ARRAY_SIZE(sources) && (!found || function->is_private); i++) {
         struct function candidate;
 
-        if (ask(symbols, i, elf_address, &candidate) &&
+        if (find_in_source(symbols, i, elf_address, &candidate) &&
             (!found || (candidate.start == function->start && !candidate.is_private))) {
             if (candidate.symbol_count < function->symbol_count) {
                 candidate.symbols = function->symbols;
@@ -87,7 +88,7 @@ bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_addres
             found = true;
         }
     }
-    return found || (with_dwarf && ask(symbols, DWARF, elf_address, function));
+    return found || (with_dwarf && find_in_source(symbols, DWARF, elf_address, function));
 }
 
 static void *dwarf_of(void *symbols)

@@ -17,7 +17,7 @@
 
 struct module_state {
     struct module_symbols *symbols; /* NULL until needed */
-    struct offset_check layout;
+    struct offset_check offsets;
     VECTOR(uint32_t) frames; /* numbered since the module was last forgotten */
     const char *file_key;
     struct nameless_file nameless;
@@ -62,7 +62,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
         struct module_state *state = slot->value;
 
         module_symbols_free(state->symbols);
-        offset_check_deinit(&state->layout);
+        offset_check_deinit(&state->offsets);
         free(state->frames.items);
     }
     interner_deinit(&symbolizer->strings);
@@ -120,7 +120,7 @@ static struct error *state_of(struct symbolizer *symbolizer, const struct module
                           : arena_string(&symbolizer->arena, identity_key(&identity).text);
     TRY_ALLOC(key);
     (*state)->file_key = *key ? key : NULL;
-    (*state)->layout = (struct offset_check){.locator = symbolizer->locator, .module = module};
+    (*state)->offsets = (struct offset_check){.locator = symbolizer->locator, .module = module};
     return symbolizer->options.on_new_module
                ? symbolizer->options.on_new_module(symbolizer->options.context, module)
                : NULL;
@@ -201,10 +201,10 @@ static uint64_t memory_need(struct locator *locator, const struct module *module
 static enum nameless_cause nameless_cause(const struct symbolizer *symbolizer,
                                           const struct module_state *state, const struct identity *identity)
 {
-    const struct module *module = state->layout.module;
+    const struct module *module = state->offsets.module;
 
-    if (offset_check_has_failed(&state->layout))
-        return NAMELESS_OTHER_LAYOUT;
+    if (offset_check_has_failed(&state->offsets))
+        return NAMELESS_OFFSETS_DIFFER;
     if (state->nameless.memory_need)
         return NAMELESS_NO_MEMORY;
     if (module->special || has_debug_symbols(symbolizer->locator, module))
@@ -249,9 +249,9 @@ static bool find_elf_address(struct symbolizer *symbolizer, struct module_state 
     /* A program's own segments were read when it was opened, so they hold even if it has been rewritten. */
     if (!offset_check_is_needed(module))
         return object_elf_address(module->object, file_offset, elf_address);
-    if (offset_check_elf_address(&state->layout, state->symbols, file_offset, elf_address))
+    if (offset_check_elf_address(&state->offsets, state->symbols, file_offset, elf_address))
         return true;
-    if (offset_check_has_failed(&state->layout)) {
+    if (offset_check_has_failed(&state->offsets)) {
         named->module_name = module->name; /* the offset is not one in the file that matched */
         if (!state->nameless.description)
             locator_note_mismatch(symbolizer->locator, module);
@@ -342,7 +342,7 @@ struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct fram
     if (frame->kind == FRAME_FILE && frame->after_call && !frame->may_be_interrupted &&
         offset_check_is_needed(frame->module) && symbolizer->options.raw != RAW_ALWAYS) {
         TRY(state_of(symbolizer, frame->module, &state));
-        TRY(offset_check_add_return(&state->layout, frame->offset));
+        TRY(offset_check_add_return(&state->offsets, frame->offset));
     }
     TRY_ALLOC(VECTOR_RESERVE(&symbolizer->names, symbolizer->names.count + 1));
     TRY_ALLOC(interner_add(&symbolizer->frames, frame, sizeof(*frame), id));
@@ -378,8 +378,8 @@ struct error *symbolizer_restart(struct symbolizer *symbolizer)
             continue;
         TRY(state_of(symbolizer, module, &state));
         state->symbols = TAKE(was->symbols);
-        state->layout = was->layout;
-        was->layout = (struct offset_check){0};
+        state->offsets = was->offsets;
+        was->offsets = (struct offset_check){0};
     }
     return NULL;
 }
@@ -403,7 +403,7 @@ struct error *symbolizer_forget(struct symbolizer *symbolizer, const struct modu
         TRY(symbolizer_name(symbolizer, *id, &named));
     state->frames.count = 0;
     module_symbols_free(TAKE(state->symbols));
-    offset_check_deinit(&state->layout);
-    state->layout = (struct offset_check){.locator = symbolizer->locator, .module = module};
+    offset_check_deinit(&state->offsets);
+    state->offsets = (struct offset_check){.locator = symbolizer->locator, .module = module};
     return NULL;
 }

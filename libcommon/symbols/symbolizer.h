@@ -25,7 +25,7 @@ enum nameless_cause {
     NAMELESS_OUTSIDE_SYMBOLS, /* so supplying them would not help */
     NAMELESS_NO_BUILD_ID,     /* so no other form of the file would match it */
     NAMELESS_UNKNOWN_CODE,    /* the file was rewritten, or is no ELF file */
-    NAMELESS_OTHER_LAYOUT,    /* the files with its id do not fit its return addresses */
+    NAMELESS_OFFSETS_DIFFER,  /* the files with its id do not fit its return addresses */
     NAMELESS_NO_MEMORY,
 };
 

@@ -13,11 +13,11 @@
 struct cfi {
     struct frame_section section;
     struct eh_frame_hdr index;
-    VECTOR(struct cfi_place {
+    VECTOR(struct fde_position {
         uint64_t start;
         uint64_t offset;
     })
-    places;            /* our own index, if the linker made none */
+    fdes;              /* our own index, if the linker made none */
     int64_t overspent; /* bytes of instructions run, beyond what the lookups so far were allowed */
 };
 

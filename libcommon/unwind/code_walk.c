@@ -4,7 +4,7 @@
 
 enum {
     MAX_INSTRUCTIONS = 4096,
-    MAX_WAITING_PATHS = 128,
+    MAX_QUEUED_PATHS = 128,
     WORD = 8,
 };
 
@@ -27,7 +27,7 @@ struct walk {
     struct code code;
     struct frame_record *record; /* if not NULL, the walk ends as soon as it has found this */
     struct map visited;
-    VECTOR(struct path) waiting;
+    VECTOR(struct path) worklist;
     uint64_t window_address;
     size_t window_size;
     uint8_t window[1024];
@@ -36,7 +36,7 @@ struct walk {
 static void walk_deinit(struct walk *walk)
 {
     map_deinit(&walk->visited);
-    free(walk->waiting.items);
+    free(walk->worklist.items);
 }
 
 static bool fetch(struct walk *walk, uint64_t address, struct instruction *instruction)
@@ -101,7 +101,7 @@ static void pop(struct path *path, int32_t reg)
     load(path, reg, slot);
 }
 
-static void lose_link(struct path *path)
+static void clobber_link_register(struct path *path)
 {
 #if ARCH_HAS_LINK_REGISTER
     path->values[REGISTER_RETURN] = unknown;
@@ -120,11 +120,11 @@ static struct formula return_address(const struct path *path)
 #endif
 }
 
-static void put_aside(struct walk *walk, const struct path *path, uint64_t address)
+static void queue_path(struct walk *walk, const struct path *path, uint64_t address)
 {
-    if (walk->waiting.count < MAX_WAITING_PATHS && !map_get(&walk->visited, address) &&
-        VECTOR_PUSH(&walk->waiting, *path))
-        walk->waiting.items[walk->waiting.count - 1].address = address;
+    if (walk->worklist.count < MAX_QUEUED_PATHS && !map_get(&walk->visited, address) &&
+        VECTOR_PUSH(&walk->worklist, *path))
+        walk->worklist.items[walk->worklist.count - 1].address = address;
 }
 
 /*
@@ -138,7 +138,7 @@ static bool is_aligned_like_last_call(const struct path *path, struct formula sp
            (sp.offset - path->sp_at_call.offset) % ARCH_STACK_ALIGNMENT == 0;
 }
 
-static bool is_on_hand(struct formula value)
+static bool is_recoverable(struct formula value)
 {
     return value.base != BASE_UNKNOWN && (value.base != REGISTER_SP || value.offset >= 0);
 }
@@ -147,7 +147,7 @@ static bool is_true_return(const struct path *path)
 {
     const struct formula cfa = plus(path->values[REGISTER_SP], ARCH_POPPED_BY_RETURN);
 
-    if (ARCH_HAS_LINK_REGISTER && !is_on_hand(return_address(path)))
+    if (ARCH_HAS_LINK_REGISTER && !is_recoverable(return_address(path)))
         return false;
     return cfa.base != BASE_UNKNOWN && (cfa.base != REGISTER_SP || cfa.offset > -ARCH_HAS_LINK_REGISTER) &&
            is_aligned_like_last_call(path, cfa);
@@ -218,21 +218,21 @@ static bool follow(struct walk *walk, struct path *path)
             *sp = plus(*sp, instruction.operand);
             break;
         case INSTRUCTION_CLOBBER_LINK:
-            lose_link(path);
+            clobber_link_register(path);
             break;
         case INSTRUCTION_JUMP:
             path->address = (uint64_t)instruction.operand;
             break;
         case INSTRUCTION_BRANCH:
-            put_aside(walk, path, (uint64_t)instruction.operand);
+            queue_path(walk, path, (uint64_t)instruction.operand);
             break;
         case INSTRUCTION_CALL:
             if (!walk->record && !is_aligned_like_last_call(path, *sp))
                 return false;
             path->calls++;
-            lose_link(path);
+            clobber_link_register(path);
             path->sp_at_call = *sp;
-            put_aside(walk, path, path->address);
+            queue_path(walk, path, path->address);
             return false;
         case INSTRUCTION_RETURN:
         case INSTRUCTION_JUMP_VIA_SLOT:
@@ -247,16 +247,16 @@ static bool follow(struct walk *walk, struct path *path)
 }
 
 /* The fewer calls a path has passed, the less it can have been misled. */
-static struct path take_surest(struct walk *walk)
+static struct path take_fewest_calls(struct walk *walk)
 {
-    struct path *best = walk->waiting.items;
+    struct path *best = walk->worklist.items;
 
-    VECTOR_FOR_EACH (path, &walk->waiting)
+    VECTOR_FOR_EACH (path, &walk->worklist)
         if (path->calls < best->calls)
             best = path;
 
     const struct path taken = *best;
-    *best = walk->waiting.items[--walk->waiting.count];
+    *best = walk->worklist.items[--walk->worklist.count];
     return taken;
 }
 
@@ -283,11 +283,11 @@ static bool find_path(struct walk *walk, uint64_t address, bool after_call, stru
         path->pushed[reg].slot = unknown;
     }
     if (after_call)
-        lose_link(path);
+        clobber_link_register(path);
     while (!follow(walk, path)) {
-        if (!walk->waiting.count)
+        if (!walk->worklist.count)
             return false;
-        *path = take_surest(walk);
+        *path = take_fewest_calls(walk);
     }
     return true;
 }

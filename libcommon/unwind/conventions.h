@@ -6,7 +6,7 @@
 #include "unwind/rule.h"
 
 /* For a function that has put nothing on the stack. */
-extern const struct rule bare_function_rule;
+extern const struct rule frameless_rule;
 
 /* For a function that has set up a frame pointer,
  * and has the record that it points to at the top of its frame. */

@@ -13,7 +13,7 @@ enum {
 
 static const struct restore return_address = {REGISTER_PC, {.base = REGISTER_LR}};
 
-const struct rule bare_function_rule = {
+const struct rule frameless_rule = {
     .cfa = {.base = REGISTER_SP},
     .restore_count = 1,
     .restores = &return_address,
@@ -116,7 +116,7 @@ static bool is_in_plt_header(const struct object *program, uint64_t elf_address)
 }
 
 /* glibc's starts with a bti or a nop, and then stp x8, x9, [sp, #-208]! */
-static bool starts_lazy_binder(const struct object *program, uint64_t elf_address)
+static bool starts_dl_runtime_resolve(const struct object *program, uint64_t elf_address)
 {
     return (instruction_at(program, elf_address, 0) & 0xfffff01f) == 0xd503201f &&
            instruction_at(program, elf_address, 1) == 0xa9b327e8;
@@ -133,9 +133,9 @@ const struct rule *corrected_rule(const struct object *program, uint64_t elf_add
     static const struct rule after_plt_push = {
         .cfa = {.base = REGISTER_SP, .offset = 16}, .restore_count = 1, .restores = &return_address};
 
-    if (is_in_plt_header(program, elf_address) || starts_lazy_binder(program, elf_address))
+    if (is_in_plt_header(program, elf_address) || starts_dl_runtime_resolve(program, elf_address))
         return &after_plt_push;
-    return is_in_go_tail_call(program, elf_address) ? &bare_function_rule : NULL;
+    return is_in_go_tail_call(program, elf_address) ? &frameless_rule : NULL;
 }
 
 bool may_start_thread(const struct object *program, uint64_t elf_address)

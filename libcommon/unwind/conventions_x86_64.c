@@ -9,7 +9,7 @@ enum {
 
 static const struct restore return_address = {REGISTER_PC, {.base = BASE_CFA, .load = true, .offset = -8}};
 
-const struct rule bare_function_rule = {
+const struct rule frameless_rule = {
     .cfa = {.base = REGISTER_SP, .offset = 8},
     .restore_count = 1,
     .restores = &return_address,
@@ -106,7 +106,7 @@ static uint64_t frame_size(const struct frame *frame)
 
 bool kernel_code_rule(const struct frame *frame, struct rule *rule)
 {
-    *rule = bare_function_rule;
+    *rule = frameless_rule;
     rule->cfa.offset = (int64_t)frame_size(frame);
     return rule->cfa.offset;
 }

@@ -43,7 +43,7 @@ const struct formula *rule_restore(const struct rule *rule, uint32_t reg)
     return NULL;
 }
 
-uint64_t strip_signature(uint64_t word)
+uint64_t strip_pac(uint64_t word)
 {
     /* The random bytes are on our main stack. */
     return ARCH_HAS_LINK_REGISTER ? arch_strip_signature(word, getauxval(AT_RANDOM)) : word;
@@ -87,7 +87,7 @@ bool rule_apply(const struct rule *rule, const struct machine_state *callee, str
             caller->unknown |= 1ULL << restore->reg;
         caller->registers.value[restore->reg] = value;
     }
-    caller->registers.value[REGISTER_PC] = strip_signature(caller->registers.value[REGISTER_PC]);
+    caller->registers.value[REGISTER_PC] = strip_pac(caller->registers.value[REGISTER_PC]);
     return !(caller->unknown & essential);
 }
 

@@ -71,7 +71,7 @@ const struct rule *rule_copy(const struct rule *rule, struct arena *arena);
 const struct formula *rule_restore(const struct rule *rule, uint32_t reg);
 
 /* Returns the address in a saved return address, which pointer authentication may have signed. */
-uint64_t strip_signature(uint64_t word);
+uint64_t strip_pac(uint64_t word);
 
 /* False if the caller's stack pointer or program counter cannot be had. */
 bool rule_apply(const struct rule *rule, const struct machine_state *callee, struct stack_memory *memory,

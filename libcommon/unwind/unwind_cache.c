@@ -97,8 +97,8 @@ static bool understates_frame(const struct rule *rule)
     return pc && pc->base == BASE_CFA && pc->load && pc->offset >= 0;
 }
 
-static const struct rule *recorded_rule(struct unwind_cache *cache, struct module_rules *rules,
-                                        const struct module *module, uint64_t elf_address)
+static const struct rule *dwarf_rule(struct unwind_cache *cache, struct module_rules *rules,
+                                     const struct module *module, uint64_t elf_address)
 {
     const struct rule *rule = cfi_rule(&rules->eh_frame, elf_address, &rules->arena);
     struct object *file;
@@ -131,8 +131,7 @@ static bool is_function_entry(struct module_rules *rules, uint64_t elf_address)
 {
     const struct rule *rule = cfi_rule(&rules->eh_frame, elf_address, &rules->arena);
 
-    return rule && rule->cfa.base == bare_function_rule.cfa.base &&
-           rule->cfa.offset == bare_function_rule.cfa.offset;
+    return rule && rule->cfa.base == frameless_rule.cfa.base && rule->cfa.offset == frameless_rule.cfa.offset;
 }
 
 static const struct rule *inferred_rule(struct unwind_cache *cache, struct module_rules *rules, uint64_t pc,
@@ -169,7 +168,7 @@ static struct site inspect(struct unwind_cache *cache, struct module_rules *rule
             cache->runtimes(id)->find_rule(
                 rules->runtime_files[id], &(struct code_place){frame, program, inside}, &rules->arena, &site);
     if (!site.rule)
-        site.rule = recorded_rule(cache, rules, frame->module, inside);
+        site.rule = dwarf_rule(cache, rules, frame->module, inside);
     if (understates_frame(site.rule))
         site.rule = NULL;
     if (!site.rule && is_signal_return(program, pc))

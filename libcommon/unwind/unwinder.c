@@ -32,13 +32,13 @@ static void note_step(struct cursor *cursor, const struct rule *rule)
         cursor->last_step = walk_rule_from(rule);
 }
 
-enum verdict {
+enum address_class {
     NOT_A_RETURN_ADDRESS,
     MAYBE_A_RETURN_ADDRESS, /* in code that we cannot read */
     A_RETURN_ADDRESS,
 };
 
-static enum verdict judge(const struct cursor *cursor, uint64_t address)
+static enum address_class classify_address(const struct cursor *cursor, uint64_t address)
 {
     struct frame frame;
 
@@ -52,35 +52,35 @@ static enum verdict judge(const struct cursor *cursor, uint64_t address)
 }
 
 /* Whether the rule of the cursor's frame leads to a return address, which bears out its stack pointer. */
-static bool leads_on(struct cursor cursor)
+static bool has_plausible_caller(struct cursor cursor)
 {
     const struct rule *rule = unwind_cache_site(cursor.cache, &cursor.frame)->rule;
     struct machine_state caller;
 
-    return rule &&
-           (rule->is_root || (rule_apply(rule, &cursor.state, &cursor.memory, &caller) &&
-                              (rule->is_signal ||
-                               judge(&cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)));
+    return rule && (rule->is_root ||
+                    (rule_apply(rule, &cursor.state, &cursor.memory, &caller) &&
+                     (rule->is_signal || classify_address(&cursor, caller.registers.value[REGISTER_PC]) !=
+                                             NOT_A_RETURN_ADDRESS)));
 }
 
 /*
  * Whether nothing on the stack above `sp` looks like a frame. A coroutine's stack has no known top, so the
  * search ends at its guard page.
  */
-static bool can_start_thread(struct cursor cursor, uint64_t sp)
+static bool has_no_frames_above(struct cursor cursor, uint64_t sp)
 {
     struct machine_state caller = {.unknown = ~(1ULL << REGISTER_SP | 1ULL << REGISTER_PC)};
 
     for (uint64_t slot = sp, word; slot < sp + MAX_ROOT_DISTANCE; slot += sizeof(word)) {
         if (!stack_memory_read(&cursor.memory, slot, &word))
             return !cursor.memory.read_past_limit;
-        if (judge(&cursor, strip_signature(word)) == NOT_A_RETURN_ADDRESS)
+        if (classify_address(&cursor, strip_pac(word)) == NOT_A_RETURN_ADDRESS)
             continue;
         caller.registers.value[REGISTER_SP] = slot + sizeof(word);
-        caller.registers.value[REGISTER_PC] = strip_signature(word);
+        caller.registers.value[REGISTER_PC] = strip_pac(word);
         cursor_move_to(&cursor, &caller, true);
         /* Beside a coroutine's stack may lie its saved registers, which lead nowhere. */
-        if (cursor.request->copy->top || ARCH_HAS_LINK_REGISTER || leads_on(cursor))
+        if (cursor.request->copy->top || ARCH_HAS_LINK_REGISTER || has_plausible_caller(cursor))
             return false;
     }
     return true;
@@ -97,7 +97,7 @@ static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
         return STEP_AT_ROOT;
     /* Coroutines start with a return address of 0. But wrong unwind data finds zeros too. */
     if (!caller.registers.value[REGISTER_PC] && !rule->is_signal &&
-        can_start_thread(*cursor, stack_pointer(&caller)))
+        has_no_frames_above(*cursor, stack_pointer(&caller)))
         return STEP_AT_ROOT;
     if (rule->is_signal) {
         caller.registers.value[REGISTER_SP] += cursor->signal_sp_offset;
@@ -107,14 +107,14 @@ static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
     return STEP_TAKEN;
 }
 
-enum step step_by_guess(struct cursor *cursor, const struct rule *rule)
+enum step step_by_heuristic(struct cursor *cursor, const struct rule *rule)
 {
     const bool may_have_no_frame = ARCH_HAS_LINK_REGISTER && !cursor->frame.after_call;
     struct machine_state caller;
 
     if (!rule || !rule_apply(rule, &cursor->state, &cursor->memory, &caller) ||
         stack_pointer(&caller) + may_have_no_frame <= stack_pointer(&cursor->state) ||
-        judge(cursor, caller.registers.value[REGISTER_PC]) == NOT_A_RETURN_ADDRESS)
+        classify_address(cursor, caller.registers.value[REGISTER_PC]) == NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
     note_step(cursor, rule);
     cursor_move_to(cursor, &caller, true);
@@ -135,10 +135,10 @@ enum frame_setup cursor_frame_setup(struct cursor *cursor)
  * frame, or not yet. Where the code does not tell, a return address at the top of the stack does, if it is
  * aligned as a call leaves it.
  */
-static enum step step_from_bare_leaf(struct cursor *cursor, const struct site *site)
+static enum step step_from_frameless_leaf(struct cursor *cursor, const struct site *site)
 {
     const uint64_t sp = stack_pointer(&cursor->state);
-    struct rule rule = bare_function_rule;
+    struct rule rule = frameless_rule;
     uint64_t word;
 
     if (site->rule || cursor->frame.after_call || !stack_memory_read(&cursor->memory, sp, &word))
@@ -152,26 +152,26 @@ static enum step step_from_bare_leaf(struct cursor *cursor, const struct site *s
             return STEP_FAILED;
     }
 
-    const enum verdict verdict = judge(cursor, word);
-    if (verdict == NOT_A_RETURN_ADDRESS)
+    const enum address_class kind = classify_address(cursor, word);
+    if (kind == NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
 
     const enum frame_setup setup = cursor_frame_setup(cursor);
-    const bool looks_bare =
-        verdict == A_RETURN_ADDRESS && (sp + (uint64_t)rule.cfa.offset) % ARCH_STACK_ALIGNMENT == 0;
-    return setup == wanted || (setup == SETUP_UNKNOWN && looks_bare) ? step_by_guess(cursor, &rule)
-                                                                     : STEP_FAILED;
+    const bool looks_frameless =
+        kind == A_RETURN_ADDRESS && (sp + (uint64_t)rule.cfa.offset) % ARCH_STACK_ALIGNMENT == 0;
+    return setup == wanted || (setup == SETUP_UNKNOWN && looks_frameless) ? step_by_heuristic(cursor, &rule)
+                                                                          : STEP_FAILED;
 }
 
 /* The same with a link register. That may be stale, and the function may have moved the stack pointer. */
-static enum step step_by_link(struct cursor *cursor, const struct site *site)
+static enum step step_by_link_register(struct cursor *cursor, const struct site *site)
 {
     struct cursor trial = *cursor, framed = *cursor;
 
-    if (site->rule || cursor->frame.after_call || !step_by_guess(&trial, &bare_function_rule) ||
-        !leads_on(trial))
+    if (site->rule || cursor->frame.after_call || !step_by_heuristic(&trial, &frameless_rule) ||
+        !has_plausible_caller(trial))
         return STEP_FAILED;
-    if (step_by_guess(&framed, &frame_pointer_rule) && framed.frame.address == trial.frame.address)
+    if (step_by_heuristic(&framed, &frame_pointer_rule) && framed.frame.address == trial.frame.address)
         return STEP_FAILED;
     *cursor = trial;
     return STEP_TAKEN;
@@ -181,7 +181,7 @@ static enum step step_by_link(struct cursor *cursor, const struct site *site)
  * With a link register, a frame record may lie anywhere in its frame, so it does not give the caller's stack
  * pointer. If the caller's rule needs that, it follows from where the rule has the caller's own record.
  */
-static bool settle_stack_pointer(struct cursor *cursor)
+static bool recover_stack_pointer(struct cursor *cursor)
 {
     const struct rule *rule = unwind_cache_site(cursor->cache, &cursor->frame)->rule;
 
@@ -195,7 +195,7 @@ static bool settle_stack_pointer(struct cursor *cursor)
         struct cursor trial = *cursor;
 
         trial.state.registers.value[REGISTER_SP] = sp;
-        if (above < INT32_MAX / 2 && leads_on(trial)) {
+        if (above < INT32_MAX / 2 && has_plausible_caller(trial)) {
             trial.last_step.cfa_offset += (int32_t)above;
             trial.last_step.fp_offset =
                 (int16_t)(above < INT16_MAX / 2 ? -trial.last_step.cfa_offset : FP_UNKNOWN);
@@ -203,7 +203,7 @@ static bool settle_stack_pointer(struct cursor *cursor)
             return true;
         }
     }
-    return leads_on(*cursor);
+    return has_plausible_caller(*cursor);
 }
 
 /*
@@ -216,7 +216,7 @@ static bool has_own_frame_pointer(struct cursor *cursor)
     uint64_t slot = stack_pointer(&cursor->state), word;
 
     while (slot < fp && stack_memory_read(&cursor->memory, slot, &word) &&
-           judge(cursor, strip_signature(word)) == NOT_A_RETURN_ADDRESS)
+           classify_address(cursor, strip_pac(word)) == NOT_A_RETURN_ADDRESS)
         slot += sizeof(word);
     return slot >= fp || cursor_frame_setup(cursor) == SETUP_DONE;
 }
@@ -224,14 +224,14 @@ static bool has_own_frame_pointer(struct cursor *cursor)
 static enum step step_by_frame_pointer(struct cursor *cursor)
 {
     struct cursor trial = *cursor;
-    const enum step outcome = step_by_guess(&trial, &frame_pointer_rule);
+    const enum step outcome = step_by_heuristic(&trial, &frame_pointer_rule);
 
     cursor->memory = trial.memory;
     if (outcome == STEP_FAILED || unwind_cache_site(cursor->cache, &trial.frame)->callee_has_frame ||
         !has_own_frame_pointer(cursor))
         return STEP_FAILED;
     /* The caller is known, even if the way on from it is not. */
-    if (ARCH_HAS_LINK_REGISTER && !settle_stack_pointer(&trial))
+    if (ARCH_HAS_LINK_REGISTER && !recover_stack_pointer(&trial))
         trial.state.unknown |= 1ULL << REGISTER_SP;
     *cursor = trial;
     return STEP_TAKEN;
@@ -242,7 +242,7 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
  * close to the top of the stack. If no return address is left up there, this is the root. If just one is, it
  * is the caller. That also ends the stack at the loader's entry point, which has no unwind data.
  */
-static enum step step_by_elimination(struct cursor *cursor)
+static enum step step_by_stack_scan(struct cursor *cursor)
 {
     const uint64_t top = cursor->request->copy->top, sp = stack_pointer(&cursor->state);
     struct machine_state caller = {.unknown = ~(1ULL << REGISTER_SP | 1ULL << REGISTER_PC)};
@@ -254,21 +254,21 @@ static enum step step_by_elimination(struct cursor *cursor)
         /* A process starts with zeros in both, and the first call changes that. */
         if (!link && !cursor->state.registers.value[REGISTER_FP])
             return STEP_AT_ROOT;
-        if (judge(cursor, strip_signature(link)) != NOT_A_RETURN_ADDRESS)
+        if (classify_address(cursor, strip_pac(link)) != NOT_A_RETURN_ADDRESS)
             return STEP_FAILED;
     }
     for (uint64_t slot = sp, word; slot + sizeof(word) <= top; slot += sizeof(word)) {
-        const enum verdict verdict = stack_memory_read(&cursor->memory, slot, &word)
-                                         ? judge(cursor, strip_signature(word))
-                                         : NOT_A_RETURN_ADDRESS;
+        const enum address_class kind = stack_memory_read(&cursor->memory, slot, &word)
+                                            ? classify_address(cursor, strip_pac(word))
+                                            : NOT_A_RETURN_ADDRESS;
 
-        if (verdict == NOT_A_RETURN_ADDRESS)
+        if (kind == NOT_A_RETURN_ADDRESS)
             continue;
-        if (verdict == MAYBE_A_RETURN_ADDRESS || stack_pointer(&caller) ||
+        if (kind == MAYBE_A_RETURN_ADDRESS || stack_pointer(&caller) ||
             (!ARCH_HAS_LINK_REGISTER && (slot + sizeof(word)) % ARCH_STACK_ALIGNMENT))
             return STEP_FAILED;
         caller.registers.value[REGISTER_SP] = slot + sizeof(word);
-        caller.registers.value[REGISTER_PC] = strip_signature(word);
+        caller.registers.value[REGISTER_PC] = strip_pac(word);
     }
     if (!stack_pointer(&caller)) {
         cursor->last_step = (union walk_rule){.base = WALK_ROOT_NEAR_TOP, .cfa_offset = (int32_t)(top - sp)};
@@ -301,14 +301,14 @@ static enum step step_from_breakpoint(struct cursor *cursor, const struct rule *
     struct cursor trial = *cursor;
 
     if (!rule_apply(rule, &cursor->state, &trial.memory, &caller) ||
-        judge(cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)
+        classify_address(cursor, caller.registers.value[REGISTER_PC]) != NOT_A_RETURN_ADDRESS)
         return STEP_FAILED;
     earlier.registers.value[REGISTER_PC] -= ARCH_BREAKPOINT_ADVANCE;
     cursor_move_to(&trial, &earlier, false);
 
     const struct site *site = unwind_cache_site(cursor->cache, &trial.frame);
-    if (site->is_inferred || !step_by_guess(&trial, site->rule) ||
-        judge(cursor, trial.frame.address) != A_RETURN_ADDRESS)
+    if (site->is_inferred || !step_by_heuristic(&trial, site->rule) ||
+        classify_address(cursor, trial.frame.address) != A_RETURN_ADDRESS)
         return STEP_FAILED;
     cursor_move_to(cursor, &trial.state, true);
     return STEP_TAKEN;
@@ -328,7 +328,7 @@ static enum step step_from_kernel_code(struct cursor *cursor)
     if (!kernel_code_rule(&cursor->frame, &rule))
         return STEP_FAILED;
     if (cursor->frame.module->special != SPECIAL_UPROBES_TRAMPOLINE)
-        return step_by_guess(cursor, &rule);
+        return step_by_heuristic(cursor, &rule);
     if (!rule_apply(&rule, &cursor->state, &cursor->memory, &caller))
         return STEP_FAILED;
     /* The file has a nop where the call is, so this is more like an interruption than a call. */
@@ -386,11 +386,11 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
     }
     if (is_kernel_code(cursor->frame.module))
         return step_from_kernel_code(cursor);
-    if (step_by_guess(cursor, site->rule) ||
-        (ARCH_HAS_LINK_REGISTER ? step_by_link : step_from_bare_leaf)(cursor, site) ||
+    if (step_by_heuristic(cursor, site->rule) ||
+        (ARCH_HAS_LINK_REGISTER ? step_by_link_register : step_from_frameless_leaf)(cursor, site) ||
         step_by_frame_pointer(cursor) || step_by_runtime(cursor))
         return STEP_TAKEN;
-    return step_by_elimination(cursor);
+    return step_by_stack_scan(cursor);
 }
 
 static enum stack_end explain_failure(const struct cursor *cursor, const struct site *site)
@@ -415,7 +415,8 @@ static enum stack_end check_caller(const struct cursor *cursor, const struct sit
 {
     if (!cursor->is_mapped)
         return cursor->frame.address ? STACK_NO_MAPPING : STACK_BAD_RETURN_ADDRESS;
-    if (cursor->frame.after_call && site->has_code && !site->is_return_address && !leads_on(*cursor))
+    if (cursor->frame.after_call && site->has_code && !site->is_return_address &&
+        !has_plausible_caller(*cursor))
         return STACK_BAD_RETURN_ADDRESS;
     return STACK_WHOLE;
 }
@@ -453,7 +454,7 @@ static struct error *walk(struct cursor *cursor, uint32_t max_frames, uint32_t *
 }
 
 /* Goes on past the limit on frames. Past the end of the copy, they are taken to be as dense as in it. */
-static struct error *find_needs(struct cursor *cursor, uint32_t depth, enum stack_end end)
+static struct error *estimate_needed_limits(struct cursor *cursor, uint32_t depth, enum stack_end end)
 {
     const struct unwind_request *request = cursor->request;
     const struct stack_copy *copy = request->copy;
@@ -486,5 +487,5 @@ struct error *unwind(struct unwind_cache *cache, const struct unwind_request *re
 
     cursor_move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
     TRY(walk(&cursor, request->max_frames, &depth, frames, end));
-    return request->needs ? find_needs(&cursor, depth, *end) : NULL;
+    return request->needs ? estimate_needed_limits(&cursor, depth, *end) : NULL;
 }

@@ -54,4 +54,4 @@ void cursor_move_to(struct cursor *cursor, const struct machine_state *state, bo
 enum frame_setup cursor_frame_setup(struct cursor *cursor);
 
 /* Follows a rule that may be wrong, if the caller that it gives is further up the stack, and after a call. */
-enum step step_by_guess(struct cursor *cursor, const struct rule *rule);
+enum step step_by_heuristic(struct cursor *cursor, const struct rule *rule);

@@ -5,7 +5,7 @@
 #include "elf/elf_symbols.h"
 #include "elf/load_list.h"
 #include "elf/notes.h"
-#include "labels/publisher.h"
+#include "labels/label_tls.h"
 #include "probe/compile/site_scopes.h"
 #include "runtimes/python/interpreter.h"
 #include "store/extract.h"
@@ -45,9 +45,9 @@ static void read_usdt_notes(const struct subject *subject)
 static void study_runtimes(const struct object *object)
 {
     SCOPED(text) struct text warnings = {0};
-    const struct publisher publisher = publisher_detect(object, "input", &warnings);
+    const struct label_tls label_tls = label_tls_detect(object, "input", &warnings);
 
-    publisher_apply(&publisher, 0x10000, &(struct process_info){0});
+    label_tls_apply(&label_tls, 0x10000, &(struct process_info){0});
     python_detect(object, "input", &warnings);
     python_evaluator_find(&(struct python_evaluator){0}, object);
     touch(object_soname(object));

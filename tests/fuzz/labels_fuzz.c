@@ -38,7 +38,7 @@ bool fuzz_labels(struct bytes input)
 
     otel_keys_parse(&process.keys, (struct bytes){route_key, sizeof(route_key) - 1});
     otel_keys_parse(&process.keys, input);
-    trailer_decode(input, true, &(struct trailer_help){reread, otel_key, &process}, &set);
+    trailer_decode(input, true, &(struct trailer_callbacks){reread, otel_key, &process}, &set);
     otel_keys_deinit(&process.keys);
     REQUIRE(set.own_count <= MAX_LABELS);
     REQUIRE(event_labels_list(&(struct event_labels){.set = &set}, NULL, &list));

@@ -189,7 +189,7 @@ TEST(a_function_with_half_a_megabyte_of_instructions_is_not_run_for_every_addres
     SCOPED(arena) struct arena arena = {0};
     size_t answered = 0;
 
-    assert_true(VECTOR_PUSH(&cfi.places, (struct cfi_place){0x1000, 16}));
+    assert_true(VECTOR_PUSH(&cfi.fdes, (struct fde_position){0x1000, 16}));
     for (uint64_t i = 0; i < LOOKUPS; i++)
         answered += cfi_rule(&cfi, 0x1000 + i, &arena) != NULL;
     /* The manual's limit: 32 MiB, and 16 KiB for each address. */

@@ -157,7 +157,7 @@ TEST(new_fields_in_moduledata_never_give_a_wrong_base_and_from_go_1_26_cost_noth
     AUTO(go_table) struct go_table *before = go_table_new(original);
     AUTO_FREE uint8_t *bytes = copy_of(original);
     AUTO(pipe) FILE *pipe = oracle("nm %s | grep ' runtime.firstmoduledata$'", fixture("plain", ""));
-    const size_t rodata = (go_table_image(before)->layout->module_data ?: 304U) - GO_WORD;
+    const size_t rodata = (go_table_image(before)->offsets->module_data ?: 304U) - GO_WORD;
     uint64_t module = 0;
     char row[128];
 

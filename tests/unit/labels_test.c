@@ -164,7 +164,7 @@ static struct bytes otel_key(void *context __attribute__((unused)), uint64_t inf
     return info_id == 7 && index == 0 ? BYTES("route") : (struct bytes){0};
 }
 
-static const struct trailer_help help = {reread, otel_key, NULL};
+static const struct trailer_callbacks help = {reread, otel_key, NULL};
 
 static struct bytes bytes_of(const struct text *text)
 {

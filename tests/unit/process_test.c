@@ -163,9 +163,9 @@ TEST(what_a_snapshot_lacks_is_gone_unless_it_was_mapped_again_meanwhile)
     assert_true(!holds(space, first) && holds(space, second));
 }
 
-TEST(a_file_that_was_read_after_its_mapping_had_ended_gives_way_to_its_stand_in)
+TEST(a_file_that_was_read_after_its_mapping_had_ended_gives_way_to_its_placeholder)
 {
-    const struct module changing = {.stand_in = second};
+    const struct module changing = {.placeholder = second};
     struct mapping mapping = page_of(&changing);
 
     for (uint64_t end = 15; end <= 25; end += 10) {
@@ -306,7 +306,7 @@ RUN_TESTS(T(an_address_space_agrees_with_a_log_of_its_mappings),
           T(a_long_line_of_forks_keeps_what_each_inherited_and_not_its_dead),
           T(endless_reloading_takes_no_more_memory_though_an_early_child_lives_on),
           T(what_a_snapshot_lacks_is_gone_unless_it_was_mapped_again_meanwhile),
-          T(a_file_that_was_read_after_its_mapping_had_ended_gives_way_to_its_stand_in),
+          T(a_file_that_was_read_after_its_mapping_had_ended_gives_way_to_its_placeholder),
           T(a_child_has_what_its_parent_had_at_the_fork), T(a_reused_pid_inherits_nothing),
           T(a_snapshot_says_nothing_of_the_time_before_a_newer_mapping),
           T(a_snapshot_that_an_exec_overtook_is_dropped),

@@ -35,23 +35,23 @@ static struct formula below_cfa(int64_t distance)
 struct rule *go_frame_rule(const struct go_table *table, const struct go_function *function,
                            uint32_t frame_size, enum go_role role, struct arena *arena)
 {
-    const int64_t forged = role == GO_INJECTED ? INJECTED_FRAME : 0;
+    const int64_t injected = role == GO_INJECTED ? INJECTED_FRAME : 0;
     struct restore restores[3] = {{REGISTER_PC, {.base = REGISTER_LR}}};
-    struct rule rule = {.cfa = {.base = REGISTER_SP, .offset = frame_size + forged},
+    struct rule rule = {.cfa = {.base = REGISTER_SP, .offset = frame_size + injected},
                         .restore_count = 1,
                         .restores = restores};
 
     if (frame_size) {
         /* C calls this one, and it has its record at the top. */
         const int64_t link = strcmp(function->name, "crosscall2") != 0
-                                 ? size_after_prologue(table, function, frame_size) + forged
+                                 ? size_after_prologue(table, function, frame_size) + injected
                                  : GO_WORD;
 
         restores[0].value = below_cfa(link);
         restores[rule.restore_count++] = (struct restore){REGISTER_FP, below_cfa(link + GO_WORD)};
     }
-    if (forged)
-        restores[rule.restore_count++] = (struct restore){REGISTER_LR, below_cfa(forged)};
+    if (injected)
+        restores[rule.restore_count++] = (struct restore){REGISTER_LR, below_cfa(injected)};
     /* A function asks for more stack before it has a frame to save its link register in. */
     if (role == GO_MORESTACK)
         restores[rule.restore_count++] = (struct restore){REGISTER_LR, {.base = REGISTER_X3}};

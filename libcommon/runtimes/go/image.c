@@ -139,13 +139,13 @@ static bool find_module(struct search *search, uint64_t elf_address)
 {
     uint8_t buffer[GO_HEADER_SIZE];
     const struct bytes header = {buffer, object_read(search->object, elf_address, buffer, sizeof(buffer))};
-    const struct go_offsets *layout = go_offsets_of(header);
+    const struct go_offsets *offsets = go_offsets_of(header);
     struct reader reader = reader_at(search->relocations, 0);
 
-    if (!layout || search->candidates++ >= MAX_CANDIDATES)
+    if (!offsets || search->candidates++ >= MAX_CANDIDATES)
         return false;
     search->table_address = elf_address;
-    search->names_address = elf_address + go_part_offset(layout, header, GO_NAMES);
+    search->names_address = elf_address + go_part_offset(offsets, header, GO_NAMES);
     for (Elf64_Rela relocation; next_relative(&reader, &relocation);)
         if (try_module(search, relocation.r_offset, (uint64_t)relocation.r_addend))
             return true;
@@ -190,9 +190,9 @@ static bool read_table(struct go_image *image, struct search *search)
     /* The object's own bytes are shared by all who read the table, but they are not relocated. */
     image->table = object_section_bytes(search->object, section);
 
-    const struct go_offsets *layout = go_offsets_of(image->table);
-    return layout && (layout->entry_size != GO_WORD || !search->relocations.size ||
-                      copy_table(image, search, header.sh_size));
+    const struct go_offsets *offsets = go_offsets_of(image->table);
+    return offsets && (offsets->entry_size != GO_WORD || !search->relocations.size ||
+                       copy_table(image, search, header.sh_size));
 }
 
 static bool read_extracted(struct go_image *image, const struct object *object, Elf_Scn *extras)
@@ -200,12 +200,12 @@ static bool read_extracted(struct go_image *image, const struct object *object, 
     struct reader reader = reader_at(object_section_bytes(object, extras), 0);
 
     image->table = object_section_bytes(object, table_section(object, NULL));
-    image->layout = go_offsets_of(image->table);
+    image->offsets = go_offsets_of(image->table);
     image->text = reader_u64(&reader);
     image->data = reader_u64(&reader);
     image->calls_address = reader_u64(&reader);
     image->calls = reader_take(&reader, reader_left(&reader));
-    return image->layout && !reader.failed;
+    return image->offsets && !reader.failed;
 }
 
 /*
@@ -213,14 +213,14 @@ static bool read_extracted(struct go_image *image, const struct object *object, 
  * points just past the functions' records, and the next field to the end of the table. Before, it is followed
  * by a slice. Returns 0 if neither is seen: a wrong base would give wrong names.
  */
-static uint64_t function_data_base(const struct search *search, const struct go_offsets *layout)
+static uint64_t function_data_base(const struct search *search, const struct go_offsets *offsets)
 {
     enum {
         LARGEST_PADDING = 64
     };
     const uint64_t records_end =
         module_field(search, GO_MODULE_FUNCTIONS) + module_field(search, GO_MODULE_FUNCTIONS_SIZE);
-    const size_t usual = layout->module_data;
+    const size_t usual = offsets->module_data;
 
     for (size_t at = usual; at < GO_MODULE_SIZE; at += GO_WORD)
         if (module_field(search, at) - records_end < LARGEST_PADDING &&
@@ -246,16 +246,16 @@ bool go_image_init(struct go_image *image, const struct object *object)
 
     AUTO_FREE void *relocations = read_relocations(object, &search.relocations);
     (void)relocations;
-    if (!read_table(image, &search) || !(image->layout = go_offsets_of(image->table)))
+    if (!read_table(image, &search) || !(image->offsets = go_offsets_of(image->table)))
         return false;
-    if (image->layout->entry_size == GO_WORD)
+    if (image->offsets->entry_size == GO_WORD)
         return true;
 
     /* Never the address of .text: an external linker puts C's start-up code first. */
     image->text = module_field(&search, GO_MODULE_TEXT);
     if (!image->text)
-        image->text = go_field(image->table, image->layout->header_text, GO_WORD);
-    image->data = function_data_base(&search, image->layout);
+        image->text = go_field(image->table, image->offsets->header_text, GO_WORD);
+    image->data = function_data_base(&search, image->offsets);
     return image->text;
 }
 

@@ -15,7 +15,7 @@
 #define GO_EXTRAS_SECTION ".wholestack.go"
 
 struct go_image {
-    const struct go_offsets *layout;
+    const struct go_offsets *offsets;
     struct bytes table;
     uint64_t text;      /* the ELF address that entry points count from */
     uint64_t data;      /* the same for the functions' data; 0 if it is unknown or not needed */

@@ -1,7 +1,7 @@
 #include "runtimes/go/offsets.h"
 
 /* clang-format off */
-static const struct go_offsets layouts[] = {
+static const struct go_offsets known_offsets[] = {
     /*            header:       function:     module:  inlined call:
      * magic      text  parts   entry  size   data     size  name  site */
     {0xfffffffa,  0,    24,     8,     44,    0,       20,   12,   16}, /* Go 1.16 and 1.17 */
@@ -11,14 +11,14 @@ static const struct go_offsets layouts[] = {
 /* clang-format on */
 
 /* The first part directly follows the header, but for alignment. */
-static bool parts_ascend(const struct go_offsets *layout, struct bytes header)
+static bool parts_ascend(const struct go_offsets *offsets, struct bytes header)
 {
-    uint64_t previous = layout->header_parts + (uint64_t)GO_PART_COUNT * GO_WORD;
+    uint64_t previous = offsets->header_parts + (uint64_t)GO_PART_COUNT * GO_WORD;
 
-    if (go_part_offset(layout, header, GO_NAMES) > 2 * previous)
+    if (go_part_offset(offsets, header, GO_NAMES) > 2 * previous)
         return false;
     for (size_t part = 0; part < GO_PART_COUNT; part++) {
-        const uint64_t offset = go_part_offset(layout, header, part);
+        const uint64_t offset = go_part_offset(offsets, header, part);
 
         if (offset < previous || offset > UINT32_MAX)
             return false;
@@ -37,8 +37,8 @@ const struct go_offsets *go_offsets_of(struct bytes header)
 
     if (padding || !quantum || word_size != GO_WORD)
         return NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(layouts); i++)
-        if (layouts[i].magic == magic)
-            return parts_ascend(&layouts[i], header) ? &layouts[i] : NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(known_offsets); i++)
+        if (known_offsets[i].magic == magic)
+            return parts_ascend(&known_offsets[i], header) ? &known_offsets[i] : NULL;
     return NULL;
 }

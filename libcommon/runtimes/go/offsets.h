@@ -22,17 +22,17 @@ enum {
 
     /* runtime._func, counted from the end of its first field, the entry point */
     GO_FUNCTION_NAME = 0,
-    GO_FUNCTION_SP_STREAM = 12,
-    GO_FUNCTION_FILE_STREAM = 16,
-    GO_FUNCTION_LINE_STREAM = 20,
-    GO_FUNCTION_STREAM_COUNT = 24,
+    GO_FUNCTION_PCSP = 12,
+    GO_FUNCTION_PCFILE = 16,
+    GO_FUNCTION_PCLN = 20,
+    GO_FUNCTION_NPCDATA = 24,
     GO_FUNCTION_UNIT = 28,
     /* ... and back from its end, where the offsets of more streams follow, and then those of its data */
     GO_FUNCTION_FLAGS_FROM_END = 3,
     GO_FUNCTION_DATA_COUNT_FROM_END = 1,
     GO_FLAG_WRITES_SP = 2, /* from Go 1.17 */
-    GO_INLINE_STREAM = 2,
-    GO_INLINE_DATA = 3,
+    GO_PCDATA_INLINE_INDEX = 2,
+    GO_FUNCDATA_INLINE_TREE = 3,
 
     GO_INLINED_CALL_MAX_SIZE = 20,
 };
@@ -42,7 +42,7 @@ enum go_part {
     GO_NAMES,
     GO_UNITS, /* for each compilation unit, offsets into GO_FILES */
     GO_FILES,
-    GO_STREAMS,
+    GO_PCTAB,
     GO_FUNCTIONS, /* a sorted index of (entry point, offset of the record), then the records */
     GO_PART_COUNT,
 };
@@ -72,7 +72,7 @@ static inline uint64_t go_field(struct bytes bytes, uint64_t position, size_t si
 }
 
 /* Returns where a part starts, counted from the header. */
-static inline uint64_t go_part_offset(const struct go_offsets *layout, struct bytes header, size_t part)
+static inline uint64_t go_part_offset(const struct go_offsets *offsets, struct bytes header, size_t part)
 {
-    return go_field(header, layout->header_parts + part * GO_WORD, GO_WORD);
+    return go_field(header, offsets->header_parts + part * GO_WORD, GO_WORD);
 }

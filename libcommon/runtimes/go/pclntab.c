@@ -11,7 +11,7 @@ struct go_table {
 /* Returns a column of the index of functions. One more row gives the end of the last function. */
 static uint64_t index_field(const struct go_table *table, size_t row, size_t column)
 {
-    const size_t size = table->image.layout->entry_size;
+    const size_t size = table->image.offsets->entry_size;
 
     return go_field(table->parts[GO_FUNCTIONS], (2 * row + column) * size, size);
 }
@@ -27,11 +27,11 @@ struct go_table *go_table_new(const struct object *object)
     if (!table || !go_image_init(&table->image, object))
         return NULL;
 
-    const struct go_offsets *layout = table->image.layout;
+    const struct go_offsets *offsets = table->image.offsets;
     const struct bytes whole = table->image.table;
     for (size_t part = 0; part < GO_PART_COUNT; part++) {
-        const uint64_t start = go_part_offset(layout, whole, part);
-        const uint64_t end = part == GO_FUNCTIONS ? whole.size : go_part_offset(layout, whole, part + 1);
+        const uint64_t start = go_part_offset(offsets, whole, part);
+        const uint64_t end = part == GO_FUNCTIONS ? whole.size : go_part_offset(offsets, whole, part + 1);
         struct reader reader = reader_at(whole, start);
 
         table->parts[part] = reader_take(&reader, end - start);
@@ -39,7 +39,7 @@ struct go_table *go_table_new(const struct object *object)
     table->object = object;
     table->quantum = (uint8_t)go_field(whole, GO_HEADER_QUANTUM, 1);
     table->function_count = go_field(whole, GO_HEADER_FUNCTION_COUNT, GO_WORD);
-    if (table->function_count >= table->parts[GO_FUNCTIONS].size / layout->entry_size / 2)
+    if (table->function_count >= table->parts[GO_FUNCTIONS].size / offsets->entry_size / 2)
         return NULL;
     return TAKE(table);
 }
@@ -53,44 +53,44 @@ void go_table_free(struct go_table *table)
 
 static uint32_t record_field(const struct go_table *table, const struct go_function *function, size_t field)
 {
-    return (uint32_t)go_field(function->record, table->image.layout->entry_size + field, sizeof(uint32_t));
+    return (uint32_t)go_field(function->record, table->image.offsets->entry_size + field, sizeof(uint32_t));
 }
 
 /* A value that changes along a function's code, as a list of (change, length of code). */
-struct stream {
+struct pcvalue {
     struct reader reader;
     uint32_t value;
     uint64_t covered; /* `value` holds up to this far into the function */
 };
 
-static struct stream stream_at(const struct go_table *table, uint32_t offset)
+static struct pcvalue pcvalue_table_at(const struct go_table *table, uint32_t offset)
 {
-    struct stream stream = {.reader = reader_at(table->parts[GO_STREAMS], offset), .value = UINT32_MAX};
+    struct pcvalue pcvalue = {.reader = reader_at(table->parts[GO_PCTAB], offset), .value = UINT32_MAX};
 
-    stream.reader.failed |= !offset;
-    return stream;
+    pcvalue.reader.failed |= !offset;
+    return pcvalue;
 }
 
-static bool stream_next(const struct go_table *table, struct stream *stream)
+static bool pcvalue_next(const struct go_table *table, struct pcvalue *pcvalue)
 {
-    const uint32_t change = (uint32_t)reader_uleb128(&stream->reader);
-    if (!change && stream->covered)
+    const uint32_t change = (uint32_t)reader_uleb128(&pcvalue->reader);
+    if (!change && pcvalue->covered)
         return false;
 
     /* Every step covers some code, so a function's length bounds the steps. */
-    const uint32_t length = (uint32_t)reader_uleb128(&stream->reader);
-    stream->value += (change >> 1) ^ -(change & 1);
-    stream->covered += (uint64_t)length * table->quantum;
+    const uint32_t length = (uint32_t)reader_uleb128(&pcvalue->reader);
+    pcvalue->value += (change >> 1) ^ -(change & 1);
+    pcvalue->covered += (uint64_t)length * table->quantum;
     return length;
 }
 
 /* Returns the value at an address, which is negative if there is none. */
-static int32_t stream_value(const struct go_table *table, const struct go_function *function, uint32_t offset,
-                            uint64_t elf_address)
+static int32_t pcvalue_lookup(const struct go_table *table, const struct go_function *function,
+                              uint32_t offset, uint64_t elf_address)
 {
-    for (struct stream stream = stream_at(table, offset); stream_next(table, &stream);)
-        if (elf_address - function->start < stream.covered)
-            return (int32_t)stream.value;
+    for (struct pcvalue pcvalue = pcvalue_table_at(table, offset); pcvalue_next(table, &pcvalue);)
+        if (elf_address - function->start < pcvalue.covered)
+            return (int32_t)pcvalue.value;
     return -1;
 }
 
@@ -109,23 +109,23 @@ size_t go_table_function_count(const struct go_table *table)
 
 bool go_table_function(const struct go_table *table, size_t index, struct go_function *function)
 {
-    const struct go_offsets *layout = table->image.layout;
+    const struct go_offsets *offsets = table->image.offsets;
     struct reader reader = reader_at(table->parts[GO_FUNCTIONS], index_field(table, index, 1));
     const uint64_t start = entry_point(table, index), next = entry_point(table, index + 1);
 
     *function = (struct go_function){.start = start, .record = reader_take(&reader, reader_left(&reader))};
-    if (index >= table->function_count || next <= start || function->record.size < layout->function_size ||
-        go_field(function->record, 0, layout->entry_size) != index_field(table, index, 0))
+    if (index >= table->function_count || next <= start || function->record.size < offsets->function_size ||
+        go_field(function->record, 0, offsets->entry_size) != index_field(table, index, 0))
         return false;
 
     /* C functions that Go's own linker took in are listed too, but without this stream. */
-    struct stream sizes = stream_at(table, record_field(table, function, GO_FUNCTION_SP_STREAM));
-    while (sizes.covered <= next - start && stream_next(table, &sizes))
+    struct pcvalue sizes = pcvalue_table_at(table, record_field(table, function, GO_FUNCTION_PCSP));
+    while (sizes.covered <= next - start && pcvalue_next(table, &sizes))
         continue;
     function->end = start + sizes.covered;
     function->name = string_at(table->parts[GO_NAMES], record_field(table, function, GO_FUNCTION_NAME));
-    function->writes_sp =
-        go_field(function->record, layout->function_size - GO_FUNCTION_FLAGS_FROM_END, 1) & GO_FLAG_WRITES_SP;
+    function->writes_sp = go_field(function->record, offsets->function_size - GO_FUNCTION_FLAGS_FROM_END, 1) &
+                          GO_FLAG_WRITES_SP;
     return function->name && sizes.covered && sizes.covered <= next - start;
 }
 
@@ -148,7 +148,7 @@ bool go_table_frame_size(const struct go_table *table, const struct go_function 
                          uint64_t elf_address, uint32_t *size)
 {
     const int32_t value =
-        stream_value(table, function, record_field(table, function, GO_FUNCTION_SP_STREAM), elf_address);
+        pcvalue_lookup(table, function, record_field(table, function, GO_FUNCTION_PCSP), elf_address);
 
     *size = (uint32_t)value;
     return value >= 0;
@@ -158,7 +158,7 @@ static const char *file_at(const struct go_table *table, const struct go_functio
                            uint64_t elf_address)
 {
     const int32_t number =
-        stream_value(table, function, record_field(table, function, GO_FUNCTION_FILE_STREAM), elf_address);
+        pcvalue_lookup(table, function, record_field(table, function, GO_FUNCTION_PCFILE), elf_address);
     const uint64_t row = (uint64_t)record_field(table, function, GO_FUNCTION_UNIT) + (uint32_t)number;
     struct reader reader = reader_at(table->parts[GO_UNITS], row * sizeof(uint32_t));
     const uint32_t offset = reader_u32(&reader);
@@ -169,29 +169,29 @@ static const char *file_at(const struct go_table *table, const struct go_functio
 /* Returns the address of the function's array of inlined calls, or 0. */
 static uint64_t inlined_calls(const struct go_table *table, const struct go_function *function)
 {
-    const struct go_offsets *layout = table->image.layout;
-    const uint64_t stream_count = record_field(table, function, GO_FUNCTION_STREAM_COUNT);
+    const struct go_offsets *offsets = table->image.offsets;
+    const uint64_t pcdata_count = record_field(table, function, GO_FUNCTION_NPCDATA);
     struct reader reader =
-        reader_at(function->record, layout->function_size + stream_count * sizeof(uint32_t));
+        reader_at(function->record, offsets->function_size + pcdata_count * sizeof(uint32_t));
 
-    if (go_field(function->record, layout->function_size - GO_FUNCTION_DATA_COUNT_FROM_END, 1) <=
-        GO_INLINE_DATA)
+    if (go_field(function->record, offsets->function_size - GO_FUNCTION_DATA_COUNT_FROM_END, 1) <=
+        GO_FUNCDATA_INLINE_TREE)
         return 0;
-    reader_align(&reader, layout->entry_size);
-    reader_take(&reader, (uint64_t)GO_INLINE_DATA * layout->entry_size);
+    reader_align(&reader, offsets->entry_size);
+    reader_take(&reader, (uint64_t)GO_FUNCDATA_INLINE_TREE * offsets->entry_size);
 
-    const uint64_t value = reader_unsigned(&reader, layout->entry_size);
-    if (layout->entry_size == GO_WORD)
+    const uint64_t value = reader_unsigned(&reader, offsets->entry_size);
+    if (offsets->entry_size == GO_WORD)
         return value;
     return reader.failed || value == UINT32_MAX || !table->image.data ? 0 : table->image.data + value;
 }
 
 /* Returns the offset of the stream that says which of those calls an address is in, or 0. */
-static uint32_t inline_stream(const struct go_table *table, const struct go_function *function)
+static uint32_t inline_pcdata(const struct go_table *table, const struct go_function *function)
 {
-    const size_t position = table->image.layout->function_size + GO_INLINE_STREAM * sizeof(uint32_t);
+    const size_t position = table->image.offsets->function_size + GO_PCDATA_INLINE_INDEX * sizeof(uint32_t);
 
-    if (record_field(table, function, GO_FUNCTION_STREAM_COUNT) <= GO_INLINE_STREAM)
+    if (record_field(table, function, GO_FUNCTION_NPCDATA) <= GO_PCDATA_INLINE_INDEX)
         return 0;
     return (uint32_t)go_field(function->record, position, sizeof(uint32_t));
 }
@@ -212,29 +212,29 @@ uint64_t go_table_calls(const struct go_table *table, const struct go_function *
     int32_t last = -1;
 
     *elf_address = inlined_calls(table, function);
-    for (struct stream stream = stream_at(table, inline_stream(table, function));
-         stream.covered < function->end - function->start && stream_next(table, &stream);)
-        last = MAX(last, (int32_t)stream.value);
-    return *elf_address ? (uint64_t)((int64_t)last + 1) * table->image.layout->call_size : 0;
+    for (struct pcvalue pcvalue = pcvalue_table_at(table, inline_pcdata(table, function));
+         pcvalue.covered < function->end - function->start && pcvalue_next(table, &pcvalue);)
+        last = MAX(last, (int32_t)pcvalue.value);
+    return *elf_address ? (uint64_t)((int64_t)last + 1) * table->image.offsets->call_size : 0;
 }
 
 size_t go_table_inlined_count(const struct go_table *table, const struct go_function *function)
 {
     uint64_t elf_address;
 
-    return MIN(go_table_calls(table, function, &elf_address) / table->image.layout->call_size, UINT16_MAX);
+    return MIN(go_table_calls(table, function, &elf_address) / table->image.offsets->call_size, UINT16_MAX);
 }
 
 const char *go_table_inlined_name(const struct go_table *table, const struct go_function *function,
                                   size_t index)
 {
-    const struct go_offsets *layout = table->image.layout;
+    const struct go_offsets *offsets = table->image.offsets;
     uint8_t buffer[GO_INLINED_CALL_MAX_SIZE];
-    const struct bytes call = {buffer, layout->call_size};
+    const struct bytes call = {buffer, offsets->call_size};
 
     if (!go_table_read_calls(table, inlined_calls(table, function) + index * call.size, buffer, call.size))
         return NULL;
-    return string_at(table->parts[GO_NAMES], go_field(call, layout->call_name, sizeof(uint32_t)));
+    return string_at(table->parts[GO_NAMES], go_field(call, offsets->call_name, sizeof(uint32_t)));
 }
 
 const struct go_image *go_table_image(const struct go_table *table)
@@ -245,10 +245,10 @@ const struct go_image *go_table_image(const struct go_table *table)
 bool go_table_place(const struct go_table *table, const struct go_function *function, uint64_t elf_address,
                     struct go_place *place)
 {
-    const struct go_offsets *layout = table->image.layout;
-    const int32_t index = stream_value(table, function, inline_stream(table, function), elf_address);
+    const struct go_offsets *offsets = table->image.offsets;
+    const int32_t index = pcvalue_lookup(table, function, inline_pcdata(table, function), elf_address);
     const int32_t line =
-        stream_value(table, function, record_field(table, function, GO_FUNCTION_LINE_STREAM), elf_address);
+        pcvalue_lookup(table, function, record_field(table, function, GO_FUNCTION_PCLN), elf_address);
 
     *place = (struct go_place){
         .function = function->name,
@@ -261,12 +261,12 @@ bool go_table_place(const struct go_table *table, const struct go_function *func
 
     /* The calls lie among the program's constants, with no length recorded, so each is read by itself. */
     uint8_t buffer[GO_INLINED_CALL_MAX_SIZE];
-    const struct bytes call = {buffer, layout->call_size};
+    const struct bytes call = {buffer, offsets->call_size};
     const uint64_t calls = inlined_calls(table, function);
     if (!calls || !go_table_read_calls(table, calls + (uint64_t)index * call.size, buffer, call.size))
         return false;
-    place->function = string_at(table->parts[GO_NAMES], go_field(call, layout->call_name, sizeof(uint32_t)));
-    place->call_site = function->start + go_field(call, layout->call_site, sizeof(uint32_t));
+    place->function = string_at(table->parts[GO_NAMES], go_field(call, offsets->call_name, sizeof(uint32_t)));
+    place->call_site = function->start + go_field(call, offsets->call_site, sizeof(uint32_t));
     return place->function && place->call_site < function->end;
 }
 
@@ -282,6 +282,6 @@ static bool can_spill_arguments(const struct go_table *table)
 
 bool go_table_has_register_arguments(const struct go_table *table)
 {
-    return table->image.layout->entry_size != GO_WORD ||
+    return table->image.offsets->entry_size != GO_WORD ||
            (table->object->header.e_machine == EM_X86_64 && can_spill_arguments(table));
 }

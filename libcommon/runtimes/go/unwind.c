@@ -28,7 +28,7 @@ static const struct {
     {"runtime.mcall", GO_MCALL},
 #if ARCH_HAS_LINK_REGISTER
     {"runtime.morestack_noctxt", GO_MORESTACK},
-    {"runtime.(*sigctxt).preparePanic", GO_FORGING},
+    {"runtime.(*sigctxt).preparePanic", GO_INJECTING},
 #endif
     {"runtime.morestack", GO_MORESTACK},
     {"runtime.systemstack", GO_SYSTEMSTACK},
@@ -87,7 +87,7 @@ enum {
     SYSTEM_SP,          /* where the next callback out left the thread's stack; 0 before the first */
 };
 
-enum go_advice {
+enum go_action {
     GO_FOLLOW_RULE,
     GO_CHECK_RULE, /* the stack pointer is only likely, so check the caller that the rule gives */
     GO_AT_CALLER,  /* the state is already the caller's */
@@ -100,7 +100,7 @@ static bool on_goroutine(const struct go_stacks *go, uint64_t sp)
     return sp >= go->low && sp < go->high;
 }
 
-static enum go_advice back_to_goroutine(const struct go_stacks *go, __u64 *sp)
+static enum go_action back_to_goroutine(const struct go_stacks *go, __u64 *sp)
 {
     *sp = go->saved_sp;
     return on_goroutine(go, *sp) ? GO_FOLLOW_RULE : GO_LOST;
@@ -110,7 +110,7 @@ static enum go_advice back_to_goroutine(const struct go_stacks *go, __u64 *sp)
  * If it was called on the thread's stack, it stays there and makes no call. Otherwise what lies above it is
  * left over from earlier calls, and would pass for a caller.
  */
-static enum go_advice leave_systemstack(const struct cursor *cursor, const struct go_stacks *go,
+static enum go_action leave_systemstack(const struct cursor *cursor, const struct go_stacks *go,
                                         uint64_t system_sp, __u64 *sp)
 {
     if (system_sp - *sp <= go_assembly.systemstack_reach)
@@ -119,7 +119,7 @@ static enum go_advice leave_systemstack(const struct cursor *cursor, const struc
 }
 
 /* The goroutine's saved registers tell only of the innermost call to C. These slots tell of each. */
-static enum go_advice leave_asmcgocall(const struct go_stacks *go, struct stack_memory *memory, __u64 *sp)
+static enum go_action leave_asmcgocall(const struct go_stacks *go, struct stack_memory *memory, __u64 *sp)
 {
     for (size_t i = 0; i < ARRAY_SIZE(go_assembly.asmcgocall_slots); i++) {
         uint64_t depth, goroutine;
@@ -141,7 +141,7 @@ static enum go_advice leave_asmcgocall(const struct go_stacks *go, struct stack_
 
 /* Its frame on the goroutine's stack is a forgery that hides the C callers.
  * The real one holds a link. */
-static enum go_advice leave_cgocallback(struct cursor *cursor, uint64_t system_sp, __u64 *sp)
+static enum go_action leave_cgocallback(struct cursor *cursor, uint64_t system_sp, __u64 *sp)
 {
     *sp = system_sp;
     return stack_memory_read(&cursor->memory, system_sp + go_assembly.cgocallback_link,
@@ -150,7 +150,7 @@ static enum go_advice leave_cgocallback(struct cursor *cursor, uint64_t system_s
                : GO_LOST;
 }
 
-static enum go_advice resume_saved_state(const struct go_stacks *go, struct machine_state *state)
+static enum go_action resume_saved_state(const struct go_stacks *go, struct machine_state *state)
 {
     state->registers.value[REGISTER_PC] = go->saved_pc;
     state->registers.value[REGISTER_SP] = go->saved_sp;
@@ -176,7 +176,7 @@ static bool has_lost_link(const struct cursor *cursor, const struct site *site)
  * The frame pointer still marks the frame, once the prologue has set it. That is certain at a call; and when
  * it agrees with the register where the callers of the vDSO keep their stack pointer.
  */
-static enum go_advice undo_move(struct cursor *cursor, const struct rule *rule)
+static enum go_action recover_moved_sp(struct cursor *cursor, const struct rule *rule)
 {
     struct machine_state *state = &cursor->state;
     uint64_t fp, sp, kept;
@@ -189,50 +189,51 @@ static enum go_advice undo_move(struct cursor *cursor, const struct rule *rule)
 }
 
 /* Adjusts the cursor's state for a step out of its frame, and says how to take that. */
-static enum go_advice switch_stacks(struct cursor *cursor, const struct site *site)
+static enum go_action switch_stacks(struct cursor *cursor, const struct site *site)
 {
     const struct go_stacks *go = &cursor->memory.copy->runtimes.go;
     uint64_t *words = cursor->runtime_words[RUNTIME_GO];
     const uint64_t system_sp = words[SYSTEM_SP] ?: go->system_sp;
     struct machine_state *state = &cursor->state;
     __u64 *sp = &state->registers.value[REGISTER_SP];
-    const bool at_home = on_goroutine(go, *sp), after_call = cursor->frame.after_call;
+    const bool on_goroutine_stack = on_goroutine(go, *sp), after_call = cursor->frame.after_call;
 
     switch ((enum go_role)site->role) {
     case GO_ORDINARY:
     case GO_INJECTED:
         break;
-    case GO_FORGING: /* it makes its one call after moving the stack pointer, and before moving the rest */
+    case GO_INJECTING: /* it makes its one call after moving the stack pointer, and before moving the rest */
         cursor->signal_sp_offset = after_call ? ARCH_STACK_ALIGNMENT : 0;
         break;
     case GO_SCHEDULER:
         words[HAS_LEFT_GOROUTINE] = true;
         break;
     case GO_MOVES_SP:
-        return undo_move(cursor, site->rule);
+        return recover_moved_sp(cursor, site->rule);
     case GO_CLONE: /* the child starts on the stack that a register names, and only it makes calls */
         return after_call || *sp == state->registers.value[REGISTER_CLONE_STACK] ? GO_AT_ROOT : GO_CHECK_RULE;
     case GO_GOGO:
-        return at_home || has_lost_link(cursor, site) ? GO_LOST : GO_CHECK_RULE;
+        return on_goroutine_stack || has_lost_link(cursor, site) ? GO_LOST : GO_CHECK_RULE;
     case GO_MCALL:
     case GO_MORESTACK:
         /* They have no frame, and save their way back in the goroutine before they make a call. */
-        if (at_home)
+        if (on_goroutine_stack)
             return has_lost_link(cursor, site) ? resume_saved_state(go, state) : GO_FOLLOW_RULE;
         /* Newstack runs the scheduler if it was asked to preempt, and then morestack is the root too. */
         return site->role == GO_MCALL || words[HAS_LEFT_GOROUTINE] || (go->system_sp && !go->goroutine)
                    ? GO_AT_ROOT
                    : resume_saved_state(go, state);
     case GO_SYSTEMSTACK:
-        return at_home ? GO_FOLLOW_RULE : leave_systemstack(cursor, go, system_sp, sp);
+        return on_goroutine_stack ? GO_FOLLOW_RULE : leave_systemstack(cursor, go, system_sp, sp);
     case GO_ASMCGOCALL:
-        if (at_home)
+        if (on_goroutine_stack)
             break;
         if (!after_call && system_sp - *sp <= go_assembly.asmcgocall_reach)
             return back_to_goroutine(go, sp);
         return leave_asmcgocall(go, &cursor->memory, sp);
     case GO_CGOCALLBACK: /* it saves the thread's stack pointer a little before it leaves that stack */
-        return at_home || *sp == system_sp ? leave_cgocallback(cursor, system_sp, sp) : GO_CHECK_RULE;
+        return on_goroutine_stack || *sp == system_sp ? leave_cgocallback(cursor, system_sp, sp)
+                                                      : GO_CHECK_RULE;
     }
     return GO_FOLLOW_RULE;
 }
@@ -241,22 +242,22 @@ static enum go_advice switch_stacks(struct cursor *cursor, const struct site *si
  * do not. */
 static enum step step(struct cursor *cursor, const struct site *site)
 {
-    const enum go_advice advice = switch_stacks(cursor, site);
+    const enum go_action action = switch_stacks(cursor, site);
     struct machine_state caller = cursor->state;
 
-    if (advice == GO_AT_ROOT) {
+    if (action == GO_AT_ROOT) {
         if (cursor->frame.after_call && (site->role == GO_MCALL || site->role == GO_CLONE))
             cursor->last_step.base = WALK_ROOT;
         return STEP_AT_ROOT;
     }
-    if (advice == GO_CHECK_RULE) {
-        const enum step outcome = step_by_guess(cursor, site->rule);
+    if (action == GO_CHECK_RULE) {
+        const enum step outcome = step_by_heuristic(cursor, site->rule);
 
         cursor->last_step = (union walk_rule){0};
         return outcome;
     }
-    if (advice == GO_LOST ||
-        (advice == GO_FOLLOW_RULE && !rule_apply(site->rule, &cursor->state, &cursor->memory, &caller)))
+    if (action == GO_LOST ||
+        (action == GO_FOLLOW_RULE && !rule_apply(site->rule, &cursor->state, &cursor->memory, &caller)))
         return STEP_FAILED;
     if (site->role == GO_SCHEDULER)
         cursor->last_step = walk_rule_from(site->rule);
@@ -277,7 +278,7 @@ static void find_rule(void *table, const struct code_place *place, struct arena 
         return;
     site->role = role;
     site->step = step;
-    if (role != GO_INJECTED && role != GO_FORGING && role != GO_SCHEDULER)
+    if (role != GO_INJECTED && role != GO_INJECTING && role != GO_SCHEDULER)
         site->end_if_lost = STACK_GO_SWITCH;
 }
 

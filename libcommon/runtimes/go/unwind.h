@@ -19,7 +19,7 @@
 enum go_role {
     GO_ORDINARY,  /* or not Go at all */
     GO_INJECTED,  /* a signal handler made it look called, so its "return address" follows no call */
-    GO_FORGING,   /* is part way through making one look called */
+    GO_INJECTING, /* is part way through making one look called */
     GO_SCHEDULER, /* the thread has dropped the goroutine that brought it here */
     GO_MOVES_SP,  /* borrows or aligns a stack, as a call to the vDSO does */
     GO_CLONE,     /* returns in one thread, and is the root of another */

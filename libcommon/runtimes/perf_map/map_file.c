@@ -109,7 +109,7 @@ static bool is_too_large(struct map_file *file)
 }
 
 /* A last line without its newline is still being written, and waits. */
-static struct error *read_on(struct map_file *file, const struct time_span *written)
+static struct error *read_new_lines(struct map_file *file, const struct time_span *written)
 {
     AUTO_FREE uint8_t *block = malloc(BLOCK_SIZE);
 
@@ -188,12 +188,12 @@ struct error *map_file_refresh(struct map_file *file)
 
     const bool looks_same =
         !is_other && status.st_size == file->status.st_size && has_same_time(&status, &file->status);
-    if (looks_same && file->is_settled)
+    if (looks_same && file->mtime_is_reliable)
         return NULL;
 
     const bool is_new = is_other || is_rewritten(file, &status);
     file->status = status;
-    file->is_settled = written_by(file->fd) < file->checked_at;
+    file->mtime_is_reliable = written_by(file->fd) < file->checked_at;
     if (is_new)
         begin_version(file);
     else if (looks_same)
@@ -201,7 +201,7 @@ struct error *map_file_refresh(struct map_file *file)
 
     struct time_span *written = arena_copy(&file->current.map.arena, &since_check, sizeof(since_check));
     TRY_ALLOC(written);
-    TRY(read_on(file, written));
+    TRY(read_new_lines(file, written));
     written->until = MAX(written_by(file->fd), written->from);
     if (is_new)
         file->current.begun = *written;

@@ -39,7 +39,7 @@ struct map_file {
     struct stat status; /* at the last reading */
     uint64_t position;
     uint64_t tail_hash;       /* of the bytes before `position`, to tell a file that was written anew */
-    bool is_settled;          /* another write would show in its times, which are coarse */
+    bool mtime_is_reliable;   /* another write would show in its times, which are coarse */
     enum map_refusal refusal; /* the latest; after one for its size, nothing more is read */
     bool is_in_long_line;
 };

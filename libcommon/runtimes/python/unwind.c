@@ -64,11 +64,11 @@ static void find_rule(void *evaluator, const struct code_place *place, struct ar
  */
 static enum step step_from_trampoline(struct cursor *cursor)
 {
-    struct rule rule = bare_function_rule;
+    struct rule rule = frameless_rule;
     struct cursor trial = *cursor;
 
     rule.cfa.offset += (int64_t)sizeof(uint64_t);
-    if (ARCH_HAS_LINK_REGISTER || !step_by_guess(&trial, &rule))
+    if (ARCH_HAS_LINK_REGISTER || !step_by_heuristic(&trial, &rule))
         return STEP_FAILED;
 
     const struct module *module = trial.frame.module;

@@ -1,4 +1,4 @@
-#include "labels/publisher.h"
+#include "labels/label_tls.h"
 
 #include "elf/elf_symbols.h"
 #include "elf/tls.h"
@@ -36,9 +36,9 @@ static bool has_other_abi(const struct object *object, const char *name, struct 
     return true;
 }
 
-struct publisher publisher_detect(const struct object *object, const char *name, struct text *warnings)
+struct label_tls label_tls_detect(const struct object *object, const char *name, struct text *warnings)
 {
-    return (struct publisher){
+    return (struct label_tls){
         .custom_labels = tls_route_to(object, CUSTOM_LABELS),
         .otel_context = tls_route_to(object, "otel_thread_ctx_v1"),
         .has_other_abi = has_other_abi(object, name, warnings),
@@ -46,9 +46,9 @@ struct publisher publisher_detect(const struct object *object, const char *name,
     };
 }
 
-bool publisher_has_labels(const struct publisher *publisher)
+bool label_tls_has_labels(const struct label_tls *label_tls)
 {
-    return (publisher->custom_labels.model && !publisher->has_other_abi) || publisher->otel_context.model;
+    return (label_tls->custom_labels.model && !label_tls->has_other_abi) || label_tls->otel_context.model;
 }
 
 /* A program's own variable overrides any library's. Among libraries the last to be applied counts. */
@@ -60,9 +60,9 @@ static void apply_route(const struct tls_route *route, uint64_t bias, struct tls
     }
 }
 
-void publisher_apply(const struct publisher *publisher, uint64_t bias, struct process_info *info)
+void label_tls_apply(const struct label_tls *label_tls, uint64_t bias, struct process_info *info)
 {
-    apply_route(&publisher->custom_labels, bias, &info->custom_labels);
-    apply_route(&publisher->otel_context, bias, &info->otel_context);
-    info->is_musl |= publisher->is_musl_program;
+    apply_route(&label_tls->custom_labels, bias, &info->custom_labels);
+    apply_route(&label_tls->otel_context, bias, &info->otel_context);
+    info->is_musl |= label_tls->is_musl_program;
 }

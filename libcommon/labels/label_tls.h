@@ -5,7 +5,7 @@
 #include "bpf/abi/process_info.h"
 #include "elf/object.h"
 
-struct publisher {
+struct label_tls {
     struct tls_route custom_labels; /* slots are ELF addresses */
     struct tls_route otel_context;
     bool has_other_abi; /* so that no other file's way to its custom labels may be taken either */
@@ -14,10 +14,10 @@ struct publisher {
 
 /* If the file has labels that we cannot read, appends a line that says so to `warnings`.
  * `name` is for that. */
-struct publisher publisher_detect(const struct object *object, const char *name, struct text *warnings);
+struct label_tls label_tls_detect(const struct object *object, const char *name, struct text *warnings);
 
 /* Whether the file brings labels that we can read. */
-bool publisher_has_labels(const struct publisher *publisher);
+bool label_tls_has_labels(const struct label_tls *label_tls);
 
 /* Adds its part to the info of a process in which it is loaded with `bias`. */
-void publisher_apply(const struct publisher *publisher, uint64_t bias, struct process_info *info);
+void label_tls_apply(const struct label_tls *label_tls, uint64_t bias, struct process_info *info);
