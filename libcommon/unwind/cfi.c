@@ -9,26 +9,27 @@ enum {
     SHORT_FORM = 0xc0,   /* these bits hold the operation, if any is set, and the rest its operand */
 };
 
-/* Where one value of the caller's is. */
-struct register_rule {
-    enum {
-        RULE_SAME_VALUE,
-        RULE_UNDEFINED,
-        RULE_VAL_OFFSET,     /* `base` plus `number` */
-        RULE_VAL_EXPRESSION, /* at the offset `number` in the section, after its size */
-    } kind;
-    uint8_t base;
-    bool load;
-    uint64_t number;
+/* DWARF's register rules (DWARF 5, section 6.4.1). Those from RULE_OFFSET on compute a value. */
+enum rule_kind {
+    RULE_SAME_VALUE,
+    RULE_UNDEFINED,
+    RULE_OFFSET,
+    RULE_VAL_OFFSET,
+    RULE_REGISTER,
+    RULE_EXPRESSION,
+    RULE_VAL_EXPRESSION,
+};
+
+struct column {
+    enum rule_kind kind;
+    uint8_t base;     /* a register, or BASE_CFA */
+    uint64_t operand; /* an offset from `base`; or where the expression's size is in the section */
 };
 
 struct row {
-    struct register_rule cfa;
-    uint64_t cfa_offset; /* outlasts an expression, as it does for libgcc and hand-written code that counts on
-                            that */
-
-    struct register_rule
-        registers[REGISTER_COUNT + 1]; /* the last takes what is said of those that we do not follow */
+    struct column cfa;   /* RULE_VAL_OFFSET from a register, or RULE_VAL_EXPRESSION */
+    uint64_t cfa_offset; /* survives DW_CFA_def_cfa_expression, as in libgcc: assembly relies on that */
+    struct column registers[REGISTER_COUNT + 1]; /* all untracked registers share the last */
 };
 
 struct cfi_state {
@@ -61,15 +62,9 @@ static uint64_t read_offset(struct cfi_state *state, bool is_signed)
            (uint64_t)state->entry->data_alignment;
 }
 
-static struct register_rule from_cfa(uint64_t offset, bool load)
+static struct column read_expression(struct cfi_state *state, enum rule_kind kind)
 {
-    return (struct register_rule){RULE_VAL_OFFSET, BASE_CFA, load, offset};
-}
-
-static struct register_rule read_expression(struct cfi_state *state, bool load)
-{
-    const struct register_rule rule = {
-        .kind = RULE_VAL_EXPRESSION, .load = load, .number = state->reader.position};
+    const struct column rule = {.kind = kind, .operand = state->reader.position};
 
     reader_take(&state->reader, reader_uleb128(&state->reader));
     return rule;
@@ -77,27 +72,30 @@ static struct register_rule read_expression(struct cfi_state *state, bool load)
 
 static void set_register(struct cfi_state *state, uint8_t operation, size_t column)
 {
-    struct register_rule *rule = &state->row.registers[column];
+    struct column *rule = &state->row.registers[column];
 
     switch (operation) {
     case DW_CFA_offset:
     case DW_CFA_offset_extended:
     case DW_CFA_offset_extended_sf:
-        *rule = from_cfa(read_offset(state, operation == DW_CFA_offset_extended_sf), true);
+        *rule = (struct column){RULE_OFFSET, BASE_CFA,
+                                read_offset(state, operation == DW_CFA_offset_extended_sf)};
         break;
     case DW_CFA_GNU_negative_offset_extended:
-        *rule = from_cfa(-read_offset(state, false), true);
+        *rule = (struct column){RULE_OFFSET, BASE_CFA, -read_offset(state, false)};
         break;
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf:
-        *rule = from_cfa(read_offset(state, operation == DW_CFA_val_offset_sf), false);
+        *rule =
+            (struct column){RULE_VAL_OFFSET, BASE_CFA, read_offset(state, operation == DW_CFA_val_offset_sf)};
         break;
     case DW_CFA_register:
-        *rule = (struct register_rule){.kind = RULE_VAL_OFFSET, .base = read_base(state)};
+        *rule = (struct column){.kind = RULE_REGISTER, .base = read_base(state)};
         break;
     case DW_CFA_expression:
     case DW_CFA_val_expression:
-        *rule = read_expression(state, operation == DW_CFA_expression);
+        *rule =
+            read_expression(state, operation == DW_CFA_expression ? RULE_EXPRESSION : RULE_VAL_EXPRESSION);
         break;
     case DW_CFA_restore:
     case DW_CFA_restore_extended:
@@ -105,8 +103,7 @@ static void set_register(struct cfi_state *state, uint8_t operation, size_t colu
         break;
     case DW_CFA_undefined:
     case DW_CFA_same_value:
-        *rule =
-            (struct register_rule){.kind = operation == DW_CFA_undefined ? RULE_UNDEFINED : RULE_SAME_VALUE};
+        *rule = (struct column){.kind = operation == DW_CFA_undefined ? RULE_UNDEFINED : RULE_SAME_VALUE};
         break;
     default:
         state->reader.failed = true;
@@ -118,13 +115,13 @@ static void set_cfa(struct cfi_state *state, uint8_t operation)
     struct row *row = &state->row;
 
     if (operation != DW_CFA_def_cfa_offset && operation != DW_CFA_def_cfa_offset_sf)
-        row->cfa = (struct register_rule){.kind = RULE_VAL_OFFSET, .base = read_base(state)};
+        row->cfa = (struct column){.kind = RULE_VAL_OFFSET, .base = read_base(state)};
     if (operation == DW_CFA_def_cfa || operation == DW_CFA_def_cfa_offset)
         row->cfa_offset = reader_uleb128(&state->reader);
     else if (operation != DW_CFA_def_cfa_register)
         row->cfa_offset = read_offset(state, true);
     if (row->cfa.kind == RULE_VAL_OFFSET)
-        row->cfa.number = row->cfa_offset;
+        row->cfa.operand = row->cfa_offset;
 }
 
 static void execute(struct cfi_state *state)
@@ -149,7 +146,7 @@ static void execute(struct cfi_state *state)
         set_cfa(state, operation);
         break;
     case DW_CFA_def_cfa_expression:
-        state->row.cfa = read_expression(state, false);
+        state->row.cfa = read_expression(state, RULE_VAL_EXPRESSION);
         break;
     case DW_CFA_remember_state:
         if (!(reader->failed = state->saved_count == MAX_SAVED_ROWS))
@@ -181,17 +178,19 @@ static bool run_until(struct cfi_state *state, struct reader instructions, uint6
     return !state->reader.failed;
 }
 
-static struct formula to_formula(const struct cfi_state *state, const struct register_rule *rule,
+static struct formula to_formula(const struct cfi_state *state, const struct column *rule,
                                  struct arena *arena)
 {
-    if (rule->kind == RULE_VAL_OFFSET)
-        return (struct formula){.base = rule->base, .load = rule->load, .offset = (int64_t)rule->number};
+    const bool load = rule->kind == RULE_OFFSET || rule->kind == RULE_EXPRESSION;
 
-    struct reader reader = reader_at(state->section->bytes, rule->number);
+    if (rule->kind != RULE_EXPRESSION && rule->kind != RULE_VAL_EXPRESSION)
+        return (struct formula){.base = rule->base, .load = load, .offset = (int64_t)rule->operand};
+
+    struct reader reader = reader_at(state->section->bytes, rule->operand);
     const struct expression *expression =
         expression_decode(reader_take(&reader, reader_uleb128(&reader)), rule != &state->row.cfa, arena);
     return (struct formula){
-        .base = expression ? BASE_EXPRESSION : BASE_UNKNOWN, .load = rule->load, .expression = expression};
+        .base = expression ? BASE_EXPRESSION : BASE_UNKNOWN, .load = load, .expression = expression};
 }
 
 const struct rule *cfi_program_rule(const struct frame_section *section, const struct fde *entry,
@@ -208,10 +207,10 @@ const struct rule *cfi_program_rule(const struct frame_section *section, const s
         return NULL;
 
     /* A link register that has not been saved still holds the return address. */
-    struct register_rule *pc = &state.row.registers[REGISTER_PC];
+    struct column *pc = &state.row.registers[REGISTER_PC];
     *pc = state.row.registers[entry->return_column];
     if (pc->kind == RULE_SAME_VALUE && entry->return_column != REGISTER_PC)
-        *pc = (struct register_rule){.kind = RULE_VAL_OFFSET, .base = (uint8_t)entry->return_column};
+        *pc = (struct column){.kind = RULE_REGISTER, .base = (uint8_t)entry->return_column};
     /* What the caller had in it was lost by the call. */
     if (entry->return_column != REGISTER_PC && !entry->is_signal)
         state.row.registers[entry->return_column].kind = RULE_UNDEFINED;
@@ -224,7 +223,7 @@ const struct rule *cfi_program_rule(const struct frame_section *section, const s
         .restores = restores,
     };
     for (uint32_t reg = 0; reg < REGISTER_COUNT; reg++)
-        if (state.row.registers[reg].kind >= RULE_VAL_OFFSET)
+        if (state.row.registers[reg].kind >= RULE_OFFSET)
             restores[rule.restore_count++] =
                 (struct restore){reg, to_formula(&state, &state.row.registers[reg], arena)};
     return rule_copy(&rule, arena);
