@@ -10,7 +10,7 @@
     (settings.target.kind == TARGET_CGROUP || settings.target.filter_by_cgroup_map || \
      settings.target.filter_by_mount_namespace_map)
 
-/* Left by the switch for the program that runs next on this CPU, in the thread that it switched to. */
+/* Left by on_switch() for resume(), which runs next on this CPU, in the thread that was switched to. */
 struct handover {
     __u64 task;
     struct finished_wait due; /* if its `since` is not 0 */
@@ -28,7 +28,7 @@ static __always_inline struct handover *handover_here(void)
     return bpf_map_lookup_elem(&handovers, &(__u32){0});
 }
 
-/* A wait that is still due was left for a thread that resumed without our hook. */
+/* If a wait is still in the handover, its thread resumed without our hook running. */
 static __always_inline void hand_over_to(struct handover *handover, const struct task_struct *task)
 {
     if (handover->due.since) {
@@ -106,8 +106,8 @@ static __noinline void send_end_of(const struct thread *thread)
          sizeof(struct event_record), false);
 }
 
-/* By now the task may have lost its ids, so it is not asked whether it is a target. In a pid namespace that
- * has made it none, and its last switches are no missed ones. */
+/* By now the task may have lost its pid, so is_target() is not asked. In a pid namespace it stopped being a
+ * target when it lost that, so its last switches do not count as missed. */
 static __always_inline void forget_thread(struct task_struct *task)
 {
     struct thread *thread = known_thread(task);
@@ -175,7 +175,7 @@ static __always_inline int resume(void *context)
     struct task_struct *task = bpf_get_current_task_btf();
     struct handover *handover = handover_here();
 
-    /* If the hook missed the thread that this was left for, it is not ours. */
+    /* The handover may be for an earlier thread, whose resume hook did not run. */
     if (!handover || handover->task != (__u64)task)
         return 0;
     handover->task = 0;

@@ -11,7 +11,7 @@ struct call {
     __u64 stack_mark;
 };
 
-/* A call that never returns is pushed out in time. */
+/* A call that never returns is evicted eventually. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1);
@@ -31,7 +31,8 @@ static __always_inline void set_inputs(const struct hit *hit, __u64 *inputs)
         bpf_get_func_ret(hit->context, &inputs[INPUT_RESULT]);
 }
 
-/* The mark is the same at a call's entry and its return. A system call needs none, since it does not nest. */
+/* `stack_mark` is the same at a call's entry and its return. A system call needs none, since it does not
+ * nest. */
 static __always_inline struct call identify_call(const struct hit *hit, const struct vm_state *vm)
 {
     struct call call = {.thread = (__u32)hit->task->pid, .pair = hit->site->pair};
@@ -112,8 +113,8 @@ static __always_inline void on_probe(const struct hit *hit, struct stack_source 
     workspace_release(workspace);
 }
 
-/* The kernel's checks take time even for code that the settings rule out,
- * and that is three quarters of on_uprobe. */
+/* The verifier takes time even for code that the settings rule out, and that is three quarters of
+ * on_uprobe. */
 SEC("uprobe.s")
 int on_plain_uprobe(void *context)
 {

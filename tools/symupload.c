@@ -45,7 +45,7 @@ static const struct argp_option table[] = {
     {"upload-dynamic-symbols", OPTION_DYNAMIC_SYMBOLS, NULL, 0, "Files that have only their exported names",
      0},
     {NULL, 0, NULL, 0, "Where:", 2},
-    {"to", OPTION_TO, "STORE", 0, "A folder, or an http:// or https:// URL", 0},
+    {"to", OPTION_TO, "STORE", 0, "A directory, or an http:// or https:// URL", 0},
     {"token-file", OPTION_TOKEN_FILE, "FILE", 0, "A bearer token (or SYMUPLOAD_TOKEN)", 0},
     {"header-file", OPTION_HEADER_FILE, "FILE", 0, "Headers, one a line (or SYMUPLOAD_HEADER)", 0},
     {"cacert", OPTION_CERTIFICATES, "FILE", 0, "Trust only these certificate authorities", 0},
@@ -67,11 +67,11 @@ static struct error *check_options(const struct upload *upload)
     const char *store = upload->http.url;
 
     if (!store || !*store)
-        return error_usage("no store; name a folder or a URL with --to");
+        return error_usage("no store; name a directory or a URL with --to");
     if (strstr(store, "://") && !is_url(store))
-        return error_usage("--to takes a folder, or a URL that starts with http:// or https://");
+        return error_usage("--to takes a directory, or a URL that starts with http:// or https://");
     if (!upload->paths.count && !upload->shared.target.pids.count)
-        return error_usage("nothing to publish; name files or folders, or a process with -p");
+        return error_usage("nothing to publish; name files or directories, or a process with -p");
     return NULL;
 }
 
@@ -208,7 +208,7 @@ static struct error *open_locator(struct upload *upload, struct locator **locato
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SPACE " \t\r\n"
 
-/* Without the space around it. A file may be a pipe, as with <(vault read ...). Its path is not shown, since
+/* Appends the secret, trimmed. A file may be a pipe, as with <(vault read ...). Its path is not shown, since
  * `--token SECRET` is short for `--token-file SECRET`. */
 static struct error *read_secret(const char *option, const char *path, const char *variable,
                                  struct text *secret)
@@ -263,8 +263,9 @@ static struct error *run(struct upload *upload)
     TRY(open_locator(upload, &locator));
     if (is_url(upload->http.url)) {
         if (IS_STATIC_BUILD)
-            return error_new("HTTP is left out of this static build; give --to a folder, or use a build that "
-                             "is not static");
+            return error_new(
+                "HTTP is left out of this static build; give --to a directory, or use a build that "
+                "is not static");
         TRY(secrets_read(upload->header_file, upload->token_file, &headers));
         upload->http.headers = text_string(&headers);
         TRY(http_store_open(&upload->http, &store));

@@ -9,7 +9,7 @@
 
 /*
  * How far below the program's arguments the last record may lie, in bytes. The code that calls main() often
- * has no frame pointers and leaves rubbish in the register; the loader's ends the chain with 0, and takes
+ * has no frame pointers and leaves garbage in the register; the loader's ends the chain with 0, and takes
  * more room.
  */
 #define STARTUP_DEPTH 512
@@ -24,14 +24,14 @@ struct frame_record {
 struct gap_search {
     struct frame_chain *chain;
     __u64 arguments;   /* at the top of the main thread's stack */
-    __u64 least_depth; /* of a record, below them */
+    __u64 least_depth; /* the smallest distance of any record below `arguments` */
     __u64 record;      /* the next to visit */
     __u64 floor;       /* the lowest address in its frame */
-    __u64 pc;          /* of the function that the chain takes for its owner */
-    __u64 owner;       /* where the function starts that really made it */
+    __u64 pc;          /* in the function that the chain attributes `record` to */
+    __u64 owner;       /* the start of the function that really pushed `record` */
 };
 
-/* The other tools have the files' unwind data for this. */
+/* Only for stackbuildid: the other tools find skipped callers from the files' unwind data. */
 #if defined(ONLY_FRAME_CHAINS) && !ARCH_HAS_LINK_REGISTER
 #define FINDS_SKIPPED_CALLERS
 #define DIRECT_CALL 0xe8
@@ -76,8 +76,8 @@ static __always_inline bool leaf_has_no_record(__u64 sp, __u64 fp)
     return sp % ARCH_STACK_ALIGNMENT && may_follow_call(read_user_word(NULL, sp));
 }
 
-/* Looks in the frame for a call from the record's owner to the function at `pc`, which then made no record.
- */
+/* Looks in the frame for a call from the record's owner to the function at `pc`, which then made no
+ * record. */
 static long look_for_call(__u32 turn, struct gap_search *search)
 {
     const __u64 slot = search->record - sizeof(__u64) - (__u64)turn * ARCH_STACK_ALIGNMENT;

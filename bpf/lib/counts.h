@@ -16,7 +16,7 @@ struct {
 enum {
     NO_REF,
     REF_LOST,
-    REF_SAVED, /* by user space */
+    REF_SAVED, /* user space has saved the event */
     REF_SLOT,  /* plus its number */
 };
 
@@ -61,7 +61,8 @@ static __always_inline struct count_slot *slot_at(__u64 ref)
     return &bucket->ways[(ref - REF_SLOT) % TABLE_WAYS];
 }
 
-/* The extremes are not kept atomically, since only waits have them and a wait's slot has one thread. */
+/* The minimum and maximum are not kept atomically, since only waits have them and a wait's slot has one
+ * thread. */
 static __always_inline void add_to_slot(struct count_slot *slot, const struct weight *weight)
 {
     weight_widen(&slot->weight, weight);
@@ -140,7 +141,8 @@ static __always_inline __u64 try_slot(struct stack_section *stacks, const struct
     return ref;
 }
 
-/* Finishes what begin_record() returned. The ref is good only if it was wanted, and must then be used. */
+/* Counts or sends the record from begin_record(), and releases its workspace. The ref that it returns is
+ * valid only with `wants_ref`, and must then be passed to add_by_ref(). */
 static __always_inline __u64 count_stacks(struct stack_source source, void *workspace,
                                           const struct task_struct *task, const struct weighed_event *event)
 {

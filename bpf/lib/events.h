@@ -3,7 +3,7 @@
 
 #include "bpf/lib/targets.h"
 
-/* User space sizes this and the workspaces by CPU count, rate and stack reach. */
+/* User space sizes this and the workspaces by CPU count, event rate and --max-stack-size. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, ARCH_PAGE_SIZE);
@@ -116,8 +116,7 @@ static __always_inline bool is_time_to_wake(const struct event_header *header)
 static __always_inline bool send(struct event_record *record, __u64 size, bool is_urgent)
 {
     const __u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
-    /* Only as each further step is reached:
-     * a wake-up for every record of a flood costs more than the record. */
+    /* Wakes only on crossing a multiple of the threshold: a wake-up costs more than a record. */
     const bool is_filling = (waiting ^ (waiting + size)) >= settings.channel.wake_threshold;
     const bool wake = is_urgent || is_time_to_wake(&record->header) || is_filling;
     const bool sent =

@@ -2,9 +2,9 @@
  * Has the kernel walk the user stack by frame pointer, and turn each address into a build id and a file
  * offset.
  *
- * The build-id stack map holds one stack per bucket, and a stack that clashes has to be sent whole instead.
+ * The build-id stack map holds one stack per bucket, and a stack that collides has to be sent whole instead.
  * But with interrupts off the kernel looks up build ids only once per event: a second try gives raw
- * addresses. So the clash is found out beforehand, from a plain stack map that has the same buckets.
+ * addresses. So the collision is detected beforehand, from a plain stack map that has the same buckets.
  */
 #pragma once
 
@@ -48,8 +48,7 @@ static __always_inline long store_in_map(void *context, __u64 pid)
         return -EEXIST;
 
     const long id = bpf_get_stackid(context, &build_id_stacks, BPF_F_USER_STACK);
-    if (id <
-        0) /* the addresses mean something else now, or one of the two look-ups met a locked address space */
+    if (id < 0) /* the mappings have changed, or a lookup could not take mmap_lock */
         *owner = NOT_TO_BE_USED;
     return id;
 }

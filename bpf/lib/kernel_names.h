@@ -1,5 +1,6 @@
 /*
- * Asks the kernel's own symbol table (kallsyms) about one address. User space runs this program by hand.
+ * Asks the kernel's own symbol table (kallsyms) about one address. User space runs this with
+ * BPF_PROG_TEST_RUN.
  *
  * Reading all of /proc/kallsyms costs 50 ms and 5 MB, gives no sizes, goes stale when a module or a BPF
  * program is loaded, and shows only zeros under kptr_restrict. This takes a few microseconds and has none of

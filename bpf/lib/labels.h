@@ -3,7 +3,7 @@
 
 #include "bpf/runtimes/runtimes.h"
 
-#define MAX_CUSTOM_ELEMENTS 256 /* that are looked at, since some may be empty */
+#define MAX_CUSTOM_ELEMENTS 256 /* examined at most; some may be empty */
 #define MAX_CGROUP_NAME 256
 
 /* Version 1 of the custom-labels ABI. */

@@ -43,13 +43,14 @@ static __always_inline void note_move(const struct vm_area_struct *vma, __u32 pi
         move.source += move.start - target;
         move.file_page = SAME_PAGE_AS_SOURCE;
     }
-    /* At once, since a copy of a file's code can be recognized only while its process lives. */
+    /* Wakes user space at once, since a copy of a file's code can be recognized only while its process
+     * lives. */
     if (move.start < move.end && !bpf_map_push_elem(&code_moves, &move, BPF_ANY))
         wake_user_space();
 }
 
-/* The child of a vfork() maps code into its parent too, but only it gets a record. The parent gets no names.
- */
+/* The child of a vfork() maps code into its parent too, but only it gets a record. The parent gets no
+ * names. */
 static __always_inline void tell_owner(const struct vm_area_struct *vma, const struct task_struct *task)
 {
     if (!bpf_core_field_exists(task->mm->owner) || !task->mm->owner || task->mm->owner->tgid == task->tgid)

@@ -1,7 +1,7 @@
 /*
- * What pending_returns.h does for a copy of the stack, where calls use a link register. The kernel then puts
- * its trampoline in that register, and knows only the stack pointer of the time. The function may have saved
- * the register anywhere in its frame, which lies just below that.
+ * Restores the return addresses that pending uretprobes have replaced in a stack copy, where calls use a link
+ * register. The kernel puts its trampoline in that register, and records only the stack pointer at the time.
+ * The function may have saved the register anywhere in its frame, just below that.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct link_search {
         __u64 instance;
     };
     __u64 address; /* of a saved link register; at first, its position among the copied bytes */
-    __u64 nearest; /* stack pointer above it */
+    __u64 nearest; /* the lowest `return_instance.stack` above `address` so far */
     __u64 caller;
 };
 
@@ -59,7 +59,7 @@ static __always_inline __u64 real_caller(const struct link_repair *repair, struc
     return search->caller;
 }
 
-/* The last turn is for the register itself, which belongs to a function that may have no frame. */
+/* The last iteration is for the register itself, which belongs to a function that may have no frame. */
 static long repair_one_saved_link(__u32 turn, struct link_repair *repair)
 {
     struct stack_copy *copy = &repair->stacks->user;

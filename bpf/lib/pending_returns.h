@@ -1,7 +1,7 @@
 /*
- * While a return probe is pending, anyone's, the stack holds the address of the kernel's trampoline in place
- * of the return address. The kernel keeps a list of the real ones, innermost first, and these put them back
- * in our copy.
+ * While any tracer's uretprobe is pending, the stack holds the address of the kernel's trampoline in place of
+ * the return address. The kernel keeps a list of the real ones, innermost first, and these put them back in
+ * our copy.
  */
 #pragma once
 
@@ -75,7 +75,8 @@ static __always_inline void repair_stack_copy(struct stack_section *stacks, cons
         bpf_loop(MAX_URETPROBE_DEPTH, repair_one_word, &repair, 0);
 }
 
-/* With a link register, also one whose function has nothing on the stack, and so no place in the chain. */
+/* Skips a return_instance that is chained, or whose function has returned. With a link register, also one
+ * whose function has nothing on the stack, and so is not in the frame-pointer chain. */
 static long skip_finished_return(__u32 turn __attribute__((unused)), struct repair *repair)
 {
     const struct return_instance *instance = (const struct return_instance *)repair->instance;

@@ -1,4 +1,4 @@
-/* Keeps each process's info, so that a child has its parent's at once and no other program ever has it. */
+/* Keeps each process's process_info: a forked child inherits it at once, and exec deletes it. */
 #pragma once
 
 #include "bpf/abi/process_info.h"
@@ -41,8 +41,8 @@ int inherit_process_info(const __u64 *arguments)
     return 0;
 }
 
-/* Exec renames a task just before user space hears of it,
- * so what user space writes for the new program stays. */
+/* Exec renames a task just before user space hears of it, so what user space writes for the new program
+ * stays. */
 SEC("raw_tp/task_rename")
 int drop_process_info(const __u64 *arguments)
 {

@@ -33,7 +33,7 @@ struct walk {
     __u64 key; /* 0 after a miss */
 };
 
-/* Nearly every stack is one span. Returns 0 if the word cannot be had. */
+/* Nearly every stack is one span. Returns 0 if the word cannot be read. */
 static __always_inline __u64 walk_read(const struct walk *walk, __u64 address)
 {
     const struct stack_copy *copy = &walk->stacks->user;

@@ -69,10 +69,12 @@ __noinline int note_tick(__u64 event_address, bool is_targets)
     if (!last)
         return 0;
 
-    const __u64 id = BPF_CORE_READ(event, id); /* is new if the CPU has been offline */
+    const __u64 id = BPF_CORE_READ(event, id); /* changes if the CPU has been offline */
 
-    /* Whose the skipped ticks were is not known, so those count that came next to a target's. But an idle CPU
-     * is throttled now and then, at any rate. */
+    /*
+     * It is not known whose ticks were skipped, so they count if they were next to a target's tick. The
+     * exception is throttling before a target ran: an idle CPU is throttled now and then, at any frequency.
+     */
     if (id == last->event_id && (last->was_targets || (is_targets && !last->was_throttled)))
         count_skipped_ticks(event, last);
     last->event_id = id;

@@ -21,7 +21,7 @@
 /* Inside exec the saved registers belong to the old program and the memory to the new. */
 static __always_inline bool has_user_stack(struct task_struct *task, const struct pt_regs *saved)
 {
-    /* Whoever joins an exiting thread may free its stack, or give it to another, before that has gone. */
+    /* Whoever joins an exiting thread may free its stack, or give it to another, before it is gone. */
     if (task->flags & PF_EXITING && task->pid != task->tgid)
         return false;
     /* The kernel's workers for io_uring and vhost live in a process, but have never been in user space. */
@@ -29,7 +29,7 @@ static __always_inline bool has_user_stack(struct task_struct *task, const struc
            arch_program_counter(saved);
 }
 
-/* Where a program runs. All but `at_entry` are known when it is compiled. */
+/* The context that a BPF program runs in. All flags but `at_entry` are compile-time constants. */
 struct stack_source {
     void *context;
     bool of_other_task; /* which is off its CPU; the kernel walks no frame pointers for it */
@@ -119,7 +119,7 @@ static __always_inline void take_kernel_stack_at_entry(void *context, struct sta
 }
 #endif
 
-/* Takes enough to tell these stacks from others. */
+/* Takes as much as is needed to hash the stacks. seal_stacks() adds the rest, if they are sent. */
 static __always_inline void gather_stacks(struct stack_source source, struct stack_section *stacks,
                                           struct task_struct *task)
 {
@@ -175,7 +175,7 @@ static __always_inline void take_trailer(struct stack_source source, void *works
         add_labels(other, trailer, task, source.is_plain ? NULL : info);
 }
 
-/* Starts a record of `task` in a workspace, which it returns. NULL if there is none to be had. */
+/* Starts a record of `task` in a workspace, which it returns. NULL if none is free. */
 static __always_inline void *begin_record(struct stack_source source, struct task_struct *task)
 {
     void *workspace = workspace_claim();

@@ -19,7 +19,7 @@ struct {
     __type(value, bool);
 } target_threads SEC(".maps");
 
-/* Stand-ins for the pinned maps of --cgroupmap and --mntnsmap. Only their keys matter. */
+/* Placeholders for the pinned maps of --cgroupmap and --mntnsmap. Only their keys matter. */
 struct id_set {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
@@ -56,7 +56,7 @@ static __always_inline __u32 task_pid(const struct task_struct *task)
 }
 
 /*
- * The same for a raw tracepoint's argument, which the verifier does not know for a task. Such programs are
+ * The same for a raw tracepoint's argument, which the verifier does not know to be a task. Such programs are
  * slower, but libbpf can load them without parsing the kernel's BTF.
  */
 static __always_inline __u32 raw_task_tid(const struct task_struct *task)
@@ -108,7 +108,7 @@ static __always_inline void set_followed(__u32 pid, bool value)
         __sync_fetch_and_and(word, ~(1ULL << (pid % 64)));
 }
 
-/* A global function takes no pointer that the verifier has a type for. */
+/* Turns a BTF-typed pointer into a scalar, since a global function cannot take one. */
 static __always_inline __u64 as_number(const void *pointer)
 {
     __u64 number;
@@ -167,7 +167,7 @@ static __always_inline bool is_target(const struct task_struct *task)
     return passes_pinned_filters(task);
 }
 
-/* Runs before the child does. Whatever the last holder of its id was, the child is judged anew. */
+/* Runs before the child does. Its id may be reused, so whatever was recorded for that id is replaced. */
 SEC("raw_tp/sched_process_fork")
 int on_fork(const __u64 *arguments)
 {

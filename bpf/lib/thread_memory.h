@@ -1,6 +1,6 @@
 /*
- * Finds a thread's stack, and its thread-local variables. The loader's slots are read at each event: they
- * hold 0 until it has been there, so nobody has to wait for it.
+ * Finds a thread's stack, and its thread-local variables. The GOT slots for TLS are read at each event: they
+ * hold 0 until the dynamic loader fills them, so nobody has to wait for it.
  */
 #pragma once
 
@@ -27,8 +27,7 @@ static __always_inline __u64 stack_top(const struct task_struct *task, __u64 sp)
     return arguments >= sp ? arguments : 0;
 }
 
-/* The thread's vector of blocks, by module, starts with its length.
- * A block is made when the thread first uses it. */
+/* The thread's DTV (its TLS blocks, by module) has a length. A block is allocated on first use. */
 static __always_inline __u64 in_module_block(struct task_struct *other, __u64 thread_pointer, bool is_musl,
                                              __u64 module, __u64 offset)
 {
@@ -54,7 +53,7 @@ static __always_inline __u64 read_thread_local(struct task_struct *other, __u64 
     if (model != TLS_FIXED)
         read_user(other, slot, model == TLS_OFFSET_IN_SLOT ? sizeof(slot[0]) : sizeof(slot), route->slot);
 
-    /* A descriptor is a function, and either an offset or a pointer to an index. */
+    /* A TLS descriptor is a function, and either an offset or a pointer to an index. */
     const __u64 offset = model == TLS_FIXED        ? (__u64)route->offset
                          : model == TLS_DESCRIPTOR ? slot[1]
                                                    : slot[0];

@@ -1,13 +1,13 @@
 /*
- * Anyone's uprobe makes a thread run in a page of the kernel's: through a copy of the probed instruction, or
- * through the trampoline of a return probe. This gives it the registers that it would have had without the
- * probe.
+ * Any tracer's uprobe makes a thread run in the kernel's [uprobes] (XOL) page: through a copy of the probed
+ * instruction, or through the trampoline of a return probe. This gives it the registers that it would have
+ * had without the probe.
  */
 #pragma once
 
 #include "bpf/abi/arch.h"
 
-/* For a task that has met uprobes. */
+/* Only for a task whose `utask` is set. */
 static __always_inline void leave_uprobe_page(struct registers *registers, const struct task_struct *task)
 {
     const struct uprobe_task *probing = task->utask;
@@ -22,8 +22,7 @@ static __always_inline void leave_uprobe_page(struct registers *registers, const
     if (offset > ARCH_TRAMPOLINE_END)
         return;
 
-    /* It is still pending if the stack pointer is where its return left it,
-     * but for what the trampoline pushed. */
+    /* The return is still pending if SP is where the return left it, less what the trampoline has pushed. */
     const struct return_instance *pending = probing->return_instances;
     const __u64 pushed = pending->stack + ARCH_POPPED_BY_RETURN - *sp;
     if (pending && (!pushed || pushed == arch_pushed_by_trampoline(offset))) {

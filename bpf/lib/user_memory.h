@@ -13,7 +13,7 @@ struct task_struct;
 
 /*
  * `other` is NULL for the current thread. Only a program that may sleep can read another's; but the verifier
- * follows the NULL, so the rest never meet that call.
+ * tracks the NULL, so in other programs that call is dead code.
  */
 static __always_inline bool read_user(struct task_struct *other, void *to, __u32 size, __u64 address)
 {

@@ -1,9 +1,9 @@
 /*
  * Finds out whether the current thread is run by Go, and where its stacks are.
  *
- * Nothing is set up per process, so that its first event is as good as any. Instead the runtime's structures
- * are recognized by how they point at each other: a `g` is a goroutine, an `m` is a thread, and `m.g0` is
- * a `g` that stands for the thread's own stack.
+ * Nothing is set up per process, so this works from its first event. Instead the runtime's structures are
+ * recognized by how they point at each other: a `g` is a goroutine, an `m` is a thread, and `m.g0` is a `g`
+ * that stands for the thread's own stack.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ enum {
     GO_M_G0 = 0,
     GO_M_GSIGNAL = 72, /* these two from Go 1.25; a word further on before that */
     GO_M_CURG = 184,
-    GO_G_SAVED_LINK = 88, /* this one too */
+    GO_G_SAVED_LINK = 88, /* likewise */
     /* The current g is thread-local. It comes first in a Go program, and near there in a C program. */
     GO_TLS_WORDS = 32,
 };
@@ -198,7 +198,7 @@ static __always_inline struct stack_region plan_go_stacks(struct task_struct *ot
         other, &copy->runtimes.go, go_thread_pointer(other, process_info_of(task_pid(task)), thread_pointer),
         copy->registers.value[REGISTER_GOROUTINE], current->sp, false);
     const struct go_stacks *go = &copy->runtimes.go;
-    /* Then the C library made the thread, and Go only guesses where its stack ends. */
+    /* With cgo the C library made the thread, and Go only guesses where its stack ends. */
     const bool has_cgo =
         ARCH_GO_HAS_CGO(thread_pointer, thread.m, stack_top(task, thread.system_low) - thread.system_low);
 

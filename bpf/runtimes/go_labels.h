@@ -17,7 +17,7 @@ struct go_map {
 enum {
     GO_BUCKET_SLOTS = 8,
     GO_LEAST_LIVE_TAG = 5,
-    GO_MAX_BUCKETS = 16, /* that are looked at, in each array and in each chain */
+    GO_MAX_BUCKETS = 16, /* examined at most, in each array and in each chain */
 };
 
 struct go_bucket {
@@ -60,7 +60,7 @@ static long add_go_pair(__u32 index, struct go_label_walk *walk)
     return add_go_label(walk, pair, pair + sizeof(struct user_bytes));
 }
 
-/* One turn for each slot of each bucket in a chain. */
+/* One iteration for each slot of each bucket in a chain. */
 static long add_go_slot(__u32 turn, struct go_label_walk *walk)
 {
     const __u64 slot = turn % GO_BUCKET_SLOTS;
@@ -111,7 +111,8 @@ static __always_inline void add_go_labels(struct task_struct *other, struct trai
     if (!labels)
         return;
 
-    /* Declared only now, to share the search's room: Linux 6.1 leaves offcputime no stack to spare. */
+    /* Declared only now, to reuse go_find_goroutine()'s stack: Linux 6.1 leaves offcputime no stack to
+     * spare. */
     struct go_label_walk walk = {.other = other, .trailer = trailer};
     struct user_bytes slice;
 

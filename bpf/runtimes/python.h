@@ -78,8 +78,8 @@ static __always_inline __u32 python_line(struct python_walk *walk, __u64 code)
     const struct python_offsets *offsets = walk->offsets;
     const __u64 position = word_at(at->frame_bytes, offsets->frame_position),
                 table = word_at(at->code_bytes, offsets->code_lines);
-    /* A number of bytes, then of instructions, and then a pointer.
-     * Before the first instruction it is negative. */
+    /* A number of bytes, then of instructions, and then a pointer. Before the first instruction it is
+     * negative. */
     const __s32 target = (__s32)(offsets->minor < 10    ? position
                                  : offsets->minor == 10 ? 2 * position
                                                         : position - code - offsets->code_bytecode);
@@ -105,7 +105,7 @@ static __always_inline bool add_python_code(struct python_walk *walk, __u64 code
         word_at(at->code_bytes, PYTHON_OBJECT_TYPE) != offsets->code_type)
         return false;
 
-    /* The interpreter slips a frame under each __init__, whose file is that same string. */
+    /* From 3.13 the interpreter puts a shim frame under each __init__, with one string as name and file. */
     const __u64 name = word_at(at->code_bytes, offsets->code_name),
                 file = word_at(at->code_bytes, offsets->code_file);
     if (name == file && offsets->minor >= 13)
@@ -129,7 +129,7 @@ static long add_python_frame(__u32 turn, struct python_walk *walk)
 
     if (at->frame == at->landmark)
         return 1;
-    /* It moves on at each power of two, so a cycle of any length is caught within a few rounds. */
+    /* Brent's cycle detection: the landmark moves on at each power of two. */
     if (!(turn & (turn + 1)))
         at->landmark = at->frame;
     if (walk->trailer->size > RUNTIME_CAPACITY ||

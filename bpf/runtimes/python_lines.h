@@ -1,13 +1,13 @@
-/* Finds a line in a CPython code object's table, a byte at a time.
- * The same code is compiled for BPF and natively. */
+/* Finds a line in a CPython code object's table, a byte at a time. The same code is compiled for BPF and
+ * natively. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "bpf/abi/runtimes/python.h"
 
-/* Until 3.10 the table is pairs: a length of code and a change of line.
- * 3.10 turned round which comes into force first. */
+/* Until 3.10 the table is pairs: a length of code and a change of line. 3.10 reversed which of the two
+ * applies first. */
 static inline bool line_pair_step(struct line_walk *walk, __u8 byte)
 {
     const __u32 no_line = -128U, change = byte < 128 ? byte : byte - 256U;
@@ -24,8 +24,8 @@ static inline bool line_pair_step(struct line_walk *walk, __u8 byte)
     return walk->minor == 10 && walk->end > walk->target;
 }
 
-/* From 3.11 an entry starts with the only byte whose top bit is set:
- * then four bits of form, and three of length. */
+/* From 3.11 an entry starts with the only byte whose top bit is set: then four bits of form, and three of
+ * length. */
 static inline bool line_entry_step(struct line_walk *walk, __u8 byte)
 {
     enum {

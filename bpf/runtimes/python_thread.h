@@ -7,7 +7,7 @@
  * own.
  *
  * That leaves threads with no Python frames, and those in a second subinterpreter. Searches for them are
- * rationed. A state is believed only if it names the thread, wherever it came from.
+ * rate-limited. A state is believed only if it names the thread, wherever it came from.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ enum {
     PYTHON_REMEMBERED_THREADS = 4096,
     PYTHON_CONTROL_BLOCK_WORDS = 168, /* as far as glibc's first 32 keys */
 
-    /* A long search that fails is paid for by a pause, in nanoseconds for each state: 500 times its cost. */
+    /* After a long search fails, searching pauses for 500 times its cost: so many nanoseconds per state. */
     PYTHON_SHORT_SEARCH = 16,
     PYTHON_SEARCH_PAUSE = 100 * 1000,
     PYTHON_SEARCH_CREDIT = 1000 * 1000 * 1000, /* the pause that may be saved up */
@@ -29,7 +29,7 @@ enum {
 /* Only a hint, so threads may share one. */
 struct python_hint {
     __u64 thread;   /* the state that the last search found */
-    __u64 retry_at; /* as the process's, while that has no slot */
+    __u64 retry_at; /* replaces python_search.retry_at until the TLS slot is known */
 };
 
 struct {
@@ -99,8 +99,8 @@ static __always_inline __s64 find_python_slot(struct python_walk *walk)
 }
 
 /*
- * Sets the scratch's `frame` to the thread's innermost, or to 0. Inlined, its ways out would each have the
- * verifier go through the rest of the program.
+ * Sets the scratch's `frame` to the thread's innermost, or to 0. Inlined, its return paths would each have
+ * the verifier go through the rest of the program.
  */
 static __noinline void find_python_thread(struct python_walk *walk, struct python_search *search,
                                           const struct event_header *event)

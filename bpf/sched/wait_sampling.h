@@ -12,7 +12,7 @@
 #define PERIOD 100000000ULL /* nanoseconds */
 #define BUSY_WAITS 100      /* in one period */
 #define LONG_WAIT \
-    500000ULL /* is always taken; and no two marks are closer, so a short wait holds one at most */
+    500000ULL /* always gets a stack; also the least gap between marks, so a short wait holds one at most */
 #define MARK_SPREAD (2 * LONG_WAIT)
 
 static __always_inline bool is_busy(struct thread *thread, __u64 now)
@@ -51,7 +51,7 @@ __noinline int flush_pending(struct thread *thread)
     return 0;
 }
 
-/* At switch-out, which is the last moment to read a thread's memory before its wait is weighed. */
+/* At switch-out, which is the last moment to read a thread's memory before its wait is measured. */
 static __always_inline void watch_labels(struct thread *thread, struct task_struct *task)
 {
     if (!HAS_LABELS || wait_settings.exact || wait_settings.at_switch_out)

@@ -1,7 +1,7 @@
 /*
- * Visits the threads that are off their CPUs when no switch is there to tell of them: before the window
- * opens, at each report, and once it has closed. They are not stopped; a stack is dropped if its thread ran
- * while it was being read.
+ * Visits the threads that are off their CPUs and so cause no sched_switch: before tracing starts, at each
+ * report, and after it ends. They are not stopped; a stack is dropped if its thread ran while it was being
+ * read.
  */
 #pragma once
 
@@ -51,11 +51,12 @@ static __always_inline void count_wait_so_far(struct stack_source source, struct
     const __u64 switches = switches_of(task);
     const __u64 since = thread->since, now = bpf_ktime_get_ns();
 
-    /* A switch that has been made is past its hook once the task is off its CPU. */
+    /* Once the task is off its CPU, on_switch() has run for all its switches, so any difference was
+     * missed. */
     if (is_over && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) &&
         switches > *(volatile __u64 *)&thread->switches)
         count_missed_waits(thread, switches);
-    /* A former name's stack would push out the one that is saved for the pending time. */
+    /* A stack under a former thread name would replace the one that user space saved for the pending time. */
     if (is_over || (since && thread->has_new_labels))
         flush_pending(thread);
     if (!since || !is_same_wait(thread, task) || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||

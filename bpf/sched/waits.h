@@ -21,8 +21,8 @@ struct thread {
     __u64 task;
     __u64 switches; /* that the task had made when its latest wait began */
     enum wait_state state;
-    __u64 began; /* the present wait */
-    __u64 since; /* it is accounted for up to here; 0 if there is none. Whoever swaps this has that time. */
+    __u64 began; /* the start of the present wait */
+    __u64 since; /* it is accounted for up to here; 0 if there is none. Whoever swaps it counts the time. */
     __u64 ref;   /* of its stack, if that was taken at switch-out */
 
     __u64 labels_key;
@@ -30,12 +30,12 @@ struct thread {
     __u32 period_waits;
     bool was_busy; /* in the period before */
     bool is_exiting;
-    bool is_watched;     /* it has been a target ever since then */
+    bool is_watched;     /* it has been a target ever since `switches` was set */
     bool has_new_labels; /* or a new name, since its pending time began */
     bool has_saved;      /* user space may hold a stack for it */
     struct pending_time pending[WAIT_STATE_COUNT - 1];
 
-    __u32 former_name_count; /* that another thread has taken from it during the present wait */
+    __u32 former_name_count; /* renames by other threads during the present wait */
     struct {
         char name[NAME_SIZE];
         __u64 until;
@@ -78,8 +78,8 @@ static __always_inline bool is_same_wait(const struct thread *thread, const stru
     return thread->switches == switches_of(task);
 }
 
-/* Returns NOT_WAITING for a state that the user has not asked for.
- * An idle kernel thread adds nothing to the load. */
+/* Returns NOT_WAITING for a state that the user has not asked for. An idle kernel thread adds nothing to the
+ * load. */
 static __always_inline enum wait_state classify(__u32 task_state)
 {
     const __u32 wanted = wait_settings.filter.task_states;
@@ -105,8 +105,8 @@ static __always_inline __u64 length_so_far(const struct thread *thread, __u64 no
     return within_window(now) - within_window(thread->began);
 }
 
-/* Weighs the present wait from `since` to `now`. It is one event, counted in its first part. It may be the
- * longest before it is over, but not the shortest. */
+/* Measures the part of the present wait from `since` to `now`. A wait is one event, counted with its first
+ * part. An unfinished wait can update the maximum length, but not the minimum. */
 static __always_inline struct weight weigh(const struct thread *thread, __u64 since, __u64 now, bool is_over)
 {
     const __u64 value = within_window(now) - within_window(since), length = length_so_far(thread, now);
@@ -121,8 +121,8 @@ static __always_inline struct weight weigh(const struct thread *thread, __u64 si
     return (struct weight){value, value == length, is_over ? length : 0, length};
 }
 
-/* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its
- * callbacks together. */
+/* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its callbacks
+ * together. */
 static __noinline void add_later(const struct thread *thread, __u64 ref, enum wait_state state,
                                  const struct weight *weight)
 {
@@ -140,7 +140,7 @@ static __always_inline void drop_wait(struct thread *thread)
         add_later(thread, __sync_lock_test_and_set(&thread->ref, NO_REF), thread->state, &(struct weight){0});
 }
 
-/* The waits that followed the task's first so many `switches` are over. Counts those that were not timed. */
+/* Counts the untimed waits among the task's first `switches` switch-outs, all of which have ended. */
 __noinline int count_missed_waits(struct thread *thread, __u64 switches)
 {
     if (!thread)
@@ -158,8 +158,8 @@ struct finished_wait {
     __u64 since;
 };
 
-/* Returns how much of a wait lies before the thread's last renaming.
- * With a ref, gives that to the names of then. */
+/* Returns how much of a wait lies before the thread's last rename. With a ref, adds that time under the names
+ * that the thread had then. */
 __noinline __u64 add_to_former_names(const struct thread *thread, __u64 since, __u64 value, __u64 ref)
 {
     __u64 done = 0;
@@ -180,7 +180,7 @@ __noinline __u64 add_to_former_names(const struct thread *thread, __u64 since, _
     return done;
 }
 
-/* Finishes what begin_record() returned for a wait, as count_stacks() does. */
+/* As count_stacks(), but splits the wait among the names that the thread had during it. */
 static __always_inline __u64 count_wait(struct stack_source source, void *workspace, struct task_struct *task,
                                         struct thread *thread, struct finished_wait *due)
 {

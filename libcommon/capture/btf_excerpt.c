@@ -13,7 +13,7 @@
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
-/* What follows a type's header: one part, and one for each of its members. */
+/* The bytes that follow a `struct btf_type`, by kind: a fixed part, and one for each member. */
 static const struct {
     uint8_t fixed;
     uint8_t each;
@@ -148,7 +148,7 @@ static bool is_wanted(const struct wanted *wanted, const char *name)
            interner_find(&wanted->names, name, strlen(name), &(uint32_t){0});
 }
 
-/* One pass, which notes where each type is and chooses the namesakes of ours. */
+/* One pass, which notes where each type is and chooses the structures whose names `own` has too. */
 static struct error *scan_types(struct extraction *extraction, const struct btf *own)
 {
     SCOPED(wanted) struct wanted wanted = {0};
@@ -172,8 +172,8 @@ static struct error *scan_types(struct extraction *extraction, const struct btf 
     return NULL;
 }
 
-/* Appends BTF that has each of `kernel`'s structures with a namesake in `own`,
- * and all that they hold by value. */
+/* Appends BTF that has each of `kernel`'s structures whose name `own` has too, and all that they hold by
+ * value. */
 static struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own, struct text *excerpt)
 {
     SCOPED(extraction) struct extraction extraction = {0};
@@ -190,7 +190,7 @@ static struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own
     extraction.types = reader_take(&reader, header.type_len);
     TRY(scan_types(&extraction, own));
 
-    /* Copying a type chooses more. */
+    /* Copying a type appends its members' types to `chosen`. */
     text_append_bytes(&extraction.new_strings, "", 1);
     for (size_t i = 0; i < extraction.chosen.count; i++)
         copy_type(&extraction, (const void *)(extraction.types.data +
@@ -207,7 +207,7 @@ static struct error *btf_excerpt_make(struct bytes kernel, const struct btf *own
     return NULL;
 }
 
-/* Newer kernels let it be mapped. Older ones give a page for each read. */
+/* Newer kernels let the file be mapped. On older ones it is read, a page per call. */
 static void *map_kernel_btf(size_t *size)
 {
     AUTO_CLOSE int fd = open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);

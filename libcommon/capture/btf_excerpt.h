@@ -10,5 +10,6 @@
 
 #include "base/error.h"
 
-/* Writes the running kernel's excerpt to `fd`; or all of its BTF, if that has something new in it. */
+/* Writes the running kernel's excerpt to `fd`; or all of its BTF, if that has a kind or header that we do not
+ * know. */
 struct error *btf_excerpt_write(const struct btf *own, int fd);

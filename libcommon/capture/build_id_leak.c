@@ -7,7 +7,7 @@
 
 #include "capture/perf_event.h"
 
-/* Listens to the calling thread. Its mappings of data reach no listener that wants only code. */
+/* Opens a dummy perf event on this thread. Only events with `mmap_data` see the mapping made below. */
 static int open_listener(bool wants_build_ids)
 {
     const struct perf_event_attr attributes = {

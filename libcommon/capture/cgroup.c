@@ -18,7 +18,7 @@ struct cgroup {
     uint64_t cpu_time;
 };
 
-/* In microseconds. It grows even for a process that comes and goes between two looks. */
+/* In microseconds. It grows even for a process that comes and goes between two polls. */
 static uint64_t read_cpu_time(int dir)
 {
     static const char key[] = "usage_usec ";
@@ -42,7 +42,7 @@ struct error *cgroup_open(const char *path, struct cgroup **result)
     if (dir < 0 || fstatfs(dir, &file_system) || fstat(dir, &status))
         return error_errno(errno, "cannot open the cgroup %s", path);
     if (file_system.f_type != CGROUP2_SUPER_MAGIC)
-        return error_new("%s is not a cgroup v2 folder; `findmnt -t cgroup2` shows where those are", path);
+        return error_new("%s is not a cgroup v2 directory; `findmnt -t cgroup2` shows where those are", path);
     TRY_ALLOC(*result = malloc(sizeof(**result)));
     **result = (struct cgroup){.dir = take_fd(&dir), .id = status.st_ino};
     (*result)->cpu_time = read_cpu_time((*result)->dir);

@@ -15,6 +15,6 @@ uint64_t cgroup_id(const struct cgroup *cgroup);
 /* Appends the processes in it and below it. */
 struct error *cgroup_list_processes(const struct cgroup *cgroup, struct pid_list *pids);
 
-/* Whether it has been removed, or has had processes and then none for a second:
- * longer than a restart takes. */
+/* Whether it has been removed, or has had processes and then none for a second: longer than a restart
+ * takes. */
 bool cgroup_has_ended(struct cgroup *cgroup);

@@ -10,7 +10,7 @@
 /* The kernel takes an address that is not mapped for part of the next mapping up, at a "negative" offset. */
 #define LARGEST_FILE_OFFSET (UINT64_C(1) << 40)
 
-/* A file of which the kernel has told us all that we know. */
+/* A file known only by the build id in the kernel's stack map. */
 struct build_id_module {
     struct module module;
     struct build_id_text name;
@@ -118,7 +118,8 @@ static size_t count_before_data(const struct frame *frames, size_t count,
     return count;
 }
 
-/* Whether the frame pointer is still the caller's. `registers` are known for the innermost frame only. */
+/* Whether the frame pointer register is still the caller's. `registers` are known for the innermost frame
+ * only. */
 static bool lacks_record(const struct rule *rule, const struct registers *registers)
 {
     const struct formula *saved = rule_restore(rule, REGISTER_FP);
@@ -144,8 +145,8 @@ static bool skips_caller(struct unwind_cache *cache, const struct frame *frames,
     return false;
 }
 
-/* The byte before a signal's trampoline, or before the function that makecontext() returns to, is another's.
- */
+/* The byte before a signal's trampoline, or before the function that makecontext() returns to, is unrelated
+ * code. */
 static void find_synthetic_frames(struct frame *frames, size_t count, struct unwind_cache *cache)
 {
     for (struct frame *frame = frames; frame < frames + count; frame++)

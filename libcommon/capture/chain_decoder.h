@@ -15,8 +15,8 @@ struct chain_decoder;
 struct error *chain_decoder_new(const struct bpf_object *bpf, struct chain_decoder **result);
 void chain_decoder_free(struct chain_decoder *decoder);
 
-/* Offers `listener` each module that no frame has been in since the last call, and frees those that it may.
- */
+/* Asks `listener` to evict each module that no frame has used since the last call, and frees those
+ * evicted. */
 struct error *chain_decoder_purge(struct chain_decoder *decoder, const struct module_listener *listener);
 
 /* Appends the user frames to `stack`, and sets how they end. The request's bytes are as much of a frame_chain

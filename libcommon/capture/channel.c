@@ -10,9 +10,9 @@
 
 enum {
     RECORDS_PER_READ = 1024,
-    /* The buffer holds a tenth of a second of these: far more than the usual 3 KiB. */
+    /* The ring is sized for 0.1 s of records of this size. A typical one has 3 KiB. */
     GENEROUS_RECORD_SIZE = 16 * 1024,
-    /* Until user space has answered, each event of a hot path is sent; so a few of them wake it. */
+    /* Every event of a hot stack is sent until user space gives it a count slot, so it is woken early. */
     EARLY_WAKE = 64 * 1024,
     SMALLEST_RING = 1 << 20,
 };
@@ -117,7 +117,7 @@ int channel_fd(const struct channel *channel)
 
 struct error *channel_wake_on(const struct channel *channel, int fd)
 {
-    /* libbpf looks at what this set reports only when it does the waiting, which it never does here. */
+    /* libbpf reads this epoll set only in ring_buffer__poll(), which we never call. */
     if (epoll_ctl(channel_fd(channel), EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}))
         return error_errno(errno, "cannot wait for new processes");
     return NULL;

@@ -12,8 +12,8 @@ enum {
 };
 
 struct channel_needs {
-    uint64_t events_per_second; /* expected at most, unless ... */
-    uint64_t buffer_size;       /* ... this is not 0 */
+    uint64_t events_per_second; /* the highest rate expected, which sizes the ring */
+    uint64_t buffer_size;       /* if not 0, overrides that size */
     uint32_t record_offset;     /* in a workspace, if the tool keeps variables there; else 0 */
     uint32_t tool_section_size; /* in whole words, with its header */
     uint32_t spare_workspaces;  /* for programs that are preempted, or interrupted by another of ours */
@@ -46,8 +46,8 @@ int channel_fd(const struct channel *channel);
 /* Makes that descriptor readable also while `fd` is. */
 struct error *channel_wake_on(const struct channel *channel, int fd);
 
-/* Hands waiting records to the handler.
- * It stops early, with `emptied` false, rather than run on under a flood. */
+/* Hands waiting records to the handler. It stops early, with `emptied` false, rather than run on under a
+ * flood. */
 struct error *channel_read(struct channel *channel, bool *emptied);
 
 /* Once BPF takes no new events: reads until each one that it has counted is accounted for. */

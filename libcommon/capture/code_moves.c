@@ -35,7 +35,8 @@ struct error *code_moves_read(struct code_moves *moves)
         TRY_ALLOC(VECTOR_PUSH(&moves->waiting, move));
         latest = move.time;
     }
-    /* The queue may have been full. That is kept as a move in no process, with a time for its end. */
+    /* The queue may have been full. That is recorded as a move with pid 0, whose `end` is when the loss
+     * ended. */
     if (count == MAX_CODE_MOVES)
         TRY_ALLOC(VECTOR_PUSH(&moves->waiting, (struct code_move){.time = latest, .end = clock_now()}));
     return NULL;

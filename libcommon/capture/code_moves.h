@@ -12,7 +12,7 @@ struct code_moves {
     struct bpf_link *link; /* NULL if the kernel lacks the tracepoint */
     int queue;
     VECTOR(struct code_move) waiting;
-    size_t taken; /* of those */
+    size_t taken; /* how many of `waiting` have been returned */
 };
 
 /* Before `bpf` is loaded. */
@@ -24,6 +24,6 @@ void code_moves_deinit(struct code_moves *moves);
 /* Fetches the moves up to the present. */
 struct error *code_moves_read(struct code_moves *moves);
 
-/* Takes the next of those, unless it came after `until`. `table` must have all earlier events. */
+/* Takes the next fetched move, unless it came after `until`. `table` must have all earlier events. */
 bool code_moves_next(struct code_moves *moves, const struct process_table *table, uint64_t until,
                      struct process_event *event);

@@ -16,7 +16,7 @@
 struct command {
     const char *name;
     pid_t pid; /* 0 once waited for */
-    int gate;  /* a byte through it says go, and an errno comes back if exec fails; -1 once used */
+    int gate;  /* a socket: a byte starts the exec, an errno reports failure; -1 once used */
 };
 
 static _Noreturn void run_child(char *const argv[], int gate, bool stdout_to_stderr)
@@ -142,7 +142,7 @@ bool command_ptrace_seize(uint32_t pid)
            !ptrace(PTRACE_SEIZE, (pid_t)pid, NULL, (uintptr_t)(PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD));
 }
 
-/* Leaves the stop, or the exit status, to be asked for again. `si_pid` is 0 if there is neither. */
+/* Returns a stop or an exit without consuming it. `si_pid` is 0 if there is neither. */
 static siginfo_t peek(uint32_t pid, int options)
 {
     siginfo_t change = {0};
@@ -151,7 +151,7 @@ static siginfo_t peek(uint32_t pid, int options)
     return change;
 }
 
-/* Returns the signal that a stop holds up, or 0. An event has its number above the signal's. */
+/* Returns the signal whose delivery a stop is holding, or 0. A ptrace event's status is above any signal. */
 static uintptr_t held_signal(const siginfo_t *stop)
 {
     return stop->si_status >= NSIG ? 0 : (uintptr_t)stop->si_status;

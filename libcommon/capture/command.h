@@ -29,11 +29,14 @@ bool command_is_running(const struct command *command);
 /* Waits for it, and returns its exit status as a shell would give it. */
 int command_wait(struct command *command);
 
-/* Just before the command is started. False if ptrace is not allowed. */
+/*
+ * These three hold the command past its exec, until the dynamic loader has done something, by stepping it
+ * from one system call to the next. Call this one just before it is started. False if ptrace is not allowed.
+ */
 bool command_ptrace_seize(uint32_t pid);
 
-/* After it is started. True if it now stands still with `is_done` true; false if it never got there. */
+/* After it is started. True if it is now stopped with `is_done` true; false if it never got there. */
 bool command_ptrace_until(uint32_t pid, bool (*is_done)(const void *context), const void *context);
 
-/* Lets it go, in either case. */
+/* Detaches and resumes it, whatever command_ptrace_until() returned. */
 void command_ptrace_detach(uint32_t pid);

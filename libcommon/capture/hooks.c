@@ -15,7 +15,7 @@ enum {
     CONFIG_SEMAPHORE_SHIFT = 32,
 };
 
-/* The part of bpf_attr for a link of many uprobes. */
+/* The part of bpf_attr for a uprobe_multi link. */
 struct uprobe_multi_attributes {
     uint32_t program, unused_target, attach_type, unused_flags;
     uint64_t path, offsets, semaphore_offsets, cookies;
@@ -29,7 +29,7 @@ struct perf_link_info {
     uint64_t unused_name, unused_name_size_and_offset, unused_address, missed;
 };
 
-/* The same for a link of many uprobes, since Linux 6.8. */
+/* The same for a uprobe_multi link, since Linux 6.8. */
 struct uprobe_multi_info {
     uint32_t type, id, program_id, unused_padding;
     uint64_t unused_arrays[4];
@@ -118,11 +118,10 @@ bool hook_has_uprobe_multi(void)
         .count = 1,
     };
 
-    /* A kernel that has it objects to the folder, and not to the request. */
+    /* A kernel with uprobe_multi rejects the directory with EBADF; others reject the attach type. */
     if (program < 0 || create_uprobe_multi(&trial) >= 0 || errno != EBADF)
         return false;
-    /* At first `pid` caught only the main thread.
-     * The change that mended that also began to check its sign. */
+    /* At first `pid` matched only the main thread. The fix for that also made a negative pid EINVAL. */
     trial.pid = UINT32_MAX;
     return create_uprobe_multi(&trial) < 0 && errno == EINVAL;
 }

@@ -23,7 +23,8 @@ struct kernel_namer kernel_namer_for(const struct bpf_object *bpf, struct kernel
     return (struct kernel_namer){.name = ask_kernel, .context = service};
 }
 
-/* They are told by name, since how many there are depends on the kernel and on who else is tracing. */
+/* The tracer's frames are recognized by name, since how many there are depends on the kernel and on who else
+ * is tracing. */
 static bool is_tracer(const struct named_frame *named)
 {
     static const char *const patterns[] = {
@@ -66,8 +67,8 @@ static void drop(struct stack *stack, size_t index, size_t count)
     memmove(first, first + count, (stack->frames.count - index) * sizeof(*first));
 }
 
-/* While an fexit is pending, the function has called a trampoline,
- * which has called the rest of the function. */
+/* While an fexit is pending, the function has called a trampoline, which has called the rest of the
+ * function. */
 static struct error *drop_pending_exits(struct symbolizer *symbolizer, struct stack *stack)
 {
     for (size_t i = 1; i + 1 < stack->kernel_count; i++) {

@@ -59,7 +59,7 @@ static const struct address_space *address_space_at(const struct label_reader *r
     return space;
 }
 
-/* Asked after a read, so that neither an exec nor a reused pid can slip in. */
+/* Checked after reading the process's memory, to rule out an exec or a reused pid meanwhile. */
 static bool is_same_program(const struct label_reader *reader)
 {
     const struct address_space *then = address_space_at(reader, reader->header->time);
@@ -67,7 +67,7 @@ static bool is_same_program(const struct label_reader *reader)
     return then && then == address_space_at(reader, clock_now());
 }
 
-/* Only constants: other memory may have been given to the next request by now. */
+/* Reads only constants, from the file: other memory may have been reused by now. */
 static bool reread(void *context, uint64_t address, char *buffer, size_t size)
 {
     const struct label_reader *reader = context;
@@ -104,8 +104,7 @@ static struct bytes otel_key(void *context, uint64_t info_id, uint8_t index)
     if (!process)
         return (struct bytes){0};
 
-    /* A name is published before it is used,
-     * so a look that was taken after the event is not worth repeating. */
+    /* A name is published before it is used, so a read made after the event need not be repeated. */
     const size_t known = process->keys.names.count;
     if (index >= known && reader->header->time > process->read_at &&
         (known || clock_now() - process->read_at > REREAD_INTERVAL)) {
@@ -128,7 +127,7 @@ struct error *label_reader_read(struct label_reader *reader, const struct event_
 
     const bool was_located = trailer_decode(
         trailer, reader->has_cgroup, &(struct trailer_callbacks){reread, otel_key, reader}, &reader->set);
-    /* Looking it up brings the infos up to the event's time. */
+    /* address_space_at() also brings `infos` up to the event's time. */
     if (!was_located && reader->infos && address_space_at(reader, header->time) &&
         process_infos_has_labels(reader->infos, header->pid))
         reader->set.errors |= 1U << LABELS_NOT_LOCATED;

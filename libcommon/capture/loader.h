@@ -16,8 +16,8 @@ struct error *loader_check_host(void);
  */
 void loader_describe_missing_capabilities(struct text *lines);
 
-/* How a skeleton is to be opened, for loader_load() to give it the kernel's types in brief. Once made, it
- * must not move. */
+/* The options to open a skeleton with, so that loader_load() can supply an excerpt of the kernel's BTF. Must
+ * not move once initialized. */
 struct loading {
     struct bpf_object_open_opts options;
     int types;
@@ -32,7 +32,7 @@ struct error *loader_load(const struct loading *loading, struct bpf_object_skele
 /* Attaches a program where its section says. One that was not loaded is skipped, and leaves `link` alone. */
 struct error *loader_attach(const struct bpf_program *program, struct bpf_link **link);
 
-/* All zeros is one that is not mapped. */
+/* A BPF_F_MMAPABLE array, mapped into our memory. All zeros is one that is not mapped. */
 struct shared_array {
     void *memory;
     size_t size;

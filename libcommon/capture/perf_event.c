@@ -95,7 +95,7 @@ void perf_events_deinit(struct perf_events *events)
     *events = (struct perf_events){0};
 }
 
-/* A perf event hangs up when its thread exits. One that is not mapped always says that it has. */
+/* A perf event polls as POLLHUP once its thread exits; but always, unless it is mapped. */
 bool exit_watch_init(struct exit_watch *watch, uint32_t tid)
 {
     const struct perf_event_attr dummy = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};

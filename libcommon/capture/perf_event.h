@@ -33,14 +33,13 @@ uint32_t online_cpu_count(void);
 /* Returns one more than the highest number that a CPU can have here. */
 uint32_t possible_cpu_count(void);
 
-/* All zeros watches nothing. */
+/* Detects a thread's exit, even if exec reuses its id. All zeros watches nothing. */
 struct exit_watch {
     int event;
     void *page;
 };
 
-/* False if the thread is gone. Takes some 20 ms, unless some thread on the system has a perf event already.
- */
+/* False if the thread is gone. Takes some 20 ms, unless any thread has a perf event already. */
 bool exit_watch_init(struct exit_watch *watch, uint32_t tid);
 void exit_watch_deinit(struct exit_watch *watch);
 

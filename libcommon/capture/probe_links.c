@@ -95,7 +95,7 @@ static struct error *fill_map(const struct bpf_object *bpf, const char *name, co
     return NULL;
 }
 
-/* Returns NULL if the error does not tell. */
+/* Returns NULL if the errno suggests no hint. */
 static const char *hint_for(const struct attachment *site, int code)
 {
     if (code == EMFILE)

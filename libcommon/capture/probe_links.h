@@ -60,8 +60,8 @@ void probe_links_detach(struct probe_links *links);
 void probe_links_deinit(struct probe_links *links);
 
 /*
- * Refuses a plan whose uprobes could kill or corrupt a process under this kernel, or adds to its warnings.
- * `scoped_pids` are the processes that they will trap; none means all that map the file.
+ * The kernel runs some uprobes through a trampoline in the process. Refuses a plan for which that could kill
+ * or corrupt a process, or adds to its warnings. No `scoped_pids` means every process that maps the file.
  */
 struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *scoped_pids);
 

@@ -118,7 +118,7 @@ struct error *process_infos_on_event(struct process_infos *infos, const struct p
     const struct file_info *file = NULL;
     const uint32_t pid = event->pid;
 
-    /* Between BPF's deleting its entry and the record of the exec, we may have made it again. */
+    /* BPF deletes the entry at exec, but we may have recreated it before seeing the exec's record. */
     if (event->kind == PROCESS_EXECED && coverage_of(infos, pid))
         TRY_ALLOC(map_put(&infos->changed, pid, infos));
     if (event->kind == PROCESS_MAPPED)
@@ -210,7 +210,8 @@ static struct error *prune(struct process_infos *infos)
 struct error *process_infos_update(struct process_infos *infos, struct tracker *tracker)
 {
     TRY(tracker_catch_up(tracker));
-    /* Looking at one process brings news of others. Two rounds, so that a fork storm cannot keep us here. */
+    /* Updating one process reads events that change others. Two rounds, so that a fork storm cannot keep us
+     * here. */
     for (int round = 0; round < 2 && infos->changed.count; round++) {
         SCOPED(map) struct map changed = infos->changed;
 

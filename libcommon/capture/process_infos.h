@@ -1,5 +1,4 @@
-/* The user-space half of bpf/lib/process_infos.h: works out each process's info as its files are mapped.
- */
+/* The user-space half of bpf/lib/process_infos.h: works out each process's info as its files are mapped. */
 #pragma once
 
 #include "base/text.h"
@@ -17,7 +16,7 @@ struct error *process_infos_new(const struct bpf_object *bpf, const struct runti
 void process_infos_free(struct process_infos *infos);
 DEFINE_AUTO(process_infos)
 
-/* To be told of each of the tracker's events. */
+/* Call this with each of the tracker's events. */
 struct error *process_infos_on_event(struct process_infos *infos, const struct process_event *event);
 
 /* Tells BPF about the processes that have changed. */

@@ -82,7 +82,7 @@ struct error *sampler_follow_new_cpus(struct sampler *sampler, struct text *warn
     if (!since)
         return NULL;
     TRY(perf_events_open(&sampler->events));
-    /* One that has come and gone again has no event to show for it. */
+    /* A CPU that came online and went offline again has opened no event. */
     if (sampler->events.only_cpu < 0 || sampler->opened > opened)
         text_printf(warnings, "a CPU came online, and was not sampled for up to %" PRIu64 " ms\n",
                     (clock_now() - since) / MILLISECOND + 1);

@@ -8,9 +8,9 @@
 #include "capture/target.h"
 
 struct sampling {
-    uint64_t frequency; /* samples a second on each CPU, unless ... */
-    uint64_t period; /* ... this is not 0: then one sample per so many cycles, or nanoseconds without a PMU */
-    int cpu;         /* the only one; negative for all */
+    uint64_t frequency; /* samples a second on each CPU */
+    uint64_t period;    /* if not 0, overrides that: cycles per sample, or nanoseconds without a PMU */
+    int cpu;            /* the only one; negative for all */
 };
 
 /* Returns about how many samples a second all CPUs give together. */

@@ -83,7 +83,7 @@ static struct error *empty_ring(struct sideband *sideband, struct perf_event_mma
     }
     __atomic_store_n(&ring->data_tail, head, __ATOMIC_SEQ_CST);
 
-    /* The kernel owns up to a loss only with its next record, which may be long in coming. */
+    /* The kernel reports a loss only with its next record, which may be long in coming. */
     if (__atomic_load_n(&ring->data_head, __ATOMIC_SEQ_CST) - tail > RING_SIZE - LARGEST_RECORD)
         return mark_loss(sideband, latest);
     return NULL;

@@ -1,5 +1,4 @@
-/* The kernel's running account of forks, execs and executable mappings,
- * merged from all CPUs into time order. */
+/* Reads perf's side-band records (forks, execs and executable mappings) from all CPUs, in time order. */
 #pragma once
 
 #include "capture/target.h"

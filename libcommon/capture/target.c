@@ -181,7 +181,7 @@ struct error *target_attach(struct target *target, struct bpf_object *bpf)
         TRY(loader_attach(bpf_object__find_program_by_name(bpf, "on_hotplug_step"), &target->hotplug_link));
 
     VECTOR_FOR_EACH (member, &target->members) {
-        if (!is_alive(member->pidfd)) /* its pid may be a stranger's by now */
+        if (!is_alive(member->pidfd)) /* its pid may have been reused by now */
             continue;
         follow(target, member->pid);
         if (member->tid && bpf_map_update_elem(bpf_object__find_map_fd_by_name(bpf, "target_threads"),

@@ -24,8 +24,8 @@ struct target_spec {
 
 struct target;
 
-/* Checks that the targets exist. `command_pid` is the prepared command's, or 0.
- * `spec` must outlive the result. */
+/* Checks that the targets exist. `command_pid` is the prepared command's, or 0. `spec` must outlive the
+ * result. */
 struct error *target_open(const struct target_spec *spec, uint32_t command_pid, struct target **result);
 void target_free(struct target *target);
 DEFINE_AUTO(target)
@@ -44,7 +44,7 @@ void target_set_active(struct target *target, bool active);
 bool target_follows(const struct target *target, uint32_t pid);
 bool target_follows_child_of(const struct target *target, uint32_t parent);
 
-/* Tells BPF that an address in this process may mean something new. Any thread may. */
+/* Tells BPF that an address in this process may mean something new. Thread-safe. */
 void target_note_mapping(const struct target *target, uint32_t pid);
 
 /* Appends the processes that are targets already, and so have mappings that no event will tell of. */
@@ -63,7 +63,7 @@ int target_proc(const struct target *target);
 int target_exit_fd(const struct target *target);
 bool target_has_ended(struct target *target);
 
-/* Whether a CPU has come online since the owner of those events last took that news. */
+/* Whether a CPU has come online since the last target_take_new_cpu() for `kind`. */
 bool target_has_new_cpu(const struct target *target, enum per_cpu_events kind);
 
 /* Returns when the first such CPU came online, or 0. It ran no task before then. */

@@ -74,7 +74,7 @@ static struct error *apply(struct tracker *tracker, const struct process_event *
     tracker->overflows += event->kind == PROCESS_EVENTS_LOST;
     TRY(process_table_apply(&tracker->table, event));
     TRY(notify(tracker, event));
-    /* What it has from its parent may not be known yet. */
+    /* The mappings that it inherits may not be known yet. */
     if (event->kind == PROCESS_FORKED && tracker_has_work(tracker))
         TRY_ALLOC(VECTOR_PUSH(&tracker->to_snapshot, event->pid));
     return NULL;
@@ -143,7 +143,7 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
     TRY(snapshot_take(tracker->proc, tracker->modules, pid, &tracker->snapshot));
     TRY(tracker_catch_up(tracker));
     TRY(process_table_fill(&tracker->table, pid, begun, tracker->snapshot.items, tracker->snapshot.count));
-    /* Code in no file is named from elsewhere, which the listener must reach while the process lives. */
+    /* Generated code is named from a perf map, which the listener must open while the process lives. */
     VECTOR_FOR_EACH (mapping, &tracker->snapshot)
         if (!mapping->module)
             TRY(notify(tracker, &(struct process_event){
@@ -154,7 +154,7 @@ static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
 struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
                            const struct address_space **space)
 {
-    /* The second round reaches past the reading of all files that the first has brought. */
+    /* The second round moves the horizon past the time when the first round's files were read. */
     for (int round = 0; round < 2 && time > tracker->certain_until; round++)
         TRY(tracker_catch_up(tracker));
 

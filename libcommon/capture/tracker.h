@@ -1,5 +1,5 @@
-/* Keeps a process table up to date: from the watcher's events,
- * and from /proc for what was already running. */
+/* Keeps a process table up to date: from the watcher's events, and from /proc for what was already
+ * running. */
 #pragma once
 
 #include "capture/target.h"
@@ -8,7 +8,7 @@
 
 struct tracker;
 
-/* Hears of each event once the table has it, and of each snapshot. */
+/* Is notified of each event once the table has it, and of each snapshot. */
 struct process_listener {
     struct error *(*on_event)(void *context, const struct process_event *event);
     void *context;

@@ -1,6 +1,6 @@
 #include "capture/probe_links.h"
 
-/* They are single breakpoints. */
+/* On arm64 the kernel's uprobe trampolines are single breakpoints, which are harmless. */
 struct error *trampolines_check(struct plan *plan, int proc, const struct pid_list *scoped_pids)
 {
     (void)plan;

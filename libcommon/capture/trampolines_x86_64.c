@@ -1,7 +1,7 @@
 /*
  * Since Linux 6.11 a return probe's trampoline makes a system call, and since 6.18 a probe on a long nop
- * becomes a call to a trampoline that does. Until 6.14 and 6.12.14 the kernel put the first to the process's
- * seccomp filter, which has never heard of it, and kills the process or fails the return.
+ * becomes a call to a trampoline that does. Until 6.14 and 6.12.14 the kernel passed the first through the
+ * process's seccomp filter, which does not know it, and kills the process or fails the return.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -158,8 +158,8 @@ static struct error *check_seccomp(struct plan *plan, const struct trampoline *t
     return NULL;
 }
 
-/* The first hit makes the nop a call, whose return address may land where a leaf function has its variables.
- */
+/* The first hit makes the nop a call, whose return address may land where a leaf function has its
+ * variables. */
 static bool nop5_spares_red_zone(void)
 {
     /* mov %rdi, -8(%rsp); nop; mov -8(%rsp), %rax; ret */

@@ -137,7 +137,7 @@ struct error *uprobe_links_poll(struct probe_links *links, struct process_uprobe
         text_printf(warnings,
                     "the main thread of process %" PRIu32
                     " has exited, and this kernel then runs no probe that "
-                    "is confined to it; with --follow they are not confined\n",
+                    "is scoped to its pid; with --follow they are not scoped\n",
                     process->pid);
     process->is_orphaned = false;
     if (!process->tid || !has_lost_its_thread(links, process))

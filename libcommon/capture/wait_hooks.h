@@ -1,5 +1,5 @@
-/* The user-space half of bpf/offcputime.bpf.c:
- * hooks the scheduler, and sweeps up the threads that it says nothing of. */
+/* The user-space half of bpf/offcputime.bpf.c: hooks the scheduler, and iterates over the threads that stay
+ * off-CPU. */
 #pragma once
 
 #include "bpf/abi/wait_settings.h"

@@ -17,8 +17,8 @@ struct watcher {
     const struct target *target;
     struct module_cache *modules;
     int epoll;
-    int wake_fd;  /* an eventfd, for the thread */
-    int ready_fd; /* another, from it */
+    int wake_fd;  /* an eventfd that wakes the thread */
+    int ready_fd; /* an eventfd that the thread signals when events are waiting */
     pthread_t thread;
     bool has_thread;
 
@@ -99,7 +99,7 @@ static void *watch(void *context)
         idle_wakes = watcher->saw_target || horizon - previous > MILLISECOND ? 0 : idle_wakes + 1;
         pthread_mutex_unlock(&watcher->lock);
 
-        /* Waking us costs the waker, so a stranger's flood of records is read in batches. */
+        /* Waking us costs the waker, so a flood of records from untraced processes is read in batches. */
         if (idle_wakes > 16)
             nanosleep(&(struct timespec){.tv_nsec = MILLISECOND / 2}, NULL);
     }

@@ -1,6 +1,7 @@
 /*
- * A thread that does nothing but read the side-band, so that it opens each mapped file within microseconds,
- * before a short-lived process can exit. Records of processes that are not followed are dropped unread.
+ * A thread that does nothing but read perf's side-band records, so that it opens each mapped file within
+ * microseconds, before a short-lived process can exit. Records of processes that are not followed are dropped
+ * unread.
  */
 #pragma once
 
@@ -24,6 +25,6 @@ DEFINE_AUTO(watcher)
 /* Returns a descriptor that is readable while a followed process has events waiting. */
 int watcher_ready_fd(const struct watcher *watcher);
 
-/* Replaces `events` with all that happened since the last call,
- * up to the time that it returns in `horizon`. */
+/* Replaces `events` with all that happened since the last call, up to the time that it returns in
+ * `horizon`. */
 struct error *watcher_collect(struct watcher *watcher, struct process_events *events, uint64_t *horizon);

@@ -17,7 +17,7 @@ struct parsing {
     bool answered;
 };
 
-/* The examples are kept from argp, which would count the marks in them when it wraps lines. */
+/* The examples are kept from argp, which would count each "{prefix}" in them when it wraps lines. */
 static bool show_help(const struct argp_state *state, const struct command_line *line)
 {
     SCOPED(text) struct text name = {0}, examples = {0};
@@ -112,7 +112,7 @@ struct error *arguments_parse(const struct command_line *line, int argc, char **
         *command = argv + ours + 1;
     argv[0] = (char *)line->tool;
 
-    /* getopt writes its complaints to stderr, and has no other way to tell of them. */
+    /* getopt reports errors only by printing to stderr, so that is captured. */
     AUTO_FREE char *message = NULL;
     size_t size;
     FILE *real_stderr = stderr, *captured = open_memstream(&message, &size);

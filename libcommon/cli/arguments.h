@@ -9,7 +9,7 @@ struct command_line {
     const char *tool;
     const char *operands; /* for the usage line */
     const char *help;     /* what goes before the options, "\v", and the examples */
-    /* ends with NULL; each gets the same input, and ARGP_KEY_END from the last to the first */
+    /* NULL-terminated. All get the same input; ARGP_KEY_END reaches the last group first. */
     const struct argp *const *groups;
 };
 
@@ -34,11 +34,11 @@ struct error *parse_cpu(const char *what, const char *text, int32_t *cpu);
 /* For the operand that says how long to run. */
 struct error *parse_duration(const char *text, uint64_t *seconds);
 
-/* A number with an optional K or M. */
+/* A number with an optional K, M or G. */
 struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size);
 
-/* Takes the next item off a comma-separated list, which it cuts up.
- * Skips spaces and empty items; NULL at the end. */
+/* Takes the next item off a comma-separated list, which it cuts up. Skips spaces and empty items; NULL at the
+ * end. */
 char *next_list_item(char **list);
 
 /* Appends a list of process or thread ids. */

@@ -47,7 +47,7 @@ static char *trimmed(char *text)
     return text;
 }
 
-/* A value is compared with what an event has, which may have been cut. */
+/* Truncates a --where value as an event's value is truncated, so that the two still match. */
 static struct error *fit_value(struct options *options, struct label *condition)
 {
     SCOPED(label_set) struct label_set set = {0};

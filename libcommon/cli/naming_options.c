@@ -18,7 +18,7 @@ struct error *refuse_file_after_offset(const struct argp_state *state)
     const char *next = state->next < state->argc ? state->argv[state->next] : "";
     const bool is_last = state->next && path_ends_with(state->argv[state->next - 1], "s");
 
-    /* A pattern with a path in it has a colon too, and no duration or kernel function is spelt like these. */
+    /* A probe pattern with a path also has a colon, and no duration or kernel function looks like a file. */
     if (is_last && *next != '-' && !strchr(next, ':') &&
         (strpbrk(next, "/,") || strstr(next, ".so") || path_ends_with(next, ".debug") ||
          (!isdigit((unsigned char)*next) && !access(next, F_OK))))
@@ -69,7 +69,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 
 static const struct argp_option table[] = {
     {NULL, 0, NULL, 0, "Names:", SECTION_NAMES},
-    {"symbols", OPTION_SYMBOLS, "PATH,...", 0, "Programs, debug files and folders, matched by build id", 0},
+    {"symbols", OPTION_SYMBOLS, "PATH,...", 0, "Programs, debug files and directories, matched by build id",
+     0},
     {"lines", OPTION_LINES, NULL, 0, "Add each frame's source file and line", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "No frames for inlined functions", 0},
     {"no-demangle", OPTION_NO_DEMANGLE, NULL, 0, "Leave C++ and Rust names mangled", 0},

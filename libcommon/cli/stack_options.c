@@ -7,7 +7,8 @@ enum {
     OPTION_STACK_STORAGE_SIZE,
 };
 
-/* Each takes 5 KiB, and more gain nothing: a stack that finds no bucket is sent whole. */
+/* Each bucket of the stack maps takes 5 KiB, and more gain nothing: a stack that finds no bucket is sent
+ * whole. */
 #define MOST_BUCKETS 16384
 #define MOST_COUNT_SLOTS (1 << 20)
 

@@ -20,7 +20,7 @@ enum special_mapping {
     SPECIAL_VECTORS,
 };
 
-/* Why a module's code cannot be read. Where several apply, the last is the one to tell. */
+/* Why a module's code cannot be read. Where several apply, the last is reported. */
 enum file_fault {
     FILE_FAULT_UNKNOWN,
     FILE_NOT_ELF,
@@ -36,13 +36,13 @@ struct module {
     const char *name; /* what a report calls it */
     struct build_id build_id;
     const struct identity *identity; /* if a recording gave more than a GNU build id; else NULL */
-    struct object *object;           /* NULL if the file could not be opened, or has been let go */
-    int root;                        /* its process's root folder, if that is not ours; else -1 */
+    struct object *object;           /* NULL if the file could not be opened, or was evicted */
+    int root;                        /* its process's root directory, if that is not ours; else -1 */
     enum special_mapping special;
     enum file_fault fault;            /* if it has never had an object, or has lost it for a fault */
     uint64_t archive_offset;          /* where it starts, if it lies within another file */
     uint64_t rewritten_at;            /* from then on, a process that had it mapped runs other code; or 0 */
-    const struct module *placeholder; /* for that code: the same path, and nothing to name frames from */
+    const struct module *placeholder; /* the module for that code: same path, no symbols */
     uint64_t code_bias; /* address minus file offset, if a recording or the kernel gave that; else 0 */
 };
 
@@ -51,14 +51,15 @@ static inline enum file_fault module_fault(const struct module *module)
     return module->object && !object_is_intact(module->object) ? FILE_REWRITTEN : module->fault;
 }
 
-/* Returns the `code_bias` of a file whose byte at `file_offset` lies at `address`.
- * Only programs that are not position-independent lie so low. */
+/* Returns the `code_bias` of a file whose byte at `file_offset` lies at `address`. Only programs that are not
+ * position-independent lie so low. */
 static inline uint64_t module_code_bias(uint64_t address, uint64_t file_offset)
 {
     return address < UINT64_C(1) << 30 ? address - file_offset : 0;
 }
 
-/* Converts by the module's bias, which holds however `file` is laid out. False if that does not apply. */
+/* Converts by the module's bias, which holds whatever `file`'s segment offsets are. False if that does not
+ * apply. */
 static inline bool module_biased_address(const struct module *module, const struct object *file,
                                          uint64_t file_offset, uint64_t *elf_address)
 {

@@ -46,7 +46,7 @@ static struct error *intern_caller(struct symbolizer *symbolizer, struct frame c
     return symbolizer_intern(symbolizer, &caller, &(uint32_t){0});
 }
 
-/* Folded text puts a caller before its callee, and the other layouts put it on the line below. */
+/* Folded text puts a caller before its callee, and the other text formats put it on the line below. */
 struct error *filter_preview_line(struct bytes line, struct recording *recording,
                                   struct symbolizer *symbolizer, const struct module **above)
 {

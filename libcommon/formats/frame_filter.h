@@ -6,14 +6,14 @@
 
 /*
  * Appends `line` to `result`. A frame that starts an indented line gets a line before it for each inlined
- * function. What cannot be named stays raw. `frames` gets the numbers of all raw frames that were met.
+ * function. What cannot be named stays raw. `frames` gets the ids of all raw frames that were met.
  */
 struct error *filter_line(struct bytes line, struct recording *recording, struct symbolizer *symbolizer,
                           struct text *result, struct frame_numbers *frames);
 
 /*
- * Shows the symbolizer the line's return addresses, by which it checks its files, before any frame is named.
- * `above` carries the module of an indented frame to the next line, and is NULL at first.
+ * A first pass: interns the line's return addresses, with which the symbolizer checks that its files' offsets
+ * fit. `above` carries the module of an indented frame to the next line, and is NULL at first.
  */
 struct error *filter_preview_line(struct bytes line, struct recording *recording,
                                   struct symbolizer *symbolizer, const struct module **above);

@@ -131,7 +131,7 @@ struct output {
     struct destination destination;
     bool has_temp;      /* else the stream is written in place */
     char temp[32];      /* its name in the destination's directory */
-    bool temp_has_name; /* a file without one leaves nothing behind even if we are killed */
+    bool temp_has_name; /* false for O_TMPFILE, which leaves nothing behind if we are killed */
 };
 
 bool output_path_is_stdout(const char *path)
@@ -176,7 +176,7 @@ static int copy_own_socket(const struct stat *wanted)
     return -1;
 }
 
-/* By its descriptor, since the name may be another file's by now. */
+/* Reopens the file by its descriptor, since the name may be another file's by now. */
 static int open_in_place(const struct destination *destination, int interrupt)
 {
     /* A blocking open would wait for a FIFO's reader with the signals blocked. */
@@ -287,8 +287,8 @@ static struct error *rename_into_place(struct output *output)
     if (!output->temp_has_name && linkat(AT_FDCWD, link.text, directory, output->temp, AT_SYMLINK_FOLLOW))
         return error_errno(errno, "cannot write %s", output->name);
 
-    /* The report is whole by now, so it stays even if the file cannot be replaced,
-     * as a mount point cannot. */
+    /* The report is whole by now, so it stays even if the file cannot be replaced, as a mount point
+     * cannot. */
     output->temp_has_name = false;
     if (renameat(directory, output->temp, directory, output->destination.name))
         return error_advise(error_errno(errno, "cannot replace %s", output->name),

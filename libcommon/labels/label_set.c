@@ -54,7 +54,7 @@ void label_set_add_builtin(struct label_set *set, const char *key, struct bytes 
     text_append_bytes(&set->pairs, "", 1);
 }
 
-/* Leaves out a character that the limit falls inside. */
+/* Truncates to `limit` bytes, without splitting a UTF-8 character. */
 static struct bytes truncate_text(struct label_set *set, struct label_text text, size_t limit)
 {
     struct bytes bytes = {text.bytes.data, MIN(text.bytes.size, limit)};

@@ -16,8 +16,8 @@ enum label_error {
 /* All zeros is an empty set. */
 struct label_set {
     struct text pairs;  /* a key and its value, each with a NUL; and so on */
-    uint32_t own_count; /* of the application's */
-    uint32_t errors;    /* a bit for each */
+    uint32_t own_count; /* of the application's labels, without the built-in ones */
+    uint32_t errors;    /* a bit for each `enum label_error` */
 };
 
 struct label {
@@ -35,7 +35,7 @@ bool label_set_next(const struct label_set *set, struct label *label);
 /* Returns the value under `key`, or NULL. */
 const char *label_set_find(const struct label_set *set, const char *key);
 
-/* Adds one of ours. */
+/* Adds a built-in label, such as "cgroup". */
 void label_set_add_builtin(struct label_set *set, const char *key, struct bytes value);
 
 /* Bytes from a program. If they are only the start of something, they may end inside a character. */
@@ -44,5 +44,5 @@ struct label_text {
     bool is_cut;
 };
 
-/* Adds one of the application's, unless the set has that key or is full. */
+/* Adds an application's label, unless the set has that key or is full. */
 void label_set_add(struct label_set *set, struct label_text key, struct label_text value);

@@ -89,7 +89,7 @@ bool event_labels_list(struct event_labels *labels, const struct key_list *keys,
     }
     for (struct label label = {0}; labels->set && label_set_next(labels->set, &label);)
         has_room &= VECTOR_PUSH(list, label);
-    /* A program may have the same ones in any order. */
+    /* Sorted, since a program may set the same labels in any order. */
     VECTOR_SORT(list, by_key);
     return has_room;
 }

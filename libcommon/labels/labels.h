@@ -17,7 +17,8 @@ struct event_labels {
 /* The values of the key "state", which only waits have. */
 extern const char *const wait_state_names[WAIT_STATE_COUNT];
 
-/* Whether the key is one of ours. An application's label with such a key gets "app." before it. */
+/* Whether the key is built in, like "pid" or "comm". An application's label with such a key gets "app."
+ * before it. */
 bool label_is_builtin(const char *key);
 
 /* Whether its values are numbers. */

@@ -11,7 +11,7 @@ enum {
     TRIES = 3,
 };
 
-/* Field numbers, message by message. */
+/* Protobuf field numbers, message by message. */
 enum {
     CONTEXT_ATTRIBUTE = 2,
     ATTRIBUTE_KEY = 1,

@@ -88,8 +88,8 @@ bool id_from_label(const char *key, struct bytes value, struct trace_id *id)
     if (!value.size || value.size >= sizeof(text))
         return false;
     memcpy(text, value.data, value.size);
-    /* Sixteen digits could be either. Datadog's tracers write decimal,
-     * and never use an underscore in the key. */
+    /* Sixteen digits could be either. Datadog's tracers write decimal, and never use an underscore in the
+     * key. */
     if (strchr(key, '_'))
         return from_hex(kind, text, strlen(text), id) || from_decimal(kind, text, id);
     return from_decimal(kind, text, id) || from_hex(kind, text, strlen(text), id);

@@ -22,7 +22,7 @@ const char *id_key(enum id_kind kind);
 /* Reads the value that a program has under `key`, in hex, decimal or binary. False if it is no id. */
 bool id_from_label(const char *key, struct bytes value, struct trace_id *id);
 
-/* Reads what a user typed: the same in hex, with or without "0x", or a whole traceparent value. */
+/* Reads what a user typed: hex with or without "0x", decimal, or a whole traceparent value. */
 bool id_from_user(enum id_kind kind, const char *text, struct trace_id *id);
 
 struct trace_id id_from_binary(struct bytes bytes);

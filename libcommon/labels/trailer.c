@@ -106,7 +106,7 @@ static void add_otel_ids(struct decoding *decoding, struct bytes ids)
     label_set_add(decoding->set, literal(id_key(SPAN_ID)), literal(span.hex));
 }
 
-/* Here the last of two with one key counts, and an entry that is not all there ends the list. */
+/* Of two attributes with one key the last counts. A truncated entry ends the list. */
 static void add_otel_attributes(struct decoding *decoding, struct label_text attributes)
 {
     struct reader reader = reader_at(attributes.bytes, 0);

@@ -4,7 +4,7 @@
 #include "base/reader.h"
 #include "labels/label_set.h"
 
-/* What only the running tool can find out. */
+/* Callbacks for what has to be read from the traced process. */
 struct trailer_callbacks {
     /* Fills `buffer` with the `size` bytes at `address`, and one more. */
     bool (*reread)(void *context, uint64_t address, char *buffer, size_t size);
@@ -21,6 +21,6 @@ enum {
     CONTAINER_ID_SIZE = 64,
 };
 
-/* Knows the paths of Docker, containerd, CRI-O and Podman, under systemd or not.
- * Returns the innermost id, or none. */
+/* Finds a container's id in a cgroup path. Knows those of Docker, containerd, CRI-O and Podman, under systemd
+ * or not. Returns the innermost id, or none. */
 struct bytes container_id_in(const char *cgroup);

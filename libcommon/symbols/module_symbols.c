@@ -6,8 +6,9 @@
 #include "symbols/dwarf_source.h"
 
 /*
- * For each address, the first that has lines gives them. Names go in the same order, but with DWARF last:
- * it has a function's private name (__GI_getaddrinfo) where a symbol table has the one that callers wrote.
+ * For each address, the first source that has lines gives them. Names go in the same order, but with DWARF
+ * last: it has a function's private name (__GI_getaddrinfo) where a symbol table has the one that callers
+ * wrote.
  */
 static const struct symbol_source *const sources[] = {
     &dwarf_source, &runtime_source, &symtab_source, &minidebug_source, &dynsym_source, &plt_source,

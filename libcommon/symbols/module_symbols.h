@@ -11,8 +11,8 @@ struct module_symbols *module_symbols_new(struct locator *locator, const struct 
 void module_symbols_free(struct module_symbols *symbols);
 DEFINE_AUTO(module_symbols)
 
-/* Finds the physical function, under its public name.
- * DWARF is costly to open, and is asked only `with_dwarf`. */
+/* Finds the physical function, under its public name. DWARF is costly to open, and is asked only
+ * `with_dwarf`. */
 bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_address, bool with_dwarf,
                              struct function *function);
 
@@ -20,8 +20,8 @@ bool module_symbols_function(struct module_symbols *symbols, uint64_t elf_addres
 const struct merge *module_symbols_merge(struct module_symbols *symbols, const struct function *function);
 
 /*
- * Spells merged functions and PLT stubs; false for any other. They are to be shown without lines and inlined
- * calls, which would be those of just one of the merged functions.
+ * Appends the name of merged functions and PLT stubs; false for any other. They are to be shown without lines
+ * and inlined calls, which would be those of just one of the merged functions.
  */
 bool module_symbols_special_name(struct module_symbols *symbols, const struct function *function,
                                  bool demangles, struct text *name);

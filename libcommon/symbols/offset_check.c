@@ -6,7 +6,7 @@
 #define UNLISTED_PER_HIT 8
 #define MIN_UNLISTED 2
 
-#define MAX_PENDING 128 /* more would cost time and not change the verdict */
+#define MAX_PENDING 128 /* more would cost time and not change the result */
 
 void offset_check_deinit(struct offset_check *check)
 {

@@ -38,5 +38,5 @@ struct error *offset_check_add_return(struct offset_check *check, uint64_t file_
 bool offset_check_elf_address(struct offset_check *check, struct module_symbols *symbols,
                               uint64_t file_offset, uint64_t *elf_address);
 
-/* Whether there were files, and none fitted. */
+/* Whether there were candidate files, and none fitted the return addresses. */
 bool offset_check_has_failed(const struct offset_check *check);

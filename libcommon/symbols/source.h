@@ -1,5 +1,5 @@
-/* One place where names can come from.
- * A new source is a file that defines one, and a row in module_symbols.c. */
+/* One place where names can come from. A new source is a file that defines one, and a row in
+ * module_symbols.c. */
 #pragma once
 
 #include "symbols/locator.h"

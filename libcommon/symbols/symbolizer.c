@@ -18,7 +18,7 @@
 struct module_state {
     struct module_symbols *symbols; /* NULL until needed */
     struct offset_check offsets;
-    VECTOR(uint32_t) frames; /* numbered since the module was last forgotten */
+    VECTOR(uint32_t) frames; /* ids interned since symbolizer_forget() */
     const char *file_key;
     struct nameless_file nameless;
 };
@@ -194,7 +194,7 @@ static uint64_t memory_need(struct locator *locator, const struct module *module
 
     for (size_t i = 0; (file = locator_local_file(locator, module, i)); i++)
         refused += file->cache->budget.beyond_memory_limit;
-    /* What is read gets an index, and may lead to more that was not asked for yet. */
+    /* Doubled: the data also needs an index, and may refer to more that has not been read yet. */
     return refused ? 2 * (memory_limit().size + refused) : 0;
 }
 

@@ -1,7 +1,7 @@
 /*
  * Names frames, each distinct one once.
  *
- * A frame is first given a number, which is all that counting needs. Its names are looked up when a report
+ * A frame is first interned to an id, which is all that counting needs. Its names are looked up when a report
  * asks for them. A frame with no certain name gets its file and offset for one, as in "[xz+0x1a2b0]".
  */
 #pragma once
@@ -67,7 +67,7 @@ enum raw_frames {
 
 struct naming_options {
     enum raw_frames raw;
-    /* May be NULL. Told of each file once, when its first frame comes up. */
+    /* May be NULL. Called once for each file, when its first frame comes up. */
     struct error *(*on_new_module)(void *context, const struct module *module);
     void *context;
     bool inlines;
@@ -83,10 +83,10 @@ struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel
 void symbolizer_free(struct symbolizer *symbolizer);
 DEFINE_AUTO(symbolizer)
 
-/* Numbers a frame. A kernel frame is named at once, while its module is sure to be loaded. */
+/* Returns a frame's id. A kernel frame is named at once, while its module is sure to be loaded. */
 struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id);
 
-/* Finds the number of a frame that has one. */
+/* Finds the id of a frame that is already interned. */
 bool symbolizer_find(const struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id);
 
 /* The result lives as long as the symbolizer. */
@@ -103,8 +103,8 @@ struct error *symbolizer_name_in_stack(struct symbolizer *symbolizer, const uint
  * still in use stays. */
 struct error *symbolizer_restart(struct symbolizer *symbolizer);
 
-/* Whether frames in this module are numbered and not yet named. */
+/* Whether frames in this module are interned and not yet named. */
 bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module);
 
-/* Names those, and then lets go of all that was read from the module's files. */
+/* Names those, and then frees all that was read from the module's files. */
 struct error *symbolizer_forget(struct symbolizer *symbolizer, const struct module *module);

@@ -159,7 +159,7 @@ static void execute(struct cfi_state *state)
     case DW_CFA_GNU_args_size:
         reader_uleb128(reader);
         break;
-    case DW_CFA_AARCH64_negate_ra_state: /* whether a return address is signed can be seen from itself */
+    case DW_CFA_AARCH64_negate_ra_state: /* strip_pac() needs no such state */
     case DW_CFA_nop:
         break;
     case DW_CFA_offset:
@@ -211,7 +211,7 @@ const struct rule *cfi_program_rule(const struct frame_section *section, const s
     *pc = state.row.registers[entry->return_column];
     if (pc->kind == RULE_SAME_VALUE && entry->return_column != REGISTER_PC)
         *pc = (struct column){.kind = RULE_REGISTER, .base = (uint8_t)entry->return_column};
-    /* What the caller had in it was lost by the call. */
+    /* The call overwrote the caller's link register. */
     if (entry->return_column != REGISTER_PC && !entry->is_signal)
         state.row.registers[entry->return_column].kind = RULE_UNDEFINED;
 
@@ -230,8 +230,8 @@ const struct rule *cfi_program_rule(const struct frame_section *section, const s
 }
 
 /*
- * A lookup runs its function's instructions from the start, so a file could make each cost a megabyte. These
- * bound the bytes that are run for one section. Few real functions have a tenth of the second.
+ * A lookup runs its FDE's instructions from the start, so a hostile file could make each lookup cost a
+ * megabyte. These bound the bytes run per section. Few real FDEs reach a tenth of BUDGET_PER_LOOKUP.
  */
 enum {
     INITIAL_BUDGET = 32 << 20,
@@ -243,7 +243,7 @@ static int by_start(const void *a, const void *b)
     return COMPARE(((const struct fde_position *)a)->start, ((const struct fde_position *)b)->start);
 }
 
-/* Where memory runs out, less is covered. */
+/* If memory runs out, the index covers only the FDEs read so far. */
 static void index_fdes(struct cfi *cfi)
 {
     struct fde entry;

@@ -26,9 +26,9 @@ struct cfi cfi_from_eh_frame(const struct object *object);
 struct cfi cfi_from_debug_frame(const struct object *object);
 void cfi_deinit(struct cfi *cfi);
 
-/* Returns the rule for `elf_address`, in `arena`; NULL if `cfi` does not cover it, or has cost too much. */
+/* Returns the rule for `elf_address`, in `arena`; NULL if `cfi` does not cover it, or its budget is spent. */
 const struct rule *cfi_rule(struct cfi *cfi, uint64_t elf_address, struct arena *arena);
 
-/* Returns the rule that they give for `elf_address`, in `arena`; NULL if they make no sense. */
+/* Runs one FDE's instructions up to `elf_address`. Returns the rule, in `arena`; NULL if malformed. */
 const struct rule *cfi_program_rule(const struct frame_section *section, const struct fde *entry,
                                     uint64_t elf_address, struct arena *arena);

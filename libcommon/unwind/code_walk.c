@@ -10,7 +10,7 @@ enum {
 
 static const struct formula unknown = {.base = BASE_UNKNOWN};
 
-/* One way through the code. Values are in terms of the registers where the walk began. */
+/* One control-flow path. Values are in terms of the registers where the walk began. */
 struct path {
     uint64_t address;
     uint32_t calls;
@@ -128,8 +128,8 @@ static void queue_path(struct walk *walk, const struct path *path, uint64_t addr
 }
 
 /*
- * After a call that never returns, the walk runs into the next function and finds that one's return.
- * That shows: the stack is aligned at every call, and is one word off at a function's entry. Or, with a link
+ * After a call that never returns, the walk runs into the next function and finds that one's return. This can
+ * be detected: the stack is aligned at every call, and is one word off at a function's entry. Or, with a link
  * register, the call has overwritten that, and the next function does not bring it back from the real stack.
  */
 static bool is_aligned_like_last_call(const struct path *path, struct formula sp)
@@ -170,7 +170,8 @@ static bool shows_frame_record(const struct path *path, const struct instruction
     return true;
 }
 
-/* Follows one path until it gets to where the walk ends (true), or stops short or is put aside (false). */
+/* Follows one path until it gets to where the walk ends (true), or dead-ends or is queued for later
+ * (false). */
 static bool follow(struct walk *walk, struct path *path)
 {
     struct formula *sp = &path->values[REGISTER_SP], *fp = &path->values[REGISTER_FP];
@@ -246,7 +247,7 @@ static bool follow(struct walk *walk, struct path *path)
     return false;
 }
 
-/* The fewer calls a path has passed, the less it can have been misled. */
+/* Prefers the path with the fewest calls, since any of them may never return. */
 static struct path take_fewest_calls(struct walk *walk)
 {
     struct path *best = walk->worklist.items;

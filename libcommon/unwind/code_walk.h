@@ -30,12 +30,12 @@ struct code code_in_file(const struct object *program);
 /* The caller's frame pointer, with the return address above it. */
 struct frame_record {
     struct formula place;
-    bool exists; /* else that is where the function will put it, or would */
+    bool exists; /* false if the function has not pushed it (yet) */
 };
 
 /*
- * Finds the frame record of the code at `address`. That asks less than a rule does: the code need not keep
- * the stack aligned, nor ever return.
+ * Finds the frame record of the code at `address`. This is less demanding than code_walk_rule(): the code
+ * need not keep the stack aligned, nor ever return.
  */
 bool code_walk_frame_record(struct decoder *decoder, struct code code, uint64_t address,
                             struct frame_record *record);

@@ -52,7 +52,7 @@ const struct rule signal_return_rule = {
     .restores = signal_context,
 };
 
-/* gcc counts the CFA from the stack pointer even so. It saves the pair whenever it makes a record. */
+/* gcc bases the CFA on SP even with a frame pointer, so this looks for x29 and x30 saved as a pair. */
 bool keeps_frame_pointer(const struct rule *rule)
 {
     const struct formula *fp = rule_restore(rule, REGISTER_FP), *pc = rule_restore(rule, REGISTER_PC);
@@ -73,7 +73,7 @@ bool is_signal_return(const struct object *program, uint64_t elf_address)
     return false;
 }
 
-/* Returns the one that lies so many further on. 0, which is no instruction, if there is none. */
+/* Returns the instruction `distance` instructions away; 0, which is no valid one, if it cannot be read. */
 static uint32_t instruction_at(const struct object *program, uint64_t elf_address, int64_t distance)
 {
     uint32_t word;
@@ -115,14 +115,14 @@ static bool is_in_plt_header(const struct object *program, uint64_t elf_address)
     return is_between(program, elf_address, 0xa9bf7bf0, 4, 0xd61f0220);
 }
 
-/* glibc's starts with a bti or a nop, and then stp x8, x9, [sp, #-208]! */
+/* glibc's _dl_runtime_resolve starts with a bti or a nop, and then stp x8, x9, [sp, #-208]! */
 static bool starts_dl_runtime_resolve(const struct object *program, uint64_t elf_address)
 {
     return (instruction_at(program, elf_address, 0) & 0xfffff01f) == 0xd503201f &&
            instruction_at(program, elf_address, 1) == 0xa9b327e8;
 }
 
-/* Go's systemstack pops its frame unbeknown to its table: from ldr x30, [sp], #16 to br x3. */
+/* Go's systemstack pops its frame without its pcsp table saying so: from ldr x30, [sp], #16 to br x3. */
 static bool is_in_go_tail_call(const struct object *program, uint64_t elf_address)
 {
     return is_between(program, elf_address, 0xf84107fe, 2, 0xd61f0060);
@@ -159,7 +159,7 @@ bool is_new_thread(const struct registers *registers)
             (value[REGISTER_X8] == SYS_clone && value[REGISTER_CLONE_STACK] == value[REGISTER_SP]));
 }
 
-/* Probes are breakpoints here, and BPF takes a thread out of their page. */
+/* On arm64 every uprobe is a breakpoint, and BPF has already moved the PC out of the [uprobes] page. */
 bool kernel_code_rule(const struct frame *frame, struct rule *rule)
 {
     (void)frame;

@@ -59,7 +59,7 @@ bool is_signal_return(const struct object *program, uint64_t elf_address)
 {
     /* mov $SYS_rt_sigreturn, %rax; syscall */
     static const uint8_t stub[] = {0x48, 0xc7, 0xc0, 0x0f, 0x00, 0x00, 0x00, 0x0f, 0x05};
-    static const uint8_t boundaries[] = {0, 7, 9}; /* where a thread can be in it */
+    static const uint8_t boundaries[] = {0, 7, 9}; /* of its instructions */
     uint8_t code[sizeof(stub)];
 
     for (size_t i = 0; i < ARRAY_SIZE(boundaries); i++)
@@ -82,7 +82,7 @@ bool direct_call_target(const struct object *program, uint64_t elf_address, uint
 
 /*
  * [uprobes-trampoline] is: push rcx; push r11; push rax; mov; syscall; pop rax; pop r11; pop rcx; ret.
- * By the offset of each of those, the words that are on the stack, with the return address.
+ * Indexed by instruction offset: the words on the stack at that point, including the return address.
  */
 static const uint8_t words_in_trampoline[] = {
     [0] = 1, [1] = 2, [3] = 3, [4] = 4, [11] = 4, [13] = 4, [14] = 3, [16] = 2, [17] = 1,
@@ -93,9 +93,9 @@ static uint64_t frame_size(const struct frame *frame)
     const uint64_t offset = frame->offset;
 
     switch (frame->module->special) {
-    case SPECIAL_VSYSCALL: /* a call there faults at once, and the kernel does the rest */
+    case SPECIAL_VSYSCALL: /* a call there faults at once, and the kernel emulates it */
         return sizeof(uint64_t);
-    case SPECIAL_UPROBES: /* BPF takes a thread out, unless the kernel has put its return on the stack */
+    case SPECIAL_UPROBES: /* BPF could not move the PC out of the uretprobe trampoline */
         return offset <= ARCH_TRAMPOLINE_END ? arch_pushed_by_trampoline(offset) : 0;
     case SPECIAL_UPROBES_TRAMPOLINE:
         return offset < ARRAY_SIZE(words_in_trampoline) ? words_in_trampoline[offset] * sizeof(uint64_t) : 0;
@@ -111,8 +111,7 @@ bool kernel_code_rule(const struct frame *frame, struct rule *rule)
     return rule->cfa.offset;
 }
 
-/* Some kernels make a call of the short nop. Later ones want the long one, to step over the red zone first.
- */
+/* Some kernels turn a probed 5-byte nop into a call. Later ones need 10 bytes, to skip the red zone first. */
 static const uint8_t short_nop[] = {0x0f, 0x1f, 0x44, 0, 0};
 static const uint8_t long_nop[] = {0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
 
@@ -137,7 +136,8 @@ uint64_t stack_taken_in_probed_nop(const struct frame *frame, struct stack_memor
     const uint64_t pushed = 4 * sizeof(uint64_t);
     uint64_t returns_to;
 
-    /* The system call shows probes the registers as at the nop, and sets them one after the other. */
+    /* The uprobe system call rewinds the registers to the nop one by one, so the PC may be there before SP
+     * is. */
     if (stack_memory_read(&memory, sp + pushed - sizeof(returns_to), &returns_to)) {
         if (returns_to == frame->address + sizeof(short_nop) &&
             has_nop(frame, 0, short_nop, sizeof(short_nop)))

@@ -6,7 +6,7 @@ enum {
     MAX_OPERATIONS = 32, /* a PLT's has 9 */
 };
 
-/* An operation that we do not know may leave its operands behind as others, but it fails before they run. */
+/* The operands of an unknown operation are misread as operations, but evaluation fails before those run. */
 static Dwarf_Op read_operation(struct reader *reader)
 {
     Dwarf_Op op = {.atom = reader_u8(reader)};

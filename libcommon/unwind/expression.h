@@ -1,5 +1,4 @@
-/* The DWARF expressions of call-frame data:
- * PLT stubs, realigned stacks, hand-written assembly, signal frames. */
+/* DWARF expressions in CFI, as used for PLT stubs, realigned stacks, assembly and signal frames. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -11,7 +10,7 @@ struct expression {
     const Dwarf_Op *operations;
 };
 
-/* Returns the expression in `arena`, or NULL. That of a register starts `with_cfa` on its stack. */
+/* Returns the expression in `arena`, or NULL. `with_cfa` pushes the CFA first, as register rules need. */
 const struct expression *expression_decode(struct bytes code, bool with_cfa, struct arena *arena);
 
 /* False on an unknown register, an unreadable word, a jump or a malformed expression. */

@@ -36,8 +36,8 @@ static bool had_stack_pointer(const struct frame_setup_query *query, uint64_t wa
 }
 
 /*
- * A generated function with an endless loop, as many a thread has, never takes its frame down. So the nearest
- * prologue before it has to tell: `push %rbp`, `mov %rsp,%rbp` and `sub $SIZE,%rsp`.
+ * A generated function with an endless loop, as many a thread has, has no epilogue. So this searches back for
+ * the nearest prologue: `push %rbp`, `mov %rsp,%rbp` and `sub $SIZE,%rsp`.
  */
 static bool find_record_by_prologue(struct decoder *decoder, struct code code, uint64_t pc,
                                     struct frame_record *record)
@@ -104,7 +104,7 @@ enum frame_setup frame_setup_find(struct frame_setup_cache *cache, const struct 
         cache->since = query->time;
     }
 
-    /* A map holds no zeros. */
+    /* Stored plus one, since a map cannot hold 0. */
     const uintptr_t cached = (uintptr_t)map_get(&cache->by_frame, key);
     if (cached)
         return (enum frame_setup)(cached - 1);

@@ -2,11 +2,11 @@
  * Tells from a function's code whether the frame pointer is its own.
  *
  * Code that keeps no frame pointer, or has not set it yet, leaves an outer frame's in the register. That
- * leads to a good return address too, and the frames in between would vanish. A function whose own it is
- * addresses memory by it, or takes its caller's back from the word that it points to.
+ * leads to a good return address too, and the frames in between would vanish. A function that owns the
+ * register addresses memory by it, or restores its caller's from the word that it points to.
  *
  * Generated code is read from the process, some time after the event, and may have been replaced by then. So
- * it is asked only about its compiler's conventions, and not for the layout of a frame.
+ * it is asked only about its compiler's conventions, and not for offsets within a frame.
  */
 #pragma once
 
@@ -16,16 +16,16 @@
 #include "unwind/rule.h"
 
 enum frame_setup {
-    SETUP_UNKNOWN,   /* the code cannot be read, does not tell, or keeps no frame pointer */
-    SETUP_NOT_BEGUN, /* or undone: there is nothing on the stack but the return address */
-    SETUP_FP_PUSHED, /* and the caller's frame pointer */
+    SETUP_UNKNOWN,   /* unreadable or inconclusive code, or no frame pointer */
+    SETUP_NOT_BEGUN, /* or after the epilogue: only the return address is on the stack */
+    SETUP_FP_PUSHED, /* the caller's frame pointer is pushed too */
     SETUP_DONE,
 };
 
-/* What has been found lately. All zeros is an empty one. */
+/* Recent results. All zeros is an empty one. */
 struct frame_setup_cache {
     struct decoder *decoder;
-    struct map by_frame; /* and process */
+    struct map by_frame; /* keyed by frame and pid */
     uint64_t since;
 };
 

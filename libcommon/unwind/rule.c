@@ -45,7 +45,7 @@ const struct formula *rule_restore(const struct rule *rule, uint32_t reg)
 
 uint64_t strip_pac(uint64_t word)
 {
-    /* The random bytes are on our main stack. */
+    /* AT_RANDOM points into our main stack, which shows how wide user addresses are. */
     return ARCH_HAS_LINK_REGISTER ? arch_strip_signature(word, getauxval(AT_RANDOM)) : word;
 }
 

@@ -50,7 +50,7 @@ struct rule {
     const struct restore *restores;
 };
 
-/* Registers part way up a stack. */
+/* The registers of one frame, as far as unwinding has recovered them. */
 struct machine_state {
     struct registers registers;
     uint64_t unknown; /* a bit for each register whose saved value could not be read */
@@ -70,14 +70,14 @@ const struct rule *rule_copy(const struct rule *rule, struct arena *arena);
 /* Returns how `rule` restores a register, or NULL if it does not. */
 const struct formula *rule_restore(const struct rule *rule, uint32_t reg);
 
-/* Returns the address in a saved return address, which pointer authentication may have signed. */
+/* Removes the pointer authentication code (arm64) from a saved return address. */
 uint64_t strip_pac(uint64_t word);
 
-/* False if the caller's stack pointer or program counter cannot be had. */
+/* False if the caller's stack pointer or program counter cannot be recovered. */
 bool rule_apply(const struct rule *rule, const struct machine_state *callee, struct stack_memory *memory,
                 struct machine_state *caller);
 
-/* One for each user frame of a stack: how it was left. */
+/* One for each user frame of a stack: the rule that led to its caller. */
 struct walk_step {
     uint64_t address;
     union walk_rule rule;
@@ -85,5 +85,6 @@ struct walk_step {
 
 NAMED_VECTOR(walk_rules, struct walk_step);
 
-/* Its base is WALK_IMPOSSIBLE if the rule needs other registers, or an expression. */
+/* Reduces a rule to what BPF can follow. The base is WALK_IMPOSSIBLE if the rule needs other registers, or an
+ * expression. */
 union walk_rule walk_rule_from(const struct rule *rule);

@@ -23,15 +23,15 @@ enum stack_end {
     STACK_CHAIN_LIMIT,
     STACK_KERNEL_DEPTH_LIMIT,
     STACK_KERNEL_MISSED,
-    STACK_CUT_IN_RECORDING, /* which does not say why */
+    STACK_CUT_IN_RECORDING, /* truncated in a recording that gives no cause */
     STACK_FIRST_RUNTIME_END,
     STACK_END_COUNT = STACK_FIRST_RUNTIME_END + RUNTIME_COUNT * ENDS_PER_RUNTIME,
 };
 
-/* One of the causes that a runtime declares in its row. */
+/* One of the `truncations` that a runtime declares in its `struct runtime`. */
 #define RUNTIME_END(id, index) ((enum stack_end)(STACK_FIRST_RUNTIME_END + (id) * ENDS_PER_RUNTIME + (index)))
 
-/* The most that the limits can be raised to. */
+/* Upper bounds for --max-depth and --max-stack-size. */
 enum {
     MOST_STACK_FRAMES = 1000000,
     MOST_STACK_BYTES = 8 << 20, /* the usual `ulimit -s` */

@@ -10,7 +10,7 @@
 struct module_rules {
     struct object *program; /* NULL if we have no code for this architecture */
     struct cfi eh_frame;
-    VECTOR(struct cfi) debug_frames; /* of the first so many of its files */
+    VECTOR(struct cfi) debug_frames; /* one for each of the module's files read so far */
     void *runtime_files[RUNTIME_COUNT];
     struct map sites;
     struct arena arena;
@@ -86,8 +86,8 @@ static struct module_rules *module_rules_for(struct unwind_cache *cache, const s
 }
 
 /*
- * With a link register, a function cannot have saved its return address above its own frame. glibc's lazy
- * binder says so, because its unwind data leaves out what the PLT has pushed.
+ * With a link register, a function cannot have saved its return address above its own frame. The CFI of
+ * glibc's _dl_runtime_resolve claims that, because it leaves out what the PLT has pushed.
  */
 static bool understates_frame(const struct rule *rule)
 {

@@ -18,15 +18,14 @@ struct site {
     const struct rule *rule; /* NULL if there is none */
     /* A runtime may set these three, where leaving the frame takes more than its rule. */
     enum step (*step)(struct cursor *cursor, const struct site *site);
-    uint32_t role;              /* its own word for what the function does */
-    enum stack_end end_if_lost; /* if it has a cause of its own for a step that fails */
+    uint32_t role;              /* a runtime-defined class of the function */
+    enum stack_end end_if_lost; /* the cause to report if the step fails; or 0 */
     bool is_inferred;           /* the rule comes from reading the code: check the caller that it gives */
-    bool has_code;              /* we hold the file, so the next fields mean something */
+    bool has_code;              /* the file is open, so the next fields are valid */
     bool is_return_address;
-    bool may_start_thread; /* then the rule is that of the thread that made it */
-    bool is_synthetic;     /* nothing was called from here: the address was put on the stack by hand */
-    bool callee_has_frame; /* the call before it goes to a function that, by its unwind data, keeps a frame
-                              pointer */
+    bool may_start_thread; /* just after clone(): the rule holds only for the parent */
+    bool is_synthetic;     /* pushed by the kernel or makecontext(), and not by a call */
+    bool callee_has_frame; /* the preceding call's target keeps a frame pointer, by its CFI */
 };
 
 /* The instruction that a frame is executing. */
@@ -42,7 +41,7 @@ struct runtime_unwinder {
     void *(*open)(const struct object *program);
     void (*close)(void *file);
 
-    /* Goes before the file's unwind data. Leaves the site alone if it knows no better. */
+    /* Is asked before the file's CFI. Leaves `site` unchanged if it has no rule. */
     void (*find_rule)(void *file, const struct code_place *place, struct arena *arena, struct site *site);
 
     /* For code that is in no file, when the frame pointer has failed. May be NULL. */

@@ -3,8 +3,8 @@
 #include "unwind/conventions.h"
 
 enum {
-    /* How much may lie between a thread's outermost frames and the top of its stack:
-     * thread-local data, mostly. */
+    /* How much may lie between a thread's outermost frames and the top of its stack: thread-local data,
+     * mostly. */
     MAX_ROOT_DISTANCE = 16 * 1024,
 };
 
@@ -51,7 +51,7 @@ static enum address_class classify_address(const struct cursor *cursor, uint64_t
     return site->is_return_address ? A_RETURN_ADDRESS : NOT_A_RETURN_ADDRESS;
 }
 
-/* Whether the rule of the cursor's frame leads to a return address, which bears out its stack pointer. */
+/* Whether the rule of the cursor's frame leads to a return address, which confirms its stack pointer. */
 static bool has_plausible_caller(struct cursor cursor)
 {
     const struct rule *rule = unwind_cache_site(cursor.cache, &cursor.frame)->rule;
@@ -79,7 +79,8 @@ static bool has_no_frames_above(struct cursor cursor, uint64_t sp)
         caller.registers.value[REGISTER_SP] = slot + sizeof(word);
         caller.registers.value[REGISTER_PC] = strip_pac(word);
         cursor_move_to(&cursor, &caller, true);
-        /* Beside a coroutine's stack may lie its saved registers, which lead nowhere. */
+        /* A coroutine's saved registers may lie beside its stack. A return address among them has no
+         * caller. */
         if (cursor.request->copy->top || ARCH_HAS_LINK_REGISTER || has_plausible_caller(cursor))
             return false;
     }
@@ -132,8 +133,8 @@ enum frame_setup cursor_frame_setup(struct cursor *cursor)
 
 /*
  * Code that gave no rule, such as a JIT compiler's or a stub that jumps through a register, may have no
- * frame, or not yet. Where the code does not tell, a return address at the top of the stack does, if it is
- * aligned as a call leaves it.
+ * frame, or not yet. If the code is inconclusive, a return address at the top of the stack shows that,
+ * provided it is aligned as a call leaves it.
  */
 static enum step step_from_frameless_leaf(struct cursor *cursor, const struct site *site)
 {
@@ -163,7 +164,7 @@ static enum step step_from_frameless_leaf(struct cursor *cursor, const struct si
                                                                           : STEP_FAILED;
 }
 
-/* The same with a link register. That may be stale, and the function may have moved the stack pointer. */
+/* Steps from a frameless leaf by the link register. That may be stale, and the leaf may have moved SP. */
 static enum step step_by_link_register(struct cursor *cursor, const struct site *site)
 {
     struct cursor trial = *cursor, framed = *cursor;
@@ -207,8 +208,8 @@ static bool recover_stack_pointer(struct cursor *cursor)
 }
 
 /*
- * Were the frame pointer an outer frame's, this frame's return address would lie on the way up to it. What
- * looks like one there may also be left over from earlier calls, and then the code has to tell.
+ * If the frame pointer were an outer frame's, this frame's return address would lie between SP and it. A
+ * match there may also be left over from earlier calls, so then the function's code decides.
  */
 static bool has_own_frame_pointer(struct cursor *cursor)
 {
@@ -230,7 +231,7 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
     if (outcome == STEP_FAILED || unwind_cache_site(cursor->cache, &trial.frame)->callee_has_frame ||
         !has_own_frame_pointer(cursor))
         return STEP_FAILED;
-    /* The caller is known, even if the way on from it is not. */
+    /* The caller's PC is right even if its stack pointer cannot be recovered. */
     if (ARCH_HAS_LINK_REGISTER && !recover_stack_pointer(&trial))
         trial.state.unknown |= 1ULL << REGISTER_SP;
     *cursor = trial;
@@ -291,9 +292,8 @@ static enum step step_by_stack_scan(struct cursor *cursor)
 }
 
 /*
- * A uprobe's breakpoint leaves the program counter just past itself until the kernel puts it back. If it
- * stands for a push or a pop of that same length, the rule there takes that for done, and finds no return
- * address.
+ * After a uprobe's int3, the PC is one byte past it until the kernel rewinds it. If the probed instruction is
+ * a one-byte push or pop, the rule there assumes that it has run, and finds no return address.
  */
 static enum step step_from_breakpoint(struct cursor *cursor, const struct rule *rule)
 {
@@ -410,7 +410,7 @@ static enum stack_end explain_failure(const struct cursor *cursor, const struct 
     return site->has_code ? STACK_NO_UNWIND_DATA : STACK_FILE_GONE;
 }
 
-/* What a rule has found may be any word of the stack, and so a secret, unless it leads to a caller. */
+/* A wrong rule may yield any word of the stack, even a secret, so only a plausible caller is reported. */
 static enum stack_end check_caller(const struct cursor *cursor, const struct site *site)
 {
     if (!cursor->is_mapped)
@@ -453,7 +453,7 @@ static struct error *walk(struct cursor *cursor, uint32_t max_frames, uint32_t *
     return NULL;
 }
 
-/* Goes on past the limit on frames. Past the end of the copy, they are taken to be as dense as in it. */
+/* Walks on past the depth limit. Beyond the copy, frames are assumed to be as dense as within it. */
 static struct error *estimate_needed_limits(struct cursor *cursor, uint32_t depth, enum stack_end end)
 {
     const struct unwind_request *request = cursor->request;

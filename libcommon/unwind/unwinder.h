@@ -2,9 +2,9 @@
  * Turns a thread's registers and a copy of its stack into frames.
  *
  * Each step uses unwind data if there is any. Failing that it tries, in turn, a rule inferred from the code,
- * the frame pointer, and what is left on the stack. Those are guesses, so the caller that they give is taken
- * only if it lies further up the stack and directly after a call. The frame pointer must also be shown to
- * be the function's own.
+ * the frame pointer, and a scan of the stack. Those are heuristics, so the caller that they give is taken
+ * only if it lies further up the stack and directly after a call. The frame pointer must also be shown to be
+ * the function's own.
  */
 #pragma once
 
@@ -31,7 +31,8 @@ struct unwind_request {
 struct error *unwind(struct unwind_cache *cache, const struct unwind_request *request, struct frames *frames,
                      enum stack_end *end);
 
-/* A step may be tried on a copy, which is assigned back if it works. */
+/* The unwinder's position in a stack; runtimes use it to take steps of their own. A step may be tried on a
+ * copy, which is assigned back if it works. */
 struct cursor {
     struct unwind_cache *cache;
     const struct unwind_request *request;
@@ -40,9 +41,9 @@ struct cursor {
     struct frame frame;
     struct frame callee;
     bool is_mapped;
-    uint8_t signal_sp_offset; /* bytes by which the next signal's context has had its stack pointer lowered */
+    uint8_t signal_sp_offset;  /* added to the stack pointer in the next signal frame */
     union walk_rule last_step; /* for BPF to repeat; all zeros if that depended on more than the address */
-    uint64_t runtime_words[RUNTIME_COUNT][2]; /* for each to keep what it learns on the way; 0 at first */
+    uint64_t runtime_words[RUNTIME_COUNT][2]; /* scratch space for each runtime; 0 at first */
 };
 
 /* Finds the frame that `address` would be in. False if nothing was mapped there. */
@@ -50,7 +51,7 @@ bool cursor_locate(const struct cursor *cursor, uint64_t address, bool after_cal
 
 void cursor_move_to(struct cursor *cursor, const struct machine_state *state, bool after_call);
 
-/* How far the cursor's function has got with its frame pointer, by its code. */
+/* How far the cursor's function has got in setting up its frame pointer, judging by its code. */
 enum frame_setup cursor_frame_setup(struct cursor *cursor);
 
 /* Follows a rule that may be wrong, if the caller that it gives is further up the stack, and after a call. */

@@ -52,7 +52,7 @@ END
     built c
     start_scripted_server 404
     run_tool "$STATIC/symupload" --to "$URL" build
-    expect_error 1 'HTTP is left out of this static build; give --to a folder'
+    expect_error 1 'HTTP is left out of this static build; give --to a directory'
 }
 
 @test "a static tool says that debuginfod is left out only if it would have asked, and still reports" {

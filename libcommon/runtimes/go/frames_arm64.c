@@ -6,7 +6,7 @@
 enum {
     INSTRUCTION_SIZE = 4,
     LONGEST_PROLOGUE = 32 * INSTRUCTION_SIZE,
-    /* Before it forges a call, a signal handler pushes the link register in so many bytes. */
+    /* Before it injects a call, a signal handler pushes the link register in so many bytes. */
     INJECTED_FRAME = 16,
 };
 
@@ -42,7 +42,7 @@ struct rule *go_frame_rule(const struct go_table *table, const struct go_functio
                         .restores = restores};
 
     if (frame_size) {
-        /* C calls this one, and it has its record at the top. */
+        /* crosscall2 is called from C, and has its frame record at the top of its frame. */
         const int64_t link = strcmp(function->name, "crosscall2") != 0
                                  ? size_after_prologue(table, function, frame_size) + injected
                                  : GO_WORD;

@@ -94,7 +94,7 @@ static size_t read_relocated(const struct search *search, uint64_t elf_address, 
 
 typedef bool visitor(struct search *search, uint64_t elf_address, uint64_t word);
 
-/* Shows `visit` each aligned word of the segments that have all of `flags`, until it returns true. */
+/* Calls `visit` with each aligned word of the segments that have all of `flags`, until it returns true. */
 static bool search_segments(struct search *search, uint32_t flags, visitor *visit)
 {
     AUTO_FREE uint8_t *buffer = malloc(SEARCH_STEP);
@@ -154,8 +154,8 @@ static bool find_module(struct search *search, uint64_t elf_address)
 
 static bool try_table(struct search *search, uint64_t elf_address, uint64_t word)
 {
-    /* What all headers start with: the magic but for its last digit, two zeros,
-     * any quantum, the word size. */
+    /* What all headers start with: the magic but for its last digit, two zeros, any quantum, the word
+     * size. */
     const uint64_t common = UINT64_C(0x08000000fffffff0), mask = UINT64_C(0xff00fffffffffff0);
 
     return (word & mask) == common && find_module(search, elf_address);
@@ -209,9 +209,9 @@ static bool read_extracted(struct go_image *image, const struct object *object, 
 }
 
 /*
- * Finds moduledata's `gofunc`, which moves between releases that share a layout of the table. From Go 1.26 it
- * points just past the functions' records, and the next field to the end of the table. Before, it is followed
- * by a slice. Returns 0 if neither is seen: a wrong base would give wrong names.
+ * Finds moduledata's `gofunc`, which moves between releases that share a table format. From Go 1.26 it points
+ * just past the functions' records, and the next field to the end of the table. Before, it is followed by a
+ * slice. Returns 0 if neither is seen: a wrong base would give wrong names.
  */
 static uint64_t function_data_base(const struct search *search, const struct go_offsets *offsets)
 {
@@ -273,7 +273,7 @@ enum {
     LONGEST_SEARCH = 1 << 20,
 };
 
-/* Without its section, it is near the start of the writable data. */
+/* Without a .go.buildinfo section, the build information is near the start of the writable data. */
 static struct bytes find_build_info(const struct object *object)
 {
     const struct bytes section =

@@ -37,5 +37,5 @@ struct go_version {
     uint32_t minor; /* 19 for that; 0 if it is no release of Go 1 */
 };
 
-/* All zeros if the file does not say. */
+/* Returns the Go release from the program's build information; all zeros if the file does not say. */
 struct go_version go_version_of(const struct object *object);

@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 
-/* What has not moved since Go 1.16. */
+/* Offsets that have not changed since Go 1.16. */
 enum {
     GO_WORD = 8,
 
@@ -27,7 +27,7 @@ enum {
     GO_FUNCTION_PCLN = 20,
     GO_FUNCTION_NPCDATA = 24,
     GO_FUNCTION_UNIT = 28,
-    /* ... and back from its end, where the offsets of more streams follow, and then those of its data */
+    /* runtime._func, counted back from its end; the pcdata and funcdata arrays follow it */
     GO_FUNCTION_FLAGS_FROM_END = 3,
     GO_FUNCTION_DATA_COUNT_FROM_END = 1,
     GO_FLAG_WRITES_SP = 2, /* from Go 1.17 */
@@ -47,7 +47,7 @@ enum go_part {
     GO_PART_COUNT,
 };
 
-/* What has. */
+/* Offsets that differ between releases. */
 struct go_offsets {
     uint32_t magic;
     uint8_t header_text; /* 0 if there is no such field */
@@ -60,7 +60,7 @@ struct go_offsets {
     uint8_t call_site;
 };
 
-/* Returns the layout of the table that starts with `header`, or NULL if none does. */
+/* Returns the offsets for the table that starts with `header`, or NULL if none does. */
 const struct go_offsets *go_offsets_of(struct bytes header);
 
 /* Returns the number at `position`, or 0 if it lies outside. */

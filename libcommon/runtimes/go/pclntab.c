@@ -5,7 +5,7 @@ struct go_table {
     struct go_image image;
     struct bytes parts[GO_PART_COUNT];
     size_t function_count;
-    uint8_t quantum; /* the unit in which streams count code */
+    uint8_t quantum; /* the unit of PC deltas */
 };
 
 /* Returns a column of the index of functions. One more row gives the end of the last function. */
@@ -56,7 +56,7 @@ static uint32_t record_field(const struct go_table *table, const struct go_funct
     return (uint32_t)go_field(function->record, table->image.offsets->entry_size + field, sizeof(uint32_t));
 }
 
-/* A value that changes along a function's code, as a list of (change, length of code). */
+/* Iterates over a pc-value table: a list of (value delta, PC delta) along a function's code. */
 struct pcvalue {
     struct reader reader;
     uint32_t value;
@@ -118,7 +118,7 @@ bool go_table_function(const struct go_table *table, size_t index, struct go_fun
         go_field(function->record, 0, offsets->entry_size) != index_field(table, index, 0))
         return false;
 
-    /* C functions that Go's own linker took in are listed too, but without this stream. */
+    /* C functions that Go's own linker took in are listed too, but without a pcsp table. */
     struct pcvalue sizes = pcvalue_table_at(table, record_field(table, function, GO_FUNCTION_PCSP));
     while (sizes.covered <= next - start && pcvalue_next(table, &sizes))
         continue;
@@ -186,7 +186,7 @@ static uint64_t inlined_calls(const struct go_table *table, const struct go_func
     return reader.failed || value == UINT32_MAX || !table->image.data ? 0 : table->image.data + value;
 }
 
-/* Returns the offset of the stream that says which of those calls an address is in, or 0. */
+/* Returns the offset of the pc-value table that says which of those calls an address is in, or 0. */
 static uint32_t inline_pcdata(const struct go_table *table, const struct go_function *function)
 {
     const size_t position = table->image.offsets->function_size + GO_PCDATA_INLINE_INDEX * sizeof(uint32_t);
@@ -270,8 +270,8 @@ bool go_table_place(const struct go_table *table, const struct go_function *func
     return place->function && place->call_site < function->end;
 }
 
-/* Go 1.16 and 1.17 share a layout, but only the later has this helper of reflect's,
- * which is always linked. */
+/* Go 1.16 and 1.17 share a table format, but only the later has this helper of reflect's, which is always
+ * linked. */
 static bool can_spill_arguments(const struct go_table *table)
 {
     static const char name[] = "\0runtime.spillArgs";

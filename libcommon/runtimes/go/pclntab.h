@@ -63,10 +63,10 @@ const char *go_table_inlined_name(const struct go_table *table, const struct go_
 /* Whether compiled Go functions take arguments in registers: from Go 1.17 on x86-64, and 1.18 on arm64. */
 bool go_table_has_register_arguments(const struct go_table *table);
 
-/* For copying the table: its bytes; ... */
+/* Returns the table's bytes, for copying it. */
 const struct go_image *go_table_image(const struct go_table *table);
 
-/* ... where a function's inlined calls lie, and how many bytes of them it uses; and those bytes. */
+/* These return where a function's inline tree lies and its size in bytes, and read those bytes. */
 uint64_t go_table_calls(const struct go_table *table, const struct go_function *function,
                         uint64_t *elf_address);
 bool go_table_read_calls(const struct go_table *table, uint64_t elf_address, void *buffer, size_t size);

@@ -16,7 +16,7 @@ static const struct {
     {"runtime.sigpanic", GO_INJECTED},
     {"runtime.sigpanic0", GO_INJECTED},
     {"runtime.schedule", GO_SCHEDULER},
-    /* Go 1.16 has no flag for these. */
+    /* Go 1.16 lacks the SPWRITE flag, which marks these in later releases. */
     {"runtime.nanotime1", GO_MOVES_SP},
     {"runtime.walltime1", GO_MOVES_SP},
     {"runtime.callCgoMmap", GO_MOVES_SP},
@@ -81,7 +81,7 @@ const struct rule *go_rule(const struct go_table *table, uint64_t elf_address, s
     return rule;
 }
 
-/* What the cursor's words hold. */
+/* Indexes into the cursor's runtime_words. */
 enum {
     HAS_LEFT_GOROUTINE, /* the thread's goroutine, if it has one, is not the one that called */
     SYSTEM_SP,          /* where the next callback out left the thread's stack; 0 before the first */
@@ -107,8 +107,8 @@ static enum go_action back_to_goroutine(const struct go_stacks *go, __u64 *sp)
 }
 
 /*
- * If it was called on the thread's stack, it stays there and makes no call. Otherwise what lies above it is
- * left over from earlier calls, and would pass for a caller.
+ * If systemstack was called on the thread's stack, it stays there and makes no call. Otherwise what lies
+ * above it is left over from earlier calls, and would pass for a caller.
  */
 static enum go_action leave_systemstack(const struct cursor *cursor, const struct go_stacks *go,
                                         uint64_t system_sp, __u64 *sp)
@@ -118,7 +118,7 @@ static enum go_action leave_systemstack(const struct cursor *cursor, const struc
     return cursor->frame.after_call || !system_sp ? GO_LOST : GO_CHECK_RULE;
 }
 
-/* The goroutine's saved registers tell only of the innermost call to C. These slots tell of each. */
+/* g.sched describes only the innermost call to C. The slots in asmcgocall's frame describe each one. */
 static enum go_action leave_asmcgocall(const struct go_stacks *go, struct stack_memory *memory, __u64 *sp)
 {
     for (size_t i = 0; i < ARRAY_SIZE(go_assembly.asmcgocall_slots); i++) {
@@ -139,8 +139,8 @@ static enum go_action leave_asmcgocall(const struct go_stacks *go, struct stack_
     return GO_LOST;
 }
 
-/* Its frame on the goroutine's stack is a forgery that hides the C callers.
- * The real one holds a link. */
+/* cgocallback's frame on the goroutine's stack is fake, and hides the C callers. Its real frame, on g0's
+ * stack, holds the previous g0.sched.sp. */
 static enum go_action leave_cgocallback(struct cursor *cursor, uint64_t system_sp, __u64 *sp)
 {
     *sp = system_sp;
@@ -238,8 +238,8 @@ static enum go_action switch_stacks(struct cursor *cursor, const struct site *si
     return GO_FOLLOW_RULE;
 }
 
-/* Most of these steps depend on more than the address. BPF is taught those that an idle thread needs, which
- * do not. */
+/* Most of these steps depend on more than the address. Only those of an idle thread do not, and are given to
+ * BPF. */
 static enum step step(struct cursor *cursor, const struct site *site)
 {
     const enum go_action action = switch_stacks(cursor, site);

@@ -19,26 +19,26 @@
 enum go_role {
     GO_ORDINARY,  /* or not Go at all */
     GO_INJECTED,  /* a signal handler made it look called, so its "return address" follows no call */
-    GO_INJECTING, /* is part way through making one look called */
+    GO_INJECTING, /* is part way through injecting such a call */
     GO_SCHEDULER, /* the thread has dropped the goroutine that brought it here */
     GO_MOVES_SP,  /* borrows or aligns a stack, as a call to the vDSO does */
     GO_CLONE,     /* returns in one thread, and is the root of another */
     GO_GOGO,      /* jumps into a goroutine */
     GO_MCALL,     /* leaves a goroutine for good */
-    GO_MORESTACK, /* these three go from a goroutine's stack to the thread's, ... */
+    GO_MORESTACK, /* these three switch from a goroutine's stack to g0's */
     GO_SYSTEMSTACK,
     GO_ASMCGOCALL,
-    GO_CGOCALLBACK, /* ... and this one goes back */
+    GO_CGOCALLBACK, /* switches from g0's stack to a goroutine's */
 };
 
 struct go_assembly {
     /* How far below the thread's saved stack pointer each of these makes its call, at most. */
     uint8_t systemstack_reach;
     uint8_t asmcgocall_reach;
-    /* Where asmcgocall keeps its way back, counted from its stack pointer: in newer Go, and in older. */
+    /* Where asmcgocall saves how to switch back, as offsets from its SP: in newer Go, and in older. */
     struct {
-        uint8_t depth;     /* below the top of the goroutine's stack; or the old stack pointer, if no ... */
-        uint8_t goroutine; /* ... goroutine was left */
+        uint8_t depth;     /* SP's depth in the goroutine's stack; the old SP itself if g is 0 */
+        uint8_t goroutine; /* the g that was left, or 0 */
     } asmcgocall_slots[2];
     uint8_t cgocallback_link; /* where it keeps the thread's previous saved stack pointer */
     uint8_t vdso_sp_register; /* where the callers of the vDSO keep their stack pointer */
@@ -46,11 +46,11 @@ struct go_assembly {
 
 extern const struct go_assembly go_assembly;
 
-/* Returns the rule, in `arena`, for where the function's frame has that size; or NULL. */
+/* Returns the rule, in `arena`, for a point where the function's frame has `frame_size` bytes; or NULL. */
 struct rule *go_frame_rule(const struct go_table *table, const struct go_function *function,
                            uint32_t frame_size, enum go_role role, struct arena *arena);
 
-/* Finds the stack pointer that `rule` expects from the frame pointer. False if there is no frame to mark. */
+/* Finds the stack pointer that `rule` expects from the frame pointer. False if the function has no frame. */
 bool go_frame_base(const struct rule *rule, uint64_t fp, uint64_t *sp);
 
 /* Returns the rule for the instruction at `elf_address`, or NULL if it is not Go. `table` may be NULL. */

@@ -131,7 +131,7 @@ static struct error *read_new_lines(struct map_file *file, const struct time_spa
     return NULL;
 }
 
-/* Returns whether another file has come under the name, and is now the open one. */
+/* Returns whether the path now names another file, which has then been opened. */
 static bool reopen(struct map_file *file)
 {
     struct stat named, opened;
@@ -168,7 +168,7 @@ static void begin_version(struct map_file *file)
     file->is_in_long_line = false;
 }
 
-/* What we do not read may take the place of what we have. */
+/* Drops all names, since the lines that are not read may replace any of them. */
 static void give_up(struct map_file *file)
 {
     map_file_deinit(file);

@@ -1,6 +1,6 @@
 /*
  * Follows the file /tmp/perf-PID.map of one process: in its own /tmp, under its own pid, as it grows or is
- * written anew. Anyone can put a file there, so it counts only if it is a plain one with no other name, of
+ * rewritten. Anyone can put a file there, so it counts only if it is a regular file with one link, owned by
  * the process's user or root, written since the process started.
  */
 #pragma once
@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "runtimes/perf_map/perf_map.h"
 
-/* What the file has held from one time that it was written anew to the next. */
+/* The file's contents between two rewrites. */
 struct map_version {
     struct perf_map map;
     uint32_t number; /* 0 for the time before there was a file */
@@ -30,7 +30,7 @@ struct map_file {
     struct map_version previous; /* for events that are read late */
     uint64_t checked_at;         /* what is not in `current` was written after this */
 
-    int directory; /* held, since a container's goes with it; -1 if the process could not be reached */
+    int directory; /* held, as a container's /tmp vanishes; -1 if the process could not be reached */
     int fd;        /* held, since the process may write on after the file is removed */
     char name[32];
     uid_t owner;
@@ -38,8 +38,8 @@ struct map_file {
 
     struct stat status; /* at the last reading */
     uint64_t position;
-    uint64_t tail_hash;       /* of the bytes before `position`, to tell a file that was written anew */
-    bool mtime_is_reliable;   /* another write would show in its times, which are coarse */
+    uint64_t tail_hash;       /* of the bytes before `position`, to detect a rewrite */
+    bool mtime_is_reliable;   /* another write would change the coarse timestamps */
     enum map_refusal refusal; /* the latest; after one for its size, nothing more is read */
     bool is_in_long_line;
 };

@@ -1,7 +1,7 @@
 /*
  * The names that a JIT compiler gives its code, in perf's format: a line "START SIZE NAME" for each piece, in
- * hex. A later line may give the same address another name. Lines bear no times, so their reader says between
- * which two they were written.
+ * hex. A later line may give the same address another name. Lines have no timestamps, so the reader supplies
+ * the interval in which they were written.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ void perf_map_deinit(struct perf_map *map);
 
 /*
  * Adds the whole lines of `text`, each replacing what it overlaps, and sets `used` to their length. A line
- * that makes no sense is passed over. `written` must live as long as the map.
+ * that is malformed is skipped. `written` must live as long as the map.
  */
 struct error *perf_map_add(struct perf_map *map, struct bytes text, const struct time_span *written,
                            size_t *used);

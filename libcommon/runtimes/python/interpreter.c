@@ -186,8 +186,8 @@ void python_offsets_add(struct python_offsets *process, const struct python_offs
 
 /*
  * Other functions are jumped to at their starts, if at all. So one that the loop jumps into the middle of,
- * again and again, is a part of it. The bytes are not decoded: what only looks like a jump leads anywhere,
- * and seldom to one function twice.
+ * again and again, is a part of it. The bytes are not decoded: a false match has a random target, and seldom
+ * hits one function twice.
  */
 static void find_cold_parts(const struct object *object, const struct function_ranges *ranges,
                             struct python_evaluator *evaluator)
