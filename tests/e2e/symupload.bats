@@ -214,7 +214,7 @@ END
     run_tool symupload --to "$SEALED/c" "$SEALED/c"
     expect_error 1 'cannot make a symbol store'
     run_tool symupload --to s3://bucket "$SEALED/c"
-    expect_error 2 'folder, or a URL'
+    expect_error 2 'directory, or a URL'
 }
 
 @test "an upload that is killed at any step leaves the old entry or the new one" {
