@@ -166,7 +166,9 @@ static __always_inline void take_trailer(struct stack_source source, void *works
     const struct event_header *header = &record_in(workspace)->header;
     struct task_struct *other = source.of_other_task ? task : NULL;
     struct trailer *trailer = trailer_in(workspace);
-    struct process_info *info = settings.trailer.runtimes ? process_info_of(header->pid) : NULL;
+    struct process_info *info = settings.trailer.runtimes || settings.trailer.application_labels
+                                    ? process_info_of(header->pid)
+                                    : NULL;
 
     clear_trailer(trailer);
     if (info)

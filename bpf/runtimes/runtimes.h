@@ -4,7 +4,9 @@
 #include "bpf/runtimes/go_labels.h"
 #include "bpf/runtimes/python.h"
 
-/* Known when the program is loaded, so that a walker which is not in use is neither verified nor kept. */
+/* Known when the program is loaded, so that a walker which the run cannot need is neither verified nor kept.
+ * That goes by the options, not by what the targets have mapped: any process may load an interpreter later,
+ * and a walker cannot be added then, since Linux 6.1 has neither tail calls nor extensions that may sleep. */
 #define USES(runtime) (settings.trailer.runtimes >> (runtime) & 1)
 
 /* May correct the top of the `current` stack. Returns a second one to copy, if the callers go on there. */

@@ -196,7 +196,7 @@ static void put_mappings(struct builder *builder, bool programs)
         protobuf_put_number(&message, MAPPING_LIMIT, MAPPING_SIZE);
         protobuf_put_number(&message, MAPPING_FILE, key->file);
         protobuf_put_number(&message, MAPPING_BUILD_ID, key->build_id);
-        /* Or pprof would name the frames afresh, from whatever file has that path where it runs. */
+        /* Or pprof would name the frames again, from whatever file has that path where it runs. */
         for (uint32_t field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINES; field++)
             protobuf_put_number(&message, field, true);
         protobuf_put_message(&builder->profile, PROFILE_MAPPING, &message);

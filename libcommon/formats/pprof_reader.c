@@ -33,6 +33,7 @@ struct profile {
     struct map tables[PROFILE_FUNCTION + 1]; /* by field: mappings, locations and functions, by id */
     struct map locations;                    /* those that have been made sense of */
     VECTOR(struct message) types;
+    uint64_t period_name; /* its string's index */
     struct arena arena;
     bool is_damaged;
 };
@@ -92,6 +93,8 @@ static struct error *read_tables(struct profile *profile, struct bytes bytes)
             TRY_ALLOC(string && VECTOR_PUSH(&profile->strings, string));
         } else if (field.number == PROFILE_SAMPLE_TYPE && profile->types.count < MAX_FIELD) {
             TRY_ALLOC(VECTOR_PUSH(&profile->types, message_from(profile, field.bytes)));
+        } else if (field.number == PROFILE_PERIOD_TYPE) {
+            profile->period_name = message_from(profile, field.bytes).fields[VALUE_TYPE_NAME];
         } else if (field.number >= PROFILE_MAPPING && field.number <= PROFILE_FUNCTION) {
             const struct message message = message_from(profile, field.bytes);
 
@@ -115,24 +118,24 @@ static bool can_be_added(const struct sample_type *all, const struct sample_type
                                         : !all->period || own->period == all->period;
 }
 
-/* A profile of ours has a count, and perhaps one more value. */
+/* A profile of ours has a count, and perhaps one more value, which its period is of. A period of 1 is none.
+ */
 static struct error *read_type(struct profile *profile, const struct message *whole)
 {
     const struct message *types = profile->types.items;
     struct recording *recording = profile->recording;
-    const uint64_t start = whole->fields[PROFILE_TIME];
+    const uint64_t start = whole->fields[PROFILE_TIME], period = whole->fields[PROFILE_PERIOD];
+    const size_t count = profile->types.count;
 
-    if (!profile->types.count || profile->types.count > 2 ||
-        strcmp(string_at(profile, types[0].fields[VALUE_TYPE_UNIT]), "count") != 0)
+    if (!count || count > 2 || strcmp(string_at(profile, types[0].fields[VALUE_TYPE_UNIT]), "count") != 0 ||
+        (count == 2 && profile->period_name && profile->period_name != types[1].fields[VALUE_TYPE_NAME]))
         return error_new("its sample types are not those of a wholestack profile; open it with pprof");
 
     struct sample_type own = {.events = string_at(profile, types[0].fields[VALUE_TYPE_NAME])};
-    if (profile->types.count == 2) {
+    if (count == 2) {
         own.measure = string_at(profile, types[1].fields[VALUE_TYPE_NAME]);
         own.unit = string_at(profile, types[1].fields[VALUE_TYPE_UNIT]);
-        /* CPU time is only ever sampled. */
-        if (!strcmp(own.measure, "cpu") && !(own.period = whole->fields[PROFILE_PERIOD]))
-            own.measure = NULL;
+        own.period = period > 1 ? period : 0;
     }
     if (!recording->type.events)
         recording->type = own;

@@ -34,7 +34,7 @@ static const char *intern(struct recording *recording, struct bytes bytes)
 }
 
 /* This machine may have the very same file installed. The name is only a hint: the id decides. */
-static struct object *installed_twin(const struct module *module)
+static struct object *find_installed_copy(const struct module *module)
 {
     AUTO_FREE char *libc = search_loader_cache(-1, "libc.so.6", false);
     AUTO_FREE char *path =
@@ -80,7 +80,7 @@ struct error *recording_module(struct recording *recording, struct bytes key, st
                                     .root = -1,
                                     .code_bias = code_bias};
     fresh->module.special = strcmp(name, "vdso") ? NOT_SPECIAL : SPECIAL_VDSO;
-    fresh->module.object = installed_twin(&fresh->module);
+    fresh->module.object = find_installed_copy(&fresh->module);
     *module = &fresh->module;
     return NULL;
 }

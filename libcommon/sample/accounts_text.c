@@ -298,13 +298,13 @@ static void describe_counters(const struct accounts *accounts, enum counter_kind
         if (counter->kind != kind || !accounts->counted[i])
             continue;
 
-        const char *mark = strstr(counter->text, "{}");
+        const char *mark = strchrnul(counter->text, '{');
         text_printf(line, "; %.*s", (int)(mark - counter->text), counter->text);
         if (kind == COUNTS_SHARE)
             append_share(line, accounts->counted[i], accounts->seen);
         else
             text_printf(line, "%" PRIu64, accounts->counted[i]);
-        text_append(line, mark + strlen("{}"));
+        text_append(line, mark + strspn(mark, "{}"));
     }
 }
 

@@ -12,7 +12,7 @@ void pipeline_deinit(struct pipeline *pipeline)
 
 bool pipeline_is_done(const struct pipeline *pipeline)
 {
-    return pipeline->filter->max_events && pipeline->accounts.reported >= pipeline->filter->max_events;
+    return pipeline->filter->max_events && pipeline->accounts.events >= pipeline->filter->max_events;
 }
 
 bool pipeline_wants(const struct pipeline *pipeline, struct sample *sample)
@@ -91,7 +91,7 @@ void pipeline_count(struct pipeline *pipeline, size_t index, uint64_t amount)
     if (accounts->type.counters[index].kind == COUNTS_LOSS) {
         accounts->seen += amount;
         accounts->lost[FIRST_TOOL_LOSS + index] += amount;
-    } else {
+    } else if (accounts->type.counters[index].kind != COUNTS_NOTHING) {
         accounts->counted[index] += amount;
     }
 }

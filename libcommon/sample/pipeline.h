@@ -1,6 +1,6 @@
 /*
- * The one stage between every source of samples and every sink. It filters, and keeps the accounts: nothing
- * else changes those.
+ * The one stage between every source of samples and every sink. It filters, and keeps the accounts of
+ * what was seen, filtered out and lost.
  */
 #pragma once
 

@@ -8,7 +8,8 @@
 #define NANOSECONDS "nanoseconds"
 
 enum counter_kind {
-    COUNTS_LOSS,   /* in the unit of the values: what was seen, and is in no report */
+    COUNTS_NOTHING,
+    COUNTS_LOSS,   /* in the unit of the values: what is in no report. It is added to what was seen too. */
     COUNTS_UNSEEN, /* events that are known to have happened, though BPF did not see them */
     COUNTS_SHARE,  /* in the unit of the values, and shown as a share of what was seen */
     COUNTS_NOTE,   /* any other number */
@@ -17,7 +18,7 @@ enum counter_kind {
 /* One that BPF adds to with count_own(), or user space with pipeline_count(). */
 struct tool_counter {
     enum counter_kind kind;
-    const char *name; /* in JSON, for the first two kinds; those of one name are summed */
+    const char *name; /* in JSON, for a loss or unseen events; neighbours of the latter may share one */
     const char
         *text; /* for a loss, what would mend it; else its part of the closing line, with {} for the amount */
 };

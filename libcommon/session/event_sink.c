@@ -118,8 +118,10 @@ static void free_sink(struct sink *sink)
 struct error *event_sink_open(const struct options *options, struct symbolizer *symbolizer,
                               struct output *output, struct sink **result)
 {
-    struct event_sink *own = malloc(sizeof(*own));
+    if (!options->format->append_event)
+        return error_usage("%s cannot show events one by one; use text or json", options->format->name);
 
+    struct event_sink *own = malloc(sizeof(*own));
     TRY_ALLOC(own);
     *own = (struct event_sink){.sink = {begin, add, settle, write_counts, NULL, free_sink},
                                .options = options,

@@ -103,7 +103,7 @@ expect_refuted() {
     printf 'app;[truncated];[app+%#x@%s];[app+%s@%s] 1\n' $((dynamic + 8)) "$id" \
         "$(symbol_offset "$BUILT.full" main)" "$id" >raw
     succeed symbolize -s "$BUILT.full" raw
-    expect_stack ';main$'
+    expect_line report ';main 1$'
     expect_no_line log 'was not used'
 }
 

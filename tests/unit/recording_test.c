@@ -164,6 +164,41 @@ TEST(a_profile_gives_file_offsets_and_names)
     assert_string_equal(text_string(&seen), "x+15 f 7|f 3|");
 }
 
+/* One sample of 3 "n" and 50 "size" in "bytes". */
+static struct error *read_with_period(uint8_t period_name, uint8_t period, struct text *seen)
+{
+    /* clang-format off */
+    const uint8_t bytes[] = {
+        0x32, 0, 0x32, 1, 'n', 0x32, 5, 'c', 'o', 'u', 'n', 't', 0x32, 4, 's', 'i', 'z', 'e', 0x32, 5, 'b', 'y', 't', 'e', 's',
+        0x0a, 4, 0x08, 1, 0x10, 2, 0x0a, 4, 0x08, 3, 0x10, 4, /* sample types */
+        0x5a, 2, 0x08, period_name, 0x60, period,
+        0x12, 4, 0x12, 2, 3, 50,
+    };
+    /* clang-format on */
+
+    return read_profile(bytes, sizeof(bytes), seen);
+}
+
+TEST(a_profile_is_weighted_by_any_unit_unless_it_has_a_period)
+{
+    SCOPED(text) struct text seen = {0};
+
+    assert_ok(read_with_period(3, 1, &seen));
+    assert_string_equal(text_string(&seen), "50|");
+    assert_ok(read_with_period(3, 10, &seen));
+    assert_string_equal(text_string(&seen), "3|");
+}
+
+/* As in Go's profiles of blocking. */
+TEST(a_profile_whose_period_is_of_its_count_is_not_ours)
+{
+    SCOPED(text) struct text seen = {0};
+    AUTO(error) struct error *error = read_with_period(1, 1, &seen);
+
+    assert_non_null(error);
+    assert_non_null(strstr(error->message, "not those of a wholestack profile"));
+}
+
 TEST(a_damaged_profile_adds_nothing)
 {
     SCOPED(text) struct text seen = {0};
@@ -216,5 +251,6 @@ RUN_TESTS(T(a_raw_frame_is_read_from_the_right), T(other_frames_are_not_raw),
           T(a_lone_carriage_return_or_a_joined_file_starts_a_line),
           T(folded_frames_keep_their_offsets_and_labels_leave_the_root),
           T(a_profile_gives_file_offsets_and_names), T(a_damaged_profile_adds_nothing),
-          T(metadata_is_read_in_any_order_and_spacing),
+          T(a_profile_is_weighted_by_any_unit_unless_it_has_a_period),
+          T(a_profile_whose_period_is_of_its_count_is_not_ours), T(metadata_is_read_in_any_order_and_spacing),
           T(damaged_metadata_is_no_entry_and_a_later_format_is_an_error))
