@@ -72,7 +72,6 @@ count_wide() {
     done
 }
 
-# bats test_tags=kernel
 @test "the values that are advised for deep and large stacks are enough" {
     local shape options
     for shape in '3000 1' '200 4096' '3000 200'; do

@@ -11,8 +11,9 @@
 #   x86     needs that architecture's registers, system calls or compiler defaults, or its kernel's options
 # A test skips only on a fact of the machine, and only where tests/expected-skips says so.
 
-HELPERS=$(dirname "${BASH_SOURCE[0]}")
-BUILD=$(realpath -m "${WHOLESTACK_BUILD:-$HELPERS/../../../build}")
+HELPERS=${BASH_SOURCE[0]%/*}
+BUILD=${WHOLESTACK_BUILD:-$HELPERS/../../../build}
+[[ $BUILD == /* && $BUILD != *..* ]] || BUILD=$(realpath -m "$BUILD")
 export BIN=$BUILD/bin FIXTURES=$BUILD/fixtures
 export PATH=$BIN:$PATH:/usr/sbin:/sbin LC_ALL=C
 unset DEBUGINFOD_URLS # a test asks no server but its own
@@ -27,6 +28,19 @@ unset DEBUGINFOD_URLS # a test asks no server but its own
     source "$HELPERS/containers.bash"
     source "$HELPERS/elf.bash"
 }
+
+# bats records the call stack before every command, in case that one fails. That takes longer than most commands
+# do, and half of a guest's time. Here it is recorded at the failure instead.
+if declare -F bats_setup_tracing >/dev/null; then
+    eval "original_$(declare -f bats_setup_tracing)"
+    bats_setup_tracing() {
+        original_bats_setup_tracing
+        trap - DEBUG
+        trap 'bats_error_trap; bats_debug_trap "$BASH_SOURCE"' ERR
+        # shellcheck disable=SC2034 # what they hold by now would be shown for an exit or a failed teardown
+        BATS_DEBUG_LAST_STACK_TRACE=() BATS_DEBUG_LASTLAST_STACK_TRACE=()
+    }
+fi
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

@@ -26,7 +26,7 @@ wait_until() {
     local deadline=$((SECONDS + PATIENCE))
     until "$@"; do
         ((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
-        sleep 0.01
+        sleep "${TIME_SCALE:-1}e-2"
     done
 }
 
