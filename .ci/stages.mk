@@ -7,4 +7,4 @@ ci-background: lint guest-kernels example-fixtures go-version-fixtures python-ve
 
 # One run for all, with the longest jobs first, so that both lanes stay busy to the end.
 ci-matrix:
-	@$(run_tests) $(KERNEL_SUITES) $(EXAMPLE_SUITES) $(GO_SUITES) $(PYTHON_SUITES)
+	@$(run_tests) 6.1 6.12-core 6.1.170 $(EXAMPLE_SUITES) $(GO_SUITES) $(PYTHON_SUITES)

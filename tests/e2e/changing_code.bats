@@ -12,7 +12,7 @@ use_twins() {
 # watch TOOL ARG...: runs it on that scene.
 watch() {
     case $1 in
-    profile) run_tool profile -f -U -F 999 -- ./changing_code "${@:2}" ;;
+    profile) run_tool profile -f -U -F "$RATE" -- ./changing_code "${@:2}" ;;
     stackcount) run_tool stackcount -f -v ./changing_code:mark -- ./changing_code "${@:2}" ;;
     offcputime) run_tool offcputime -f -U -- ./changing_code "${@:2}" ;;
     esac
@@ -28,7 +28,6 @@ expect_twin() {
     expect_every "via_$1;...;work" "$MAIN;...;via_$1;$1_plugin;work"
 }
 
-# bats test_tags=kernel
 @test "a library that is reloaded at one path and address never gets its twin's name" {
     local ids how
     for ids in no-id same-id; do
@@ -77,7 +76,6 @@ expect_twin() {
     done
 }
 
-# bats test_tags=kernel
 @test "stacks that are counted in the kernel follow moved code too" {
     use_twins
     watch stackcount move after
@@ -96,7 +94,6 @@ expect_twin() {
     expect_twin castor
 }
 
-# bats test_tags=kernel
 @test "so is text that is copied during the run, by mmap, by mremap or through a memfd" {
     local how
     use_twins
@@ -119,7 +116,6 @@ expect_twin() {
     expect_no_line log 'memfd|unavailable'
 }
 
-# bats test_tags=kernel
 @test "a library that a vfork child loads does not get the names of the one that its parent had there" {
     use_twins
     watch profile vfork
@@ -129,7 +125,7 @@ expect_twin() {
 @test "the closing line says when files were missed for lack of descriptors" {
     use_twins
     # shellcheck disable=SC2016
-    run_tool sh -c 'ulimit -n $((80 + 4 * $(nproc --all))); exec profile -f -U -F 999 -- ./changing_code hoard'
+    run_tool sh -c 'ulimit -n $((80 + 4 * $(nproc --all))); exec profile -f -U -F "$RATE" -- ./changing_code hoard'
     expect_status 0
     expect_line log 'ran out of file descriptors; raise .ulimit -n.'
 }
@@ -151,7 +147,7 @@ print(header_end + len(member.extra))'
     use_twins
     watch profile archive "$(pack_twins)"
     expect_twin castor
-    run_tool profile -f -U -F 999 --raw --save-symbols store -- ./changing_code archive "$(pack_twins)"
+    run_tool profile -f -U -F "$RATE" --raw --save-symbols store -- ./changing_code archive "$(pack_twins)"
     mv report raw
     run_tool symbolize -s store raw
     expect_twin castor
@@ -171,7 +167,6 @@ print(header_end + len(member.extra))'
     expect_line log 'in app.zip, the code is not part of a sound ELF file'
 }
 
-# bats test_tags=kernel
 @test "libraries and programs that run from a memfd are unwound and named" {
     use_twins no-id
     watch profile memfd "$FIXTURES/chain"
@@ -217,7 +212,7 @@ wandering_files_are() {
     expect_no_stack '\[anon\+\w+\]'
 }
 
-# bats test_tags=kernel,x86
+# bats test_tags=x86
 @test "a call to the vsyscall page keeps its callers" {
     grep -q '\[vsyscall\]' /proc/self/maps || skip "this kernel has no vsyscall page"
     sample -U -- "$FIXTURES/kernel_code" vsyscall

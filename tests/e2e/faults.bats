@@ -240,7 +240,7 @@ kill_the_tools() {
     in_pid_namespace kill_the_tools
 }
 
-# bats test_tags=guest
+# bats test_tags=kernel,guest
 @test "nor does it on older kernels, whose probes are perf events" {
     ONLY=trace in_pid_namespace kill_the_tools
 }
@@ -397,7 +397,7 @@ expect_kernel_frames_named() {
     expect_no_stack 'nap' '\[kernel\+0x\w+\]'
 }
 
-# bats test_tags=guest
+# bats test_tags=kernel,guest
 @test "kernel frames are named, and probes found, where the kernel hides its addresses" {
     fixture_as medley medley
     set_sysctl kernel.kptr_restrict 2

@@ -31,6 +31,7 @@ expect_samples_from_second_cpu() {
     expect_samples_from_second_cpu
 }
 
+# bats test_tags=kernel
 @test "a CPU that goes and comes back is sampled again, also under -C" {
     set_second_guest_cpu 1
     start_mover "$FIXTURES/chain"
@@ -75,6 +76,7 @@ start_castor() {
     expect_no_stack '^pollux;...;castor'
 }
 
+# bats test_tags=kernel
 @test "an exec on a CPU that came and went while the tool was stopped gives no old name" {
     start_castor 1000000
     kill -STOP "$TOOL_PID"

@@ -39,7 +39,6 @@ load helpers/labels
     expect_equal 60 "$(counter 'labels, cut')"
 }
 
-# bats test_tags=kernel
 @test "a signal handler has the labels of the goroutine that it interrupts" {
     start_each "$GO_TENANTS-plain" cases 0
     watch_each stackcount -f --labels in t:syscalls:sys_enter_rt_sigreturn

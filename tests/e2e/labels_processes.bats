@@ -20,7 +20,6 @@ expect_no_wrong_tenant() {
     expect_equal '' "$(grep -Ev '^stop-(\w+): tenant=\1$|:$' labels)"
 }
 
-# bats test_tags=kernel
 @test "a new program gets its labels and never the last one's, and its events before that are counted" {
     start_tracing -- "$LABELLED/glibc-program" repeat one "$LABELLED/musl-tlsdesc" repeat two \
         "$LABELLED/glibc-global-dynamic-dlopen" repeat three

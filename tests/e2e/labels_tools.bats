@@ -7,13 +7,12 @@ load helpers/labels
 # bats test_tags=kernel
 @test "profile gives each sample its thread's tenant" {
     start_each "$LABELLED/glibc-aligned $LABELLED/musl-global-dynamic $GO_TENANTS-plain" burn 3
-    watch_each profile -f -F 999 --labels comm,tenant
+    watch_each profile -f -F "$RATE" --labels comm,tenant
     expect_own_tenants comm=glibc-aligned
     expect_own_tenants 'comm=musl-[^;]+'
     expect_own_tenants comm=tenants-plain
 }
 
-# bats test_tags=kernel
 @test "offcputime gives each wait its thread's tenant" {
     start_each "$LABELLED/glibc-tlsdesc $GO_TENANTS-plain" nap 4
     watch_each offcputime -f --labels comm,tenant
@@ -21,7 +20,6 @@ load helpers/labels
     expect_own_tenants comm=tenants-plain
 }
 
-# bats test_tags=kernel
 @test "stackcount counts a function's calls by tenant" {
     start_each "$LABELLED/glibc-initial-exec" nap 4
     watch_each stackcount -f --labels tenant "$LABELLED/glibc-initial-exec:nap"
@@ -30,7 +28,7 @@ load helpers/labels
 
 @test "tenants that use the CPU 3:1 on shared threads come out so" {
     start_each "$LABELLED/glibc-program" burn 10
-    watch_each profile -f -F 999 --labels tenant
+    watch_each profile -f -F "$RATE" --labels tenant
     expect_own_tenants
     expect_three_to_one
 }
@@ -55,7 +53,7 @@ load helpers/labels
 
 @test "--where takes a trace id in capitals, and counts the other events as filtered out" {
     start_each "$LABELLED/glibc-program" burn 3
-    watch_each profile -v -f -F 999 --where "trace_id=${GLOBEX_TRACE^^}"
+    watch_each profile -v -f -F "$RATE" --where "trace_id=${GLOBEX_TRACE^^}"
     expect_stack for_globex
     expect_no_stack for_acme
     expect_between "$ENOUGH" 1000 "$(counter 'filtered out')"

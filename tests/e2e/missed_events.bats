@@ -47,7 +47,6 @@ expect_every_wait() {
     expect_equal 0 "$(total untimed)"
 }
 
-# bats test_tags=kernel
 @test "a thread's last switch is no missed wait" {
     run_tool offcputime --format json -- sh -c 'sleep 0.01; sleep 0.01'
     expect_status 0
@@ -83,7 +82,6 @@ has_switched() {
     expect_line log "; $(total untimed) more not timed \(the kernel skipped our hook"
 }
 
-# bats test_tags=kernel
 @test "waits outside the target cgroup are not missed ones" {
     make_cgroup
     mkdir "$CGROUP"/{in,out}
@@ -107,7 +105,7 @@ has_switched() {
     expect_between 320 480 "$(total seen skipped)"
 }
 
-# bats test_tags=guest
+# bats test_tags=kernel,guest
 @test "samples that throttling drops are counted as skipped" {
     set_sysctl kernel.perf_event_max_sample_rate 250
     run_tool profile --format json -c 1000000 -- "$FIXTURES/chain"

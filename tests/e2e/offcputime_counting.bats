@@ -25,7 +25,6 @@ expect_in_kernel() {
     expect_between $(($(counter seen) * $1 / 100)) "$(counter seen)" "$(counter 'counted in the kernel')"
 }
 
-# bats test_tags=kernel
 @test "a hot path is counted in the kernel, with unwind tables or without" {
     local program
     for program in ping_pong{,-frame-pointers,-musl}; do

@@ -25,7 +25,7 @@ trace_without_kprobes() {
     expect_status 0
 }
 
-# bats test_tags=guest
+# bats test_tags=kernel,guest
 @test "with neither, every stack is taken at switch-out" {
     ! has_resume_tracepoint || skip "this kernel has the tracepoint"
     in_mount_namespace trace_without_kprobes

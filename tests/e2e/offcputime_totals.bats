@@ -32,7 +32,6 @@ cpu_times() {
     expect_no_line log 'were sampled'
 }
 
-# bats test_tags=kernel
 @test "a stuck thread, a napper, a sleep(2) loop and a lock convoy each fill the window" {
     local name before after window began=${EPOCHREALTIME/./}
     start_service

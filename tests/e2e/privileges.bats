@@ -86,7 +86,7 @@ trace_own_medley() {
 # sample_medley CAPABILITY...: profiles the running one with those, and CAP_BPF and CAP_PERFMON.
 sample_medley() {
     with bpf perfmon "$@"
-    start_tool "${LAUNCHER[@]}" profile -f -F 999 -p "$MEDLEY"
+    start_tool "${LAUNCHER[@]}" profile -f -F "$RATE" -p "$MEDLEY"
     tell "plain 40"
     finish_tool INT
 }
@@ -107,7 +107,7 @@ sample_medley() {
     local capability
     for capability in '' checkpoint_restore; do
         with bpf perfmon sys_ptrace dac_read_search $capability
-        start_tool "${LAUNCHER[@]}" profile -f -F 999 -p "$MEDLEY"
+        start_tool "${LAUNCHER[@]}" profile -f -F "$RATE" -p "$MEDLEY"
         tell "plugged 40"
         finish_tool INT
         [[ $capability ]] || expect_line log '^profile: warning: .* for lack of CAP_CHECKPOINT_RESTORE;'
@@ -164,7 +164,7 @@ trace_with_closed_tracefs() {
     done
 }
 
-# bats test_tags=guest
+# bats test_tags=kernel,guest
 @test "on Debian's kernels, each refusal names the capability that ends it" {
     with bpf perfmon
     set_sysctl kernel.perf_event_paranoid 3

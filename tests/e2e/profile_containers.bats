@@ -103,7 +103,6 @@ sample_a_deeper_namespace() {
     expect_status 0
 }
 
-# bats test_tags=kernel
 @test "inside a pid namespace, a command is followed into a deeper one" {
     in_pid_namespace sample_a_deeper_namespace
     # The tool's namespace has handed out only a few pids, and 1 is what the deeper one calls the fixture.
@@ -117,7 +116,6 @@ sample_two_owners_of_a_pid() {
     expect_status 0
 }
 
-# bats test_tags=kernel
 @test "a reused pid inherits neither mappings nor names" {
     fixture_as first chain-no-pie
     fixture_as second fork-no-pie
@@ -152,7 +150,6 @@ reuse_a_targets_id() {
     expect_no_stack ^stranger
 }
 
-# bats test_tags=kernel
 @test "-L does not sample a stranger that gets a target's tid" {
     fixture_as stranger chain
     OPTION=-L in_pid_namespace reuse_a_targets_id

@@ -22,7 +22,6 @@ load helpers/profile
     expect_every burn "^tid=$tid;comm=threads;pid=$pid;thread_name=red;$THREAD_ROOT"
 }
 
-# bats test_tags=kernel
 @test "the cpu label is where the thread ran" {
     local cpus
     set_second_guest_cpu 1

@@ -34,7 +34,6 @@ STORM=("$FIXTURES/storm" 300 "$FIXTURES/chain" 3)
     expect_whole_stacks
 }
 
-# bats test_tags=kernel
 @test "a program keeps its names after its mount namespace is gone" {
     mkdir private
     sample -- unshare --mount sh -c \

@@ -25,7 +25,6 @@ load helpers/profile
     expect_every 'burn$' "^comm=chain;thread_name=chain;$TRUNCATED;middle;inner;burn"
 }
 
-# bats test_tags=kernel
 @test "a stack of nearly 128 KiB is whole" {
     # The environment is not part of what must be copied.
     PADDING=$(printf '%*s' 20000 '') sample -- "$FIXTURES/recurse" 30 4096
@@ -40,7 +39,6 @@ load helpers/profile
     expect_line log '^profile: [0-9]+ samples, .*; .*--max-stack-size'
 }
 
-# bats test_tags=kernel
 @test "--max-stack-size raises the limit" {
     sample --max-stack-size 1M -- "$FIXTURES/recurse" 40 4096
     expect_every burn "$MAIN(;descend){40};burn"

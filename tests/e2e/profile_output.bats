@@ -111,7 +111,6 @@ expect_header() {
     expect_no_stack "$IN_SYSCALL"
 }
 
-# bats test_tags=kernel
 @test "folded: -K leaves out the user's frames, and still counts samples that have no others" {
     sample -K -- sh -c "'$FIXTURES/reader' && '$FIXTURES/chain'"
     expect_stack "^reader;$SYSCALL_ROOT;...;vfs_read"
@@ -175,7 +174,6 @@ expect_header() {
     expect_between 15 60 "$named"
 }
 
-# bats test_tags=kernel
 @test "-v accounts for every sample" {
     sample -v -- "$FIXTURES/chain"
     expect_equal "$(samples)" "$(counter reported)"

@@ -20,7 +20,6 @@ tid_of() {
     expect_no_stack '^(bystander|profile)'
 }
 
-# bats test_tags=kernel
 @test "a descendant is still sampled after its parent has exited" {
     fixture_as orphan chain
     # cat ends when the orphan closes the pipe.
@@ -51,7 +50,6 @@ tid_of() {
     expect_equal "$(ls /proc/self/fd)" "$(profile -q -o ignored -- ls /proc/self/fd)"
 }
 
-# bats test_tags=kernel
 @test "-p samples the listed processes, and ends when they have" {
     local name pids=()
     for name in first second bystander; do
@@ -110,7 +108,6 @@ tid_of() {
     expect_no_stack '!^(red|blue)'
 }
 
-# bats test_tags=kernel
 @test "-C samples one CPU" {
     local cpus
     set_second_guest_cpu 1

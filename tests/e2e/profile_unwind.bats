@@ -24,7 +24,6 @@ expect_callers_of_libc() {
 MUSL_MAIN="^[^;]+;(?!$TRUNCATED)[^;]+;...;main"
 MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
 
-# bats test_tags=kernel
 @test "unwinds with .eh_frame and no frame pointers" {
     expect_chain_from chain
 }
@@ -73,7 +72,6 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_whole_stacks
 }
 
-# bats test_tags=kernel
 @test "unwinds through a signal handler into the interrupted function" {
     sample -- "$FIXTURES/handler"
     expect_every burn "$MAIN;interrupted;[^;]+;on_signal;burn"
@@ -109,7 +107,6 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_whole_stacks
 }
 
-# bats test_tags=kernel
 @test "unwinds children that never call exec" {
     sample -- "$FIXTURES/fork"
     expect_stack "$MAIN;fork_and_wait;in_child;burn"
@@ -124,7 +121,6 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_whole_stacks
 }
 
-# bats test_tags=kernel
 @test "unwinds a thread after the main thread has exited" {
     sample -- "$FIXTURES/main_exits"
     expect_every burn "$THREAD;survivor;burn"
@@ -165,7 +161,6 @@ MUSL_THREAD="^[^;]+;(?!$TRUNCATED)[^;]+;[^;]+"
     expect_share 50 100 "$MAIN;read_file;read;...;$SYSCALL_ENTRY;...;vfs_read"
 }
 
-# bats test_tags=kernel
 @test "does not repeat the kernel's leaf frame" {
     sample -K -- "$FIXTURES/reader"
     expect_stack vfs_read

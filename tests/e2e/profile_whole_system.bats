@@ -6,6 +6,7 @@ load helpers/profile
 
 # bats file_tags=guest
 
+# bats test_tags=kernel
 @test "with no target, old and new processes are sampled" {
     fixture_as old chain
     fixture_as new chain
@@ -32,6 +33,7 @@ load helpers/profile
     expect_no_stack '^swapper/\d+'
 }
 
+# bats test_tags=kernel
 @test "-I includes idle time, whose stacks have no user part to truncate" {
     run_tool profile -f -I 1
     expect_status 0
@@ -39,6 +41,7 @@ load helpers/profile
     expect_no_stack '^swapper/\d+' "$TRUNCATED"
 }
 
+# bats test_tags=kernel
 @test "frames in a kernel module have its symbols and its name" {
     # The guest reaches the repository through the module 9p.
     run_tool profile -F 999 -- "$FIXTURES/reader" "$BATS_TEST_FILENAME"

@@ -40,7 +40,7 @@ watch_scene() {
 }
 
 sample_scene() {
-    watch_scene "$1" profile -f -F 999 "${@:2}"
+    watch_scene "$1" profile -f -F "$RATE" "${@:2}"
 }
 
 # Drops the other frames from the report.
@@ -70,7 +70,7 @@ keep_python_frames() {
     expect_no_line report 'scenes\.py'
 }
 
-# bats test_tags=kernel,versions
+# bats test_tags=versions
 @test "each thread has its own frames, also in the memory of one that has ended" {
     sample_scene threads
     local run='[\w.]*run \[threading.py\]'
@@ -143,19 +143,17 @@ keep_python_frames() {
     expect_no_stack "!$ROOT" "!$TRUNCATED"
 }
 
-# bats test_tags=kernel
 @test "trace shows the Python frames of an event" {
     watch_scene calls trace -U t:syscalls:sys_enter_getpgid
     expect_equal 'scene_calls [scenes.py],<module> [scenes.py]' "$(sed -n 's/^ *\(.*\.py\]\)$/\1/p' report | paste -sd ,)"
 }
 
-# bats test_tags=kernel
 @test "frame-pointer unwinding keeps the Python frames" {
     sample_scene 'chain 0.05' --unwind fp
     expect_stack "$(frames '<module>' scene_chain shops __init__ price spin)"
 }
 
-# bats test_tags=kernel,versions
+# bats test_tags=versions
 @test "offcputime shows which line sleeps" {
     watch_scene naps offcputime -f --lines
     local mark
@@ -249,7 +247,7 @@ has_lines() {
         skip "they came with Python 3.12; make test-python-versions has it"
     start_gated target "$PYTHON" -I -X perf "$SCENES" chain 0.3
     local target=$!
-    start_tool profile -f -F 999 -p $target
+    start_tool profile -f -F "$RATE" -p $target
     open_gate target
     wait_for $target
     finish_tool

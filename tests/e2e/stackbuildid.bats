@@ -10,7 +10,7 @@ load helpers/profile
 load helpers/apps
 
 sample_ids() {
-    run_tool stackbuildid -f -F 999 "$@"
+    run_tool stackbuildid -f -F "$RATE" "$@"
     expect_status 0
 }
 
@@ -59,7 +59,6 @@ expect_all_named_from() {
     expect_named $ID_SIZES
 }
 
-# bats test_tags=kernel
 @test "with no file supplied, a frame is its build id and file offset" {
     local id offset
     cp "$APPS/no-pie.full" app
@@ -96,7 +95,7 @@ expect_all_named_from() {
     cp "$APPS/pie.stripped" the-target
     start_gated target ./the-target
     pid=$!
-    start_tool strace -f -y -o calls stackbuildid -f -F 999 -s "$APPS/pie.debug" -p $pid
+    start_tool strace -f -y -o calls stackbuildid -f -F "$RATE" -s "$APPS/pie.debug" -p $pid
     open_gate target
     finish_tool
     expect_named the-target
@@ -125,7 +124,6 @@ expect_all_named_from() {
     expect_equal "$(counter seen)" "$(samples)"
 }
 
-# bats test_tags=kernel
 @test "programs with the same addresses do not get each other's stacks" {
     cp "$APPS/static.stripped" first
     # The same code under another build id, for which nothing is supplied.
@@ -175,7 +173,7 @@ has_closed_debug_file() {
     stripped pie
     install -D "$APPS/pie.debug" folder/pie.debug
     mkfifo again
-    start_tool stackbuildid -f -F 999 --interval 1 -s folder -- sh -c './pie; cat again; cp pie second; ./second'
+    start_tool stackbuildid -f -F "$RATE" --interval 1 -s folder -- sh -c './pie; cat again; cp pie second; ./second'
     wait_until holds_debug_file
     wait_until has_closed_debug_file
     echo >again
@@ -187,7 +185,7 @@ has_closed_debug_file() {
     stripped pie
     start_gated target ./pie
     local pid=$!
-    start_tool stackbuildid -F 999 -U -s "$APPS/pie.debug" -p $pid --labels comm,pid
+    start_tool stackbuildid -F "$RATE" -U -s "$APPS/pie.debug" -p $pid --labels comm,pid
     open_gate target
     finish_tool
     expect_line report "^Sampling at 999 Hertz of PID.*$pid"
@@ -195,7 +193,6 @@ has_closed_debug_file() {
     expect_line report "pid=$pid"
 }
 
-# bats test_tags=kernel
 @test "profile --unwind fp needs no --symbols, and resolves raw addresses from mappings" {
     cp "$APPS/pie.full" pie
     cp "$APPS/no-id.full" no-id

@@ -54,7 +54,6 @@ END
     expect_line report '^[0-9]{2}:[0-9]{2}:[0-9]{2}'
 }
 
-# bats test_tags=kernel
 @test "wildcards match several functions, with each caller once in both ways of unwinding" {
     use calls-fp
     local mode
@@ -127,7 +126,7 @@ END
     expect_equal 3 "$(awk '/^    [0-9]+$/ { sum += $1 } END { print sum }' report)"
 }
 
-# bats test_tags=guest,x86
+# bats test_tags=kernel,guest,x86
 @test "kernel functions are matched and counted, by kprobe and by fentry" {
     use calls
     run_tool stackcount -f 'hrtimer_nanosl??p' -- ./calls nap nap

@@ -295,7 +295,6 @@ change_the_programs() {
     expect_named deleted replaced touched
 }
 
-# bats test_tags=kernel
 @test "programs deleted, replaced or touched during the run keep their names" {
     start_originals deleted replaced touched
     start_sampling -p "${PIDS%,}"
@@ -321,7 +320,6 @@ change_the_programs() {
     expect_no_stack 'other_\w+'
 }
 
-# bats test_tags=kernel
 @test "one too large to keep a copy of can still be touched" {
     cp "$APPS/original.full" app
     truncate --size 8M app
@@ -329,7 +327,6 @@ change_the_programs() {
     expect_named app
 }
 
-# bats test_tags=kernel
 @test "a program in another mount namespace is not named from our file at its path" {
     cp "$APPS/twin.full" app
     cp "$APPS/original.full" its

@@ -53,7 +53,6 @@ expect_named_frames() {
     expect_go_chain plain
 }
 
-# bats test_tags=kernel
 @test "the collector's work on the thread's stack has its goroutine's callers" {
     sample_go plain-stripped collect
     expect_every runtime.gcBgMarkWorker.func2 '^[^;]+;runtime.goexit;...;runtime.gcBgMarkWorker(;runtime.systemstack)+'
@@ -79,7 +78,6 @@ expect_named_frames() {
     expect_stack "$GO_MAIN;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
 }
 
-# bats test_tags=kernel
 @test "Go's signal handler has the code that it interrupted" {
     for program in plain-stripped cgo; do
         sample_go "$program" signals

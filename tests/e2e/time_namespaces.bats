@@ -21,7 +21,7 @@ shifted() {
 
 @test "profile and stackcount find each event's mappings with their clocks ahead" {
     cp "$FIXTURES/chain" .
-    shifted 1000 profile -f -F 999 -- ./chain
+    shifted 1000 profile -f -F "$RATE" -- ./chain
     expect_every burn "$MAIN;$CHAIN"
     shifted 1000 --fork stackcount -f ./chain:burn -- ./chain 1
     expect_equal 1 "$(samples "$MAIN;$CHAIN")"

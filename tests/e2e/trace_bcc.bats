@@ -21,7 +21,6 @@ said() {
     sed -n "s/^$1 //p" app.out
 }
 
-# bats test_tags=kernel
 @test "the probes on libc" {
     trace_documented user 'c:malloc "size = %d", arg1' ':c:malloc "again = %d", arg1' \
         'c:open (arg2 == 42) "%s %d", arg1, arg2' 'p:c:write (arg1 == 1) "writing %d bytes to STDOUT", arg3' \
@@ -42,7 +41,7 @@ write writing $(tail -n +2 app.out | wc -c) bytes to STDOUT
 END
 }
 
-# bats test_tags=kernel,x86
+# bats test_tags=x86
 @test "the probes on offsets" {
     use a.out
     run_tool trace 'p:./a.out:main+0xd "%x", ctx->dx' 'p:./a.out:main+0x25 "%x", ctx->dx' -- ./a.out
@@ -97,7 +96,7 @@ pthread_create thread_main+0x0 [documented]" "$(events | sed 's/^libpthread://' 
     expect_events 'method__entry Kernel.puts'
 }
 
-# bats test_tags=kernel,x86
+# bats test_tags=x86
 @test "the probes on system calls, by their old names" {
     trace_documented syscalls -B sys_open 'sys_execve "%s", arg1' 'sys_read (arg3 > 20000) "read %d bytes", arg3' \
         'r::sys_futex "%d", retval' \

@@ -18,12 +18,12 @@ expect_kernel_function_probes() {
     expect_line stacks '^vfs_read: vfs_read '
 }
 
-# bats test_tags=guest
+# bats test_tags=kernel,guest
 @test "a kernel function and its return are probed by kprobe, with BTF's parameter names" {
     expect_kernel_function_probes kprobe
 }
 
-# bats test_tags=guest,x86
+# bats test_tags=kernel,guest,x86
 @test "where there are no kprobes, fentry gives the same" {
     expect_kernel_function_probes fentry "${WITHOUT_KPROBES[@]}"
 }
@@ -43,7 +43,7 @@ expect_kernel_function_probes() {
     expect_equal 40 "$(events | grep -cx 'hrtimer_nanosleep 500000000 0')"
 }
 
-# bats test_tags=guest
+# bats test_tags=kernel,guest
 @test "the returns that a kretprobe has no room for are counted" {
     local reported
     use calls
@@ -53,7 +53,7 @@ expect_kernel_function_probes() {
     expect_line log "; the kernel skipped $((40 - reported)) of the hits"
 }
 
-# bats test_tags=guest,x86
+# bats test_tags=kernel,guest,x86
 @test "registers can be read at an entry and at a return, and pending returns leave no mark on a kernel stack" {
     use documented
     run_tool trace -v -K 'rw_verify_area (ctx->cx == 11) "%K", ctx->ip' 'r::vfs_read (count == 11) "%d", ctx->ax' \
@@ -66,7 +66,7 @@ expect_kernel_function_probes() {
     expect_line stacks '^rw_verify_area: rw_verify_area vfs_read ksys_read (\w+_sys_read )?do_syscall_64 entry_\w+$'
 }
 
-# bats test_tags=guest,x86
+# bats test_tags=kernel,guest,x86
 @test "a function in a module is probed by its parameters' names" {
     run_tool trace -v -K 'v9fs_file_open "%s", file->f_path.dentry->d_name.name' 'r::v9fs_file_open "=%d", retval' \
         -- cat "$BATS_TEST_FILENAME"

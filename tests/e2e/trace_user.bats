@@ -154,7 +154,6 @@ is_zombie() {
     grep -q '^State:.Z' "/proc/$1/status"
 }
 
-# bats test_tags=kernel
 @test "control characters are escaped, and a string may be empty, null, unreadable or at the end of its page" {
     use strings
     run_tool trace 'p:./strings:show "[%s]", arg1' -- ./strings awkward
@@ -163,7 +162,6 @@ is_zombie() {
     expect_line report ' a\\x1b\[2J\\x0ab +show'
 }
 
-# bats test_tags=kernel
 @test "a user probe's pointer cannot read the kernel" {
     use calls
     local banner

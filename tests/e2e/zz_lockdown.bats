@@ -4,6 +4,7 @@
 
 load helpers/common
 
+# bats test_tags=kernel
 @test "kernel lockdown is named as the cause, and the kernel's age is not" {
     [[ -d /run/guest ]]
     mount -t securityfs none /sys/kernel/security

@@ -4,9 +4,9 @@
 #   WHOLESTACK_BUILD  the directory that holds bin/ and fixtures/ (default: build/ in the repository)
 #   TIME_SCALE        multiplies every time-out and the fixtures' work, for emulated machines
 # Tags:
-#   kernel  runs in the x86-64 guests too. Give it to the fewest tests that reach each BPF program, each path
-#           in one that reads the kernel's structures, and each kernel feature that user space relies on
-#   guest   traces the whole system, so it runs in guests only
+#   kernel  runs on each of the x86-64 guests' kernels. Give it to the fewest tests that reach each BPF program,
+#           each path in one that reads the kernel's structures, and each kernel feature that user space relies on
+#   guest   traces or changes the whole system, so it runs in guests only; in CI, unless tagged `kernel`, on 6.1 only
 #   native  is left out of the arm64 guest: it asserts on rates or short times, or needs the build's tools
 #   x86     needs that architecture's registers, system calls or compiler defaults, or its kernel's options
 # A test skips only on a fact of the machine, and only where tests/expected-skips says so.
@@ -17,6 +17,10 @@ BUILD=${WHOLESTACK_BUILD:-$HELPERS/../../../build}
 export BIN=$BUILD/bin FIXTURES=$BUILD/fixtures
 export PATH=$BIN:$PATH:/usr/sbin:/sbin LC_ALL=C
 unset DEBUGINFOD_URLS # a test asks no server but its own
+
+# Samples a second. An emulated CPU would do little but take them at the full rate, and TIME_SCALE makes up for it.
+export RATE=999
+[[ ! -d /run/guest || $HOSTTYPE != x86_64 ]] || RATE=199
 
 # shellcheck source-path=SCRIPTDIR
 {

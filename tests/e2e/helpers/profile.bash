@@ -2,11 +2,11 @@
 
 # sample ARG...: runs profile to a good end, with folded output.
 sample() {
-    run_tool profile -f -F 999 "$@"
+    run_tool profile -f -F "$RATE" "$@"
     expect_status 0
 }
 
 # start_sampling ARG...: the same in the background. Returns once the probes are live.
 start_sampling() {
-    start_tool profile -f -F 999 "$@"
+    start_tool profile -f -F "$RATE" "$@"
 }

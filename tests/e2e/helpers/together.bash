@@ -38,8 +38,8 @@ command_for() {
     local program=${MEDLEY_FILE:-$PWD/medley} extra
     read -ra extra <<<"${EXTRA_FLAGS[$1]-}"
     case $1 in
-    profile) COMMAND=(-v -f -F 999) ;;
-    stackbuildid) COMMAND=(-v -f -F 999 -s "$program") ;;
+    profile) COMMAND=(-v -f -F "$RATE") ;;
+    stackbuildid) COMMAND=(-v -f -F "$RATE" -s "$program") ;;
     offcputime) COMMAND=(-v -f --exact) ;;
     stackcount) COMMAND=(-v -f "$program:mark") ;;
     trace) COMMAND=(-v -U "$program:mark") ;;
