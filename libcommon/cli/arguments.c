@@ -237,14 +237,3 @@ struct error *parse_ids(const char *what, char *list, struct pid_list *ids)
     }
     return ids->count > before ? NULL : error_usage("no %s; name at least one", what);
 }
-
-int tool_main(const struct command_line *line, int argc, char **argv, struct options *options,
-              tool_function *tool)
-{
-    bool answered = false;
-    struct error *error = arguments_parse(line, argc, argv, options, &options->target.command, &answered);
-    const int status = error || answered ? conclude(options->tool, error) : session_main(options, tool);
-
-    options_deinit(options);
-    return status;
-}

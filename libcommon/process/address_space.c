@@ -331,8 +331,11 @@ bool address_space_still_has(const struct address_space *space, const struct fra
 {
     const struct entry *entry = find_entry(space, frame->address - frame->after_call, until);
 
+    /* A walk by frame pointer may stray into a file's data, where there never was an entry. */
     if (!entry)
-        return frame->kind == FRAME_UNKNOWN || special_mapping_at(frame->address, &(uint64_t){0});
+        return frame->kind == FRAME_UNKNOWN ||
+               (space && !find_entry(space, frame->address - frame->after_call, time)) ||
+               special_mapping_at(frame->address, &(uint64_t){0});
     return entry->since <= time && module_at(entry, until) == frame->module &&
            frame->address - entry->bias == frame->offset;
 }

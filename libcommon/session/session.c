@@ -134,6 +134,9 @@ static struct error *start(struct session *session, const char *header)
 {
     SCOPED(text) struct text who = {0};
 
+    /* It was opened early to find any fault, but is named for the time that it covers. */
+    if (session->options->rotates)
+        TRY(open_output(session));
     pass_on_warnings(session);
     hold_reserve(session, true);
     output_set_deferring(session->output, true);

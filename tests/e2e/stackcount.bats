@@ -149,3 +149,11 @@ END
     run_tool stackcount -r './calls:ti[' -- true
     expect_error 2 'ti\['
 }
+
+@test "a chain of frame pointers that strays into a file's data is not taken for replaced code" {
+    run_tool stackcount -f --unwind fp t:syscalls:sys_enter_getppid -- /usr/bin/python3 -c '
+import os, time
+for _ in range(200): os.getppid(); time.sleep(0.001)'
+    expect_status 0
+    expect_line log '^stackcount: 200 events, .* 0 lost'
+}

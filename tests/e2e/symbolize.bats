@@ -162,3 +162,9 @@ END
         expect_no_line log 'not used'
     done
 }
+
+@test "the tools that only read files need no libbpf" {
+    readelf --dynamic "$BIN/symbolize" "$BIN/symupload" >needed
+    expect_line needed 'NEEDED.*libelf'
+    expect_no_line needed libbpf
+}
