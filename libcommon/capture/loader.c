@@ -1,8 +1,10 @@
 #include "capture/loader.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "base/capability.h"
 #include "capture/btf_excerpt.h"
@@ -63,11 +65,28 @@ static const char *missing_feature(void)
     return NULL;
 }
 
+/* Tries helper(fp - 8, 8, NULL). libbpf's own probe takes a newer verifier's refusal for a yes. */
+static bool can_read_with(enum bpf_func_id helper)
+{
+    const struct bpf_insn call[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 8},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = (int)helper},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    const int program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", call, ARRAY_SIZE(call), NULL);
+
+    if (program >= 0)
+        close(program);
+    return program >= 0;
+}
+
 /* These two helpers came together, and lockdown hides the second. */
 static bool may_not_read_kernel(void)
 {
-    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_probe_read_user, NULL) == 1 &&
-           libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_probe_read_kernel, NULL) == 0;
+    return can_read_with(BPF_FUNC_probe_read_user) && !can_read_with(BPF_FUNC_probe_read_kernel);
 }
 
 struct error *loading_init(struct loading *loading)
