@@ -98,7 +98,11 @@ expect_twin() {
     local how
     use_twins
     for how in mmap mremap memfd; do
-        watch profile copy $how
+        start_gated $how ./changing_code copy-and-stay $how
+        start_sampling -p $!
+        open_gate $how
+        wait_until grep -qx 'done' $how.out
+        finish_tool INT
         expect_twin castor
     done
 }
