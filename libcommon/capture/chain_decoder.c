@@ -192,6 +192,8 @@ struct error *chain_decoder_decode(struct chain_decoder *decoder, struct unwind_
     count = shown == 2 && walked[1].kind == FRAME_UNKNOWN ? 1 : shown;
     frames->count += count;
     find_synthetic_frames(walked, count, cache);
+    if (count > 1)
+        walked[count - 1].call_is_guessed = true; /* no further step has borne it out */
 
     const bool has_gap = count < 2 || hides_code || chain.has_gap ||
                          skips_caller(cache, walked, chain.is_at_entry, count, request);

@@ -90,7 +90,7 @@ struct frame {
     enum frame_kind kind;
     /* 1 for a return address, which may lie past the end of the function that called; else 0. */
     uint16_t after_call;
-    uint16_t may_be_interrupted; /* 1 if `after_call` is a guess, and a signal may have come here instead */
+    uint16_t call_is_guessed; /* 1 if a signal may have come here instead, or a walk gone astray */
 };
 
 /* The frames of one stack, innermost first. */

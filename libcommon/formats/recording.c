@@ -96,7 +96,7 @@ struct frame recorded_caller(const struct module *module, uint64_t offset, const
                           .module = module,
                           .offset = offset + 1,
                           .after_call = true,
-                          .may_be_interrupted = callee != module && strstr(module->name, ".so")};
+                          .call_is_guessed = callee != module && strstr(module->name, ".so")};
 }
 
 struct error *recording_push_raw(struct recording *recording, const struct module *module, uint64_t offset)

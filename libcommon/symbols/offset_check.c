@@ -58,11 +58,11 @@ static bool is_function_start(struct module_symbols *symbols, uint64_t elf_addre
            elf_address - function.start <= 1;
 }
 
-/* A walk by frame pointer, in code that has none, may take a pointer to a variable for a return address. */
-static bool is_variable(const struct object *file, uint64_t elf_address)
+/* A walk by frame pointer, in code that has none, may take a pointer to data for a return address. */
+static bool is_data(const struct object *file, uint64_t elf_address)
 {
     VECTOR_FOR_EACH (segment, &file->segments)
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W &&
+        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_X) &&
             elf_address - segment->p_vaddr < segment->p_memsz)
             return true;
     return false;
@@ -88,7 +88,7 @@ static void score_return(const struct offset_check *check, struct offset_candida
     if (site == RETURN_SITE_YES) {
         candidate->hits += count;
     } else if (site == RETURN_SITE_NO && !is_function_start(symbols, elf_address)) {
-        const bool is_weak = is_by_dwarf || is_variable(candidate->file, elf_address);
+        const bool is_weak = is_by_dwarf || is_data(candidate->file, elf_address);
 
         *(is_weak ? &candidate->unlisted : &candidate->misses) += count;
         candidate->distinct_unlisted += is_weak;

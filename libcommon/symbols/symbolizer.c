@@ -339,7 +339,7 @@ struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct fram
     const struct named_frame *named;
     struct module_state *state;
 
-    if (frame->kind == FRAME_FILE && frame->after_call && !frame->may_be_interrupted &&
+    if (frame->kind == FRAME_FILE && frame->after_call && !frame->call_is_guessed &&
         offset_check_is_needed(frame->module) && symbolizer->options.raw != RAW_ALWAYS) {
         TRY(state_of(symbolizer, frame->module, &state));
         TRY(offset_check_add_return(&state->offsets, frame->offset));
