@@ -28,4 +28,5 @@ struct folded_line folded_line_parse(struct bytes line);
 /* Hands the line's stack to the recording. */
 struct error *folded_line_read(const struct folded_line *line, struct recording *recording);
 
-struct error *folded_read(FILE *file, struct text *start, struct recording *recording);
+/* `text` holds what has been read of the file so far. */
+struct error *folded_read(FILE *file, struct text *text, struct recording *recording);

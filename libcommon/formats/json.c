@@ -111,6 +111,8 @@ static void append_unseen(struct text *line, const struct accounts *accounts)
     uint64_t sum = 0;
 
     for (size_t i = 0; i < MAX_TOOL_COUNTERS; i++) {
+        if (!counters[i].name)
+            continue;
         sum += counters[i].kind == COUNTS_UNSEEN ? accounts->counted[i] : 0;
         if (sum &&
             (i + 1 == MAX_TOOL_COUNTERS || strcmp(counters[i].name, counters[i + 1].name ?: "") != 0)) {

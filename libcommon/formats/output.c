@@ -119,6 +119,7 @@ static FILE *interruptible_open(struct interruptible *sink)
 {
     struct stat status;
 
+    // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): it takes a failed open for a success
     sink->can_block = fstat(sink->fd, &status) || !S_ISREG(status.st_mode);
     return fopencookie(sink, "w", (cookie_io_functions_t){.write = sink_write, .close = sink_close});
 }

@@ -56,7 +56,9 @@ enum {
 };
 
 bool pprof_recognizes(struct bytes start);
-struct error *pprof_read_file(FILE *file, struct text *start, struct recording *recording);
+
+/* `text` holds what has been read of the file so far. */
+struct error *pprof_read_file(FILE *file, struct text *text, struct recording *recording);
 
 /* `file` is all of it, compressed or not. A profile that measures something else than the earlier ones is an
  * error. */

@@ -188,6 +188,21 @@ static enum go_action recover_moved_sp(struct cursor *cursor, const struct rule 
     return GO_CHECK_RULE;
 }
 
+/* mcall and morestack have no frame, and save their way back in the goroutine before they make a call. */
+static enum go_action leave_frameless_switch(struct cursor *cursor, const struct site *site,
+                                             bool on_goroutine_stack)
+{
+    const struct go_stacks *go = &cursor->memory.copy->runtimes.go;
+
+    if (on_goroutine_stack)
+        return has_lost_link(cursor, site) ? resume_saved_state(go, &cursor->state) : GO_FOLLOW_RULE;
+    /* Newstack runs the scheduler if it was asked to preempt, and then morestack is the root too. */
+    if (site->role == GO_MCALL || cursor->runtime_words[RUNTIME_GO][HAS_LEFT_GOROUTINE] ||
+        (go->system_sp && !go->goroutine))
+        return GO_AT_ROOT;
+    return resume_saved_state(go, &cursor->state);
+}
+
 /* Adjusts the cursor's state for a step out of its frame, and says how to take that. */
 static enum go_action switch_stacks(struct cursor *cursor, const struct site *site)
 {
@@ -216,13 +231,7 @@ static enum go_action switch_stacks(struct cursor *cursor, const struct site *si
         return on_goroutine_stack || has_lost_link(cursor, site) ? GO_LOST : GO_CHECK_RULE;
     case GO_MCALL:
     case GO_MORESTACK:
-        /* They have no frame, and save their way back in the goroutine before they make a call. */
-        if (on_goroutine_stack)
-            return has_lost_link(cursor, site) ? resume_saved_state(go, state) : GO_FOLLOW_RULE;
-        /* Newstack runs the scheduler if it was asked to preempt, and then morestack is the root too. */
-        return site->role == GO_MCALL || words[HAS_LEFT_GOROUTINE] || (go->system_sp && !go->goroutine)
-                   ? GO_AT_ROOT
-                   : resume_saved_state(go, state);
+        return leave_frameless_switch(cursor, site, on_goroutine_stack);
     case GO_SYSTEMSTACK:
         return on_goroutine_stack ? GO_FOLLOW_RULE : leave_systemstack(cursor, go, system_sp, sp);
     case GO_ASMCGOCALL:
