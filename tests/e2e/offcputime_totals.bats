@@ -17,7 +17,8 @@ cpu_times() {
 # bats test_tags=kernel
 @test "each thread of a command adds up to its life, with sampled stacks and a hot path in the kernel" {
     # Under emulation, no thread switches often enough to be sampled until the first stacks have been named.
-    account -- "$FIXTURES/service" $((600 * ${TIME_SCALE:-1}))
+    # Reading libc's DWARF would take it about as long as the buffer lasts.
+    account --no-inline -- "$FIXTURES/service" $((600 * ${TIME_SCALE:-1}))
     expect_service_measured
     expect_line log ' 0 lost.*; stacks were sampled for .*--exact'
     expect_line log '^offcputime: counted in the kernel: [1-9]'
