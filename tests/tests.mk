@@ -16,7 +16,7 @@ test-e2e: all fixtures ## run the end-to-end tests on this kernel (needs root)
 
 KERNEL_SUITES := 6.1 6.12 6.1.170
 
-test-kernels: all fixtures ## run the tests that depend on the kernel on Debian's 6.1 and 6.12, under QEMU
+test-kernels: all fixtures guest-kernels ## run the tests that depend on the kernel on Debian's 6.1 and 6.12, under QEMU
 	@$(run_tests) $(KERNEL_SUITES)
 
 # A guest fetches its kernel if that is missing. This does it beforehand.

@@ -6,7 +6,7 @@
 # Tags:
 #   kernel  runs on each of the x86-64 guests' kernels. Give it to the fewest tests that reach each BPF program,
 #           each path in one that reads the kernel's structures, and each kernel feature that user space relies on
-#   guest   traces or changes the whole system, so it runs in guests only; in CI, unless tagged `kernel`, on 6.1 only
+#   guest   traces or changes the whole system, so it runs in guests only
 #   native  is left out of the arm64 guest: it asserts on rates or short times, or needs the build's tools
 #   x86     needs that architecture's registers, system calls or compiler defaults, or its kernel's options
 # A test skips only on a fact of the machine, and only where tests/expected-skips says so.
