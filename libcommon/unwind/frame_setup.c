@@ -77,6 +77,10 @@ static enum frame_setup read_code(struct decoder *decoder, const struct frame_se
     uint64_t pc = frame->address;
     struct frame_record record;
 
+    /* By now the process may have another file's code at that address. */
+    if (!file && frame->module &&
+        (frame->module->fault == FILE_GONE || frame->module->fault == FILE_REWRITTEN))
+        return SETUP_UNKNOWN;
     if ((file && !object_elf_address(file, frame->offset, &pc)) ||
         !(code_walk_frame_record(decoder, code, pc, &record) ||
           (!file && find_record_by_prologue(decoder, code, pc, &record))))

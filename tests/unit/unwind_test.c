@@ -125,7 +125,22 @@ TEST(what_one_library_does_with_its_frame_pointer_says_nothing_of_the_next_at_th
     assert_int_equal(frame_setup_find(&cache, &query), SETUP_NOT_BEGUN);
 }
 
+TEST(what_lies_where_a_lost_file_was_says_nothing_of_its_frame_pointer)
+{
+    static const uint8_t code[4096] = {0xc9, 0xc3}; /* leave; ret */
+    const struct module lost[] = {{.fault = FILE_GONE}, {.fault = FILE_REWRITTEN}};
+    SCOPED(frame_setup_cache) struct frame_setup_cache cache = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(lost); i++) {
+        const struct frame frame = {.kind = FRAME_FILE, .module = &lost[i], .address = (uintptr_t)code};
+        const struct frame_setup_query query = {.tid = (uint32_t)getpid(), .frame = &frame};
+
+        assert_int_equal(frame_setup_find(&cache, &query), SETUP_UNKNOWN);
+    }
+}
+
 RUN_TESTS(T(the_expression_of_a_plt_stub_depends_on_the_place_in_it),
           T(a_stack_copy_is_read_across_its_holes),
           T(following_the_code_gives_the_rules_that_the_compiler_recorded),
-          T(what_one_library_does_with_its_frame_pointer_says_nothing_of_the_next_at_that_address))
+          T(what_one_library_does_with_its_frame_pointer_says_nothing_of_the_next_at_that_address),
+          T(what_lies_where_a_lost_file_was_says_nothing_of_its_frame_pointer))
