@@ -19,7 +19,7 @@ arch_macro = -D__TARGET_ARCH_$(1:x86_64=x86)
 
 WARNINGS  := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE -DWHOLESTACK_VERSION='"$(VERSION)"' -Ilibcommon -I. -isystem $(B)/skeletons
-LIBS       = -lbpf -ldw -lelf $(CAPSTONE) -liberty -llzma -lmd -lz -lzstd -lcurl -pthread
+LIBS       = -lbpf -ldw -lelf $(CAPSTONE) -ldeflate -liberty -ljson-c -llzma -lmd -lresolv -lz -lzstd -pthread
 
 # Relocating the shared capstone's tables for twelve architectures takes 3 ms and 2 MB at every start. So its
 # archive is linked where there is one, and the architectures that we never ask for are kept out by naming them.
@@ -85,4 +85,8 @@ help: ## list the targets
 	    awk -F'|' '{ printf "  %-22s %s\n", $$1, $$2 }'
 
 include $(wildcard .ci/*.mk tools/*.mk tools/*/*.mk tests/*.mk tests/*/*.mk)
+
+# html.c embeds the page's files.
+$(addsuffix /libcommon/formats/html/html.o,$(B)/obj $(SANITIZED) $(FUZZ)): $(wildcard libcommon/formats/html/page.* libcommon/formats/html/*.js)
+
 -include $(call files_under,$(B)/bpf $(B)/obj $(SANITIZED) $(FUZZ)/libcommon $(FUZZ)/tests $(LINT),*.d)

@@ -10,7 +10,8 @@ CXX_SOURCES     := $(call files_under,tests,*.cc)
 HEADERS         := $(PRODUCT_HEADERS) $(call files_under,tests,*.h)
 C_SOURCES       := $(PRODUCT_SOURCES) $(BPF_SOURCES) $(TEST_SOURCES)
 SHELL_SOURCES   := $(sort $(shell grep -rlE '^.!.*\<(ba)?sh$$' .ci tools tests) $(call files_under,tests,*.bats) $(call files_under,tests tools,*.bash))
-PYTHON_SOURCES  := $(wildcard tests/bench/*.py tests/truth/*.py)
+PYTHON_SOURCES  := $(wildcard tests/bench/*.py tests/browser/*.py tests/push/*.py tests/truth/*.py)
+PAGE            := libcommon/formats/html
 
 # Those that ours refer to.
 SYSTEM_PAGES = $(filter-out wholestack% $(TOOLS),$(sort $(shell awk '$$1 == ".Xr" { print $$2 }' $(MAN_PAGES))))
@@ -24,7 +25,7 @@ LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(C_SOURCES) $(CXX_SOURCES) $(HEADE
                $(patsubst %,$(LINT)/%.tidy,$(C_SOURCES)) \
                $(patsubst %,$(LINT)/%.shellcheck,$(SHELL_SOURCES)) \
                $(patsubst %,$(LINT)/%.mandoc,$(MAN_PAGES)) \
-               $(LINT)/mypy $(LINT)/check-includes $(LINT)/check-runtimes
+               $(LINT)/mypy $(LINT)/tsc $(LINT)/eslint $(LINT)/check-includes $(LINT)/check-runtimes
 
 # $(call flags_for,SOURCE): how a C file is compiled, as far as a checker or an editor needs to know.
 flags_for = $(if $(filter bpf/%,$(1)),$(BPF_DIALECT) $(BPF_WARNINGS), \
@@ -36,7 +37,7 @@ FIXTURE_LINT_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unknown-attrib
 
 .PHONY: lint lint-packages lint-stamps format compile_commands.json
 
-lint: lint-packages $(SKELETONS) ## check formatting, layers, C, shell, Python and the manual
+lint: lint-packages $(SKELETONS) ## check formatting, layers, C, shell, Python, JavaScript and the manual
 	@$(MAKE) --no-print-directory --keep-going --output-sync \
 	    $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) lint-stamps
 
@@ -62,6 +63,8 @@ $(LINT)/%.c.tidy: %.c .clang-tidy Makefile .ci/lint.mk
 # Fixtures misbehave on purpose, and get their arguments only from the tests.
 $(LINT)/tests/fixtures/%.tidy: TIDY_EXCEPTIONS := --checks='-cert-*,-*security*,-*unsafe-functions,-*signal-handler,-*Vfork'
 
+$(LINT)/tests/fixtures/languages/shop_jni.c.tidy: FIXTURE_LINT_FLAGS += $(JNI_FLAGS)
+
 # -MM leaves out the skeletons, because they are included as system headers.
 $(foreach check,gcc tidy,$(TOOLS:%=$(LINT)/tools/%.c.$(check))): $(SKELETONS)
 
@@ -75,6 +78,13 @@ $(LINT)/%.mandoc: % .ci/lint.mk
 
 $(LINT)/mypy: $(PYTHON_SOURCES)
 	$(call say,MYPY) mypy --strict --no-error-summary --cache-dir $@-cache $^ && touch $@
+
+$(LINT)/tsc: $(PAGE)/tsconfig.json $(wildcard $(PAGE)/*.js $(PAGE)/*.ts)
+	$(call say,TSC) tsc --project $< && touch $@
+
+# Only Debian's own Node.js looks in Debian's directory of modules.
+$(LINT)/eslint: $(PAGE)/.eslintrc.json $(wildcard $(PAGE)/*.js)
+	$(call say,ESLINT) NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 $(PAGE) && touch $@
 
 $(LINT)/check-%: .ci/check-% libcommon/README.md $(PRODUCT_SOURCES) $(BPF_SOURCES) $(PRODUCT_HEADERS)
 	$(call say,LAYERS) $< && touch $@

@@ -1,15 +1,9 @@
 /* On each hit of a probe, runs its bytecode, and sends the values and stacks of the events that pass. */
 #define UPROBE_MAY_SLEEP 1
+#include "bpf/probe/calls.h"
 #include "bpf/probe/dropped_returns.h"
 #include "bpf/probe/probes.h"
 #include "bpf/probe/vm_host.h"
-
-/* One call of a function, so that recursion and interrupts do not mix up entries. */
-struct call {
-    __u32 thread;
-    __u32 pair;
-    __u64 stack_mark;
-};
 
 /* A call that never returns is evicted eventually. */
 struct {
@@ -23,6 +17,8 @@ static __always_inline void set_inputs(const struct hit *hit, __u64 *inputs)
 {
     if (hit->hook == BY_UPROBE || hit->hook == BY_KPROBE)
         arch_read_registers((struct registers *)&inputs[INPUT_REGISTER], hit->context);
+    if (hit->hook == BY_UPROBE)
+        undo_probe_move((struct registers *)&inputs[INPUT_REGISTER], &hit->site->move);
     if (hit->hook == BY_TRACEPOINT)
         inputs[INPUT_RECORD] = (__u64)hit->context;
     for (__u32 i = 0; i < VM_MAX_ARGUMENTS && (hit->hook == BY_FENTRY || hit->hook == BY_FEXIT); i++)
@@ -31,23 +27,9 @@ static __always_inline void set_inputs(const struct hit *hit, __u64 *inputs)
         bpf_get_func_ret(hit->context, &inputs[INPUT_RESULT]);
 }
 
-/* `stack_mark` is the same at a call's entry and its return. A system call needs none, since it does not
- * nest. */
-static __always_inline struct call identify_call(const struct hit *hit, const struct vm_state *vm)
-{
-    struct call call = {.thread = (__u32)hit->task->pid, .pair = hit->site->pair};
-
-    if (hit->hook == BY_FENTRY || hit->hook == BY_FEXIT)
-        call.stack_mark = (__u64)hit->context;
-    else if (hit->hook != BY_TRACEPOINT)
-        call.stack_mark = vm->inputs[INPUT_REGISTER + REGISTER_SP] +
-                          (hit->site->role == ROLE_SAVE_ENTRY ? ARCH_POPPED_BY_RETURN : 0);
-    return call;
-}
-
 static __always_inline void save_entry(const struct hit *hit, struct probe_workspace *workspace)
 {
-    const struct call call = identify_call(hit, &workspace->vm);
+    const struct call call = identify_call(hit);
     struct vm_entry *entry = &workspace->vm.entry;
 
     __builtin_memcpy(entry->faults, workspace->probe.output.faults, sizeof(entry->faults));
@@ -58,7 +40,7 @@ static __always_inline void save_entry(const struct hit *hit, struct probe_works
 
 static __always_inline void recall_entry(const struct hit *hit, struct vm_state *vm)
 {
-    const struct call call = identify_call(hit, vm);
+    const struct call call = identify_call(hit);
     const struct vm_entry *entry = bpf_map_lookup_elem(&entries, &call);
 
     vm->now = bpf_ktime_get_ns();
@@ -84,11 +66,11 @@ static __always_inline void send_event(const struct hit *hit, struct stack_sourc
         send(&workspace->record, sizeof(workspace->record) + sizeof(struct section_header) + size, false);
         return;
     }
+    take_trailer((struct stack_source){0}, workspace, hit->task);
     if (settings.stack.kernel || settings.stack.user) {
         gather_stacks(source, stacks_in(workspace), hit->task);
-        stacks_size = seal_stacks(source, workspace);
+        stacks_size = seal_stacks(source, workspace, hit->task);
     }
-    take_trailer((struct stack_source){0}, workspace, hit->task);
     send_record(workspace, stacks_size);
 }
 

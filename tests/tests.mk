@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-e2e test-kernels test-neighbours guest-kernels
+.PHONY: test test-unit test-e2e test-kernels test-neighbours
 
 run_tests := WHOLESTACK_BUILD='$(abspath $(B))' tests/run
 
@@ -14,14 +14,12 @@ test-unit: unit-programs ## run the unit tests, under ASan and UBSan
 test-e2e: all fixtures ## run the end-to-end tests on this kernel (needs root)
 	@$(run_tests) e2e
 
-KERNEL_SUITES := 6.1 6.12 6.1.170
+KERNELS ?= 6.1 6.12 backport 6.1.170
 
-test-kernels: all fixtures guest-kernels ## run the tests that depend on the kernel on Debian's 6.1 and 6.12, under QEMU
-	@$(run_tests) $(KERNEL_SUITES)
+test-kernels: all fixtures $(KERNELS:%=$(B)/guest/%) ## run the tests that depend on the kernel on Debian's 6.1, 6.12 and newest backport, under QEMU
+	@GUEST_CPUS=2 $(run_tests) $(KERNELS)
 
 # A guest fetches its kernel if that is missing. This does it beforehand.
-guest-kernels: $(KERNEL_SUITES:%=$(B)/guest/%)
-
 $(B)/guest/%:
 	@tools/packaging/install-packages guests
 	@tests/guest/fetch-kernel $* '$(abspath $@)' amd64

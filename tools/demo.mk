@@ -1,9 +1,15 @@
-FLAMEGRAPH ?= $(shell command -v flamegraph.pl || echo /usr/share/perl5/Devel/NYTProf/flamegraph.pl)
+.PHONY: demo picture
 
-.PHONY: demo
-demo: $(B)/bin/profile ## profile Debian's xz and draw build/demo.svg (needs root)
+demo: $(B)/bin/profile $(B)/bin/stackview ## profile Debian's xz, and make a page to open (needs root)
 	seq 1500000 > $(B)/demo.txt
-	$(B)/bin/profile -f -F 499 -- xz -T2 --block-size=2MiB -f $(B)/demo.txt > $(B)/demo.folded
-	perl $(FLAMEGRAPH) --title 'xz: stripped, and built without frame pointers' $(B)/demo.folded > $(B)/demo.svg
+	$(B)/bin/profile -F 499 --timeline -o $(B)/demo.json -- xz -T2 --block-size=2MiB -f $(B)/demo.txt
 	@rm $(B)/demo.txt.xz
-	@echo 'The flame graph is $(abspath $(B))/demo.svg. Open it in a browser.'
+	$(B)/bin/stackview -q $(B)/demo.json
+	$(B)/bin/stackview -q $(B)/demo.json -o $(B)/demo.svg
+	$(B)/bin/stackview -q $(B)/demo.json -o $(B)/demo.html
+	@echo 'Open $(abspath $(B))/demo.html in a browser.'
+
+picture: $(B)/bin/profile ## draw man/picture.svg, for the README, from a run of Java's jar (needs root)
+	$(B)/bin/profile -F 99 --where thread_name=jar -o man/picture.svg -- \
+	    jar --create --file $(B)/picture.jar -C /usr include
+	@rm $(B)/picture.jar

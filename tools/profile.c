@@ -16,12 +16,34 @@ static const struct command_line command_line = {
         "  {prefix}profile -F 999 -- xz -k big.tar   a command, from its first instruction\n"
         "  {prefix}profile -f 30 | flamegraph.pl > cpu.svg\n"
         "  {prefix}profile -f --labels comm,tid --where thread_name=worker -p 185 10",
-    .groups =
-        (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
-                                     &short_symbols_option, STACK_COUNTING_OPTIONS, &verbose_option, NULL},
+    .groups = (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
+                                           &duration_operand, &short_symbols_option, STACK_COUNTING_OPTIONS,
+                                           &push_options, &sampling_service_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(profile_bpf)
+
+/* Only for processes that can be looked at first: a new one's first samples would come without them. */
+static bool may_put_off_walkers(const struct target_spec *target, int proc)
+{
+    const struct pid_list *ids = target->tids.count ? &target->tids : &target->pids;
+
+    VECTOR_FOR_EACH (id, ids)
+        if (seems_to_need_walker(proc, *id))
+            return false;
+    return ids->count && !target->follow && !target->tree;
+}
+
+/* The shortest that will do, since start-up time is mostly the verifier's. */
+static struct bpf_program *choose_program(const struct session *session, const struct profile_bpf *bpf)
+{
+    const struct options *options = session->options;
+
+    if (options->stacks.unwinding != UNWIND_AUTO || options_label_needs(options).application)
+        return bpf->progs.on_sample;
+    return may_put_off_walkers(&options->target, target_proc(session->target)) ? bpf->progs.on_native_sample
+                                                                               : bpf->progs.on_plain_sample;
+}
 
 static struct error *profile(struct session *session)
 {
@@ -29,11 +51,15 @@ static struct error *profile(struct session *session)
 
     TRY_ALLOC(bpf);
 
-    const bool is_plain = session->options->stacks.unwinding == UNWIND_AUTO &&
-                          !options_label_needs(session->options).application;
-    bpf_program__set_autoload(is_plain ? bpf->progs.on_sample : bpf->progs.on_plain_sample, false);
-    return sampling_run(session, CAPTURE_REQUEST(bpf),
-                        is_plain ? bpf->progs.on_plain_sample : bpf->progs.on_sample);
+    struct bpf_program *program = choose_program(session, bpf);
+    struct capture_request request = CAPTURE_REQUEST(bpf);
+
+    bpf_program__set_autoload(bpf->progs.on_sample, false);
+    bpf_program__set_autoload(bpf->progs.on_plain_sample, false);
+    bpf_program__set_autoload(bpf->progs.on_native_sample, false);
+    bpf_program__set_autoload(program, true);
+    request.successor = program == bpf->progs.on_native_sample ? bpf->progs.on_plain_sample : NULL;
+    return sampling_run(session, request, &bpf->bss->sampling_stride, program);
 }
 
 int main(int argc, char **argv)

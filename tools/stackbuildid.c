@@ -14,10 +14,11 @@ static const struct command_line command_line = {
         "  {prefix}stackbuildid 10                          the whole system, for 10 seconds\n"
         "  {prefix}stackbuildid -s libc.so.6,app -p 185     names from these two files\n"
         "  {prefix}stackbuildid -f -s build/ 30 | flamegraph.pl > cpu.svg",
-    .groups =
-        (const struct argp *const[]){&target_options, &thread_options, &sampling_options, &counting_options,
-                                     &format_options, &short_symbols_option, &naming_options, &raw_option,
-                                     &memory_option, &label_options, &output_options, &verbose_option, NULL},
+    .groups = (const struct argp *const[]){&target_options, &thread_options, &sampling_options,
+                                           &duration_operand, &counting_options, &format_options,
+                                           &short_symbols_option, &naming_options, &raw_option,
+                                           &memory_option, &label_options, &output_options, &timeline_option,
+                                           &sampling_service_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(stackbuildid_bpf)
@@ -28,7 +29,7 @@ static struct error *sample(struct session *session)
     struct stackbuildid_bpf *bpf = stackbuildid_bpf__open_opts(&session->loading.options);
 
     TRY_ALLOC(bpf);
-    return sampling_run(session, CAPTURE_REQUEST(bpf), bpf->progs.on_sample);
+    return sampling_run(session, CAPTURE_REQUEST(bpf), &bpf->bss->sampling_stride, bpf->progs.on_sample);
 }
 
 int main(int argc, char **argv)

@@ -9,6 +9,7 @@ struct stackcount_options {
     const char *pattern;
     bool is_regex;
     bool by_process;
+    bool timestamps;
 };
 
 enum {
@@ -19,8 +20,8 @@ static const struct argp_option table[] = {
     {"cpu", 'c', "N", 0, "Only this CPU", SECTION_TARGETS},
     {NULL, 0, NULL, 0, "Probes:", SECTION_EVENTS},
     {"regexp", 'r', NULL, 0, "The pattern is a regular expression, not wildcards", 0},
-    {"duration", 'D', "SECONDS", 0, "Stop after this long", 0},
-    {NULL, 'i', "SECONDS", 0, "The same as --interval", SECTION_OUTPUT},
+    {NULL, 'D', "TIME", 0, "The same as --duration", 0},
+    {NULL, 'i', "TIME", 0, "The same as --interval", SECTION_OUTPUT},
     {"timestamp", 'T', NULL, 0, "Text: start each report with the time", 0},
     {"perpid", 'P', NULL, 0, "Text: count each process on its own", 0},
     {"offset", 's', NULL, 0, "Text: show each frame's offset", 0},
@@ -38,8 +39,11 @@ static struct error *settle(struct stackcount_options *own)
     if (pattern_has_clauses(own->pattern))
         return error_usage(
             "a pattern takes no predicate or format; {prefix}trace -A -U counts stacks with those");
+    options->timestamps = own->timestamps; /* as in bcc, an interval alone gives none */
     /* As in bcc, one process is not named over and over. */
-    options->style.root = own->by_process && options->target.pids.count != 1 ? ROOT_BRACKETS : ROOT_HIDDEN;
+    options->style.root = own->by_process && (options->target.pids.count != 1 || options->target.tree)
+                              ? ROOT_BRACKETS
+                              : ROOT_HIDDEN;
     return NULL;
 }
 
@@ -52,14 +56,14 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case 'c':
         return arguments_check(state, parse_cpu("CPU for -c", argument, &options->target.only_cpu));
     case 'D':
-        return arguments_check(state, parse_seconds("duration for -D", argument, &options->duration));
+        return arguments_check(state, parse_period("duration for -D", argument, &options->duration));
     case 'i':
-        return arguments_check(state, parse_seconds("interval for -i", argument, &options->interval));
+        return arguments_check(state, parse_period("interval for -i", argument, &options->interval));
     case 'r':
         own->is_regex = true;
         return 0;
     case 'T':
-        options->timestamps = true;
+        own->timestamps = true;
         return 0;
     case 'P':
         own->by_process = true;
@@ -98,7 +102,7 @@ static const struct command_line command_line = {
             "  {prefix}stackcount -f c:malloc -- ls | flamegraph.pl > malloc.svg",
     .groups = (const struct argp *const[]){&target_options, &thread_options,
                                            &(struct argp){.options = table, .parser = parse},
-                                           STACK_COUNTING_OPTIONS, NULL},
+                                           &overhead_option, STACK_COUNTING_OPTIONS, &service_options, NULL},
 };
 
 DEFINE_AUTO_SKELETON(stackcount_bpf)
@@ -116,6 +120,7 @@ static struct error *count_stacks(struct session *session)
 
     struct capture_request request = CAPTURE_REQUEST(bpf);
     request.channel.buffer_size = channel_size_by_cpus(8);
+    probing.reads_by_bytecode = true;
     TRY(probing_prepare(&probing, &request));
     TRY(session_load(session, request, aggregate_sink_open));
     TRY(probing_attach(&probing, &request));

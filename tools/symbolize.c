@@ -18,6 +18,7 @@ struct symbolize_options {
 
 enum {
     OPTION_FILTER = 0x100,
+    BATCH_SIZE = 1 << 17, /* addresses of a file that are looked up together */
 };
 
 static const struct argp_option table[] = {
@@ -50,6 +51,8 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case ARGP_KEY_ARG:
         return VECTOR_PUSH(&own->operands, argument) ? 0 : ENOMEM;
     case ARGP_KEY_END:
+        if (own->program || own->filters)
+            ignore_ending(&own->shared, "-e and --filter keep their own layouts");
         if (own->program && own->shared.format != &folded_format)
             return arguments_check(state,
                                    error_usage("-e answers in addr2line's layout only; drop the format"));
@@ -67,35 +70,74 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 static const struct command_line command_line = {
     .tool = "symbolize",
     .operands = "[RECORDING...]\n-e FILE [ADDRESS...]",
-    .help = "Name the frames of a recording that was made with --raw, as folded text or pprof. What cannot "
-            "be named stays raw. Needs no root.\v"
-            "Examples:\n"
-            "  {prefix}symbolize -s ./store < cpu.raw | flamegraph.pl > cpu.svg\n"
-            "  {prefix}symbolize -s build/ -o named.pb.gz host1.pb.gz host2.pb.gz\n"
-            "  {prefix}symbolize -e ./app 0x1189",
+    .help =
+        "Name the frames of a recording that was made with --raw, as folded text, JSON or pprof. What cannot "
+        "be named stays raw. Needs no root.\v"
+        "Examples:\n"
+        "  {prefix}symbolize -s ./store < cpu.raw | flamegraph.pl > cpu.svg\n"
+        "  {prefix}symbolize -s build/ -o named.pb.gz host1.pb.gz host2.pb.gz\n"
+        "  {prefix}symbolize -e ./app 0x1189",
     .groups =
         (const struct argp *const[]){&short_symbols_option, &naming_options,
                                      &(struct argp){.options = table, .parser = parse}, &download_options,
                                      &format_options, &label_options, &output_options, NULL},
 };
 
-/* A word that is no address gets an answer too, so that each later one stays in its place. */
-static void answer(struct address_lookup *lookup, const char *word, struct text *lines, FILE *stream,
-                   bool *was_whole)
+static bool parse_address(const char *word, uint64_t *elf_address)
 {
     char *end;
 
     errno = 0;
-    const uint64_t elf_address = strtoull(word, &end, 16);
-    text_clear(lines);
-    if (isxdigit((unsigned char)*word) && !*end && !errno) {
-        address_lookup_describe(lookup, elf_address, lines);
-    } else {
-        conclude(command_line.tool, error_new("'%s' is no address; give one in hex, as in 0x1189", word));
-        text_append(lines, "??\n??:0\n");
-        *was_whole = false;
+    *elf_address = strtoull(word, &end, 16);
+    return isxdigit((unsigned char)*word) && !*end && !errno;
+}
+
+/* A word that is no address gets an answer too, so that each later one stays in its place. */
+static struct error *answer(struct address_lookup *lookup, const struct path_list *words, FILE *stream,
+                            bool *was_whole)
+{
+    AUTO_VECTOR VECTOR(uint64_t) elf_addresses = { 0 };
+    SCOPED(text) struct text lines = {0};
+    uint64_t elf_address;
+
+    VECTOR_FOR_EACH (word, words)
+        TRY_ALLOC(!parse_address(*word, &elf_address) || VECTOR_PUSH(&elf_addresses, elf_address));
+    address_lookup_prepare(lookup, elf_addresses.items, elf_addresses.count);
+    VECTOR_FOR_EACH (word, words) {
+        text_clear(&lines);
+        if (parse_address(*word, &elf_address)) {
+            TRY(address_lookup_describe(lookup, elf_address, &lines));
+        } else {
+            conclude(command_line.tool,
+                     error_new("'%s' is no address; give one in hex, as in 0x1189", *word));
+            text_append(&lines, "??\n??:0\n");
+            *was_whole = false;
+        }
+        fputs(text_string(&lines), stream);
     }
-    fputs(text_string(lines), stream);
+    return NULL;
+}
+
+static struct error *answer_input(struct address_lookup *lookup, struct output *output, bool *was_whole)
+{
+    struct stat input;
+    /* Whoever is at the other end of a pipe may be waiting for each answer. */
+    const size_t batch_size = fstat(STDIN_FILENO, &input) || !S_ISREG(input.st_mode) ? 1 : BATCH_SIZE;
+
+    for (;;) {
+        SCOPED(arena) struct arena arena = {0};
+        AUTO_VECTOR struct path_list words = {0};
+
+        for (char word[256]; words.count < batch_size && scanf("%255s", word) == 1;) {
+            const char *copy = arena_string(&arena, word);
+
+            TRY_ALLOC(copy && VECTOR_PUSH(&words, copy));
+        }
+        TRY(answer(lookup, &words, output_stream(output), was_whole));
+        if (words.count < batch_size)
+            return NULL;
+        TRY(output_flush(output));
+    }
 }
 
 static struct error *name_addresses(const struct symbolize_options *options, bool *was_whole)
@@ -104,22 +146,15 @@ static struct error *name_addresses(const struct symbolize_options *options, boo
     AUTO(locator) struct locator *locator = NULL;
     AUTO(address_lookup) struct address_lookup *lookup = NULL;
     AUTO(output) struct output *output = NULL;
-    SCOPED(text) struct text lines = {0};
-    struct stat input;
+    /* An answer in C++ runs to kilobytes, and by default each would be a write of its own. */
+    static char buffer[256 << 10];
 
     TRY(symbol_files_open(&options->shared, &console, &locator));
     TRY(address_lookup_new(options->program, locator, options->shared.naming, &lookup));
     TRY(output_open(options->shared.output_path, -1, &output));
-    VECTOR_FOR_EACH (word, &options->operands)
-        answer(lookup, *word, &lines, output_stream(output), was_whole);
-
-    /* Whoever is at the other end of a pipe may be waiting for each answer. */
-    const bool is_dialogue = fstat(STDIN_FILENO, &input) || !S_ISREG(input.st_mode);
-    for (char word[256]; !options->operands.count && scanf("%255s", word) == 1;) {
-        answer(lookup, word, &lines, output_stream(output), was_whole);
-        if (is_dialogue)
-            TRY(output_flush(output));
-    }
+    setvbuf(output_stream(output), buffer, _IOFBF, sizeof(buffer));
+    TRY(options->operands.count ? answer(lookup, &options->operands, output_stream(output), was_whole)
+                                : answer_input(lookup, output, was_whole));
     symbol_files_warn(locator, true, &console);
     return output_commit(output);
 }
@@ -132,18 +167,17 @@ static struct error *symbolize(struct symbolize_options *options, bool *was_whol
         return error_usage("no recording; name a file, or pipe one in");
     if (!options->operands.count)
         TRY_ALLOC(VECTOR_PUSH(&options->operands, "-"));
-    return reread_recordings(&options->shared, &options->operands, options->filters, was_whole);
+    return reread_recordings(
+        &options->shared,
+        &(struct rereading_request){.paths = options->operands, .filters = options->filters}, was_whole);
 }
 
 int main(int argc, char **argv)
 {
-    struct symbolize_options options = {.shared = options_for(command_line.tool)};
+    struct symbolize_options options = {.shared = options_for_recordings(command_line.tool)};
     bool answered = false, was_whole = true;
 
     options.shared.default_format = &folded_format;
-    options.shared.max_memory = UINT64_MAX;
-    options.shared.max_rows = SIZE_MAX;
-    options.shared.naming.raw = RAW_IF_NAMELESS;
     reserve_standard_descriptors();
     adjust_process_settings();
 

@@ -1,11 +1,11 @@
 /* symupload: publishes the symbols of programs to a store, by build id. */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/options.h"
+#include "http/credentials.h"
 #include "session/console.h"
 #include "session/startup.h"
 #include "store/publish.h"
@@ -15,8 +15,7 @@ struct upload {
     struct options shared;
     struct path_list paths;
     struct http_options http;
-    const char *header_file;
-    const char *token_file;
+    struct credential header, token;
 
     struct publishing publishing;
     struct console console;
@@ -57,18 +56,13 @@ static const struct argp_option table[] = {
     {0},
 };
 
-static bool is_url(const char *store)
-{
-    return !strncasecmp(store, "http://", 7) || !strncasecmp(store, "https://", 8);
-}
-
 static struct error *check_options(const struct upload *upload)
 {
-    const char *store = upload->http.url;
+    const char *store = upload->http.server.url;
 
     if (!store || !*store)
         return error_usage("no store; name a directory or a URL with --to");
-    if (strstr(store, "://") && !is_url(store))
+    if (strstr(store, "://") && !http_is_url(store))
         return error_usage("--to takes a directory, or a URL that starts with http:// or https://");
     if (!upload->paths.count && !upload->shared.target.pids.count)
         return error_usage("nothing to publish; name files or directories, or a process with -p");
@@ -90,10 +84,10 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_DYNAMIC_SYMBOLS: publish->dynamic_symbols = true; break;
     case 'n':                    publish->dry_run = true; break;
     case 'q':                    upload->shared.quiet = true; break;
-    case OPTION_TO:              upload->http.url = argument; break;
-    case OPTION_TOKEN_FILE:      upload->token_file = argument; break;
-    case OPTION_HEADER_FILE:     upload->header_file = argument; break;
-    case OPTION_CERTIFICATES:    upload->http.certificates = argument; break;
+    case OPTION_TO:              upload->http.server.url = argument; break;
+    case OPTION_TOKEN_FILE:      upload->token.path = argument; break;
+    case OPTION_HEADER_FILE:     upload->header.path = argument; break;
+    case OPTION_CERTIFICATES:    upload->http.server.certificates = argument; break;
     case OPTION_TIMEOUT:         error = parse_seconds("time limit", argument, &upload->http.timeout); break;
     case OPTION_RETRIES:         error = parse_number("number of retries", argument, 0, 20, &upload->http.retries); break;
     case ARGP_KEY_ARG:           return VECTOR_PUSH(&upload->paths, argument) ? 0 : ENOMEM;
@@ -134,6 +128,8 @@ static void describe(const struct publication *done, bool dry_run, struct text *
         text_append(line, reasons[done->outcome]);
     else if (done->outcome == PUBLISH_NOT_BETTER)
         text_printf(line, "the store has %s", rank_name(done->rank_before));
+    else if (done->outcome == PUBLISH_ADDED_SPLIT_UNITS)
+        text_append(line, "the split DWARF that its entry lacked");
     else if (done->outcome == PUBLISH_ADDED_PROGRAM)
         text_append(line, "the executable");
     else if (done->outcome == PUBLISH_ADDED_METADATA)
@@ -159,14 +155,21 @@ static void on_published(void *context, const struct publication *done)
     else if (done->outcome == PUBLISH_NEEDS_GO_TABLE)
         console_warn(&upload->console, text_string(&line));
     fflush(stdout);
+    if (done->split_problem) {
+        text_clear(&line);
+        publication_describe_split_problem(done, &line);
+        console_warn(&upload->console, text_string(&line));
+    }
 }
 
-static void show_progress(void *context, uint64_t done, uint64_t total)
+static bool show_progress(void *context, uint64_t done, uint64_t total)
 {
     struct upload *upload = context;
 
-    console_status(&upload->console, "sending %s: %" PRIu64 " of %" PRIu64 " KiB", upload->current,
-                   done >> 10, total >> 10);
+    if (total)
+        console_status(&upload->console, "sending %s: %" PRIu64 " of %" PRIu64 " KiB", upload->current,
+                       done >> 10, total >> 10);
+    return true;
 }
 
 static struct error *on_module(void *context, const struct module *module)
@@ -204,54 +207,6 @@ static struct error *open_locator(struct upload *upload, struct locator **locato
     return locator_new(files, locator);
 }
 
-#define LARGEST_SECRET 16384
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define SPACE " \t\r\n"
-
-/* Appends the secret, trimmed. A file may be a pipe, as with <(vault read ...). Its path is not shown, since
- * `--token SECRET` is short for `--token-file SECRET`. */
-static struct error *read_secret(const char *option, const char *path, const char *variable,
-                                 struct text *secret)
-{
-    AUTO(stream) FILE *file = path ? fopen(path, "re") : NULL;
-    char contents[LARGEST_SECRET + 1] = "";
-
-    if (path && (!file || (!fread(contents, 1, LARGEST_SECRET, file) && ferror(file))))
-        return error_advise(error_errno(errno, "cannot read the file for %s", option),
-                            "name a file that holds the secret");
-
-    const char *start = path ? contents : getenv(variable) ?: "";
-    start += strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) != 0 ? 0 : strlen(BYTE_ORDER_MARK);
-    start += strspn(start, SPACE);
-
-    size_t length = strlen(start);
-    while (length && strchr(SPACE, start[length - 1]))
-        length--;
-    if (path && (!length || contents[LARGEST_SECRET - 1]))
-        return error_new("the file for %s is empty, or longer than %d bytes", option, LARGEST_SECRET);
-    text_append_bytes(secret, start, length);
-    return NULL;
-}
-
-/*
- * Appends HTTP headers, one a line. Credentials come from files or the environment, since anyone can read a
- * command line. No error message shows them.
- */
-static struct error *secrets_read(const char *header_file, const char *token_file, struct text *headers)
-{
-    SCOPED(text) struct text token = {0};
-
-    TRY(read_secret("--header-file", header_file, "SYMUPLOAD_HEADER", headers));
-    TRY(read_secret("--token-file", token_file, "SYMUPLOAD_TOKEN", &token));
-    if (strpbrk(text_string(&token), SPACE))
-        return error_new("the token has a space or a second line in it; a whole header goes in --header-file "
-                         "or SYMUPLOAD_HEADER");
-    if (token.chars.count)
-        text_printf(headers, "\nAuthorization: Bearer %s", text_string(&token));
-    TRY_ALLOC(!headers->failed && !token.failed);
-    return NULL;
-}
-
 static struct error *run(struct upload *upload)
 {
     AUTO(locator) struct locator *locator = NULL;
@@ -261,16 +216,16 @@ static struct error *run(struct upload *upload)
 
     upload->console = console_open(command_line.tool, upload->shared.quiet);
     TRY(open_locator(upload, &locator));
-    if (is_url(upload->http.url)) {
+    if (http_is_url(upload->http.server.url)) {
         if (IS_STATIC_BUILD)
             return error_new(
                 "HTTP is left out of this static build; give --to a directory, or use a build that "
                 "is not static");
-        TRY(secrets_read(upload->header_file, upload->token_file, &headers));
-        upload->http.headers = text_string(&headers);
+        TRY(credentials_read(&upload->header, &upload->token, &headers));
+        upload->http.server.headers = text_string(&headers);
         TRY(http_store_open(&upload->http, &store));
     } else {
-        TRY(directory_store_open(upload->http.url, dry_run, &store));
+        TRY(directory_store_open(upload->http.server.url, dry_run, &store));
     }
     upload->publishing =
         (struct publishing){store, locator, upload->publishing.options, on_published, upload};
@@ -285,7 +240,13 @@ int main(int argc, char **argv)
 {
     struct upload upload = {
         .shared = options_for(command_line.tool),
-        .http = {.timeout = 30, .retries = 3, .progress = show_progress, .context = &upload},
+        .header = {.option = "--header-file", .variable = "SYMUPLOAD_HEADER"},
+        .token = {.option = "--token-file", .variable = "SYMUPLOAD_TOKEN"},
+        .http = {.server.option = "--to",
+                 .timeout = 30,
+                 .retries = 3,
+                 .progress = show_progress,
+                 .context = &upload},
     };
     bool answered = false;
 

@@ -18,7 +18,6 @@ struct trace_options {
 
 enum {
     OPTION_UID = 0x100,
-    OPTION_DURATION,
     OPTION_LIST,
     OPTION_FORMAT,
 };
@@ -32,7 +31,6 @@ static const struct argp_option table[] = {
     {"list", OPTION_LIST, "PATTERN", 0, "Show the probes that match, with their arguments", 0},
     {"msg-filter", 'f', "TEXT", 0, "Only events with this in their message", 0},
     {"max-events", 'M', "N", 0, "Stop after N events", 0},
-    {"duration", OPTION_DURATION, "SECONDS", 0, "Stop after this long", 0},
     {"string-size", 'Z', "N", 0, "Bytes of each %s (default 80)", 0},
     {"bin_cmp", 'B', NULL, 0, "STRCMP takes a list of bytes: \"{0x6c, 0x00}\"", 0},
     {"buffer-pages", 'b', "N", 0, "Pages of buffer for each CPU", 0},
@@ -77,14 +75,11 @@ static struct error *add_probe(struct trace_options *own, const char *text)
 
 static struct error *settle(struct trace_options *own)
 {
-    const char *path = own->shared.output_path ?: "";
-    const struct format *by_name = format_for_path(path);
-
-    if (by_name && !by_name->append_event)
+    heed_ending(&own->shared);
+    ignore_ending(&own->shared, "only stackcount draws the stacks of calls");
+    if (!own->shared.format->append_event)
         return error_usage("trace writes text or json, and not what %s asks for; stackcount counts stacks",
-                           path);
-    own->shared.format = by_name ?: own->shared.format;
-    own->shared.shows_all_labels = own->shared.format->has_all_labels && !own->shared.has_label_keys;
+                           own->shared.output_path);
     if (own->shared.counts_equal_events && own->shared.format == &json_format)
         return error_usage("-A is for text; leave it out, and count the JSON with jq");
     if (own->list_pattern && own->probe_count)
@@ -126,9 +121,6 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         break;
     case 'M':
         error = parse_number("count for -M", argument, 1, INT64_MAX, &filter->max_events);
-        break;
-    case OPTION_DURATION:
-        error = parse_seconds("duration", argument, &own->shared.duration);
         break;
     case 'Z':
         error = parse_number("size for -Z", argument, 1, VM_MAX_STRING_SIZE, &own->string_size);
@@ -177,11 +169,11 @@ static const struct command_line command_line = {
         "  {prefix}trace 'r::vfs_read ($latency > 1000000) \"%lu ns\", $latency'\n"
         "  {prefix}trace 't:block:block_rq_complete \"%d\", args->nr_sector'\n"
         "  {prefix}trace --list 'c:inet_*'",
-    .groups =
-        (const struct argp *const[]){&target_options, &thread_options,
-                                     &(struct argp){.options = table, .parser = parse}, &unwind_options,
-                                     &naming_options, &download_options, &raw_option, &save_option,
-                                     &memory_option, &label_options, &output_options, &verbose_option, NULL},
+    .groups = (const struct argp *const[]){&target_options, &thread_options,
+                                           &(struct argp){.options = table, .parser = parse},
+                                           &overhead_option, &unwind_options, &naming_options,
+                                           &download_options, &raw_option, &save_option, &memory_option,
+                                           &label_options, &output_options, &verbose_option, NULL},
 };
 
 DEFINE_AUTO_SKELETON(trace_bpf)
@@ -232,6 +224,7 @@ static struct error *trace(struct session *session)
     struct capture_request request = CAPTURE_REQUEST(bpf);
     request.channel.buffer_size = options->buffer_pages * (uint64_t)getpagesize() * possible_cpu_count()
                                       ?: channel_size_by_cpus(options->shared.stacks.user ? 8 : 4);
+    probing.reads_by_bytecode = true;
     TRY(probing_prepare(&probing, &request));
     probe_events_init(&events, &probing.plan, (uint32_t)options->string_size, &bpf->rodata->probe_settings,
                       &request);
@@ -254,7 +247,6 @@ int main(int argc, char **argv)
         .string_size = 80,
     };
 
-    options.shared.format = &text_format;
     options.shared.stacks.kernel = options.shared.stacks.user = false;
     options.shared.target.exclude_self = true;
     options.shared.target.include_idle = true; /* interrupts run there */

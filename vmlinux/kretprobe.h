@@ -19,10 +19,6 @@ struct bpf_perf_link {
     struct file *perf_file;
 } KERNEL_TYPE;
 
-struct list_head {
-    struct list_head *next;
-} KERNEL_TYPE;
-
 struct trace_event_call {
     int flags;
 } KERNEL_TYPE;

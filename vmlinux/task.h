@@ -1,7 +1,7 @@
 /* Tasks, and what hangs off them. Included by the architecture's file, after its `struct thread_struct`. */
 #pragma once
 
-#include "vmlinux/core.h"
+#include "vmlinux/sched.h"
 
 /* task_struct.flags */
 #define PF_EXITING 0x00000004
@@ -52,13 +52,28 @@ struct cgroup_subsys_state {
     struct cgroup_subsys_state *parent;
 } KERNEL_TYPE;
 
+struct cgroup_root {
+    int hierarchy_id;
+} KERNEL_TYPE;
+
 struct cgroup {
     struct cgroup_subsys_state self;
+    struct cgroup_root *root;
     struct kernfs_node *kn;
+} KERNEL_TYPE;
+
+struct list_head {
+    struct list_head *next;
+} KERNEL_TYPE;
+
+struct cgrp_cset_link {
+    struct cgroup *cgrp;
+    struct list_head cgrp_link;
 } KERNEL_TYPE;
 
 struct css_set {
     struct cgroup *dfl_cgrp;
+    struct list_head cgrp_links; /* a cgrp_cset_link for each hierarchy */
 } KERNEL_TYPE;
 
 #define MAX_URETPROBE_DEPTH 64
@@ -111,6 +126,7 @@ struct mm_struct {
     unsigned long start_code; /* of the program, without its libraries */
     unsigned long end_code;
     unsigned long start_stack;
+    unsigned long stack_vm; /* in pages */
 } KERNEL_TYPE;
 
 struct thread_info {
@@ -124,9 +140,15 @@ struct task_struct {
     int tgid;
     unsigned int flags;
     unsigned int __state;
+    void *stack; /* the lowest address of its kernel stack */
     int on_cpu;
+    int prio;
+    struct sched_entity se;
+    bool throttled;      /* since Linux 6.18, where a quota stops each task on its way to user space */
     unsigned long nvcsw; /* switches away from it: voluntary, and not */
     unsigned long nivcsw;
+    void *blocked_on;      /* a mutex; since Linux 6.17, or with CONFIG_DEBUG_MUTEXES */
+    unsigned long blocker; /* a mutex or any semaphore; with CONFIG_DETECT_HUNG_TASK_BLOCKER */
     __u64 start_time;
     __u64 self_exec_id; /* goes up at each exec */
     unsigned int in_execve : 1;

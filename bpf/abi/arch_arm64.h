@@ -21,6 +21,12 @@ enum {
 
     REGISTER_RETURN = REGISTER_LR, /* DWARF's usual return-address column */
     REGISTER_RESULT = REGISTER_X0,
+    REGISTER_ARGUMENT_1 = REGISTER_X0,
+    REGISTER_ARGUMENT_2,
+    REGISTER_ARGUMENT_3,
+    REGISTER_ARGUMENT_4,
+    REGISTER_V8_FUNCTION = REGISTER_X1,
+    REGISTER_PHP_OPLINE = REGISTER_X28,
     REGISTER_GOROUTINE = REGISTER_X28,
     REGISTER_CLONE_STACK = REGISTER_X1, /* the second argument of a system call */
 };
@@ -94,9 +100,18 @@ static inline __u64 arch_pushed_by_trampoline(__u64 offset __attribute__((unused
 
 #include "vmlinux/arm64.h"
 
+/* A probe's context begins with a `struct registers`. */
+#define ARCH_HAS_REGISTERS_IN_CONTEXT
+
 static __always_inline void arch_read_registers(struct registers *registers, const struct pt_regs *saved)
 {
     bpf_probe_read_kernel(registers, sizeof(*registers), saved);
+}
+
+/* Returns REGISTER_PHP_OPLINE. */
+static __always_inline __u64 arch_php_opline(const struct pt_regs *saved)
+{
+    return saved->regs[REGISTER_PHP_OPLINE];
 }
 
 static __always_inline bool arch_is_32_bit(const struct pt_regs *saved)
@@ -120,6 +135,17 @@ static __always_inline bool arch_is_pthread(__u64 self, __u64 thread_pointer)
     return self && thread_pointer - self <= 4096;
 }
 
+static __always_inline __u64 arch_result(const struct pt_regs *saved)
+{
+    return saved->regs[REGISTER_RESULT];
+}
+
+/* At a system call's entry. */
+static __always_inline __u64 arch_syscall_argument(const struct pt_regs *saved, __u32 index)
+{
+    return saved->regs[index];
+}
+
 static __always_inline __u64 arch_stack_pointer(const struct pt_regs *saved)
 {
     return saved->sp;
@@ -133,6 +159,12 @@ static __always_inline __u64 arch_program_counter(const struct pt_regs *saved)
 static __always_inline __u64 arch_code_address(__u64 word)
 {
     return arch_strip_signature(word, bpf_get_current_task_btf()->mm->start_stack);
+}
+
+/* At a function's entry, or at a return instruction. */
+static __always_inline __u64 arch_return_address(const struct pt_regs *saved)
+{
+    return arch_code_address(saved->regs[REGISTER_LR]);
 }
 
 /* At a function's first instruction. */
@@ -155,6 +187,11 @@ static __always_inline __u64 arch_kernel_caller(const struct pt_regs *saved, con
 }
 
 #define ARCH_NR_MREMAP 216
+
+static __always_inline bool arch_is_in_any_syscall(const struct pt_regs *saved)
+{
+    return saved->syscallno >= 0;
+}
 
 /* Whether the thread is in that system call, and with which arguments. */
 static __always_inline bool arch_is_in_syscall(const struct pt_regs *saved, __u32 number, __u64 arguments[5])

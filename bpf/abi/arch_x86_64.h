@@ -26,6 +26,12 @@ enum {
 
     REGISTER_RETURN = REGISTER_PC, /* DWARF's return-address column */
     REGISTER_RESULT = REGISTER_AX,
+    REGISTER_ARGUMENT_1 = REGISTER_DI,
+    REGISTER_ARGUMENT_2 = REGISTER_SI,
+    REGISTER_ARGUMENT_3 = REGISTER_DX,
+    REGISTER_ARGUMENT_4 = REGISTER_CX,
+    REGISTER_V8_FUNCTION = REGISTER_DI,
+    REGISTER_PHP_OPLINE = REGISTER_R15,
     REGISTER_GOROUTINE = REGISTER_R14,
     REGISTER_CLONE_STACK = REGISTER_SI, /* the second argument of a system call */
 };
@@ -115,6 +121,12 @@ static __always_inline void arch_read_registers(struct registers *registers, con
     value[REGISTER_PC] = saved->ip;
 }
 
+/* Returns REGISTER_PHP_OPLINE. */
+static __always_inline __u64 arch_php_opline(const struct pt_regs *saved)
+{
+    return saved->r15;
+}
+
 static __always_inline bool arch_is_32_bit(const struct pt_regs *saved)
 {
     return (__u16)saved->cs == 0x23; /* __USER32_CS */
@@ -129,6 +141,26 @@ static __always_inline __u64 arch_thread_pointer(const struct task_struct *task)
 static __always_inline bool arch_is_pthread(__u64 self, __u64 thread_pointer)
 {
     return self == thread_pointer;
+}
+
+/* At a function's entry, or at a return instruction. */
+static __always_inline __u64 arch_return_address(const struct pt_regs *saved)
+{
+    __u64 address = 0;
+
+    bpf_probe_read_user(&address, sizeof(address), (const void *)saved->sp);
+    return address;
+}
+
+static __always_inline __u64 arch_result(const struct pt_regs *saved)
+{
+    return saved->ax;
+}
+
+/* At a system call's entry. */
+static __always_inline __u64 arch_syscall_argument(const struct pt_regs *saved, __u32 index)
+{
+    return (__u64[]){saved->di, saved->si, saved->dx, saved->r10, saved->r8, saved->r9}[index];
 }
 
 static __always_inline __u64 arch_stack_pointer(const struct pt_regs *saved)
@@ -153,6 +185,11 @@ static __always_inline void arch_read_caller(__u64 *caller, const struct registe
 }
 
 #define ARCH_NR_MREMAP 25
+
+static __always_inline bool arch_is_in_any_syscall(const struct pt_regs *saved)
+{
+    return (__s64)saved->orig_ax >= 0;
+}
 
 /* Whether the thread is in that system call, and with which arguments. */
 static __always_inline bool arch_is_in_syscall(const struct pt_regs *saved, __u32 number, __u64 arguments[5])

@@ -52,9 +52,17 @@ struct rule_bucket {
 struct count_slot {
     __u64 key;       /* 0 if it takes no new events */
     __u64 last_time; /* of an event whose stack matched */
-    __u64 refs;      /* threads that will add to it later, without a stack */
-    struct weight weight;
-    __u64 unused;
+    __u64 refs;      /* threads and records that will add to it later, without a stack */
+    struct weight
+        weight; /* its value lacks the queued and throttled parts, so that each can be taken alone */
+};
+
+/* A ref says where an event was counted, so that more weight can be added there without its stack. */
+enum {
+    NO_REF,
+    REF_LOST,
+    REF_SAVED, /* user space has saved the event */
+    REF_SLOT,  /* plus its number */
 };
 
 struct count_bucket {

@@ -5,6 +5,7 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
+#include "bpf/abi/process_name.h"
 #include "bpf/abi/stack_copy.h"
 #include "bpf/abi/weight.h"
 
@@ -22,12 +23,19 @@ enum target_kind {
     TARGET_PROCESSES,
     TARGET_THREADS,
     TARGET_CGROUP,
+    TARGET_NAMED, /* processes, each until it runs a program of another name */
 };
 
 enum thread_kind {
     ANY_THREADS,
     USER_THREADS,
     KERNEL_THREADS,
+};
+
+struct cgroup_settings {
+    __u32 hierarchy; /* 0 is version 2 */
+    __u64 parent_id; /* if not 0, a cgroup that is made there with this name becomes the target */
+    char name[FILE_NAME_SIZE];
 };
 
 /* Settings live in read-only data, so the verifier drops the branches that they rule out. */
@@ -40,10 +48,13 @@ struct target_settings {
     __s64 only_uid;      /* the same */
     enum thread_kind only_threads;
     bool follow_children;
+    bool maps_everything;
     bool include_idle;
     bool filter_by_cgroup_map;
     bool filter_by_mount_namespace_map;
-    __u64 cgroup_id;
+    struct cgroup_settings cgroup;
+    __u32 name_count;
+    char names[MAX_TARGET_NAMES][FILE_NAME_SIZE];
 };
 
 struct stack_settings {
@@ -51,7 +62,8 @@ struct stack_settings {
     bool user;
     bool by_frame_pointer;
     __u32 max_frames;
-    __u32 max_bytes; /* of user stack to copy, or of a frame chain */
+    __u32 max_bytes;   /* of user stack to copy, or of a frame chain */
+    __u32 outer_bytes; /* to send beyond those, as outer pages; if 0, no large frames are left out either */
 };
 
 struct channel_settings {
@@ -69,6 +81,7 @@ struct count_settings {
     __u32 buckets;  /* of count slots; a power of two */
     bool by_thread; /* whether these tell events apart, as the process and both names always do */
     bool by_cpu;
+    bool timed; /* a slot has no room for times, so what is meant for one is sent, without its stack */
 };
 
 struct trailer_settings {
@@ -76,6 +89,7 @@ struct trailer_settings {
     bool lines;     /* of their frames */
     bool application_labels;
     bool cgroup_labels;
+    bool thread_names; /* the runtimes' own, which go with the application's labels */
 };
 
 struct capture_settings {
@@ -103,9 +117,13 @@ enum per_cpu_events {
 struct target_state {
     __u64 active; /* starts and stops the run on all CPUs at once */
     __u64 woken_at;
+    __u64 cgroup_id;
+    __u64 has_found; /* a process, by its name or its cgroup */
+    __u64 left_out;  /* children that were not followed; with TARGET_NAMED, execs that ended a target */
     __u64 hotplug_since[PER_CPU_EVENTS_COUNT]; /* when a CPU came online; user space clears it */
     /* By pid: goes up as soon as user space learns that the process has mapped a file. */
     __u32 mapping_epochs[MAPPING_EPOCHS];
+    struct large_frame_set large_frames[LARGE_FRAME_SETS]; /* user space writes them */
     /* A bit for each pid in our namespace, set if the process is a target or may become one. */
     __u64 followed[MAX_PID / 64];
 };
@@ -172,13 +190,29 @@ struct frame_chain {
 enum record_type {
     RECORD_EVENT,
     RECORD_EVENT_TO_SAVE, /* user space also saves it, under its owner and state */
+    /* Whoever is waking the `owner`, whose wait began at the weight's `min`. */
+    RECORD_WAKER,
+    RECORD_WAKER_ON_IRQ_STACK,
+    RECORD_WAKER_FOR_OTHERS, /* on that stack too, and among packets that the task did not send */
     /* These have no sections. */
+    /* The waker of this time ended the wait from `min` to `until`. It is named if it is surely a task. */
+    RECORD_WOKEN,
     RECORD_MORE_WEIGHT,         /* for the event that was saved */
     RECORD_MORE_WEIGHT_RENAMED, /* the same, but under this header's thread name */
+    RECORD_SLOT_WEIGHT,         /* for the count slot whose number is `owner`; it holds a ref on that */
     RECORD_THREAD_ENDED,        /* its saved events get no more */
+    RECORD_OUTER_PAGE,          /* not an event_record, but the following */
 };
 
-/* What every record in the ring buffer starts with. Sections follow. */
+struct outer_page {
+    enum record_type type;
+    __u32 is_readable;
+    __u64 id; /* the `outer_id` of a stack_copy that is yet to come */
+    __u64 address;
+    __u8 bytes[ARCH_PAGE_SIZE];
+};
+
+/* What every other record in the ring buffer starts with. Sections follow. */
 struct event_record {
     enum record_type type;
     struct event_header header;
@@ -193,20 +227,25 @@ struct stack_section {
     __u64 key;         /* all that tells events apart, but for the frames that are yet to be unwound */
     __s32 kernel_size; /* in bytes, or a negative errno */
     enum user_stack_kind user_kind;
+    __u16 is_on_kernel_lock;  /* of another task, whose stack does not show that */
+    __u16 starts_with_probed; /* kernel[0] is the function that has an fentry or fexit, and no frame */
+    __u32 is_unsampled;       /* it is empty, and stands for running time that no sample has hit */
     __u64 kernel[MAX_KERNEL_FRAMES];
     struct stack_copy user;
     __u8 stack_bytes[]; /* `user.size` of them: those of the stack, or a frame chain */
 };
 
 /*
- * A record is far too large for BPF's own stack, so it is built in a workspace: a word that says whether it
- * is taken, the tool's variables, the event_record, the tool's section, the stack section, and last this. The
- * sections of runtimes and labels are built here, and copied to the end of the record if that is sent.
+ * A record is far too large for BPF's own stack, so it is built in a workspace: a word that is 0 while it
+ * is free and else its number plus 1, the tool's variables, the event_record, the tool's section, the stack
+ * section, and last this. The sections of runtimes and labels are built here, and copied to the end of the
+ * record if that is sent.
  */
 struct trailer {
     __u64 size;
     __u64 section_start; /* of the one that is being built */
     __u64 key;           /* while it is being hashed */
+    struct runtime_findings runtimes;
     union runtime_scratch scratch;
     __u32 labels; /* so far */
     __u32 is_urgent;

@@ -26,6 +26,7 @@ enum {
     MAX_LABELS = 16,
     MAX_KEY_SIZE = 64,
     MAX_VALUE_SIZE = 128,
+    MAX_THREAD_NAME = 1024,          /* of a runtime's own name for a thread */
     MAX_RAW_LABELS = 2 * MAX_LABELS, /* since a key may be repeated */
     MAX_CGROUP_DEPTH = 64,
     MAX_CHUNK_SIZE = 4096,
@@ -40,6 +41,7 @@ enum chunk_kind {
     CHUNK_OTEL_IDS,        /* a trace id and a span id */
     CHUNK_OTEL_ATTRIBUTES, /* each a key's index, a length, and that many bytes */
     CHUNK_CGROUP,          /* the name of one, from the innermost out */
+    CHUNK_THREAD_NAME,     /* the runtime's own, after all of the application's labels */
     CHUNK_MORE,            /* some labels, or frames, were left out */
     CHUNK_DAMAGE,          /* a pointer to some led nowhere */
     FIRST_RUNTIME_CHUNK,   /* from here on, each runtime numbers its own */
@@ -50,6 +52,7 @@ enum chunk_flags {
     CHUNK_UNREAD = 2,    /* holds the address of its `size` bytes, whose page was not in memory */
     CHUNK_TWO_BYTES = 4, /* for each character of text; with neither, that is Latin-1 */
     CHUNK_FOUR_BYTES = 8,
+    CHUNK_UTF8 = 16,
 };
 
 /* Followed by its bytes, padded with zeros to whole words. */

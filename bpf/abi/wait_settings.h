@@ -1,4 +1,4 @@
-/* What user space tells offcputime's programs. */
+/* What user space tells the programs that time waits. */
 #pragma once
 
 #include <linux/types.h>
@@ -12,6 +12,7 @@ enum wait_counter {
     WAITS_WITHOUT_SWITCH,
     TIME_WITHOUT_RESUME,
     TIME_SAMPLED,
+    TIME_UNSAMPLED, /* only where running is timed too */
 };
 
 struct wait_filter {
@@ -24,6 +25,7 @@ struct wait_filter {
 struct wait_settings {
     struct wait_filter filter;
     bool exact;
+    bool by_kind;       /* the part of each wait that was for a CPU is measured */
     bool at_switch_out; /* nothing can hook a thread's resuming, so stacks are taken before the length is
                            known */
 };

@@ -12,13 +12,12 @@ struct {
     __type(value, struct count_bucket);
 } count_slots SEC(".maps");
 
-/* A ref says where an event was counted, so that more weight can be added there without its stack. */
-enum {
-    NO_REF,
-    REF_LOST,
-    REF_SAVED, /* user space has saved the event */
-    REF_SLOT,  /* plus its number */
-};
+/* A slot has no room for a waker. */
+#ifdef TAKES_WAKERS
+#define USES_SLOTS false
+#else
+#define USES_SLOTS true
+#endif
 
 struct weighed_event {
     struct weight weight;
@@ -67,8 +66,21 @@ static __always_inline void add_to_slot(struct count_slot *slot, const struct we
 {
     weight_widen(&slot->weight, weight);
     __sync_fetch_and_add(&slot->weight.events, weight->events);
-    __sync_fetch_and_add(&slot->weight.value, weight->value);
+    __sync_fetch_and_add(&slot->weight.value, weight->value - weight->queued - weight->throttled);
+    if (weight->queued)
+        __sync_fetch_and_add(&slot->weight.queued, weight->queued);
+    if (weight->throttled)
+        __sync_fetch_and_add(&slot->weight.throttled, weight->throttled);
     count(COUNTER_IN_KERNEL, weight->value);
+}
+
+static __always_inline void send_to_slot(struct count_slot *slot, __u64 ref, struct event_record *record)
+{
+    record->type = RECORD_SLOT_WEIGHT;
+    record->owner = ref - REF_SLOT;
+    __sync_fetch_and_add(&slot->refs, 1);
+    if (!send(record, sizeof(*record), false))
+        __sync_fetch_and_sub(&slot->refs, 1);
 }
 
 static __always_inline __u64 mix_name(__u64 key, const char *name)
@@ -124,21 +136,40 @@ static __always_inline void set_keys(struct stack_section *stacks, const struct 
     stacks->key = key;
 }
 
-static __always_inline __u64 try_slot(struct stack_section *stacks, const struct event_header *header,
+static __always_inline __u64 try_slot(struct stack_section *stacks, struct event_record *record,
                                       const struct weighed_event *event)
 {
-    const __u64 ref = find_slot(
-        !BY_FRAME_POINTER && stacks->user_kind == USER_STACK_COPY ? walk_user_stack(stacks) : stacks->key);
+    const __u64 ref = find_slot(!BY_FRAME_POINTER && stacks->user_kind == USER_STACK_COPY
+                                    ? walk_user_stack(workspace_number(stacks))
+                                    : stacks->key);
     struct count_slot *slot = ref ? slot_at(ref) : NULL;
 
     if (!slot)
         return NO_REF;
-    if (header->time > slot->last_time)
-        slot->last_time = header->time;
+    if (record->header.time > slot->last_time)
+        slot->last_time = record->header.time;
     if (event->wants_ref)
         __sync_fetch_and_add(&slot->refs, 1);
-    add_to_slot(slot, &event->weight);
+    if (settings.count.timed) {
+        record->weight = event->weight;
+        send_to_slot(slot, ref, record);
+    } else {
+        add_to_slot(slot, &event->weight);
+    }
     return ref;
+}
+
+/* Adds the event to the slot of the workspace's stacks and labels. Returns its ref, or NO_REF if there is
+ * none. */
+static __always_inline __u64 find_own_slot(void *workspace, const struct task_struct *task,
+                                           const struct weighed_event *event)
+{
+    struct stack_section *stacks = stacks_in(workspace);
+
+    set_keys(stacks, &record_in(workspace)->header, task);
+    if (HAS_TRAILER)
+        stacks->key = mix_trailer(stacks->key, trailer_in(workspace));
+    return try_slot(stacks, record_in(workspace), event);
 }
 
 /* Counts or sends the record from begin_record(), and releases its workspace. The ref that it returns is
@@ -158,17 +189,13 @@ static __always_inline __u64 count_stacks(struct stack_source source, void *work
 
     record->header.state = event->state;
     stacks->key = 0;
-    if (!source.of_other_task && !event->must_be_sent) {
-        set_keys(stacks, &record->header, task);
-        if (HAS_TRAILER)
-            stacks->key = mix_trailer(stacks->key, trailer_in(workspace));
-        ref = try_slot(stacks, &record->header, event);
-    }
+    if (USES_SLOTS && !source.of_other_task && !event->must_be_sent)
+        ref = find_own_slot(workspace, task, event);
     if (!ref) {
         record->type = event->wants_ref ? RECORD_EVENT_TO_SAVE : RECORD_EVENT;
         record->weight = event->weight;
         record->owner = (__u64)task;
-        ref = send_record(workspace, seal_stacks(source, workspace)) ? REF_SAVED : REF_LOST;
+        ref = send_record(workspace, seal_stacks(source, workspace, task)) ? REF_SAVED : REF_LOST;
     }
     workspace_release(workspace);
     return ref;
@@ -186,7 +213,10 @@ __noinline int add_by_ref(__u64 ref, struct event_record *record)
 
     count(COUNTER_SEEN, weight->value);
     if (slot) {
-        add_to_slot(slot, weight);
+        if (settings.count.timed)
+            send_to_slot(slot, ref, record);
+        else
+            add_to_slot(slot, weight);
         __sync_fetch_and_sub(&slot->refs, 1);
     } else if (ref != REF_SAVED) {
         count(COUNTER_BUFFER_FULL, weight->value);

@@ -43,7 +43,7 @@ static __always_inline void *try_workspace(__u32 index)
 {
     __u64 *busy = bpf_map_lookup_elem(&scratch, &index);
 
-    return busy && __sync_val_compare_and_swap(busy, 0, 1) == 0 ? busy : NULL;
+    return busy && __sync_val_compare_and_swap(busy, 0, index + 1ULL) == 0 ? busy : NULL;
 }
 
 static long try_spare(__u32 turn, __u64 *taken)
@@ -80,6 +80,12 @@ static __always_inline struct event_record *record_in(void *workspace)
 static __always_inline struct stack_section *stacks_in(void *workspace)
 {
     return (struct stack_section *)((char *)workspace + settings.channel.stacks_offset);
+}
+
+/* A global function cannot be given a workspace, whose size varies, so it is given the number of one. */
+static __always_inline __u32 workspace_number(const struct stack_section *stacks)
+{
+    return (__u32)(*(const __u64 *)((const char *)stacks - settings.channel.stacks_offset) - 1);
 }
 
 static __always_inline struct trailer *trailer_in(void *workspace)

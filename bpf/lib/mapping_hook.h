@@ -20,7 +20,8 @@ struct {
 
 static __always_inline bool is_watched(__u32 pid)
 {
-    return pid && (settings.target.kind == TARGET_EVERYTHING || is_followed(pid));
+    return pid &&
+           (settings.target.kind == TARGET_EVERYTHING || settings.target.maps_everything || is_followed(pid));
 }
 
 /* Besides the moved VMA, a call stores the pieces of any that it splits: at the source, and at a fixed

@@ -65,14 +65,30 @@ static long repair_one_word(__u32 turn __attribute__((unused)), struct repair *r
     return 0;
 }
 
+/* Global, so that the verifier goes through it once. */
+__noinline int repair_workspace(__u32 number, __u64 instance, __u64 trampoline)
+{
+    void *workspace = bpf_map_lookup_elem(&scratch, &number);
+
+    if (!workspace)
+        return 0;
+
+    struct stack_section *stacks = stacks_in(workspace);
+    struct repair repair = {stacks, instance, trampoline};
+
+    if (ARCH_HAS_LINK_REGISTER)
+        repair_saved_links(&(struct link_repair){stacks, repair.instance, repair.trampoline});
+    else
+        bpf_loop(MAX_URETPROBE_DEPTH, repair_one_word, &repair, 0);
+    return 0;
+}
+
 static __always_inline void repair_stack_copy(struct stack_section *stacks, const struct task_struct *task)
 {
-    struct repair repair = repair_for(stacks, task);
+    const struct repair repair = repair_for(stacks, task);
 
-    if (repair.instance && ARCH_HAS_LINK_REGISTER)
-        repair_saved_links(&(struct link_repair){stacks, repair.instance, repair.trampoline});
-    else if (repair.instance)
-        bpf_loop(MAX_URETPROBE_DEPTH, repair_one_word, &repair, 0);
+    if (repair.instance)
+        repair_workspace(workspace_number(stacks), repair.instance, repair.trampoline);
 }
 
 /* Skips a return_instance that is chained, or whose function has returned. With a link register, also one

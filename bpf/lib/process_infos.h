@@ -31,7 +31,7 @@ int inherit_process_info(const __u64 *arguments)
     const __u32 pid = raw_task_pid(child);
 
     bpf_map_delete_elem(&process_infos, &pid);
-    if (info && settings.target.follow_children) {
+    if (info && (settings.target.follow_children || settings.target.maps_everything)) {
         struct process_info copy = *info;
 
         copy.id = bpf_ktime_get_ns();

@@ -42,7 +42,7 @@ static __always_inline __u64 walk_read(const struct walk *walk, __u64 address)
     OPAQUE(position);
     if (position <= COPY_CAPACITY && position + sizeof(word) <= copy->spans[0].size)
         return *(const __u64 *)(walk->stacks->stack_bytes + position);
-    if (copy->span_count > 1)
+    if (copy->is_split)
         read_user(NULL, &word, sizeof(word), address);
     return word;
 }
@@ -66,7 +66,8 @@ static long walk_one_frame(__u32 depth, struct walk *walk)
     walk->key = key_mix(walk->key, walk->pc);
     if (rule.base == WALK_ROOT || (rule.base == WALK_ROOT_NEAR_TOP && cfa == stacks->user.top))
         return 1;
-    if (rule.base != WALK_FROM_SP && rule.base != WALK_FROM_FP) {
+    /* Where SP does not rise, user space tells a cycle from a switch of stacks. A leaf may have no frame. */
+    if ((rule.base != WALK_FROM_SP && rule.base != WALK_FROM_FP) || (depth && cfa <= walk->sp)) {
         walk->key = 0;
         return 1;
     }
@@ -77,9 +78,16 @@ static long walk_one_frame(__u32 depth, struct walk *walk)
     return !walk->pc;
 }
 
-/* Mixes the user frames of the current thread's record into its key. Returns 0 if a rule is missing. */
-static __always_inline __u64 walk_user_stack(struct stack_section *stacks)
+/* Mixes the user frames of the record in that workspace, which is the current thread's, into its key. Returns
+ * 0 if a rule is missing. Global, so that the verifier goes through it once. */
+__noinline __u64 walk_user_stack(__u32 number)
 {
+    void *workspace = bpf_map_lookup_elem(&scratch, &number);
+
+    if (!workspace)
+        return 0;
+
+    struct stack_section *stacks = stacks_in(workspace);
     const __u64 *registers = stacks->user.registers.value;
     struct walk walk = {stacks, registers[REGISTER_PC], registers[REGISTER_SP], registers[REGISTER_FP],
                         stacks->key};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/lib/stacks.h"
+#include "bpf/lib/thinning.h"
 #include "vmlinux/perf_event.h"
 
 struct last_tick {
@@ -47,16 +48,20 @@ static __always_inline void count_skipped_ticks(const struct perf_event *event, 
 
 static __always_inline void take_sample(struct stack_source source, struct task_struct *task)
 {
-    count(COUNTER_SEEN, 1);
+    const __u32 ticks = weigh_tick();
+
+    if (!ticks)
+        return;
+    count(COUNTER_SEEN, ticks);
 
     void *workspace = begin_record(source, task);
     if (!workspace) {
-        count(COUNTER_NO_WORKSPACE, 1);
+        count(COUNTER_NO_WORKSPACE, ticks);
         return;
     }
 
-    record_in(workspace)->weight = ONE_EVENT;
-    send_record(workspace, seal_stacks(source, workspace));
+    record_in(workspace)->weight = (struct weight){.value = ticks, .events = ticks};
+    send_record(workspace, seal_stacks(source, workspace, task));
     workspace_release(workspace);
 }
 

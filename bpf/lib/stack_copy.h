@@ -4,10 +4,6 @@
 #include "bpf/lib/events.h"
 #include "bpf/runtimes/runtimes.h"
 
-/* How many of a section's stack_bytes a copy may fill. The workspace is a page longer, for the verifier's
- * sake. */
-#define COPY_CAPACITY ((__u64)settings.stack.max_bytes + ARCH_RED_ZONE)
-
 struct copy_cursor {
     struct task_struct *other;
     struct stack_section *stacks;
@@ -16,7 +12,7 @@ struct copy_cursor {
 };
 
 /* A page that cannot be read is skipped, not the end: an untouched local array leaves a hole in mid-stack. */
-static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_cursor *cursor)
+static __always_inline long copy_next_page(struct task_struct *other, struct copy_cursor *cursor)
 {
     struct stack_copy *copy = &cursor->stacks->user;
     const __u64 address = cursor->next;
@@ -24,6 +20,13 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
 
     if (address >= cursor->end)
         return 1;
+
+    const struct stack_span *gap = &copy->gaps[copy->gaps_passed % MAX_LARGE_FRAMES];
+    if (address == gap->address && copy->gaps_passed < copy->gap_count) {
+        cursor->next += gap->size;
+        copy->gaps_passed++;
+        return 0;
+    }
     if (size > cursor->end - address)
         size = cursor->end - address;
     OPAQUE(size);
@@ -31,7 +34,7 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
     if (size > ARCH_PAGE_SIZE || used > COPY_CAPACITY)
         return 1;
     cursor->next += size;
-    if (!read_user(cursor->other, cursor->stacks->stack_bytes + used, (__u32)size, address))
+    if (!read_user(other, cursor->stacks->stack_bytes + used, (__u32)size, address))
         return 0;
 
     OPAQUE(last);
@@ -43,6 +46,7 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
         OPAQUE(fresh);
         if (fresh >= MAX_STACK_SPANS) {
             copy->limit = address;
+            copy->beyond_limit = 0;
             return 1;
         }
         copy->spans[fresh] = (struct stack_span){.address = address, .size = size};
@@ -52,14 +56,64 @@ static long copy_next_page(__u32 turn __attribute__((unused)), struct copy_curso
     return 0;
 }
 
-/* Adds to the copy the stack from `sp` up to `top` (0 if unknown), or as much as there is room for. */
-static __always_inline void copy_stack(struct task_struct *other, struct stack_section *stacks, __u64 sp,
-                                       __u64 top)
+/* Makes a gap of a large frame's inside if the copy would run into it, and moves the copy's end up as far. */
+static __always_inline long try_large_frame(struct task_struct *other, __u32 turn, struct copy_cursor *cursor)
+{
+    struct stack_copy *copy = &cursor->stacks->user;
+    const struct target_state *state = shared_state();
+    __u64 set = large_frame_set_of(copy->full_top);
+
+    OPAQUE(set);
+    if (!state)
+        return 1;
+
+    const struct large_frame *frame =
+        &state->large_frames[set % LARGE_FRAME_SETS].frames[turn % MAX_LARGE_FRAMES];
+    struct stack_span *gap = &copy->gaps[copy->gap_count % MAX_LARGE_FRAMES];
+
+    *gap = frame->inside;
+    if (gap->address - cursor->next >= cursor->end - cursor->next ||
+        read_user_word(other, frame->return_slot) != frame->return_address)
+        return 0;
+    cursor->next = gap->address + gap->size;
+    cursor->end += gap->size;
+    copy->gap_count++;
+    return 0;
+}
+
+/* A global function may not refer to a helper that sleeps, even in dead code, so each step comes twice. */
+static long copy_own_page(__u32 turn __attribute__((unused)), struct copy_cursor *cursor)
+{
+    return copy_next_page(NULL, cursor);
+}
+
+static long copy_others_page(__u32 turn __attribute__((unused)), struct copy_cursor *cursor)
+{
+    return copy_next_page(cursor->other, cursor);
+}
+
+static long try_own_frame(__u32 turn, struct copy_cursor *cursor)
+{
+    return try_large_frame(NULL, turn, cursor);
+}
+
+static long try_others_frame(__u32 turn, struct copy_cursor *cursor)
+{
+    return try_large_frame(cursor->other, turn, cursor);
+}
+
+static __always_inline void copy_pages(struct task_struct *other, struct stack_section *stacks, __u64 sp,
+                                       __u64 top, bool may_have_gaps)
 {
     struct stack_copy *copy = &stacks->user;
     struct copy_cursor cursor = {.other = other, .stacks = stacks, .next = sp - ARCH_RED_ZONE};
 
     cursor.end = cursor.next + COPY_CAPACITY - copy->size;
+    if (may_have_gaps && settings.stack.outer_bytes && top - 1 >= cursor.end) {
+        copy->full_top = top;
+        bpf_loop(MAX_LARGE_FRAMES, other ? try_others_frame : try_own_frame, &cursor, 0);
+        cursor.next = sp - ARCH_RED_ZONE;
+    }
     if (top && top <= cursor.end) {
         cursor.end = top;
         copy->top = top;
@@ -67,7 +121,30 @@ static __always_inline void copy_stack(struct task_struct *other, struct stack_s
         copy->limit = cursor.end;
         copy->beyond_limit = top ? top - cursor.end : 0;
     }
-    bpf_loop(settings.stack.max_bytes / ARCH_PAGE_SIZE + 3, copy_next_page, &cursor, 0);
+    bpf_loop(settings.stack.max_bytes / ARCH_PAGE_SIZE + 3 + MAX_LARGE_FRAMES,
+             other ? copy_others_page : copy_own_page, &cursor, 0);
+    if (!other)
+        copy->is_split = copy->span_count > 1 || copy->beyond_limit - 1 < settings.stack.outer_bytes;
+}
+
+/* Global, so that the verifier goes through it once. */
+__noinline int copy_own_pages(__u32 number, __u64 sp, __u64 top, bool may_have_gaps)
+{
+    void *workspace = bpf_map_lookup_elem(&scratch, &number);
+
+    if (workspace)
+        copy_pages(NULL, stacks_in(workspace), sp, top, may_have_gaps);
+    return 0;
+}
+
+/* Adds to the copy the stack from `sp` up to `top` (0 if unknown), or as much as there is room for. */
+static __always_inline void copy_stack(struct task_struct *other, struct stack_section *stacks, __u64 sp,
+                                       __u64 top, bool may_have_gaps)
+{
+    if (other)
+        copy_pages(other, stacks, sp, top, may_have_gaps);
+    else
+        copy_own_pages(workspace_number(stacks), sp, top, may_have_gaps);
 }
 
 struct signal_search {
@@ -106,7 +183,7 @@ static __always_inline void copy_user_stack(struct task_struct *other, struct st
 
     /* A handler on the alternate stack was called from another stack, and both are needed. */
     if (sp - signal.base < signal.size) {
-        copy_stack(other, stacks, sp, signal.base + signal.size);
+        copy_stack(other, stacks, sp, signal.base + signal.size, false);
         copy->top = 0;
         bpf_loop(ARCH_SIGNAL_FRAME_REACH / ARCH_STACK_ALIGNMENT, look_for_signal_context, &signal, 0);
         if (!signal.interrupted_sp)
@@ -115,11 +192,12 @@ static __always_inline void copy_user_stack(struct task_struct *other, struct st
     }
 
     struct stack_region current = {sp, stack_top(task, sp)};
-    const struct stack_region second = plan_runtime_stacks(other, copy, task, &current);
+    const struct stack_region second = plan_runtime_stacks(
+        other, trailer_in((char *)stacks - settings.channel.stacks_offset), copy, task, &current);
 
-    copy_stack(other, stacks, current.sp, current.top);
+    copy_stack(other, stacks, current.sp, current.top, true);
     if (second.sp && second.sp != second.top && !copy->limit) {
-        copy_stack(other, stacks, second.sp, second.top);
+        copy_stack(other, stacks, second.sp, second.top, false);
         copy->top = 0; /* the root may be on either */
     }
 }

@@ -1,11 +1,13 @@
 /* Takes a thread's kernel and user stacks, and sends them. */
 #pragma once
 
+#include "bpf/abi/probe_records.h"
 #include "bpf/lib/chain_gaps.h"
 #include "bpf/lib/frame_chain.h"
 #include "bpf/lib/kernel_names.h"
 #include "bpf/lib/labels.h"
 #include "bpf/lib/mapping_hook.h"
+#include "bpf/lib/outer_pages.h"
 #include "bpf/lib/pending_returns.h"
 #include "bpf/lib/uprobe_page.h"
 
@@ -36,10 +38,20 @@ struct stack_source {
     bool in_uprobe;
     bool in_kprobe;
     bool in_tracepoint;
+    bool in_trampoline; /* of an fentry or fexit */
     bool may_sleep;
     bool is_plain; /* it takes no frame-pointer chains and no labels of applications, whatever the settings */
-    bool at_entry; /* of a function */
+    bool is_native;                /* nor does it walk any runtime's frames */
+    bool at_entry;                 /* of a function */
+    const struct probe_move *move; /* of a uprobe, or NULL */
 };
+
+/* Gives the registers the values that they had at the function's entry. */
+static __always_inline void undo_probe_move(struct registers *registers, const struct probe_move *move)
+{
+    registers->value[REGISTER_PC] -= move->skipped;
+    registers->value[REGISTER_SP] += move->lowered;
+}
 
 static __always_inline bool takes_chains(struct stack_source source)
 {
@@ -79,6 +91,8 @@ static __always_inline void take_user_stack(struct stack_source source, struct s
     if (!has_user_stack(task, saved))
         return;
     arch_read_registers(&stacks->user.registers, saved);
+    if (source.in_uprobe && source.move)
+        undo_probe_move(&stacks->user.registers, source.move);
     stacks->user.may_be_at_breakpoint = !source.in_uprobe && task->utask;
     if (stacks->user.may_be_at_breakpoint)
         leave_uprobe_page(&stacks->user.registers, task);
@@ -91,6 +105,8 @@ static __always_inline void take_user_stack(struct stack_source source, struct s
         stacks->user_kind = USER_STACK_COPY;
         copy_user_stack(source.of_other_task ? task : NULL, stacks, task);
         repair_stack_copy(stacks, task);
+        if (source.of_other_task) /* now, since the caller checks next that it has not run meanwhile */
+            send_outer_pages(task, &stacks->user, task);
     }
 }
 
@@ -98,8 +114,10 @@ static __always_inline void clear_stacks(struct stack_section *stacks)
 {
     stacks->kernel_size = 0;
     stacks->user_kind = USER_STACK_NONE;
-    stacks->user.top = stacks->user.limit = stacks->user.beyond_limit = 0;
-    stacks->user.size = stacks->user.span_count = 0;
+    stacks->is_on_kernel_lock = stacks->starts_with_probed = stacks->is_unsampled = false;
+    stacks->user.top = stacks->user.limit = stacks->user.beyond_limit = stacks->user.outer_id = 0;
+    stacks->user.full_top = 0;
+    stacks->user.size = stacks->user.span_count = stacks->user.gap_count = stacks->user.gaps_passed = 0;
 }
 
 #if ARCH_HAS_LINK_REGISTER
@@ -119,12 +137,20 @@ static __always_inline void take_kernel_stack_at_entry(void *context, struct sta
 }
 #endif
 
+/* False also where the kernel keeps no note of it. */
+static __always_inline bool is_on_kernel_lock(const struct task_struct *task)
+{
+    return (bpf_core_field_exists(task->blocker) && task->blocker) ||
+           (bpf_core_field_exists(task->blocked_on) && task->blocked_on);
+}
+
 /* Takes as much as is needed to hash the stacks. seal_stacks() adds the rest, if they are sent. */
 static __always_inline void gather_stacks(struct stack_source source, struct stack_section *stacks,
                                           struct task_struct *task)
 {
-
     clear_stacks(stacks);
+    if (source.of_other_task)
+        stacks->is_on_kernel_lock = is_on_kernel_lock(task);
     if (settings.stack.kernel && source.of_other_task)
         stacks->kernel_size = (__s32)bpf_get_task_stack(task, stacks->kernel, sizeof(stacks->kernel), 0);
 #if ARCH_HAS_LINK_REGISTER
@@ -136,18 +162,30 @@ static __always_inline void gather_stacks(struct stack_source source, struct sta
     /* Older kernels give a system call's tracepoint the user's registers, which have no kernel stack. */
     if (settings.stack.kernel && source.in_tracepoint && !stacks->kernel_size)
         stacks->kernel_size = (__s32)bpf_get_task_stack(task, stacks->kernel, sizeof(stacks->kernel), 0);
+    /* A function that has jumped to its trampoline is not on the stack. It replaces our own frame. */
+    if (source.in_trampoline && stacks->kernel_size > 0) {
+        stacks->kernel[0] = bpf_get_func_ip(source.context);
+        stacks->starts_with_probed = true;
+    }
     if (settings.stack.user)
         take_user_stack(source, stacks, task);
 }
 
-/* Adds what only user space needs to the workspace's stack section, and returns its padded size. */
-static __always_inline __u64 seal_stacks(struct stack_source source, void *workspace)
+/* Adds what only user space needs to the workspace's stack section and trailer. Returns the former's padded
+ * size. */
+static __always_inline __u64 seal_stacks(struct stack_source source, void *workspace,
+                                         const struct task_struct *task)
 {
     struct stack_section *stacks = stacks_in(workspace);
 
     if (takes_chains(source) && stacks->user_kind == USER_STACK_CHAIN)
         stacks->user.size = take_chain_build_ids(source.context, (struct frame_chain *)stacks->stack_bytes,
                                                  record_in(workspace)->header.pid, source.may_sleep);
+    else if (!source.is_native && stacks->user_kind == USER_STACK_COPY)
+        add_runtime_objects(source.of_other_task ? (struct task_struct *)task : NULL, trailer_in(workspace),
+                            stacks, record_in(workspace)->header.pid);
+    if (!source.of_other_task)
+        send_outer_pages(NULL, &stacks->user, task);
 
     __u64 size = (stacks->user.size + 7) & ~7U;
     OPAQUE(size);
@@ -171,7 +209,7 @@ static __always_inline void take_trailer(struct stack_source source, void *works
                                     : NULL;
 
     clear_trailer(trailer);
-    if (info)
+    if (info && !source.is_native)
         add_runtime_frames(other, trailer, task, info, header);
     if (HAS_LABELS)
         add_labels(other, trailer, task, source.is_plain ? NULL : info);
@@ -196,8 +234,11 @@ static __always_inline bool send_record(void *workspace, __u64 stacks_size)
     const __u64 size = settings.channel.stacks_offset - settings.channel.record_offset + stacks_size;
     struct event_record *record = record_in(workspace);
 
+    /* Outer pages fill the buffer too. */
+    const bool is_urgent = stacks_size && stacks_in(workspace)->user.outer_id;
+
     if (!HAS_TRAILER)
-        return send(record, size, false);
+        return send(record, size, is_urgent);
 
     const struct trailer *trailer = trailer_in(workspace);
     __u64 more = trailer->size;
@@ -206,5 +247,5 @@ static __always_inline bool send_record(void *workspace, __u64 stacks_size)
     if (more > sizeof(trailer->bytes))
         more = 0;
     bpf_probe_read_kernel((char *)record + size, (__u32)more, trailer->bytes);
-    return send(record, size + more, trailer->is_urgent);
+    return send(record, size + more, is_urgent | trailer->is_urgent);
 }

@@ -7,6 +7,7 @@
 static __always_inline void clear_trailer(struct trailer *trailer)
 {
     trailer->size = trailer->labels = trailer->is_urgent = 0;
+    trailer->runtimes = (struct runtime_findings){0};
 }
 
 static __always_inline void section_begin(struct trailer *trailer)

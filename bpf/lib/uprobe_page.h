@@ -18,14 +18,18 @@ static __always_inline void leave_uprobe_page(struct registers *registers, const
         return;
     }
 
-    const __u64 offset = *pc - task->mm->uprobes_state.xol_area->vaddr;
+    const struct xol_area *page = task->mm->uprobes_state.xol_area;
+    const struct return_instance *pending = probing->return_instances;
+    if (!page || !pending)
+        return;
+
+    const __u64 offset = *pc - page->vaddr;
     if (offset > ARCH_TRAMPOLINE_END)
         return;
 
     /* The return is still pending if SP is where the return left it, less what the trampoline has pushed. */
-    const struct return_instance *pending = probing->return_instances;
     const __u64 pushed = pending->stack + ARCH_POPPED_BY_RETURN - *sp;
-    if (pending && (!pushed || pushed == arch_pushed_by_trampoline(offset))) {
+    if (!pushed || pushed == arch_pushed_by_trampoline(offset)) {
         *pc = pending->orig_ret_vaddr;
         *sp += pushed;
     }

@@ -50,6 +50,41 @@ struct {
     __type(value, struct probe_site);
 } sites SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct probe_usage);
+} probe_usage SEC(".maps");
+
+/* A hit that takes more nanoseconds has slept or been preempted. */
+#define LONGEST_TIMED_HIT 200000
+
+/* These two are global, so that the verifier goes through each once and not on every path. */
+__noinline int begin_hit(__u64 trap)
+{
+    struct probe_usage *usage = bpf_map_lookup_elem(&probe_usage, &(__u32){0});
+
+    if (!usage || trap >= TRAP_KIND_COUNT)
+        return 0;
+    usage->hits[trap]++;
+    usage->timed_since = ++usage->all_hits % HITS_PER_TIMED_HIT ? 0 : bpf_ktime_get_ns();
+    return 0;
+}
+
+__noinline int end_hit(void)
+{
+    struct probe_usage *usage = bpf_map_lookup_elem(&probe_usage, &(__u32){0});
+
+    if (!usage || !usage->timed_since)
+        return 0;
+
+    const __u64 time = bpf_ktime_get_ns() - usage->timed_since;
+    usage->sampled_time += time < LONGEST_TIMED_HIT ? time : 0;
+    usage->timed_since = 0;
+    return 0;
+}
+
 enum hook {
     BY_UPROBE,
     BY_KPROBE,
@@ -69,11 +104,26 @@ struct hit {
 
 static __always_inline void on_probe(const struct hit *hit, struct stack_source source);
 
+const volatile bool never;
+
+/*
+ * Since Linux 6.13 a program may get one private stack for each CPU, even one for uprobes, which can be
+ * preempted by itself. Two threads then share their variables. A program with a tail call gets no such stack,
+ * though the call be dead code.
+ */
+static __always_inline void refuse_private_stack(void *context)
+{
+    if (never)
+        bpf_tail_call(context, NULL, 0);
+}
+
 static __always_inline int dispatch(void *context, enum hook hook, bool is_plain)
 {
     struct hit hit = {
         .context = context, .task = bpf_get_current_task_btf(), .hook = hook, .is_plain = is_plain};
 
+    if (hook == BY_UPROBE)
+        refuse_private_stack(context);
     if (!is_target(hit.task))
         return 0;
 
@@ -85,6 +135,7 @@ static __always_inline int dispatch(void *context, enum hook hook, bool is_plain
     hit.site = bpf_map_lookup_elem(&sites, &(__u32){hit.site_number});
     if (!hit.site)
         return 0;
+    begin_hit(hit.site->trap);
     if (hook == BY_UPROBE && hit.site->is_return)
         note_deep_return(hit.task);
     on_probe(&hit, (struct stack_source){
@@ -92,9 +143,12 @@ static __always_inline int dispatch(void *context, enum hook hook, bool is_plain
                        .in_uprobe = hook == BY_UPROBE,
                        .in_kprobe = hook == BY_KPROBE,
                        .in_tracepoint = hook == BY_TRACEPOINT,
+                       .in_trampoline = hook == BY_FENTRY || hook == BY_FEXIT,
                        .may_sleep = hook == BY_UPROBE && UPROBE_MAY_SLEEP,
                        .at_entry = hit.site->is_entry,
+                       .move = &hit.site->move,
                    });
+    end_hit();
     return 0;
 }
 

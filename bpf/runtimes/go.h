@@ -123,7 +123,8 @@ static long go_try_candidate(__u32 turn, struct go_search *search)
     return 1;
 }
 
-/* If `sp` is on one of a Go thread's stacks, fills in `stacks`. Otherwise the result's `m` is 0. */
+/* If `sp` is on one of a Go thread's stacks, fills in `stacks`, which starts as zeros. Otherwise the result's
+ * `m` is 0. */
 static __always_inline struct go_thread go_find_thread(struct task_struct *other, struct go_stacks *stacks,
                                                        __u64 thread_pointer, __u64 g_register, __u64 sp,
                                                        bool takes_signal_stack)
@@ -137,6 +138,9 @@ static __always_inline struct go_thread go_find_thread(struct task_struct *other
         .takes_signal_stack = takes_signal_stack,
     };
 
+    /* The caller has cleared `stacks`. Given zeros that it knew of, the verifier would go through the loop
+     * again for each wider guess. */
+    search.thread = (struct go_thread){stacks->goroutine, stacks->low, stacks->high};
     bpf_loop(GO_TLS_WORDS + 1, go_try_candidate, &search, 0);
     return search.thread;
 }

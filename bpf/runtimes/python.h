@@ -6,56 +6,30 @@
  */
 #pragma once
 
+#include "bpf/runtimes/interpreted.h"
 #include "bpf/runtimes/python_lines.h"
-#include "bpf/runtimes/python_thread.h"
+#include "bpf/runtimes/python_name.h"
 
 enum {
     PYTHON_MAX_LINE_BYTES = 128 * 1024, /* for a whole event, which may hold up an interrupt */
 
     /* What has not moved from 3.8 to 3.14. */
-    PYTHON_OBJECT_TYPE = 8,
     PYTHON_BYTES_SIZE = 16,
     PYTHON_BYTES_DATA = 32,
     PYTHON_CODE_SIZE = 144, /* as far as we read */
     PYTHON_OWNED_BY_C = 3,  /* and above */
 };
 
-struct python_string {
-    __u64 unused[2];
-    __u64 length;
-    __u64 hash;
-    __u32 interned : 2;
-    __u32 character_size : 3;
-    __u32 is_compact : 1;
-    __u32 is_ascii : 1;
-};
-
-static __always_inline __u64 word_at(const __u8 *bytes, __u8 offset)
-{
-    return *(const __u64 *)(bytes + offset);
-}
-
-/* Of a path that is too long, it is the end that matters. */
 static __always_inline void add_python_text(const struct python_walk *walk, __u16 kind, __u64 address)
 {
-    struct chunk *chunk = chunk_begin(walk->trailer, kind);
     struct python_string string;
 
-    if (!chunk)
-        return;
     read_user(walk->other, &string, sizeof(string), address);
-
-    const __u64 whole = string.is_compact ? string.length * string.character_size : 0;
-    __u64 size = whole < MAX_PYTHON_TEXT ? whole : MAX_PYTHON_TEXT;
-
-    address += (string.is_ascii ? walk->offsets->ascii_text : walk->offsets->other_text) +
-               (kind == CHUNK_PYTHON_FILE ? whole - size : 0);
-    OPAQUE(size);
-    if (size > MAX_PYTHON_TEXT || !read_user(walk->other, chunk + 1, (__u32)size, address))
-        size = 0;
-    chunk->size = (__u32)size;
-    chunk->flags = (__u16)((string.character_size & 6) << 1); /* CHUNK_TWO_BYTES or CHUNK_FOUR_BYTES */
-    chunk_end(walk->trailer, chunk, size);
+    address += string.is_ascii ? walk->offsets->ascii_text : walk->offsets->other_text;
+    add_frame_text(
+        walk->other, walk->trailer, kind,
+        (struct user_bytes){address, string.is_compact ? string.length * string.character_size : 0},
+        python_width_flag(&string));
 }
 
 static long read_line_table_byte(__u32 turn, struct python_walk *walk)
@@ -111,10 +85,10 @@ static __always_inline bool add_python_code(struct python_walk *walk, __u64 code
     if (name == file && offsets->minor >= 13)
         return true;
     if (name != at->last_name)
-        add_python_text(walk, CHUNK_PYTHON_NAME, at->last_name = name);
+        add_python_text(walk, CHUNK_FRAME_NAME, at->last_name = name);
     if (file != at->last_file)
-        add_python_text(walk, CHUNK_PYTHON_FILE, at->last_file = file);
-    trailer_add_word(walk->trailer, CHUNK_PYTHON_FRAME, settings.trailer.lines ? python_line(walk, code) : 0);
+        add_python_text(walk, CHUNK_FRAME_FILE, at->last_file = file);
+    trailer_add_word(walk->trailer, CHUNK_FRAME, settings.trailer.lines ? python_line(walk, code) : 0);
     return true;
 }
 
@@ -127,12 +101,7 @@ static long add_python_frame(__u32 turn, struct python_walk *walk)
     struct python_scratch *at = &walk->trailer->scratch.python;
     const struct python_offsets *offsets = walk->offsets;
 
-    if (at->frame == at->landmark)
-        return 1;
-    /* Brent's cycle detection: the landmark moves on at each power of two. */
-    if (!(turn & (turn + 1)))
-        at->landmark = at->frame;
-    if (walk->trailer->size > RUNTIME_CAPACITY ||
+    if (is_in_cycle(&at->landmark, at->frame, turn) || walk->trailer->size > RUNTIME_CAPACITY ||
         !read_user(walk->other, at->frame_bytes, offsets->minor <= 10 ? 112 : 80, at->frame))
         return 1;
 
@@ -143,7 +112,7 @@ static long add_python_frame(__u32 turn, struct python_walk *walk)
     if (!is_own && !add_python_code(walk, word_at(at->frame_bytes, offsets->frame_code) & ~3ULL))
         return 1;
     if (is_own || offsets->minor <= 10 || (offsets->minor == 11 && owner))
-        trailer_add_word(walk->trailer, CHUNK_PYTHON_CALLED, 0);
+        trailer_add_word(walk->trailer, CHUNK_EVALUATOR_CALL, 0);
     at->frame = word_at(at->frame_bytes, offsets->frame_caller);
     return !at->frame;
 }
@@ -155,7 +124,7 @@ static __always_inline void add_python_frames(struct task_struct *other, struct 
     struct python_walk walk = {other, trailer, &info->runtimes.python, thread_pointer};
     struct python_scratch *at = &trailer->scratch.python;
 
-    find_python_thread(&walk, &info->cache.python, event);
+    find_python_thread(&walk, &info->cache.python, event->tid, event->time);
     if (!at->frame)
         return;
     at->landmark = at->last_name = at->last_file = at->line_bytes_read = 0;

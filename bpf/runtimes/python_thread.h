@@ -99,20 +99,20 @@ static __always_inline __s64 find_python_slot(struct python_walk *walk)
 }
 
 /*
- * Sets the scratch's `frame` to the thread's innermost, or to 0. Inlined, its return paths would each have
- * the verifier go through the rest of the program.
+ * Sets the scratch's `frame` to the thread's innermost, with `thread` as its state; or to 0. Inlined, its
+ * return paths would each have the verifier go through the rest of the program.
  */
-static __noinline void find_python_thread(struct python_walk *walk, struct python_search *search,
-                                          const struct event_header *event)
+static __noinline void find_python_thread(struct python_walk *walk, struct python_search *search, __u32 tid,
+                                          __u64 now)
 {
     struct python_hint *hint =
-        bpf_map_lookup_elem(&python_threads, &(__u32){event->tid % PYTHON_REMEMBERED_THREADS});
+        bpf_map_lookup_elem(&python_threads, &(__u32){tid % PYTHON_REMEMBERED_THREADS});
     struct python_scratch *at = &walk->trailer->scratch.python;
 
     at->thread = search->slot ? read_user_word(walk->other, walk->thread_pointer + (__u64)search->slot) : 0;
     if ((at->frame = python_top_frame(walk, at->thread)) || !hint ||
-        (at->frame = python_top_frame(walk, hint->thread)) ||
-        event->time < (search->slot ? search->retry_at : hint->retry_at))
+        (at->frame = python_top_frame(walk, at->thread = hint->thread)) ||
+        now < (search->slot ? search->retry_at : hint->retry_at))
         return;
 
     at->thread = 0;
@@ -122,7 +122,7 @@ static __noinline void find_python_thread(struct python_walk *walk, struct pytho
         if (!search->slot)
             search->slot = find_python_slot(walk);
     } else if (at->searched > PYTHON_SHORT_SEARCH) {
-        const __s64 earliest = (__s64)event->time - PYTHON_SEARCH_CREDIT,
+        const __s64 earliest = (__s64)now - PYTHON_SEARCH_CREDIT,
                     last = (__s64)(search->slot ? search->retry_at : hint->retry_at);
 
         hint->retry_at = (__u64)(last > earliest ? last : earliest) + at->searched * PYTHON_SEARCH_PAUSE;

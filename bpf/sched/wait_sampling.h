@@ -71,6 +71,20 @@ static __always_inline void watch_labels(struct thread *thread, struct task_stru
     thread->labels_key = key;
 }
 
+/* Replaces `weight`, the wait in which the mark has fallen, with the time up to the mark. The end of that
+ * wait stays pending. */
+static __always_inline void cut_at_mark(struct pending_time *pending, struct weight *weight, __u64 now)
+{
+    const __u64 rest = pending->weight.value - pending->mark;
+    const __u64 queued = least(rest, weight->queued), throttled = least(rest - queued, weight->throttled);
+
+    *weight = pending->weight;
+    weight->value = pending->mark;
+    weight->queued -= queued;
+    weight->throttled -= throttled;
+    pending->weight = (struct weight){.value = rest, .until = now, .queued = queued, .throttled = throttled};
+}
+
 /* Returns false if the wait has been added to the pending time. Otherwise `event` is what its stack is to
  * get. */
 static __always_inline bool wants_stack(struct thread *thread, struct weighed_event *event, __u64 now)
@@ -90,9 +104,7 @@ static __always_inline bool wants_stack(struct thread *thread, struct weighed_ev
         weight_add(&pending->weight, &event->weight);
         if (pending->weight.value < pending->mark)
             return false;
-        event->weight = pending->weight;
-        event->weight.value = pending->mark;
-        pending->weight = (struct weight){.value = pending->weight.value - pending->mark};
+        cut_at_mark(pending, &event->weight, now);
         count_own(TIME_SAMPLED, pending->mark);
     }
     pending->mark = LONG_WAIT + bpf_get_prandom_u32() % MARK_SPREAD;
@@ -105,5 +117,5 @@ static __always_inline void move_ref(struct thread *thread, enum wait_state stat
     struct pending_time *pending = pending_for(thread, state);
 
     if (pending)
-        add_later(thread, __sync_lock_test_and_set(&pending->ref, ref), state, &(struct weight){0});
+        add_later(thread, __sync_lock_test_and_set(&pending->ref, ref), state, &no_weight);
 }

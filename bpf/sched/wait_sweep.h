@@ -12,7 +12,7 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
     const __u32 task_state = task->__state;
     const __u64 switches = switches_of(task);
 
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) || task_state & TASK_DEAD || !classify(task_state))
+    if (is_on_cpu(task) || task_state & TASK_DEAD || !classify(task_state))
         return;
 
     struct thread *thread = thread_of(task);
@@ -33,9 +33,11 @@ static __always_inline void note_wait(struct stack_source source, struct task_st
     }
 
     const __u64 now = bpf_ktime_get_ns();
+    if (wait_settings.by_kind)
+        queue_at_switch_out(&thread->queue, task, false, now);
     thread->since = thread->began = now;
     /* It may have resumed meanwhile, and found no wait to end. */
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+    if (is_on_cpu(task))
         __sync_val_compare_and_swap(&thread->since, now, 0);
     else
         thread->is_watched = true;
@@ -53,13 +55,12 @@ static __always_inline void count_wait_so_far(struct stack_source source, struct
 
     /* Once the task is off its CPU, on_switch() has run for all its switches, so any difference was
      * missed. */
-    if (is_over && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) &&
-        switches > *(volatile __u64 *)&thread->switches)
+    if (is_over && !is_on_cpu(task) && switches > *(volatile __u64 *)&thread->switches)
         count_missed_waits(thread, switches);
     /* A stack under a former thread name would replace the one that user space saved for the pending time. */
     if (is_over || (since && thread->has_new_labels))
         flush_pending(thread);
-    if (!since || !is_same_wait(thread, task) || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
+    if (!since || !is_same_wait(thread, task) || is_on_cpu(task) ||
         (!is_over && length_so_far(thread, now) < wait_settings.filter.shortest))
         return;
 
@@ -68,6 +69,8 @@ static __always_inline void count_wait_so_far(struct stack_source source, struct
 
     if (__sync_val_compare_and_swap(&thread->since, since, now) == since)
         due.event.weight = weigh(thread, since, now, is_over);
+    if (wait_settings.by_kind)
+        weigh_queueing(thread, task, &due.event.weight, now);
     if (due.event.weight.value)
         count_wait(source, workspace, task, thread, &due);
     else if (workspace)

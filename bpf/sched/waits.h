@@ -3,12 +3,20 @@
 
 #include "bpf/abi/wait_settings.h"
 #include "bpf/lib/counts.h"
+#include "bpf/sched/run_queue.h"
+
+#ifndef TIMES_RUNNING
+#define TIMES_RUNNING false
+#endif
 
 #define NEVER (~0ULL)
 #define MAX_FORMER_NAMES 4
 
 const volatile struct wait_settings wait_settings;
 volatile struct wait_window window = {NEVER, NEVER};
+
+/* Not on the stack, which is short on Linux 6.1. */
+static const struct weight no_weight;
 
 /* Short waits in one state that no stack has been given yet. */
 struct pending_time {
@@ -24,6 +32,17 @@ struct thread {
     __u64 began; /* the start of the present wait */
     __u64 since; /* it is accounted for up to here; 0 if there is none. Whoever swaps it counts the time. */
     __u64 ref;   /* of its stack, if that was taken at switch-out */
+    struct queue_wait queue;
+    __u64 throttled; /* of the present wait, as far as it is accounted for */
+
+#ifdef TAKES_WAKERS
+    struct wakeup wakeup;
+#endif
+
+    /* These three with TIMES_RUNNING. */
+    __u64 running_since; /* 0 if it is not running. Whoever swaps it adds the time to the next. */
+    __u64 credit;        /* running time that no stack has been given yet */
+    __u64 exit_ref;      /* for the credit that is left at its last switch */
 
     __u64 labels_key;
     __u64 period_start;
@@ -65,11 +84,6 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
     else if (!task->bpf_storage)
         count_own(WAITS_WITHOUT_STORAGE, 1);
     return thread;
-}
-
-static __always_inline __u64 switches_of(const struct task_struct *task)
-{
-    return *(const volatile __u64 *)&task->nvcsw + *(const volatile __u64 *)&task->nivcsw;
 }
 
 /* False if the thread has run unseen since its wait began. */
@@ -118,7 +132,33 @@ static __always_inline struct weight weigh(const struct thread *thread, __u64 si
         count(COUNTER_FILTERED, value);
         return (struct weight){0};
     }
-    return (struct weight){value, value == length, is_over ? length : 0, length};
+    return (struct weight){.value = value,
+                           .events = value == length,
+                           .min = is_over ? length : 0,
+                           .max = length,
+                           .until = within_window(now)};
+}
+
+static __always_inline __u64 least(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
+/* Fills in how much of `weight`, which weigh() has just measured, was spent waiting for a CPU. */
+static __noinline void weigh_queueing(struct thread *thread, const struct task_struct *task,
+                                      struct weight *weight, __u64 now)
+{
+    const __u64 since = thread->queue.since;
+
+    if (!since || since >= weight->until)
+        return;
+
+    const __u64 runnable = least(weight->until - since, weight->value);
+    const __u64 throttled = throttled_part(&thread->queue, task, now);
+
+    weight->throttled = least(throttled - least(throttled, thread->throttled), runnable);
+    weight->queued = runnable - weight->throttled;
+    thread->throttled = throttled;
 }
 
 /* Not inlined: Linux 6.1 allows 512 bytes of stack for a program and the deepest of its callbacks
@@ -137,7 +177,7 @@ static __always_inline void drop_wait(struct thread *thread)
 {
     thread->since = 0;
     if (wait_settings.at_switch_out)
-        add_later(thread, __sync_lock_test_and_set(&thread->ref, NO_REF), thread->state, &(struct weight){0});
+        add_later(thread, __sync_lock_test_and_set(&thread->ref, NO_REF), thread->state, &no_weight);
 }
 
 /* Counts the untimed waits among the task's first `switches` switch-outs, all of which have ended. */
@@ -173,6 +213,7 @@ __noinline __u64 add_to_former_names(const struct thread *thread, __u64 since, _
             continue;
         record.weight.value = (until - since < value ? until - since : value) - done;
         done += record.weight.value;
+        record.weight.until = since + done;
         __builtin_memcpy(record.header.thread_name, thread->former_names[i].name, NAME_SIZE);
         if (ref)
             add_by_ref(ref, &record);

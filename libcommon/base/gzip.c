@@ -4,6 +4,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 
 enum {
@@ -29,6 +30,20 @@ struct error *gzip_write(struct bytes bytes, FILE *stream)
     }
     deflateEnd(&gzip);
     return status == Z_STREAM_END ? NULL : error_new("cannot compress the report");
+}
+
+struct error *gzip_pack(struct bytes bytes, struct text *packed)
+{
+    AUTO_FREE char *buffer = NULL;
+    size_t size = 0;
+    AUTO(stream) FILE *stream = open_memstream(&buffer, &size);
+
+    TRY_ALLOC(stream);
+    TRY(gzip_write(bytes, stream));
+    TRY_ALLOC(!fflush(stream) && !ferror(stream));
+    text_append_bytes(packed, buffer, size);
+    TRY_ALLOC(!packed->failed);
+    return NULL;
 }
 
 struct error *gzip_unpack(struct bytes file, uint64_t limit, struct text *bytes)

@@ -13,5 +13,8 @@
 /* Failed writes are left in the stream's error flag. */
 struct error *gzip_write(struct bytes bytes, FILE *stream);
 
+/* The same, appending to `packed`. */
+struct error *gzip_pack(struct bytes bytes, struct text *packed);
+
 /* Appends what `file` holds, which may be `limit` bytes at most. */
 struct error *gzip_unpack(struct bytes file, uint64_t limit, struct text *bytes);

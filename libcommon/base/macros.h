@@ -24,3 +24,9 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 #ifndef IS_STATIC_BUILD
 #define IS_STATIC_BUILD 0
 #endif
+
+/* Returns `amount` times `part` over `whole`, rounded down, with no overflow on the way. */
+static inline uint64_t proportion(uint64_t amount, uint64_t part, uint64_t whole)
+{
+    return (uint64_t)((unsigned __int128)amount * part / whole);
+}

@@ -104,11 +104,13 @@ bool memory_has_room(uint64_t size)
     return size <= room && room - size >= UNCHECKED_MEMORY;
 }
 
-uint64_t memory_anonymous(void)
+bool memory_anonymous_exceeds(uint64_t size)
 {
-    const uint64_t resident = bytes_used(USAGE_RESIDENT), shared = bytes_used(USAGE_SHARED);
+    struct rusage usage;
 
-    return resident - MIN(resident, shared);
+    getrusage(RUSAGE_THREAD, &usage); /* far cheaper than /proc */
+    return (uint64_t)usage.ru_maxrss << 10 > size &&
+           bytes_used(USAGE_RESIDENT) > size + bytes_used(USAGE_SHARED);
 }
 
 static bool is_check_due(uint64_t before, uint64_t after)

@@ -24,8 +24,8 @@ struct memory_limit memory_limit(void);
 
 bool memory_has_room(uint64_t size);
 
-/* Returns the resident bytes that no file backs, which the kernel therefore cannot reclaim. */
-uint64_t memory_anonymous(void);
+/* Anonymous memory is resident and has no file behind it, so the kernel cannot reclaim it. */
+bool memory_anonymous_exceeds(uint64_t size);
 
 /* For input that is kept as it is read, and has grown from `before` to `after` bytes. Fails with ENOMEM. */
 struct error *memory_check_growth(uint64_t before, uint64_t after);

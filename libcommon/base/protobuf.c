@@ -1,5 +1,7 @@
 #include "base/protobuf.h"
 
+#include <endian.h>
+
 enum wire_type {
     WIRE_VARINT = 0,
     WIRE_64_BITS = 1,
@@ -54,12 +56,22 @@ void protobuf_put_varint(struct text *message, uint64_t value)
     text_append_bytes(message, bytes, size);
 }
 
-void protobuf_put_number(struct text *message, uint32_t number, uint64_t value)
+void protobuf_put_choice(struct text *message, uint32_t number, uint64_t value)
 {
-    if (!value)
-        return;
     protobuf_put_varint(message, number << 3 | WIRE_VARINT);
     protobuf_put_varint(message, value);
+}
+
+void protobuf_put_number(struct text *message, uint32_t number, uint64_t value)
+{
+    if (value)
+        protobuf_put_choice(message, number, value);
+}
+
+void protobuf_put_fixed64(struct text *message, uint32_t number, uint64_t value)
+{
+    protobuf_put_varint(message, number << 3 | WIRE_64_BITS);
+    text_append_bytes(message, &(uint64_t){htole64(value)}, sizeof(value));
 }
 
 void protobuf_put_bytes(struct text *message, uint32_t number, const void *bytes, size_t size)

@@ -1,4 +1,4 @@
-/* The wire format of protocol buffers, as far as pprof and OpenTelemetry's process context need it. */
+/* The wire format of protocol buffers, as far as pprof and OpenTelemetry need it. */
 #pragma once
 
 #include "base/reader.h"
@@ -20,6 +20,10 @@ struct bytes protobuf_find(struct bytes message, uint64_t number);
 void protobuf_put_varint(struct text *message, uint64_t value);
 void protobuf_put_number(struct text *message, uint32_t number, uint64_t value);
 void protobuf_put_bytes(struct text *message, uint32_t number, const void *bytes, size_t size);
+
+/* A varint field of a oneof, which is there even if it is 0; and a fixed64 field. */
+void protobuf_put_choice(struct text *message, uint32_t number, uint64_t value);
+void protobuf_put_fixed64(struct text *message, uint32_t number, uint64_t value);
 
 /* Appends `inner` as a field, and empties it for the next. */
 void protobuf_put_message(struct text *message, uint32_t number, struct text *inner);

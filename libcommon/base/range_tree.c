@@ -10,7 +10,7 @@ static void free_nothing(void *range)
 void range_tree_deinit(struct range_tree *tree)
 {
     tdestroy(tree->root, free_nothing);
-    tree->root = NULL;
+    *tree = (struct range_tree){0};
 }
 
 /* Ranges that overlap compare equal. */
@@ -21,12 +21,18 @@ static int compare(const void *left, const void *right)
     return (a->start >= b->end) - (a->end <= b->start);
 }
 
+/* A caller is mostly in the same file as its callee, so the last result is tried first. */
 struct range *range_tree_find(const struct range_tree *tree, uint64_t start, uint64_t end)
 {
     const struct range key = {.start = start, .end = end};
-    struct range *const *found = start < end ? (struct range **)tfind(&key, &tree->root, compare) : NULL;
 
-    return found ? *found : NULL;
+    if (start >= end)
+        return NULL;
+    if (tree->last_found && !compare(&key, tree->last_found))
+        return tree->last_found;
+
+    struct range *const *found = (struct range **)tfind(&key, &tree->root, compare);
+    return found ? ((struct range_tree *)tree)->last_found = *found : NULL;
 }
 
 struct range *range_tree_add(struct range_tree *tree, struct arena *arena, struct range range)
@@ -41,6 +47,7 @@ struct range *range_tree_add(struct range_tree *tree, struct arena *arena, struc
 
 void range_tree_remove(struct range_tree *tree, const struct range *range)
 {
+    tree->last_found = NULL;
     tdelete(range, &tree->root, compare);
 }
 

@@ -13,6 +13,7 @@ struct range {
 /* All zeros is an empty one. */
 struct range_tree {
     void *root;
+    struct range *last_found; /* so even a search is for one thread at a time */
 };
 
 void range_tree_deinit(struct range_tree *tree);

@@ -43,9 +43,15 @@ uint64_t reader_unsigned(struct reader *reader, size_t size)
     uint64_t value = 0;
 
     reader->failed |= size == 0 || size > sizeof(value);
-    if (!reader->failed)
-        reader_copy(reader, &value, size);
-    return value;
+    if (reader_left(reader) < sizeof(value)) {
+        if (!reader->failed)
+            reader_copy(reader, &value, size);
+        return value;
+    }
+    /* One load, where a copy of `size` bytes would be a call. */
+    memcpy(&value, reader->bytes.data + reader->position, sizeof(value));
+    reader->position += size;
+    return value & UINT64_MAX >> (64 - 8 * size);
 }
 
 static int64_t sign_extend(uint64_t value, size_t bits)

@@ -6,12 +6,35 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/macros.h"
 
 struct bytes {
     const uint8_t *data;
     size_t size;
 };
+
+static inline struct bytes bytes_of_string(const char *string)
+{
+    return (struct bytes){(const uint8_t *)string, strlen(string)};
+}
+
+static inline bool bytes_start_with(struct bytes bytes, const char *start)
+{
+    return bytes.size >= strlen(start) && !memcmp(bytes.data, start, strlen(start));
+}
+
+static inline bool bytes_end_with(struct bytes bytes, const char *end)
+{
+    return bytes.size >= strlen(end) && !memcmp(bytes.data + bytes.size - strlen(end), end, strlen(end));
+}
+
+/* `count` is at most the size. */
+static inline struct bytes bytes_after(struct bytes bytes, size_t count)
+{
+    return (struct bytes){bytes.data + count, bytes.size - count};
+}
 
 struct reader {
     struct bytes bytes;

@@ -1,8 +1,11 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <resolv.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "base/cleanup.h"
 
 void text_deinit(struct text *text)
 {
@@ -44,6 +47,33 @@ void text_append(struct text *text, const char *string)
     text_append_bytes(text, string, strlen(string));
 }
 
+void text_append_code_point(struct text *text, uint32_t code_point)
+{
+    static const uint8_t first_bits[] = {0, 0xc0, 0xe0, 0xf0};
+
+    if (!code_point || code_point > 0x10ffff || code_point >> 11 == 0xd800 >> 11)
+        code_point = 0xfffd;
+
+    const size_t more = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+    uint8_t bytes[4] = {(uint8_t)(first_bits[more] | code_point >> 6 * more)};
+
+    for (size_t i = 1; i <= more; i++)
+        bytes[i] = 0x80 | (code_point >> 6 * (more - i) & 0x3f);
+    text_append_bytes(text, bytes, more + 1);
+}
+
+void text_append_utf16(struct text *text, const uint16_t *units, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const bool is_pair =
+            units[i] >> 10 == 0xd800 >> 10 && i + 1 < count && units[i + 1] >> 10 == 0xdc00 >> 10;
+
+        text_append_code_point(text, is_pair ? 0x10000 + ((units[i] & 0x3ffU) << 10 | (units[i + 1] & 0x3ffU))
+                                             : units[i]);
+        i += is_pair;
+    }
+}
+
 void text_append_hex(struct text *text, uint64_t number)
 {
     char digits[2 + 2 * sizeof(number)], *start = digits + sizeof(digits);
@@ -54,6 +84,17 @@ void text_append_hex(struct text *text, uint64_t number)
     *--start = 'x';
     *--start = '0';
     text_append_bytes(text, start, (size_t)(digits + sizeof(digits) - start));
+}
+
+void text_append_base64(struct text *text, struct bytes bytes)
+{
+    const size_t size = bytes.size / 3 * 4 + sizeof("====");
+    AUTO_FREE char *digits = malloc(size);
+
+    if (digits && b64_ntop(bytes.data, bytes.size, digits, size) >= 0)
+        text_append(text, digits);
+    else
+        text->failed = true;
 }
 
 void text_append_size(struct text *text, uint64_t size)
@@ -106,6 +147,15 @@ size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point)
     return *code_point < smallest_of_length[length] || *code_point > 0x10ffff || surrogate ? 0 : length;
 }
 
+size_t utf8_prefix_size(const char *string, size_t count)
+{
+    size_t size = 0;
+
+    while (string[size] && ((string[size] & 0xc0) == 0x80 || count-- > 0))
+        size++;
+    return size;
+}
+
 bool is_harmless_character(uint32_t code_point)
 {
     const bool control = code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f);
@@ -144,4 +194,16 @@ void text_append_escaped_bytes(struct text *text, const void *bytes, size_t size
 void text_append_escaped(struct text *text, const char *string)
 {
     text_append_escaped_bytes(text, string, strlen(string));
+}
+
+void text_append_reversed(struct text *text, struct bytes parts, char separator)
+{
+    for (const uint8_t *found; (found = memrchr(parts.data, separator, parts.size));) {
+        const size_t before = (size_t)(found - parts.data);
+
+        text_append_bytes(text, found + 1, parts.size - before - 1);
+        text_append_bytes(text, found, 1);
+        parts.size = before;
+    }
+    text_append_bytes(text, parts.data, parts.size);
 }

@@ -30,6 +30,12 @@ void text_append_bytes(struct text *text, const void *bytes, size_t size);
 void text_append(struct text *text, const char *string);
 void text_append_hex(struct text *text, uint64_t number); /* with "0x"; several times faster than printf */
 void text_append_size(struct text *text, uint64_t size);  /* as in 512K or 8M */
+void text_append_code_point(struct text *text,
+                            uint32_t code_point); /* as UTF-8; U+FFFD for 0 or a non-character */
+void text_append_base64(struct text *text, struct bytes bytes);
+void text_append_utf16(struct text *text, const uint16_t *units, size_t count);
+/* Appends the parts between the `separator`s, last to first. */
+void text_append_reversed(struct text *text, struct bytes parts, char separator);
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 
 /*
@@ -46,6 +52,9 @@ static inline bool has_prefix(const char *string, const char *prefix)
 
 /* Returns the length of the UTF-8 character that starts `bytes`, or 0 if none does. */
 size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point);
+
+/* Returns how many bytes the first `count` characters of a UTF-8 string take; all, if it has fewer. */
+size_t utf8_prefix_size(const char *string, size_t count);
 
 /* Whether text_append_escaped() leaves this character as it is. */
 bool is_harmless_character(uint32_t code_point);

@@ -5,6 +5,7 @@
 #include "capture/code_moves.h"
 #include "capture/kernel_frames.h"
 #include "capture/watcher.h"
+#include "process/module_cache.h"
 
 /* How long after its timestamp an event may yet reach the buffer, if its program was preempted. */
 #define LONGEST_DELAY SECOND
@@ -14,6 +15,9 @@
 
 struct capture {
     struct bpf_object *bpf;
+    const struct bpf_object_skeleton *skeleton;
+    const struct loading *loading;
+    const struct bpf_program *successor; /* until it is loaded */
     struct target *target;
     struct locator *locator;
     struct symbolizer *symbolizer;
@@ -25,6 +29,7 @@ struct capture {
     struct kernel_name_service kernel_names;
     uint64_t emptied_at;
     uint64_t collected_at;
+    bool sink_keeps_stacks;
 };
 
 static bool has_mapped_stacks(const struct capture_request *request)
@@ -36,7 +41,8 @@ static uint32_t runtimes_in_use(const struct capture_request *request)
 {
     if (has_mapped_stacks(request))
         return request->stacks.runtimes;
-    return request->labels.application ? request->stacks.runtimes & RUNTIMES_WITH_LABELS : 0;
+    return request->stacks.runtimes & ((request->labels.application ? RUNTIMES_WITH_LABELS : 0) |
+                                       (request->labels.thread_names ? RUNTIMES_WITH_THREAD_NAMES : 0));
 }
 
 static bool reads_applications(const struct capture_request *request)
@@ -68,20 +74,23 @@ static struct error *load(const struct capture_request *request, struct target *
         .max_frames = request->stacks.max_frames,
         .max_bytes = MAX(has_mapped_stacks(request) ? request->stacks.max_bytes : 0,
                          by_frame_pointer ? (uint32_t)sizeof(struct frame_chain) : 0),
+        .outer_bytes = has_mapped_stacks(request) && !by_frame_pointer ? request->stacks.outer_bytes : 0,
     };
     settings->trailer = (struct trailer_settings){
         .runtimes = runtimes_in_use(request),
         .lines = request->naming.lines,
         .application_labels = request->labels.application,
         .cgroup_labels = request->labels.cgroup,
+        .thread_names = request->labels.thread_names,
     };
     if (counts_in_kernel(bpf)) {
         channel.wakes_early = true;
-        settings->count.by_thread |= request->labels.tid;
+        settings->count.by_thread |= request->labels.tid || request->labels.thread_names;
         settings->count.by_cpu = request->labels.cpu;
+        settings->count.timed = request->needs_times;
         TRY(count_slots_configure(bpf, request->stacks.count_slots, &settings->count));
     }
-    process_infos_configure(bpf, reads_applications(request));
+    process_infos_configure(bpf, reads_applications(request), target_most_processes(target));
     code_moves_configure(bpf, follows_processes(request));
     TRY(loader_check_host());
     TRY(target_configure(target, bpf, &settings->target));
@@ -122,19 +131,67 @@ static struct error *forget_module(void *context, const struct module *module, b
     return NULL;
 }
 
+/* At once, since a new process may be gone by the next poll. There is no sink until the capture is open. */
+static struct error *watch_title(const struct sink *sink, const struct process_event *event)
+{
+    const bool is_new = event->kind == PROCESS_FORKED || event->kind == PROCESS_EXECED;
+
+    if (!sink || !sink->titles || (!is_new && event->kind != PROCESS_MAPPED))
+        return NULL;
+    if (event->kind == PROCESS_FORKED)
+        process_titles_forget(sink->titles, event->pid);
+    return process_titles_watch(sink->titles, event->pid, is_new);
+}
+
 static struct error *on_process_event(void *context, const struct process_event *event)
 {
     const struct capture *capture = context;
+    const struct sink *sink = capture->samples.pipeline->sink;
 
+    if (event->kind == PROCESS_THREAD_NAMED) {
+        FOR_EACH_RUNTIME (runtime, &capture->runtimes, on_thread_named)
+            runtime->ops->on_thread_named(runtime->state, event);
+        return NULL;
+    }
+    TRY(watch_title(sink, event));
+    if (sink && sink->services)
+        TRY(services_on_event(sink->services, event));
     FOR_EACH_RUNTIME (runtime, &capture->runtimes, on_process_event)
         TRY(runtime->ops->on_process_event(runtime->state, event));
     return capture->infos ? process_infos_on_event(capture->infos, event) : NULL;
 }
 
+/* Loads the program that has the runtimes' walkers, once a target needs one. It is tried only once. */
+static struct error *load_successor(struct capture *capture)
+{
+    if (!capture->successor || !process_infos_has_any(capture->infos))
+        return NULL;
+    return loader_load_successor(capture->loading, capture->skeleton, TAKE(capture->successor));
+}
+
+/* In mid-run, a failure to load must not cost what has been recorded. */
+static struct error *update_infos(struct capture *capture)
+{
+    TRY(process_infos_update(capture->infos, capture->tracker));
+
+    AUTO(error) struct error *error = load_successor(capture);
+    if (error)
+        text_printf(capture->samples.pipeline->warnings, "stacks will lack their runtimes' frames: %s\n",
+                    error->message);
+    return NULL;
+}
+
 static struct error *follow_processes(struct capture *capture, const struct capture_request *request)
 {
-    const struct runtime_context context = {target_proc(capture->target), request->labels.application,
-                                            capture->samples.pipeline->warnings};
+    const struct runtime_context context = {
+        .proc = target_proc(capture->target),
+        .wants_labels = request->labels.application,
+        .wants_thread_names = request->labels.thread_names,
+        .wants_lines = request->naming.lines,
+        .is_always_on = request->is_always_on,
+        .wants_inlines = request->naming.inlines,
+        .warnings = capture->samples.pipeline->warnings,
+    };
 
     TRY(runtimes_init(&capture->runtimes, runtimes_in_use(request), context));
     if (reads_applications(request))
@@ -142,13 +199,15 @@ static struct error *follow_processes(struct capture *capture, const struct capt
     TRY(tracker_start(capture->bpf, capture->target, (struct module_listener){evict_module, capture},
                       (struct process_listener){on_process_event, capture}, &capture->tracker));
     capture->samples.stacks.tracker = capture->tracker;
+    tracker_relax(capture->tracker, request->batching_time);
     if (!capture->infos)
         return NULL;
     TRY(channel_wake_on(capture->channel, tracker_ready_fd(capture->tracker)));
     /* So that --where misses nothing of the processes that are running already. */
     while (context.wants_labels && tracker_has_work(capture->tracker))
         TRY(tracker_poll(capture->tracker, 0));
-    return process_infos_update(capture->infos, capture->tracker);
+    TRY(process_infos_update(capture->infos, capture->tracker));
+    return load_successor(capture);
 }
 
 struct error *capture_open(struct target *target, struct locator *locator, struct pipeline *pipeline,
@@ -159,10 +218,15 @@ struct error *capture_open(struct target *target, struct locator *locator, struc
     TRY_ALLOC(capture);
     *capture = (struct capture){
         .bpf = *request->skeleton->obj,
+        .skeleton = request->skeleton,
+        .loading = request->loading,
+        .successor = request->successor,
         .target = target,
         .locator = locator,
+        .sink_keeps_stacks = request->sink_keeps_stacks,
         .samples = {.pipeline = pipeline,
                     .tool = request->decoder,
+                    .wakers.options = request->wakers,
                     .stacks = {.runtimes = &capture->runtimes,
                                .max_frames = request->stacks.max_frames,
                                .hides_tracer = request->hides_tracer}},
@@ -175,15 +239,19 @@ struct error *capture_open(struct target *target, struct locator *locator, struc
     TRY(symbolizer_new(locator, kernel_namer_for(capture->bpf, &capture->kernel_names), request->naming,
                        &capture->symbolizer));
     pipeline->symbolizer = samples->stacks.symbolizer = capture->symbolizer;
+    if (request->settings->stack.outer_bytes)
+        samples->stacks.large_frames = target_large_frames(target);
     TRY(stack_decoder_init(&samples->stacks, capture->bpf, locator));
     TRY(channel_open(capture->bpf, sample_decoder_decode, samples, &capture->channel));
     if (follows_processes(request))
         TRY(follow_processes(capture, request));
-    TRY(label_reader_new(target_proc(target), capture->tracker,
+    TRY(label_reader_new(&capture->runtimes, capture->tracker,
                          request->labels.application ? capture->infos : NULL, request->labels.cgroup,
                          &samples->labels));
     if (counts_in_kernel(capture->bpf))
-        TRY(count_slots_new(capture->bpf, &samples->stacks, &samples->slots));
+        TRY(count_slots_new(capture->bpf, &samples->stacks, samples->labels, &samples->slots));
+    if (request->holds_stacks)
+        count_slots_keep_held(samples->slots);
     *result = TAKE(capture);
     return NULL;
 }
@@ -240,7 +308,7 @@ struct error *capture_poll(struct capture *capture, uint64_t *due)
     if (capture->tracker && target_has_new_cpu(capture->target, SIDEBAND_EVENTS))
         TRY(tracker_catch_up(capture->tracker));
     if (capture->infos)
-        TRY(process_infos_update(capture->infos, capture->tracker));
+        TRY(update_infos(capture));
     TRY(channel_read(capture->channel, &emptied));
     if (emptied)
         capture->emptied_at = now;
@@ -274,15 +342,74 @@ struct error *capture_flush(struct capture *capture)
     return poll_runtimes(capture, true, &(uint64_t){UINT64_MAX});
 }
 
-struct error *capture_reset(struct capture *capture)
+const struct saved_event *capture_held_event(const struct capture *capture, uint64_t ref)
+{
+    return count_slots_event(capture->samples.slots, ref - REF_SLOT)
+               ?: saved_events_get(&capture->samples.saved, &(struct event_record){.owner = ref});
+}
+
+struct saved_events *capture_saved_events(struct capture *capture)
+{
+    return &capture->samples.saved;
+}
+
+static void visit_saved_frames(const struct capture *capture, struct frame_visitor visitor)
 {
     if (capture->samples.slots)
-        count_slots_mark(capture->samples.slots);
-    saved_events_mark(&capture->samples.saved);
+        count_slots_visit(capture->samples.slots, visitor);
+    saved_events_visit(&capture->samples.saved, visitor);
+    wakers_visit(&capture->samples.wakers, visitor);
+}
+
+/* Keeps it from being purged. */
+static void mark_module(void *context __attribute__((unused)), struct frame *frame)
+{
+    if (frame->kind == FRAME_FILE && frame->module->path[0]) /* a bare build id is not in the cache */
+        module_cache_mark(frame->module);
+}
+
+struct names_in_use {
+    struct map moves;
+    bool has_failed;
+};
+
+static void note_name(void *context, struct frame *frame)
+{
+    struct names_in_use *names = context;
+
+    if (frame->kind == FRAME_NAMED)
+        names->has_failed |= !map_put(&names->moves, frame->offset, (void *)frame->offset);
+}
+
+static void move_name(void *moves, struct frame *frame)
+{
+    if (frame->kind == FRAME_NAMED)
+        frame->offset = (uintptr_t)map_get(moves, frame->offset);
+}
+
+/* Forgets the runtimes' names, but for those in saved stacks. */
+static struct error *purge_names(const struct capture *capture)
+{
+    struct names_in_use names = {0};
+
+    visit_saved_frames(capture, (struct frame_visitor){note_name, &names});
+
+    SCOPED(map) struct map moves = names.moves;
+    TRY_ALLOC(!names.has_failed);
+    TRY(runtimes_reset(&capture->runtimes, &moves));
+    visit_saved_frames(capture, (struct frame_visitor){move_name, &moves});
+    return NULL;
+}
+
+struct error *capture_reset(struct capture *capture)
+{
+    visit_saved_frames(capture, (struct frame_visitor){.visit = mark_module});
     if (!capture->tracker)
         TRY(chain_decoder_purge(capture->samples.stacks.chains,
                                 &(struct module_listener){evict_module, capture}));
     TRY(symbolizer_restart(capture->symbolizer));
+    if (!capture->sink_keeps_stacks && runtimes_have_many_names(&capture->runtimes))
+        TRY(purge_names(capture));
     return capture->tracker ? tracker_purge(capture->tracker, oldest_event_to_come(capture),
                                             &(struct module_listener){forget_module, capture})
                             : NULL;
@@ -295,19 +422,19 @@ void capture_discard(struct capture *capture)
 
 /*
  * The kernel does not start a program on a CPU where it is under way, as it is while preempted. Probes count
- * their own such misses; these are the hooks that keep track of processes and threads.
+ * their own such misses; these are the hooks that keep track of processes and threads. The one on sys_enter
+ * only looks out for 32-bit calls, and needs to see just one.
  */
 static void warn_of_skipped_hooks(const struct capture *capture)
 {
     struct bpf_program *program;
 
-    bpf_object__for_each_program(program, capture->bpf)
-    {
+    bpf_object__for_each_program (program, capture->bpf) {
         const char *section = bpf_program__section_name(program);
         struct bpf_prog_info info = {0};
 
         if ((!strncmp(section, "raw_tp/", 7) || !strncmp(section, "tp_btf/", 7)) &&
-            bpf_program__autoload(program) &&
+            strcmp(section, "raw_tp/sys_enter") != 0 && bpf_program__autoload(program) &&
             !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(uint32_t){sizeof(info)}) &&
             info.recursion_misses)
             text_printf(capture->samples.pipeline->warnings,

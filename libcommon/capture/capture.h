@@ -21,11 +21,13 @@ struct stack_options {
     uint32_t count_slots; /* stacks that BPF can count at one time */
     uint32_t max_frames;
     uint32_t max_bytes;
+    uint32_t outer_bytes; /* see struct stack_settings */
 };
 
 /* Which labels BPF has to read, or to tell its counts apart by. */
 struct label_needs {
     bool application;
+    bool thread_names; /* the runtimes' own; only with `application` */
     bool cgroup;
     bool tid;
     bool cpu;
@@ -37,14 +39,22 @@ struct capture_request {
     struct sample_type type;
     struct channel_needs channel;
     struct tool_decoder decoder; /* if its records have a tool section */
+    struct waker_options wakers; /* if it sends those */
+    uint64_t batching_time;      /* for watcher_relax(); or 0 */
     bool needs_mappings;         /* even with no user stacks */
-    bool hides_tracer;           /* kernel stacks start in the tracing machinery, which is to be left out */
+    bool is_always_on;
+    bool sink_keeps_stacks; /* past capture_reset(), which must then keep all names */
+    bool holds_stacks;      /* BPF keeps refs on them for long, for capture_held_event() */
+    bool hides_tracer;      /* kernel stacks start in the tracing machinery, which is to be left out */
+    /* If the tool starts with a program that has no walkers: the one to load once a target needs them. */
+    const struct bpf_program *successor;
 
     /* The session fills in the rest. */
     const struct loading *loading; /* that the skeleton was opened with */
     struct stack_options stacks;
     struct naming_options naming;
     struct label_needs labels;
+    bool needs_times;
 };
 
 /* Starts a request for the opened skeleton `bpf`. */
@@ -81,6 +91,11 @@ struct error *capture_read_counters(const struct capture *capture);
 
 /* Before a report: hands over what BPF has counted, and gives frames the names that have come since. */
 struct error *capture_flush(struct capture *capture);
+
+/* Returns the event of a slot's ref, or the one that was saved under that owner; or NULL. */
+const struct saved_event *capture_held_event(const struct capture *capture, uint64_t ref);
+
+struct saved_events *capture_saved_events(struct capture *capture);
 
 /* After one: forgets all names, and the modules that nothing needs any more. */
 struct error *capture_reset(struct capture *capture);

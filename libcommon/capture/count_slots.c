@@ -16,15 +16,19 @@ struct entry {
     uint64_t checked_until; /* its frames meant the same up to this event's time */
     bool is_stale;
     uint64_t closed_at; /* 0 while BPF can find it */
+    struct weight held; /* that was sent for it, all within a millisecond of `held_time` */
+    uint64_t held_time;
 };
 
 struct count_slots {
     struct stack_decoder *decoder;
+    struct label_reader *labels;
     struct shared_array rules;
     struct shared_array table;
     size_t slot_count;
-    bool *is_taken; /* by slot */
+    uint32_t *owners; /* by slot: the index of its entry, plus 1; or 0 */
     VECTOR(struct entry) entries;
+    bool keeps_held;
     uint64_t spare_frames; /* that further entries may hold; a stack without a slot only costs time */
 };
 
@@ -40,17 +44,18 @@ struct error *count_slots_configure(struct bpf_object *bpf, uint32_t stacks, str
 }
 
 struct error *count_slots_new(const struct bpf_object *bpf, struct stack_decoder *decoder,
-                              struct count_slots **result)
+                              struct label_reader *labels, struct count_slots **result)
 {
     AUTO(count_slots) struct count_slots *slots = calloc(1, sizeof(*slots));
 
     TRY_ALLOC(slots);
     slots->decoder = decoder;
+    slots->labels = labels;
     slots->spare_frames = memory_limit().size / 32 / sizeof(struct frame);
     TRY(shared_array_init(&slots->rules, bpf, "rules"));
     TRY(shared_array_init(&slots->table, bpf, "count_slots"));
     slots->slot_count = slots->table.size / sizeof(struct count_slot);
-    TRY_ALLOC(slots->is_taken = calloc(slots->slot_count, sizeof(*slots->is_taken)));
+    TRY_ALLOC(slots->owners = calloc(slots->slot_count, sizeof(*slots->owners)));
     *result = TAKE(slots);
     return NULL;
 }
@@ -62,7 +67,7 @@ void count_slots_free(struct count_slots *slots)
     VECTOR_FOR_EACH (entry, &slots->entries)
         saved_event_deinit(&entry->event);
     free(slots->entries.items);
-    free(slots->is_taken);
+    free(slots->owners);
     shared_array_deinit(&slots->rules);
     shared_array_deinit(&slots->table);
     free(slots);
@@ -82,7 +87,7 @@ static bool find_free_slot(const struct count_slots *slots, uint64_t key, uint32
     for (uint32_t i = first; i < first + TABLE_WAYS; i++) {
         if (slot_at(slots, i)->key == key)
             return false;
-        if (!slots->is_taken[i]) {
+        if (!slots->owners[i]) {
             *index = i;
             found = true;
         }
@@ -138,7 +143,7 @@ struct error *count_slots_learn(struct count_slots *slots, const struct stack_se
     TRY_ALLOC(VECTOR_PUSH(&slots->entries, (struct entry){.slot = index, .checked_until = time}));
     TRY(saved_event_set(&slots->entries.items[slots->entries.count - 1].event, sample));
     slots->spare_frames -= stack->frames.count;
-    slots->is_taken[index] = true;
+    slots->owners[index] = (uint32_t)slots->entries.count;
     *slot_at(slots, index) = (struct count_slot){.last_time = time};
     __atomic_store_n(&slot_at(slots, index)->key, key, __ATOMIC_RELEASE);
     return NULL;
@@ -163,27 +168,61 @@ static struct error *check_frames(const struct count_slots *slots, struct entry 
     return NULL;
 }
 
+/* Hands over the weight that the entry holds. */
+static struct error *hand_over(struct count_slots *slots, struct entry *entry, struct pipeline *pipeline)
+{
+    const uint64_t until = __atomic_load_n(&slot_at(slots, entry->slot)->last_time, __ATOMIC_SEQ_CST);
+    const struct weight weight = entry->held;
+
+    entry->held = (struct weight){0};
+    TRY(check_frames(slots, entry, until));
+    if (entry->is_stale) /* so the weight may be another stack's */
+        pipeline_lose(pipeline, LOSS_CODE_REPLACED, weight.value);
+    if (entry->is_stale || (!weight.value && !weight.events))
+        return NULL;
+
+    struct saved_event *event = &entry->event;
+    struct event_header header = event->header;
+    struct sample sample = {.labels.header = &header, .stack = &event->stack, .weight = weight};
+    header.time = entry->held_time ?: header.time;
+    TRY(label_reader_reuse(slots->labels, &event->header, until, &event->labels, &sample.labels.set));
+    return pipeline_add(pipeline, &sample);
+}
+
+struct error *count_slots_add(struct count_slots *slots, const struct event_record *record,
+                              struct pipeline *pipeline)
+{
+    if (!slots || record->owner >= slots->slot_count || !slots->owners[record->owner])
+        return error_new("BPF added to a count slot that is not in use");
+
+    struct entry *entry = &slots->entries.items[slots->owners[record->owner] - 1];
+    __atomic_fetch_sub(&slot_at(slots, entry->slot)->refs, 1, __ATOMIC_SEQ_CST);
+    /* Two waits are never joined, since the time between them would be lost. */
+    if ((entry->held.value || entry->held.events) &&
+        (entry->held.until || record->header.time / MILLISECOND != entry->held_time / MILLISECOND))
+        TRY(hand_over(slots, entry, pipeline));
+    weight_add(&entry->held, &record->weight);
+    entry->held_time = record->header.time;
+    return NULL;
+}
+
 static struct error *collect_one(struct count_slots *slots, struct entry *entry, struct pipeline *pipeline)
 {
     struct count_slot *slot = slot_at(slots, entry->slot);
     struct weight weight = {0};
 
     /* In the opposite order to BPF's writes, so that the time is no older than what was taken. */
-    weight.value = __atomic_exchange_n(&slot->weight.value, 0, __ATOMIC_SEQ_CST);
+    weight.throttled = __atomic_exchange_n(&slot->weight.throttled, 0, __ATOMIC_SEQ_CST);
+    weight.queued = __atomic_exchange_n(&slot->weight.queued, 0, __ATOMIC_SEQ_CST);
+    weight.value =
+        __atomic_exchange_n(&slot->weight.value, 0, __ATOMIC_SEQ_CST) + weight.queued + weight.throttled;
     weight.events = __atomic_exchange_n(&slot->weight.events, 0, __ATOMIC_SEQ_CST);
     if (weight.value || weight.events) {
         weight.min = __atomic_exchange_n(&slot->weight.min, 0, __ATOMIC_SEQ_CST);
         weight.max = __atomic_exchange_n(&slot->weight.max, 0, __ATOMIC_SEQ_CST);
+        weight_add(&entry->held, &weight);
     }
-    TRY(check_frames(slots, entry, __atomic_load_n(&slot->last_time, __ATOMIC_SEQ_CST)));
-    if (entry->is_stale) /* so the weight may be another stack's */
-        pipeline_lose(pipeline, LOSS_CODE_REPLACED, weight.value);
-    if (entry->is_stale || (!weight.value && !weight.events))
-        return NULL;
-    return pipeline_add(
-        pipeline, &(struct sample){.labels = {.header = &entry->event.header, .set = &entry->event.labels},
-                                   .stack = &entry->event.stack,
-                                   .weight = weight});
+    return hand_over(slots, entry, pipeline);
 }
 
 struct error *count_slots_collect(struct count_slots *slots, struct pipeline *pipeline)
@@ -195,14 +234,16 @@ struct error *count_slots_collect(struct count_slots *slots, struct pipeline *pi
         struct count_slot *slot = slot_at(slots, entry->slot);
         const bool is_done = entry->closed_at && now > entry->closed_at + QUARANTINE &&
                              !__atomic_load_n(&slot->refs, __ATOMIC_SEQ_CST);
+        const bool is_idle = now > slot->last_time + IDLE_LIFE && !(slots->keeps_held && slot->refs);
 
         TRY(collect_one(slots, entry, pipeline));
         if (is_done) {
-            slots->is_taken[entry->slot] = false;
+            slots->owners[slots->entries.items[slots->entries.count - 1].slot] = (uint32_t)i + 1;
+            slots->owners[entry->slot] = 0;
             slots->spare_frames += entry->event.stack.frames.count;
             saved_event_deinit(&entry->event);
             *entry = slots->entries.items[--slots->entries.count];
-        } else if (!entry->closed_at && (entry->is_stale || now > slot->last_time + IDLE_LIFE)) {
+        } else if (!entry->closed_at && (entry->is_stale || is_idle)) {
             __atomic_store_n(&slot->key, 0, __ATOMIC_SEQ_CST);
             entry->closed_at = clock_now();
         }
@@ -210,8 +251,22 @@ struct error *count_slots_collect(struct count_slots *slots, struct pipeline *pi
     return NULL;
 }
 
-void count_slots_mark(const struct count_slots *slots)
+void count_slots_keep_held(struct count_slots *slots)
+{
+    slots->keeps_held = true;
+}
+
+const struct saved_event *count_slots_event(const struct count_slots *slots, uint64_t index)
+{
+    if (index >= slots->slot_count || !slots->owners[index])
+        return NULL;
+
+    const struct entry *entry = &slots->entries.items[slots->owners[index] - 1];
+    return entry->is_stale ? NULL : &entry->event;
+}
+
+void count_slots_visit(const struct count_slots *slots, struct frame_visitor visitor)
 {
     VECTOR_FOR_EACH (entry, &slots->entries)
-        saved_event_mark(&entry->event);
+        saved_stack_visit(&entry->event.stack, visitor);
 }

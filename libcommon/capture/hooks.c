@@ -72,7 +72,7 @@ static int open_site(const struct attachment *site, uint32_t tid)
     const uint64_t config = site->is_return ? CONFIG_RETURN : 0;
 
     if (site->kind == ATTACH_UPROBE)
-        return open_uprobe(site->user.module->object->fd, site->user.file_offset,
+        return open_uprobe(site->user.module->object->fd, breakpoint_file_offset(&site->user),
                            config | site->user.semaphore_file_offset << CONFIG_SEMAPHORE_SHIFT, tid);
     if (site->kind == ATTACH_KPROBE)
         return open_event(&(struct perf_event_attr){.type = event_source_type("kprobe"),
@@ -135,7 +135,7 @@ int hook_uprobe_multi(int program, const struct attachment *sites, const uint64_
     if (!offsets)
         return -1;
     for (size_t i = 0; i < count; i++) {
-        offsets[i] = sites[numbers[i]].user.file_offset;
+        offsets[i] = breakpoint_file_offset(&sites[numbers[i]].user);
         offsets[count + i] = sites[numbers[i]].user.semaphore_file_offset;
     }
     return create_uprobe_multi(&(struct uprobe_multi_attributes){

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #define TRAMPOLINE "bpf_trampoline_[0-9]*"
+#define FENTRY_CALL_END 12 /* bytes into a function, at most */
 
 static const char *ask_kernel(void *context, uint64_t address)
 {
@@ -87,15 +88,22 @@ static struct error *drop_pending_exits(struct symbolizer *symbolizer, struct st
     return NULL;
 }
 
-struct error *drop_tracer_frames(struct symbolizer *symbolizer, struct stack *stack)
+struct error *drop_tracer_frames(struct symbolizer *symbolizer, bool starts_with_probed, struct stack *stack)
 {
-    while (stack->kernel_count > 1) {
+    const size_t first = starts_with_probed;
+    const struct frame *frames = stack->frames.items;
+
+    while (stack->kernel_count > first + 1) {
         const struct named_frame *innermost;
 
-        TRY(name_at(symbolizer, stack, 0, &innermost));
+        TRY(name_at(symbolizer, stack, first, &innermost));
         if (!is_tracer(innermost))
             break;
-        drop(stack, 0, 1);
+        drop(stack, first, 1);
     }
+    /* Where the function has called its trampoline, it has a true frame. */
+    if (starts_with_probed && stack->kernel_count > 1 &&
+        frames[1].address - frames[0].address <= FENTRY_CALL_END)
+        drop(stack, 0, 1);
     return drop_pending_exits(symbolizer, stack);
 }

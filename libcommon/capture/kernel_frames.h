@@ -17,4 +17,5 @@ struct kernel_name_service {
 /* `service` and the loaded `bpf` must outlive the result. */
 struct kernel_namer kernel_namer_for(const struct bpf_object *bpf, struct kernel_name_service *service);
 
-struct error *drop_tracer_frames(struct symbolizer *symbolizer, struct stack *stack);
+/* See struct stack_section for `starts_with_probed`. */
+struct error *drop_tracer_frames(struct symbolizer *symbolizer, bool starts_with_probed, struct stack *stack);

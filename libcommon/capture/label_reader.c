@@ -16,21 +16,23 @@ struct otel_process {
 };
 
 struct label_reader {
-    int proc;
+    const struct runtimes *runtimes;
     struct tracker *tracker;
     const struct process_infos *infos;
     bool has_cgroup;
     struct map otel_processes; /* by pid */
     const struct event_header *header;
     struct label_set set;
+    struct text thread_name;
 };
 
-struct error *label_reader_new(int proc, struct tracker *tracker, const struct process_infos *infos,
-                               bool has_cgroup, struct label_reader **result)
+struct error *label_reader_new(const struct runtimes *runtimes, struct tracker *tracker,
+                               const struct process_infos *infos, bool has_cgroup,
+                               struct label_reader **result)
 {
     TRY_ALLOC(*result = malloc(sizeof(**result)));
-    **result =
-        (struct label_reader){.proc = proc, .tracker = tracker, .infos = infos, .has_cgroup = has_cgroup};
+    **result = (struct label_reader){
+        .runtimes = runtimes, .tracker = tracker, .infos = infos, .has_cgroup = has_cgroup};
     return NULL;
 }
 
@@ -48,6 +50,7 @@ void label_reader_free(struct label_reader *reader)
         return;
     forget_otel_processes(reader);
     label_set_deinit(&reader->set);
+    text_deinit(&reader->thread_name);
     free(reader);
 }
 
@@ -109,13 +112,32 @@ static struct bytes otel_key(void *context, uint64_t info_id, uint8_t index)
     if (index >= known && reader->header->time > process->read_at &&
         (known || clock_now() - process->read_at > REREAD_INTERVAL)) {
         process->read_at = clock_now();
-        otel_keys_read(&process->keys, reader->proc, reader->header->pid);
+        otel_keys_read(&process->keys, reader->runtimes->context.proc, reader->header->pid);
         if (process->keys.names.count == known)
-            otel_keys_read(&process->keys, reader->proc, reader->header->tid);
+            otel_keys_read(&process->keys, reader->runtimes->context.proc, reader->header->tid);
         if (!is_same_program(reader))
             process->keys.names.count = known;
     }
     return index < process->keys.names.count ? process->keys.names.items[index] : (struct bytes){0};
+}
+
+static struct error *add_thread_name(struct label_reader *reader, const struct event_header *header,
+                                     struct label_set *set)
+{
+    const size_t size = set->pairs.chars.count;
+    const struct address_space *space;
+
+    if (!reader->runtimes->context.wants_thread_names || label_set_find(set, RUNTIME_THREAD_KEY))
+        return NULL;
+    TRY(tracker_find(reader->tracker, header->pid, header->time, &space));
+    text_clear(&reader->thread_name);
+    FOR_EACH_RUNTIME (runtime, reader->runtimes, name_thread)
+        if (space && !reader->thread_name.chars.count)
+            TRY(runtime->ops->name_thread(runtime->state, header, space, &reader->thread_name));
+    label_set_add_thread_name(set, (struct label_text){.bytes = text_bytes(&reader->thread_name)});
+    set->late_size = (uint32_t)(set->pairs.chars.count - size);
+    TRY_ALLOC(!reader->thread_name.failed && !set->pairs.failed);
+    return NULL;
 }
 
 struct error *label_reader_read(struct label_reader *reader, const struct event_header *header,
@@ -132,5 +154,28 @@ struct error *label_reader_read(struct label_reader *reader, const struct event_
         process_infos_has_labels(reader->infos, header->pid))
         reader->set.errors |= 1U << LABELS_NOT_LOCATED;
     TRY_ALLOC(!reader->set.pairs.failed);
+    return add_thread_name(reader, header, &reader->set);
+}
+
+struct error *label_reader_reuse(struct label_reader *reader, const struct event_header *header,
+                                 uint64_t until, struct label_set *saved, const struct label_set **result)
+{
+    struct event_header last = *header;
+    struct label_set *before = &reader->set;
+
+    *result = saved;
+    if (!reader->runtimes->context.wants_thread_names)
+        return NULL;
+    last.time = until;
+    label_set_assign(before, saved);
+    TRY_ALLOC(!before->pairs.failed);
+    label_set_drop_late(saved);
+    TRY(add_thread_name(reader, &last, saved));
+    if (saved->late_size == before->late_size &&
+        !memcmp(text_string(&saved->pairs), text_string(&before->pairs), saved->pairs.chars.count))
+        return NULL;
+    label_set_drop_late(before);
+    before->errors |= 1U << LABELS_UNREADABLE;
+    *result = before;
     return NULL;
 }

@@ -104,6 +104,21 @@ void loading_deinit(struct loading *loading)
     close_if_open(&loading->types);
 }
 
+/* libbpf takes a trial that found no descriptor for a missing feature, and then fails in some other way. */
+static bool lacks_descriptors(const struct loading *loading, const struct bpf_object *bpf)
+{
+    AUTO_CLOSE int lowest_free = dup(loading->types);
+    long needed = 4; /* for the types, and for those trials */
+    struct bpf_program *program;
+    struct bpf_map *map;
+
+    bpf_object__for_each_map (map, bpf)
+        needed++;
+    bpf_object__for_each_program (program, bpf)
+        needed += bpf_program__autoload(program);
+    return lowest_free < 0 || lowest_free + needed > sysconf(_SC_OPEN_MAX);
+}
+
 struct error *loader_load(const struct loading *loading, struct bpf_object_skeleton *skeleton)
 {
     TRY(btf_excerpt_write(bpf_object__btf(*skeleton->obj), loading->types));
@@ -119,8 +134,8 @@ struct error *loader_load(const struct loading *loading, struct bpf_object_skele
         return error_new("no memory for the BPF maps; lower --max-stack-size or --stack-storage-size, or "
                          "raise the cgroup's memory limit");
 
-    if (code == EMFILE)
-        return error_errno(code, "cannot load the BPF programs");
+    if (code == EMFILE || lacks_descriptors(loading, *skeleton->obj))
+        return error_errno(EMFILE, "cannot load the BPF programs");
     if (may_not_read_kernel())
         return error_new("the kernel is locked down, and does not let BPF read its memory; boot it without "
                          "lockdown=confidentiality");
@@ -135,6 +150,40 @@ struct error *loader_load(const struct loading *loading, struct bpf_object_skele
                         strverscmp(host.release, "6.1") < 0
                             ? "Linux 6.1 or later is needed, and -v shows the reason"
                             : "-v shows the reason");
+}
+
+static void bpf_object_release(struct bpf_object **bpf)
+{
+    bpf_object__close(*bpf);
+}
+
+/* libbpf loads an object once, so this opens another. The program array keeps the program when that goes. */
+struct error *loader_load_successor(const struct loading *loading, const struct bpf_object_skeleton *skeleton,
+                                    const struct bpf_program *program)
+{
+    AUTO(bpf_object)
+    struct bpf_object *again = bpf_object__open_mem(skeleton->data, skeleton->data_sz, &loading->options);
+    const struct bpf_map *original = NULL;
+    struct bpf_program *each;
+    struct bpf_map *map;
+    bool is_done = true;
+
+    TRY_ALLOC(again);
+    bpf_object__for_each_map (map, again) {
+        original = bpf_object__next_map(*skeleton->obj, original);
+        is_done &= bpf_map__autocreate(original) ? !bpf_map__reuse_fd(map, bpf_map__fd(original))
+                                                 : !bpf_map__set_autocreate(map, false);
+    }
+    bpf_object__for_each_program (each, again)
+        bpf_program__set_autoload(each, false);
+    each = bpf_object__find_program_by_name(again, bpf_program__name(program));
+    bpf_program__set_autoload(each, true);
+    if (!is_done || bpf_object__load(again) ||
+        bpf_map_update_elem(bpf_object__find_map_fd_by_name(*skeleton->obj, "successor"), &(uint32_t){0},
+                            &(int){bpf_program__fd(each)}, BPF_ANY))
+        return error_advise(error_errno(errno, "cannot load the BPF program that reads runtimes' frames"),
+                            "--no-runtime does without it");
+    return NULL;
 }
 
 struct error *loader_attach(const struct bpf_program *program, struct bpf_link **link)

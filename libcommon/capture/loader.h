@@ -29,6 +29,11 @@ void loading_deinit(struct loading *loading);
 
 struct error *loader_load(const struct loading *loading, struct bpf_object_skeleton *skeleton);
 
+/* Loads one more program of a skeleton that is loaded already, on the same maps, and puts it in the first
+ * slot of the program array "successor". */
+struct error *loader_load_successor(const struct loading *loading, const struct bpf_object_skeleton *skeleton,
+                                    const struct bpf_program *program);
+
 /* Attaches a program where its section says. One that was not loaded is skipped, and leaves `link` alone. */
 struct error *loader_attach(const struct bpf_program *program, struct bpf_link **link);
 

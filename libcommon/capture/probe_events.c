@@ -90,7 +90,7 @@ void probe_events_init(struct probe_events *events, const struct plan *plan, uin
     VECTOR_FOR_EACH (site, &plan->attachments)
         request->needs_mappings |= message_has_conversion(site->probe, 'U') ||
                                    (site->kind != ATTACH_UPROBE && message_has_conversion(site->probe, 's'));
-    request->decoder = (struct tool_decoder){decode, events};
+    request->decoder = (struct tool_decoder){.decode = decode, .context = events};
     request->channel.record_offset = offsetof(struct probe_workspace, record);
     request->channel.tool_section_size = (uint32_t)align_up(
         sizeof(struct probe_section) + (uint64_t)events->string_slot_size * plan->string_count,

@@ -325,6 +325,7 @@ void probe_links_detach(struct probe_links *links)
         move_all(&process->breakpoints, &links->fds);
         exit_watch_deinit(&process->watch);
     }
+    move_all(&links->trials, &links->fds);
     descriptors_deinit(&links->fds);
     links->processes.count = links->kretprobes.count = 0;
 }

@@ -27,6 +27,7 @@ struct probe_links {
     struct descriptors fds;
     struct descriptors kretprobes;     /* those of `fds` that are kretprobes */
     struct descriptors program_copies; /* copies of the tracepoints' program */
+    struct descriptors trials;         /* probes on our own code, which overhead.c has timed */
     VECTOR(struct process_uprobes) processes;
     struct bpf_program *uprobe;
     bool uses_uprobe_multi;

@@ -8,6 +8,7 @@
 #include "labels/label_tls.h"
 
 #define MAX_PROCESSES 32768
+#define SPARE_ENTRIES 1000 /* for processes that are no targets, but whose mappings are asked for */
 #define PRUNE_INTERVAL (2 * SECOND)
 
 /* What one file adds to a process_info. */
@@ -30,12 +31,12 @@ struct process_infos {
 
 static const char *const programs[] = {"inherit_process_info", "drop_process_info"};
 
-void process_infos_configure(struct bpf_object *bpf, bool is_wanted)
+void process_infos_configure(struct bpf_object *bpf, bool is_wanted, size_t processes)
 {
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
         bpf_program__set_autoload(bpf_object__find_program_by_name(bpf, programs[i]), is_wanted);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf, "process_infos"),
-                             is_wanted ? MAX_PROCESSES : 1);
+                             is_wanted ? (uint32_t)MIN(processes + SPARE_ENTRIES, MAX_PROCESSES) : 1);
 }
 
 struct error *process_infos_new(const struct bpf_object *bpf, const struct runtimes *runtimes,
@@ -106,6 +107,11 @@ static struct error *detect(struct process_infos *infos, const struct module *mo
 static enum coverage coverage_of(const struct process_infos *infos, uint32_t pid)
 {
     return (enum coverage)(uintptr_t)map_get(&infos->covered, pid);
+}
+
+bool process_infos_has_any(const struct process_infos *infos)
+{
+    return infos->covered.count;
 }
 
 bool process_infos_has_labels(const struct process_infos *infos, uint32_t pid)

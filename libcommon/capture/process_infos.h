@@ -7,8 +7,8 @@
 
 struct process_infos;
 
-/* Before `bpf` is loaded. */
-void process_infos_configure(struct bpf_object *bpf, bool is_wanted);
+/* Before `bpf` is loaded. There will be at most so many `processes` among the targets. */
+void process_infos_configure(struct bpf_object *bpf, bool is_wanted, size_t processes);
 
 /* `runtimes` must outlive the result. Their context says whether labels are wanted. */
 struct error *process_infos_new(const struct bpf_object *bpf, const struct runtimes *runtimes,
@@ -24,6 +24,9 @@ struct error *process_infos_update(struct process_infos *infos, struct tracker *
 
 /* Whether process_infos_update() left some for its next call. */
 bool process_infos_has_work(const struct process_infos *infos);
+
+/* Whether any process has something for BPF to read. */
+bool process_infos_has_any(const struct process_infos *infos);
 
 /* Whether the process has labels that we read, though BPF may not know that yet. */
 bool process_infos_has_labels(const struct process_infos *infos, uint32_t pid);

@@ -4,6 +4,7 @@ void sample_decoder_deinit(struct sample_decoder *decoder)
 {
     count_slots_free(decoder->slots);
     saved_events_deinit(&decoder->saved);
+    wakers_deinit(&decoder->wakers);
     stack_decoder_deinit(&decoder->stacks);
     label_reader_free(decoder->labels);
     free(decoder->steps.items);
@@ -51,18 +52,32 @@ static struct error *decode_event(struct sample_decoder *decoder, const struct e
     if (!find_sections(rest, &sections))
         return error_new("BPF sent a record with a damaged section");
     TRY(label_reader_read(decoder->labels, &record->header, sections.by_tag[TAG_LABELS], &sample.labels.set));
-    if (decoder->tool.decode && pipeline_wants(decoder->pipeline, &sample))
+    if (decoder->tool.decode && (decoder->tool.adds_labels || pipeline_wants(decoder->pipeline, &sample)))
         TRY(decoder->tool.decode(decoder->tool.context, &decoder->stacks, sections.by_tag[TAG_TOOL],
                                  &sample));
-    /* An unwanted stack is unwound only so that BPF can stop sending it. */
-    if (sections.by_tag[TAG_STACKS].size && (decoder->slots || pipeline_wants(decoder->pipeline, &sample)))
+    /* An unwanted stack is unwound only so that BPF can stop sending it, or if its waker's labels, which
+     * are yet to come, may make it wanted. */
+    if (sections.by_tag[TAG_STACKS].size &&
+        (decoder->slots || decoder->wakers.options.are_taken || pipeline_wants(decoder->pipeline, &sample)))
         TRY(decode_stacks(decoder, &sections, &sample));
+    TRY(wakers_join(&decoder->wakers, record->owner, &sample));
     if (record->type == RECORD_EVENT_TO_SAVE && sample.stack)
         TRY(saved_events_put(&decoder->saved, record->owner, &sample));
     return hand_over(decoder, &sample);
 }
 
-static struct error *add_to_saved(const struct sample_decoder *decoder, const struct event_record *record)
+static struct error *decode_waker(struct sample_decoder *decoder, const struct event_record *record,
+                                  struct reader *rest)
+{
+    struct sections sections = {0};
+
+    if (!find_sections(rest, &sections))
+        return error_new("BPF sent a record with a damaged section");
+    TRY(decode_stacks(decoder, &sections, &(struct sample){.labels.header = &record->header}));
+    return wakers_add_waker(&decoder->wakers, decoder->stacks.symbolizer, record, &decoder->stacks.stack);
+}
+
+static struct error *add_to_saved(struct sample_decoder *decoder, const struct event_record *record)
 {
     const struct saved_event *saved = saved_events_get(&decoder->saved, record);
     if (!saved)
@@ -74,9 +89,12 @@ static struct error *add_to_saved(const struct sample_decoder *decoder, const st
         if (header.tid == header.pid)
             memcpy(header.comm, header.thread_name, NAME_SIZE);
     }
-    return hand_over(decoder, &(struct sample){.labels = {.header = &header, .set = &saved->labels},
-                                               .stack = &saved->stack,
-                                               .weight = record->weight});
+
+    struct sample sample = {.labels = {.header = &header, .set = &saved->labels},
+                            .stack = &saved->stack,
+                            .weight = record->weight};
+    TRY(wakers_join(&decoder->wakers, record->owner, &sample));
+    return hand_over(decoder, &sample);
 }
 
 struct error *sample_decoder_decode(void *context, struct bytes bytes)
@@ -93,11 +111,22 @@ struct error *sample_decoder_decode(void *context, struct bytes bytes)
     case RECORD_EVENT:
     case RECORD_EVENT_TO_SAVE:
         return decode_event(decoder, record, &reader);
+    case RECORD_WAKER:
+    case RECORD_WAKER_ON_IRQ_STACK:
+    case RECORD_WAKER_FOR_OTHERS:
+        return decode_waker(decoder, record, &reader);
+    case RECORD_WOKEN:
+        return wakers_add_woken(&decoder->wakers, record);
     case RECORD_MORE_WEIGHT:
     case RECORD_MORE_WEIGHT_RENAMED:
         return add_to_saved(decoder, record);
+    case RECORD_SLOT_WEIGHT:
+        return count_slots_add(decoder->slots, record, decoder->pipeline);
+    case RECORD_OUTER_PAGE:
+        return outer_pages_add(&decoder->stacks.outer_pages, bytes);
     case RECORD_THREAD_ENDED:
         saved_events_forget(&decoder->saved, record->owner);
+        wakers_forget(&decoder->wakers, record->owner);
     }
     return NULL;
 }

@@ -1,7 +1,5 @@
 #include "capture/saved_events.h"
 
-#include "process/module_cache.h"
-
 struct error *saved_event_set(struct saved_event *saved, const struct sample *sample)
 {
     saved->header = *sample->labels.header;
@@ -10,17 +8,17 @@ struct error *saved_event_set(struct saved_event *saved, const struct sample *sa
     return NULL;
 }
 
-void saved_event_mark(const struct saved_event *saved)
+void saved_stack_visit(const struct stack *stack, struct frame_visitor visitor)
 {
-    VECTOR_FOR_EACH (frame, &saved->stack.frames)
-        if (frame->kind == FRAME_FILE && frame->module->path[0]) /* a bare build id is not in the cache */
-            module_cache_mark(frame->module);
+    for (; stack; stack = stack->chain ? &stack->chain->stack : NULL)
+        VECTOR_FOR_EACH (frame, &stack->frames)
+            visitor.visit(visitor.context, frame);
 }
 
 void saved_event_deinit(struct saved_event *saved)
 {
     label_set_deinit(&saved->labels);
-    free(saved->stack.frames.items);
+    stack_deinit(&saved->stack);
 }
 
 /* Owners are the addresses of large structures, so these never clash. */
@@ -66,8 +64,26 @@ void saved_events_forget(struct saved_events *events, uint64_t owner)
     }
 }
 
-void saved_events_mark(const struct saved_events *events)
+struct error *saved_events_sweep(struct saved_events *events, const struct map *used)
+{
+    AUTO_VECTOR VECTOR(uint64_t) owners = { 0 };
+
+    MAP_FOR_EACH (slot, &events->by_owner_and_state) {
+        struct saved_event *saved = slot->value;
+        const uint64_t owner = slot->key - saved->header.state;
+        const bool is_unused = !map_get(used, owner);
+
+        if (is_unused && saved->was_unused)
+            TRY_ALLOC(VECTOR_PUSH(&owners, owner));
+        saved->was_unused = is_unused;
+    }
+    VECTOR_FOR_EACH (owner, &owners)
+        saved_events_forget(events, *owner);
+    return NULL;
+}
+
+void saved_events_visit(const struct saved_events *events, struct frame_visitor visitor)
 {
     MAP_FOR_EACH (slot, &events->by_owner_and_state)
-        saved_event_mark(slot->value);
+        saved_stack_visit(&((const struct saved_event *)slot->value)->stack, visitor);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/chain_decoder.h"
+#include "capture/outer_pages.h"
 #include "capture/tracker.h"
 #include "runtimes/runtime.h"
 #include "unwind/unwinder.h"
@@ -19,10 +20,13 @@ struct stack_decoder {
     const struct runtimes *runtimes;
     uint32_t max_frames;
     bool hides_tracer;
+    struct large_frame_set *large_frames; /* that BPF reads; NULL if it does not */
 
     struct unwind_cache *cache;
     struct frame_setup_cache setups;
+    struct jit_entry_cache jit_entries;
     struct chain_decoder *chains;
+    struct outer_pages outer_pages;
     struct stack stack;
 };
 

@@ -59,6 +59,11 @@ void tracker_free(struct tracker *tracker)
     free(tracker);
 }
 
+void tracker_relax(struct tracker *tracker, uint64_t nap)
+{
+    watcher_relax(tracker->watcher, nap);
+}
+
 int tracker_ready_fd(const struct tracker *tracker)
 {
     return watcher_ready_fd(tracker->watcher);
@@ -131,8 +136,7 @@ struct error *tracker_catch_up(struct tracker *tracker)
         TRY(apply_moves(tracker, event->time));
         TRY(apply_event(tracker, event));
     }
-    TRY(apply_moves(tracker, tracker->horizon));
-    return module_cache_find_rewritten(tracker->modules);
+    return apply_moves(tracker, tracker->horizon);
 }
 
 static struct error *take_snapshot(struct tracker *tracker, uint32_t pid)
@@ -157,6 +161,7 @@ struct error *tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time,
     /* The second round moves the horizon past the time when the first round's files were read. */
     for (int round = 0; round < 2 && time > tracker->certain_until; round++)
         TRY(tracker_catch_up(tracker));
+    TRY(module_cache_find_rewritten(tracker->modules, time));
 
     /* An ancestor's snapshot, and if that fails the process's own. */
     for (int tries = 0; tries < 2; tries++) {
@@ -203,12 +208,14 @@ struct error *tracker_poll(struct tracker *tracker, uint64_t oldest_needed)
         const uint32_t pid = tracker->to_snapshot.items[--tracker->to_snapshot.count];
 
         TRY(tracker_find(tracker, pid, clock_now(), &space));
-        TRY(notify(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid}));
+        TRY(notify(tracker, &(struct process_event){.kind = PROCESS_SNAPSHOT, .pid = pid, .space = space}));
     }
     if (now - tracker->pruned_at < PRUNE_INTERVAL)
         return NULL;
     tracker->pruned_at = now;
     TRY(tracker_catch_up(tracker));
+    /* Also while no event comes, since a file shows only the time of its latest change. */
+    TRY(module_cache_find_rewritten(tracker->modules, now));
     TRY(find_unmapped(tracker));
     TRY(process_table_prune(&tracker->table, process_exists, now, oldest_needed));
     process_table_visit_modules(&tracker->table, module_cache_mark);

@@ -46,3 +46,6 @@ bool tracker_has_work(const struct tracker *tracker);
 
 /* Returns how often the kernel has had more mapping records than there was room for. */
 uint64_t tracker_overflows(const struct tracker *tracker);
+
+/* See watcher_relax(). */
+void tracker_relax(struct tracker *tracker, uint64_t nap);

@@ -87,7 +87,8 @@ static struct error *attach_to_thread(struct probe_links *links, struct process_
     VECTOR_FOR_EACH (site, &links->plan->attachments)
         if (needs_breakpoints && site->kind == ATTACH_UPROBE && !map_get(&links->refused, (uintptr_t)site))
             TRY(probe_links_keep(links, site,
-                                 hook_breakpoint(site->user.module->object->fd, site->user.file_offset,
+                                 hook_breakpoint(site->user.module->object->fd,
+                                                 breakpoint_file_offset(&site->user),
                                                  site->user.semaphore_file_offset, tid),
                                  &process->breakpoints));
     if (!links->uses_uprobe_multi || !process->links.count ||

@@ -1,5 +1,5 @@
-/* The user-space half of bpf/offcputime.bpf.c: hooks the scheduler, and iterates over the threads that stay
- * off-CPU. */
+/* The user-space half of bpf/sched/wait_programs.h: hooks the scheduler, and iterates over the threads that
+ * stay off-CPU. */
 #pragma once
 
 #include "bpf/abi/wait_settings.h"
@@ -16,6 +16,7 @@ enum resume_hook {
 struct wait_hooks {
     enum resume_hook resume;
     char *switch_function; /* for the kprobe */
+    struct bpf_link *resume_link;
     VECTOR(struct bpf_link *) links;
     struct bpf_link *sweep;
 };
@@ -24,11 +25,20 @@ struct wait_hooks {
 struct error *wait_hooks_configure(struct wait_hooks *hooks, struct bpf_object *bpf,
                                    struct wait_settings *settings);
 
+/* In its place, for a run that times no waits. */
+void wait_hooks_omit(struct bpf_object *bpf);
+
 struct error *wait_hooks_attach(struct wait_hooks *hooks, const struct bpf_object *bpf);
 void wait_hooks_deinit(struct wait_hooks *hooks);
+
+/* In place of those two, for an object that has only the programs on_resume and on_finish_switch in common.
+ */
+struct error *wait_hooks_configure_resume(struct wait_hooks *hooks, struct bpf_object *bpf, bool is_wanted);
+struct error *wait_hooks_attach_resume(struct wait_hooks *hooks, const struct bpf_object *bpf);
 
 /* Says where stacks are taken. */
 const char *wait_hooks_describe(const struct wait_hooks *hooks);
 
-/* Runs bpf/sched/wait_sweep.h over the targets, and hands over the samples that it gives. */
-struct error *wait_hooks_sweep(const struct wait_hooks *hooks, struct capture *capture);
+/* Runs a task iterator that writes a byte for each target, as the hooks' `sweep` does, and hands over the
+ * samples that it gives. */
+struct error *sweep_tasks(const struct bpf_link *iterator, struct capture *capture);

@@ -29,6 +29,7 @@ struct watcher {
     bool stopping;
     bool saw_target;
     bool is_ready;
+    uint64_t nap; /* 0 unless it is relaxed */
 };
 
 static struct error *on_record(void *context, const struct perf_record *record)
@@ -36,14 +37,18 @@ static struct error *on_record(void *context, const struct perf_record *record)
     struct watcher *watcher = context;
     struct process_event event = {.pid = record->pid, .time = record->time};
 
-    if (record->kind == RECORD_FORK) {
-        event.kind =
-            target_follows_child_of(watcher->target, record->parent) ? PROCESS_FORKED : PROCESS_REPLACED;
+    if (!target_wants_record(watcher->target, record)) {
+        if (record->kind != RECORD_FORK && record->kind != RECORD_EXEC)
+            return NULL;
+        event.kind = PROCESS_REPLACED;
+    } else if (record->kind == RECORD_FORK) {
+        event.kind = PROCESS_FORKED;
         event.parent = record->parent;
-    } else if (!target_follows(watcher->target, record->pid)) {
-        return NULL;
     } else if (record->kind == RECORD_EXEC) {
         event.kind = PROCESS_EXECED;
+    } else if (record->kind == RECORD_THREAD_NAME) {
+        event.kind = PROCESS_THREAD_NAMED;
+        event.tid = record->tid;
     } else {
         event.kind = PROCESS_MAPPED;
         /* Not for anonymous memory, which a JIT compiler maps all the time. */
@@ -61,6 +66,7 @@ static struct error *on_loss(void *context, uint64_t from, uint64_t until)
     struct watcher *watcher = context;
     const struct process_event event = {.kind = PROCESS_EVENTS_LOST, .time = from, .lost_until = until};
 
+    target_note_lost_records(watcher->target);
     TRY_ALLOC(VECTOR_PUSH(&watcher->events, event));
     return NULL;
 }
@@ -80,7 +86,7 @@ static void drain(struct watcher *watcher, uint64_t *horizon)
 static void *watch(void *context)
 {
     struct watcher *watcher = context;
-    uint64_t horizon = 0, idle_wakes = 0;
+    uint64_t horizon = 0, idle_wakes = 0, saw_target_at = 0;
 
     /* It needs little time, but needs it at once, also when the targets keep every CPU busy. */
     setpriority(PRIO_PROCESS, (id_t)gettid(), -15);
@@ -97,11 +103,16 @@ static void *watch(void *context)
         if (watcher->saw_target && !watcher->is_ready)
             watcher->is_ready = !eventfd_write(watcher->ready_fd, 1);
         idle_wakes = watcher->saw_target || horizon - previous > MILLISECOND ? 0 : idle_wakes + 1;
+        saw_target_at = watcher->saw_target ? horizon : saw_target_at;
+
+        /* A target that has just forked or mapped a file is likely to do more, and may soon be gone. */
+        const bool is_target_active = horizon <= saw_target_at + watcher->nap / 4;
+        const uint64_t nap = is_target_active ? watcher->nap / 10 : watcher->nap;
         pthread_mutex_unlock(&watcher->lock);
 
         /* Waking us costs the waker, so a flood of records from untraced processes is read in batches. */
-        if (idle_wakes > 16)
-            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND / 2}, NULL);
+        if (!stopping && (nap || idle_wakes > 16))
+            nanosleep(&(struct timespec){.tv_nsec = (long)(nap ?: MILLISECOND / 2)}, NULL);
     }
     return NULL;
 }
@@ -167,6 +178,13 @@ void watcher_free(struct watcher *watcher)
     free(watcher->events.items);
     error_free(watcher->error);
     free(watcher);
+}
+
+void watcher_relax(struct watcher *watcher, uint64_t nap)
+{
+    pthread_mutex_lock(&watcher->lock);
+    watcher->nap = nap;
+    pthread_mutex_unlock(&watcher->lock);
 }
 
 int watcher_ready_fd(const struct watcher *watcher)

@@ -28,3 +28,7 @@ int watcher_ready_fd(const struct watcher *watcher);
 /* Replaces `events` with all that happened since the last call, up to the time that it returns in
  * `horizon`. */
 struct error *watcher_collect(struct watcher *watcher, struct process_events *events, uint64_t *horizon);
+
+/* From now on it sleeps for `nap` after records of untraced processes, and for a tenth of that after a
+ * target's. A target's process that is gone sooner may leave files unopened. */
+void watcher_relax(struct watcher *watcher, uint64_t nap);

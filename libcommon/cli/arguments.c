@@ -4,11 +4,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/abbreviations.h"
+
+#define SHORTEST_PERIOD (10 * MILLISECOND)
 
 enum {
-    MAX_GROUPS = 20,
+    MAX_GROUPS = 28,
 };
 
 struct parsing {
@@ -76,10 +80,12 @@ static error_t run_argp(struct parsing *parsing, int argc, char **argv)
     };
     static const struct argp leftovers = {.parser = refuse_operand};
     struct argp_child children[MAX_GROUPS + 2] = {0};
+    const struct argp *const *groups = parsing->line->groups;
+    SCOPED(arena) struct arena tables = {0};
     size_t count = 0;
 
-    for (; count < MAX_GROUPS && parsing->line->groups[count]; count++)
-        children[count].argp = parsing->line->groups[count];
+    for (; count < MAX_GROUPS && groups[count]; count++)
+        children[count].argp = abbreviations_keep(groups[count], groups, &tables) ?: groups[count];
     children[count].argp = &leftovers;
 
     const struct argp root = {.options = basics,
@@ -125,6 +131,8 @@ struct error *arguments_parse(const struct command_line *line, int argc, char **
     *answered = parsing.answered;
     if (parsing.answered && (fflush(stdout) || ferror(stdout)))
         return error_errno(errno, "cannot write the answer");
+    if (!code)
+        fputs(message, stderr); /* the parsers' warnings */
     if (!code || parsing.answered)
         return NULL;
 
@@ -166,17 +174,42 @@ struct error *parse_number(const char *what, const char *text, uint64_t least, u
                        what, least, most);
 }
 
+struct error *parse_time(const char *text, uint64_t *nanoseconds)
+{
+    static const struct {
+        const char *name;
+        uint64_t size;
+    } units[] = {{"", SECOND}, {"ms", MILLISECOND}, {"s", SECOND}, {"m", 60 * SECOND}, {"h", 3600 * SECOND}};
+    uint64_t whole, billionths = 0;
+    const char *end = *text == '.' ? (whole = 0, text) : scan_number(text, &whole);
+
+    if (end && *end == '.' && isdigit((unsigned char)end[1]))
+        for (uint64_t place = SECOND; isdigit((unsigned char)*++end);)
+            billionths += (uint64_t)(*end - '0') * (place /= 10);
+    for (size_t i = 0; end && i < ARRAY_SIZE(units); i++) {
+        if (!strcmp(end, units[i].name) && whole <= INT32_MAX * SECOND / units[i].size) {
+            *nanoseconds = whole * units[i].size + billionths * (units[i].size / MILLISECOND) / 1000;
+            return NULL;
+        }
+    }
+    return error_usage("'%s' is no good as a time; give seconds, or a unit as in 200ms, 1.5s, 2m or 1h",
+                       text);
+}
+
 struct error *parse_seconds(const char *what, const char *text, uint64_t *seconds)
 {
     return parse_number(what, text, 1, INT32_MAX, seconds);
 }
 
-struct error *parse_duration(const char *text, uint64_t *seconds)
+struct error *parse_period(const char *what, const char *text, uint64_t *nanoseconds)
 {
-    if (isalpha((unsigned char)*text) || strchr(text, '/'))
-        return error_usage("'%s' is no good as the duration; give whole seconds, or put -- before a command",
-                           text);
-    return parse_seconds("duration", text, seconds);
+    AUTO(error) struct error *error = parse_time(text, nanoseconds);
+
+    if (!error && *nanoseconds >= SHORTEST_PERIOD)
+        return NULL;
+    return error_usage(
+        "'%s' is no good as the %s; give seconds, or a unit as in 200ms, 1.5s or 2m, from 10ms up", text,
+        what);
 }
 
 struct error *parse_cpu(const char *what, const char *text, int32_t *cpu)

@@ -27,12 +27,15 @@ error_t arguments_check(const struct argp_state *state, struct error *error);
 struct error *parse_number(const char *what, const char *text, uint64_t least, uint64_t most,
                            uint64_t *number);
 
-/* The same for a time, and for a CPU, where -1 is bcc's way to say all. */
+/* The same for whole seconds, and for a CPU, where -1 is bcc's way to say all. */
 struct error *parse_seconds(const char *what, const char *text, uint64_t *seconds);
 struct error *parse_cpu(const char *what, const char *text, int32_t *cpu);
 
-/* For the operand that says how long to run. */
-struct error *parse_duration(const char *text, uint64_t *seconds);
+/* Seconds, or a number with ms, s, m or h. It may have a fraction, and may be 0. */
+struct error *parse_time(const char *text, uint64_t *nanoseconds);
+
+/* The same for how long to run, or how often to report. */
+struct error *parse_period(const char *what, const char *text, uint64_t *nanoseconds);
 
 /* A number with an optional K, M or G. */
 struct error *parse_size(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *size);

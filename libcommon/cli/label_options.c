@@ -52,12 +52,16 @@ static struct error *fit_value(struct options *options, struct label *condition)
 {
     SCOPED(label_set) struct label_set set = {0};
     const size_t length = strlen(condition->value);
+    const struct bytes value = {(const uint8_t *)condition->value, length};
 
     if (!strcmp(condition->key, "comm") || !strcmp(condition->key, "thread_name")) {
         condition->value = arena_copy(&options->arena, condition->value, MIN(length, NAME_SIZE - 1));
+    } else if (!strcmp(condition->key, RUNTIME_THREAD_KEY)) {
+        label_set_add_thread_name(&set, (struct label_text){.bytes = value});
+        condition->value = arena_string(&options->arena, label_set_find(&set, condition->key) ?: "");
     } else if (!label_is_builtin(condition->key) && length > MAX_VALUE_SIZE) {
         label_set_add(&set, (struct label_text){.bytes = {(const uint8_t *)"k", 1}},
-                      (struct label_text){.bytes = {(const uint8_t *)condition->value, length}});
+                      (struct label_text){.bytes = value});
         condition->value = arena_string(&options->arena, label_set_find(&set, "k") ?: "");
     }
     TRY_ALLOC(condition->value);
@@ -98,8 +102,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 static const struct argp_option table[] = {
     {"where", OPTION_WHERE, "KEY=VALUE", 0, "Only events with this label; repeatable", SECTION_TARGETS},
     {"labels", OPTION_LABELS, "KEY,...", 0,
-     "Show these: comm, thread_name, pid, tid, cpu, state, cgroup, container, trace_id, or the program's "
-     "own; or none",
+     "Show these: comm, thread_name, runtime_thread, pid, tid, cpu, state, wait, cgroup, container, "
+     "trace_id, or "
+     "the program's own; or none",
      SECTION_OUTPUT},
     {0},
 };

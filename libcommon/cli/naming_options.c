@@ -7,6 +7,7 @@ enum {
     OPTION_SYMBOLS = 0x100,
     OPTION_LINES,
     OPTION_NO_INLINE,
+    OPTION_NO_NATIVE,
     OPTION_NO_DEMANGLE,
     OPTION_NO_DEBUGINFOD,
     OPTION_RAW,
@@ -45,10 +46,13 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_SYMBOLS:
         return arguments_check(state, parse_symbol_paths(argument, options));
     case OPTION_LINES:
-        options->naming.lines = true;
+        options->naming.lines = options->style.lines = true;
         return 0;
     case OPTION_NO_INLINE:
         options->naming.inlines = false;
+        return 0;
+    case OPTION_NO_NATIVE:
+        options->drops_native_frames = true;
         return 0;
     case OPTION_NO_DEMANGLE:
         options->naming.demangle = false;
@@ -62,6 +66,11 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     case OPTION_NO_DEBUGINFOD:
         options->files.debuginfod = false;
         return 0;
+    case ARGP_KEY_END:
+        if (options->drops_native_frames && options->naming.raw == RAW_ALWAYS)
+            return arguments_check(state, error_usage("raw frames do not say whether they are native; give "
+                                                      "--no-native to symbolize or stackview later"));
+        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -73,6 +82,8 @@ static const struct argp_option table[] = {
      0},
     {"lines", OPTION_LINES, NULL, 0, "Add each frame's source file and line", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "No frames for inlined functions", 0},
+    {"no-native", OPTION_NO_NATIVE, NULL, 0, "Only a runtime's own frames, and the library that they called",
+     0},
     {"no-demangle", OPTION_NO_DEMANGLE, NULL, 0, "Leave C++ and Rust names mangled", 0},
     {0},
 };

@@ -1,5 +1,6 @@
 /* The options that say which stacks to take, and how much of them. */
 #include "cli/options.h"
+#include "runtimes/runtime.h"
 
 enum {
     OPTION_INTERVAL = 0x100,
@@ -29,7 +30,7 @@ static error_t parse_counting(int key, char *argument, struct argp_state *state)
         options->stacks.user = false;
         return 0;
     case OPTION_INTERVAL:
-        return arguments_check(state, parse_seconds("interval", argument, &options->interval));
+        return arguments_check(state, parse_period("interval", argument, &options->interval));
     case OPTION_HASH_STORAGE_SIZE:
         return arguments_check(
             state, parse_number("size for --hash-storage-size", argument, 1, INT32_MAX, &options->max_rows));
@@ -39,6 +40,7 @@ static error_t parse_counting(int key, char *argument, struct argp_state *state)
         options->stacks.buckets = (uint32_t)MIN(number, MOST_BUCKETS);
         return arguments_check(state, error);
     case ARGP_KEY_END:
+        options->timestamps = options->interval;
         if (!options->stacks.kernel && !options->stacks.user)
             return arguments_check(state,
                                    error_usage("-U and -K exclude each other; give neither for both stacks"));
@@ -56,7 +58,7 @@ static const struct argp_option counting_table[] = {
      0},
     {"stack-storage-size", OPTION_STACK_STORAGE_SIZE, "N", 0, "Size of the kernel's tables of stacks", 0},
     {"delimited", 'd', NULL, 0, "A mark between kernel and user frames", SECTION_OUTPUT},
-    {"interval", OPTION_INTERVAL, "SECONDS", 0,
+    {"interval", OPTION_INTERVAL, "TIME", 0,
      "Report this often; to a new file each time, if -o has %H%M%S or the like", 0},
     {0},
 };
@@ -69,6 +71,7 @@ enum {
     OPTION_MAX_MEMORY,
     OPTION_UNWIND,
     OPTION_NO_PYTHON,
+    OPTION_NO_RUNTIME,
 };
 
 static error_t parse_unwind(int key, char *argument, struct argp_state *state)
@@ -86,6 +89,7 @@ static error_t parse_unwind(int key, char *argument, struct argp_state *state)
     case OPTION_MAX_STACK_SIZE:
         error = parse_size("size for --max-stack-size", argument, 1 << 10, MOST_STACK_BYTES, &number);
         stacks->max_bytes = (uint32_t)number;
+        stacks->outer_bytes = 0;
         return arguments_check(state, error);
     case OPTION_MAX_MEMORY:
         return arguments_check(state, parse_size("size for --max-memory", argument, 32 << 20,
@@ -94,6 +98,9 @@ static error_t parse_unwind(int key, char *argument, struct argp_state *state)
         if (strcmp(argument, "auto") != 0 && strcmp(argument, "fp") != 0)
             return arguments_check(state, error_usage("unknown --unwind '%s'; use auto or fp", argument));
         stacks->unwinding = strcmp(argument, "fp") != 0 ? UNWIND_AUTO : UNWIND_FRAME_POINTERS;
+        return 0;
+    case OPTION_NO_RUNTIME:
+        stacks->runtimes &= ~runtimes_with_own_frames();
         return 0;
     case OPTION_NO_PYTHON:
         stacks->runtimes &= ~(1U << RUNTIME_PYTHON);
@@ -105,9 +112,11 @@ static error_t parse_unwind(int key, char *argument, struct argp_state *state)
 
 static const struct argp_option unwind_table[] = {
     {"unwind", OPTION_UNWIND, "auto|fp", 0, "fp: the kernel follows frame pointers", SECTION_STACKS},
-    {"max-depth", OPTION_MAX_DEPTH, "N", 0, "Unwind at most N user frames (default 1024)", SECTION_STACKS},
+    {"max-depth", OPTION_MAX_DEPTH, "N", 0, "Unwind at most N user frames (default 32768)", SECTION_STACKS},
     {"perf-max-stack-depth", 0, NULL, OPTION_ALIAS, NULL, 0},
-    {"max-stack-size", OPTION_MAX_STACK_SIZE, "SIZE", 0, "Copy at most this much stack (default 128K)", 0},
+    {"max-stack-size", OPTION_MAX_STACK_SIZE, "SIZE", 0, "Copy at most this much stack (default: adaptive)",
+     0},
+    {"no-runtime", OPTION_NO_RUNTIME, NULL, 0, "Read no frames from any interpreter or virtual machine", 0},
     {"no-python", OPTION_NO_PYTHON, NULL, 0, "Show the interpreter's own frames in place of Python's", 0},
     {0},
 };

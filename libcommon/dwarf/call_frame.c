@@ -167,22 +167,41 @@ static bool read_cie(const struct frame_section *section, uint64_t offset, struc
            !letters[MAX_AUGMENTATION - 1] && (*has_data || !letters[strspn(letters, "SBG")]);
 }
 
-bool fde_at(const struct frame_section *section, uint64_t offset, struct fde *entry)
+/* The CIE that was read last, which most FDEs share. All zeros is none. */
+struct last_cie {
+    uint64_t offset;
+    struct fde fields;
+    bool has_data;
+    bool is_valid;
+};
+
+static bool read_fde(const struct frame_section *section, uint64_t offset, struct last_cie *cie,
+                     struct fde *entry)
 {
     size_t id_size;
     struct reader reader = open_entry(section, offset, &id_size);
-    bool has_data;
 
-    *entry = (struct fde){.address_encoding = DW_EH_PE_absptr};
-    if (!read_id(section, &reader, id_size, &offset) || !read_cie(section, offset, entry, &has_data))
+    if (!read_id(section, &reader, id_size, &offset))
         return false;
+    if (!cie->is_valid || cie->offset != offset) {
+        *cie = (struct last_cie){.offset = offset, .fields.address_encoding = DW_EH_PE_absptr};
+        cie->is_valid = read_cie(section, offset, &cie->fields, &cie->has_data);
+    }
+    if (!cie->is_valid)
+        return false;
+    *entry = cie->fields;
     entry->start = frame_read_address(section, &reader, entry->address_encoding);
     entry->end = entry->start + read_encoded(section, &reader, entry->address_encoding);
-    if (has_data)
+    if (cie->has_data)
         reader_take(&reader, reader_uleb128(&reader));
     entry->instructions = reader;
     /* The linker leaves the entries of discarded functions at address 0. */
     return !reader.failed && entry->start && entry->start < entry->end;
+}
+
+bool fde_at(const struct frame_section *section, uint64_t offset, struct fde *entry)
+{
+    return read_fde(section, offset, &(struct last_cie){0}, entry);
 }
 
 struct eh_frame_hdr eh_frame_hdr_of(const struct object *object)
@@ -217,13 +236,27 @@ bool eh_frame_hdr_find(const struct eh_frame_hdr *index, uint64_t elf_address, u
     return low;
 }
 
+struct function_range eh_frame_widest_gap(const struct object *object)
+{
+    const struct eh_frame_hdr index = eh_frame_hdr_of(object);
+    struct function_range widest = {0}, gap = {.end = index_field(&index, 0, 0)};
+
+    for (size_t row = 1; row < index.rows.size / INDEX_ROW_SIZE; row++) {
+        gap = (struct function_range){gap.end, index_field(&index, row, 0)};
+        if (gap.end > gap.start && gap.end - gap.start > widest.end - widest.start)
+            widest = gap;
+    }
+    return widest;
+}
+
 static struct error *read_section(struct frame_section section, struct function_ranges *ranges)
 {
+    struct last_cie cie = {0};
     struct fde entry;
     uint64_t offset = 0;
 
     do {
-        if (fde_at(&section, offset, &entry))
+        if (read_fde(&section, offset, &cie, &entry))
             TRY_ALLOC(VECTOR_PUSH(ranges, (struct function_range){entry.start, entry.end}));
     } while (fde_skip(&section, &offset));
     return NULL;

@@ -52,6 +52,9 @@ struct function_range {
     uint64_t end;
 };
 
+/* Returns the longest stretch from the start of one entry of that index to the next. */
+struct function_range eh_frame_widest_gap(const struct object *object);
+
 NAMED_VECTOR(function_ranges, struct function_range);
 
 /* Adds the ranges of the FDEs in .eh_frame and .debug_frame: function bounds that survive stripping. */

@@ -143,11 +143,9 @@ enum {
     LANGUAGE_CODE_C17 = 0x2c,
 };
 
-enum entry_language entry_language(Dwarf_Die *die)
+enum entry_language language_of_code(uint64_t code)
 {
-    Dwarf_Die unit;
-
-    switch (dwarf_diecu(die, &unit, NULL, NULL) ? entry_number_or(&unit, DW_AT_language, 0) : 0) {
+    switch (code) {
     case DW_LANG_C:
     case DW_LANG_C89:
     case DW_LANG_C99:
@@ -164,4 +162,12 @@ enum entry_language entry_language(Dwarf_Die *die)
     default:
         return LANGUAGE_OTHER;
     }
+}
+
+enum entry_language entry_language(Dwarf_Die *die)
+{
+    Dwarf_Die unit;
+
+    return language_of_code(dwarf_diecu(die, &unit, NULL, NULL) ? entry_number_or(&unit, DW_AT_language, 0)
+                                                                : 0);
 }

@@ -55,4 +55,5 @@ enum entry_language {
     LANGUAGE_CXX,
 };
 
+enum entry_language language_of_code(uint64_t code); /* a DW_LANG_* */
 enum entry_language entry_language(Dwarf_Die *die);

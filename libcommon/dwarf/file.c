@@ -34,27 +34,44 @@ const struct code_span *spans_find(const struct spans *spans, uint64_t elf_addre
 
 enum {
     MAX_UNITS = 1 << 19,
-    COST_OF_UNIT = 1024, /* bytes that libdw allocates for one, however small it is */
+    COST_OF_UNIT = 1024,      /* bytes that libdw allocates for one, however small it is */
+    COST_OF_ABBREV_BYTE = 16, /* once it is decoded, at most */
 };
 
-#define NAME_PARTS "info", "abbrev", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists"
+/* In the order of `enum dwarf_part`. */
+#define NAME_PARTS "info", "abbrev", "str", "str_offsets", "rnglists", "line_str", "addr", "ranges"
 
 static const char *const name_parts[] = {NAME_PARTS, NULL};
 static const char *const value_parts[] = {NAME_PARTS, "types", "loc", "loclists", NULL};
 
-static bool open_handle(struct dwarf_handle *handle, const struct object *object, const char *const *parts)
+static bool open_handle(struct dwarf_handle *handle, const struct object *object)
 {
-    handle->dwarf = object_dwarf_begin(object, parts);
-    handle->info = object_debug_bytes(object, "info");
-    handle->str = object_debug_bytes(object, "str");
-    handle->line_str = object_debug_bytes(object, "line_str");
-    return handle->dwarf;
+    struct debug_info *entries = &handle->entries;
+
+    handle->object = object;
+    for (size_t i = 0; i < PART_COUNT; i++)
+        entries->parts[i] = object_debug_bytes(object, name_parts[i]);
+    return debug_info_list_units(entries, MAX_UNITS) &&
+           read_budget_covers(&object->cache->budget,
+                              entries->units.count * COST_OF_UNIT +
+                                  entries->parts[PART_ABBREV].size * COST_OF_ABBREV_BYTE);
 }
 
 void dwarf_file_set_alternate(struct dwarf_file *file, const struct object *alternate)
 {
-    if (alternate && open_handle(&file->alternate, alternate, name_parts))
+    if (alternate && open_handle(&file->alternate, alternate))
+        file->own.entries.alternate = &file->alternate.entries;
+}
+
+bool dwarf_file_begin_libdw(struct dwarf_file *file)
+{
+    if (!(file->own.dwarf = object_dwarf_begin(file->object, value_parts)))
+        return false;
+    file->own.types = object_debug_bytes(file->object, "types");
+    if (file->own.entries.alternate &&
+        (file->alternate.dwarf = object_dwarf_begin(file->alternate.object, name_parts)))
         dwarf_setalt(file->own.dwarf, file->alternate.dwarf);
+    return true;
 }
 
 /* By sections, since an executable segment may start at 0. A debug file keeps their addresses. */
@@ -69,25 +86,29 @@ static void find_code(struct dwarf_file *file)
     }
 }
 
-bool dwarf_file_init(struct dwarf_file *file, const struct object *object, bool with_locations)
+bool dwarf_file_init(struct dwarf_file *file, const struct object *object)
 {
     *file = (struct dwarf_file){.object = object};
-    if (!object_debug_bytes(object, "info").size ||
-        !open_handle(&file->own, object, with_locations ? value_parts : name_parts))
+    if (!object_debug_bytes(object, "info").size || !open_handle(&file->own, object))
         return false;
     find_code(file);
-    /* A range takes at least three bytes, so this allows for lists that are legitimately shared. */
-    file->ranges_left = file->own.info.size + object_debug_bytes(object, "ranges").size +
-                        object_debug_bytes(object, "rnglists").size;
-    if (with_locations)
-        file->own.types = object_debug_bytes(object, "types");
+    dwarf_file_allow_ranges(file, &file->own.entries);
+    file->ranges_left += file->own.entries.parts[PART_RANGES].size;
     return true;
+}
+
+/* A range takes at least three bytes, so this allows for lists that are legitimately shared. */
+void dwarf_file_allow_ranges(struct dwarf_file *file, const struct debug_info *info)
+{
+    file->ranges_left += info->parts[PART_INFO].size + info->parts[PART_RNGLISTS].size;
 }
 
 void dwarf_file_deinit(struct dwarf_file *file)
 {
     dwarf_end(TAKE(file->own.dwarf));
     dwarf_end(TAKE(file->alternate.dwarf));
+    debug_info_deinit(&file->own.entries);
+    debug_info_deinit(&file->alternate.entries);
 }
 
 bool dwarf_file_has_code(const struct dwarf_file *file, uint64_t start, uint64_t end)
@@ -95,15 +116,13 @@ bool dwarf_file_has_code(const struct dwarf_file *file, uint64_t start, uint64_t
     return file->code_start <= start && start < end && end <= file->code_end;
 }
 
-bool dwarf_file_add_spans(struct dwarf_file *file, Dwarf_Die *die, uint64_t owner, struct spans *spans)
+bool dwarf_file_add_spans(struct dwarf_file *file, const struct die *die, uint64_t owner, struct spans *spans)
 {
-    Dwarf_Addr base, start, end;
-
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0; file->ranges_left--) {
+    for (struct die_ranges range = die_ranges(die); die_ranges_next(&range); file->ranges_left--) {
         if (!file->ranges_left)
             return false;
-        if (dwarf_file_has_code(file, start, end) &&
-            !VECTOR_PUSH(spans, (struct code_span){.start = start, .end = end, .owner = owner}))
+        if (dwarf_file_has_code(file, range.start, range.end) &&
+            !VECTOR_PUSH(spans, (struct code_span){.start = range.start, .end = range.end, .owner = owner}))
             return false;
     }
     return true;
@@ -113,8 +132,9 @@ const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, uns
 {
     Dwarf_Attribute value;
     const char *string = dwarf_formstring(dwarf_attr_integrate(die, attribute, &value));
-    const struct bytes sections[] = {file->own.str,       file->own.info,       file->own.line_str,
-                                     file->alternate.str, file->alternate.info, file->alternate.line_str,
+    const struct bytes *own = file->own.entries.parts, *alternate = file->alternate.entries.parts;
+    const struct bytes sections[] = {own[PART_STR],       own[PART_INFO],       own[PART_LINE_STR],
+                                     alternate[PART_STR], alternate[PART_INFO], alternate[PART_LINE_STR],
                                      file->own.types};
 
     /* libdw checks where a string starts, but not that it ends. */
@@ -124,79 +144,8 @@ const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, uns
     return NULL;
 }
 
-struct reader dwarf_take_unit(struct reader *section, size_t *offset_size)
-{
-    const uint32_t length = reader_u32(section);
-
-    *offset_size = length == UINT32_MAX ? 8 : 4;
-    return reader_at(reader_take(section, length == UINT32_MAX ? reader_u64(section) : length), 0);
-}
-
-/*
- * Going back up with dwarf_siblingof() would read each subtree again at every level, where the compiler wrote
- * no DW_AT_sibling. But after a last child it gives the address of the zero that ends the list, and the next
- * entry follows one such zero for each level that ends there.
- */
-static bool ascend(const struct dwarf_file *file, struct dwarf_walk *walk, const void *end_of_list)
-{
-    struct reader reader = reader_at(file->own.info, (uintptr_t)end_of_list - (uintptr_t)file->own.info.data);
-    const Dwarf_CU *unit = walk->die.cu;
-
-    while (walk->depth && reader_left(&reader)) {
-        const size_t offset = reader.position;
-
-        if (reader_u8(&reader))
-            return dwarf_offdie(file->own.dwarf, offset, &walk->die) && walk->die.cu == unit;
-        walk->depth--;
-    }
-    return false;
-}
-
-bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, bool descend)
-{
-    Dwarf_Die next = {0};
-
-    if (descend && dwarf_haschildren(&walk->die) > 0 && !dwarf_child(&walk->die, &next)) {
-        walk->depth++;
-    } else {
-        const int status = walk->depth ? dwarf_siblingof(&walk->die, &next) : -1;
-
-        if (status < 0 || (uintptr_t)next.addr <= (uintptr_t)walk->die.addr)
-            return false;
-        if (status > 0)
-            return ascend(file, walk, next.addr);
-    }
-    walk->die = next;
-    return true;
-}
-
-struct unit {
-    uint64_t offset; /* of its header */
-    uint64_t root;
-    bool is_indexed;
-};
-
-NAMED_VECTOR(units, struct unit);
-
-static bool list_units(const struct dwarf_file *file, struct units *units)
-{
-    Dwarf_Off offset = 0, next;
-    Dwarf_Half version;
-    size_t header_size;
-
-    while (!dwarf_next_unit(file->own.dwarf, offset, &next, &header_size, &version, NULL, NULL, NULL, NULL,
-                            NULL) &&
-           next > offset && version >= 2 && version <= 5) {
-        if (units->count == MAX_UNITS ||
-            !VECTOR_PUSH(units, (struct unit){.offset = offset, .root = offset + header_size}))
-            return false;
-        offset = next;
-    }
-    return true;
-}
-
 /* Reads one unit's part of .debug_aranges. A damaged part is as good as a missing one. */
-static bool add_aranges_set(const struct dwarf_file *file, struct reader *section, struct units *units,
+static bool add_aranges_set(const struct dwarf_file *file, struct reader *section, bool *is_indexed,
                             struct spans *spans)
 {
     size_t offset_size;
@@ -204,8 +153,7 @@ static bool add_aranges_set(const struct dwarf_file *file, struct reader *sectio
     const uint16_t version = reader_u16(&set);
     const uint64_t offset = reader_unsigned(&set, offset_size);
     const size_t address_size = reader_u8(&set), segment_size = reader_u8(&set);
-    const size_t after = VECTOR_UPPER_BOUND(units, offset, offset);
-    struct unit *unit = after ? &units->items[after - 1] : NULL;
+    const struct dwarf_unit *unit = debug_info_unit_at(&file->own.entries, offset);
 
     if (version != 2 || segment_size || (address_size != 4 && address_size != 8) || !unit ||
         unit->offset != offset)
@@ -222,7 +170,7 @@ static bool add_aranges_set(const struct dwarf_file *file, struct reader *sectio
             !VECTOR_PUSH(spans, (struct code_span){.start = start, .end = end, .owner = unit->root}))
             return false;
     }
-    unit->is_indexed = !set.failed;
+    is_indexed[unit - file->own.entries.units.items] = !set.failed;
     return true;
 }
 
@@ -232,19 +180,19 @@ static bool add_aranges_set(const struct dwarf_file *file, struct reader *sectio
  */
 bool dwarf_index_units(struct dwarf_file *file, struct spans *spans)
 {
-    AUTO_VECTOR struct units units = {0};
+    const struct debug_info *entries = &file->own.entries;
+    AUTO_FREE bool *is_indexed = calloc(entries->units.count + 1, sizeof(*is_indexed));
     struct reader section = reader_at(object_debug_bytes(file->object, "aranges"), 0);
 
-    if (!list_units(file, &units) ||
-        !read_budget_covers(&file->object->cache->budget, units.count * COST_OF_UNIT))
+    if (!is_indexed)
         return false;
     while (reader_left(&section))
-        if (!add_aranges_set(file, &section, &units, spans))
+        if (!add_aranges_set(file, &section, is_indexed, spans))
             return false;
-    VECTOR_FOR_EACH (unit, &units) {
-        Dwarf_Die root;
+    VECTOR_FOR_EACH (unit, &entries->units) {
+        struct die root;
 
-        if (!unit->is_indexed && dwarf_offdie(file->own.dwarf, unit->root, &root) &&
+        if (!is_indexed[unit - entries->units.items] && die_of_unit(unit, &root) &&
             !dwarf_file_add_spans(file, &root, unit->root, spans))
             return false;
     }

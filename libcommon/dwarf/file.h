@@ -1,11 +1,12 @@
 /*
- * One file's DWARF, opened with libdw, and the checks that libdw leaves to its caller.
+ * One file's DWARF, with its dwz alternate, and which code its entries describe.
  *
- * libdw sees only the DIEs, their strings and their ranges. The handles on the file and on its dwz alternate
- * belong to this structure, so the objects may be freed in any order once it is closed.
+ * Frames are named through dwarf/die.h. Types and locations are left to libdw, which is opened only for them.
+ * The objects may be freed in any order once this is closed.
  */
 #pragma once
 
+#include "dwarf/die.h"
 #include "elf/object.h"
 
 /* A range of ELF addresses. */
@@ -35,8 +36,10 @@ const struct code_span *spans_next(const struct spans *spans, uint64_t elf_addre
 const struct code_span *spans_find(const struct spans *spans, uint64_t elf_address, enum span_choice choice);
 
 struct dwarf_handle {
-    Dwarf *dwarf;
-    struct bytes info, types, str, line_str;
+    const struct object *object;
+    struct debug_info entries;
+    Dwarf *dwarf;       /* NULL until dwarf_file_begin_libdw() */
+    struct bytes types; /* the same */
 };
 
 struct dwarf_file {
@@ -47,38 +50,30 @@ struct dwarf_file {
     uint64_t ranges_left;          /* entries can share a list, so a small file could hold billions */
 };
 
-/*
- * False if `object` has no usable DWARF, and then nothing is held. `with_locations` also shows libdw the type
- * units and location lists.
- */
-bool dwarf_file_init(struct dwarf_file *file, const struct object *object, bool with_locations);
+/* False if `object` has no usable DWARF. Call dwarf_file_deinit() whatever the result. It must not move. */
+bool dwarf_file_init(struct dwarf_file *file, const struct object *object);
 
-/* Adds the file that .gnu_debugaltlink names. It may be NULL: only the names in it are then lost. */
+/* Adds the file that object_dwarf_altlink() names. It may be NULL: only the names in it are then lost. */
 void dwarf_file_set_alternate(struct dwarf_file *file, const struct object *alternate);
+
+/* Shows libdw the entries, strings, ranges, type units and location lists. */
+bool dwarf_file_begin_libdw(struct dwarf_file *file);
 
 void dwarf_file_deinit(struct dwarf_file *file);
 
 /* False for the code that the linker discarded, whose DWARF stays behind at address 0, 1 or -1. */
 bool dwarf_file_has_code(const struct dwarf_file *file, uint64_t start, uint64_t end);
 
+/* Raises the limit on ranges by what a split unit may hold. */
+void dwarf_file_allow_ranges(struct dwarf_file *file, const struct debug_info *info);
+
 /* Adds the code of `die`, if it has any. False if memory ran out, or the file has too many ranges. */
-MUST_USE bool dwarf_file_add_spans(struct dwarf_file *file, Dwarf_Die *die, uint64_t owner,
+MUST_USE bool dwarf_file_add_spans(struct dwarf_file *file, const struct die *die, uint64_t owner,
                                    struct spans *spans);
 
-/* Returns a string attribute of `die` or of its origin; NULL if that is missing, empty or damaged. */
+/* For libdw: returns a string attribute of `die` or of its origin; NULL if that is missing, empty or damaged.
+ */
 const char *dwarf_file_string(const struct dwarf_file *file, Dwarf_Die *die, unsigned attribute);
-
-/* Reads the length that starts a unit in any section, and returns a reader of that unit alone. */
-struct reader dwarf_take_unit(struct reader *section, size_t *offset_size);
-
-/* A preorder walk over the descendants of one DIE. Start with {.die = root}. */
-struct dwarf_walk {
-    Dwarf_Die die;
-    size_t depth; /* 1 for a child of the root */
-};
-
-/* Moves to the next entry, past the children of this one unless `descend`. False at the end or at damage. */
-bool dwarf_walk_next(const struct dwarf_file *file, struct dwarf_walk *walk, bool descend);
 
 /* Maps code to compilation units: each owner is the offset of a unit's DIE. False if there are too many. */
 MUST_USE bool dwarf_index_units(struct dwarf_file *file, struct spans *spans);

@@ -1,40 +1,46 @@
 #include "dwarf/functions.h"
 
-#include <dwarf.h>
-
-#include "dwarf/entry.h"
 #include "elf/elf_symbols.h"
 
 /* Nothing can be skipped: a lambda's code is described inside a type, inside what may be a declaration. */
-bool dwarf_index_functions(struct dwarf_file *file, Dwarf_Die *unit, struct spans *spans)
+bool dwarf_index_functions(struct dwarf_file *file, const struct die *root, struct spans *spans)
 {
-    for (struct dwarf_walk walk = {.die = *unit}; dwarf_walk_next(file, &walk, true);) {
-        Dwarf_Die *die = &walk.die;
+    for (struct die_walk walk = {.die = *root}; die_walk_next(&walk);) {
+        const struct die *die = &walk.die;
 
-        if (dwarf_tag(die) == DW_TAG_subprogram &&
-            (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)) &&
-            !dwarf_file_add_spans(file, die, dwarf_dieoffset(die), spans))
+        if (die_tag(die) == DW_TAG_subprogram && (die_has(die, DW_AT_low_pc) || die_has(die, DW_AT_ranges)) &&
+            !dwarf_file_add_spans(file, die, die->offset, spans))
             return false;
     }
     spans_sort(spans);
     return true;
 }
 
-const char *dwarf_function_name(const struct dwarf_file *file, Dwarf_Die *die)
+static const char *string_of(const struct die *die, unsigned attribute)
 {
-    const char *linkage_name = dwarf_file_string(file, die, DW_AT_linkage_name)
-                                   ?: dwarf_file_string(file, die, DW_AT_MIPS_linkage_name);
+    struct die holder;
+
+    return die_integrate(die, attribute, &holder) ? die_string(&holder, attribute) : NULL;
+}
+
+const char *dwarf_function_name(const struct die *die)
+{
+    const char *linkage_name = string_of(die, DW_AT_linkage_name) ?: string_of(die, DW_AT_MIPS_linkage_name);
 
     if (linkage_name && !is_glibc_alias(linkage_name))
         return linkage_name;
-    return dwarf_file_string(file, die, DW_AT_name) ?: linkage_name;
+    return string_of(die, DW_AT_name) ?: linkage_name;
 }
 
-static uint32_t number_or(Dwarf_Die *die, unsigned attribute, uint32_t fallback)
+static uint32_t number_or(const struct die *die, unsigned attribute, uint32_t fallback)
 {
-    const uint64_t number = entry_number_or(die, attribute, fallback);
+    struct die holder;
+    uint64_t number;
 
-    return number > UINT32_MAX ? fallback : (uint32_t)number;
+    return die_integrate(die, attribute, &holder) && die_number(&holder, attribute, &number) &&
+                   number <= UINT32_MAX
+               ? (uint32_t)number
+               : fallback;
 }
 
 /*
@@ -42,47 +48,49 @@ static uint32_t number_or(Dwarf_Die *die, unsigned attribute, uint32_t fallback)
  * from the function to itself, placed where the function is declared. A recursive call has a place of its
  * own, if only by its column.
  */
-static bool is_reinlined_part(Dwarf_Die *call, const struct inlined_call *caller)
+static bool is_reinlined_part(const struct die *die, const struct inlined_call *call,
+                              const struct inlined_call *caller)
 {
-    const uint32_t line = number_or(call, DW_AT_call_line, 0), column = number_or(call, DW_AT_call_column, 0);
-
-    return entry_origin(*call).addr == caller->origin && line &&
-           line == number_or(call, DW_AT_decl_line, 0) && column == number_or(call, DW_AT_decl_column, 0);
+    return call->origin == caller->origin && call->line && call->line == number_or(die, DW_AT_decl_line, 0) &&
+           number_or(die, DW_AT_call_column, 0) == number_or(die, DW_AT_decl_column, 0);
 }
 
-static bool add_call(struct inline_tree *tree, struct dwarf_file *file, struct dwarf_walk *walk,
-                     size_t caller)
+static struct inlined_call read_call(const struct die_walk *walk, size_t caller)
 {
-    const struct inlined_call call = {
-        .function = dwarf_function_name(file, &walk->die),
-        .origin = entry_origin(walk->die).addr,
+    const struct die origin = die_origin(walk->die);
+
+    return (struct inlined_call){
+        .offset = walk->die.offset,
+        .origin = die_identity(&origin),
         .caller = (uint32_t)caller,
         .depth = (uint32_t)walk->depth,
         .file = number_or(&walk->die, DW_AT_call_file, UINT32_MAX),
         .line = number_or(&walk->die, DW_AT_call_line, 0),
     };
-
-    return VECTOR_PUSH(&tree->calls, call);
 }
 
-struct inline_tree *inline_tree_new(struct dwarf_file *file, Dwarf_Die *function)
+struct inline_tree *inline_tree_new(struct dwarf_file *file, const struct die *function)
 {
     AUTO(inline_tree) struct inline_tree *tree = calloc(1, sizeof(*tree));
-    struct dwarf_walk walk = {.die = *function};
+    struct die_walk walk = {.die = *function};
     size_t current = 0;
 
-    if (!tree || !add_call(tree, file, &walk, 0))
+    if (!tree || !VECTOR_PUSH(&tree->calls, read_call(&walk, 0)))
         return NULL;
-    for (bool descend = true; dwarf_walk_next(file, &walk, descend);) {
-        const int tag = dwarf_tag(&walk.die);
-
-        descend = tag != DW_TAG_subprogram; /* a nested function has a tree of its own */
+    tree->unit = function->unit;
+    /* A nested function has a tree of its own. */
+    for (size_t nested_at = SIZE_MAX; die_walk_next(&walk);) {
+        if (walk.depth > nested_at)
+            continue;
+        nested_at = die_tag(&walk.die) == DW_TAG_subprogram ? walk.depth : SIZE_MAX;
         while (tree->calls.items[current].depth >= walk.depth)
             current = tree->calls.items[current].caller;
-        if (tag != DW_TAG_inlined_subroutine)
+        if (die_tag(&walk.die) != DW_TAG_inlined_subroutine)
             continue;
-        if (!is_reinlined_part(&walk.die, &tree->calls.items[current])) {
-            if (!add_call(tree, file, &walk, current))
+
+        const struct inlined_call call = read_call(&walk, current);
+        if (!is_reinlined_part(&walk.die, &call, &tree->calls.items[current])) {
+            if (!VECTOR_PUSH(&tree->calls, call))
                 return NULL;
             current = tree->calls.count - 1;
         }
@@ -100,6 +108,13 @@ void inline_tree_free(struct inline_tree *tree)
     free(tree->calls.items);
     free(tree->spans.items);
     free(tree);
+}
+
+const char *inline_tree_name(const struct inline_tree *tree, size_t index)
+{
+    struct die die;
+
+    return die_in_unit(tree->unit, tree->calls.items[index].offset, &die) ? dwarf_function_name(&die) : NULL;
 }
 
 size_t inline_tree_find(const struct inline_tree *tree, uint64_t elf_address)

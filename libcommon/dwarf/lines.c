@@ -21,9 +21,11 @@ static struct field read_field(const struct dwarf_file *file, struct reader *hea
     case DW_FORM_string:
         return (struct field){0, reader_string(header)};
     case DW_FORM_line_strp:
-        return (struct field){0, bytes_string_at(file->own.line_str, reader_unsigned(header, offset_size))};
+        return (struct field){
+            0, bytes_string_at(file->own.entries.parts[PART_LINE_STR], reader_unsigned(header, offset_size))};
     case DW_FORM_strp:
-        return (struct field){0, bytes_string_at(file->own.str, reader_unsigned(header, offset_size))};
+        return (struct field){
+            0, bytes_string_at(file->own.entries.parts[PART_STR], reader_unsigned(header, offset_size))};
     case DW_FORM_udata:
         return (struct field){reader_uleb128(header), ""};
     case DW_FORM_data1:
@@ -315,31 +317,16 @@ static bool step(struct machine *machine)
     return true;
 }
 
-/* Not dwarf_formudata(), which refuses an offset into a section that libdw was not shown. */
-bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset)
-{
-    Dwarf_Attribute value;
-    Dwarf_Die unused;
-    uint8_t size;
-
-    if (!dwarf_attr(root, DW_AT_stmt_list, &value) || !dwarf_diecu(root, &unused, NULL, &size))
-        return false;
-
-    struct reader reader = reader_at(file->own.info, (uintptr_t)value.valp - (uintptr_t)file->own.info.data);
-    *offset = reader_unsigned(&reader, size);
-    return !reader.failed &&
-           (value.form == DW_FORM_sec_offset || value.form == (size == 8 ? DW_FORM_data8 : DW_FORM_data4));
-}
-
-uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *function, uint64_t entry,
+uint64_t line_table_body_start(const struct dwarf_file *file, uint64_t die_offset, uint64_t entry,
                                uint64_t end)
 {
     struct prologue_search search = {.entry = entry, .end = end, .body = entry};
     struct machine machine = {.file = file, .search = &search};
-    Dwarf_Die root;
+    struct dwarf_unit *unit = debug_info_unit_at(&file->own.entries, die_offset);
+    struct die root;
     uint64_t offset;
 
-    if (!dwarf_diecu(function, &root, NULL, NULL) || !line_table_offset(file, &root, &offset))
+    if (!unit || !die_of_unit(unit, &root) || !die_number(&root, DW_AT_stmt_list, &offset))
         return entry;
 
     struct reader section = reader_at(object_debug_bytes(file->object, "line"), offset);

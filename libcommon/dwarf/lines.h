@@ -42,11 +42,9 @@ struct line_table {
     struct spans sequences; /* an owner is an index into `starts` */
 };
 
-/* Finds where in .debug_line the table of the unit with this root entry is. */
-bool line_table_offset(const struct dwarf_file *file, Dwarf_Die *root, uint64_t *offset);
-
-/* Returns the end of the prologue of the function whose code spans `entry` to `end`; `entry` if unknown. */
-uint64_t line_table_body_start(const struct dwarf_file *file, Dwarf_Die *function, uint64_t entry,
+/* Returns the end of the prologue of the function at `die_offset`, whose code spans `entry` to `end`; `entry`
+ * if unknown. */
+uint64_t line_table_body_start(const struct dwarf_file *file, uint64_t die_offset, uint64_t entry,
                                uint64_t end);
 
 /* Reads the table at the cursor, and moves past it. What is damaged is left out. NULL if memory ran out. */

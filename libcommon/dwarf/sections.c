@@ -10,6 +10,8 @@
 
 #include <stdio.h>
 
+#include "elf/debug_sup.h"
+
 NAMED_VECTOR(hidden_sections, struct elf_section); /* with their true headers */
 
 static bool has_zlib_magic(struct bytes bytes)
@@ -33,15 +35,19 @@ static struct bytes gnu_compressed_bytes(const struct object *object, Elf_Scn *s
     return has_zlib_magic(bytes) ? (struct bytes){0} : bytes;
 }
 
-static struct bytes load_part(const struct object *object, const char *part, Elf_Scn **section)
+static Elf_Scn *find_part(const struct object *object, const char *prefix, const char *part)
 {
     char name[32];
 
-    snprintf(name, sizeof(name), ".debug_%s", part);
-    if ((*section = object_section_named(object, name, NULL)))
+    snprintf(name, sizeof(name), "%s%s", prefix, part);
+    return object_section_named(object, name, NULL);
+}
+
+static struct bytes load_part(const struct object *object, const char *part, Elf_Scn **section)
+{
+    if ((*section = find_part(object, ".debug_", part)))
         return object_section_bytes(object, *section);
-    snprintf(name, sizeof(name), ".zdebug_%s", part);
-    *section = object_section_named(object, name, NULL);
+    *section = find_part(object, ".zdebug_", part);
     return gnu_compressed_bytes(object, *section);
 }
 
@@ -91,16 +97,23 @@ Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts)
     return dwarf;
 }
 
+bool object_has_debug_part(const struct object *object, const char *part)
+{
+    return find_part(object, ".debug_", part) || find_part(object, ".zdebug_", part);
+}
+
 bool object_has_dwarf(const struct object *object)
 {
-    return object_section_named(object, ".debug_info", NULL) ||
-           object_section_named(object, ".zdebug_info", NULL);
+    return object_has_debug_part(object, "info");
 }
 
 struct dwarf_altlink object_dwarf_altlink(const struct object *object)
 {
+    const struct debug_sup sup = object_debug_sup(object);
     struct reader link = reader_at(object_section_bytes_named(object, ".gnu_debugaltlink"), 0);
     const char *path = reader_string(&link);
 
+    if (link.failed && !sup.is_supplementary)
+        return (struct dwarf_altlink){sup.path, sup.checksum};
     return (struct dwarf_altlink){path, build_id_from_bytes(reader_take(&link, reader_left(&link)))};
 }

@@ -12,13 +12,17 @@ struct bytes object_debug_bytes(const struct object *object, const char *part);
  */
 Dwarf *object_dwarf_begin(const struct object *object, const char *const *parts);
 
-/* Whether it has .debug_info, compressed or not. Reads none of it. */
+/* Whether it has that section, compressed or not. Reads none of it. */
+bool object_has_debug_part(const struct object *object, const char *part);
+
+/* The same for .debug_info. */
 bool object_has_dwarf(const struct object *object);
 
-/* Names the file to which dwz has moved what several files had in common. */
+/* Names the file to which dwz has moved what several files had in common: .gnu_debugaltlink, or DWARF 5's
+ * .debug_sup, whose checksum serves as a build id. */
 struct dwarf_altlink {
-    const char *path;
-    struct build_id id; /* empty if there is no such file */
+    const char *path; /* "" if there is no such file */
+    struct build_id id;
 };
 
 struct dwarf_altlink object_dwarf_altlink(const struct object *object);

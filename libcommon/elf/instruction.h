@@ -18,12 +18,20 @@ enum instruction_kind {
     INSTRUCTION_STORE,        /* `reg` and `second_reg` go to the words at sp + offset; then sp += operand */
     INSTRUCTION_LOAD,         /* the same, the other way */
     INSTRUCTION_CLOBBER_LINK, /* any other write to the link register */
-    INSTRUCTION_CALL,
+    INSTRUCTION_CALL,         /* on x86-64, of the address `operand`; 0 if the call is indirect */
     INSTRUCTION_RETURN,
     INSTRUCTION_JUMP,          /* to the address `operand` */
     INSTRUCTION_BRANCH,        /* to the address `operand`, or on to the next instruction */
     INSTRUCTION_JUMP_VIA_SLOT, /* through a pointer at a fixed place: a PLT stub, or a tail call */
     INSTRUCTION_DEAD_END,      /* a trap, or a jump to a computed place */
+};
+
+/* A copy of a whole register, besides those that have a kind above. Only x86-64's are told. */
+enum move_kind {
+    MOVE_NONE,
+    MOVE_REGISTER,   /* `reg` = `second_reg` + offset */
+    MOVE_TO_STACK,   /* `second_reg` goes to the word at sp + offset */
+    MOVE_FROM_STACK, /* `reg` comes from there */
 };
 
 struct instruction {
@@ -33,6 +41,8 @@ struct instruction {
     int32_t second_reg;
     int32_t offset;
     int64_t operand;
+    enum move_kind move;
+    uint32_t written;    /* on x86-64, a bit for each register that it may change, by DWARF number */
     bool is_fp_relative; /* it has an operand in memory whose base is the frame pointer */
 };
 

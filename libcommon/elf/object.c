@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "elf/debug_sup.h"
 #include "elf/notes.h"
 
 enum {
@@ -135,6 +136,9 @@ struct error *object_from_fd(int fd, struct object **result)
     object->fingerprint = take_fingerprint(object);
     TRY(read_headers(object));
     object->build_id = build_id_from_bytes(object_note(object, "GNU", NT_GNU_BUILD_ID));
+    if (!object->build_id.size && object->header.e_type == ET_REL &&
+        object_debug_sup(object).is_supplementary)
+        object->build_id = object_debug_sup(object).checksum;
     *result = TAKE(object);
     return NULL;
 }

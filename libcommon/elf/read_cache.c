@@ -1,4 +1,5 @@
 /* The reads of elf/object.h whose bytes are cached, and the limit on their memory. */
+#include <libdeflate.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
@@ -73,41 +74,84 @@ uint64_t object_size_to_scan(const struct object *object)
 #define ELFCOMPRESS_ZSTD 2
 #endif
 
-/* libelf knows zstd only from 0.189 on. It lets us swap a section's buffer, and does not free ours. */
-static bool decompress_zstd(const struct object *object, Elf_Scn *section, const GElf_Chdr *compression)
+static bool decompress(const GElf_Chdr *compression, struct bytes packed, void *plain)
 {
-    const size_t skipped = gelf_fsize(object->elf, ELF_T_CHDR, 1, EV_CURRENT);
-    Elf_Data *data = elf_getdata(section, NULL);
-    GElf_Shdr header;
+    if (compression->ch_type == ELFCOMPRESS_ZSTD)
+        return ZSTD_decompress(plain, compression->ch_size, packed.data, packed.size) == compression->ch_size;
 
-    if (!data || data->d_size < skipped || !gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS)
-        return false;
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    const bool is_valid = inflater && compression->ch_type == ELFCOMPRESS_ZLIB &&
+                          libdeflate_zlib_decompress(inflater, packed.data, packed.size, plain,
+                                                     compression->ch_size, NULL) == LIBDEFLATE_SUCCESS;
 
-    void *plain = arena_alloc(&object->cache->bytes, compression->ch_size);
-    const bool is_valid =
-        plain && ZSTD_decompress(plain, compression->ch_size, (const uint8_t *)data->d_buf + skipped,
-                                 data->d_size - skipped) == compression->ch_size;
-
-    /* A damaged section becomes empty, or each new attempt would take its memory again. */
-    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
-    header.sh_size = is_valid ? compression->ch_size : 0;
-    if (!gelf_update_shdr(section, &header))
-        return false;
-    data->d_buf = plain;
-    data->d_size = header.sh_size;
-    data->d_type = ELF_T_BYTE;
+    libdeflate_free_decompressor(inflater);
     return is_valid;
 }
 
+/* Reads the Elf32_Chdr or Elf64_Chdr. */
+static GElf_Chdr read_compression(const struct object *object, struct reader *packed)
+{
+    const size_t word_size = gelf_fsize(object->elf, ELF_T_ADDR, 1, EV_CURRENT);
+    GElf_Chdr compression = {0};
+
+    compression.ch_type = (uint32_t)reader_unsigned(packed, word_size);
+    compression.ch_size = reader_unsigned(packed, word_size);
+    compression.ch_addralign = reader_unsigned(packed, word_size);
+    return compression;
+}
+
+/* Returns the plain bytes of an SHF_COMPRESSED section, or none if it is damaged. False if it is too large,
+ * or cannot be read. */
+static bool read_plain(const struct object *object, const GElf_Shdr *header, struct bytes *result)
+{
+    AUTO_FREE uint8_t *buffer = malloc(header->sh_size);
+    struct reader packed = reader_at((struct bytes){buffer, header->sh_size}, 0);
+
+    if (!buffer || !file_read_at(object->fd, buffer, header->sh_size, header->sh_offset))
+        return false;
+
+    const GElf_Chdr compression = read_compression(object, &packed);
+    if (packed.failed || !object_spend_budget(object, compression.ch_size))
+        return false;
+
+    uint8_t *plain = arena_alloc(&object->cache->bytes, compression.ch_size);
+    *result = plain && decompress(&compression, reader_take(&packed, reader_left(&packed)), plain)
+                  ? (struct bytes){plain, compression.ch_size}
+                  : (struct bytes){0};
+    return true;
+}
+
+/*
+ * libelf keeps the packed bytes, takes three times as long over zlib, and knows zstd only from 0.189 on. It
+ * reads nothing of an empty section, lets us swap in a buffer, and does not free ours.
+ */
+static bool swap_in_plain(const struct object *object, Elf_Scn *section, GElf_Shdr header)
+{
+    struct bytes plain;
+
+    if (!read_plain(object, &header, &plain))
+        return false;
+    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    header.sh_size = 0;
+
+    Elf_Data *data = gelf_update_shdr(section, &header) ? elf_getdata(section, NULL) : NULL;
+    if (!data)
+        return false;
+    data->d_buf = (void *)plain.data;
+    data->d_size = header.sh_size = plain.size;
+    data->d_type = ELF_T_BYTE;
+    return gelf_update_shdr(section, &header) && plain.size;
+}
+
 /* Makes an SHF_COMPRESSED section a plain one for libelf, and so for libdw. False if damaged or too large. */
-static bool section_decompress(const struct object *object, Elf_Scn *section)
+static bool section_decompress(const struct object *object, Elf_Scn *section, const GElf_Shdr *header)
 {
     GElf_Chdr compression;
 
-    if (!gelf_getchdr(section, &compression) || !object_spend_budget(object, compression.ch_size))
-        return false;
-    return elf_compress(section, 0, 0) >= 0 ||
-           (compression.ch_type == ELFCOMPRESS_ZSTD && decompress_zstd(object, section, &compression));
+    if (header->sh_type == SHT_PROGBITS && !(header->sh_flags & SHF_ALLOC))
+        return swap_in_plain(object, section, *header);
+    return gelf_getchdr(section, &compression) && object_spend_budget(object, compression.ch_size) &&
+           elf_compress(section, 0, 0) >= 0;
 }
 
 /* A range outside the file is not counted, so that the rest of the file can still be read. */
@@ -151,7 +195,7 @@ static bool is_readable(const struct object *object, Elf_Scn *section)
 
     const bool result = gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
                         budget_range(object, header.sh_offset, header.sh_size) &&
-                        (!(header.sh_flags & SHF_COMPRESSED) || section_decompress(object, section));
+                        (!(header.sh_flags & SHF_COMPRESSED) || section_decompress(object, section, &header));
     return map_put(&object->cache->sections, elf_ndxscn(section), (void *)&results[result]) && result;
 }
 

@@ -85,16 +85,41 @@ static struct error *add_frames(const struct report *report, struct stack_part p
     return NULL;
 }
 
+static struct error *add_stack(const struct report *report, const struct numbered_stack *stack,
+                               struct text *line)
+{
+    TRY(add_frames(report, stack->user, line));
+    if (report->style.delimited && stack->user.count && stack->kernel.count)
+        add_frame(line, "-");
+    return add_frames(report, stack->kernel, line);
+}
+
+/* A waker's frames run from its leaf to its name, so that the two leaves meet. */
+static struct error *add_link(const struct report *report, const struct numbered_link *link,
+                              struct text *line)
+{
+    SCOPED(text) struct text forwards = {0};
+
+    add_frame(line, LINK_MARK);
+    if (!link->waker.name)
+        return add_stack(report, &link->stack, line);
+    add_frame(&forwards, link->waker.name);
+    TRY(add_stack(report, &link->stack, &forwards));
+    TRY_ALLOC(!forwards.failed);
+    begin_frame(line);
+    text_append_reversed(line, text_bytes(&forwards), ';');
+    return NULL;
+}
+
 static struct error *render_row(const struct report *report, const struct aggregate_row *row,
                                 struct text *line)
 {
     add_root(report, row, line);
-    TRY(add_frames(report, row->stack.user, line));
-    if (report->style.delimited && row->stack.user.count && row->stack.kernel.count)
-        add_frame(line, "-");
-    TRY(add_frames(report, row->stack.kernel, line));
+    TRY(add_stack(report, &row->stack, line));
     if (!line->chars.count)
         add_frame(line, "[no frames]");
+    FOR_EACH_LINK (link, &row->stack)
+        TRY(add_link(report, &link, line));
     return NULL;
 }
 

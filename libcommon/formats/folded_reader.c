@@ -3,20 +3,11 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "base/memory.h"
+#include "runtimes/runtime.h"
 
-#define MAX_COMPLAINTS 20 /* about the lines of one file */
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-static bool starts_with(struct bytes text, const char *start)
-{
-    return text.size >= strlen(start) && !memcmp(text.data, start, strlen(start));
-}
-
-static struct bytes after(struct bytes text, size_t count)
-{
-    return (struct bytes){text.data + count, text.size - count};
-}
+#define ANNOTATION_SIZE strlen("_[k]")
+#define DELIMITER ";-;" /* between user and kernel frames */
+#define BEFORE_LINK ";" LINK_MARK ";"
 
 static struct bytes without_trailing_space(struct bytes text)
 {
@@ -60,30 +51,15 @@ static bool has_frame(struct bytes stack, bool (*is_wanted)(struct bytes frame))
             return true;
         if (frame.size == stack.size)
             return false;
-        stack = after(stack, frame.size + 1);
+        stack = bytes_after(stack, frame.size + 1);
     }
-}
-
-struct bytes folded_next_line(struct bytes *text)
-{
-    size_t length = 1;
-
-    while (length < text->size && text->data[length - 1] != '\n' &&
-           !(text->data[length - 1] == '\r' && !isspace(text->data[length])) &&
-           !(text->data[length] == (uint8_t)*BYTE_ORDER_MARK && isdigit(text->data[length - 1]) &&
-             starts_with(after(*text, length), BYTE_ORDER_MARK)))
-        length++;
-
-    const struct bytes line = {text->data, length};
-    *text = after(*text, length);
-    return line;
 }
 
 struct folded_line folded_line_parse(struct bytes line)
 {
     /* Each of several files that were joined may have had one. */
-    while (starts_with(line, BYTE_ORDER_MARK))
-        line = after(line, strlen(BYTE_ORDER_MARK));
+    while (bytes_start_with(line, BYTE_ORDER_MARK))
+        line = bytes_after(line, strlen(BYTE_ORDER_MARK));
     line = without_trailing_space(line);
     if (!line.size)
         return (struct folded_line){.kind = LINE_BLANK};
@@ -133,8 +109,9 @@ static bool read_label(struct bytes frame, struct label_set *labels)
     if (strpbrk(key, "([<:") || !strncmp(key, "operator", strlen("operator")))
         return false;
 
-    const struct bytes value = after(frame, length + 1);
-    if (!label_set_find(labels, key) && !(value.size == strlen("(none)") && starts_with(value, "(none)")))
+    const struct bytes value = bytes_after(frame, length + 1);
+    if (!label_set_find(labels, key) &&
+        !(value.size == strlen("(none)") && bytes_start_with(value, "(none)")))
         label_set_add_builtin(labels, key, value);
     return true;
 }
@@ -147,20 +124,121 @@ static struct bytes read_labels(struct bytes stack, struct label_set *labels)
 
         if (frame.size == stack.size || !read_label(frame, labels))
             break;
-        stack = after(stack, frame.size + 1);
+        stack = bytes_after(stack, frame.size + 1);
     }
     return stack;
 }
 
-static struct error *push_frame(struct bytes text, struct recording *recording)
+/* Annotations are flamegraph.pl's, with async-profiler's two more for code that a JVM ran. */
+static struct error *describe_frame(const char *text, struct recording *recording, struct named_frame *named)
+{
+    struct bytes name = bytes_of_string(text);
+    const bool is_kernel = bytes_end_with(name, "_[k]"), is_generated = bytes_end_with(name, "_[j]") ||
+                                                                        bytes_end_with(name, "_[0]") ||
+                                                                        bytes_end_with(name, "_[1]");
+
+    name.size -= (is_kernel || is_generated) && !recording->stays_folded ? ANNOTATION_SIZE : 0;
+    *named = (struct named_frame){.frame.kind = is_kernel ? FRAME_KERNEL : FRAME_NAMED,
+                                  .module_name = is_kernel ? "kernel" : NULL,
+                                  .runtime = is_generated ? RUNTIME_PERF_MAP : runtime_of_title(text),
+                                  .is_named = *text != '[',
+                                  .is_verbatim = true};
+    TRY_ALLOC(named->physical.name = recording_string(recording, name));
+    return NULL;
+}
+
+static struct error *push_text(struct bytes text, bool is_kernel, struct recording *recording)
+{
+    const char *name = recording_string(recording, text);
+    struct named_frame *named = map_get(&recording->verbatim, (uintptr_t)name);
+
+    TRY_ALLOC(name);
+    if (!named) {
+        TRY_ALLOC(named = arena_alloc(&recording->arena, sizeof(*named)));
+        TRY(describe_frame(name, recording, named));
+        TRY_ALLOC(map_put(&recording->verbatim, (uintptr_t)name, named));
+    }
+    if (!is_kernel && !recording->inlined.count)
+        return recording_push_named(recording, named);
+
+    struct named_frame changed = *named;
+    changed.frame.kind = is_kernel ? FRAME_KERNEL : named->frame.kind;
+    changed.module_name = is_kernel ? "kernel" : named->module_name;
+    return recording_push_frame(recording, &changed);
+}
+
+static struct error *push_frame(struct bytes text, bool is_kernel, bool may_be_inlined,
+                                struct recording *recording)
 {
     const struct module *module;
     struct raw_frame raw;
 
+    if (may_be_inlined && bytes_end_with(text, "_[i]")) {
+        const char *name =
+            recording_string(recording, (struct bytes){text.data, text.size - ANNOTATION_SIZE});
+
+        TRY_ALLOC(name);
+        return recording_push_inlined(recording, (struct symbol){.name = name});
+    }
     if (!raw_frame_parse(text, &raw))
-        return recording_push_text(recording, text);
+        return push_text(text, is_kernel, recording);
     TRY(recording_module(recording, raw.key, raw.name, &module));
     return recording_push_raw(recording, module, raw.offset);
+}
+
+static struct error *push_frames(const struct folded_line *line, struct bytes rest,
+                                 struct recording *recording)
+{
+    const uint8_t *delimiter = memmem(rest.data, rest.size, DELIMITER, strlen(DELIMITER));
+    /* What a raw frame has inlined is not known until it is named. */
+    const bool reads_inlined = !recording->stays_folded && !line->has_raw_frame;
+
+    for (const uint8_t *semicolon; (semicolon = memrchr(rest.data, ';', rest.size));) {
+        if (semicolon != delimiter || recording->stays_folded)
+            TRY(push_frame(bytes_after(rest, (size_t)(semicolon - rest.data) + 1),
+                           delimiter && semicolon > delimiter, reads_inlined, recording));
+        rest.size = (size_t)(semicolon - rest.data);
+    }
+    return push_frame(rest, false, false, recording);
+}
+
+/* A waker's frames run from its leaf to its name. */
+static struct error *push_waker(const struct folded_line *line, struct bytes frames,
+                                struct recording *recording)
+{
+    SCOPED(text) struct text forwards = {0};
+
+    text_append_reversed(&forwards, frames, ';');
+
+    const struct bytes all = text_bytes(&forwards), root = first_frame(all);
+    const char *name = recording_string(recording, root);
+    TRY_ALLOC(name && !forwards.failed);
+    if (root.size < all.size)
+        TRY(push_frames(line, bytes_after(all, root.size + 1), recording));
+    return recording_link_stack(recording, (struct waker){.name = name});
+}
+
+static struct error *push_chain(const struct folded_line *line, struct bytes rest,
+                                struct recording *recording)
+{
+    struct bytes parts[MOST_LINKS + 2] = {rest};
+    size_t count = 0;
+
+    for (const uint8_t *mark; count <= MOST_LINKS && (mark = memmem(parts[count].data, parts[count].size,
+                                                                    BEFORE_LINK, strlen(BEFORE_LINK)));
+         count++) {
+        const size_t size = (size_t)(mark - parts[count].data);
+
+        parts[count + 1] = bytes_after(parts[count], size + strlen(BEFORE_LINK));
+        parts[count].size = size;
+    }
+    if (!is_chain_length(count))
+        return push_frames(line, rest, recording);
+    for (; count; count--)
+        TRY(count % 2 ? push_waker(line, parts[count], recording)
+                      : push_frames(line, parts[count], recording)
+                            ?: recording_link_stack(recording, (struct waker){0}));
+    return push_frames(line, parts[0], recording);
 }
 
 struct error *folded_line_read(const struct folded_line *line, struct recording *recording)
@@ -173,60 +251,40 @@ struct error *folded_line_read(const struct folded_line *line, struct recording 
     }
     recording->type.events = recording->type.events ?: "samples";
 
-    const bool as_whole = recording->stays_folded && !line->has_raw_frame;
+    const bool as_whole = recording->stays_folded && !recording->needs_frames && !line->has_raw_frame;
     const struct bytes frames = read_labels(line->stack, &recording->labels);
-    struct bytes rest = recording->labels_leave_stack ? frames : line->stack;
+    const struct bytes rest = recording->labels_leave_stack ? frames : line->stack;
+    struct error *error = as_whole ? push_text(rest, false, recording) : push_chain(line, rest, recording);
 
-    for (const uint8_t *semicolon; !as_whole && (semicolon = memrchr(rest.data, ';', rest.size));) {
-        TRY(push_frame(after(rest, (size_t)(semicolon - rest.data) + 1), recording));
-        rest.size = (size_t)(semicolon - rest.data);
-    }
-    TRY(push_frame(rest, recording));
-    return recording_finish_stack(recording, &(struct weight){.value = line->count, .events = line->count});
-}
-
-/* Appends up to a newline. Unlike getline(), it gives up on a line that does not fit. */
-static struct error *read_line(FILE *file, struct text *line)
-{
-    char block[4096];
-    int byte = 0;
-
-    while (byte != '\n' && byte != EOF) {
-        size_t size = 0;
-
-        while (size < sizeof(block) && byte != '\n' && (byte = getc_unlocked(file)) != EOF)
-            block[size++] = (char)byte;
-        TRY(memory_check_growth(line->chars.count, line->chars.count + size));
-        text_append_bytes(line, block, size);
-        TRY_ALLOC(!line->failed);
-    }
-    return ferror(file) ? error_errno(errno, "cannot read it") : NULL;
+    error =
+        error
+            ?: recording_add_stack(recording, &(struct weight){.value = line->count, .events = line->count},
+                                   (struct time_span){0});
+    recording_drop_stack(recording);
+    return error;
 }
 
 struct error *folded_read(FILE *file, struct text *text, struct recording *recording)
 {
-    size_t bad_lines = 0, number = 0;
+    struct text_lines lines = {.file = file, .text = text};
+    size_t accepted = 0;
 
     if (sample_type_is_weighted(&recording->type))
         return error_new("folded text cannot be added to a profile of %s; give it in a run of its own",
                          recording->type.events);
-    if (starts_with(text_bytes(text), "\xff\xfe") || starts_with(text_bytes(text), "\xfe\xff"))
-        return error_new("it is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`");
-    for (;; text_clear(text)) {
-        TRY(read_line(file, text));
-        if (!text->chars.count)
-            break;
-        for (struct bytes rest = text_bytes(text); rest.size;) {
-            const struct folded_line line = folded_line_parse(folded_next_line(&rest));
+    for (;;) {
+        struct bytes bytes;
 
-            number++;
-            if (line.kind == LINE_BAD && ++bad_lines <= MAX_COMPLAINTS)
-                recording->on_error(recording->context,
-                                    error_new("line %zu was left out: %s", number, line.problem));
-            else if (line.kind == LINE_STACK || line.kind == LINE_FRACTIONAL)
-                TRY(folded_line_read(&line, recording));
+        TRY(text_lines_next(&lines, &bytes));
+        if (!bytes.size)
+            return text_lines_finish(&lines, accepted, recording);
+
+        const struct folded_line line = folded_line_parse(bytes);
+        if (line.kind == LINE_BAD) {
+            text_lines_reject(&lines, lines.number, line.problem);
+        } else if (line.kind != LINE_BLANK) {
+            accepted++;
+            TRY(folded_line_read(&line, recording));
         }
     }
-    return bad_lines > MAX_COMPLAINTS ? error_new("%zu more lines were left out", bad_lines - MAX_COMPLAINTS)
-                                      : NULL;
 }

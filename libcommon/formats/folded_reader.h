@@ -1,7 +1,7 @@
-/* Reads folded text as people pass it around: from any tool, any editor, and several files joined. */
+/* Reads folded text, from any tool. */
 #pragma once
 
-#include "formats/recording.h"
+#include "formats/text_lines.h"
 
 enum line_kind {
     LINE_STACK,
@@ -18,10 +18,6 @@ struct folded_line {
     const char *problem; /* with a bad one */
     bool has_raw_frame;
 };
-
-/* Takes a line off `text`, which is not empty. A lone carriage return ends one too, and so does the
- * byte-order mark of a file that was joined on. */
-struct bytes folded_next_line(struct bytes *text);
 
 struct folded_line folded_line_parse(struct bytes line);
 

@@ -2,7 +2,8 @@
 
 #include "base/file.h"
 
-static const struct format *const formats[] = {&text_format, &folded_format, &json_format, &pprof_format};
+static const struct format *const formats[] = {&text_format, &folded_format, &json_format, &pprof_format,
+                                               &top_format,  &svg_format,    &html_format, &otlp_format};
 
 void format_list_names(struct text *text)
 {

@@ -71,8 +71,14 @@ struct error *filter_preview_line(struct bytes line, struct recording *recording
     return NULL;
 }
 
-struct error *filter_line(struct bytes line, struct recording *recording, struct symbolizer *symbolizer,
-                          struct text *result, struct frame_numbers *frames)
+bool filter_is_in_waker(struct bytes line, bool was_in_waker)
+{
+    return bytes_start_with(line, "    waker: ") ||
+           (was_in_waker && !bytes_start_with(line, "    " LINK_MARK));
+}
+
+struct error *filter_line(struct bytes line, bool is_in_waker, struct recording *recording,
+                          struct symbolizer *symbolizer, struct text *result, struct frame_numbers *frames)
 {
     const uint8_t *done = line.data, *end = line.data + line.size;
     struct raw_frame raw;
@@ -89,7 +95,9 @@ struct error *filter_line(struct bytes line, struct recording *recording, struct
         TRY(symbolizer_name(symbolizer, id, &named));
         TRY_ALLOC(VECTOR_PUSH(frames, id));
         text_append_bytes(result, before.data, before.size);
-        for (size_t i = 0; i < named->inlined_count && done == line.data && is_indentation(before); i++) {
+
+        const size_t inlined_count = done == line.data && is_indentation(before) ? named->inlined_count : 0;
+        for (size_t i = 0; i < inlined_count && !is_in_waker; i++) {
             append_symbol(result, &named->inlined[i]);
             text_append(result, " (inlined)\n");
             text_append_bytes(result, before.data, before.size);
@@ -98,6 +106,12 @@ struct error *filter_line(struct bytes line, struct recording *recording, struct
             append_symbol(result, &named->physical);
         else
             text_append_bytes(result, found.data, found.size);
+        for (size_t i = inlined_count; i-- > 0 && is_in_waker;) {
+            text_append(result, "\n");
+            text_append_bytes(result, before.data, before.size);
+            append_symbol(result, &named->inlined[i]);
+            text_append(result, " (inlined)");
+        }
     }
     text_append_bytes(result, done, (size_t)(end - done));
     TRY_ALLOC(!result->failed);

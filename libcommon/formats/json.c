@@ -4,6 +4,7 @@
 
 #include "base/json_text.h"
 #include "formats/format.h"
+#include "formats/json_reader.h"
 #include "probe/message.h"
 #include "sample/accounts_text.h"
 
@@ -42,6 +43,8 @@ static void append_frame(struct text *line, const struct named_frame *named, con
     json_string(line, named->module_name);
     text_append(line, named->is_named ? "" : ",\"nameless\":true");
     text_append(line, named->frame.kind == FRAME_KERNEL ? ",\"kernel\":true" : "");
+    if (named->runtime)
+        text_printf(line, ",\"runtime\":\"%s\"", frame_kind_name(named));
     if (symbol == &named->physical)
         append_place(line, named);
     else
@@ -82,14 +85,61 @@ static struct error *json_stack(struct text *line, struct symbolizer *symbolizer
     return NULL;
 }
 
-static struct error *append_row(const struct report *report, const struct aggregate_row *row,
-                                struct text *line)
+/* Appends the member "waker", which may hold a "waited" with a waker of its own, and so on. */
+static struct error *json_chain(struct text *line, struct symbolizer *symbolizer,
+                                const struct numbered_stack *stack)
 {
+    FOR_EACH_LINK (link, stack) {
+        json_key(line, link.waker.name ? "waker" : "waited");
+        text_append(line, "{");
+        if (link.waker.name) {
+            json_key(line, "name");
+            json_string(line, link.waker.name);
+            json_number(line, "pid", link.waker.pid);
+            json_number(line, "tid", link.waker.tid);
+        }
+        TRY(json_stack(line, symbolizer, &link.stack));
+    }
+    FOR_EACH_LINK (link, stack)
+        text_append(line, "}");
+    return NULL;
+}
+
+struct stack_record {
+    struct aggregate_row row;
+    size_t first_tick;
+    size_t tick_count;
+};
+
+static void append_timeline(struct text *line, const struct aggregate_tick *ticks, size_t count)
+{
+    json_key(line, "timeline");
+    text_append(line, "[");
+    for (const struct aggregate_tick *tick = ticks; tick < ticks + count; tick++) {
+        json_separate(line);
+        text_append(line, "{");
+        json_time(line, "time", tick->time);
+        json_time(line, "duration", tick->duration);
+        json_number(line, "value", tick->value);
+        json_number(line, "events", tick->events);
+        text_append(line, "}");
+    }
+    text_append(line, "]");
+}
+
+static struct error *append_row(const struct report *report, const struct stack_record *record,
+                                const struct tick_list *ticks, struct text *line)
+{
+    const struct aggregate_row *row = &record->row;
+
     text_append(line, "{\"type\":\"stack\"");
     json_labels(line, &(struct label_list){.items = (struct label *)row->labels, .count = row->label_count});
     TRY(json_stack(line, report->symbolizer, &row->stack));
+    TRY(json_chain(line, report->symbolizer, &row->stack));
     json_number(line, "value", row->weight.value);
     json_number(line, "events", row->weight.events);
+    if (ticks->count)
+        append_timeline(line, ticks->items + record->first_tick, record->tick_count);
     text_append(line, "}\n");
     return NULL;
 }
@@ -130,12 +180,20 @@ static void append_totals(const struct report *report, struct text *line)
     json_string(line, report->tool);
     json_key(line, "unit");
     json_string(line, sample_type_is_weighted(&accounts->type) ? accounts->type.unit : accounts->type.events);
+    if (sample_type_is_weighted(&accounts->type) && strcmp(accounts->type.measure, JSON_USUAL_MEASURE) != 0) {
+        json_key(line, "measure");
+        json_string(line, accounts->type.measure);
+    }
+    if (accounts->type.period)
+        json_number(line, "period", accounts->type.period);
     json_time(line, "start", report->start);
     json_time(line, "end", report->end);
     json_number(line, "seen", accounts->seen);
     json_number(line, "reported", accounts->reported);
     json_number(line, "filtered", accounts->filtered);
     json_number(line, "lost", accounts_lost(accounts));
+    if (aggregate_off_timeline(report->aggregate))
+        json_number(line, "off_timeline", aggregate_off_timeline(report->aggregate));
     append_unseen(line, accounts);
     append_causes(line, accounts, "losses", OUTCOME_LOST);
     append_causes(line, accounts, "truncations", OUTCOME_TRUNCATED);
@@ -145,23 +203,31 @@ static void append_totals(const struct report *report, struct text *line)
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct aggregate_row *a = left, *b = right;
+    const struct stack_record *a = left, *b = right;
 
-    return COMPARE(b->weight.value, a->weight.value);
+    return COMPARE(b->row.weight.value, a->row.weight.value);
 }
 
 static struct error *write_json(const struct report *report, FILE *stream)
 {
-    AUTO_VECTOR VECTOR(struct aggregate_row) rows = {0};
+    AUTO_VECTOR VECTOR(struct stack_record) rows = {0};
+    AUTO_VECTOR struct tick_list ticks = {0};
     SCOPED(text) struct text line = {0};
 
-    for (size_t i = 0; i < aggregate_row_count(report->aggregate); i++)
-        TRY_ALLOC(VECTOR_PUSH(&rows, aggregate_row(report->aggregate, i)));
+    TRY_ALLOC(aggregate_list_ticks(report->aggregate, &ticks));
+    for (size_t i = 0, next = 0; i < aggregate_row_count(report->aggregate); i++) {
+        const size_t first = next;
+
+        while (next < ticks.count && ticks.items[next].row == i)
+            next++;
+        TRY_ALLOC(VECTOR_PUSH(
+            &rows, (struct stack_record){aggregate_row(report->aggregate, i), first, next - first}));
+    }
     VECTOR_SORT(&rows, largest_first);
     for (size_t i = 0; i <= rows.count; i++) {
         text_clear(&line);
         if (i < rows.count)
-            TRY(append_row(report, &rows.items[i], &line));
+            TRY(append_row(report, &rows.items[i], &ticks, &line));
         else
             append_totals(report, &line);
         TRY_ALLOC(!line.failed);
@@ -191,8 +257,7 @@ static void add_values(struct text *line, const struct message_values *values)
     text_append(line, "]");
 }
 
-static struct error *append_event(const struct event *event, const struct event_style *style,
-                                  struct text *text)
+void json_format_begin_event(const struct event *event, const struct event_style *style, struct text *text)
 {
     const struct event_header *header = event->sample->labels.header;
     const uint64_t time = style->unix_start + event->time;
@@ -202,10 +267,10 @@ static struct error *append_event(const struct event *event, const struct event_
         time / SECOND, time % SECOND / MICROSECOND, header->pid, header->tid, header->cpu);
     add_member(text, "comm", header->comm);
     add_member(text, "thread_name", header->thread_name);
-    add_member(text, "probe", event->sample->probe);
-    add_member(text, "func", event->sample->function);
-    add_member(text, "message", event->sample->message);
-    add_values(text, event->sample->values ?: &(struct message_values){0});
+}
+
+struct error *json_format_end_event(const struct event *event, struct text *text)
+{
     json_labels(text, event->labels);
     if (event->stack)
         TRY(json_stack(text, event->symbolizer, event->stack));
@@ -213,10 +278,24 @@ static struct error *append_event(const struct event *event, const struct event_
     return NULL;
 }
 
+static struct error *append_event(const struct event *event, const struct event_style *style,
+                                  struct text *text)
+{
+    json_format_begin_event(event, style, text);
+    add_member(text, "probe", event->sample->probe);
+    add_member(text, "func", event->sample->function);
+    add_member(text, "message", event->sample->message);
+    add_values(text, event->sample->values ?: &(struct message_values){0});
+    return json_format_end_event(event, text);
+}
+
 const struct format json_format = {
     .name = "json",
     .extensions = {".json", ".jsonl"},
     .has_all_labels = true,
+    .has_timeline = true,
     .write = write_json,
     .append_event = append_event,
+    .recognizes = json_recognizes,
+    .read = json_read,
 };

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -197,7 +198,7 @@ static int open_in_place(const struct destination *destination, int interrupt)
     return -1;
 }
 
-static struct error *open_file(struct output *output, const char *path, int interrupt)
+static struct error *open_file(struct output *output, const char *path, int interrupt, bool must_replace)
 {
     const struct destination *destination = &output->destination;
 
@@ -205,13 +206,15 @@ static struct error *open_file(struct output *output, const char *path, int inte
     /* Behind a descriptor may be a log that the shell has opened, which is not ours to replace. */
     output->has_temp =
         destination->file < 0 || (S_ISREG(destination->status.st_mode) && !destination->is_descriptor);
+    if (!output->has_temp && must_replace)
+        return error_new("cannot replace %s, which is no regular file", path);
     if (!output->has_temp && !has_descriptor_paths())
         return error_new("cannot write %s, which is no regular file, without /proc", path);
     output->sink.fd = output->has_temp ? open_temp(output) : open_in_place(destination, interrupt);
     return output->sink.fd < 0 ? error_errno(errno, "cannot write %s", path) : NULL;
 }
 
-struct error *output_open(const char *path, int interrupt, struct output **result)
+static struct error *open_output(const char *path, int interrupt, bool must_replace, struct output **result)
 {
     AUTO(output) struct output *output = malloc(sizeof(*output));
 
@@ -222,9 +225,9 @@ struct error *output_open(const char *path, int interrupt, struct output **resul
     if (!output_path_is_stdout(path)) {
         output->name = path;
 
-        struct error *error = open_file(output, path, interrupt);
+        struct error *error = open_file(output, path, interrupt, must_replace);
         if (error)
-            return error_advise(error, "choose another -o");
+            return must_replace ? error : error_advise(error, "choose another -o");
     }
     output->stream = interruptible_open(&output->sink);
     if (!output->stream) {
@@ -233,6 +236,16 @@ struct error *output_open(const char *path, int interrupt, struct output **resul
     }
     *result = TAKE(output);
     return NULL;
+}
+
+struct error *output_open(const char *path, int interrupt, struct output **result)
+{
+    return open_output(path, interrupt, false, result);
+}
+
+struct error *output_open_regular(const char *path, struct output **result)
+{
+    return open_output(path, -1, true, result);
 }
 
 void output_free(struct output *output)
@@ -255,6 +268,15 @@ FILE *output_stream(const struct output *output)
 int output_fd(const struct output *output)
 {
     return output->sink.fd;
+}
+
+struct terminal_size output_terminal_size(const struct output *output)
+{
+    struct winsize size;
+
+    if (ioctl(output->sink.fd, TIOCGWINSZ, &size))
+        return (struct terminal_size){0};
+    return (struct terminal_size){size.ws_row ?: 24, size.ws_col ?: 80}; /* a serial line has no size */
 }
 
 void output_set_deferring(struct output *output, bool may_defer)
@@ -280,13 +302,23 @@ struct error *output_flush(struct output *output)
     return output->sink.failure ? error_errno(output->sink.failure, "cannot write %s", output->name) : NULL;
 }
 
-static struct error *rename_into_place(struct output *output)
+static struct error *rename_into_place(struct output *output, bool may_replace)
 {
     const int directory = output->destination.directory;
     const struct descriptor_path link = descriptor_path(output->sink.fd);
 
     if (!output->temp_has_name && linkat(AT_FDCWD, link.text, directory, output->temp, AT_SYMLINK_FOLLOW))
         return error_errno(errno, "cannot write %s", output->name);
+
+    if (!may_replace) {
+        output->temp_has_name =
+            renameat2(directory, output->temp, directory, output->destination.name, RENAME_NOREPLACE);
+        /* NFS lacks that flag. A link does as well, and output_free() removes the other name. */
+        if (output->temp_has_name &&
+            (errno != EINVAL || linkat(directory, output->temp, directory, output->destination.name, 0)))
+            return error_errno(errno, "cannot write %s", output->name);
+        return NULL;
+    }
 
     /* The report is whole by now, so it stays even if the file cannot be replaced, as a mount point
      * cannot. */
@@ -297,15 +329,30 @@ static struct error *rename_into_place(struct output *output)
     return NULL;
 }
 
-struct error *output_commit(struct output *output)
+static struct error *commit(struct output *output, bool may_replace)
 {
     TRY(output_flush(output));
     if (output->has_temp)
-        TRY(rename_into_place(output));
+        TRY(rename_into_place(output, may_replace));
     return fclose(TAKE(output->stream)) ? error_errno(errno, "cannot write %s", output->name) : NULL;
 }
 
+struct error *output_commit(struct output *output)
+{
+    return commit(output, true);
+}
+
+struct error *output_commit_new(struct output *output)
+{
+    return commit(output, false);
+}
+
 struct error *rotation_name(const char *pattern, uint64_t time, struct text *path)
+{
+    return rotation_next(&(struct rotation){0}, pattern, time, path);
+}
+
+struct error *rotation_next(struct rotation *rotation, const char *pattern, uint64_t time, struct text *path)
 {
     char name[PATH_MAX];
     struct stat status;
@@ -320,13 +367,16 @@ struct error *rotation_name(const char *pattern, uint64_t time, struct text *pat
 
     const char *dot = path_ends_with(name, ".pb.gz") ? name + strlen(name) - strlen(".pb.gz")
                                                      : strrchr(path_base_name(name), '.');
-    text_clear(path);
-    text_append(path, name);
-    for (uint32_t copy = 2; !lstat(text_string(path), &status); copy++) {
+    if (strcmp(name, rotation->name) != 0)
+        rotation->copy = 0;
+    memcpy(rotation->name, name, strlen(name) + 1);
+    do {
         text_clear(path);
-        text_printf(path, "%.*s-%u%s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name, copy,
-                    dot ?: "");
-    }
+        text_append_bytes(path, name, dot ? (size_t)(dot - name) : strlen(name));
+        if (++rotation->copy > 1)
+            text_printf(path, "-%u", rotation->copy);
+        text_append(path, dot ?: "");
+    } while (!lstat(text_string(path), &status));
     TRY_ALLOC(!path->failed);
     return NULL;
 }

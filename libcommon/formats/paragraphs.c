@@ -40,15 +40,23 @@ struct error *paragraphs_add(struct paragraphs *paragraphs, const struct text *t
     return NULL;
 }
 
-bool paragraphs_add_to_known(struct paragraphs *paragraphs, const struct text *text, uint64_t value)
+struct paragraph *paragraphs_find(struct paragraphs *paragraphs, const struct text *text)
 {
     uint32_t id;
 
     if (!make_key(paragraphs, text, false) ||
         !interner_find(&paragraphs->texts, paragraphs->key.items, paragraphs->key.count * sizeof(id), &id))
-        return false;
-    paragraphs->list.items[id].value += value;
-    return true;
+        return NULL;
+    return &paragraphs->list.items[id];
+}
+
+bool paragraphs_add_to_known(struct paragraphs *paragraphs, const struct text *text, uint64_t value)
+{
+    struct paragraph *paragraph = paragraphs_find(paragraphs, text);
+
+    if (paragraph)
+        paragraph->value += value;
+    return paragraph;
 }
 
 static const struct interned *piece_of(const struct paragraph *paragraph, size_t index)

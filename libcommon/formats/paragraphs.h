@@ -33,6 +33,9 @@ struct error *paragraphs_add(struct paragraphs *paragraphs, const struct text *t
 /* The same, but only if there is such a paragraph. Returns whether there is. */
 bool paragraphs_add_to_known(struct paragraphs *paragraphs, const struct text *text, uint64_t value);
 
+/* Returns the one that reads `text`, or NULL. */
+struct paragraph *paragraphs_find(struct paragraphs *paragraphs, const struct text *text);
+
 /* As strcmp() on their texts. */
 int paragraph_compare(const struct paragraph *a, const struct paragraph *b);
 

@@ -1,257 +1,182 @@
-/*
- * pprof's protocol buffer, compressed with gzip.
- *
- * Each file is one mapping that starts at 0, so an address is a file offset. It is then the same in every
- * process and on every host, and profiles merge.
- */
-#include <inttypes.h>
+/* pprof's protocol buffer, compressed with gzip. */
+#include "formats/pprof.h"
 
 #include "base/gzip.h"
-#include "base/interner.h"
 #include "base/protobuf.h"
-#include "formats/format.h"
-#include "formats/pprof.h"
+#include "formats/pprof_writer.h"
 #include "sample/accounts_text.h"
 
-#define MAPPING_SIZE (UINT64_C(1) << 40)
-
-struct mapping_key {
-    uint64_t file;
-    uint64_t build_id;
-    uint64_t is_program;
-};
-
-/* Running out of memory sticks in `profile.failed`. */
-struct builder {
-    const struct report *report;
-    struct text profile;
-    struct interner strings;
-    struct interner functions; /* a name and a file */
-    struct interner mappings;
-    struct interner locations; /* a frame's number, or past all those a stack's end */
-    struct text escaped;
-};
-
-static void builder_deinit(struct builder *builder)
+struct pprof_types pprof_types_of(const struct sample_type *type)
 {
-    text_deinit(&builder->profile);
-    interner_deinit(&builder->strings);
-    interner_deinit(&builder->functions);
-    interner_deinit(&builder->mappings);
-    interner_deinit(&builder->locations);
-    text_deinit(&builder->escaped);
+    return (struct pprof_types){
+        .events = type->events, .period = type->measure ?: type->events, .has_duration = true};
 }
 
-/* Numbers `key` from 1, as ids are. Returns whether it is new. */
-static bool number(struct builder *builder, struct interner *table, const void *key, size_t size,
-                   uint64_t *id)
+struct pprof_writer pprof_writer_begin(const struct report *report, struct pprof_types types)
 {
-    const size_t before = table->entries.count;
-    uint32_t index = 0;
+    const struct sample_type *type = &report->accounts->type;
+    struct pprof_writer writer = {.report = report, .dictionary.symbolizer = report->symbolizer};
+    struct dictionary *dictionary = &writer.dictionary;
+    struct text *profile = &writer.profile;
+    SCOPED(text) struct text comment = {0};
 
-    builder->profile.failed |= !interner_add(table, key, size, &index);
-    *id = index + 1;
-    return table->entries.count > before;
+    dictionary_put_type(dictionary, PROFILE_SAMPLE_TYPE, types.events, "count", profile);
+    if (type->measure)
+        dictionary_put_type(dictionary, PROFILE_SAMPLE_TYPE, type->measure, type->unit, profile);
+    dictionary_put_type(dictionary, PROFILE_PERIOD_TYPE, types.period, type->measure ? type->unit : "count",
+                        profile);
+    protobuf_put_number(profile, PROFILE_PERIOD, type->period ?: 1);
+    protobuf_put_number(profile, PROFILE_TIME, types.has_duration ? report->start : report->end);
+    protobuf_put_number(profile, PROFILE_DURATION, types.has_duration ? report->end - report->start : 0);
+    text_printf(&comment, "%s: ", report->tool);
+    accounts_describe(report->accounts, &comment);
+    protobuf_put_number(profile, PROFILE_COMMENT, dictionary_string(dictionary, text_string(&comment)));
+    return writer;
 }
 
-/* Escaped, since the format demands UTF-8 and pprof prints what it is given. */
-static uint64_t string_index(struct builder *builder, const char *string)
+void pprof_writer_deinit(struct pprof_writer *writer)
 {
-    struct text *escaped = &builder->escaped;
-    uint64_t id;
-
-    text_clear(escaped);
-    text_append_escaped(escaped, string ?: "");
-    if (number(builder, &builder->strings, text_string(escaped), escaped->chars.count, &id))
-        protobuf_put_message(&builder->profile, PROFILE_STRING, escaped);
-    return id - 1;
+    dictionary_deinit(&writer->dictionary);
+    text_deinit(&writer->profile);
 }
 
-static void put_line(struct builder *builder, const struct symbol *symbol, struct text *location)
-{
-    SCOPED(text) struct text title = {0}, message = {0};
-    const uint64_t key[] = {string_index(builder, symbol_title(symbol, &title)),
-                            string_index(builder, symbol->file)};
-    uint64_t id;
-
-    /* No system name, or pprof would demangle it again. */
-    if (number(builder, &builder->functions, key, sizeof(key), &id)) {
-        protobuf_put_number(&message, FUNCTION_ID, id);
-        protobuf_put_number(&message, FUNCTION_NAME, key[0]);
-        protobuf_put_number(&message, FUNCTION_FILE, key[1]);
-        protobuf_put_message(&builder->profile, PROFILE_FUNCTION, &message);
-    }
-    protobuf_put_number(&message, LINE_FUNCTION, id);
-    protobuf_put_number(&message, LINE_NUMBER, symbol->line);
-    protobuf_put_message(location, LOCATION_LINE, &message);
-}
-
-static uint64_t mapping_for(struct builder *builder, const struct named_frame *named)
-{
-    const struct module *module = named->frame.module;
-    struct mapping_key key = {0};
-    uint64_t id;
-
-    if (named->frame.kind == FRAME_KERNEL) {
-        key.file = string_index(builder, PPROF_KERNEL);
-    } else if (module) {
-        key.file = string_index(builder, *module->path ? module->path : named->module_name);
-        key.build_id = string_index(builder, named->file_key);
-        key.is_program = *module->path == '/' && !strstr(named->module_name, ".so");
-    } else {
-        return 0;
-    }
-    number(builder, &builder->mappings, &key, sizeof(key), &id);
-    return id;
-}
-
-/* `named` is NULL for the mark of a stack that is cut short.
- * A kernel address would tell where the kernel lies. */
-static uint64_t location_for(struct builder *builder, uint64_t key, const struct named_frame *named,
-                             const char *mark)
-{
-    SCOPED(text) struct text location = {0};
-    uint64_t id;
-
-    if (!number(builder, &builder->locations, &key, sizeof(key), &id))
-        return id;
-    protobuf_put_number(&location, LOCATION_ID, id);
-    if (named) {
-        protobuf_put_number(&location, LOCATION_MAPPING, mapping_for(builder, named));
-        protobuf_put_number(&location, LOCATION_ADDRESS,
-                            named->frame.kind == FRAME_KERNEL ? 0 : frame_lookup_offset(&named->frame));
-        for (size_t i = 0; i < named->inlined_count; i++)
-            put_line(builder, &named->inlined[i], &location);
-    }
-    put_line(builder, named ? &named->physical : &(struct symbol){.name = mark}, &location);
-    protobuf_put_message(&builder->profile, PROFILE_LOCATION, &location);
-    return id;
-}
-
-static struct error *list_locations(struct builder *builder, struct stack_part part, struct text *list)
-{
-    for (size_t i = 0; i < part.count; i++) {
-        struct named_frame named;
-
-        /* How many inlined frames it shows depends on its callee. */
-        TRY(symbolizer_name_in_stack(builder->report->symbolizer, part.frames, i, &named));
-        protobuf_put_varint(
-            list, location_for(builder, (uint64_t)named.inlined_count << 32 | part.frames[i], &named, NULL));
-    }
-    if (part.end != STACK_WHOLE)
-        protobuf_put_varint(list,
-                            location_for(builder, UINT64_MAX - part.end, NULL, stack_end_mark(part.end)));
-    return NULL;
-}
-
-/* pprof takes `-tagfocus=pid=7` to be about a number, and drops a number of 0 unless it has a unit. */
-static void put_label(struct builder *builder, const struct label *label, struct text *sample)
+static void put_number_label(struct dictionary *dictionary, const char *key, uint64_t number,
+                             const char *unit, struct text *sample)
 {
     SCOPED(text) struct text message = {0};
 
-    protobuf_put_number(&message, LABEL_KEY, string_index(builder, label->key));
-    if (label_is_numeric(label->key)) {
-        protobuf_put_number(&message, LABEL_NUMBER, strtoull(label->value, NULL, 10));
-        protobuf_put_number(&message, LABEL_UNIT, string_index(builder, label->key));
-    } else {
-        protobuf_put_number(&message, LABEL_STRING, string_index(builder, label->value));
-    }
+    protobuf_put_number(&message, LABEL_KEY, dictionary_string(dictionary, key));
+    protobuf_put_number(&message, LABEL_NUMBER, number);
+    protobuf_put_number(&message, LABEL_UNIT, dictionary_string(dictionary, unit));
     protobuf_put_message(sample, SAMPLE_LABEL, &message);
 }
 
-static struct error *put_sample(struct builder *builder, const struct aggregate_row *row)
+/* pprof takes `-tagfocus=pid=7` to be about a number, and drops a number of 0 unless it has a unit. */
+static void put_label(struct dictionary *dictionary, const struct label *label, struct text *sample)
 {
-    const struct sample_type *type = &builder->report->accounts->type;
+    SCOPED(text) struct text message = {0};
+
+    if (label_is_numeric(label->key)) {
+        put_number_label(dictionary, label->key, strtoull(label->value, NULL, 10), label->key, sample);
+        return;
+    }
+    protobuf_put_number(&message, LABEL_KEY, dictionary_string(dictionary, label->key));
+    protobuf_put_number(&message, LABEL_STRING, dictionary_string(dictionary, label->value));
+    protobuf_put_message(sample, SAMPLE_LABEL, &message);
+}
+
+struct error *pprof_writer_add(struct pprof_writer *writer, const struct aggregate_row *row,
+                               const struct aggregate_tick *part)
+{
+    const struct sample_type *type = &writer->report->accounts->type;
+    struct dictionary *dictionary = &writer->dictionary;
     SCOPED(text) struct text sample = {0};
     SCOPED(text) struct text list = {0};
 
-    TRY(list_locations(builder, row->stack.kernel, &list));
-    TRY(list_locations(builder, row->stack.user, &list));
-    /* pprof leaves a sample with no frames out of its graphs. */
-    if (!list.chars.count)
-        protobuf_put_varint(&list, location_for(builder, UINT64_MAX, NULL, PPROF_NO_FRAMES));
+    TRY(dictionary_list_stack(dictionary, &row->stack, &list));
     protobuf_put_message(&sample, SAMPLE_LOCATIONS, &list);
-    protobuf_put_varint(&list, row->weight.events);
+    protobuf_put_varint(&list, part->events);
     if (type->measure)
-        protobuf_put_varint(&list, row->weight.value * (type->period ?: 1));
+        protobuf_put_varint(&list, part->value * (type->period ?: 1));
     protobuf_put_message(&sample, SAMPLE_VALUES, &list);
     for (size_t i = 0; i < row->label_count; i++)
         if (row->labels[i].value)
-            put_label(builder, &row->labels[i], &sample);
-    protobuf_put_message(&builder->profile, PROFILE_SAMPLE, &sample);
+            put_label(dictionary, &row->labels[i], &sample);
+    if (part->duration) {
+        put_number_label(dictionary, PPROF_TIME, part->time, NANOSECONDS, &sample);
+        put_number_label(dictionary, PPROF_DURATION, part->duration, NANOSECONDS, &sample);
+    }
+    protobuf_put_message(&writer->profile, PROFILE_SAMPLE, &sample);
     return NULL;
 }
 
-/* pprof names a profile after its first mapping, so programs go before libraries. */
-static void put_mappings(struct builder *builder, bool programs)
+/* pprof names a profile after its first mapping, so programs go before libraries. Parca demands that the nth
+ * mapping has the id n, so `ids` gets the new one of each. */
+static void put_mappings(struct pprof_writer *writer, uint32_t *ids)
 {
+    struct dictionary *dictionary = &writer->dictionary;
     SCOPED(text) struct text message = {0};
+    uint32_t id = 0;
 
-    VECTOR_FOR_EACH (entry, &builder->mappings.entries) {
-        const struct mapping_key *key = entry->bytes;
-
-        if (key->is_program != programs)
-            continue;
-        protobuf_put_number(&message, MAPPING_ID, (uint64_t)(entry - builder->mappings.entries.items) + 1);
-        protobuf_put_number(&message, MAPPING_LIMIT, MAPPING_SIZE);
-        protobuf_put_number(&message, MAPPING_FILE, key->file);
-        protobuf_put_number(&message, MAPPING_BUILD_ID, key->build_id);
-        /* Or pprof would name the frames again, from whatever file has that path where it runs. */
-        for (uint32_t field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINES; field++)
-            protobuf_put_number(&message, field, true);
-        protobuf_put_message(&builder->profile, PROFILE_MAPPING, &message);
+    for (int pass = 0; pass < 2; pass++) {
+        VECTOR_FOR_EACH (mapping, &dictionary->mappings) {
+            if (mapping->is_program != (pass == 0))
+                continue;
+            ids[mapping - dictionary->mappings.items + 1] = ++id;
+            protobuf_put_number(&message, MAPPING_ID, id);
+            protobuf_put_number(&message, MAPPING_LIMIT, MAPPING_SIZE);
+            protobuf_put_number(&message, MAPPING_FILE, mapping->file);
+            protobuf_put_number(&message, MAPPING_BUILD_ID, dictionary_string(dictionary, mapping->file_key));
+            /* Or pprof would name the frames again, from whatever file has that path where it runs. */
+            for (uint32_t field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINES; field++)
+                protobuf_put_number(&message, field, true);
+            protobuf_put_message(&writer->profile, PROFILE_MAPPING, &message);
+        }
     }
 }
 
-static void put_value_type(struct builder *builder, uint32_t field, const char *name, const char *unit)
+struct error *pprof_writer_end(struct pprof_writer *writer, struct text *packed)
 {
+    const struct dictionary *dictionary = &writer->dictionary;
+    AUTO_FREE uint32_t *mapping_ids = calloc(dictionary->mappings.count + 1, sizeof(*mapping_ids));
     SCOPED(text) struct text message = {0};
 
-    protobuf_put_number(&message, VALUE_TYPE_NAME, string_index(builder, name));
-    protobuf_put_number(&message, VALUE_TYPE_UNIT, string_index(builder, unit));
-    protobuf_put_message(&builder->profile, field, &message);
-}
+    TRY_ALLOC(mapping_ids && !dictionary->failed);
+    put_mappings(writer, mapping_ids);
+    for (size_t i = 0; i < dictionary->locations.entries.count; i++) {
+        const struct dictionary_location *location = dictionary->locations.entries.items[i].bytes;
 
-static void put_preamble(struct builder *builder)
-{
-    const struct report *report = builder->report;
-    const struct sample_type *type = &report->accounts->type;
-    SCOPED(text) struct text comment = {0};
+        protobuf_put_number(&message, LOCATION_ID, i + 1);
+        protobuf_put_number(&message, LOCATION_MAPPING, mapping_ids[location->mapping]);
+        protobuf_put_number(&message, LOCATION_ADDRESS, location->address);
+        dictionary_put_lines(location, LOCATION_LINE, &message);
+        protobuf_put_message(&writer->profile, PROFILE_LOCATION, &message);
+    }
+    /* No system name, or pprof would demangle it again. */
+    for (size_t i = 0; i < dictionary->functions.entries.count; i++) {
+        const struct dictionary_function *function = dictionary->functions.entries.items[i].bytes;
 
-    string_index(builder, "");
-    put_value_type(builder, PROFILE_SAMPLE_TYPE, type->events, "count");
-    if (type->measure)
-        put_value_type(builder, PROFILE_SAMPLE_TYPE, type->measure, type->unit);
-    put_value_type(builder, PROFILE_PERIOD_TYPE, type->measure ?: type->events,
-                   type->measure ? type->unit : "count");
-    protobuf_put_number(&builder->profile, PROFILE_PERIOD, type->period ?: 1);
-    protobuf_put_number(&builder->profile, PROFILE_TIME, report->start);
-    protobuf_put_number(&builder->profile, PROFILE_DURATION, report->end - report->start);
-    text_printf(&comment, "%s: ", report->tool);
-    accounts_describe(report->accounts, &comment);
-    protobuf_put_number(&builder->profile, PROFILE_COMMENT, string_index(builder, text_string(&comment)));
+        protobuf_put_number(&message, FUNCTION_ID, i + 1);
+        protobuf_put_number(&message, FUNCTION_NAME, function->name);
+        protobuf_put_number(&message, FUNCTION_FILE, function->file);
+        protobuf_put_message(&writer->profile, PROFILE_FUNCTION, &message);
+    }
+    dictionary_put_strings(dictionary, PROFILE_STRING, &writer->profile);
+    TRY_ALLOC(!writer->profile.failed && !dictionary->failed);
+    return gzip_pack(text_bytes(&writer->profile), packed);
 }
 
 static struct error *write_pprof(const struct report *report, FILE *stream)
 {
-    SCOPED(builder) struct builder builder = {.report = report};
+    SCOPED(pprof_writer)
+    struct pprof_writer writer = pprof_writer_begin(report, pprof_types_of(&report->accounts->type));
+    SCOPED(text) struct text packed = {0};
+    AUTO_VECTOR struct tick_list ticks = {0};
 
-    put_preamble(&builder);
-    for (size_t i = 0; i < aggregate_row_count(report->aggregate); i++) {
+    TRY_ALLOC(aggregate_list_ticks(report->aggregate, &ticks));
+    for (size_t i = 0, next = 0; i < aggregate_row_count(report->aggregate); i++) {
         const struct aggregate_row row = aggregate_row(report->aggregate, i);
+        struct aggregate_tick rest = {.value = row.weight.value, .events = row.weight.events};
 
-        TRY(put_sample(&builder, &row));
+        for (; next < ticks.count && ticks.items[next].row == i; next++) {
+            TRY(pprof_writer_add(&writer, &row, &ticks.items[next]));
+            rest.value -= ticks.items[next].value;
+            rest.events -= ticks.items[next].events;
+        }
+        if (rest.value || rest.events || !ticks.count)
+            TRY(pprof_writer_add(&writer, &row, &rest));
     }
-    put_mappings(&builder, true);
-    put_mappings(&builder, false);
-    TRY_ALLOC(!builder.profile.failed);
-    return gzip_write(text_bytes(&builder.profile), stream);
+    TRY(pprof_writer_end(&writer, &packed));
+    fwrite(packed.chars.items, 1, packed.chars.count, stream);
+    return NULL;
 }
 
 const struct format pprof_format = {.name = "pprof",
                                     .extensions = {".pb.gz", ".pprof"},
                                     .has_all_labels = true,
+                                    .is_whole_file = true,
                                     .is_binary = true,
+                                    .has_timeline = true,
                                     .write = write_pprof,
                                     .recognizes = pprof_recognizes,
                                     .read = pprof_read_file};

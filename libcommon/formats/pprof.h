@@ -5,6 +5,8 @@
 
 #define PPROF_KERNEL "[kernel.kallsyms]" /* the file of its mapping */
 #define PPROF_NO_FRAMES "[no frames]"
+#define PPROF_TIME "timestamp_ns" /* the keys of a timeline's labels */
+#define PPROF_DURATION "duration_ns"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,
@@ -18,6 +20,7 @@ enum {
     PROFILE_PERIOD_TYPE = 11,
     PROFILE_PERIOD = 12,
     PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_TYPE = 14,
 
     VALUE_TYPE_NAME = 1,
     VALUE_TYPE_UNIT = 2,
@@ -52,6 +55,7 @@ enum {
 
     FUNCTION_ID = 1,
     FUNCTION_NAME = 2,
+    FUNCTION_SYSTEM_NAME = 3,
     FUNCTION_FILE = 4,
 };
 

@@ -13,12 +13,21 @@ static void add_labels(const struct aggregate_row *row, struct text *text)
     }
 }
 
+static void add_task(struct text *text, const char *role, const char *name, const char *id)
+{
+    text_printf(text, "    %-16s ", role);
+    text_append_escaped(text, name);
+    text_printf(text, " %s\n", id);
+}
+
 static void add_root(const struct report *report, const struct aggregate_row *row, struct text *text)
 {
     const enum root_style style = report->style.root;
 
     if (style == ROOT_LABELS) {
         add_labels(row, text);
+    } else if (style == ROOT_TARGET) {
+        add_task(text, "target:", row->labels[0].value, row->labels[1].value);
     } else if (style != ROOT_HIDDEN && row->labels[0].value && row->labels[1].value) {
         text_printf(text, style == ROOT_DASHED ? "    %-16s " : "    %s", style == ROOT_DASHED ? "-" : "");
         text_append_escaped(text, row->labels[0].value);
@@ -26,13 +35,53 @@ static void add_root(const struct report *report, const struct aggregate_row *ro
     }
 }
 
+static struct error *add_stack(const struct report *report, const struct numbered_stack *stack,
+                               const char *delimiter, struct text *text)
+{
+    TRY(frame_text_append_stack(text, report->symbolizer, stack->kernel, &report->style.frames));
+    if (report->style.delimited && stack->user.count && stack->kernel.count)
+        text_printf(text, "    %s\n", delimiter);
+    return frame_text_append_stack(text, report->symbolizer, stack->user, &report->style.frames);
+}
+
+/* A waker's frames run from its name to its leaf, so that the two leaves meet. */
+static struct error *add_link(const struct report *report, const struct numbered_link *link,
+                              struct text *text)
+{
+    SCOPED(text) struct text lines = {0};
+    char tid[12];
+
+    if (!link->waker.name)
+        return add_stack(report, &link->stack, "-", text);
+    snprintf(tid, sizeof(tid), "%" PRIu32, link->waker.tid);
+    text_append(&lines, "\n");
+    TRY(add_stack(report, &link->stack, "-", &lines));
+    add_task(&lines, "waker:", link->waker.name, tid);
+    TRY_ALLOC(!lines.failed);
+    lines.chars.count--; /* so that each newline comes before its line, and after it once they are reversed */
+    text_append_reversed(text, text_bytes(&lines), '\n');
+    text_printf(text, "    %-16s %s\n", LINK_MARK, LINK_MARK);
+    return NULL;
+}
+
 static struct error *render_row(const struct report *report, const struct aggregate_row *row,
                                 struct text *text)
 {
-    TRY(frame_text_append_stack(text, report->symbolizer, row->stack.kernel, &report->style.frames));
-    if (report->style.delimited && row->stack.user.count && row->stack.kernel.count)
-        text_append(text, "    --\n");
-    TRY(frame_text_append_stack(text, report->symbolizer, row->stack.user, &report->style.frames));
+    struct numbered_link links[MOST_LINKS];
+    size_t count = 0;
+
+    FOR_EACH_LINK (link, &row->stack)
+        links[count++] = link;
+    if (!count && report->style.root == ROOT_TARGET)
+        links[count++] = (struct numbered_link){.waker.name = "[none]"};
+
+    const char *delimiter = count ? "-" : "--";
+    while (count--)
+        TRY(add_link(report, &links[count], text));
+    TRY(add_stack(report, &row->stack, delimiter, text));
+    if (report->style.shows_wait && report->style.root != ROOT_LABELS)
+        add_labels(&(struct aggregate_row){.labels = &row->labels[row->label_count - 1], .label_count = 1},
+                   text);
     add_root(report, row, text);
     return NULL;
 }
@@ -60,15 +109,15 @@ static struct error *write_text(const struct report *report, FILE *stream)
     return NULL;
 }
 
-/* A long value is not cut. */
-static void add_column(struct text *text, const char *value, size_t width)
+void text_format_append_column(struct text *text, const char *value, size_t width)
 {
+    static const char spaces[] = "                ";
     const size_t end = text->chars.count + width;
 
     text_append_escaped(text, value);
-    do
-        text_append(text, " ");
-    while (text->chars.count <= end && !text->failed);
+    while (text->chars.count < end && !text->failed)
+        text_append_bytes(text, spaces, MIN(end - text->chars.count, sizeof(spaces) - 1));
+    text_append(text, " ");
 }
 
 static size_t time_width(const struct event_style *style)
@@ -79,13 +128,13 @@ static size_t time_width(const struct event_style *style)
 void text_format_append_titles(const struct event_style *style, bool has_messages, struct text *text)
 {
     if (style->time)
-        add_column(text, "TIME", time_width(style));
+        text_format_append_column(text, "TIME", time_width(style));
     if (style->cpu)
-        add_column(text, "CPU", 3);
+        text_format_append_column(text, "CPU", 3);
     text_printf(text, "%-7s %-7s %-15s %-16s %s\n", "PID", "TID", "COMM", "FUNC", has_messages ? "-" : "");
 }
 
-static void add_time(const struct event *event, const struct event_style *style, struct text *text)
+void text_format_append_time(const struct event *event, const struct event_style *style, struct text *text)
 {
     const uint64_t unix_time = style->unix_start + event->time,
                    time = style->since_epoch ? unix_time : event->time;
@@ -97,7 +146,7 @@ static void add_time(const struct event *event, const struct event_style *style,
     else if (localtime_r(&(time_t){(time_t)(unix_time / SECOND)}, &local))
         strftime(value, sizeof(value), "%T", &local);
     value[time_width(style)] = '\0';
-    add_column(text, value, time_width(style));
+    text_format_append_column(text, value, time_width(style));
 }
 
 static struct error *append_event(const struct event *event, const struct event_style *style,
@@ -109,15 +158,16 @@ static struct error *append_event(const struct event *event, const struct event_
         .address = style->addresses ? ADDRESS_RIGHT : ADDRESS_NONE,
         .offset = true,
         .module = true,
+        .cache = event->frame_texts,
     };
 
     if (style->time)
-        add_time(event, style, text);
+        text_format_append_time(event, style, text);
     if (style->cpu)
         text_printf(text, "%-3" PRIu32 " ", header->cpu);
     text_printf(text, "%-7" PRIu32 " %-7" PRIu32 " ", header->pid, header->tid);
-    add_column(text, header->thread_name, 15);
-    add_column(text, event->sample->function ?: "", 16);
+    text_format_append_column(text, header->thread_name, 15);
+    text_format_append_column(text, event->sample->function ?: "", 16);
     VECTOR_FOR_EACH (label, event->labels) {
         label_append(text, label->key, label->value);
         text_append(text, " ");

@@ -11,7 +11,7 @@ void label_set_deinit(struct label_set *set)
 void label_set_clear(struct label_set *set)
 {
     text_clear(&set->pairs);
-    set->own_count = set->errors = 0;
+    set->own_count = set->late_size = set->errors = 0;
 }
 
 void label_set_assign(struct label_set *set, const struct label_set *other)
@@ -20,7 +20,14 @@ void label_set_assign(struct label_set *set, const struct label_set *other)
     if (other->pairs.chars.count)
         text_append_bytes(&set->pairs, other->pairs.chars.items, other->pairs.chars.count);
     set->own_count = other->own_count;
+    set->late_size = other->late_size;
     set->errors = other->errors;
+}
+
+void label_set_drop_late(struct label_set *set)
+{
+    set->pairs.chars.count -= set->late_size;
+    set->late_size = 0;
 }
 
 bool label_set_next(const struct label_set *set, struct label *label)
@@ -105,4 +112,10 @@ void label_set_add(struct label_set *set, struct label_text key, struct label_te
     label_set_add_builtin(set, name,
                           is_id ? (struct bytes){(const uint8_t *)id.hex, strlen(id.hex)}
                                 : truncate_text(set, value, MAX_VALUE_SIZE));
+}
+
+void label_set_add_thread_name(struct label_set *set, struct label_text name)
+{
+    if (name.bytes.size && !label_set_find(set, RUNTIME_THREAD_KEY))
+        label_set_add_builtin(set, RUNTIME_THREAD_KEY, truncate_text(set, name, MAX_THREAD_NAME));
 }

@@ -4,6 +4,9 @@
 #include "base/reader.h"
 #include "base/text.h"
 
+/* The runtime's own name for the thread, unless the application has a label with this key. */
+#define RUNTIME_THREAD_KEY "runtime_thread"
+
 /* What can keep an event from having all of its labels. */
 enum label_error {
     LABELS_CUT,
@@ -17,6 +20,7 @@ enum label_error {
 struct label_set {
     struct text pairs;  /* a key and its value, each with a NUL; and so on */
     uint32_t own_count; /* of the application's labels, without the built-in ones */
+    uint32_t late_size; /* of the last pair, if it was read after the event */
     uint32_t errors;    /* a bit for each `enum label_error` */
 };
 
@@ -28,6 +32,9 @@ struct label {
 void label_set_deinit(struct label_set *set);
 void label_set_clear(struct label_set *set);
 void label_set_assign(struct label_set *set, const struct label_set *other);
+
+/* Removes the label that was read after the event, if there is one. */
+void label_set_drop_late(struct label_set *set);
 
 /* Goes from one label to the next. Start with a `label` of all zeros. */
 bool label_set_next(const struct label_set *set, struct label *label);
@@ -46,3 +53,6 @@ struct label_text {
 
 /* Adds an application's label, unless the set has that key or is full. */
 void label_set_add(struct label_set *set, struct label_text key, struct label_text value);
+
+/* Adds RUNTIME_THREAD_KEY, unless the set has that key or the name is empty. */
+void label_set_add_thread_name(struct label_set *set, struct label_text name);

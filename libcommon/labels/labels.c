@@ -1,11 +1,16 @@
 #include "labels/labels.h"
 
-#include <stdio.h>
-
 const char *const wait_state_names[WAIT_STATE_COUNT] = {
     [WAIT_SLEEPING] = "sleeping",
     [WAIT_UNINTERRUPTIBLE] = "uninterruptible",
     [WAIT_PREEMPTED] = "preempted",
+};
+
+static const char *const wait_kind_names[WAIT_KIND_COUNT] = {
+    [WAIT_FOR_NOTHING] = "none",    [WAIT_FOR_LOCK] = "lock",       [WAIT_FOR_DISK] = "disk",
+    [WAIT_FOR_NETWORK] = "network", [WAIT_FOR_PIPE] = "pipe",       [WAIT_FOR_POLL] = "poll",
+    [WAIT_FOR_SLEEP] = "sleep",     [WAIT_FOR_CHILD] = "child",     [WAIT_FOR_PAGE_FAULT] = "page_fault",
+    [WAIT_FOR_CPU] = "runqueue",    [WAIT_FOR_QUOTA] = "throttled", [WAIT_FOR_OTHER] = "other",
 };
 
 enum builtin {
@@ -32,6 +37,16 @@ static enum builtin find_builtin(const char *key)
     return builtin;
 }
 
+/* Writes a string that ends there, and returns its start. snprintf() took a twentieth of a sample's time. */
+static const char *decimal_before(char *end, uint32_t number)
+{
+    *--end = '\0';
+    do
+        *--end = (char)('0' + number % 10);
+    while (number /= 10);
+    return end;
+}
+
 /* Returns the value under `key`, valid as long as `labels`; or NULL. */
 static const char *event_label(struct event_labels *labels, const char *key)
 {
@@ -50,10 +65,11 @@ static const char *event_label(struct event_labels *labels, const char *key)
     case KEY_STATE:
         return header->state < WAIT_STATE_COUNT ? wait_state_names[header->state] : NULL;
     case KEY_CGROUP ... NOT_BUILT_IN:
-        return labels->set ? label_set_find(labels->set, key) : NULL;
+        return (labels->set ? label_set_find(labels->set, key) : NULL)
+                   ?: strcmp(key, WAIT_KEY) != 0 ? NULL
+                                                 : wait_kind_names[labels->wait];
     default:
-        snprintf(labels->numbers[builtin], sizeof(labels->numbers[builtin]), "%u", numbers[builtin]);
-        return labels->numbers[builtin];
+        return decimal_before(labels->numbers[builtin] + sizeof(labels->numbers[builtin]), numbers[builtin]);
     }
 }
 
@@ -89,6 +105,8 @@ bool event_labels_list(struct event_labels *labels, const struct key_list *keys,
     }
     for (struct label label = {0}; labels->set && label_set_next(labels->set, &label);)
         has_room &= VECTOR_PUSH(list, label);
+    if (labels->wait && !(labels->set && label_set_find(labels->set, WAIT_KEY)))
+        has_room &= VECTOR_PUSH(list, (struct label){WAIT_KEY, wait_kind_names[labels->wait]});
     /* Sorted, since a program may set the same labels in any order. */
     VECTOR_SORT(list, by_key);
     return has_room;

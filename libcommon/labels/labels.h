@@ -7,11 +7,32 @@
 NAMED_VECTOR(label_list, struct label);
 NAMED_VECTOR(key_list, const char *);
 
+/* What a wait was for, unless the application has a label with this key. */
+#define WAIT_KEY "wait"
+
+enum wait_kind {
+    WAIT_KIND_UNTOLD, /* the event has no such label */
+    WAIT_FOR_NOTHING, /* the thread was running */
+    WAIT_FOR_LOCK,
+    WAIT_FOR_DISK,
+    WAIT_FOR_NETWORK,
+    WAIT_FOR_PIPE,
+    WAIT_FOR_POLL,
+    WAIT_FOR_SLEEP,
+    WAIT_FOR_CHILD,
+    WAIT_FOR_PAGE_FAULT,
+    WAIT_FOR_CPU,
+    WAIT_FOR_QUOTA,
+    WAIT_FOR_OTHER,
+    WAIT_KIND_COUNT,
+};
+
 /* The labels of one event. */
 struct event_labels {
     const struct event_header *header; /* NULL if all are in the set, as in a recording */
     const struct label_set *set;       /* those from its trailer; may be NULL */
-    char numbers[3][12];               /* as text: pid, tid, cpu */
+    enum wait_kind wait;
+    char numbers[3][12]; /* as text: pid, tid, cpu */
 };
 
 /* The values of the key "state", which only waits have. */

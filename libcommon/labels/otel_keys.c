@@ -13,7 +13,9 @@ enum {
 
 /* Protobuf field numbers, message by message. */
 enum {
+    CONTEXT_RESOURCE = 1,
     CONTEXT_ATTRIBUTE = 2,
+    RESOURCE_ATTRIBUTE = 1,
     ATTRIBUTE_KEY = 1,
     ATTRIBUTE_VALUE = 2,
     VALUE_STRING = 1,
@@ -66,12 +68,26 @@ void otel_keys_parse(struct otel_keys *keys, struct bytes payload)
     }
 }
 
+struct bytes otel_context_resource(struct bytes payload, const char *key)
+{
+    struct reader reader = reader_at(protobuf_find(payload, CONTEXT_RESOURCE), 0);
+
+    for (struct protobuf_field attribute; protobuf_next(&reader, &attribute);) {
+        const struct bytes own = protobuf_find(attribute.bytes, ATTRIBUTE_KEY);
+
+        if (attribute.number == RESOURCE_ATTRIBUTE && own.size == strlen(key) &&
+            !memcmp(own.data, key, own.size))
+            return protobuf_find(protobuf_find(attribute.bytes, ATTRIBUTE_VALUE), VALUE_STRING);
+    }
+    return (struct bytes){0};
+}
+
 static bool read_memory(uint32_t tid, uint64_t address, void *buffer, size_t size)
 {
     return process_memory_read(tid, address, buffer, size) == size;
 }
 
-static bool try_context(struct otel_keys *keys, uint32_t tid, uint64_t address)
+static bool try_context(struct text *result, uint32_t tid, uint64_t address)
 {
     struct context_header header, after;
 
@@ -84,11 +100,12 @@ static bool try_context(struct otel_keys *keys, uint32_t tid, uint64_t address)
     if (!payload || !read_memory(tid, header.payload, payload, header.payload_size) ||
         !read_memory(tid, address, &after, sizeof(after)) || memcmp(&header, &after, sizeof(header)) != 0)
         return false;
-    otel_keys_parse(keys, (struct bytes){payload, header.payload_size});
-    return true;
+    text_clear(result);
+    text_append_bytes(result, payload, header.payload_size);
+    return !result->failed;
 }
 
-void otel_keys_read(struct otel_keys *keys, int proc, uint32_t tid)
+bool otel_context_read(int proc, uint32_t tid, struct text *payload)
 {
     char path[32];
 
@@ -101,7 +118,16 @@ void otel_keys_read(struct otel_keys *keys, int proc, uint32_t tid)
             !strstr(line, " [anon:OTEL_CTX]"))
             continue;
         for (int tries = 0; tries < TRIES; tries++)
-            if (try_context(keys, tid, strtoull(line, NULL, 16)))
-                return;
+            if (try_context(payload, tid, strtoull(line, NULL, 16)))
+                return true;
     }
+    return false;
+}
+
+void otel_keys_read(struct otel_keys *keys, int proc, uint32_t tid)
+{
+    SCOPED(text) struct text payload = {0};
+
+    if (otel_context_read(proc, tid, &payload))
+        otel_keys_parse(keys, text_bytes(&payload));
 }

@@ -28,6 +28,7 @@ struct decoding {
 
 struct contents {
     enum chunk_kind kind;
+    uint16_t flags;
     struct label_text text;
     bool is_known;
     char reread[MAX_VALUE_SIZE + 1];
@@ -40,6 +41,7 @@ static bool next_chunk(struct decoding *decoding, struct contents *contents)
 
     reader_copy(reader, &chunk, sizeof(chunk));
     contents->kind = chunk.kind;
+    contents->flags = chunk.flags;
     contents->text.is_cut = chunk.flags & CHUNK_CUT;
     contents->is_known = true;
     if (chunk.flags & CHUNK_UNREAD) {
@@ -134,6 +136,43 @@ static void add_otel_attributes(struct decoding *decoding, struct label_text att
     }
 }
 
+static bool is_ascii(struct bytes bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++)
+        if (!bytes.data[i] || bytes.data[i] >= 0x80)
+            return false;
+    return true;
+}
+
+void chunk_decode_text(uint16_t flags, struct bytes bytes, struct text *text)
+{
+    const size_t width = flags & CHUNK_FOUR_BYTES ? 4 : flags & CHUNK_TWO_BYTES ? 2 : 1;
+
+    text_clear(text);
+    if (width == 1 && (flags & CHUNK_UTF8 || is_ascii(bytes))) {
+        text_append_bytes(text, bytes.data, bytes.size);
+        return;
+    }
+    for (struct reader reader = reader_at(bytes, 0); reader_left(&reader) >= width;) {
+        const uint32_t code_point = (uint32_t)reader_unsigned(&reader, width);
+
+        /* These surrogates stand for bytes that were not UTF-8, as in a path. */
+        if (flags & CHUNK_UTF8 || (code_point >= 0xdc80 && code_point <= 0xdcff))
+            text_append_bytes(text, &(uint8_t){(uint8_t)code_point}, 1);
+        else
+            text_append_code_point(text, code_point);
+    }
+}
+
+static void add_thread_name(const struct decoding *decoding, const struct contents *chunk)
+{
+    SCOPED(text) struct text name = {0};
+
+    chunk_decode_text(chunk->flags, chunk->text.bytes, &name);
+    label_set_add_thread_name(decoding->set, (struct label_text){text_bytes(&name), chunk->text.is_cut});
+    decoding->set->pairs.failed |= name.failed;
+}
+
 /* A name is the id alone; or "docker-ID.scope", "cri-containerd-ID.scope", "crio-ID",
  * "x.slice:cri-containerd:ID"... */
 static const char *id_in_name(const char *name, size_t length)
@@ -204,6 +243,9 @@ bool trailer_decode(struct bytes trailer, bool has_cgroup, const struct trailer_
             if (decoding.cgroup_count < MAX_CGROUP_DEPTH &&
                 !(chunk.text.bytes.data == (const uint8_t *)chunk.reread))
                 decoding.cgroups[decoding.cgroup_count++] = chunk.text.bytes;
+            break;
+        case CHUNK_THREAD_NAME:
+            add_thread_name(&decoding, &chunk);
             break;
         case CHUNK_MORE:
             set->errors |= 1U << LABELS_CUT;

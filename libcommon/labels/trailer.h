@@ -17,6 +17,9 @@ struct trailer_callbacks {
 bool trailer_decode(struct bytes trailer, bool has_cgroup, const struct trailer_callbacks *callbacks,
                     struct label_set *set);
 
+/* Replaces `text` with the characters of a chunk that has these flags, as UTF-8. */
+void chunk_decode_text(uint16_t flags, struct bytes bytes, struct text *text);
+
 enum {
     CONTAINER_ID_SIZE = 64,
 };

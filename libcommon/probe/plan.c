@@ -1,9 +1,11 @@
 #include "probe/plan.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "probe/sites/warnings.h"
 #include "probe/types/btf_types.h"
+#include "symbols/demangle.h"
 
 struct error *plan_init(struct plan *plan, const struct user_context *context, struct locator *locator)
 {
@@ -14,6 +16,7 @@ struct error *plan_init(struct plan *plan, const struct user_context *context, s
         .kernel = {.types = types, .tracefs = -1, .has_kprobes = kernel_has_kprobes()},
         .user = {.locator = locator, .context = context},
         .user_types.locator = locator,
+        .exits.context = context,
     };
     return types ? NULL : error_no_memory();
 }
@@ -22,6 +25,9 @@ void plan_deinit(struct plan *plan)
 {
     if (!plan->kernel_types) /* plan_init() failed, or was never called */
         return;
+    exit_finder_deinit(&plan->exits);
+    arena_deinit(&plan->names);
+    free((void *)plan->timed.items);
     user_types_deinit(&plan->user_types);
     user_finder_deinit(&plan->user);
     kernel_finder_deinit(&plan->kernel);
@@ -75,16 +81,14 @@ static struct error *find_sites(struct plan *plan, const struct probe *probe, st
     return add_user_sites(probe, &sites, false, found);
 }
 
-static struct error *match_sites(struct plan *plan, const char *text, bool is_regex,
+static struct error *match_probe(struct plan *plan, const struct probe *probe, bool is_regex,
                                  struct attachments *found)
 {
     SCOPED(pattern) struct pattern group = {0};
     SCOPED(pattern) struct pattern name = {0};
     AUTO_VECTOR struct user_sites sites = {0};
-    const struct probe *probe;
-
-    TRY(parse(plan, text, (struct parse_options){.is_pattern = true}, &probe));
     const struct probe_spec *spec = &probe->spec;
+
     if (!is_regex && !spec->has_wildcards)
         return find_sites(plan, probe, found);
 
@@ -98,8 +102,19 @@ static struct error *match_sites(struct plan *plan, const char *text, bool is_re
     }
     if (found->count)
         return NULL;
-    return probe_blame(probe, spec->name_span,
-                       error_new("nothing matches %s; try a wider pattern with {prefix}trace --list", text));
+    return probe_blame(
+        probe, spec->name_span,
+        error_new("nothing matches %s; try a wider pattern with {prefix}trace --list", probe->text));
+}
+
+static struct error *match_sites(struct plan *plan, const char *text, bool is_regex, bool is_timed,
+                                 struct attachments *found)
+{
+    const struct probe *probe;
+
+    TRY(parse(plan, text, (struct parse_options){.is_pattern = true}, &probe));
+    plan->probes.items[plan->probes.count - 1]->spec.is_timed = is_timed && probe->spec.kind == PROBE_RETURN;
+    return match_probe(plan, probe, is_regex, found);
 }
 
 static struct error *make_scope(struct plan *plan, const struct attachment *site, bool with_dwarf,
@@ -132,11 +147,63 @@ static struct error *add_site(struct plan *plan, const struct attachment *attach
         .is_entry = !attachment->is_return &&
                     (attachment->kind == ATTACH_KPROBE ? !attachment->offset : attachment->user.is_at_entry),
         .is_return = attachment->is_return,
+        .has_goroutine = attachment->user.is_go && attachment->user.go_uses_registers,
+        .is_tail_jump = attachment->user.is_tail_jump,
+        .is_tail_target = attachment->user.is_tail_target,
     };
 
     VECTOR_FOR_EACH (instruction, code)
         TRY_ALLOC(VECTOR_PUSH(&plan->code, *instruction));
     TRY_ALLOC(VECTOR_PUSH(&plan->sites, site) && VECTOR_PUSH(&plan->attachments, *attachment));
+    return NULL;
+}
+
+/* Finds the return instructions that are to stand in for a return probe, if any. A pattern's site that can
+ * have neither `is_left_out`. */
+static struct error *find_exits(struct plan *plan, const struct attachment *site, struct user_sites *exits,
+                                bool *is_left_out)
+{
+    const struct probe *probe = site->probe;
+    struct error *error = site->kind == ATTACH_UPROBE && site->is_return
+                              ? exits_find(&plan->exits, &site->user, probe->spec.is_timed, exits)
+                              : NULL;
+
+    *is_left_out = error && site->is_optional && error->code != ENOMEM;
+    if (!*is_left_out)
+        return error ? probe_blame(probe, probe->spec.name_span, error) : NULL;
+    error_free(error);
+    warn_once(&plan->warnings, "some functions that match %s are left out, since their ends cannot be probed",
+              probe->text);
+    return NULL;
+}
+
+/* Adds any site, with one at the function's entry before it if there is `entry_code`. */
+static struct error *add_sites(struct plan *plan, const struct attachment *site, enum site_role role,
+                               size_t pair, const struct bytecode *entry_code, const struct bytecode *code)
+{
+    AUTO_VECTOR struct user_sites exits = {0};
+    const size_t first = plan->sites.count;
+    struct attachment plain = *site;
+    bool is_left_out;
+
+    TRY(find_exits(plan, site, &exits, &is_left_out));
+    if (is_left_out)
+        return NULL;
+    plain.is_return = false;
+    plain.tracepoint_id = site->entry_tracepoint_id;
+    plan->has_entries |= role != ROLE_EVENT;
+    if (entry_code)
+        TRY(add_site(plan, &plain, ROLE_SAVE_ENTRY, pair, entry_code));
+    if (!exits.count)
+        return add_site(plan, site, role, pair, code);
+    VECTOR_FOR_EACH (instruction, &exits) {
+        if (entry_code && instruction->is_exit && instruction->elf_address == site->user.elf_address)
+            return error_new("%s does nothing but return; probe its entry", site->name);
+        plain.user = *instruction;
+        TRY(add_site(plan, &plain, instruction->is_exit ? role : ROLE_TAIL_CALL, pair, code));
+    }
+    for (size_t i = first; entry_code && i < plan->sites.count; i++)
+        plan->sites.items[i].has_exits = true;
     return NULL;
 }
 
@@ -172,15 +239,9 @@ static struct error *add_compiled_site(struct plan *plan, const struct attachmen
     }
     TRY(error);
     plan->string_count = MAX(plan->string_count, compiled.string_count);
-    if (!compiled.needs_entry)
-        return add_site(plan, site, ROLE_EVENT, pair, &compiled.main);
-
-    struct attachment entry = *site;
-    entry.is_return = false;
-    entry.tracepoint_id = site->entry_tracepoint_id;
-    plan->has_entries = true;
-    TRY(add_site(plan, &entry, ROLE_SAVE_ENTRY, pair, &compiled.entry));
-    return add_site(plan, site, ROLE_EVENT_WITH_ENTRY, pair, &compiled.main);
+    if (compiled.needs_entry)
+        return add_sites(plan, site, ROLE_EVENT_WITH_ENTRY, pair, &compiled.entry, &compiled.main);
+    return add_sites(plan, site, ROLE_EVENT, pair, NULL, &compiled.main);
 }
 
 static struct error *check_site_count(size_t count)
@@ -210,16 +271,78 @@ struct error *plan_add_probes(struct plan *plan, const char *const *texts, size_
     return NULL;
 }
 
-struct error *plan_add_pattern(struct plan *plan, const char *pattern, bool is_regex)
+static struct error *add_matches(struct plan *plan, const char *pattern, bool is_regex, enum site_role role)
 {
     AUTO_VECTOR struct attachments found = {0};
 
-    TRY(match_sites(plan, pattern, is_regex, &found));
+    TRY(match_sites(plan, pattern, is_regex, role != ROLE_EVENT, &found));
     TRY(check_site_count(found.count));
     VECTOR_FOR_EACH (site, &found)
-        TRY(add_site(plan, site, ROLE_EVENT, 0, &(struct bytecode){0}));
-    text_append(&plan->warnings, text_string(&plan->user.warnings));
+        TRY(add_sites(plan, site, role, 0, NULL, &(struct bytecode){0}));
     return NULL;
+}
+
+static struct error *finish_pattern(struct plan *plan, const char *pattern)
+{
+    if (!plan->sites.count)
+        return error_new("no function that matches %s has an end that can be probed", pattern);
+    text_append(&plan->warnings, text_string(&plan->user.warnings));
+    text_clear(&plan->user.warnings);
+    return NULL;
+}
+
+struct error *plan_add_pattern(struct plan *plan, const char *pattern, bool is_regex)
+{
+    return add_matches(plan, pattern, is_regex, ROLE_EVENT) ?: finish_pattern(plan, pattern);
+}
+
+struct error *plan_add_timed(struct plan *plan, const char *pattern, bool is_regex)
+{
+    AUTO_VECTOR struct attachments found = {0};
+    const struct bytecode none = {0};
+    const struct probe *probe;
+
+    TRY(parse(plan, pattern, (struct parse_options){.is_pattern = true}, &probe));
+
+    struct probe_spec *spec = &plan->probes.items[plan->probes.count - 1]->spec;
+    if (spec->kind == PROBE_TRACEPOINT || spec->kind == PROBE_USDT)
+        return error_usage("%s is no function; --between times from one such probe to another", pattern);
+    spec->kind = PROBE_RETURN;
+    spec->is_timed = true;
+    TRY(match_probe(plan, probe, is_regex, &found));
+    TRY(check_site_count(found.count));
+    VECTOR_FOR_EACH (site, &found) {
+        const size_t before = plan->sites.count;
+        const char *name = site->is_optional ? demangle(site->name, &plan->names) : spec->title;
+
+        TRY(add_sites(plan, site, ROLE_EVENT_WITH_ENTRY, plan->timed.count, &none, &none));
+        if (plan->sites.count > before)
+            TRY_ALLOC(VECTOR_PUSH(&plan->timed, name));
+    }
+    return finish_pattern(plan, pattern);
+}
+
+struct error *plan_add_between(struct plan *plan, const char *start, const char *end, bool is_regex)
+{
+    bool is_all_go = true;
+
+    TRY(add_matches(plan, start, is_regex, ROLE_SAVE_ENTRY));
+
+    const size_t starts = plan->sites.count;
+    TRY(add_matches(plan, end, is_regex, ROLE_EVENT_WITH_ENTRY));
+    if (!strcmp(start, end) || !starts || starts == plan->sites.count)
+        return error_usage("--between takes two probes that are in different places");
+    VECTOR_FOR_EACH (site, &plan->sites)
+        is_all_go &= site->has_goroutine;
+    VECTOR_FOR_EACH (site, &plan->sites) {
+        site->is_unnested = true;
+        site->has_goroutine = is_all_go;
+    }
+
+    const char *name = arena_printf(&plan->names, "%s..%s", plan->probes.items[0]->spec.title,
+                                    plan->probes.items[1]->spec.title);
+    TRY_ALLOC(name && VECTOR_PUSH(&plan->timed, name));
+    return finish_pattern(plan, start);
 }
 
 static void describe_site(const struct attachment *site, const struct scope *scope, struct text *line)
@@ -253,7 +376,7 @@ struct error *plan_list(struct plan *plan, const char *pattern, struct text *lin
 {
     AUTO_VECTOR struct attachments found = {0};
 
-    TRY(match_sites(plan, pattern, false, &found));
+    TRY(match_sites(plan, pattern, false, false, &found));
     VECTOR_SORT(&found, by_name);
     VECTOR_FOR_EACH (site, &found) {
         SCOPED(scope) struct scope scope = {0};
@@ -287,6 +410,8 @@ void plan_describe(const struct plan *plan, struct text *lines)
             text_append(lines, " in ");
             text_append_escaped(lines, site->user.module->path);
             text_printf(lines, " at file offset 0x%" PRIx64, site->user.file_offset);
+            if (site->user.skipped)
+                text_printf(lines, ", moved by %" PRIu32 " bytes", site->user.skipped);
         }
         text_append(lines, "\n");
         if (program->instruction_count)

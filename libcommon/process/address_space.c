@@ -24,6 +24,7 @@ struct entry {
     uint64_t bias;    /* address minus file offset */
     uint64_t read_at; /* as in struct mapping */
     struct entry *previous;
+    bool is_shared;
     bool is_unknown; /* the range was unmapped, or what it held has been forgotten */
 };
 
@@ -130,7 +131,8 @@ static struct error *push_entry(struct address_space *space, struct range *range
     end_entry(list, entry->since);
     /* A JIT compiler reports the same memory each time that it changes the protection. */
     if (list && !list->is_unknown && !entry->is_unknown && !entry->read_at && list->module == entry->module &&
-        list->bias == entry->bias && !(list->module && list->module->rewritten_at)) {
+        list->bias == entry->bias && list->is_shared == entry->is_shared &&
+        !(list->module && list->module->rewritten_at)) {
         list->repeated_at = entry->since;
         return NULL;
     }
@@ -166,6 +168,7 @@ static struct error *cover(struct address_space *space, uint64_t start, uint64_t
 static struct entry entry_of(const struct mapping *mapping)
 {
     return (struct entry){.module = mapping->module,
+                          .is_shared = mapping->is_shared,
                           .bias = mapping->module ? mapping->start - mapping->file_offset : 0};
 }
 
@@ -324,6 +327,13 @@ bool address_space_locate(const struct address_space *space, uint64_t address, b
         frame->offset = address - entry->bias;
     }
     return entry;
+}
+
+bool address_space_is_shared(const struct address_space *space, uint64_t address, uint64_t time)
+{
+    const struct entry *entry = find_entry(space, address, time);
+
+    return entry && entry->is_shared;
 }
 
 bool address_space_still_has(const struct address_space *space, const struct frame *frame, uint64_t time,

@@ -13,6 +13,7 @@ struct mapping {
      * turns out to have ended before then, `module->placeholder` replaces the module.
      */
     uint64_t read_at;
+    bool is_shared; /* anonymous memory that other processes may have too */
 };
 
 NAMED_VECTOR(mappings, struct mapping);
@@ -67,6 +68,9 @@ bool address_space_find_file(const struct address_space *space, const struct map
 /* Returns the frame for `address` at `time`. False, and an unknown frame, if no code is known there. */
 bool address_space_locate(const struct address_space *space, uint64_t address, bool after_call, uint64_t time,
                           struct frame *frame);
+
+/* Returns the `is_shared` of the mapping that held `address` at `time`. */
+bool address_space_is_shared(const struct address_space *space, uint64_t address, uint64_t time);
 
 /* Whether `frame`, which was found for `time`, is what its address meant all the way to `until`. */
 bool address_space_still_has(const struct address_space *space, const struct frame *frame, uint64_t time,

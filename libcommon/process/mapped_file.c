@@ -11,6 +11,10 @@
 #include "base/text.h"
 #include "elf/object.h"
 
+enum {
+    LINK_SIZE = 80
+};
+
 bool mapped_file_exists(const char *path)
 {
     return path[0] == '/' && path[1] != '/' && strcmp(path, "/dev/zero") != 0 &&
@@ -20,6 +24,12 @@ bool mapped_file_exists(const char *path)
 bool mapped_file_is_memory(const char *path)
 {
     return has_prefix(path, "/memfd:") || has_prefix(path, "/SYSV") || has_prefix(path, "/dev/shm/");
+}
+
+bool mapped_file_is_shared_anonymous(const char *path)
+{
+    return !strcmp(path, "/dev/zero (deleted)") || !strcmp(path, "/anon_hugepage (deleted)") ||
+           has_prefix(path, "/SYSV");
 }
 
 size_t mapped_file_path_length(const char *path)
@@ -66,9 +76,20 @@ static bool written_after(const struct stat *status, uint64_t time)
     return timestamp_age(written, time) < 0 && !timestamp_is_future(written);
 }
 
+/* For a route that is a link in /proc. */
+static const char *name_link(const struct mapping_record *record, enum file_route route, char link[LINK_SIZE])
+{
+    if (route == FILE_BY_MAPPING)
+        snprintf(link, LINK_SIZE, "%u/map_files/%" PRIx64 "-%" PRIx64, record->tid, record->start,
+                 record->end);
+    else
+        snprintf(link, LINK_SIZE, "%u/exe", record->tid);
+    return link;
+}
+
 static int open_candidate(int proc, const struct mapping_record *record, enum file_route route)
 {
-    char link[80];
+    char link[LINK_SIZE];
 
     if (route == FILE_IN_OUR_ROOT)
         return file_open_regular(AT_FDCWD, record->path);
@@ -77,14 +98,9 @@ static int open_candidate(int proc, const struct mapping_record *record, enum fi
 
         return root < 0 ? -1 : file_open_regular_in_root(root, record->path);
     }
-    if (route == FILE_BY_MAPPING)
-        snprintf(link, sizeof(link), "%u/map_files/%" PRIx64 "-%" PRIx64, record->tid, record->start,
-                 record->end);
-    else
-        snprintf(link, sizeof(link), "%u/exe", record->tid);
 
     /* The name is read second, so that a file that was mapped there meanwhile is noticed. */
-    AUTO_CLOSE int fd = file_open_regular(proc, link);
+    AUTO_CLOSE int fd = file_open_regular(proc, name_link(record, route, link));
     if (fd < 0 || link_has_name(proc, link, record->path))
         return take_fd(&fd);
     errno = ESTALE;
@@ -117,6 +133,15 @@ int mapped_file_open(int proc, const struct mapping_record *record, enum file_ro
     else
         return take_fd(&fd);
     return -1;
+}
+
+bool mapped_file_stat(int proc, const struct mapping_record *record, enum file_route route,
+                      struct stat *status)
+{
+    char link[LINK_SIZE];
+
+    return !fstatat(proc, route == FILE_IN_OUR_ROOT ? record->path : name_link(record, route, link), status,
+                    0);
 }
 
 bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd)

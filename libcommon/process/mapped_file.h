@@ -1,6 +1,8 @@
 /* The ways to reach the file behind a mapping, each with its test of whether it is still that file. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include <limits.h>
 
 #include "process/procfs.h"
@@ -20,6 +22,9 @@ bool mapped_file_exists(const char *path);
 /* Whether that file is only memory with a name: a memfd, or shared memory. */
 bool mapped_file_is_memory(const char *path);
 
+/* Whether it is what the kernel calls memory from shmget(), or from mmap() with MAP_SHARED and no file. */
+bool mapped_file_is_shared_anonymous(const char *path);
+
 /* Returns the length of `path` without the " (deleted)" that the kernel may have added. */
 size_t mapped_file_path_length(const char *path);
 
@@ -28,6 +33,10 @@ size_t mapped_file_path_length(const char *path);
  * If the record has a build id, comparing that is left to the caller.
  */
 int mapped_file_open(int proc, const struct mapping_record *record, enum file_route route);
+
+/* Looks at whatever is there, at a third of the cost of opening it. Not for FILE_IN_ITS_ROOT. */
+bool mapped_file_stat(int proc, const struct mapping_record *record, enum file_route route,
+                      struct stat *status);
 
 /* Whether the process has the file `fd` mapped right now where the record starts. Sets errno if not. */
 bool mapped_file_is_in_place(int proc, const struct mapping_record *record, int fd);

@@ -26,8 +26,8 @@ DEFINE_AUTO(module_cache)
 struct error *module_cache_resolve(struct module_cache *cache, const struct mapping_record *record,
                                    struct mapping *mapping);
 
-/* Sets `rewritten_at` in libraries that have been written to. Call it from the thread that unwinds. */
-struct error *module_cache_find_rewritten(struct module_cache *cache);
+/* Sets `rewritten_at` in libraries that were written to by `time`. Call it from the thread that unwinds. */
+struct error *module_cache_find_rewritten(struct module_cache *cache, uint64_t time);
 
 /* Called before a module's file is closed. It may clear `may_close` to keep the file open for now. */
 struct module_listener {

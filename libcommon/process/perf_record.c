@@ -42,8 +42,10 @@ struct perf_record perf_record_parse(struct bytes bytes)
     if (header.type == PERF_RECORD_FORK) {
         record.parent = reader_u32(&reader);
         record.kind = reader_u32(&reader) == record.pid ? RECORD_FORK : RECORD_OTHER;
-    } else if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
-        record.kind = RECORD_EXEC;
+    } else if (header.type == PERF_RECORD_COMM) {
+        record.kind = header.misc & PERF_RECORD_MISC_COMM_EXEC ? RECORD_EXEC : RECORD_THREAD_NAME;
+        record.tid = reader_u32(&reader);
+        record.name = reader_string(&reader);
     } else if (header.type == PERF_RECORD_MMAP2) {
         record.kind = RECORD_MAPPING;
         record.mapping.time = record.time;

@@ -7,6 +7,7 @@ enum perf_record_kind {
     RECORD_OTHER,
     RECORD_FORK, /* of a process, not of a thread */
     RECORD_EXEC,
+    RECORD_THREAD_NAME,
     RECORD_MAPPING,
 };
 
@@ -15,6 +16,8 @@ struct perf_record {
     uint32_t pid;
     uint64_t time;
     uint32_t parent;
+    uint32_t tid;                  /* that has been named */
+    const char *name;              /* its new one, also at an exec; in the record's bytes */
     struct mapping_record mapping; /* its path points into the record's bytes */
 };
 

@@ -127,6 +127,7 @@ struct error *process_table_apply(struct process_table *table, const struct proc
     case PROCESS_MAPPED:
         TRY_ALLOC(process = running_process(table, event->pid));
         return address_space_map(process->space, &event->mapping, event->time);
+    case PROCESS_THREAD_NAMED:
     case PROCESS_SNAPSHOT:
         break;
     case PROCESS_EVENTS_LOST:

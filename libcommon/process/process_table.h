@@ -16,6 +16,7 @@ enum process_event_kind {
     PROCESS_REPLACED, /* `pid` now belongs to a process whose events we will not get */
     PROCESS_EXECED,
     PROCESS_MAPPED,
+    PROCESS_THREAD_NAMED, /* nothing to apply */
     PROCESS_SNAPSHOT, /* what `pid` had mapped before the events began has become known; nothing to apply */
     PROCESS_EVENTS_LOST, /* from `time` until `lost_until`, of any process */
 };
@@ -26,8 +27,10 @@ struct process_event {
     uint64_t time;
     union {
         uint32_t parent;
+        uint32_t tid;
         struct mapping mapping;
         uint64_t lost_until;
+        const struct address_space *space; /* after a snapshot of a target; else NULL */
     };
 };
 

@@ -157,12 +157,21 @@ bool process_exists(uint32_t pid)
 /* Fields of a stat file, numbered as in proc(5). */
 enum {
     FIELD_NAME = 2,
+    FIELD_PARENT = 4,
     FIELD_FLAGS = 9,
+    FIELD_USER_TIME = 14,
+    FIELD_SYSTEM_TIME = 15,
+    FIELD_CHILD_USER_TIME = 16,
+    FIELD_CHILD_SYSTEM_TIME = 17,
+    FIELD_START_TIME = 22,
     FIELD_PENDING_SIGNALS = 31,
 };
 
 #define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
 #define PF_SIGNALED 0x400
+#define PF_KTHREAD 0x200000
+#define STAT_SIZE 1024
 
 static uint64_t stat_field(const char *end_of_name, int number)
 {
@@ -173,13 +182,60 @@ static uint64_t stat_field(const char *end_of_name, int number)
     return at ? strtoull(at, NULL, 10) : 0;
 }
 
-bool thread_is_live(int proc, uint32_t tid)
+/* Returns where the name ends in `line`, or NULL. */
+static const char *read_stat_file(int proc, const char *path, char line[STAT_SIZE])
 {
-    char path[48], line[1024] = "";
+    AUTO(stream) FILE *stat = file_open_stream(proc, path);
+
+    line[stat ? fread(line, 1, STAT_SIZE - 1, stat) : 0] = '\0';
+    return strrchr(line, ')');
+}
+
+/* The same for one thread. */
+static const char *read_stat(int proc, uint32_t tid, char line[STAT_SIZE])
+{
+    char path[48];
 
     snprintf(path, sizeof(path), "%u/task/%u/stat", tid, tid);
-    AUTO(stream) FILE *stat = file_open_stream(proc, path);
-    const char *end_of_name = stat && fread(line, 1, sizeof(line) - 1, stat) ? strrchr(line, ')') : NULL;
+    return read_stat_file(proc, path, line);
+}
+
+bool procfs_read_times(int proc, uint32_t id, bool is_thread, struct process_times *times)
+{
+    const uint64_t tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    char line[STAT_SIZE];
+    const char *end =
+        is_thread ? read_stat(proc, id, line) : read_stat_file(proc, procfs_path(id, "stat").text, line);
+
+    if (!end)
+        return false;
+    *times = (struct process_times){
+        .own = tick * (stat_field(end, FIELD_USER_TIME) + stat_field(end, FIELD_SYSTEM_TIME)),
+        .children =
+            tick * (stat_field(end, FIELD_CHILD_USER_TIME) + stat_field(end, FIELD_CHILD_SYSTEM_TIME)),
+        .started = tick * stat_field(end, FIELD_START_TIME),
+    };
+    return true;
+}
+
+bool procfs_read_stat(int proc, uint32_t pid, struct process_stat *stat)
+{
+    char line[STAT_SIZE];
+    const char *end_of_name = read_stat(proc, pid, line), *before_name = strchr(line, '(');
+
+    if (!end_of_name || !before_name)
+        return false;
+    snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(end_of_name - before_name - 1), before_name + 1);
+    stat->parent = (uint32_t)stat_field(end_of_name, FIELD_PARENT);
+    stat->has_execed = !(stat_field(end_of_name, FIELD_FLAGS) & PF_FORKNOEXEC);
+    stat->is_kernel_thread = stat_field(end_of_name, FIELD_FLAGS) & PF_KTHREAD;
+    return true;
+}
+
+bool thread_is_live(int proc, uint32_t tid)
+{
+    char line[STAT_SIZE];
+    const char *end_of_name = read_stat(proc, tid, line);
 
     return end_of_name && !(stat_field(end_of_name, FIELD_FLAGS) & (PF_EXITING | PF_SIGNALED)) &&
            !(stat_field(end_of_name, FIELD_PENDING_SIGNALS) & 1 << (SIGKILL - 1));

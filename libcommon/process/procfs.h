@@ -56,6 +56,26 @@ struct error *procfs_visit_mappings(int proc, uint32_t pid, mapping_visitor *vis
 /* The same for all of its mappings. */
 struct error *procfs_visit_all_mappings(int proc, uint32_t pid, mapping_visitor *visit, void *context);
 
+struct process_stat {
+    char name[64]; /* only a kernel thread's is longer than 15 bytes */
+    uint32_t parent;
+    bool has_execed; /* since it was forked */
+    bool is_kernel_thread;
+};
+
+/* False if there is no such process. */
+bool procfs_read_stat(int proc, uint32_t pid, struct process_stat *stat);
+
+/* In nanoseconds, though the kernel gives hundredths of a second. */
+struct process_times {
+    uint64_t own;      /* on a CPU */
+    uint64_t children; /* the same, of those that it has waited for */
+    uint64_t started;  /* by CLOCK_BOOTTIME */
+};
+
+/* False if there is no such process or thread. */
+bool procfs_read_times(int proc, uint32_t id, bool is_thread, struct process_times *times);
+
 bool process_exists(uint32_t pid);
 
 /* False once the thread has begun to exit, or has been killed. */

@@ -13,16 +13,26 @@ static const struct {
     [JIT_NODE] = {"@(node|nodejs|libnode.so*)", {"run node with --perf-basic-prof", NULL}},
     [JIT_DOTNET] = {"libcoreclr.so", {"run it with DOTNET_PerfMapEnabled=1", NULL}},
     [JIT_ERLANG] = {"beam.smp", {"run erl with +JPperf true", NULL}},
-    [JIT_PHP] =
-        {"?(lib)php?(-fpm|-cgi)*([0-9.])?(so)",
-         {"run php with -d opcache.jit_debug=16 for OPcache's, and -d pcre.jit=0 to do without PCRE's",
-          NULL}},
+    [JIT_PHP] = {"?(lib)php?(-fpm|-cgi)*([0-9.])?(so)",
+                 {"PCRE's has no names; run php with -d pcre.jit=0 to do without it, and with -d "
+                  "opcache.jit_debug=16 "
+                  "to name OPcache's where PHP's frames are not read",
+                  NULL}},
     [JIT_LUAJIT] = {"?(lib)luajit*", {"build LuaJIT with -DLUAJIT_USE_PERFTOOLS", NULL}},
 };
 
 struct jit_hints jit_runtime_hints(enum jit_runtime runtime)
 {
     return runtimes[runtime].hints;
+}
+
+const char *jit_runtime_frame_type(enum jit_runtime runtime)
+{
+    static const char *const types[JIT_RUNTIME_COUNT] = {
+        [JIT_HOTSPOT] = "jvm", [JIT_NODE] = "v8js", [JIT_DOTNET] = "dotnet",
+        [JIT_ERLANG] = "beam", [JIT_PHP] = "php",   [JIT_LUAJIT] = "luajit"};
+
+    return types[runtime];
 }
 
 enum jit_runtime jit_runtime_of_file(const char *name)

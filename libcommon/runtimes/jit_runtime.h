@@ -23,6 +23,9 @@ struct jit_hints {
 
 struct jit_hints jit_runtime_hints(enum jit_runtime runtime);
 
+/* Returns OpenTelemetry's profile.frame.type for its code, or NULL. */
+const char *jit_runtime_frame_type(enum jit_runtime runtime);
+
 /* Returns JIT_UNKNOWN for any other file. */
 enum jit_runtime jit_runtime_of_file(const char *name);
 

@@ -1,5 +1,7 @@
 #include "sample/accounts.h"
 
+#include <stdio.h>
+
 #include "base/hash.h"
 #include "runtimes/frame_names.h"
 
@@ -9,11 +11,12 @@ void accounts_deinit(struct accounts *accounts)
     map_deinit_with_values(&accounts->truncations_by_file);
 }
 
+/* `name` stands in where there is no `file`, as for a frame that was read from a recording. */
 static struct error *add_file_gap(struct accounts *accounts, enum stack_end end,
-                                  const struct nameless_file *file, uint64_t value)
+                                  const struct nameless_file *file, const char *name, uint64_t value)
 {
     struct map *map = end == STACK_WHOLE ? &accounts->nameless : &accounts->truncations_by_file;
-    const char *description = file ? file->description : "no known file";
+    const char *description = file ? file->description : name ?: "no known file";
     const size_t size = strlen(description) + 1;
     const uint64_t key = hash_bytes(description, size) + end;
     struct file_gap *entry = map_get(map, key);
@@ -43,10 +46,28 @@ static bool could_be_named(const struct frame *frame)
            !(frame->module && frame->module->special);
 }
 
+/* `counted` has a bit for each language that this stack has been counted for. */
+static void note_unread_language(struct accounts *accounts, const struct named_frame *named, uint64_t value,
+                                 uint32_t *counted)
+{
+    const enum unread_language language = unread_language_of(named);
+    struct unread_use *use = &accounts->unread[language];
+
+    if (!language)
+        return;
+    if (!(*counted >> language & 1))
+        use->stacks += value;
+    *counted |= 1U << language;
+    use->has_perf_map |= named->jit_runtime && named->is_named;
+    if (!use->file[0] && !named->jit_runtime && named->module_name)
+        snprintf(use->file, sizeof(use->file), "%s", named->module_name);
+}
+
 static struct error *add_frames(struct accounts *accounts, struct symbolizer *symbolizer,
                                 struct stack_part part, uint64_t value)
 {
     const struct named_frame *named = NULL;
+    uint32_t languages = 0;
 
     for (size_t i = 0; i < part.count; i++) {
         TRY(symbolizer_name(symbolizer, part.frames[i], &named));
@@ -57,7 +78,8 @@ static struct error *add_frames(struct accounts *accounts, struct symbolizer *sy
         else if (named->frame.kind == FRAME_ANONYMOUS || named->jit_runtime)
             accounts->unnamed_jit_frames += value;
         else if (could_be_named(&named->frame))
-            TRY(add_file_gap(accounts, STACK_WHOLE, named->nameless_in, value));
+            TRY(add_file_gap(accounts, STACK_WHOLE, named->nameless_in, named->module_name, value));
+        note_unread_language(accounts, named, value, &languages);
         if (named->lacks_perf_map)
             accounts->without_perf_map[named->jit_runtime] += value;
     }
@@ -67,7 +89,7 @@ static struct error *add_frames(struct accounts *accounts, struct symbolizer *sy
         return NULL;
     if (part.end == STACK_FILE_GONE)
         accounts->file_faults[module_fault(named->frame.module)] += value;
-    return add_file_gap(accounts, part.end, &(struct nameless_file){.description = named->module_name},
+    return add_file_gap(accounts, part.end, &(struct nameless_file){.description = named->module_name}, NULL,
                         value);
 }
 
@@ -75,13 +97,20 @@ struct error *accounts_add(struct accounts *accounts, struct symbolizer *symboli
                            const struct numbered_stack *stack, const struct weight *weight)
 {
     const uint64_t value = weight->value;
+    enum stack_end end = stack->user.end ?: stack->kernel.end;
 
     accounts->rows++;
     accounts->events += weight->events;
     accounts->reported += value;
-    accounts->ends[stack->user.end ?: stack->kernel.end] += value;
     TRY(add_frames(accounts, symbolizer, stack->kernel, value));
-    return add_frames(accounts, symbolizer, stack->user, value);
+    TRY(add_frames(accounts, symbolizer, stack->user, value));
+    FOR_EACH_LINK (link, stack) {
+        end = end ?: link.stack.user.end ?: link.stack.kernel.end;
+        TRY(add_frames(accounts, symbolizer, link.stack.kernel, value));
+        TRY(add_frames(accounts, symbolizer, link.stack.user, value));
+    }
+    accounts->ends[end] += value;
+    return NULL;
 }
 
 uint64_t accounts_lost(const struct accounts *accounts)

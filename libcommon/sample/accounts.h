@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "runtimes/jit_runtime.h"
+#include "runtimes/unread.h"
 #include "sample/numbered_stack.h"
 #include "sample/sample.h"
 
@@ -37,6 +38,13 @@ struct limit_needs {
     uint64_t memory;
 };
 
+/* What the stacks have shown of an interpreter that we do not read. */
+struct unread_use {
+    uint64_t stacks;
+    bool has_perf_map; /* which names its functions after all */
+    char file[64];     /* the interpreter's name, as far as it fits */
+};
+
 /* Amounts are sums of the samples' values. All zeros but the type is an empty one. */
 struct accounts {
     struct sample_type type;
@@ -58,8 +66,9 @@ struct accounts {
     bool ran_out_of_names;                        /* for interpreted or generated code */
     uint64_t without_perf_map[JIT_RUNTIME_COUNT]; /* of those frames */
     uint64_t jit_truncations[JIT_RUNTIME_COUNT];  /* stacks that stop in generated code */
-    struct map nameless;                          /* file_gaps, by file */
-    struct map truncations_by_file;               /* file_gaps, by file and by why stacks end there */
+    struct unread_use unread[UNREAD_COUNT];
+    struct map nameless;            /* file_gaps, by file */
+    struct map truncations_by_file; /* file_gaps, by file and by why stacks end there */
     struct limit_needs needs;
     const char *memory_limit; /* the name of the one that is met first, if it is known */
     bool ran_out_of_memory;

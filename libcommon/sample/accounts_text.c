@@ -65,7 +65,7 @@ static struct cause cause_of(const struct accounts *accounts, enum outcome outco
     return (struct cause){counter->name, counter->text};
 }
 
-bool accounts_next_account(const struct accounts *accounts, enum outcome outcome, struct account *account)
+bool accounts_next_cause(const struct accounts *accounts, enum outcome outcome, struct account *account)
 {
     const struct {
         const uint64_t *amounts;
@@ -78,9 +78,18 @@ bool accounts_next_account(const struct accounts *accounts, enum outcome outcome
 
     for (size_t i = account->next; i < tables[outcome].count; i++) {
         *account = (struct account){cause_of(accounts, outcome, i).name, tables[outcome].amounts[i], i + 1};
-        if (account->cause && account->amount)
+        if (account->cause && (outcome != OUTCOME_LOST || i < FIRST_TOOL_LOSS ||
+                               accounts->type.counters[i - FIRST_TOOL_LOSS].kind == COUNTS_LOSS))
             return true;
     }
+    return false;
+}
+
+bool accounts_next_account(const struct accounts *accounts, enum outcome outcome, struct account *account)
+{
+    while (accounts_next_cause(accounts, outcome, account))
+        if (account->amount)
+            return true;
     return false;
 }
 
@@ -237,6 +246,36 @@ static void describe_missing_stacks(const struct accounts *accounts, struct text
     }
 }
 
+/* Returns the language, of those that we do not read, that is in most stacks; none if those are few. */
+static enum unread_language main_unread_language(const struct accounts *accounts)
+{
+    enum unread_language best = UNREAD_NONE;
+
+    for (enum unread_language language = 0; language < UNREAD_COUNT; language++)
+        if (!accounts->unread[language].has_perf_map &&
+            accounts->unread[language].stacks > MAX(accounts->unread[best].stacks, accounts->reported / 20))
+            best = language;
+    return best;
+}
+
+static void describe_unread_language(const struct accounts *accounts, struct text *line)
+{
+    const enum unread_language language = main_unread_language(accounts);
+
+    if (language)
+        text_printf(line, "; %s functions are not read: only the interpreter's native frames show",
+                    unread_language_name(language));
+}
+
+/* Its symbols would not show the functions that the user is looking for. */
+static bool is_unread_interpreter(const struct accounts *accounts, const struct file_gap *file_gap)
+{
+    const char *file = accounts->unread[main_unread_language(accounts)].file;
+
+    return *file && has_prefix(file_gap->description, file) &&
+           strchr(" ", file_gap->description[strlen(file)]);
+}
+
 static void describe_missing_names(const struct accounts *accounts, struct text *line)
 {
     static const char *const hints[] = {
@@ -249,7 +288,8 @@ static void describe_missing_names(const struct accounts *accounts, struct text 
     };
     const struct file_gap *worst = worst_file_gap(&accounts->nameless, STACK_WHOLE);
 
-    if (!worst || accounts->is_raw || worst->frames < accounts->unnamed_jit_frames)
+    if (!worst || accounts->is_raw || worst->frames < accounts->unnamed_jit_frames ||
+        is_unread_interpreter(accounts, worst))
         return;
 
     text_append(line, "; most nameless frames are in ");
@@ -265,8 +305,9 @@ static void describe_missing_map(const struct accounts *accounts, struct text *l
     const enum jit_runtime runtime =
         (enum jit_runtime)largest(accounts->without_perf_map, 0, JIT_RUNTIME_COUNT);
     const char *hint = jit_runtime_hints(runtime).perf_map;
+    const bool is_unread = unread_language_may_generate(main_unread_language(accounts), runtime);
 
-    if (accounts->without_perf_map[runtime])
+    if (accounts->without_perf_map[runtime] && !is_unread)
         text_printf(line, "; some generated code is in no perf map%s%s", hint ? ": " : "", hint ?: "");
 }
 
@@ -351,6 +392,7 @@ void accounts_describe(const struct accounts *accounts, struct text *line)
         text_printf(line,
                     "; a run keeps %d names of interpreted or JIT frames, and there were more: start it anew",
                     MAX_FRAME_NAMES);
+    describe_unread_language(accounts, line);
     describe_missing_names(accounts, line);
     describe_missing_map(accounts, line);
 }

@@ -19,6 +19,9 @@ struct account {
 /* Goes through the causes of an outcome that have come up. Start with an `account` of all zeros. */
 bool accounts_next_account(const struct accounts *accounts, enum outcome outcome, struct account *account);
 
+/* The same, with those that have not. */
+bool accounts_next_cause(const struct accounts *accounts, enum outcome outcome, struct account *account);
+
 /* Appends the closing line: the totals, and what would mend the largest gap. */
 void accounts_describe(const struct accounts *accounts, struct text *line);
 

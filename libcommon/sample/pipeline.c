@@ -4,10 +4,14 @@
 
 void pipeline_deinit(struct pipeline *pipeline)
 {
-    if (pipeline->sink)
+    if (pipeline->sink) {
+        process_titles_free(pipeline->sink->titles);
+        services_free(pipeline->sink->services);
         pipeline->sink->free(pipeline->sink);
+    }
     accounts_deinit(&pipeline->accounts);
     interner_deinit(&pipeline->label_keys);
+    wait_kinds_deinit(&pipeline->wait_kinds);
 }
 
 bool pipeline_is_done(const struct pipeline *pipeline)
@@ -22,7 +26,8 @@ bool pipeline_wants(const struct pipeline *pipeline, struct sample *sample)
     return !pipeline_is_done(pipeline) &&
            (!filter->name_part || strstr(sample->labels.header->thread_name, filter->name_part)) &&
            (!filter->message_part || !sample->message || strstr(sample->message, filter->message_part)) &&
-           event_labels_match(&sample->labels, &filter->conditions);
+           ((pipeline->wait_kinds.are_told && !sample->labels.wait) ||
+            event_labels_match(&sample->labels, &filter->conditions));
 }
 
 static struct error *note_labels(struct pipeline *pipeline, const struct label_set *set, uint64_t value)
@@ -35,7 +40,7 @@ static struct error *note_labels(struct pipeline *pipeline, const struct label_s
     return NULL;
 }
 
-struct error *pipeline_add(struct pipeline *pipeline, struct sample *sample)
+static struct error *add_part(struct pipeline *pipeline, struct sample *sample)
 {
     struct accounts *accounts = &pipeline->accounts;
     const uint64_t value = sample->weight.value;
@@ -53,15 +58,39 @@ struct error *pipeline_add(struct pipeline *pipeline, struct sample *sample)
     for (size_t i = 0; sample->counters >> i; i++)
         pipeline_count(pipeline, i, sample->counters >> i & 1);
 
+    if (pipeline->sink->titles && sample->labels.header)
+        TRY(process_titles_watch(pipeline->sink->titles, sample->labels.header->pid, false));
     TRY(pipeline->sink->add(pipeline->sink, sample, &receipt));
     if (receipt.loss)
         pipeline_lose(pipeline, receipt.loss, value);
+    else if (!receipt.printed)
+        pipeline
+            ->unsettled[sample->stack ? sample->stack->user_end ?: sample->stack->kernel_end : STACK_WHOLE] +=
+            value;
     if (receipt.was_folded && !accounts->label_errors[LABELS_FOLDED])
         text_append(pipeline->warnings, "too many distinct label values, so further ones read (other); pick "
                                         "fewer keys with --labels, or use --where or --interval\n");
+    if (receipt.filled_timeline && pipeline->warnings)
+        text_append(pipeline->warnings, "the timeline is full, so further stacks are counted without their "
+                                        "times; raise --max-memory, or use --interval\n");
     accounts->label_errors[LABELS_FOLDED] += receipt.was_folded * value;
     return receipt.printed ? accounts_add(accounts, pipeline->symbolizer, receipt.printed, &sample->weight)
                            : NULL;
+}
+
+struct error *pipeline_add(struct pipeline *pipeline, struct sample *sample)
+{
+    struct wait_parts parts;
+
+    if (sample->labels.wait && !pipeline->wait_kinds.are_told)
+        TRY_ALLOC(interner_string(&pipeline->label_keys, WAIT_KEY));
+    if (!pipeline->wait_kinds.are_told)
+        return add_part(pipeline, sample);
+    TRY(wait_kinds_split(&pipeline->wait_kinds, pipeline->symbolizer, sample, &parts));
+    pipeline->accounts.filtered += parts.idle;
+    for (size_t i = 0; i < parts.count; i++)
+        TRY(add_part(pipeline, &parts.each[i]));
+    return NULL;
 }
 
 struct error *pipeline_add_recorded(struct pipeline *pipeline, struct sample *sample)
@@ -119,6 +148,7 @@ struct error *pipeline_settle(struct pipeline *pipeline, bool ran_out)
     struct accounts *accounts = &pipeline->accounts;
 
     TRY(pipeline->sink->settle(pipeline->sink, accounts));
+    memset(pipeline->unsettled, 0, sizeof(pipeline->unsettled));
     if (!ran_out)
         return NULL;
 
@@ -132,5 +162,7 @@ struct error *pipeline_settle(struct pipeline *pipeline, bool ran_out)
 struct error *pipeline_reset(struct pipeline *pipeline)
 {
     accounts_keep_worst_files(&pipeline->accounts);
+    if (pipeline->sink->titles)
+        TRY(process_titles_reset(pipeline->sink->titles));
     return pipeline->sink->reset ? pipeline->sink->reset(pipeline->sink) : NULL;
 }

@@ -7,7 +7,10 @@
 #include <stdio.h>
 
 #include "base/interner.h"
+#include "labels/services.h"
+#include "process/titles.h"
 #include "sample/accounts.h"
+#include "sample/wait_kinds.h"
 
 /* All zeros lets everything pass. */
 struct sample_filter {
@@ -21,6 +24,7 @@ struct sample_filter {
 struct receipt {
     enum loss loss;
     bool was_folded;                      /* some label's value into "(other)" */
+    bool filled_timeline;                 /* it is the first that has no room there */
     const struct numbered_stack *printed; /* if it counts as reported already */
 };
 
@@ -38,6 +42,8 @@ struct sink {
      * done now and then, not only after a report. */
     struct error *(*reset)(struct sink *sink);
     void (*free)(struct sink *sink);
+    struct process_titles *titles; /* NULL unless the report shows them; the pipeline frees them */
+    struct services *services;     /* NULL unless the samples are for a store; the same */
 };
 
 /* What a live source has counted since it began. */
@@ -55,10 +61,12 @@ struct pipeline {
     const struct sample_filter *filter;
     struct symbolizer *symbolizer;
     struct sink *sink;     /* which it owns */
-    struct text *warnings; /* one a line */
+    struct text *warnings; /* one a line; may be NULL for a recording */
     struct accounts accounts;
-    struct interner label_keys; /* that have come up */
+    uint64_t unsettled[STACK_END_COUNT]; /* what the sink holds for the next report, by how its stacks end */
+    struct interner label_keys;          /* that have come up */
     struct source_totals totals;
+    struct wait_kinds wait_kinds;
 };
 
 void pipeline_deinit(struct pipeline *pipeline);

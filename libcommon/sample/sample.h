@@ -67,6 +67,7 @@ struct sample {
     struct event_labels labels;
     const struct stack *stack; /* NULL if none was asked for */
     struct weight weight;
+    struct time_span span; /* of one from a file, since 1970; zeros if that does not say */
 
     /* What a sink that prints each event shows of it. Any may be NULL. */
     const char *probe;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "formats/paragraphs.h"
+#include "sample/native_frames.h"
 
 struct event_sink {
     struct sink sink;
@@ -11,8 +12,10 @@ struct event_sink {
     struct symbolizer *symbolizer;
     struct output *output;
     struct event_style style;
+    struct event_printer printer; /* all zeros for the format's own */
     uint64_t began;
     uint64_t latest;
+    struct frame_text_cache frame_texts;
 
     struct label_list labels; /* these four are of the event in hand */
     struct frame_numbers numbers;
@@ -59,13 +62,23 @@ static struct error *add(struct sink *sink, struct sample *sample, struct receip
     own->latest = MAX(own->latest, sample->labels.header->time);
     TRY(number_stack(own->symbolizer, sample->stack ?: &(struct stack){0}, own->style.addresses,
                      &own->numbers, &own->stack));
+    if (options->drops_native_frames)
+        TRY(drop_native_frames(own->symbolizer, &own->stack, &own->numbers));
     TRY_ALLOC(event_labels_list(&sample->labels, options->shows_all_labels ? NULL : &options->label_keys,
                                 &own->labels));
 
-    const struct event event = {sample, own->latest - own->began, &own->labels,
-                                sample->stack ? &own->stack : NULL, own->symbolizer};
+    const struct event event = {
+        .sample = sample,
+        .time = own->latest - own->began,
+        .labels = &own->labels,
+        .stack = sample->stack ? &own->stack : NULL,
+        .symbolizer = own->symbolizer,
+        .frame_texts = &own->frame_texts,
+    };
     text_clear(&own->text);
-    TRY(options->format->append_event(&event, &own->style, &own->text));
+    TRY(own->printer.append_event
+            ? own->printer.append_event(own->printer.context, &event, &own->style, &own->text)
+            : options->format->append_event(&event, &own->style, &own->text));
     TRY_ALLOC(!own->text.failed);
     receipt->printed = &own->stack;
     if (options->counts_equal_events)
@@ -91,12 +104,18 @@ static int largest_first(const void *left, const void *right)
     return COMPARE(b->value, a->value) ?: paragraph_compare(a, b);
 }
 
-static struct error *write_counts(struct sink *sink, const struct accounts *accounts, struct time_span covers,
-                                  FILE *stream)
+static struct error *write_end(struct sink *sink, const struct accounts *accounts, struct time_span covers,
+                               FILE *stream)
 {
     struct event_sink *own = (void *)sink;
 
-    (void)accounts, (void)covers;
+    (void)covers;
+    if (own->printer.append_summary) {
+        text_clear(&own->text);
+        TRY(own->printer.append_summary(own->printer.context, accounts, &own->text));
+        TRY_ALLOC(!own->text.failed);
+        fputs(text_string(&own->text), stream);
+    }
     VECTOR_SORT(&own->counts.list, largest_first);
     VECTOR_FOR_EACH (paragraph, &own->counts.list) {
         paragraph_write(paragraph, stream);
@@ -112,7 +131,13 @@ static void free_sink(struct sink *sink)
     free(own->labels.items);
     free(own->numbers.items);
     text_deinit(&own->text);
+    frame_text_cache_deinit(&own->frame_texts);
     paragraphs_deinit(&own->counts);
+}
+
+void event_sink_set_printer(struct sink *sink, struct event_printer printer)
+{
+    ((struct event_sink *)sink)->printer = printer;
 }
 
 struct error *event_sink_open(const struct options *options, struct symbolizer *symbolizer,
@@ -123,7 +148,7 @@ struct error *event_sink_open(const struct options *options, struct symbolizer *
 
     struct event_sink *own = malloc(sizeof(*own));
     TRY_ALLOC(own);
-    *own = (struct event_sink){.sink = {begin, add, settle, write_counts, NULL, free_sink},
+    *own = (struct event_sink){.sink = {begin, add, settle, write_end, NULL, free_sink, NULL, NULL},
                                .options = options,
                                .symbolizer = symbolizer,
                                .output = output,

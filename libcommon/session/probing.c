@@ -1,20 +1,31 @@
 #include "session/probing.h"
 
+#include "base/clock.h"
 #include "capture/command.h"
 #include "capture/probe_links.h"
 #include "elf/load_list.h"
+#include "probe/sites/emulation.h"
 #include "probe/sites/kernel_sites.h"
 #include "probe/sites/mapped_sites.h"
 #include "probe/sites/warnings.h"
 #include "process/launch.h"
 
+/* A cost below either of the first two goes unmentioned. */
+#define NOTABLE_COST (100 * MILLISECOND)
+#define NOTABLE_PERCENT 1
+#define WARNING_PERCENT 10
+
 struct error *probing_init(struct probing *probing, struct session *session)
 {
     *probing = (struct probing){
         .session = session,
-        .context = {.proc = target_proc(session->target), .command = session->options->target.command},
+        .context = {.proc = target_proc(session->target),
+                    .command = session->options->target.command,
+                    .is_fixed = target_is_fixed(session->target)},
     };
     TRY(target_list_named(session->target, &probing->context.pids));
+    if (session->command)
+        TRY_ALLOC(VECTOR_PUSH(&probing->command, command_pid(session->command)));
     return plan_init(&probing->plan, &probing->context, session->locator);
 }
 
@@ -23,9 +34,11 @@ void probing_deinit(struct probing *probing)
     if (probing->is_holding_command && command_is_running(probing->session->command))
         command_ptrace_detach(command_pid(probing->session->command));
     probe_links_deinit(&probing->links);
+    overhead_deinit(&probing->overhead);
     plan_deinit(&probing->plan);
     text_deinit(&probing->findings);
     free(probing->awaited.items);
+    free(probing->command.items);
     free(probing->context.pids.items);
 }
 
@@ -49,7 +62,9 @@ static const struct pid_list *scoped_pids(const struct probing *probing)
 {
     static const struct pid_list none;
 
-    return target_is_fixed(probing->session->target) ? &probing->context.pids : &none;
+    if (!target_is_fixed(probing->session->target))
+        return &none;
+    return probing->command.count ? &probing->command : &probing->context.pids;
 }
 
 static bool is_shadowed(const struct attachment *site)
@@ -98,6 +113,8 @@ static struct error *warn_of_optimizations(const struct probing *probing, bool a
     const struct session *session = probing->session;
     AUTO(locator) struct locator *offline = NULL;
 
+    if (probing->ignores_optimizations)
+        return NULL;
     if (locator_may_download(session->locator))
         TRY(locator_new(&(struct locator_options){.supplied = session->options->files.supplied}, &offline));
     return optimizations_warn(offline ?: session->locator, &probing->plan.attachments, after_run, warnings);
@@ -105,6 +122,8 @@ static struct error *warn_of_optimizations(const struct probing *probing, bool a
 
 struct error *probing_prepare(struct probing *probing, struct capture_request *request)
 {
+    TRY(emulation_move_probes(&probing->plan, probing->reads_by_bytecode));
+    overhead_assign_traps(&probing->plan);
     TRY(trampolines_check(&probing->plan, probing->context.proc, scoped_pids(probing)));
     warn_of_shadowed_semaphores(probing);
     check_files(probing, &probing->plan.warnings);
@@ -207,6 +226,55 @@ static void stop_if_overwritten(struct probing *probing, struct text *warnings)
     probing->is_stale = probing->session->is_over = true;
 }
 
+/* An estimate may come out above the time that there was. */
+static double percent_of(uint64_t cost, uint64_t time)
+{
+    return MIN(100 * (double)cost / (double)MAX(time, 1), 99);
+}
+
+/* A second's allowance may be used up before the second is over, but a short burst does not use it up. */
+static void judge_cost(struct probing *probing, uint64_t now, struct text *warnings)
+{
+    struct session *session = probing->session;
+    const double limit = session->options->max_overhead;
+    const uint64_t cost = probing->overhead.busiest - probing->cost_before_second;
+    const uint64_t elapsed = now - MAX(probing->second_began, session->began);
+    const double used = 100 * (double)cost / (double)MAX(elapsed, SECOND);
+
+    if (limit > 0 && used > limit && !session->is_over) {
+        text_printf(warnings,
+                    "the probes take about %.2g%% of the target's time, which is over --max-overhead, so the "
+                    "run ends here\n",
+                    percent_of(cost, elapsed));
+        probing->has_warned_of_cost = session->is_over = true;
+    } else if (used > WARNING_PERCENT && !probing->has_warned_of_cost) {
+        text_printf(warnings, "the probes take about %.0f%% of the target's time; probe something rarer%s\n",
+                    percent_of(cost, elapsed), limit > 0 ? "" : ", or set a limit with --max-overhead");
+        probing->has_warned_of_cost = true;
+    }
+    if (elapsed >= SECOND) {
+        probing->second_began = now;
+        probing->cost_before_second = probing->overhead.busiest;
+    }
+}
+
+static struct error *estimate_cost(struct probing *probing, struct text *warnings)
+{
+    struct session *session = probing->session;
+    const struct overhead *overhead = &probing->overhead;
+    const uint64_t now = clock_now();
+
+    TRY(overhead_update(&probing->overhead, &probing->links));
+    judge_cost(probing, now, warnings);
+
+    const double percent = percent_of(overhead->busiest, now - session->began);
+    text_clear(&session->remark);
+    if (probing->has_warned_of_cost || (overhead->total >= NOTABLE_COST && percent >= NOTABLE_PERCENT))
+        text_printf(&session->remark, "; probes took about %.2g%% of the target's time (%.2f s)", percent,
+                    (double)overhead->total / SECOND);
+    return NULL;
+}
+
 static struct error *poll_hooks(void *context, struct text *warnings)
 {
     struct probing *probing = context;
@@ -214,6 +282,7 @@ static struct error *poll_hooks(void *context, struct text *warnings)
     if (probing->is_holding_command)
         TRY(attach_after_loader(probing, warnings));
     stop_if_overwritten(probing, warnings);
+    TRY(estimate_cost(probing, warnings));
     /* Reading a process's maps holds up its own mmap calls, so that is done ever more seldom. */
     if (++probing->polls > 1 && __builtin_popcountll(probing->polls) == 1)
         check_files(probing, warnings);
@@ -227,6 +296,7 @@ static struct error *finish_hooks(void *context, struct text *warnings)
     stop_if_overwritten(probing, warnings);
     check_files(probing, warnings);
     TRY(probe_links_poll(&probing->links, warnings));
+    TRY(estimate_cost(probing, warnings));
     probe_links_detach(&probing->links);
     kernel_sites_warn_of_clones(&probing->plan.attachments, warnings);
     return probing->is_stale ? NULL : warn_of_optimizations(probing, true, warnings);

@@ -51,7 +51,7 @@ static struct error *stop_sampling(void *sampler, struct text *warnings)
     return NULL;
 }
 
-struct error *sampling_run(struct session *session, struct capture_request request,
+struct error *sampling_run(struct session *session, struct capture_request request, uint32_t *stride,
                            const struct bpf_program *program)
 {
     const struct options *options = session->options;
@@ -62,6 +62,7 @@ struct error *sampling_run(struct session *session, struct capture_request reque
     request.channel.events_per_second = sampling_rate(&options->sampling);
     TRY(session_load(session, request, aggregate_sink_open));
     TRY(sampler_init(&sampler, &options->sampling, program, session->target));
+    session->governor = governor_for(options->max_cpu, &options->sampling, stride);
     session->source = (struct event_source){&sampler, .poll = follow_new_cpus, .finish = stop_sampling};
     describe_sampling(options, &header);
     return session_run(session, text_string(&header), "");

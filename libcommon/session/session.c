@@ -10,13 +10,20 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/loader.h"
+#include "labels/resource_attributes.h"
 #include "sample/accounts_text.h"
 #include "session/header.h"
+#include "session/metrics_file.h"
+#include "session/pushing.h"
+#include "session/recorder.h"
 #include "session/signals.h"
 #include "session/startup.h"
 #include "session/symbol_files.h"
 
 #define TICK (100 * MILLISECOND)
+#define RELAXED_TICK (250 * MILLISECOND) /* a wakeup finds the caches cold, so fewer cost less */
+#define LEAST_BATCHING_TIME (10 * MILLISECOND)
+#define MOST_BATCHING_TIME (20 * MILLISECOND)
 #define RESET_INTERVAL (10 * SECOND) /* for a sink that holds no frames */
 
 enum {
@@ -36,10 +43,42 @@ static struct error *open_output(struct session *session)
     const struct options *options = session->options;
 
     output_free(TAKE(session->output));
+    if (options->recorder.span) /* which writes its own files */
+        return output_open("/dev/null", session->signals, &session->output);
     if (options->rotates)
         TRY(rotation_name(options->output_path, clock_to_unix(clock_now()), &session->output_name));
     return output_open(options->rotates ? text_string(&session->output_name) : options->output_path,
                        session->signals, &session->output);
+}
+
+/* As in "-p 20047 20048". Small numbers are always alive, as init and the kernel's threads. */
+static void warn_if_duration_is_pid(struct session *session)
+{
+    const struct options *options = session->options;
+    const char *number = options->duration_operand;
+    const uint32_t id = (uint32_t)(options->duration / SECOND);
+    const int proc = target_proc(session->target);
+    struct process_stat stat;
+    uint32_t pid;
+
+    if (!number || number[strspn(number, "0123456789")] || options->target.command ||
+        !procfs_process_of(proc, id, &pid) || (pid != id && !options->target.tids.count) || pid == 1 ||
+        pid == (uint32_t)getpid() || !procfs_read_stat(proc, id, &stat) || stat.is_kernel_thread)
+        return;
+    text_printf(&session->warnings, "%u is taken as the duration, but is also the %s of ", id,
+                options->target.tids.count ? "tid" : "pid");
+    text_append_escaped(&session->warnings, stat.name);
+    text_printf(&session->warnings, "; list ids after %s with commas, or write %us\n",
+                options->target.tids.count ? options->tid_flag : "-p", id);
+}
+
+struct error *session_add_consumer(struct session *session, struct report_consumer consumer)
+{
+    if (VECTOR_PUSH(&session->consumers, consumer))
+        return NULL;
+    if (consumer.free)
+        consumer.free(consumer.context);
+    return error_no_memory();
 }
 
 static struct error *session_open(struct session *session, const struct options *options)
@@ -70,14 +109,44 @@ static struct error *session_open(struct session *session, const struct options 
     /* With fewer, libbpf's checks of the kernel's features fail first, and give a false cause. */
     if (getdtablesize() < FEWEST_DESCRIPTORS)
         return error_errno(EMFILE, "cannot start");
-    TRY(signals_open(session->command, &session->signals));
+    TRY(signals_open(session->command, options->recorder.span, &session->signals));
     TRY(open_output(session));
+    if (options->push.url)
+        TRY(pushing_start(session));
     TRY(loading_init(&session->loading));
     TRY(target_open(&options->target, session->command ? command_pid(session->command) : 0,
                     &session->target));
+    warn_if_duration_is_pid(session);
+    if (options->recorder.span)
+        TRY(recorder_attach(session));
     TRY(symbol_files_open(options, &session->console, &session->locator));
     return options->save_directory ? saver_new(options->save_directory, session->locator, &session->saver)
                                    : NULL;
+}
+
+/* Of the processes that are running already. The capture tells the sink of later ones. */
+static struct error *watch_titles_and_services(const struct session *session, struct sink *sink)
+{
+    const int proc = target_proc(session->target);
+    SCOPED(label_set) struct label_set given = {0};
+    AUTO_VECTOR struct pid_list pids = {0};
+
+    if (options_export(session->options)) {
+        /* So that a mistake there does not wait for the first report. */
+        TRY(resource_attributes_of_tool(&given));
+        TRY(services_new(proc, &sink->services));
+    }
+    if (session->options->style.wide)
+        TRY(process_titles_new(proc, &sink->titles));
+    if (sink->services || sink->titles)
+        TRY(target_list_running(session->target, &pids));
+    VECTOR_FOR_EACH (pid, &pids) {
+        if (sink->services)
+            TRY(services_watch(sink->services, *pid));
+        if (sink->titles)
+            TRY(process_titles_watch(sink->titles, *pid, false));
+    }
+    return NULL;
 }
 
 struct error *session_load(struct session *session, struct capture_request request, sink_opener *open_sink)
@@ -85,15 +154,26 @@ struct error *session_load(struct session *session, struct capture_request reque
     struct pipeline *pipeline = &session->pipeline;
 
     pipeline->accounts.type = request.type;
-    session->latency = request.channel.wake_interval ?: TICK;
     request.loading = &session->loading;
     request.stacks = session->options->stacks;
+    pipeline->wait_kinds.are_told = request.type.has_state && options_tell_wait_kinds(session->options);
+    pipeline->wait_kinds.hides_kernel_stacks = !request.stacks.kernel;
+    request.stacks.kernel |= pipeline->wait_kinds.are_told;
     request.naming = session->options->naming;
     request.naming.on_new_module = session->saver ? saver_hold : NULL;
     request.naming.context = session->saver;
+    request.naming.keeps_identities = options_export(session->options);
     request.labels = options_label_needs(session->options);
+    request.is_always_on =
+        session->options->push.url || session->options->recorder.span || session->options->max_cpu > 0;
+    /* In that time a CPU gives one sample at most. */
+    if (request.is_always_on && request.type.period >= LEAST_BATCHING_TIME)
+        session->batching_time = request.batching_time = MIN(request.type.period, MOST_BATCHING_TIME);
+    session->latency = request.channel.wake_interval ?: (session->batching_time ? RELAXED_TICK : TICK);
+    request.needs_times = session->options->timeline;
     TRY(capture_open(session->target, session->locator, pipeline, &request, &session->capture));
-    return open_sink(session->options, pipeline->symbolizer, session->output, &pipeline->sink);
+    TRY(open_sink(session->options, pipeline->symbolizer, session->output, &pipeline->sink));
+    return watch_titles_and_services(session, pipeline->sink);
 }
 
 /* Sleeps until there is something to do. Fails only if the report cannot be written. */
@@ -109,6 +189,8 @@ static struct error *await(const struct session *session, uint64_t timeout)
     ppoll(fds, ARRAY_SIZE(fds), &(struct timespec){.tv_nsec = (long)timeout}, NULL);
     if (fds[0].revents & (POLLERR | POLLHUP))
         return error_errno(EPIPE, "cannot write the report");
+    if (session->batching_time && fds[2].revents)
+        nanosleep(&(struct timespec){.tv_nsec = (long)MIN(timeout, session->batching_time)}, NULL);
     return fds[0].revents ? output_flush(session->output) : NULL;
 }
 
@@ -137,6 +219,7 @@ static struct error *start(struct session *session, const char *header)
     /* It was opened early to find any fault, but is named for the time that it covers. */
     if (session->options->rotates)
         TRY(open_output(session));
+    TRY(metrics_file_start(session));
     pass_on_warnings(session);
     hold_reserve(session, true);
     output_set_deferring(session->output, true);
@@ -144,6 +227,9 @@ static struct error *start(struct session *session, const char *header)
     session->covers.from = session->covers.from ?: session->began;
     capture_start(session->capture);
     describe_target(&session->options->target, &who);
+    target_describe_found(session->target, &who);
+    if (session->options->duration)
+        text_printf(&who, " for %.13g s", (double)session->options->duration / SECOND);
     console_say(&session->console, "ready: tracing %s", text_string(&who));
     session->pipeline.sink->begin(session->pipeline.sink, session->began, header,
                                   output_stream(session->output));
@@ -161,9 +247,9 @@ static struct error *show_status(struct session *session, uint64_t seconds)
         return NULL;
     session->seconds_shown = seconds;
     TRY(capture_read_counters(session->capture));
-    console_status(&session->console, "%" PRIu64 " %s%s%s in %" PRIu64 " s",
+    console_status(&session->console, "%" PRIu64 " %s%s%s in %" PRIu64 " s%s",
                    shown_value(type, accounts->seen), is_weighted ? shown_unit(type) : "",
-                   is_weighted ? " of finished " : "", type->events, seconds);
+                   is_weighted ? " of finished " : "", type->events, seconds, text_string(&session->remark));
     return NULL;
 }
 
@@ -198,24 +284,38 @@ static struct error *tick(struct session *session, uint64_t now)
         return NULL;
     session->polled_at = now;
     /* Tables stop growing well before this. What the processes themselves make us hold cannot. */
-    TRY_ALLOC(memory_anonymous() <= session->options->max_memory);
+    TRY_ALLOC(!memory_anonymous_exceeds(session->options->max_memory));
+    governor_poll(&session->governor, now, &session->warnings);
+    metrics_file_poll(session, now);
+    if (session->pipeline.sink->titles)
+        process_titles_poll(session->pipeline.sink->titles);
+    VECTOR_FOR_EACH (consumer, &session->consumers)
+        if (consumer->poll)
+            TRY(consumer->poll(consumer->context, &session->warnings));
     return session->source.poll ? session->source.poll(session->source.context, &session->warnings) : NULL;
 }
 
-/* Returns at the time `until`, or sooner if the run is over. */
+/* True if one ends the run. */
+static bool take_signals(struct session *session)
+{
+    return signals_take(session->signals, session->command,
+                        session->options->recorder.span ? &session->is_signalled : NULL);
+}
+
+/* Returns at the time `until`, or sooner if the run or the interval is over. */
 static struct error *collect(struct session *session, uint64_t until)
 {
     const uint64_t duration = session->options->duration;
-    const uint64_t deadline = duration ? session->began + duration * SECOND : UINT64_MAX;
+    const uint64_t deadline = duration ? session->began + duration : UINT64_MAX;
     uint64_t due = UINT64_MAX;
 
     until = MIN(until, deadline);
-    for (uint64_t now; !session->is_over && (now = clock_now()) < until;) {
+    for (uint64_t now; !session->is_over && !session->ends_interval && (now = clock_now()) < until;) {
         TRY(show_status(session, (now - session->began) / SECOND));
         if (!session->pipeline.sink->reset && now - session->reset_at > RESET_INTERVAL)
             TRY(reset(session));
         TRY(await(session, MIN(session->latency, MAX(MIN(due, until), now) - now)));
-        if (signals_take(session->signals, session->command) || target_has_ended(session->target))
+        if (take_signals(session) || target_has_ended(session->target))
             session->is_over = true;
         else
             TRY(survive_lack_of_memory(session, tick(session, now) ?: capture_poll(session->capture, &due)));
@@ -224,7 +324,8 @@ static struct error *collect(struct session *session, uint64_t until)
         pass_on_warnings(session);
     }
     /* Also when the tool has fallen so far behind that there was no time to wait at all. */
-    session->is_over |= until == deadline || signals_take(session->signals, session->command);
+    session->is_over |= (until == deadline && !session->ends_interval) || take_signals(session);
+    session->ends_interval = false;
     console_clear_status(&session->console);
     return NULL;
 }
@@ -235,9 +336,26 @@ static void save_symbols(struct session *session)
     SCOPED(text) struct text warnings = {0};
 
     if (session->saver)
-        saver_flush(session->saver, &warnings);
+        session->has_failed |= !saver_flush(session->saver, &warnings);
     console_warn(&session->console, text_string(&warnings));
-    session->has_failed |= warnings.chars.count > 0;
+}
+
+static struct error *hand_over(struct session *session, const struct accounts *accounts,
+                               struct time_span covers)
+{
+    struct sink *sink = session->pipeline.sink;
+
+    VECTOR_FOR_EACH (consumer, &session->consumers) {
+        if (!consumer->take)
+            continue;
+
+        const struct report report = aggregate_sink_report(sink, accounts, covers);
+        TRY(consumer->take(consumer->context, &report, &session->warnings));
+    }
+    pass_on_warnings(session);
+    return session->options->discards_reports || session->options->recorder.span
+               ? NULL
+               : sink->write(sink, accounts, covers, output_stream(session->output));
 }
 
 static struct error *write_report(struct session *session)
@@ -260,8 +378,7 @@ static struct error *write_report(struct session *session)
     session->reported = pipeline->accounts;
     session->reported_until = MAX(start, end);
     session->covers.from = session->covers.until;
-    return pipeline->sink->write(pipeline->sink, &part, (struct time_span){start, session->reported_until},
-                                 output_stream(session->output));
+    return hand_over(session, &part, (struct time_span){start, session->reported_until});
 }
 
 /* If it has a file of its own, the next one's is opened. */
@@ -300,6 +417,12 @@ static struct error *finish(struct session *session, const char *footer)
     if (options->format->takes_header)
         fputs(footer, output_stream(session->output));
     TRY(output_commit(session->output));
+    VECTOR_FOR_EACH (consumer, &session->consumers)
+        if (consumer->finish)
+            TRY(consumer->finish(consumer->context, &session->warnings, &session->remark));
+    governor_describe(&session->governor, &session->remark);
+    metrics_file_update(session);
+    pass_on_warnings(session);
     save_symbols(session);
     symbol_files_warn(session->locator, true, &session->console);
     warn_of_missing_privileges(session);
@@ -308,14 +431,17 @@ static struct error *finish(struct session *session, const char *footer)
     fputs(text_string(&details), stderr);
 
     accounts_describe(&session->pipeline.accounts, &line);
-    options_describe_missing_keys(options, &session->pipeline, &line);
-    console_say(&session->console, "%s", text_string(&line));
+    options_describe_missing_keys(options, &session->pipeline, "; ", &line);
+    if (!session->pipeline.accounts.seen ||
+        (session->pipeline.wait_kinds.drops_idle && !session->pipeline.accounts.reported))
+        target_explain_silence(session->target, &line);
+    console_say(&session->console, "%s%s", text_string(&line), text_string(&session->remark));
     return NULL;
 }
 
 struct error *session_run(struct session *session, const char *header, const char *footer)
 {
-    const uint64_t interval = session->options->interval * SECOND;
+    const uint64_t interval = session->options->interval;
 
     TRY(start(session, header));
     for (;;) {
@@ -349,7 +475,7 @@ static int await_command(struct session *session)
         };
 
         poll(fds, ARRAY_SIZE(fds), -1);
-        signals_take(session->signals, session->command);
+        take_signals(session);
     }
     return command_wait(session->command);
 }
@@ -360,8 +486,13 @@ static int session_close(struct session *session, struct error *error)
     int status = conclude(session->options->tool, error) ?: session->has_failed;
 
     hold_reserve(session, false);
+    VECTOR_FOR_EACH (consumer, &session->consumers)
+        if (consumer->free)
+            consumer->free(consumer->context);
+    free(session->consumers.items);
     pipeline_deinit(&session->pipeline);
     text_deinit(&session->warnings);
+    text_deinit(&session->remark);
     capture_free(session->capture);
     saver_free(session->saver);
     loading_deinit(&session->loading);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/signalfd.h>
 
-struct error *signals_open(const struct command *command, int *fd)
+struct error *signals_open(const struct command *command, bool keeps_usr1, int *fd)
 {
     struct sigaction hangup;
     sigset_t set;
@@ -13,9 +13,10 @@ struct error *signals_open(const struct command *command, int *fd)
     sigaddset(&set, SIGTERM);
     if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as it is under nohup */
         sigaddset(&set, SIGHUP);
+    if (command || keeps_usr1)
+        sigaddset(&set, SIGUSR1);
     if (command) {
         sigaddset(&set, SIGQUIT);
-        sigaddset(&set, SIGUSR1);
         sigaddset(&set, SIGUSR2);
     }
     sigprocmask(SIG_BLOCK, &set, NULL);
@@ -23,13 +24,17 @@ struct error *signals_open(const struct command *command, int *fd)
     return *fd < 0 ? error_errno(errno, "cannot wait for signals") : NULL;
 }
 
-bool signals_take(int fd, const struct command *command)
+bool signals_take(int fd, const struct command *command, bool *got_usr1)
 {
     struct signalfd_siginfo info;
     bool ends_run = false;
 
     while (read(fd, &info, sizeof(info)) == sizeof(info)) {
         ends_run |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM || info.ssi_signo == SIGHUP;
+        if (info.ssi_signo == SIGUSR1 && got_usr1) {
+            *got_usr1 = true;
+            continue;
+        }
         if (!command || !command_is_running(command))
             continue;
 

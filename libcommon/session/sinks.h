@@ -11,5 +11,13 @@ typedef struct error *sink_opener(const struct options *options, struct symboliz
 /* Counts equal stacks with equal labels, for a report in the options' format. */
 sink_opener aggregate_sink_open;
 
+/* For a caller that narrows or compares: such a sink's aggregate, and the report that it would write. */
+struct aggregate *aggregate_sink_aggregate(const struct sink *sink);
+struct report aggregate_sink_report(const struct sink *sink, const struct accounts *accounts,
+                                    struct time_span covers);
+
 /* Prints each sample as it comes. */
 sink_opener event_sink_open;
+
+/* Has such a sink use `printer` in place of the format's layout. */
+void event_sink_set_printer(struct sink *sink, struct event_printer printer);

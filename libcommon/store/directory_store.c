@@ -126,7 +126,8 @@ static struct error *fill_and_publish(struct directory_store *store, int staged,
     flock(store->entries, LOCK_EX);
     TRY(query(&store->store, id, &state));
     *was_put = state.exists == expected.exists && state.rank == expected.rank &&
-               state.has_program == expected.has_program && state.lacks_metadata == expected.lacks_metadata;
+               state.split_units == expected.split_units && state.has_program == expected.has_program &&
+               state.lacks_metadata == expected.lacks_metadata;
     if (*was_put && !publish(store, staged, staged_name, id))
         return error_errno(errno, "cannot write to %s", store->path);
     return NULL;

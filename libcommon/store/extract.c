@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "dwarf/sections.h"
+#include "dwarf/split.h"
 #include "elf/elf_symbols.h"
 #include "elf/plt.h"
 #include "elf/return_sites.h"
@@ -183,7 +184,10 @@ struct entry_state state_of_symbols(int fd)
     error_free(object_from_fd(fd, &file));
     if (!file || object_is_truncated(file))
         return (struct entry_state){0};
-    return (struct entry_state){.exists = true, .rank = rank_of_file(file, true), .lacks_metadata = true};
+    return (struct entry_state){.exists = true,
+                                .rank = rank_of_file(file, true),
+                                .split_units = split_bundle_count(file),
+                                .lacks_metadata = true};
 }
 
 static bool is_needed(const char *name, const GElf_Shdr *header)
@@ -353,6 +357,9 @@ struct error *extract_symbols(const struct symbol_inputs *inputs, int fd)
     TRY(put_dynamic_symbols(&builder, inputs->program));
     if (go)
         TRY(put_go_table(&builder, inputs->program, go));
+    if (inputs->split_units)
+        TRY_ALLOC(put_section(&builder, SPLIT_BUNDLE_SECTION, (GElf_Shdr){.sh_type = SHT_PROGBITS},
+                              inputs->split_bundle));
     TRY(put_code_tables(&builder, inputs->program));
     TRY(put_ids(&builder, inputs->program));
     return write_elf(&builder, inputs->program, fd);

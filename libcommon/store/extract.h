@@ -12,6 +12,8 @@ struct symbol_inputs {
     const struct object *program; /* the one that was named; it may itself be only a debug file */
     const struct object *symbols; /* the one with the best DWARF or symbol table; it may be the same */
     bool with_go_table;           /* even where it tells more than `symbols` does */
+    struct bytes split_bundle;    /* of the units that were found for the skeletons in `symbols` */
+    uint64_t split_units;         /* how many those are */
 };
 
 /* Returns the best source that extract_symbols() would put in its file. */

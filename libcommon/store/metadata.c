@@ -56,6 +56,8 @@ void entry_describe(const struct object *program, const char *name, struct entry
     add(metadata, "architecture", architecture_of(program));
     add(metadata, "file_name", name);
     add(metadata, "symbol_source", rank_name(state.rank));
+    if (state.split_units)
+        json_number(metadata, "split_units", state.split_units);
     json_key(metadata, "has_executable");
     text_append(metadata, state.has_program ? "true}\n" : "false}\n");
 }
@@ -79,6 +81,7 @@ struct error *entry_parse(const char *metadata, struct entry_state *state)
     const unsigned long format = strtoul(value_of(metadata, "\"format\""), NULL, 10);
     const char *source = value_of(metadata, "\"symbol_source\"");
     const bool has_program = has_prefix(value_of(metadata, "\"has_executable\""), "true");
+    const uint64_t split_units = strtoull(value_of(metadata, "\"split_units\""), NULL, 10);
 
     *state = (struct entry_state){0};
     if (format > ENTRY_FORMAT)
@@ -89,7 +92,8 @@ struct error *entry_parse(const char *metadata, struct entry_state *state)
         const size_t length = strlen(rank_names[rank]);
 
         if (has_prefix(source + 1, rank_names[rank]) && source[length + 1] == '"')
-            *state = (struct entry_state){.exists = true, .rank = rank, .has_program = has_program};
+            *state = (struct entry_state){
+                .exists = true, .rank = rank, .split_units = split_units, .has_program = has_program};
     }
     return NULL;
 }

@@ -14,7 +14,9 @@ struct publish_options {
 enum publish_outcome {
     PUBLISH_ADDED,
     PUBLISH_REPLACED,
-    PUBLISH_ADDED_PROGRAM, /* to symbols that are as good */
+    PUBLISH_ADDED_SPLIT_UNITS,
+    /* The store has symbols that are as good: */
+    PUBLISH_ADDED_PROGRAM,
     PUBLISH_ADDED_METADATA,
     PUBLISH_NOT_BETTER,
     /* There was nothing to publish: */
@@ -30,8 +32,12 @@ struct publication {
     enum publish_outcome outcome;
     enum symbol_rank rank;
     enum symbol_rank rank_before;
-    bool lacks_go_table; /* it would have been better with that */
+    const char *split_problem; /* why DWARF that lies in another file is missing; or NULL */
+    bool lacks_go_table;       /* it would have been better with that */
 };
+
+/* Appends a warning, for one that has a `split_problem`. */
+void publication_describe_split_problem(const struct publication *publication, struct text *line);
 
 struct publishing {
     struct store *store;

@@ -13,15 +13,29 @@ struct saver {
     struct interner keys; /* of the files that have been held */
     VECTOR(struct module) held;
     struct text warnings;
+    bool has_failed;
 };
+
+static void on_published(void *context, const struct publication *done)
+{
+    struct saver *saver = context;
+
+    if (done->split_problem) {
+        text_append(&saver->warnings, "--save-symbols: ");
+        publication_describe_split_problem(done, &saver->warnings);
+        text_append(&saver->warnings, "\n");
+    }
+}
 
 struct error *saver_new(const char *directory, struct locator *locator, struct saver **result)
 {
     AUTO_FREE struct saver *saver = malloc(sizeof(*saver));
 
     TRY_ALLOC(saver);
-    *saver = (struct saver){
-        .publishing = {.locator = locator, .options = {.go_table = true, .dynamic_symbols = true}}};
+    *saver = (struct saver){.publishing = {.locator = locator,
+                                           .options = {.go_table = true, .dynamic_symbols = true},
+                                           .tell = on_published,
+                                           .context = saver}};
     TRY(directory_store_open(directory, false, &saver->publishing.store));
     *result = TAKE(saver);
     return NULL;
@@ -48,20 +62,21 @@ void saver_free(struct saver *saver)
     free(saver);
 }
 
-static void warn(struct saver *saver, struct error *error)
+static void fail(struct saver *saver, struct error *error)
 {
     if (!error)
         return;
     text_append(&saver->warnings, "--save-symbols: ");
     text_append_escaped(&saver->warnings, error->message);
     text_append(&saver->warnings, "\n");
+    saver->has_failed = true;
     error_free(error);
 }
 
 static void save_all(struct saver *saver)
 {
     VECTOR_FOR_EACH (module, &saver->held)
-        warn(saver, publish_module(&saver->publishing, module));
+        fail(saver, publish_module(&saver->publishing, module));
     close_held(saver);
 }
 
@@ -84,7 +99,7 @@ struct error *saver_hold(void *context, const struct module *module)
 
     struct error *error = object_from_fd(fcntl(module->object->fd, F_DUPFD_CLOEXEC, 0), &copy.object);
     if (error) {
-        warn(saver, error_context(error, "%s", module->path));
+        fail(saver, error_context(error, "%s", module->path));
         return NULL;
     }
     copy.root = module->root < 0 ? -1 : fcntl(module->root, F_DUPFD_CLOEXEC, 0);
@@ -92,9 +107,10 @@ struct error *saver_hold(void *context, const struct module *module)
     return NULL;
 }
 
-void saver_flush(struct saver *saver, struct text *warnings)
+bool saver_flush(struct saver *saver, struct text *warnings)
 {
     save_all(saver);
     text_append(warnings, text_string(&saver->warnings));
     text_clear(&saver->warnings);
+    return !saver->has_failed;
 }

@@ -13,5 +13,5 @@ void saver_free(struct saver *saver);
 /* `context` is the saver. */
 struct error *saver_hold(void *context, const struct module *module);
 
-/* Saves and closes what it holds. Appends a line for each failure since the last call. */
-void saver_flush(struct saver *saver, struct text *warnings);
+/* Saves and closes what it holds. Appends the warnings since the last call. False once a file has failed. */
+bool saver_flush(struct saver *saver, struct text *warnings);

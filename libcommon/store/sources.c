@@ -5,6 +5,7 @@
 #include <fts.h>
 
 #include "base/file.h"
+#include "dwarf/split.h"
 #include "elf/code_segments.h"
 #include "elf/identity.h"
 #include "process/snapshot.h"
@@ -57,6 +58,9 @@ static struct error *visit_file(struct walk *walk, const char *path, bool was_na
 
     if (error)
         return was_named || error->code ? TAKE(error) : NULL;
+    /* Split DWARF goes with its program, for which the locator finds it. */
+    if (object->header.e_type == ET_REL && object_is_split_dwarf(object) && !object_has_code(object))
+        return NULL;
     /* In a directory, a dwz file goes with those that refer to it. */
     if (object->header.e_type != ET_EXEC && object->header.e_type != ET_DYN &&
         !(was_named && is_dwz_file(object)))

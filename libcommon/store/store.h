@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "elf/identity.h"
+#include "http/client.h"
 
 #define ENTRY_METADATA "metadata.json"
 #define ENTRY_SYMBOLS "debuginfo"
@@ -28,6 +29,7 @@ const char *rank_name(enum symbol_rank rank);
 struct entry_state {
     bool exists;
     enum symbol_rank rank;
+    uint64_t split_units; /* how many of its skeletons have theirs */
     bool has_program;
     bool lacks_metadata; /* another tool wrote it, or its upload was interrupted */
 };
@@ -67,14 +69,12 @@ DEFINE_AUTO(store)
 struct error *directory_store_open(const char *path, bool read_only, struct store **result);
 
 struct http_options {
-    const char *url;
-    const char *headers;      /* one a line; secret */
-    const char *certificates; /* a file of authorities to trust in place of the system's; or NULL */
-    uint64_t timeout;         /* in seconds without progress */
+    struct http_server server;
+    uint64_t timeout; /* in seconds without progress */
     uint64_t retries;
-    void (*progress)(void *context, uint64_t done, uint64_t total);
+    bool (*progress)(void *context, uint64_t sent, uint64_t total); /* as in a request */
     void *context;
 };
 
-/* Only a program that calls this needs libcurl. `options` must outlive the store. */
+/* `options` must outlive the store. */
 struct error *http_store_open(const struct http_options *options, struct store **result);

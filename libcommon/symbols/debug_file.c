@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "elf/identity.h"
 
 static const struct path_scheme {
@@ -80,4 +81,26 @@ struct object *debug_file_by_debuglink(int root, const struct object *program, c
             return TAKE(object);
     }
     return NULL;
+}
+
+static bool is_installed(const char *path)
+{
+    char resolved[PATH_MAX], directory[PATH_MAX];
+
+    return realpath(path, resolved) && realpath(SYSTEM_DEBUG_DIRECTORY, directory) &&
+           has_prefix(resolved, directory) && resolved[strlen(directory)] == '/';
+}
+
+struct object *debug_file_by_path(int root, const struct module *module, const struct object *referrer,
+                                  const char *path)
+{
+    const bool is_foreign = referrer == module->object ? module->root >= 0 : referrer->is_foreign;
+    const char *origin = referrer->path ?: module->path;
+    char resolved[PATH_MAX], joined[2 * PATH_MAX];
+
+    if (root < 0 && realpath(origin, resolved))
+        origin = resolved;
+    snprintf(joined, sizeof(joined), "%.*s%s", path[0] == '/' ? 0 : (int)(path_base_name(origin) - origin),
+             origin, path);
+    return root < 0 && is_foreign && !is_installed(joined) ? NULL : object_try_open(root, joined);
 }

@@ -12,7 +12,7 @@
 #include "elf/identity.h"
 #include "symbols/debug_file.h"
 
-#define MAX_MISMATCHES 16 /* that get a warning */
+#define MAX_WARNINGS 16
 
 /* How far the search for a module's files has gone. */
 enum stage {
@@ -49,7 +49,7 @@ struct locator {
     VECTOR(struct alternate) alternates;
     uint64_t max_memory;
     struct oversized oversized; /* the first among the modules that have been forgotten */
-    struct interner mismatches; /* the warning for each */
+    struct interner warnings;   /* about files that do not fit, or are missing */
 };
 
 struct error *locator_new(const struct locator_options *options, struct locator **result)
@@ -93,7 +93,7 @@ void locator_free(struct locator *locator)
         alternate_deinit(alternate);
     free(locator->alternates.items);
     downloader_free(locator->downloader);
-    interner_deinit(&locator->mismatches);
+    interner_deinit(&locator->warnings);
     free(locator);
 }
 
@@ -128,6 +128,11 @@ void locator_forget(struct locator *locator, const struct module *module)
         alternate_deinit(alternate);
         *alternate = locator->alternates.items[--locator->alternates.count];
     }
+}
+
+struct supplied *locator_supplied(const struct locator *locator)
+{
+    return locator->supplied;
 }
 
 bool locator_may_download(const struct locator *locator)
@@ -259,34 +264,12 @@ void *locator_open_table(struct locator *locator, const struct module *module,
     return table;
 }
 
-static bool is_installed(const char *path)
-{
-    char resolved[PATH_MAX], directory[PATH_MAX];
-
-    return realpath(path, resolved) && realpath(SYSTEM_DEBUG_DIRECTORY, directory) &&
-           has_prefix(resolved, directory) && resolved[strlen(directory)] == '/';
-}
-
-/*
- * A relative path starts from the directory in which the referring file really lies. A file from another root
- * can name any path, and of ours gets only the installed debug files.
- */
 static struct object *alternate_by_path(int root, const struct module *module, const struct object *referrer,
-                                        const char *path, const struct build_id *id)
+                                        const struct dwarf_altlink *link)
 {
-    const bool is_foreign = referrer == module->object ? module->root >= 0 : referrer->is_foreign;
-    const char *origin = referrer->path ?: module->path;
-    char resolved[PATH_MAX], joined[2 * PATH_MAX];
+    AUTO(object) struct object *object = debug_file_by_path(root, module, referrer, link->path);
 
-    if (root < 0 && realpath(origin, resolved))
-        origin = resolved;
-    snprintf(joined, sizeof(joined), "%.*s%s", path[0] == '/' ? 0 : (int)(path_base_name(origin) - origin),
-             origin, path);
-    if (root < 0 && is_foreign && !is_installed(joined))
-        return NULL;
-
-    AUTO(object) struct object *object = object_try_open(root, joined);
-    return object && build_id_matches(&object->build_id, id) ? TAKE(object) : NULL;
+    return object && build_id_matches(&object->build_id, &link->id) ? TAKE(object) : NULL;
 }
 
 static struct alternate *open_alternate(struct locator *locator, const struct module *module,
@@ -299,8 +282,7 @@ static struct alternate *open_alternate(struct locator *locator, const struct mo
         if (build_id_matches(&alternate->object->build_id, &link->id))
             return alternate;
     for (size_t i = module->root < 0; i < ARRAY_SIZE(roots) && !found; i++)
-        found = installed_by_id(roots[i], &link->id)
-                    ?: alternate_by_path(roots[i], module, referrer, link->path, &link->id);
+        found = installed_by_id(roots[i], &link->id) ?: alternate_by_path(roots[i], module, referrer, link);
     if (!found && locator->downloader)
         found = downloader_fetch(locator->downloader, &link->id, module->name);
     if (!found || !VECTOR_PUSH(&locator->alternates, (struct alternate){.object = TAKE(found)}))
@@ -325,9 +307,9 @@ struct object *locator_alternate(struct locator *locator, const struct module *m
 }
 
 bool locator_open_dwarf(struct locator *locator, const struct module *module, const struct object *object,
-                        bool with_locations, struct dwarf_file *file, struct spans *units)
+                        struct dwarf_file *file, struct spans *units)
 {
-    if (!dwarf_file_init(file, object, with_locations))
+    if (!dwarf_file_init(file, object))
         return false;
     dwarf_file_set_alternate(file, locator_alternate(locator, module, object));
     return dwarf_index_units(file, units) && units->count;
@@ -352,7 +334,7 @@ void locator_note_mismatch(struct locator *locator, const struct module *module)
     const struct identity identity = module_identity(module);
     SCOPED(text) struct text line = {0};
 
-    if (!file || locator->mismatches.entries.count == MAX_MISMATCHES)
+    if (!file || locator->warnings.entries.count == MAX_WARNINGS)
         return;
     text_append_escaped(&line, file->path ?: "debuginfod's file");
     text_printf(
@@ -360,7 +342,21 @@ void locator_note_mismatch(struct locator *locator, const struct module *module)
         " (%s) was not used: the return addresses do not follow calls in it, so the file that ran was "
         "patched or is another program; give that file too, with --symbols\n",
         identity_format(&identity).text);
-    interner_string(&locator->mismatches, text_string(&line));
+    interner_string(&locator->warnings, text_string(&line));
+}
+
+void locator_note_lost_inlines(struct locator *locator, const struct module *module, const char *problem)
+{
+    SCOPED(text) struct text line = {0};
+
+    if (locator->warnings.entries.count == MAX_WARNINGS)
+        return;
+    text_append(&line, "inlined frames of ");
+    text_append_escaped(&line, locator_module_name(locator, module));
+    text_append(&line, " are left out: ");
+    text_append_escaped(&line, problem);
+    text_append(&line, "\n");
+    interner_string(&locator->warnings, text_string(&line));
 }
 
 void locator_warnings(const struct locator *locator, bool after_run, struct text *lines)
@@ -368,7 +364,7 @@ void locator_warnings(const struct locator *locator, bool after_run, struct text
     struct oversized oversized = locator->oversized;
 
     supplied_warnings(locator->supplied, after_run, lines);
-    VECTOR_FOR_EACH (line, &locator->mismatches.entries)
+    VECTOR_FOR_EACH (line, &locator->warnings.entries)
         text_append(lines, line->bytes);
     MAP_FOR_EACH (slot, &locator->searches)
         find_oversized(slot->value, &oversized);

@@ -53,13 +53,18 @@ struct object *locator_alternate(struct locator *locator, const struct module *m
  * False if it describes no code. Call dwarf_file_deinit() whatever the result.
  */
 bool locator_open_dwarf(struct locator *locator, const struct module *module, const struct object *object,
-                        bool with_locations, struct dwarf_file *file, struct spans *units);
+                        struct dwarf_file *file, struct spans *units);
 
 /* Returns what to call the module: for one known only by its build id, the name of the file that matched. */
 const char *locator_module_name(struct locator *locator, const struct module *module);
 
 /* Notes, for a warning, that the module's files do not fit its return addresses. */
 void locator_note_mismatch(struct locator *locator, const struct module *module);
+
+/* Notes, for a warning, that part of the module's DWARF is missing. `problem` says which, and what to do. */
+void locator_note_lost_inlines(struct locator *locator, const struct module *module, const char *problem);
+
+struct supplied *locator_supplied(const struct locator *locator);
 
 bool locator_may_download(const struct locator *locator);
 

@@ -2,6 +2,7 @@
  * module_symbols.c. */
 #pragma once
 
+#include "bpf/abi/runtimes/runtimes.h"
 #include "symbols/locator.h"
 
 /* Strings are as the source spells them, not demangled, and live as long as it is open. */
@@ -26,6 +27,7 @@ struct function {
     bool is_plt_stub;                   /* that leads to the function of this name */
     const struct table_symbol *symbols; /* all that start there, if the source is a symbol table */
     size_t symbol_count;
+    enum runtime_id runtime; /* whose own table has it */
 };
 
 /* A place in the source code. */

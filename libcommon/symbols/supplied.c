@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/file.h"
+#include "dwarf/split.h"
 #include "elf/code_segments.h"
 #include "elf/identity.h"
 #include "elf/search_path.h"
@@ -25,7 +26,8 @@ struct file {
     struct identity identity;
     struct object *object; /* NULL, for a file found in a directory, while nobody uses it */
     size_t users;
-    bool was_named; /* on the command line */
+    bool was_named;         /* on the command line */
+    const char *split_name; /* its base name if it is a .dwo or .dwp file, which has no build id; else NULL */
     enum outcome outcome;
     const char
         *same_name_hint; /* the name and id of a file in the run that has the same name, and another id */
@@ -44,10 +46,11 @@ static struct error *add_file(struct supplied *supplied, struct object *object, 
     AUTO(object) struct object *owned = object;
     const char *path = arena_string(&supplied->arena, object->path);
     const struct identity identity = object_identity(object);
+    const char *split_name = path && object_is_split_dwarf(object) ? path_base_name(path) : NULL;
 
     TRY_ALLOC(path &&
               VECTOR_PUSH(&supplied->files, (struct file){path, identity, was_named ? TAKE(owned) : NULL,
-                                                          .was_named = was_named}));
+                                                          .was_named = was_named, .split_name = split_name}));
     return NULL;
 }
 
@@ -277,6 +280,27 @@ struct object *supplied_find(struct supplied *supplied, const struct build_id *i
     return NULL;
 }
 
+const char *supplied_next_split(const struct supplied *supplied, const char *name, size_t *cursor)
+{
+    const size_t count = supplied->files.count;
+
+    for (; *cursor < 2 * count; ++*cursor) {
+        const struct file *file = &supplied->files.items[*cursor % count];
+
+        if (file->split_name &&
+            (!strcmp(file->split_name, name) ? *cursor < count : *cursor >= count && file->was_named))
+            return supplied->files.items[(*cursor)++ % count].path;
+    }
+    return NULL;
+}
+
+void supplied_note_use(struct supplied *supplied, const char *path)
+{
+    VECTOR_FOR_EACH (file, &supplied->files)
+        if (file->split_name && !strcmp(file->path, path))
+            file->outcome = MATCHED;
+}
+
 static void describe_outcome(const struct file *file, struct text *line)
 {
     static const char *const outcomes[] = {
@@ -310,7 +334,7 @@ void supplied_warnings(const struct supplied *supplied, bool after_run, struct t
 
         if (!after_run && file->was_named && object_is_truncated(file->object))
             text_printf(&line, "%s is cut short, so its symbols may be missing; copy it again", file->path);
-        else if (!after_run && file->was_named && !has_id)
+        else if (!after_run && file->was_named && !has_id && !file->split_name)
             text_printf(&line,
                         "%s has no build id, so only an identical file can match it; link it with --build-id",
                         file->path);

@@ -24,5 +24,14 @@ void supplied_unref(struct supplied *supplied, const struct object *object);
 /* Returns a file that has this build id, whatever is in it; or NULL. `supplied` still owns it. */
 struct object *supplied_find(struct supplied *supplied, const struct build_id *id);
 
+/*
+ * Returns in turn the paths of the .dwo and .dwp files that have this base name, then of those that the user
+ * named, and then NULL. `cursor` is 0 at first.
+ */
+const char *supplied_next_split(const struct supplied *supplied, const char *name, size_t *cursor);
+
+/* Notes that the file at `path` has matched, if it is one of those. */
+void supplied_note_use(struct supplied *supplied, const char *path);
+
 /* Appends a line for each file that cannot match anything; and, `after_run`, for each that did not. */
 void supplied_warnings(const struct supplied *supplied, bool after_run, struct text *lines);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/memory.h"
@@ -20,21 +21,36 @@ struct module_state {
     struct offset_check offsets;
     VECTOR(uint32_t) frames; /* ids interned since symbolizer_forget() */
     const char *file_key;
+    const struct identity *identity;
     struct nameless_file nameless;
+};
+
+enum {
+    RECENT_FRAMES = 1024,
+};
+
+struct recent_frame {
+    struct frame frame;
+    uint32_t number; /* its id plus 1; 0 in an unused one */
 };
 
 struct symbolizer {
     struct locator *locator;
     struct kernel_namer kernel;
     struct naming_options options;
+    uint64_t generation;
     struct map modules; /* to their module_state */
     /* Names are copied, because they outlive the files that they come from. */
     struct interner strings;
-    struct map demangled; /* by interned name */
+    struct map demangled;  /* by interned name */
+    struct map bare_names; /* to their frames, the same way */
     struct interner frames;
     VECTOR(const struct named_frame *) names; /* by frame id; NULL until asked for */
     struct source_lines lines;
     struct arena arena;
+    /* By hash: one cache miss, where `frames` takes three. NULL without a locator: a recorder has hundreds of
+     * those. */
+    struct recent_frame *recent;
 };
 
 const char *symbol_title(const struct symbol *symbol, struct text *buffer)
@@ -49,8 +65,13 @@ const char *symbol_title(const struct symbol *symbol, struct text *buffer)
 struct error *symbolizer_new(struct locator *locator, struct kernel_namer kernel,
                              struct naming_options options, struct symbolizer **result)
 {
-    TRY_ALLOC(*result = malloc(sizeof(**result)));
-    **result = (struct symbolizer){.locator = locator, .kernel = kernel, .options = options};
+    AUTO(symbolizer) struct symbolizer *symbolizer = malloc(sizeof(*symbolizer));
+
+    TRY_ALLOC(symbolizer);
+    *symbolizer = (struct symbolizer){.locator = locator, .kernel = kernel, .options = options};
+    if (locator)
+        TRY_ALLOC(symbolizer->recent = calloc(RECENT_FRAMES, sizeof(*symbolizer->recent)));
+    *result = TAKE(symbolizer);
     return NULL;
 }
 
@@ -68,9 +89,11 @@ void symbolizer_free(struct symbolizer *symbolizer)
     interner_deinit(&symbolizer->strings);
     map_deinit(&symbolizer->modules);
     map_deinit(&symbolizer->demangled);
+    map_deinit(&symbolizer->bare_names);
     interner_deinit(&symbolizer->frames);
     free((void *)symbolizer->names.items);
     free(symbolizer->lines.items);
+    free(symbolizer->recent);
     arena_deinit(&symbolizer->arena);
     free(symbolizer);
 }
@@ -105,6 +128,17 @@ static struct error *name_kernel_frame(struct symbolizer *symbolizer, struct nam
     return NULL;
 }
 
+/* A file that needs its hash has no id of its own, whatever its notes say. Returns NULL if memory ran out. */
+static const struct identity *whole_identity(struct symbolizer *symbolizer, const struct module *module,
+                                             struct identity identity)
+{
+    if (identity.has_hash)
+        identity.gnu = (struct build_id){0};
+    else if (module->object && !module->special)
+        identity.has_hash = object_content_hash(module->object, identity.hash);
+    return arena_copy(&symbolizer->arena, &identity, sizeof(identity));
+}
+
 static struct error *state_of(struct symbolizer *symbolizer, const struct module *module,
                               struct module_state **state)
 {
@@ -120,6 +154,8 @@ static struct error *state_of(struct symbolizer *symbolizer, const struct module
                           : arena_string(&symbolizer->arena, identity_key(&identity).text);
     TRY_ALLOC(key);
     (*state)->file_key = *key ? key : NULL;
+    if (symbolizer->options.keeps_identities)
+        TRY_ALLOC((*state)->identity = whole_identity(symbolizer, module, identity));
     (*state)->offsets = (struct offset_check){.locator = symbolizer->locator, .module = module};
     return symbolizer->options.on_new_module
                ? symbolizer->options.on_new_module(symbolizer->options.context, module)
@@ -270,6 +306,7 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
 
     TRY(state_of(symbolizer, frame->module, &state));
     named->file_key = state->file_key;
+    named->identity = state->identity;
     named->module_name = locator_module_name(symbolizer->locator, frame->module);
     if (symbolizer->options.raw == RAW_ALWAYS && named->file_key)
         return leave_raw(symbolizer, named);
@@ -279,6 +316,7 @@ static struct error *name_file_frame(struct symbolizer *symbolizer, struct named
         return leave_nameless_in_file(symbolizer, state, named);
 
     named->is_named = module_symbols_function(state->symbols, elf_address, wants_source, &function);
+    named->runtime = function.runtime;
     named->has_offset =
         named->is_named || module_symbols_function_start(state->symbols, elf_address, &function.start);
     if (named->has_offset)
@@ -334,16 +372,11 @@ struct error *symbolizer_name_in_stack(struct symbolizer *symbolizer, const uint
     return NULL;
 }
 
-struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id)
+static struct error *intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id)
 {
     const struct named_frame *named;
     struct module_state *state;
 
-    if (frame->kind == FRAME_FILE && frame->after_call && !frame->call_is_guessed &&
-        offset_check_is_needed(frame->module) && symbolizer->options.raw != RAW_ALWAYS) {
-        TRY(state_of(symbolizer, frame->module, &state));
-        TRY(offset_check_add_return(&state->offsets, frame->offset));
-    }
     TRY_ALLOC(VECTOR_RESERVE(&symbolizer->names, symbolizer->names.count + 1));
     TRY_ALLOC(interner_add(&symbolizer->frames, frame, sizeof(*frame), id));
     if (*id < symbolizer->names.count)
@@ -355,6 +388,43 @@ struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct fram
     TRY(state_of(symbolizer, frame->module, &state));
     TRY_ALLOC(VECTOR_PUSH(&state->frames, *id));
     return NULL;
+}
+
+struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id)
+{
+    struct module_state *state;
+
+    if (frame->kind == FRAME_FILE && frame->after_call && !frame->call_is_guessed &&
+        offset_check_is_needed(frame->module) && symbolizer->options.raw != RAW_ALWAYS) {
+        TRY(state_of(symbolizer, frame->module, &state));
+        TRY(offset_check_add_return(&state->offsets, frame->offset));
+    }
+    if (!symbolizer->recent)
+        return intern(symbolizer, frame, id);
+
+    struct recent_frame *recent =
+        &symbolizer->recent[hash_word(frame->offset ^ frame->address << 16) % RECENT_FRAMES];
+    if (recent->number && !memcmp(&recent->frame, frame, sizeof(*frame))) {
+        *id = recent->number - 1;
+        return NULL;
+    }
+    TRY(intern(symbolizer, frame, id));
+    *recent = (struct recent_frame){*frame, *id + 1};
+    return NULL;
+}
+
+struct error *symbolizer_intern_name(struct symbolizer *symbolizer, const char *name, enum frame_kind kind,
+                                     uint32_t *id)
+{
+    TRY_ALLOC(name = interner_string(&symbolizer->strings, name));
+
+    const struct named_frame wanted = {.frame.kind = kind, .is_named = true, .physical.name = name};
+    struct named_frame *named = map_get(&symbolizer->bare_names, (uintptr_t)name);
+    if (!named)
+        TRY_ALLOC((named = arena_copy(&symbolizer->arena, &wanted, sizeof(wanted))) &&
+                  map_put(&symbolizer->bare_names, (uintptr_t)name, named));
+    return symbolizer_intern(symbolizer, &(struct frame){.kind = FRAME_NAMED, .offset = (uintptr_t)named},
+                             id);
 }
 
 bool symbolizer_find(const struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id)
@@ -370,6 +440,9 @@ struct error *symbolizer_restart(struct symbolizer *symbolizer)
     *old = *symbolizer;
     *symbolizer =
         (struct symbolizer){.locator = old->locator, .kernel = old->kernel, .options = old->options};
+    if ((symbolizer->recent = TAKE(old->recent)))
+        memset(symbolizer->recent, 0, RECENT_FRAMES * sizeof(*symbolizer->recent));
+    symbolizer->generation = old->generation + 1;
     MAP_FOR_EACH (slot, &old->modules) {
         const struct module *module = (const struct module *)slot->key;
         struct module_state *was = slot->value, *state;
@@ -382,6 +455,11 @@ struct error *symbolizer_restart(struct symbolizer *symbolizer)
         was->offsets = (struct offset_check){0};
     }
     return NULL;
+}
+
+uint64_t symbolizer_generation(const struct symbolizer *symbolizer)
+{
+    return symbolizer->generation;
 }
 
 bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module)

@@ -9,12 +9,20 @@
 #include "bpf/abi/runtimes/runtimes.h"
 #include "symbols/locator.h"
 
+/* Whose code a function is, the nearest to the program's author first. */
+enum code_origin {
+    FROM_APPLICATION, /* or not known */
+    FROM_PACKAGE,
+    FROM_SYSTEM, /* a runtime, or its standard library */
+};
+
 /* Strings are as the traced program's files have them, so not yet safe to print. */
 struct symbol {
     const char *name; /* never NULL */
     const char *file; /* NULL unless lines were asked for and are known */
     uint32_t line;
-    const char *script; /* for an interpreted function, the base name of its file; else NULL */
+    const char *script;      /* for an interpreted function, the base name of its file; else NULL */
+    enum code_origin origin; /* by the whole path of that */
 };
 
 /* Returns what a report calls it: its name, or "name [script]" in `buffer`. */
@@ -40,12 +48,14 @@ struct named_frame {
     struct frame frame;
     const char *module_name; /* "kernel", a kernel module's name, a file's name; or NULL */
     const char *file_key;    /* as identity_key() has it; NULL if it is in no file, or that has no id */
+    const struct identity *identity; /* all ids of that file, if the options keep them; else NULL */
     bool is_named;
     bool is_verbatim; /* its name was read from folded text, and goes back there as it came */
     const struct nameless_file *nameless_in; /* for a nameless frame in a file; one for each module */
-    enum runtime_id runtime;                 /* that named it, if no file did */
+    enum runtime_id runtime;                 /* whose own frame it is */
     uint8_t jit_runtime;                     /* for generated code, an `enum jit_runtime`; else 0 */
     bool lacks_perf_map;                     /* it is generated, and its process has none */
+    const char *signature;                   /* what else its runtime tells functions apart by; or NULL */
     bool has_offset;
     uint64_t offset;        /* from the start of the physical function */
     struct symbol physical; /* its line is that of the outermost inlined call, if there is one */
@@ -73,6 +83,7 @@ struct naming_options {
     bool inlines;
     bool lines;
     bool demangle;
+    bool keeps_identities; /* with the hash of each file, which is taken while it is open */
 };
 
 struct symbolizer;
@@ -85,6 +96,10 @@ DEFINE_AUTO(symbolizer)
 
 /* Returns a frame's id. A kernel frame is named at once, while its module is sure to be loaded. */
 struct error *symbolizer_intern(struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id);
+
+/* The same for a frame that is only a name. `kind` is FRAME_KERNEL or FRAME_NAMED. */
+struct error *symbolizer_intern_name(struct symbolizer *symbolizer, const char *name, enum frame_kind kind,
+                                     uint32_t *id);
 
 /* Finds the id of a frame that is already interned. */
 bool symbolizer_find(const struct symbolizer *symbolizer, const struct frame *frame, uint32_t *id);
@@ -102,6 +117,9 @@ struct error *symbolizer_name_in_stack(struct symbolizer *symbolizer, const uint
 /* Forgets every frame and name, so that a long run does not pile them up. What was read from files that are
  * still in use stays. */
 struct error *symbolizer_restart(struct symbolizer *symbolizer);
+
+/* How often it has been restarted. An id means the same frame for as long as this stays the same. */
+uint64_t symbolizer_generation(const struct symbolizer *symbolizer);
 
 /* Whether frames in this module are interned and not yet named. */
 bool symbolizer_has_pending(const struct symbolizer *symbolizer, const struct module *module);

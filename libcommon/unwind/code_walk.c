@@ -1,20 +1,24 @@
 #include "unwind/code_walk.h"
 
 #include "base/map.h"
+#include "unwind/conventions.h"
 
 enum {
     MAX_INSTRUCTIONS = 4096,
     MAX_QUEUED_PATHS = 128,
+    MAX_HELPER_DEPTH = 4,
     WORD = 8,
 };
 
 static const struct formula unknown = {.base = BASE_UNKNOWN};
 
-/* One control-flow path. Values are in terms of the registers where the walk began. */
+/* One control-flow path. Values are in terms of the registers where the walk began, or of `saved_sp`. */
 struct path {
     uint64_t address;
     uint32_t calls;
     struct formula sp_at_call; /* at the latest call */
+    struct formula saved_sp;   /* the word that SP has been loaded from. BASE_CFA stands for its value. */
+    uint64_t stored_slots;     /* a slot_bit() for each word that a register has been moved to */
     struct formula values[REGISTER_PC];
     struct {
         struct formula slot;
@@ -26,6 +30,8 @@ struct walk {
     struct decoder *decoder;
     struct code code;
     struct frame_record *record; /* if not NULL, the walk ends as soon as it has found this */
+    uint32_t helper_budget;      /* how many more instructions is_helper() may read */
+    struct map helpers;          /* the addresses that it has approved */
     struct map visited;
     VECTOR(struct path) worklist;
     uint64_t window_address;
@@ -35,6 +41,7 @@ struct walk {
 
 static void walk_deinit(struct walk *walk)
 {
+    map_deinit(&walk->helpers);
     map_deinit(&walk->visited);
     free(walk->worklist.items);
 }
@@ -101,6 +108,42 @@ static void pop(struct path *path, int32_t reg)
     load(path, reg, slot);
 }
 
+/* Slots share bits, which errs on the safe side. One that is not known may be any. */
+static uint64_t slot_bit(struct formula slot)
+{
+    return slot.base == REGISTER_SP ? UINT64_C(1) << (uint64_t)slot.offset / WORD % 61 : UINT64_MAX;
+}
+
+/* Code that aligns its stack without a frame pointer keeps the old SP in another register, or in its frame.
+ */
+static struct formula restored_sp(struct path *path, const struct instruction *instruction)
+{
+    const struct formula slot = plus(path->values[REGISTER_SP], instruction->offset);
+
+    if (instruction->move == MOVE_REGISTER)
+        return plus(path->values[instruction->second_reg], instruction->offset);
+    if (instruction->move != MOVE_FROM_STACK || slot.base != REGISTER_SP || slot.offset < 0 ||
+        path->stored_slots & slot_bit(slot) || path->saved_sp.load)
+        return unknown;
+    path->saved_sp = word_at(slot);
+    return (struct formula){.base = BASE_CFA};
+}
+
+/* Follows what an instruction does to the registers other than SP and FP. */
+static void track_registers(struct path *path, const struct instruction *instruction)
+{
+    const uint32_t written = instruction->written & ~(1U << REGISTER_SP | 1U << REGISTER_FP);
+    const struct formula value = instruction->move == MOVE_REGISTER
+                                     ? plus(path->values[instruction->second_reg], instruction->offset)
+                                     : unknown;
+
+    if (instruction->move == MOVE_TO_STACK)
+        path->stored_slots |= slot_bit(plus(path->values[REGISTER_SP], instruction->offset));
+    for (uint32_t reg = 0; reg < REGISTER_PC; reg++)
+        if (written >> reg & 1)
+            path->values[reg] = value;
+}
+
 static void clobber_link_register(struct path *path)
 {
 #if ARCH_HAS_LINK_REGISTER
@@ -136,6 +179,44 @@ static bool is_aligned_like_last_call(const struct path *path, struct formula sp
 {
     return sp.base != path->sp_at_call.base || sp.base == BASE_UNKNOWN ||
            (sp.offset - path->sp_at_call.offset) % ARCH_STACK_ALIGNMENT == 0;
+}
+
+/*
+ * Hand-written code calls its own subroutines with the stack in any state. Such a call needs no check, since
+ * it is sure to return: each path of the callee ends in a return, and calls nothing but other helpers.
+ */
+static bool is_helper(struct walk *walk, uint64_t entry, uint32_t depth)
+{
+    SCOPED(map) struct map visited = {0};
+    AUTO_VECTOR VECTOR(uint64_t) starts = { 0 };
+    struct instruction instruction;
+    bool returns = false;
+
+    if (map_get(&walk->helpers, entry))
+        return true;
+    if (!walk->helper_budget || !entry || depth == MAX_HELPER_DEPTH || !VECTOR_PUSH(&starts, entry))
+        return false;
+    while (starts.count) {
+        const uint64_t address = starts.items[--starts.count];
+
+        if (map_get(&visited, address))
+            continue;
+        if (!walk->helper_budget || !map_put(&visited, address, walk) || !fetch(walk, address, &instruction))
+            return false;
+        walk->helper_budget--;
+
+        const enum instruction_kind kind = instruction.kind;
+        const uint64_t target = (uint64_t)instruction.operand;
+
+        if (kind == INSTRUCTION_DEAD_END || kind == INSTRUCTION_JUMP_VIA_SLOT ||
+            (kind == INSTRUCTION_CALL && !is_helper(walk, target, depth + 1)) ||
+            ((kind == INSTRUCTION_JUMP || kind == INSTRUCTION_BRANCH) && !VECTOR_PUSH(&starts, target)) ||
+            (kind != INSTRUCTION_JUMP && kind != INSTRUCTION_RETURN &&
+             !VECTOR_PUSH(&starts, address + instruction.size)))
+            return false;
+        returns |= kind == INSTRUCTION_RETURN;
+    }
+    return returns && map_put(&walk->helpers, entry, walk);
 }
 
 static bool is_recoverable(struct formula value)
@@ -180,6 +261,7 @@ static bool follow(struct walk *walk, struct path *path)
     while (walk->visited.count < MAX_INSTRUCTIONS && !map_get(&walk->visited, path->address) &&
            map_put(&walk->visited, path->address, walk) && fetch(walk, path->address, &instruction)) {
         path->address += instruction.size;
+        track_registers(path, &instruction);
         switch (instruction.kind) {
         case INSTRUCTION_PLAIN:
             break;
@@ -203,7 +285,7 @@ static bool follow(struct walk *walk, struct path *path)
             pop(path, REGISTER_FP);
             break;
         case INSTRUCTION_CLOBBER_SP:
-            *sp = unknown;
+            *sp = walk->record ? unknown : restored_sp(path, &instruction);
             break;
         case INSTRUCTION_CLOBBER_FP:
             *fp = unknown;
@@ -228,6 +310,8 @@ static bool follow(struct walk *walk, struct path *path)
             queue_path(walk, path, (uint64_t)instruction.operand);
             break;
         case INSTRUCTION_CALL:
+            if (is_helper(walk, (uint64_t)instruction.operand, 0))
+                break;
             if (!walk->record && !is_aligned_like_last_call(path, *sp))
                 return false;
             path->calls++;
@@ -266,6 +350,11 @@ static const struct rule *to_rule(const struct path *path, struct arena *arena)
     struct restore restores[REGISTER_COUNT];
     struct rule rule = {.cfa = plus(path->values[REGISTER_SP], ARCH_POPPED_BY_RETURN), .restores = restores};
 
+    /* A formula cannot add to what it loads, so the saved SP serves as the CFA. */
+    if (path->saved_sp.load) {
+        restores[rule.restore_count++] = (struct restore){REGISTER_SP, rule.cfa};
+        rule.cfa = path->saved_sp;
+    }
     for (uint32_t reg = 0; reg < REGISTER_PC; reg++) {
         const struct formula value = path->values[reg];
 
@@ -308,7 +397,18 @@ const struct rule *code_walk_rule(struct decoder *decoder, const struct object *
 {
     SCOPED(walk) struct walk walk = {.decoder = decoder, .code = code_in_file(program)};
     struct path path;
+    uint64_t callee;
 
+    if (find_path(&walk, elf_address, after_call, &path))
+        return to_rule(&path, arena);
+    if (ARCH_HAS_LINK_REGISTER) /* the stack is always aligned */
+        return NULL;
+
+    /* Reading the callees takes longer, so it comes second. */
+    map_deinit(&walk.visited);
+    walk.helper_budget = 4 * MAX_INSTRUCTIONS;
+    if (after_call && direct_call_target(program, elf_address, &callee) && is_helper(&walk, callee, 0))
+        after_call = false;
     return find_path(&walk, elf_address, after_call, &path) ? to_rule(&path, arena) : NULL;
 }
 

@@ -1,6 +1,6 @@
 /*
  * Rules for code that has no unwind data and need not have a frame pointer: all of musl, the gap that glibc
- * leaves around its clone system call, the compiler's start-up files.
+ * leaves around its clone system call, the compiler's start-up files, a codec's hand-written assembly.
  *
  * Whatever a function has put on the stack, it takes off before it returns. So we follow the code from the
  * program counter to a return, and add up what it does to the stack on the way.

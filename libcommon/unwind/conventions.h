@@ -2,6 +2,7 @@
  * that the kernel maps into a process. */
 #pragma once
 
+#include "elf/instruction.h"
 #include "elf/module.h"
 #include "elf/object.h"
 #include "unwind/rule.h"
@@ -18,8 +19,14 @@ extern const struct rule signal_return_rule;
 /* Whether a function whose body has this rule sets the frame pointer, as far as the rule shows. */
 bool keeps_frame_pointer(const struct rule *rule);
 
+/* If so, `record_offset` becomes the distance from the stack pointer after it up to the frame record. */
+bool last_prologue_sets_frame_pointer(struct decoder *decoder, struct bytes code, int64_t *record_offset);
+
 /* Whether `elf_address` is in the sigreturn stub. */
 bool is_signal_return(const struct object *program, uint64_t elf_address);
+
+/* Whether it is where a coroutine returns to, though by its code that function might return too. */
+bool ends_coroutine(const struct object *program, uint64_t elf_address);
 
 /* Finds the target of the direct call that ends at `elf_address`. */
 bool direct_call_target(const struct object *program, uint64_t elf_address, uint64_t *target);

@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "elf/instruction.h"
-
 enum {
     INSTRUCTION_SIZE = 4,
 };
@@ -61,6 +59,23 @@ bool keeps_frame_pointer(const struct rule *rule)
            (uint64_t)pc->offset - (uint64_t)fp->offset == sizeof(uint64_t);
 }
 
+/* stp x29, x30 to the stack; add x29, sp, #N; and perhaps sub sp, sp, #SIZE */
+bool last_prologue_sets_frame_pointer(struct decoder *decoder, struct bytes code, int64_t *record_offset)
+{
+    struct instruction first, second = {0}, third = {0};
+
+    for (size_t at = code.size; at >= INSTRUCTION_SIZE; third = second, second = first) {
+        at -= INSTRUCTION_SIZE;
+        if (!decoder_decode(decoder, (struct bytes){code.data + at, INSTRUCTION_SIZE}, 0, &first))
+            return false;
+        if (first.kind == INSTRUCTION_STORE && first.reg == REGISTER_FP && first.second_reg == REGISTER_LR) {
+            *record_offset = second.operand - (third.kind == INSTRUCTION_ADD_TO_SP ? third.operand : 0);
+            return second.kind == INSTRUCTION_FP_FROM_SP && second.operand == first.offset - first.operand;
+        }
+    }
+    return false;
+}
+
 bool is_signal_return(const struct object *program, uint64_t elf_address)
 {
     static const uint32_t stub[] = {0xd2801168, SYSTEM_CALL}; /* mov x8, #SYS_rt_sigreturn */
@@ -83,6 +98,19 @@ static uint32_t instruction_at(const struct object *program, uint64_t elf_addres
         object_read(program, elf_address, &word, sizeof(word)) != sizeof(word))
         return 0;
     return word;
+}
+
+static bool is_hint(uint32_t word)
+{
+    return (word & 0xfffff01f) == 0xd503201f;
+}
+
+/* glibc's __startcontext is a bti or a nop; mov x0, x19; cbnz x0, setcontext. */
+bool ends_coroutine(const struct object *program, uint64_t elf_address)
+{
+    return is_hint(instruction_at(program, elf_address, 0)) &&
+           instruction_at(program, elf_address, 1) == 0xaa1303e0 &&
+           (instruction_at(program, elf_address, 2) & 0xff00001f) == 0xb5000000;
 }
 
 static bool is_direct_call(uint32_t word)
@@ -118,7 +146,7 @@ static bool is_in_plt_header(const struct object *program, uint64_t elf_address)
 /* glibc's _dl_runtime_resolve starts with a bti or a nop, and then stp x8, x9, [sp, #-208]! */
 static bool starts_dl_runtime_resolve(const struct object *program, uint64_t elf_address)
 {
-    return (instruction_at(program, elf_address, 0) & 0xfffff01f) == 0xd503201f &&
+    return is_hint(instruction_at(program, elf_address, 0)) &&
            instruction_at(program, elf_address, 1) == 0xa9b327e8;
 }
 

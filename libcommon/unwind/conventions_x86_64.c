@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum {
+    PUSH_RBP = 0x55,
     DIRECT_CALL = 0xe8,
     DIRECT_CALL_LENGTH = 5,
 };
@@ -55,6 +56,28 @@ bool keeps_frame_pointer(const struct rule *rule)
     return rule->cfa.base == REGISTER_FP;
 }
 
+/* push %rbp; mov %rsp,%rbp; sub $SIZE,%rsp */
+bool last_prologue_sets_frame_pointer(struct decoder *decoder, struct bytes code, int64_t *record_offset)
+{
+    const uint8_t *end = code.data + code.size;
+
+    for (const uint8_t *push = end; (push = memrchr(code.data, PUSH_RBP, (size_t)(push - code.data)));) {
+        struct bytes rest = {push + 1, (size_t)(end - push) - 1};
+        struct instruction second, third;
+
+        if (!decoder_decode(decoder, rest, 0, &second))
+            continue;
+        if (second.kind == INSTRUCTION_ADD_TO_SP)
+            return false;
+        rest = (struct bytes){rest.data + second.size, rest.size - second.size};
+        if (second.kind != INSTRUCTION_FP_FROM_SP || !decoder_decode(decoder, rest, 0, &third))
+            continue;
+        *record_offset = -third.operand;
+        return third.kind == INSTRUCTION_ADD_TO_SP;
+    }
+    return false;
+}
+
 bool is_signal_return(const struct object *program, uint64_t elf_address)
 {
     /* mov $SYS_rt_sigreturn, %rax; syscall */
@@ -66,6 +89,13 @@ bool is_signal_return(const struct object *program, uint64_t elf_address)
         if (object_read(program, elf_address - boundaries[i], code, sizeof(code)) == sizeof(code) &&
             !memcmp(code, stub, sizeof(code)))
             return true;
+    return false;
+}
+
+/* glibc's __start_context plainly never returns. */
+bool ends_coroutine(const struct object *program __attribute__((unused)),
+                    uint64_t elf_address __attribute__((unused)))
+{
     return false;
 }
 

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "process/process_memory.h"
 #include "unwind/code_walk.h"
+#include "unwind/conventions.h"
 
 /* Generated code is replaced at the same address, and pids are reused. */
 #define CACHE_LIFETIME (10 * SECOND)
@@ -35,38 +36,21 @@ static bool had_stack_pointer(const struct frame_setup_query *query, uint64_t wa
             kept == wanted);
 }
 
-/*
- * A generated function with an endless loop, as many a thread has, has no epilogue. So this searches back for
- * the nearest prologue: `push %rbp`, `mov %rsp,%rbp` and `sub $SIZE,%rsp`.
- */
+/* A generated function with an endless loop, as many a thread has, has no epilogue. */
 static bool find_record_by_prologue(struct decoder *decoder, struct code code, uint64_t pc,
                                     struct frame_record *record)
 {
     enum {
-        PUSH_RBP = 0x55,
         LONGEST_FUNCTION = 16 * 1024,
         PAGE = 4096,
     };
     uint8_t bytes[LONGEST_FUNCTION];
-    size_t reach = ARCH_HAS_LINK_REGISTER ? 0 : LONGEST_FUNCTION - PAGE + pc % PAGE;
+    size_t reach = LONGEST_FUNCTION - PAGE + pc % PAGE;
 
     while (reach && code.read(code.source, pc - reach, bytes, reach) != reach)
         reach -= MIN(reach, PAGE);
-    for (const uint8_t *push = bytes + reach; (push = memrchr(bytes, PUSH_RBP, (size_t)(push - bytes)));) {
-        struct bytes rest = {push + 1, (size_t)(bytes + reach - push) - 1};
-        struct instruction second, third;
-
-        if (!decoder_decode(decoder, rest, 0, &second))
-            continue;
-        if (second.kind == INSTRUCTION_ADD_TO_SP)
-            return false;
-        rest = (struct bytes){rest.data + second.size, rest.size - second.size};
-        if (second.kind != INSTRUCTION_FP_FROM_SP || !decoder_decode(decoder, rest, 0, &third))
-            continue;
-        *record = (struct frame_record){{.base = REGISTER_SP, .offset = -third.operand}, .exists = true};
-        return third.kind == INSTRUCTION_ADD_TO_SP;
-    }
-    return false;
+    *record = (struct frame_record){{.base = REGISTER_SP}, .exists = true};
+    return last_prologue_sets_frame_pointer(decoder, (struct bytes){bytes, reach}, &record->place.offset);
 }
 
 static enum frame_setup read_code(struct decoder *decoder, const struct frame_setup_query *query)
@@ -77,9 +61,8 @@ static enum frame_setup read_code(struct decoder *decoder, const struct frame_se
     uint64_t pc = frame->address;
     struct frame_record record;
 
-    /* By now the process may have another file's code at that address. */
-    if (!file && frame->module &&
-        (frame->module->fault == FILE_GONE || frame->module->fault == FILE_REWRITTEN))
+    /* Where a file was mapped, or we do not know what was, the process may by now have another's code. */
+    if (!file && frame->kind != FRAME_ANONYMOUS && !(frame->module && frame->module->special))
         return SETUP_UNKNOWN;
     if ((file && !object_elf_address(file, frame->offset, &pc)) ||
         !(code_walk_frame_record(decoder, code, pc, &record) ||
@@ -88,10 +71,11 @@ static enum frame_setup read_code(struct decoder *decoder, const struct frame_se
     if (record.place.base == REGISTER_FP)
         return record.place.offset ? SETUP_UNKNOWN : SETUP_DONE;
     if (record.place.base != REGISTER_SP)
-        return SETUP_UNKNOWN;
+        return record.exists ? SETUP_UNKNOWN : SETUP_OTHER_FRAME;
     if (!record.exists)
         return record.place.offset == -WORD ? SETUP_NOT_BEGUN
                : record.place.offset == 0   ? SETUP_FP_PUSHED
+               : record.place.offset > 0    ? SETUP_OTHER_FRAME
                                             : SETUP_UNKNOWN;
     return had_stack_pointer(query,
                              query->state->registers.value[REGISTER_FP] - (uint64_t)record.place.offset)

@@ -16,10 +16,11 @@
 #include "unwind/rule.h"
 
 enum frame_setup {
-    SETUP_UNKNOWN,   /* unreadable or inconclusive code, or no frame pointer */
+    SETUP_UNKNOWN,   /* unreadable or inconclusive code */
     SETUP_NOT_BEGUN, /* or after the epilogue: only the return address is on the stack */
     SETUP_FP_PUSHED, /* the caller's frame pointer is pushed too */
     SETUP_DONE,
+    SETUP_OTHER_FRAME, /* it has more on the stack than its return address, but no frame pointer */
 };
 
 /* Recent results. All zeros is an empty one. */

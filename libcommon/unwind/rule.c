@@ -7,7 +7,15 @@
 /* An address further than this past the end of the copy is garbage rather than more stack. */
 #define LARGEST_LIKELY_FRAME (UINT64_C(1) << 30)
 
-bool stack_memory_read(struct stack_memory *memory, uint64_t address, uint64_t *word)
+static bool was_left_out(const struct stack_copy *copy, uint64_t address)
+{
+    for (size_t i = 0; i < MIN(copy->gap_count, MAX_LARGE_FRAMES); i++)
+        if (address - copy->gaps[i].address < copy->gaps[i].size)
+            return true;
+    return copy->limit && address - copy->limit < LARGEST_LIKELY_FRAME;
+}
+
+static bool read_from_any_span(struct stack_memory *memory, uint64_t address, uint64_t *word)
 {
     const struct stack_copy *copy = memory->copy;
     uint64_t position = 0;
@@ -22,8 +30,29 @@ bool stack_memory_read(struct stack_memory *memory, uint64_t address, uint64_t *
             return !reader.failed;
         }
     }
-    memory->read_past_limit |= copy->limit && address + sizeof(*word) - copy->limit < LARGEST_LIKELY_FRAME;
+    if (was_left_out(copy, address + sizeof(*word) - 1)) {
+        memory->read_past_limit = true;
+        memory->missed = address;
+    }
     return false;
+}
+
+/* Nearly every stack is one span, and a step reads up to seven words of it. */
+static inline bool read_word(struct stack_memory *memory, uint64_t address, uint64_t *word)
+{
+    const struct stack_copy *copy = memory->copy;
+    const uint64_t position = address - copy->spans[0].address,
+                   size = copy->span_count ? MIN(copy->spans[0].size, memory->bytes.size) : 0;
+
+    if (position >= size || size - position < sizeof(*word))
+        return read_from_any_span(memory, address, word);
+    memcpy(word, memory->bytes.data + position, sizeof(*word));
+    return true;
+}
+
+bool stack_memory_read(struct stack_memory *memory, uint64_t address, uint64_t *word)
+{
+    return read_word(memory, address, word);
 }
 
 const struct rule *rule_copy(const struct rule *rule, struct arena *arena)
@@ -49,8 +78,8 @@ uint64_t strip_pac(uint64_t word)
     return ARCH_HAS_LINK_REGISTER ? arch_strip_signature(word, getauxval(AT_RANDOM)) : word;
 }
 
-static bool evaluate(const struct formula *formula, const struct machine_state *state, uint64_t cfa,
-                     struct stack_memory *memory, uint64_t *value)
+static inline bool evaluate(const struct formula *formula, const struct machine_state *state, uint64_t cfa,
+                            struct stack_memory *memory, uint64_t *value)
 {
     if (formula->base == BASE_EXPRESSION) {
         if (!expression_evaluate(formula->expression, state, cfa, memory, value))
@@ -61,7 +90,7 @@ static bool evaluate(const struct formula *formula, const struct machine_state *
             return false;
         *value += (uint64_t)formula->offset;
     }
-    return !formula->load || stack_memory_read(memory, *value, value);
+    return !formula->load || read_word(memory, *value, value);
 }
 
 bool rule_apply(const struct rule *rule, const struct machine_state *callee, struct stack_memory *memory,

@@ -12,6 +12,7 @@ struct stack_memory {
     const struct stack_copy *copy;
     struct bytes bytes;
     bool read_past_limit; /* a read failed that a longer copy would have served */
+    uint64_t missed;      /* the address of the last such read */
 };
 
 /* False if the word at `address` is not in the copy. */

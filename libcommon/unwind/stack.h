@@ -49,18 +49,57 @@ struct stack {
     enum stack_end kernel_end;
     enum stack_end user_end;
     struct stack_needs needs;
+    bool is_on_kernel_lock;   /* though its frames may not show that */
+    bool is_unsampled;        /* it has no frames, and stands for running time that no sample has hit */
+    struct stack_link *chain; /* of a wait: what ended it; or NULL */
 };
 
-/* Makes `copy` a copy that owns its frames. False if memory ran out. */
+/* Returns a view of `stack`, which shares its frames. */
+static inline struct stack stack_without_kernel(struct stack stack)
+{
+    if (stack.kernel_count) {
+        stack.frames.items += stack.kernel_count;
+        stack.frames.count -= stack.kernel_count;
+        stack.kernel_count = 0;
+        stack.kernel_end = STACK_WHOLE;
+    }
+    return stack;
+}
+
+/* The task that ended a wait; or an interrupt, which is named in brackets. Ids are 0 where there are none. */
+struct waker {
+    const char *name;
+    uint32_t pid;
+    uint32_t tid;
+};
+
+/*
+ * Two kinds of link take turns in a chain. The first is a waker, with its stack as it woke. The second has no
+ * waker's name, and is the stack in which that waker had itself been waiting. A chain ends in the first kind.
+ */
+struct stack_link {
+    struct waker waker;
+    struct stack stack;
+};
+
+/* What stands before each link in a flat list of frames. */
+#define LINK_MARK "--"
+
+enum {
+    MOST_HOPS = 16, /* beyond the first waker */
+    MOST_LINKS = 2 * MOST_HOPS + 1,
+};
+
+/* Returns a link with an empty stack and its own copy of the name, or NULL if memory ran out. */
+struct stack_link *stack_link_new(struct waker waker);
+
+void stack_drop_chain(struct stack *stack);
+void stack_deinit(struct stack *stack);
+
+/* Makes `copy` a copy that owns its frames, and the first `links` of the chain. False if memory ran out. */
+bool stack_assign_links(struct stack *copy, const struct stack *stack, size_t links);
+
 static inline bool stack_assign(struct stack *copy, const struct stack *stack)
 {
-    struct frames frames = copy->frames;
-
-    if (!VECTOR_RESERVE(&frames, stack->frames.count))
-        return false;
-    if ((frames.count = stack->frames.count))
-        memcpy(frames.items, stack->frames.items, frames.count * sizeof(*frames.items));
-    *copy = *stack;
-    copy->frames = frames;
-    return true;
+    return stack_assign_links(copy, stack, MOST_LINKS);
 }

@@ -1,5 +1,6 @@
 #include "unwind/unwind_cache.h"
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "elf/return_sites.h"
 #include "unwind/cfi.h"
@@ -12,15 +13,28 @@ struct module_rules {
     struct cfi eh_frame;
     VECTOR(struct cfi) debug_frames; /* one for each of the module's files read so far */
     void *runtime_files[RUNTIME_COUNT];
+    struct jit_file jit_file; /* read on first use */
+    bool has_jit_file;
     struct map sites;
     struct arena arena;
+};
+
+enum {
+    RECENT_SITES = 2048,
+};
+
+struct recent_site {
+    const struct module *module;
+    uint64_t key;
+    const struct site *site; /* NULL in an unused one */
 };
 
 struct unwind_cache {
     struct locator *locator;
     unwinder_lookup *runtimes;
-    struct decoder *decoder; /* made on first use */
-    struct map modules;      /* by module */
+    struct decoder *decoder;                 /* made on first use */
+    struct map modules;                      /* by module */
+    struct recent_site recent[RECENT_SITES]; /* by hash; spares most frames both look-ups */
 };
 
 struct error *unwind_cache_new(struct locator *locator, unwinder_lookup *runtimes,
@@ -58,9 +72,20 @@ void unwind_cache_free(struct unwind_cache *cache)
     free(cache);
 }
 
+static struct recent_site *recent_site(struct unwind_cache *cache, const struct module *module, uint64_t key)
+{
+    return &cache->recent[hash_word((uintptr_t)module + key) % RECENT_SITES];
+}
+
 void unwind_cache_forget(struct unwind_cache *cache, const struct module *module)
 {
-    module_rules_free(cache, map_remove(&cache->modules, (uintptr_t)module));
+    struct module_rules *rules = map_remove(&cache->modules, (uintptr_t)module);
+
+    if (!rules)
+        return;
+    MAP_FOR_EACH (slot, &rules->sites)
+        *recent_site(cache, module, slot->key) = (struct recent_site){0};
+    module_rules_free(cache, rules);
 }
 
 static struct module_rules *module_rules_for(struct unwind_cache *cache, const struct module *module)
@@ -164,7 +189,7 @@ static struct site inspect(struct unwind_cache *cache, struct module_rules *rule
     }
 #endif
     for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
-        if (rules->runtime_files[id])
+        if (rules->runtime_files[id] && cache->runtimes(id)->find_rule)
             cache->runtimes(id)->find_rule(
                 rules->runtime_files[id], &(struct code_place){frame, program, inside}, &rules->arena, &site);
     if (!site.rule)
@@ -180,7 +205,7 @@ static struct site inspect(struct unwind_cache *cache, struct module_rules *rule
         site.is_return_address = is_signal || object_follows_call(program, pc);
         /* Only a function that never returns can be a root. Any other's address is a stray pointer. */
         if (!site.is_return_address && is_function_entry(rules, pc) &&
-            !inferred_rule(cache, rules, pc, false))
+            (ends_coroutine(program, pc) || !inferred_rule(cache, rules, pc, false)))
             site.rule = &root_rule;
         site.is_synthetic = is_signal || site.rule == &root_rule;
     }
@@ -192,23 +217,50 @@ static struct site inspect(struct unwind_cache *cache, struct module_rules *rule
     return site;
 }
 
-const struct site *unwind_cache_site(struct unwind_cache *cache, const struct frame *frame)
+/* Returns NULL if memory ran out. */
+static const struct site *find_site(struct unwind_cache *cache, const struct frame *frame, uint64_t key)
 {
-    static const struct site nothing_known;
-    struct module_rules *rules = frame->kind == FRAME_FILE ? module_rules_for(cache, frame->module) : NULL;
+    struct module_rules *rules = module_rules_for(cache, frame->module);
     if (!rules)
-        return &nothing_known;
+        return NULL;
 
-    const uint64_t key = frame->offset << 1 | frame->after_call;
     struct site *site = map_get(&rules->sites, key);
     if (site)
         return site;
 
     site = arena_alloc(&rules->arena, sizeof(*site));
     if (!site || !map_put(&rules->sites, key, site))
-        return &nothing_known;
+        return NULL;
     *site = inspect(cache, rules, frame);
     return site;
+}
+
+const struct site *unwind_cache_site(struct unwind_cache *cache, const struct frame *frame)
+{
+    static const struct site nothing_known;
+
+    if (frame->kind != FRAME_FILE)
+        return &nothing_known;
+
+    const uint64_t key = frame->offset << 1 | frame->after_call;
+    struct recent_site *recent = recent_site(cache, frame->module, key);
+    if (!recent->site || recent->module != frame->module || recent->key != key)
+        *recent = (struct recent_site){frame->module, key, find_site(cache, frame, key)};
+    return recent->site ?: &nothing_known;
+}
+
+const struct jit_file *unwind_cache_jit_file(struct unwind_cache *cache, const struct frame *frame)
+{
+    static const struct jit_file none;
+    struct module_rules *rules =
+        frame->kind == FRAME_FILE && frame->module ? module_rules_for(cache, frame->module) : NULL;
+
+    if (!rules || !rules->program)
+        return &none;
+    if (!rules->has_jit_file)
+        rules->jit_file = jit_file_read(rules->program);
+    rules->has_jit_file = true;
+    return &rules->jit_file;
 }
 
 const struct runtime_unwinder *unwind_cache_runtime(const struct unwind_cache *cache, enum runtime_id id)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbols/locator.h"
+#include "unwind/jit_entry.h"
 #include "unwind/rule.h"
 #include "unwind/stack.h"
 
@@ -20,8 +21,9 @@ struct site {
     enum step (*step)(struct cursor *cursor, const struct site *site);
     uint32_t role;              /* a runtime-defined class of the function */
     enum stack_end end_if_lost; /* the cause to report if the step fails; or 0 */
-    bool is_inferred;           /* the rule comes from reading the code: check the caller that it gives */
-    bool has_code;              /* the file is open, so the next fields are valid */
+    bool is_watched;  /* a runtime wants its `step_in_runtime` called here, though there is unwind data */
+    bool is_inferred; /* the rule comes from reading the code: check the caller that it gives */
+    bool has_code;    /* the file is open, so the next fields are valid */
     bool is_return_address;
     bool may_start_thread; /* just after clone(): the rule holds only for the parent */
     bool is_synthetic;     /* pushed by the kernel or makecontext(), and not by a call */
@@ -41,7 +43,7 @@ struct runtime_unwinder {
     void *(*open)(const struct object *program);
     void (*close)(void *file);
 
-    /* Is asked before the file's CFI. Leaves `site` unchanged if it has no rule. */
+    /* Is asked before the file's CFI. Leaves `site` unchanged if it has no rule. May be NULL. */
     void (*find_rule)(void *file, const struct code_place *place, struct arena *arena, struct site *site);
 
     /* For code that is in no file, when the frame pointer has failed. May be NULL. */
@@ -66,6 +68,9 @@ const struct runtime_unwinder *unwind_cache_runtime(const struct unwind_cache *c
 
 /* Returns what a runtime's open() made of a module, or NULL. `module` may be NULL. */
 void *unwind_cache_runtime_file(struct unwind_cache *cache, enum runtime_id id, const struct module *module);
+
+/* Returns what the frame's file has of the JIT compilers of unwind/jit_entry.h. Never NULL. */
+const struct jit_file *unwind_cache_jit_file(struct unwind_cache *cache, const struct frame *frame);
 
 /* Frees all that was read from a module's files. Its sites are no longer valid. */
 void unwind_cache_forget(struct unwind_cache *cache, const struct module *module);

@@ -1,11 +1,13 @@
 #include "unwind/unwinder.h"
 
+#include "symbols/symbolizer.h"
 #include "unwind/conventions.h"
 
 enum {
     /* How much may lie between a thread's outermost frames and the top of its stack: thread-local data,
      * mostly. */
     MAX_ROOT_DISTANCE = 16 * 1024,
+    LARGE_FRAME_SIZE = 32 * 1024,
 };
 
 static uint64_t stack_pointer(const struct machine_state *state)
@@ -21,6 +23,7 @@ bool cursor_locate(const struct cursor *cursor, uint64_t address, bool after_cal
 void cursor_move_to(struct cursor *cursor, const struct machine_state *state, bool after_call)
 {
     cursor->state = *state;
+    cursor->lowest_sp = MIN(cursor->lowest_sp ?: UINT64_MAX, stack_pointer(state));
     cursor->callee = cursor->frame;
     cursor->is_mapped =
         cursor_locate(cursor, state->registers.value[REGISTER_PC], after_call, &cursor->frame);
@@ -87,11 +90,27 @@ static bool has_no_frames_above(struct cursor cursor, uint64_t sp)
     return true;
 }
 
+/*
+ * Whether the caller is in a part of the stack that has been walked, as when frame pointers form a cycle. SP
+ * may fall to another stack, and an interrupted function, such as longjmp(), may have its caller anywhere.
+ */
+static bool leads_back(const struct cursor *cursor, const struct machine_state *caller)
+{
+    const uint64_t from = stack_pointer(&cursor->state), to = stack_pointer(caller);
+
+    if (!cursor->frame.after_call || to < cursor->lowest_sp)
+        return false;
+    return to < from || (to == from && caller->registers.value[REGISTER_PC] == cursor->frame.address);
+}
+
 static enum step step_by_rule(struct cursor *cursor, const struct rule *rule)
 {
     struct machine_state caller;
 
     if (!rule->is_root && !rule_apply(rule, &cursor->state, &cursor->memory, &caller))
+        return STEP_FAILED;
+    cursor->has_met_cycle = !rule->is_root && !rule->is_signal && leads_back(cursor, &caller);
+    if (cursor->has_met_cycle)
         return STEP_FAILED;
     note_step(cursor, rule);
     if (rule->is_root)
@@ -133,8 +152,8 @@ enum frame_setup cursor_frame_setup(struct cursor *cursor)
 
 /*
  * Code that gave no rule, such as a JIT compiler's or a stub that jumps through a register, may have no
- * frame, or not yet. If the code is inconclusive, a return address at the top of the stack shows that,
- * provided it is aligned as a call leaves it.
+ * frame, or not yet. Only the code can show that: a return address at the top of the stack may be an earlier
+ * call's, in a word of the frame that has not been written.
  */
 static enum step step_from_frameless_leaf(struct cursor *cursor, const struct site *site)
 {
@@ -152,16 +171,9 @@ static enum step step_from_frameless_leaf(struct cursor *cursor, const struct si
         if (!stack_memory_read(&cursor->memory, sp + sizeof(word), &word))
             return STEP_FAILED;
     }
-
-    const enum address_class kind = classify_address(cursor, word);
-    if (kind == NOT_A_RETURN_ADDRESS)
+    if (classify_address(cursor, word) == NOT_A_RETURN_ADDRESS || cursor_frame_setup(cursor) != wanted)
         return STEP_FAILED;
-
-    const enum frame_setup setup = cursor_frame_setup(cursor);
-    const bool looks_frameless =
-        kind == A_RETURN_ADDRESS && (sp + (uint64_t)rule.cfa.offset) % ARCH_STACK_ALIGNMENT == 0;
-    return setup == wanted || (setup == SETUP_UNKNOWN && looks_frameless) ? step_by_heuristic(cursor, &rule)
-                                                                          : STEP_FAILED;
+    return step_by_heuristic(cursor, &rule);
 }
 
 /* Steps from a frameless leaf by the link register. That may be stale, and the leaf may have moved SP. */
@@ -258,11 +270,14 @@ static enum step step_by_stack_scan(struct cursor *cursor)
         if (classify_address(cursor, strip_pac(link)) != NOT_A_RETURN_ADDRESS)
             return STEP_FAILED;
     }
+    cursor->memory.read_past_limit = false;
     for (uint64_t slot = sp, word; slot + sizeof(word) <= top; slot += sizeof(word)) {
         const enum address_class kind = stack_memory_read(&cursor->memory, slot, &word)
                                             ? classify_address(cursor, strip_pac(word))
                                             : NOT_A_RETURN_ADDRESS;
 
+        if (cursor->memory.read_past_limit)
+            return STEP_FAILED;
         if (kind == NOT_A_RETURN_ADDRESS)
             continue;
         if (kind == MAYBE_A_RETURN_ADDRESS || stack_pointer(&caller) ||
@@ -369,8 +384,6 @@ static enum step step_by_runtime(struct cursor *cursor)
 
 static enum step step(struct cursor *cursor, const struct site *site, bool is_innermost)
 {
-    cursor->memory.read_past_limit = false;
-    cursor->last_step = (union walk_rule){0};
 #if ARCH_HAS_LINK_REGISTER
     if (site->may_start_thread && is_new_thread(&cursor->state.registers))
         return STEP_AT_ROOT;
@@ -388,7 +401,7 @@ static enum step step(struct cursor *cursor, const struct site *site, bool is_in
         return step_from_kernel_code(cursor);
     if (step_by_heuristic(cursor, site->rule) ||
         (ARCH_HAS_LINK_REGISTER ? step_by_link_register : step_from_frameless_leaf)(cursor, site) ||
-        step_by_frame_pointer(cursor) || step_by_runtime(cursor))
+        step_by_frame_pointer(cursor) || step_by_runtime(cursor) || jit_entry_step(cursor))
         return STEP_TAKEN;
     return step_by_stack_scan(cursor);
 }
@@ -397,6 +410,8 @@ static enum stack_end explain_failure(const struct cursor *cursor, const struct 
 {
     if (!cursor->is_mapped)
         return STACK_NO_MAPPING;
+    if (cursor->has_met_cycle)
+        return STACK_BAD_RETURN_ADDRESS;
     if (module_is_uprobe_page(cursor->frame.module))
         return STACK_IN_UPROBE;
     if (cursor->memory.read_past_limit)
@@ -421,6 +436,53 @@ static enum stack_end check_caller(const struct cursor *cursor, const struct sit
     return STACK_WHOLE;
 }
 
+static bool step_generated_code(struct cursor *cursor, const struct site *site, struct runtime_frame *known)
+{
+    const struct unwind_request *request = cursor->request;
+
+    return (cursor->frame.kind == FRAME_ANONYMOUS || site->is_inferred || site->is_watched) &&
+           request->step_in_runtime && request->step_in_runtime(request->runtimes, cursor, known);
+}
+
+/* After a step from `bottom`. Without a rule, a step may need what is inside the frame. */
+static void note_large_frame(const struct cursor *cursor, const struct site *site, uint64_t bottom,
+                             enum step outcome)
+{
+    struct frame_extents *large = cursor->request->large_frames;
+    struct frame_extent extent = {bottom, stack_pointer(&cursor->state), cursor->frame.address};
+
+    if (large && outcome == STEP_FAILED && cursor->memory.read_past_limit)
+        extent = (struct frame_extent){.bottom = bottom, .top = large->missed = cursor->memory.missed};
+    if (extent.top >= bottom + LARGE_FRAME_SIZE && large && large->count < MAX_LARGE_FRAMES && site->rule &&
+        !site->rule->is_signal)
+        large->items[large->count++] = extent;
+}
+
+/* Moves to the caller, or sets `end`. If a runtime has a name for the cursor's `frame`, that gets it. */
+static bool leave_frame(struct cursor *cursor, const struct site *site, bool is_innermost,
+                        struct frame *frame, enum stack_end *end)
+{
+    const uint64_t bottom = stack_pointer(&cursor->state);
+    struct runtime_frame known = {0};
+
+    cursor->memory.read_past_limit = false;
+    cursor->last_step = (union walk_rule){0};
+
+    const enum step outcome = step_generated_code(cursor, site, &known)
+                                  ? (known.end ? STEP_FAILED : STEP_TAKEN)
+                                  : step(cursor, site, is_innermost);
+    note_large_frame(cursor, site, bottom, outcome);
+    if (known.named) {
+        frame->kind = FRAME_NAMED;
+        frame->offset = (uintptr_t)known.named;
+    }
+    if (outcome != STEP_TAKEN)
+        *end = outcome == STEP_AT_ROOT                        ? STACK_WHOLE
+               : known.end && !cursor->memory.read_past_limit ? known.end
+                                                              : explain_failure(cursor, site);
+    return outcome == STEP_TAKEN;
+}
+
 /* Walks up from the cursor, and counts the frames in `depth`. With no `frames` it only counts. */
 static struct error *walk(struct cursor *cursor, uint32_t max_frames, uint32_t *depth, struct frames *frames,
                           enum stack_end *end)
@@ -437,19 +499,42 @@ static struct error *walk(struct cursor *cursor, uint32_t max_frames, uint32_t *
         }
         if (site->is_synthetic)
             cursor->frame.after_call = 0;
-        if (frames)
-            TRY_ALLOC(VECTOR_PUSH(frames, cursor->frame));
 
-        const uint64_t address = cursor->frame.address;
-        const enum step outcome = step(cursor, site, (*depth)++ == 0);
-        if (steps)
-            TRY_ALLOC(VECTOR_PUSH(steps, (struct walk_step){address, cursor->last_step}));
-        if (outcome != STEP_TAKEN) {
-            *end = outcome == STEP_AT_ROOT ? STACK_WHOLE : explain_failure(cursor, site);
+        struct frame frame = cursor->frame;
+        const bool goes_on = leave_frame(cursor, site, !(*depth)++, &frame, end);
+
+        TRY_ALLOC((!frames || VECTOR_PUSH(frames, frame)) &&
+                  (!steps || VECTOR_PUSH(steps, (struct walk_step){frame.address, cursor->last_step})));
+        if (!goes_on)
             return NULL;
-        }
     }
     *end = STACK_DEPTH_LIMIT;
+    return NULL;
+}
+
+/* For a walk that has ended in generated code: appends a gap and the frames above it, if any are certain. */
+static struct error *append_outer_frames(const struct cursor *cursor, uint32_t depth, struct frames *frames)
+{
+    static const struct named_frame gap = {
+        .frame.kind = FRAME_NAMED, .is_named = true, .physical.name = "[missing frames]"};
+    const uint32_t max_frames = cursor->request->max_frames;
+    struct cursor outer = *cursor;
+    const bool has_skipped = jit_entry_skip(&outer);
+    const struct frames known = has_skipped ? (struct frames){0} : jit_entry_recall(cursor);
+    enum stack_end end;
+
+    if ((!has_skipped && !known.count) || ++depth >= max_frames)
+        return NULL;
+    TRY_ALLOC(VECTOR_PUSH(frames, (struct frame){.kind = FRAME_NAMED, .offset = (uintptr_t)&gap}));
+    for (size_t i = 0; i < MIN(known.count, max_frames - depth); i++)
+        TRY_ALLOC(VECTOR_PUSH(frames, known.items[i]));
+    if (!has_skipped)
+        return NULL;
+
+    const size_t first = frames->count;
+    TRY(walk(&outer, max_frames, &depth, frames, &end));
+    if (end == STACK_WHOLE)
+        jit_entry_remember(cursor, frames->items + first, frames->count - first);
     return NULL;
 }
 
@@ -465,10 +550,10 @@ static struct error *estimate_needed_limits(struct cursor *cursor, uint32_t dept
     frames = depth;
     if (end == STACK_SIZE_LIMIT) {
         /* On a coroutine's stack, the thread's top may be any distance away. */
-        const bool has_top = copy->beyond_limit && copy->beyond_limit < MOST_STACK_BYTES;
+        const bool has_top = !copy->limit || (copy->beyond_limit && copy->beyond_limit < MOST_STACK_BYTES);
 
         /* Pages that were never touched count towards the limit, and are not in the copy. */
-        const uint64_t span = copy->limit - copy->registers.value[REGISTER_SP];
+        const uint64_t span = (copy->limit ?: copy->top) - copy->registers.value[REGISTER_SP];
         const uint64_t covered = MAX(span <= MOST_STACK_BYTES ? span : 0, MAX(copy->size, 1));
 
         request->needs->bytes = (uint32_t)(covered + (has_top ? copy->beyond_limit : covered));
@@ -487,5 +572,7 @@ struct error *unwind(struct unwind_cache *cache, const struct unwind_request *re
 
     cursor_move_to(&cursor, &(struct machine_state){.registers = request->copy->registers}, false);
     TRY(walk(&cursor, request->max_frames, &depth, frames, end));
+    if (*end == STACK_GENERATED_CODE)
+        TRY(append_outer_frames(&cursor, depth, frames));
     return request->needs ? estimate_needed_limits(&cursor, depth, *end) : NULL;
 }

@@ -28,5 +28,5 @@ def sample(pid: int, *options: str) -> Figures:
 def run(rounds: int) -> None:
     for workload in (workloads.xz, workloads.redis):
         with workload() as pid:
-            contenders = {"profile": lambda: sample(pid), "profile --no-python": lambda: sample(pid, "--no-python")}
+            contenders = {"profile": lambda: sample(pid), "profile --no-runtime": lambda: sample(pid, "--no-runtime")}
             compare(f"{workload.__name__} at {HERTZ} Hz", contenders, rounds)

@@ -19,7 +19,7 @@ def run(rounds: int) -> None:
         others = {
             "libbpf-tools offcputime": lambda: figures(measure("/usr/sbin/offcputime", "-p", pid, 1)[0]),
             "perf": lambda: figures(perf(pid, 49, 1).cost),
-            "profile --no-python": lambda: figures(profile(pid, 49, 1, "--no-python").cost),
+            "profile --no-runtime": lambda: figures(profile(pid, 49, 1, "--no-runtime").cost),
         }
         for name, other in others.items():
             contenders = {"profile": lambda: figures(profile(pid, 49, 1).cost), name: other}

@@ -1,5 +1,6 @@
 """trace beside bpftrace and perf, on one uprobe in a private copy of a fixture."""
 
+import math
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ from tracers import tracing
 
 CALLS = 5_000
 RATES = [round(10_000 * 2 ** (step / 2)) for step in range(14)]  # up to 900,000 a second
+BISECTIONS = 4  # of the step that first loses events, which leaves steps of 2%
 FLOOD_SECONDS = 0.5
 
 
@@ -101,13 +103,22 @@ def perf_keeps_up(record: tuple[str, ...], program: Path, rate: int) -> tuple[bo
 
 def highest_rate(keeps_up: Callable[[int], tuple[bool, float]]) -> Figures:
     best = 0.0
-    for rate in RATES:
+    held, lossy = 0, 0
+
+    def try_rate(rate: int) -> None:
+        nonlocal best, held, lossy
         kept_up, reached = keeps_up(rate)
-        if not kept_up:
+        if kept_up:
+            best, held = max(best, reached), rate
+        else:
+            lossy = rate
+
+    for rate in RATES:
+        try_rate(rate)
+        if lossy or best < 0.9 * rate:  # If not lossy, the probe itself is the limit.
             break
-        best = max(best, reached)
-        if reached < 0.9 * rate:  # The probe itself is the limit.
-            break
+    for _ in range(BISECTIONS if held and lossy else 0):
+        try_rate(round(math.sqrt(held * lossy)))
     return {"thousand events a second": best / 1e3}
 
 

@@ -19,7 +19,7 @@ def describe_machine() -> str:
 def main() -> None:
     known = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
     parser = argparse.ArgumentParser(prog="bench", description="Compare the tools with their peers.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)} (default: all but soak)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)} (default: all but churn)")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contender (default: 5)")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
@@ -30,9 +30,9 @@ def main() -> None:
     print(describe_machine())
     # Benchmarks leave their files in the working directory.
     with tempfile.TemporaryDirectory(prefix="wholestack-bench-") as scratch:
-        os.chdir(scratch)
         try:
-            for name in options.names or [name for name in known if name != "soak"]:
+            for name in options.names or [name for name in known if name != "churn"]:
+                os.chdir(tempfile.mkdtemp(dir=scratch))
                 importlib.import_module(f"bench_{name}").run(options.rounds)
         except BenchmarkError as error:
             sys.exit(f"bench: {error}")

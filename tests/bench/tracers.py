@@ -7,7 +7,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness import BenchmarkError
@@ -49,8 +49,10 @@ def tracing(*command: object, report: str = "report") -> Iterator[int]:
             raise BenchmarkError(f"{command[0]} failed:\n{Path('log').read_text().rstrip()}")
         yield tracer.pid
     finally:
-        tracer.send_signal(signal.SIGINT)
-        tracer.wait()
+        while tracer.poll() is None:  # bpftrace misses a signal that comes while it is not asleep.
+            tracer.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                tracer.wait(5)
 
 
 @contextmanager

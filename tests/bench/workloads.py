@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from harness import BIN, BenchmarkError
@@ -42,6 +42,36 @@ def redis() -> Iterator[int]:
             time.sleep(0.01)
         with running("redis-benchmark", "-s", socket, "-t", "set", "-r", "10000", "-P", "16", "-n", "2000000000"):
             yield pid
+
+
+@contextmanager
+def python() -> Iterator[int]:
+    """Debian's Python, which keeps documenting and tokenizing its own library."""
+    script = Path(__file__).parent / "programs/document.py"
+    with running("/usr/bin/python3", "-c", f"import runpy\nwhile True: runpy.run_path({str(script)!r})") as pid:
+        time.sleep(1)  # for its imports
+        yield pid
+
+
+def python_loop() -> AbstractContextManager[int]:
+    """Two frames, which is the least work for a profiler that reads them with system calls."""
+    return running("/usr/bin/python3", "-c", "while True: sum(i * i for i in range(1000))")
+
+
+@contextmanager
+def warm(*command: str) -> Iterator[int]:
+    """A program whose compilers have had ten seconds."""
+    with running(*command) as pid:
+        time.sleep(10)
+        yield pid
+
+
+def javac() -> AbstractContextManager[int]:
+    return warm("java", str(Path(__file__).with_name("Recompile.java")))
+
+
+def tsc() -> AbstractContextManager[int]:
+    return warm("env", "NODE_PATH=/usr/share/nodejs", "node", str(Path(__file__).with_name("recheck.js")))
 
 
 class Gated:

@@ -55,3 +55,12 @@ expect_abbreviations() {
     expect_abbreviations symupload "$BASICS pid symbols upload-dynamic-symbols upload-gopclntab whole cacert" \
         'header-file retries timeout to token-file dry-run'
 }
+
+@test "a newer option can be cut short to what no older one starts with" {
+    run_tool profile --com
+    expect_error 2 "'--comm' requires"
+    run_tool profile --du
+    expect_error 2 "'--duration' requires"
+    run_tool stackcount --d
+    expect_error 2 ambiguous
+}

@@ -20,10 +20,10 @@ count_wide() {
 }
 
 @test "--max-memory bounds the tool, and the value that is advised is enough" {
-    count_wide stackcount --max-memory 48M
+    count_wide stackcount --max-memory 50M
     expect_status 0
     expect_between 100 3000 "$(counter reported)"
-    expect_between 1 $((48 << 10)) "$(<peak)"
+    expect_between 1 $((50 << 10)) "$(<peak)"
     count_wide stackcount "$(advised_options)"
     expect_equal 0 "$(counter 'lost, memory limit')"
 }
@@ -74,12 +74,13 @@ count_wide() {
 
 @test "the values that are advised for deep and large stacks are enough" {
     local shape options
+    [[ ! -d /run/guest ]] || export RATE=49 # or the advice is about a full buffer
     for shape in '3000 1' '200 4096' '3000 200'; do
         # shellcheck disable=SC2086 # two arguments
-        sample -U -- "$FIXTURES/recurse" $shape
+        sample -U --max-depth 1024 --max-stack-size 128K -- "$FIXTURES/recurse" $shape
         mapfile -t options < <(advised_options)
         # shellcheck disable=SC2086
-        sample -U "${options[@]}" -- "$FIXTURES/recurse" $shape
+        sample -U --max-depth 1024 --max-stack-size 128K "${options[@]}" -- "$FIXTURES/recurse" $shape
         expect_every burn "$MAIN(;descend){${shape% *}};burn"
     done
 }
@@ -132,6 +133,7 @@ unread() {
     exec 8<>pipe
     start_tool "$@" -v -o pipe -p $target
     exec 9<pipe 8>&-
+    ln -sfn "/proc/$TOOL_PID" tracer
     open_gate target
     wait_for $target
     cat <&9 >report

@@ -56,6 +56,28 @@ expect_twin() {
     expect_no_line log 'plugin.so.*(--symbols|build.id)'
 }
 
+has_closed_plugin() {
+    [[ ! $(find "/proc/$TOOL_PID/fd" -lname '*/plugin.so') ]]
+}
+
+@test "a patch while it is idle is not dated by a later change to the file" {
+    use_twins same-id
+    cp libcastor.so plugin.so
+    start_gated scene ./changing_code patch
+    local target=$!
+    start_sampling -p $target
+    wait_until eval '! has_closed_plugin'
+    dd if=libpollux.so of=plugin.so conv=notrunc status=none
+    wait_until has_closed_plugin
+    kill -STOP "$TOOL_PID"
+    open_gate scene
+    wait_for $target
+    chmod go-r plugin.so
+    kill -CONT "$TOOL_PID"
+    finish_tool
+    expect_every work '\[plugin\.so\+0x\w+\];work'
+}
+
 @test "what the kernel counts after such a patch is not given to the old name" {
     use_twins same-id
     cp libcastor.so plugin.so

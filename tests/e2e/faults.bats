@@ -46,11 +46,13 @@ expect_both_losses() {
     ! counts_calls || expect_equal 1240 "$(counter seen)"
 }
 
-# The target RAN so long on a CPU, in a run whose length is from INNER to OUTER.
+# The target RAN so long on a CPU, in a run whose length is from INNER to OUTER. While a hypervisor stalls the CPU,
+# that time may grow with no samples taken, but not the 1,240 ms that the target burns. Or the kernel hears of the
+# stall, and the time is STOLEN: neither run nor waited.
 expect_seen_as_measured() {
     case $TOOL in
-    profile | stackbuildid) expect_between $((RAN * 80 / 100)) $((RAN * 120 / 100)) $(($(counter seen) * 1000000 / HZ)) ;;
-    offcputime) expect_between $(((INNER - RAN) * 90 / 100)) $((OUTER - RAN * 90 / 100)) $(($(counter seen) / 1000)) ;;
+    profile | stackbuildid) expect_between $((1240000 * 90 / 100)) $(((RAN + STOLEN) * 120 / 100)) $(($(counter seen) * 1000000 / HZ)) ;;
+    offcputime) expect_between $(((INNER - RAN - STOLEN) * 90 / 100)) $((OUTER - RAN * 90 / 100)) $(($(counter seen) / 1000)) ;;
     esac
 }
 
@@ -93,7 +95,7 @@ overwhelm_tools() {
 # bats test_tags=native
 @test "and the samples and waits that it then accounts for are those that the target's own times are due" {
     TOOLS=(profile stackbuildid offcputime)
-    overwhelm_tools
+    noting_stolen overwhelm_tools
     for_each_tool expect_seen_as_measured
 }
 
@@ -150,7 +152,7 @@ give_a_targets_pid_to_a_stranger() {
     set_next_pid 1000
     start_medley
     start_tools -p "$MEDLEY,$keeper"
-    tell "plain 30"
+    tell "plain 60"
     echo quit >medley.orders
     wait_for "$MEDLEY"
 
@@ -166,7 +168,7 @@ give_a_targets_pid_to_a_stranger() {
 
 @test "a stranger that gets the pid of a target is not traced" {
     in_pid_namespace give_a_targets_pid_to_a_stranger
-    for_each_tool expect_work 30 plain
+    for_each_tool expect_work 60 plain
     for_each_tool expect_no_stack '^stranger|deep'
 }
 

@@ -160,7 +160,7 @@ sample_each() {
 
 @test "a recording that is a bomb, one long line or too many stacks is refused within ulimit -m" {
     head -c 200M /dev/zero | gzip -1 >bomb.pb.gz
-    truncate --size 1G line.folded
+    head -c 200M /dev/zero | tr '\0' a >line.folded
     seq -f 'main;f%.0f 1' 1000000 >many.folded
     for input in bomb.pb.gz line.folded many.folded; do
         run_tool prlimit --rss=$((30 << 20)) --data=$((128 << 20)) symbolize $input

@@ -26,6 +26,7 @@ expect_samples_from_second_cpu() {
 }
 
 @test "a CPU that comes up during the run is sampled" {
+    set_second_guest_cpu 0
     start_mover "$FIXTURES/chain"
     start_sampling --labels cpu -p $!
     expect_samples_from_second_cpu
@@ -55,13 +56,13 @@ is_named() {
     [[ $(<"/proc/$1/comm") == "$2" ]]
 }
 
-# Starts castor, which sleeps until it gets SIGCONT, and then becomes pollux.
+# start_castor NAPS [OPTION...]: starts castor, which sleeps until it gets SIGCONT, and then becomes pollux.
 start_castor() {
     start "$FIXTURES/twins/castor" $((100 * ${TIME_SCALE:-1})) "$FIXTURES/twins/pollux" "$1" >target.out
     TARGET=$!
     wait_until is_named $TARGET castor
     kill -STOP $TARGET
-    start_tool offcputime -f -v -p $TARGET
+    start_tool offcputime -f -v -p $TARGET "${@:2}"
 }
 
 @test "an exec on a CPU that has come back gives the new program's names" {
@@ -78,18 +79,18 @@ start_castor() {
 
 # bats test_tags=kernel
 @test "an exec on a CPU that came and went while the tool was stopped gives no old name" {
-    start_castor 1000000
+    set_second_guest_cpu 0
+    start_castor 1000000 --interval 500ms
     kill -STOP "$TOOL_PID"
     set_second_guest_cpu 1
     taskset -p -c 1 "$TARGET"
     kill -CONT "$TARGET"
     wait_until is_named "$TARGET" pollux
-    sleep 0.2
+    wait_until grep -q nanosleep "/proc/$TARGET/wchan"
     set_second_guest_cpu 0
     kill -CONT "$TOOL_PID"
-    sleep 1
+    wait_until has_samples "$ENOUGH" '^pollux;_start;...;main;run_twin;pollux'
     finish_tool INT
-    expect_stack '^pollux;_start;...;main;run_twin;pollux'
     expect_no_stack '^pollux;...;castor'
     expect_line log 'overflows of mapping records: 1$'
 }

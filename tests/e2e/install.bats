@@ -72,7 +72,7 @@ flags_in_page() {
         expect_equal "$tool (wholestack) $version" "$("usr/bin/$tool" --version)"
         expect_equal '755 644' "$(stat -c %a {usr/bin,usr/share/bash-completion/completions}/"$tool" | xargs)"
     done
-    for page in "$REPO"/man/*; do
+    for page in "$REPO"/man/*.[1-8]; do
         cmp "$page" "usr/share/man/man${page##*.}/${page##*/}"
     done
     expect_equal '' "$(find usr/share ! -perm -o+r)"
@@ -154,7 +154,7 @@ flags_in_page() {
     make_here install
     touch app.debug
 
-    expect_equal 'folded json pprof text' "$(completions profile --format '')"
+    expect_equal 'folded html json otlp pprof svg text top' "$(completions profile --format '')"
     expect_equal 'json text' "$(completions trace --format '')"
     expect_equal pprof "$(completions profile --format = p)"
     expect_equal 'auto fp' "$(completions profile --unwind =)"

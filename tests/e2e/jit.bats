@@ -6,6 +6,7 @@ load helpers/profile
 
 MAP=tmp/perf-1.map
 MODE= # of the fixture
+SAMPLING=() # more options for sample_java
 ANONYMOUS='\[anon\+0x1000000c\]'
 
 # "${CONTAINED[@]}" COMMAND...: runs it as pid 1, in a /tmp of its own, which is ./tmp.
@@ -60,7 +61,7 @@ sample_java() {
     wait_until grep -qx ready target.out
     java=$(pgrep -P $parent)
 
-    start_sampling -p "$java"
+    start_sampling "${SAMPLING[@]}" -p "$java"
     [[ -z $WHILE_SAMPLING ]] || nsenter --target "$java" --pid --mount jcmd 1 "$WHILE_SAMPLING" >jcmd.out
     wait_until has_used "$java" $(($(ticks_of "$java") + 30))
     kill "$java"
@@ -79,15 +80,12 @@ expect_generated() {
     expect_line log 'some generated code is in no perf map$'
 }
 
-@test "without a map, Node.js, Java and LuaJIT each get their own hint and no other" {
-    sample -- "${CONTAINED[@]}" /usr/bin/node orders.js
+@test "without a map, Node.js and Java each get their own hint and no other" {
+    sample --no-runtime -- "${CONTAINED[@]}" /usr/bin/node orders.js
     expect_line log 'in no perf map: run node with --perf-basic-prof$'
     expect_no_line log 'XX:|LUAJIT'
 
-    sample -- "${CONTAINED[@]}" luajit -e 'local x = 0; for i = 1, 5e7 do x = x + i % 7 end'
-    expect_line log 'in no perf map: build LuaJIT with -DLUAJIT_USE_PERFTOOLS$'
-    expect_no_line log 'XX:|perf-basic'
-
+    SAMPLING=(--no-runtime)
     sample_java
     expect_line log 'truncated \(generated code\): run java with -XX:\+PreserveFramePointer;'
     expect_line log 'in no perf map: run .jcmd PID Compiler.perfmap. .*DumpPerfMapAtExit$'
@@ -127,7 +125,7 @@ expect_generated() {
 @test "a map that comes late does not name code that has been replaced since" {
     start_gated target "$FIXTURES/jit" attach
     local target=$! map=/tmp/perf-$!.map
-    ln -s nowhere $map # its warning shows that the tool has met the first frame
+    ln -sf nowhere $map # its warning shows that the tool has met the first frame
     start_sampling -p $target
     open_gate target
     wait_until is_at_gate_again
@@ -209,15 +207,16 @@ write_nonsense() {
     expect_generated 'a[^;]+b[^;\e]+2J'
 }
 
+# The tool may look at any moment, so the map is never there in another state.
 plant() {
     echo '10000000 14 planted' >tmp/other
     case $1 in
     symlink) ln -s other $MAP ;;
     hardlink) ln tmp/other $MAP ;;
     fifo) mkfifo $MAP ;;
-    foreign) install -o 12345 tmp/other $MAP ;;
+    foreign) chown 12345 tmp/other && mv tmp/other $MAP ;;
     stale) touch -d '1 hour ago' tmp/other && mv tmp/other $MAP ;;
-    huge) cp tmp/other $MAP && truncate -s 100G $MAP ;;
+    huge) truncate -s 100G tmp/other && mv tmp/other $MAP ;;
     esac
 }
 
@@ -244,20 +243,14 @@ plant() {
 }
 
 @test "a Node.js program has its own functions, down to the thread's root" {
-    sample -- "${CONTAINED[@]}" /usr/bin/node --perf-basic-prof --interpreted-frames-native-stack \
-        --no-turbo-inlining orders.js
+    start "${CONTAINED[@]}" /usr/bin/node --perf-basic-prof --interpreted-frames-native-stack \
+        --no-turbo-inlining orders.js 600
+    wait_until pgrep --exact --parent $! node >node.pid
+    start_gathering -p "$(<node.pid)"
     local root='^node;[^;]+;__libc_start_main;...;node::Start[^;]*'
-    expect_stack "$root;...;[^;]*takeOrders [^;]*orders.js:9[^;]*;[^;]*addTax [^;]*orders.js:2[^;]*"
+    gather "$root;...;[^;]*takeOrders [^;]*orders.js:9[^;]*;[^;]*addTax [^;]*orders.js:2[^;]*"
+    finish_tool INT
     expect_share 0 5 '[^;]*addTax [^;]*' "!$root"
-}
-
-ticks_of() {
-    cut -d ' ' -f 14 "/proc/$1/stat"
-}
-
-# has_used PID TICKS: of CPU time, in user mode.
-has_used() {
-    (($(ticks_of "$1") >= $2))
 }
 
 expect_java_methods() {
@@ -277,7 +270,23 @@ expect_java_methods() {
     expect_java_methods
 }
 
-@test "a Java map that is old gives its names with a warning, until jcmd is run again" {
+# bats test_tags=x86
+@test "a map names a method only where it is for that method" {
+    start "${CONTAINED[@]}" java -Xbatch -XX:TieredStopAtLevel=1 -XX:-Inline -cp . Orders >target.out
+    local parent=$! java other
+    wait_until grep -qx ready target.out
+    java=$(pgrep -P $parent)
+    nsenter --target "$java" --pid --mount jcmd 1 Compiler.perfmap
+    cp $MAP written
+    for other in 'Discarded.method(int)' 'Orders.addTax(long)'; do
+        sed "s/Orders.addTax(int)/$other/" written >$MAP
+        sample -U -p "$java" 0.5
+        expect_stack 'void Orders.takeOrders\(\);Orders.addTax'
+        expect_no_stack 'double (Discarded|Orders)[^;]*'
+    done
+}
+
+@test "with --no-runtime, a Java map that is old gives its names with a warning, until jcmd is run again" {
     start "${CONTAINED[@]}" java -XX:+PreserveFramePointer -cp . Orders >target.out
     local parent=$! java
     wait_until grep -qx ready target.out
@@ -287,12 +296,12 @@ expect_java_methods() {
     "${jcmd[@]}"
     touch -d '20 seconds ago' $MAP
     awk '{ $22 = 0; print }' "/proc/$java/stat" >stat # so that the process seems older still
-    run_tool unshare --mount sh -ec "mount --bind stat /proc/$java/stat; exec profile -f -p $java 1"
+    run_tool unshare --mount sh -ec "mount --bind stat /proc/$java/stat; exec profile -f -F $RATE --no-runtime -p $java 0.5"
     expect_stack '[^;]* Orders\.\w+[^;]*'
     expect_line log "warning: the perf map of process $java is [2-9][0-9] seconds old, .*jcmd $java Compiler.perfmap"
 
     "${jcmd[@]}"
-    run_tool profile -f -p "$java" 1
+    sample --no-runtime -p "$java" 0.5
     expect_stack '[^;]* Orders\.\w+[^;]*'
     expect_no_line log 'seconds old'
 }

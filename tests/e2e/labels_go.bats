@@ -6,6 +6,7 @@ load helpers/labels
 
 # bats test_tags=kernel
 @test "each event has its goroutine's labels, in plain, stripped and cgo programs" {
+    forgo_preemption
     start_each "$(echo "$GO_TENANTS"-{plain,stripped,cgo})" nap 3
     trace_checkpoints
     expect_checkpoints 3 3

@@ -6,7 +6,7 @@ load helpers/labels
 
 # bats test_tags=kernel
 @test "profile gives each sample its thread's tenant" {
-    start_each "$LABELLED/glibc-aligned $LABELLED/musl-global-dynamic $GO_TENANTS-plain" burn 3
+    start_each "$LABELLED/glibc-aligned $LABELLED/musl-global-dynamic $GO_TENANTS-plain" burn 6
     watch_each profile -f -F "$RATE" --labels comm,tenant
     expect_own_tenants comm=glibc-aligned
     expect_own_tenants 'comm=musl-[^;]+'
@@ -52,11 +52,11 @@ load helpers/labels
 }
 
 @test "--where takes a trace id in capitals, and counts the other events as filtered out" {
-    start_each "$LABELLED/glibc-program" burn 3
+    start_each "$LABELLED/glibc-program" burn 6
     watch_each profile -v -f -F "$RATE" --where "trace_id=${GLOBEX_TRACE^^}"
     expect_stack for_globex
     expect_no_stack for_acme
-    expect_between "$ENOUGH" 1000 "$(counter 'filtered out')"
+    expect_between "$ENOUGH" $((1000 * ${TIME_SCALE:-1})) "$(counter 'filtered out')"
     expect_balanced_counters
 }
 

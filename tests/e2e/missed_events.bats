@@ -26,6 +26,7 @@ start_nappers() {
     TARGET=$!
     wait_until is_at_rest $TARGET 0
     start_tool offcputime --format json -p $TARGET
+    ln -s "/proc/$TOOL_PID" tracer
     BEFORE=$(switches $TARGET)
     open_gate target
 }
@@ -99,18 +100,23 @@ has_switched() {
 
 # bats test_tags=native
 @test "samples that fall in a BPF map's system call are counted as skipped" {
-    run_tool profile --format json -F 999 -- "$FIXTURES/map_reader" 400
+    noting_stolen run_tool profile --format json -F 999 -- "$FIXTURES/map_reader" 400
     expect_status 0
     expect_line log '; [0-9]{2,} more skipped \(the CPU was in other BPF work'
-    expect_between 320 480 "$(total seen skipped)"
+    expect_between 320 $((480 + STOLEN / 1000)) "$(total seen skipped)"
 }
 
 # bats test_tags=kernel,guest
 @test "samples that throttling drops are counted as skipped" {
+    set_sysctl kernel.perf_cpu_time_max_percent 25 # while that is 0, the rate cannot be set
     set_sysctl kernel.perf_event_max_sample_rate 250
     run_tool profile --format json -c 1000000 -- "$FIXTURES/chain"
     expect_status 0
     expect_line log '; [0-9]+ more skipped \(throttled\): .*perf_event_max_sample_rate'
-    # Of each four that were due, the limit lets one through.
-    expect_between $((2 * $(total seen))) $((5 * $(total seen))) "$(total skipped)"
+    # Of each four that were due, the limit lets one through. A cycle counter shows only that it was throttled.
+    if compgen -G '/sys/bus/event_source/devices/armv8*' >/dev/null; then
+        expect_between $(($(total seen) * 4 / 5)) "$(total seen)" "$(total skipped)"
+    else
+        expect_between $((2 * $(total seen))) $((5 * $(total seen))) "$(total skipped)"
+    fi
 }

@@ -25,28 +25,61 @@ expect_in_kernel() {
     expect_between $(($(counter seen) * $1 / 100)) "$(counter seen)" "$(counter 'counted in the kernel')"
 }
 
+has_counted() {
+    (($(samples "${@:2}") >= $1))
+}
+
+# BPF can count a stack only once the tool has unwound it, as a report shows. So this lets ping_pong go on for
+# three times as long as that took. $EARLY_LINES of the report are from that time.
+outlast_learning() {
+    wait_until has_counted 1 'descend;ping'
+    wait_until has_counted 1 'descend;pong'
+    EARLY_LINES=$(wc -l <report)
+    wait_until has_counted $((3 * $(samples)))
+}
+
+# watch_game PROGRAM OPTION...
+watch_game() {
+    start_tool offcputime -f -v --exact --interval 50ms "${@:2}" -- "$FIXTURES/$1" 1000000000
+    outlast_learning
+    end_command
+    expect_balanced_counters
+}
+
+writes_of() {
+    sed -n 's/^syscw: //p' "/proc/$1/io"
+}
+
 @test "a hot path is counted in the kernel, with unwind tables or without" {
     local program
     for program in ping_pong{,-frame-pointers,-musl}; do
-        account --exact -- "$FIXTURES/$program" 20000
+        watch_game "$program"
         expect_in_kernel 50
+        sed -i "1,${EARLY_LINES}d" report
         expect_share 90 100 '(descend;){20}p[io]ng'
     done
 }
 
 @test "so it is with --unwind fp" {
-    account --exact --unwind fp -- "$FIXTURES/ping_pong-frame-pointers" 20000
+    watch_game ping_pong-frame-pointers --unwind fp
     expect_in_kernel 50
 }
 
 # bats test_tags=kernel
 @test "stackcount counts a hot path in the kernel, and misses none" {
-    local rounds=$((${TIME_SCALE:-1} > 1 ? 4000 : 30000))
-    run_tool stackcount -f -v t:syscalls:sys_enter_write -- "$FIXTURES/ping_pong" $rounds
-    expect_status 0
+    start_gated game "$FIXTURES/ping_pong" 1000000000
+    local game=$! before writes
+    start_tool stackcount -f -v --interval $((50 * ${TIME_SCALE:-1}))ms -p $game t:syscalls:sys_enter_write
+    before=$(writes_of $game)
+    open_gate game
+    outlast_learning
+    kill -STOP $game
+    wait_until is_stopped $game
+    writes=$(($(writes_of $game) - before))
+    finish_tool INT
     expect_balanced_counters
     expect_in_kernel 50
-    expect_between $((2 * rounds - $(counter 'lost, [^:]+'))) $((2 * rounds)) "$(samples '(descend;){20}p[io]ng')"
+    expect_between $((writes - $(counter 'lost, [^:]+'))) $writes "$(samples '(descend;){20}p[io]ng')"
 }
 
 @test "what was learned of a program does not outlive its exec" {
@@ -91,7 +124,8 @@ trace_two_owners_of_a_pid() {
 }
 
 @test "with the smallest table in the kernel, stacks spill to user space and nothing is lost" {
-    account --stack-storage-size 1 -- "$FIXTURES/service" 400
+    # An emulated CPU can read all that spills only if the tool gets most of it, and spends none on libc's DWARF.
+    account --no-inline --stack-storage-size 1 -- nice -n 19 "$FIXTURES/service" 400
     expect_service_measured
     expect_line log ' 0 lost'
 }
@@ -121,6 +155,10 @@ trace_two_owners_of_a_pid() {
 # bats test_tags=native
 @test "a truncated stack is classed, as a share of time" {
     account -U --max-depth 2 -- "$TWINS/castor" 10
-    expect_line log '^offcputime: truncated, depth limit: [1-9][0-9]* \((9[0-9]|100)\.[0-9]%\)$'
+    local share
+    share=$(sed -En 's/^offcputime: truncated, depth limit: [1-9][0-9]* \(([0-9]+)\.([0-9])%\)$/\1\2/p' log)
+    # The rest are waits in the exec and the exit, which have no user stack.
+    (($(samples "$TRUNCATED") >= $(measured castor) * 98 / 100))
+    expect_between -2 2 $((${share:?} - 1000 * $(samples "$TRUNCATED") / $(samples)))
     expect_between -20 20 $(($(samples "$TRUNCATED") - $(counter 'truncated, depth limit') / 1000))
 }

@@ -4,10 +4,6 @@
 load helpers/common
 load helpers/offcputime
 
-has_resume_tracepoint() {
-    grep -aq btf_trace_sched_exit_tp /sys/kernel/btf/vmlinux
-}
-
 # bats test_tags=kernel
 @test "the resume is hooked by the tracepoint if there is one, or else by a kprobe" {
     local way='on resuming, by tracepoint'

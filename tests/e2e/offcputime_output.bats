@@ -62,6 +62,45 @@ refuses() {
     expect_equal "$(cell sleeper TOP_LEAF)" "$(cell napper TOP_LEAF)"
 }
 
+@test "--wide tells processes apart by the titles that they had for longest, after they have exited" {
+    # shellcheck disable=SC2016
+    run_tool offcputime --summary --wide -- perl -e '
+        for my $role ("writer", "client\e[1m") {
+            next if fork;
+            for (["starting", 0.01], [$role, 1], ["leaving", 0.01]) {
+                $0 = "one-database-of: $$_[0]";
+                select undef, undef, undef, $$_[1];
+            }
+            exit;
+        }
+        1 while wait > 0'
+    expect_line report ' MAX_US TOP_LEAF +APP_FRAME +RUNTIME_THREAD TITLE$'
+    expect_line report ' one-database-of .* - +one-database-of: writer$'
+    expect_line report ' one-database-of .* - +one-database-of: client\\x1b\[1m$'
+}
+
+@test "--wide passes over libc for the application's frame" {
+    glance --summary --wide
+    expect_equal deadlock "$(cell stuck APP_FRAME)"
+    expect_line report " stuck .* - +$FIXTURES/service$"
+}
+
+@test "--wide passes over Python, its standard library and packages, and has Python's names for threads" {
+    mkdir site-packages
+    echo 'import time
+def doze(): time.sleep(0.5)' >site-packages/vendored.py
+    echo 'import queue, threading, vendored
+orders = queue.Queue()
+def take_order(): orders.get()
+def keep_shop(): vendored.doze()
+threading.Thread(target=take_order, name="order taker").start()
+keep_shop()
+orders.put(1)' >shop.py
+    PYTHONPATH=$PWD/site-packages run_tool offcputime --summary --wide -- /usr/bin/python3 shop.py
+    expect_line report ' take_order \[shop.py\] +order taker +/usr/bin/python3 shop.py$'
+    expect_line report ' keep_shop \[shop.py\] +MainThread +/usr/bin/python3 shop.py$'
+}
+
 # bats test_tags=native
 @test "--summary counts every wait of a thread whose stacks are sampled" {
     run_tool offcputime --summary --state sleeping -- "$FIXTURES/waits" periodic
@@ -105,6 +144,7 @@ refuses() {
     refuses 2 '-U and -K' -U -K
     refuses 2 '-f.*-s' -f -s
     refuses 2 '--summary' --summary -f
+    refuses 2 '--wide.*--summary' --wide
     refuses 2 '--summary' --summary -o out.folded
     refuses 2 '--summary' --summary --labels pid
     refuses 2 'only one of -t and a command' -t 1

@@ -17,13 +17,14 @@ cpu_times() {
 # bats test_tags=kernel
 @test "each thread of a command adds up to its life, with sampled stacks and a hot path in the kernel" {
     # Under emulation, no thread switches often enough to be sampled until the first stacks have been named.
-    # Reading libc's DWARF would take it about as long as the buffer lasts.
-    account --no-inline -- "$FIXTURES/service" $((600 * ${TIME_SCALE:-1}))
+    # With libc's DWARF, or only a seventh of the one CPU, that would take about as long as the buffer lasts.
+    account --no-inline -- nice -n 19 "$FIXTURES/service" $((600 * ${TIME_SCALE:-1}))
     expect_service_measured
     expect_line log ' 0 lost.*; stacks were sampled for .*--exact'
     expect_line log '^offcputime: counted in the kernel: [1-9]'
     expect_no_stack "$TRUNCATED"
-    expect_no_stack '(bpf_|__bpf_|__traceiter_)[^;]*'
+    # Since Linux 7.0, a thread can be preempted in one of our hooks.
+    expect_no_stack '(bpf_|__bpf_|__traceiter_)[^;]*' '!(bpf_|__bpf_|__traceiter_)[^;]*;...;preempt_schedule\w*'
     expect_stack '^napper' 'nap_often;...;do_nanosleep;schedule'
 }
 
@@ -37,13 +38,14 @@ cpu_times() {
     local name before after window began=${EPOCHREALTIME/./}
     start_service
     cpu_times "$SERVICE" >before
-    account -p "$SERVICE" 3
+    noting_stolen account -p "$SERVICE" 3
     cpu_times "$SERVICE" >after
 
     window=$(samples '^stuck')
     expect_between 3000000 $((${EPOCHREALTIME/./} - began)) "$window"
     while read -r name before after; do
-        expect_between $((window * 98 / 100 - (after - before))) $((window * 1001 / 1000)) "$(samples "^$name")"
+        expect_between $((window * 98 / 100 - (after - before) - STOLEN)) $((window * 1001 / 1000)) \
+            "$(samples "^$name")"
     done < <(join <(sort before) <(sort after))
 
     expect_every '^stuck' "$THREAD;run_worker;timed;deadlock;...;[^;]*pthread_mutex_lock;...;futex_wait"
@@ -96,18 +98,18 @@ cpu_times() {
 
 # bats test_tags=native
 @test "sampling is fair to both halves of a rhythm, and takes every long wait" {
-    local name total
+    local name margin
     account -- "$FIXTURES/waits" periodic
     expect_line log 'stacks were sampled'
 
     # There are about 800 samples, so a share deviates by 1.6% of the total.
-    total=$(samples periodic)
+    margin=$(($(samples periodic) * 8 / 100))
     for name in brief longer; do
-        expect_between $((-total * 8 / 100)) $((total * 8 / 100)) $(($(samples "periodic;$name") - $(measured $name)))
+        expect_between $(($(measured $name) - margin)) $(($(measured $name most) + margin)) "$(samples "periodic;$name")"
     done
-    # Had these 20 been sampled, their total would deviate by about 20%.
-    expect_between $(($(measured rare) * 95 / 100)) $(($(measured rare) * 105 / 100)) \
-        "$(samples 'periodic;rare')"
+    # Had these 20 been sampled, their total would deviate by about 20%. A short preemption beside one is sampled.
+    (($(samples 'periodic;rare') >= $(measured rare) * 95 / 100))
+    expect_between 1 $(($(measured rare most) * 105 / 100)) "$(samples 'periodic;rare;...;do_nanosleep')"
 }
 
 @test "what a thread does while it is out of the target cgroup is not taken for one long wait" {

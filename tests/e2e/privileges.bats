@@ -178,7 +178,12 @@ trace_with_closed_tracefs() {
 
     start_medley
     sample_medley ipc_lock
-    expect_line log '^profile: warning: .* for lack of CAP_SYS_PTRACE'
+    # Recent kernels show any process's mappings to CAP_PERFMON.
+    if "${LAUNCHER[@]}" cat "/proc/$MEDLEY/maps" &>/dev/null; then
+        TOOL=profile expect_work 40 plain
+    else
+        expect_line log '^profile: warning: .* for lack of CAP_SYS_PTRACE'
+    fi
     sample_medley sys_ptrace
     TOOL=profile expect_work 40 plain
 

@@ -78,11 +78,26 @@ has_breakpoint() {
     expect_refusal ./evasive:zzz 'has no function zzz; trace --list'
 }
 
+@test "so are those that split DWARF describes, and its absence is not taken for theirs" {
+    use evasive-split
+    expect_refusal ./evasive-split:nowhere 'it may have been inlined'
+    use evasive-split-{evasive,fixture}.dwo
+    expect_refusal ./evasive-split:nowhere 'nowhere is inlined wherever .* such as inlined$'
+    run_tool trace ./evasive-split:account -- ./evasive-split inlined
+    expect_line log '^trace: warning: account has 2 inlined copies, as in inlined, '
+}
+
 @test "so are those in a stripped Go program" {
     use greeter-stripped
     run_tool trace './greeter-stripped:main.double "%d", arg1' -- ./greeter-stripped
     expect_events 'main.double 2'
     expect_line log '^trace: warning: main.double has 1 inlined copy, as in main.main, '
+}
+
+@test "a parameter that only split DWARF names is refused with the cause" {
+    use evasive evasive-split evasive-split-{evasive,fixture}.dwo
+    expect_refusal './evasive-split:account (amount)' 'unknown name amount; .* missing or split, .* arg1'
+    expect_refusal './evasive:account (zebra)' 'unknown name zebra; --list shows'
 }
 
 @test "a function that the linker merged with another is warned of, and an alias is not" {

@@ -86,9 +86,12 @@ run_without_btf() {
     refuses 2 lots --stack-storage-size lots
 }
 
-@test "a duration is one whole, positive number" {
+@test "a duration is one positive time" {
     refuses 2 soon soon
-    refuses 2 '1\.5' 1.5
+    refuses 2 '1,5' 1,5
+    refuses 2 '5d.*200ms' 5d
+    refuses 2 '9ms.*10ms' --duration 9ms
+    refuses 2 '1 and --duration' 1 --duration 2
     refuses 2 duration 0
     refuses 2 22 1 22
 }

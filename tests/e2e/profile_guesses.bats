@@ -13,8 +13,13 @@ ANONYMOUS='\[anon\+0x[0-9a-f]+\]'
 }
 
 @test "generated code keeps its caller before it has set its frame pointer, and after it has restored it" {
-    sample -U -- "$FIXTURES/misleading" slow_prologue
+    sample_running "$FIXTURES/misleading" slow_prologue
     expect_every "$ANONYMOUS" "$MAIN;outer;inner;$ANONYMOUS"
+}
+
+@test "an earlier call's return address at the top of generated code's frame is not its caller" {
+    sample -U -- "$FIXTURES/misleading" unwritten_frame
+    expect_every "$ANONYMOUS" "($MAIN;outer;inner|^misleading;$TRUNCATED);$ANONYMOUS"
 }
 
 @test "a return address of 0 is no root in the middle of a stack" {
@@ -27,7 +32,7 @@ ANONYMOUS='\[anon\+0x[0-9a-f]+\]'
     start java -XX:-PreserveFramePointer -XX:-Inline -XX:TieredStopAtLevel=1 -cp "$FIXTURES" Orders >out
     local java=$!
     wait_until test -s out
-    sample -U -p $java 1
+    sample -U --no-runtime -p $java 1
     expect_stack "$ANONYMOUS\$"
     # Every stack of that thread has the stub, two run() methods and takeOrders().
     expect_no_stack "JavaCalls::call_helper[^;]*(;$ANONYMOUS){1,3}\$"

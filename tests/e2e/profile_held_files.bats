@@ -49,7 +49,7 @@ is_stopped() {
 }
 
 @test "generated code with no frame keeps its callers" {
-    sample -- "$APPS/generated" leaf
+    sample_running "$APPS/generated" leaf
     expect_every '\[anon\+\w+\]' "$MAIN;run_leaf;frameless_middle;frameless_inner;\[anon\+\w+\]"
 }
 

@@ -4,18 +4,18 @@
 load helpers/common
 load helpers/profile
 
-@test "a stack of nearly 1,024 frames is whole" {
+@test "a stack of 1,000 frames is whole" {
     sample -- "$FIXTURES/recurse" 1000 1
     expect_every burn "$MAIN(;descend){1000};burn"
 }
 
-@test "a deeper stack keeps its innermost 1,024 frames" {
-    sample -v -U -- "$FIXTURES/recurse" 1100 1
+@test "a stack that is deeper than --max-depth keeps its innermost frames" {
+    sample -v -U --max-depth 1024 -- "$FIXTURES/recurse" 1100 1
     expect_every 'burn$' "^recurse;$TRUNCATED(;descend){1023};burn"
-    expect_equal "$(samples "$TRUNCATED;descend")" "$(counter 'truncated, depth limit')"
+    expect_equal "$(samples "$TRUNCATED(;[^;]+){1024}")" "$(counter 'truncated, depth limit')"
 }
 
-@test "--max-depth raises the limit" {
+@test "a stack within --max-depth is whole" {
     sample --max-depth 1200 -- "$FIXTURES/recurse" 1100 1
     expect_every burn "$MAIN(;descend){1100};burn"
 }
@@ -32,14 +32,14 @@ load helpers/profile
 }
 
 # bats test_tags=kernel
-@test "a larger stack keeps the frames in its innermost 128 KiB" {
-    sample -v -- "$FIXTURES/recurse" 40 4096
+@test "a stack that is larger than --max-stack-size keeps its innermost frames" {
+    sample -v --max-stack-size 128K -- "$FIXTURES/recurse" 40 4096
     expect_every burn "^recurse;$TRUNCATED(;descend){30,33};burn"
     expect_line log '^profile: truncated, stack size limit: [1-9][0-9]* \([0-9.]+%\)$'
     expect_line log '^profile: [0-9]+ samples, .*; .*--max-stack-size'
 }
 
-@test "--max-stack-size raises the limit" {
+@test "a stack within --max-stack-size is whole" {
     sample --max-stack-size 1M -- "$FIXTURES/recurse" 40 4096
     expect_every burn "$MAIN(;descend){40};burn"
 }
@@ -54,6 +54,12 @@ load helpers/profile
     expect_share 80 100 "^dead_end;$TRUNCATED;dead_end"
     expect_line log '^profile: truncated, no unwind data: [1-9]'
     expect_equal "$(samples "$TRUNCATED")" "$(counter 'truncated, [^:]+')"
+}
+
+@test "a cycle of frame pointers ends the stack after one lap" {
+    sample -v -U -- "$FIXTURES/frame_cycle"
+    expect_every 'burn$' "^frame_cycle;$TRUNCATED;past_cycle;in_cycle;close_cycle;burn"
+    expect_line log '^profile: truncated, bad return address: [1-9]'
 }
 
 @test "stacks beyond --hash-storage-size are counted as lost" {

@@ -54,7 +54,7 @@ sample_with_debug_file() {
     # __libc_start_call_main is a static function, which only the debug file names.
     sample -- "$FIXTURES/inside_libc"
     expect_every sort_numbers '_start;__libc_start_main;...;__libc_start_call_main;...;main;sort_numbers'
-    expect_every compare 'sort_numbers;(qsort|qsort_r)'
+    expect_every compare 'sort_numbers;qsort_r'
     expect_no_stack '[^;]*(@GLIBC|_main_impl)[^;]*'
 }
 

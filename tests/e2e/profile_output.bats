@@ -131,14 +131,14 @@ expect_header() {
     expect_stack '^two\\x0alines;...;burn'
     expect_stack '^x_1\.5;...;burn'
     expect_flame_graph
-    expect_line graph.svg "<title>all \($(samples) samples"
+    expect_line <(tr -d , <graph.svg) "<title>all \($(samples) samples"
 }
 
 @test "folded: a name that ends in a number is not taken for a count when it is the whole stack" {
     sample -K -- "$FIXTURES/threads" 'a;b 7'
     expect_stack '^a:b_7$'
     expect_flame_graph
-    expect_line graph.svg "<title>all \($(samples) samples"
+    expect_line <(tr -d , <graph.svg) "<title>all \($(samples) samples"
 }
 
 @test "long options mean what the short ones do" {

@@ -8,7 +8,7 @@ load helpers/profile
 # rooted_in PROGRAM: matches a stack that starts where a thread of a stripped program does: at its nameless
 # or exported _start, in clone, or in the loader. This does not rely on the tool's own [truncated].
 rooted_in() {
-    echo "^[^;]+;((\[$1\+0x\w+\]|_start);__libc_start_main|$THREAD_ROOT|_*clone3?|\[ld-linux[^;]+)"
+    echo "^[^;]+;((\[$1\+0x\w+\]|_start);__libc_start_main|$THREAD_ROOT|_*clone3?|(_start;)?_dl_start\w*|\[ld-linux[^;]+)"
 }
 
 @test "xz: 99% of stacks reach their roots, and flamegraph.pl draws them" {

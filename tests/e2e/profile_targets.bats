@@ -122,7 +122,7 @@ tid_of() {
 @test "a duration ends the run and leaves the target running" {
     start "$FIXTURES/chain" 600000
     local target=$!
-    sample -p $target 1
+    sample -p $target 0.5
     expect_chain_in chain
     kill -0 $target
 }
@@ -148,8 +148,8 @@ tid_of() {
 
 # bats test_tags=native
 @test "-F sets the samples per second of CPU time" {
-    run_tool profile -f -F 500 -- "$FIXTURES/chain" 300
-    expect_between 110 190 "$(samples burn)"
+    noting_stolen run_tool profile -f -F 500 -- "$FIXTURES/chain" 300
+    expect_between 110 $((190 + STOLEN / 2000)) "$(samples burn)"
 }
 
 # bats test_tags=kernel

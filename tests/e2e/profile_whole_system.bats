@@ -10,12 +10,12 @@ load helpers/profile
 @test "with no target, old and new processes are sampled" {
     fixture_as old chain
     fixture_as new chain
-    start_gated old ./old
-    local old=$!
-    start_tool profile -f -F 299
+    start_gated old ./old 600000
+    start_tool profile -f --interval 500ms
     open_gate old
-    ./new
-    wait_for $old
+    start ./new 600000
+    wait_until has_samples "$ENOUGH" '^old;...;burn'
+    wait_until has_samples "$ENOUGH" '^new;...;burn'
     finish_tool INT
     expect_chain_in old
     expect_chain_in new
@@ -35,9 +35,9 @@ load helpers/profile
 
 # bats test_tags=kernel
 @test "-I includes idle time, whose stacks have no user part to truncate" {
-    run_tool profile -f -I 1
-    expect_status 0
-    expect_stack '^swapper/\d+;...;do_idle'
+    start_tool profile -f -I --interval 500ms
+    wait_until has_samples "$ENOUGH" '^swapper/\d+;...;do_idle'
+    finish_tool INT
     expect_no_stack '^swapper/\d+' "$TRUNCATED"
 }
 
@@ -50,10 +50,12 @@ load helpers/profile
 }
 
 sample_everything_by_pid() {
-    start_tool profile -f -F 299 --labels pid
-    start "$FIXTURES/chain"
+    # shellcheck source=/dev/null
+    source "$HELPERS/profile.bash"
+    start_tool profile -f --interval 500ms --labels pid
+    start "$FIXTURES/chain" 600000
     local pid=$!
-    wait_for $pid
+    wait_until has_samples "$ENOUGH" burn
     finish_tool INT
     expect_every burn "^pid=$pid;_start;...;main;$CHAIN"
 }

@@ -32,15 +32,26 @@ watch_scene() {
     read -ra scene <<<"$1"
     rm -f target.gate
     start_gated target "$PYTHON" -I "$SCENES" "${scene[@]}"
-    local target=$!
-    start_tool "${@:2}" -p $target
-    open_gate target
-    wait_for $target
-    finish_tool
+    watch_target $! "${@:2}"
 }
 
 sample_scene() {
     watch_scene "$1" profile -f -F "$RATE" "${@:2}"
+}
+
+# let_python_go FILE: once it says there that it is at the gate, and the tool knows it for Python.
+let_python_go() {
+    wait_until grep -qx ready "$1"
+    wait_until tool_has_caught_up
+    open_gate target
+    finish_tool
+}
+
+# sample_command ARG...: like sample, for a command that comes to run a scene.
+sample_command() {
+    mkfifo target.gate
+    FIXTURE_GATE=$PWD/target.gate start_sampling "$@"
+    let_python_go log
 }
 
 # Drops the other frames from the report.
@@ -58,7 +69,7 @@ keep_python_frames() {
 
 # bats test_tags=kernel,versions
 @test "Python that calls C that calls Python reads that way, in a command that has exited" {
-    sample -- "$PYTHON" -I "$SCENES" chain 0.3
+    sample_command -- "$PYTHON" -I "$SCENES" chain 0.1
     local native='(?![^;]*\.py\])[^;]+'
     expect_stack "$ROOT;...;PyEval_EvalCode;...;$(frames '<module>' __init__);$native;...;$(frames price spin)"
     expect_no_stack "$(frames __init__);$(frames price)"
@@ -148,6 +159,17 @@ keep_python_frames() {
     expect_equal 'scene_calls [scenes.py],<module> [scenes.py]' "$(sed -n 's/^ *\(.*\.py\]\)$/\1/p' report | paste -sd ,)"
 }
 
+@test "--no-native leaves Python's frames, and one for the library that they called" {
+    sample_command --no-native -v -- "$PYTHON" -I "$SCENES" squeeze
+    expect_stack '^[^;]+;<module> \[scenes\.py\];scene_squeeze \[scenes\.py\];\[libz\.so[.\d]*\]$'
+    expect_no_stack '(?<=;)(?![^;]* \[)(?!\[(python|truncated)\])[^;]+;[^;]+'
+    expect_equal "$(counter reported)" "$(samples)"
+    watch_scene calls trace -U --no-native t:syscalls:sys_enter_getpgid
+    expect_equal '[libc.so.6],scene_calls [scenes.py],<module> [scenes.py]' "$(sed -n 's/^   *//p' report | paste -sd ,)"
+    watch_scene calls stackcount -f -U --no-native $GETPPID
+    expect_equal '2000 1000' "$(samples 'often[^;]+;\[libc.so.6\]$') $(samples 'seldom[^;]+;\[libc.so.6\]$')"
+}
+
 @test "frame-pointer unwinding keeps the Python frames" {
     sample_scene 'chain 0.05' --unwind fp
     expect_stack "$(frames '<module>' scene_chain shops __init__ price spin)"
@@ -195,24 +217,82 @@ has_lines() {
 @test "each of 9,000 threads has its frames" {
     start "$PYTHON" -I "$SCENES" crowd 9000 >target.out
     local target=$!
-    wait_until grep -qx parked target.out
+    PATIENCE=$((3 * PATIENCE)) wait_until grep -qx parked target.out
     start_tool offcputime -f -U --labels tid -p $target
     finish_tool INT
     expect_equal 9000 "$(grep -c ';start_thread;.*;parked \[scenes\.py\];' report)"
     expect_line report ';scene_crowd \[scenes\.py\];'
 }
 
+# Prints the report's total for each list of labels.
+totals() {
+    perl -ne '$sums{$1} += $2 if /^((?:;?\w+=[^;]*)+)(?:;.*)? (\d+)$/; END { print "$_ $sums{$_}\n" for keys %sums }' \
+        report | sort
+}
+
+# bats test_tags=kernel,versions
+@test "each event has the name that its thread had then, also in a container and with no user stacks" {
+    make_cgroup
+    start_gated target "${IN_CGROUP[@]}" "$CGROUP" \
+        unshare --pid --fork --mount-proc "$PYTHON" -I "$SCENES" thread_names
+    local target=$!
+    start_tool stackcount -f -K --labels runtime_thread --cgroup "$CGROUP" $GETPPID
+    open_gate target
+    wait_for $target
+    finish_tool INT
+    diff <(grep -vx ready target.out | sort) <(totals)
+    expect_no_line report 'scenes\.py'
+}
+
+@test "--where takes a long thread name, and a recording keeps it" {
+    local name
+    name=$(printf 'long%.0s' {1..200})2
+    watch_scene thread_names stackcount --raw -o recording.pb.gz --where "runtime_thread=$name" $GETPPID
+    run_tool symbolize -f --labels runtime_thread recording.pb.gz
+    expect_equal "runtime_thread=$name 14" "$(totals)"
+}
+
+@test "a thread's name is read only if it is asked for" {
+    watch_scene reuse trace --format json t:syscalls:sys_enter_getpgid
+    expect_line report '"thread_name"'
+    expect_no_line report runtime_thread
+    watch_scene reuse trace --labels runtime_thread t:syscalls:sys_enter_getpgid
+    expect_line report runtime_thread=MainThread
+}
+
+# bats test_tags=native,versions
+@test "each of 1,000 threads that never wake has its name" {
+    start "$PYTHON" -I "$SCENES" named_crowd 1000 >target.out
+    local target=$!
+    wait_until grep -qx parked target.out
+    start_tool offcputime -f -K --labels tid,runtime_thread -p $target
+    finish_tool INT
+    diff <(sed "s/^parked/tid=$target;runtime_thread=MainThread/" target.out | sort) <(totals | sed 's/ [0-9]*$//')
+}
+
 @test "an interpreter in a container, at a path that only it can see, has its frames" {
     mkdir inside
     # shellcheck disable=SC2016
-    sample -- unshare --pid --fork --mount-proc sh -ec \
-        'mount -t tmpfs tmpfs inside; cp /usr/bin/python3 inside/app; exec inside/app -I "$0" chain 0.3' "$SCENES"
+    sample_command -- unshare --pid --fork --mount-proc sh -ec \
+        'mount -t tmpfs tmpfs inside; cp /usr/bin/python3 inside/app; exec inside/app -I "$0" chain 0.1' "$SCENES"
     expect_stack "^app;_start;...;$(frames scene_chain price spin)"
 }
 
 @test "a program that embeds a shared libpython has Python's frames" {
     PYTHON=$FIXTURES/embeds_python sample_scene 'chain 0.05'
     expect_every "$(frames spin)" "$MAIN;Py_BytesMain;...;$(frames '<module>' scene_chain price spin)"
+}
+
+# bats test_tags=kernel
+@test "so has one that was native when sampling began" {
+    mkfifo go target.gate
+    # shellcheck disable=SC2016
+    start FIXTURE_GATE=target.gate sh -c 'echo native; read -r _ <go; exec "$@"' - "$PYTHON" -I "$SCENES" chain 0.3 >target.out
+    wait_until grep -qx native target.out
+    start_sampling -U -p $!
+    echo >go
+    let_python_go target.out
+    expect_every "$(frames spin)" "$ROOT;...;$(frames '<module>' scene_chain price spin)"
 }
 
 @test "so has one that has taken libpython's variables by copy relocations" {

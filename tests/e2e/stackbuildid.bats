@@ -161,12 +161,8 @@ expect_gaps_marked() {
     expect_gaps_marked
 }
 
-holds_debug_file() {
-    [[ -n $(find "/proc/$TOOL_PID/fd" -lname '*/pie.debug') ]]
-}
-
 has_closed_debug_file() {
-    ! holds_debug_file
+    ! tool_holds pie.debug
 }
 
 @test "under --interval, a file that has no more samples is closed, and serves again when it has" {
@@ -174,7 +170,7 @@ has_closed_debug_file() {
     install -D "$APPS/pie.debug" folder/pie.debug
     mkfifo again
     start_tool stackbuildid -f -F "$RATE" --interval 1 -s folder -- sh -c './pie; cat again; cp pie second; ./second'
-    wait_until holds_debug_file
+    wait_until tool_holds pie.debug
     wait_until has_closed_debug_file
     echo >again
     finish_tool

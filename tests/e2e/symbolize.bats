@@ -138,14 +138,12 @@ END
     expect_report 'main;leaf 2'
 
     head -c -3 raw.pb >cut.pb
-    gzip <input >folded.gz
     iconv -t UTF-16 input >wide
-    run_tool symbolize cut.pb folded.gz wide
+    run_tool symbolize cut.pb wide
     expect_status 1
     expect_line log 'cut.pb: it is damaged, or is no pprof profile$'
-    expect_line log 'folded.gz: .*zcat'
     expect_line log 'wide: it is UTF-16'
-    expect_equal 3 "$(wc -l <log)"
+    expect_equal 2 "$(wc -l <log)"
 }
 
 @test "a library whose only callers are frames that a signal interrupted keeps its names" {

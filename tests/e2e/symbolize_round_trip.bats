@@ -85,11 +85,18 @@ round_trip() {
     gzip --test named.pb.gz
 }
 
+# save_symbols COMMAND...: it runs `app stay`, whose work is so brief that a tool which lags would miss the file.
+save_symbols() {
+    start_tool profile -f -F 999 --raw --save-symbols store -o cpu.folded -- "$@"
+    wait_until grep -qx ready report
+    wait_until tool_holds app
+    end_command
+}
+
 @test "profile and stackbuildid record raw frames, and profile saves the symbols of a deleted program" {
     cp "$SEALED/c" app
     succeed stackbuildid -f -F 999 --raw -o ids.folded -- ./app
-    succeed profile -f -F 999 --raw --save-symbols store -o cpu.folded -- \
-        sh -c 'exec 5<app; rm app; exec /proc/self/fd/5'
+    save_symbols sh -c 'exec 5<app; rm app; exec /proc/self/fd/5 stay'
     expect_source "$SEALED/c" debug_info
     for recording in ids.folded cpu.folded; do
         expect_no_line $recording outer
@@ -123,8 +130,8 @@ round_trip() {
 @test "--save-symbols reaches a program on a file system that is gone" {
     mkdir inside
     # shellcheck disable=SC2016
-    succeed profile -f -F 999 --raw --save-symbols store -o cpu.folded -- unshare --mount \
-        sh -c 'mount -t tmpfs none inside && cp "$0" inside/app && inside/app' "$SEALED/c++"
+    save_symbols unshare --mount \
+        sh -c 'mount -t tmpfs none inside && cp "$0" inside/app && exec inside/app stay' "$SEALED/c++"
     [[ ! -e inside/app ]]
     succeed symbolize -s store cpu.folded
     expect_line report ';main;sealed::outer'

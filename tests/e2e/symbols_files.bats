@@ -304,10 +304,24 @@ change_the_programs() {
     expect_named deleted replaced touched
 }
 
+# sample_held 'NAME...' COMMAND...: it runs those programs in turn. Each waits at its gate until the tool has its
+# file open, since one that lags could not get that afterwards.
+sample_held() {
+    local name gate
+    mkfifo app.gate
+    exec {gate}<>app.gate
+    FIXTURE_GATE=$PWD/app.gate start_sampling -- "${@:2}"
+    for name in $1; do
+        wait_until tool_holds "$name"
+        echo >&"$gate"
+    done
+    finish_tool
+}
+
 # bats test_tags=kernel
 @test "a program overwritten in place by one with the same build id keeps its names" {
     cp "$APPS/original.full" app
-    sample -- sh -c "./app; cat '$APPS/twin.full' >app"
+    sample_held app sh -c "./app; cat '$APPS/twin.full' >app"
     expect_named app
     expect_no_stack 'other_\w+'
 }
@@ -323,7 +337,7 @@ change_the_programs() {
 @test "one too large to keep a copy of can still be touched" {
     cp "$APPS/original.full" app
     truncate --size 8M app
-    sample -- sh -c './app; touch app'
+    sample_held app sh -c './app; touch app'
     expect_named app
 }
 
@@ -339,7 +353,7 @@ change_the_programs() {
 
 @test "programs on overlayfs keep their names, with a build id or without, also once hidden" {
     mkdir layers merged
-    sample -- unshare --mount sh -ec "
+    sample_held 'below no-id above' unshare --mount sh -ec "
         mount -t tmpfs tmpfs layers
         mkdir lower layers/upper layers/work
         cp '$APPS/original.full' lower/below

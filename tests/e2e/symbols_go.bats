@@ -36,11 +36,19 @@ expect_named_frames() {
     ' report
 }
 
+# At least 99% of the stacks start at one of Go's roots. Samples in the exec and the exit have no user stack at
+# all, and their number depends on the machine.
+expect_go_roots() {
+    expect_share 0 10 '^[^;]+$'
+    sed -i '/;/!d' report
+    expect_share 99 100 "$GO_ROOT"
+}
+
 # bats test_tags=kernel
 @test "a stripped Go program has names, inlined frames and whole stacks" {
     expect_go_chain plain-stripped
     expect_named_frames
-    expect_share 99 100 "$GO_ROOT"
+    expect_go_roots
 }
 
 @test "so does one that is position-independent, or linked by gcc, and has no section headers" {
@@ -58,7 +66,7 @@ expect_named_frames() {
     expect_every runtime.gcBgMarkWorker.func2 '^[^;]+;runtime.goexit;...;runtime.gcBgMarkWorker(;runtime.systemstack)+'
     expect_every main.tree "$GO_MAIN;main.collect;main.tree"
     expect_named_frames
-    expect_share 99 100 "$GO_ROOT"
+    expect_go_roots
 }
 
 @test "growing a goroutine's stack is charged to the function that outgrew it" {
@@ -102,6 +110,12 @@ expect_named_frames() {
     expect_share 80 100 "$GO_MAIN;main.callC;...;$TO_C(;(?!runtime|main)[^;]+)+;\[cgo-stripped\+0x\w+\]\$"
 }
 
+@test "--no-native leaves Go's frames, and one for the C that they called" {
+    sample -U --no-native -- "$GO_FIXTURES/cgo" c
+    expect_stack "$GO_MAIN;main.callC;...;$TO_C;\[cgo\]\$"
+    expect_no_stack 'c_outer|c_burn'
+}
+
 @test "nested callbacks from C have every frame of both languages" {
     local there_and_back="...;$TO_C;...;c_calls_back;calledBack;$FROM_C"
 
@@ -122,10 +136,15 @@ expect_named_frames() {
 }
 
 @test "so has Go as a library of a C program, also in the vDSO, where no register holds the goroutine" {
-    local program entry="$MAIN;RunMode;crosscall2;runtime.cgocallback;...;main.RunMode;main.main"
+    local program lines entry="$MAIN;RunMode;crosscall2;runtime.cgocallback;...;main.RunMode;main.main"
     for program in opens-c-shared links-c-archive; do
-        LIBRARY=$GO_FIXTURES/c-shared.so sample -U -- "$GO_FIXTURES/$program" clock
+        start_gathering -U -- env TIME_SCALE=1000 LIBRARY="$GO_FIXTURES/c-shared.so" "$GO_FIXTURES/$program" clock
+        gather "$entry;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
+        # Until the tool had looked at the library, it could not find the goroutine.
+        lines=$(wc -l <report)
+        wait_until has_samples $(($(samples) + 300))
+        end_command
+        sed -i "1,${lines}d" report
         expect_share 0 10 "$TRUNCATED"
-        expect_stack "$entry;main.clock;time.Now;...;[^;]*(vdso|clock_gettime)[^;]*"
     done
 }

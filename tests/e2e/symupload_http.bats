@@ -69,7 +69,7 @@ expect_no_secret() {
     expect_status 1
     expect_line log "/go: PUT $URL/buildid/[0-9a-f]+/debuginfo: .* 413.*Too Large"
     expect_line log '1 uploaded, 0 skipped, 1 failed'
-    expect_equal 1 "$(grep -c 413 requests)"
+    expect_equal 1 "$(grep -c ' 413$' requests)"
     expect_store_names "$SEALED/c" leaf
 }
 

@@ -169,15 +169,19 @@ successor() {
     local disk
     disk=$(losetup --find --show disk)
 
+    # Recent kernels have the first only inlined into the second.
+    local account=__account_cfs_rq_runtime
+    grep -qw $account /proc/kallsyms || account=update_curr
+
     start_tool trace 'p::uprobe_register(struct inode *inode) "a_ops = %llx", inode->i_mapping->a_ops' \
-        'p::__account_cfs_rq_runtime(struct cfs_rq *cfs_rq) "%d", cfs_rq->runtime_remaining' \
+        "p::$account"'(struct cfs_rq *cfs_rq) "%d", cfs_rq->runtime_remaining' \
         't:block:block_rq_complete "sectors=%d", args->nr_sector'
     "${IN_CGROUP[@]}" "$CGROUP" dd if="$disk" of=/dev/null iflag=direct bs=$((24 * 512)) count=1
     losetup --detach "$disk"
     stackcount ./calls:tick -- true
     finish_tool INT
     expect_event "uprobe_register a_ops = $(awk '$3 == "shmem_aops" { print $1 }' /proc/kallsyms)"
-    expect_event '__account_cfs_rq_runtime -?[0-9]+'
+    expect_event "$account -?[0-9]+"
     expect_event 'block_rq_complete sectors=24'
 }
 

@@ -36,9 +36,9 @@ load helpers/trace
     [[ ! -e started ]]
 }
 
-@test "a return probe on Go code is refused" {
+@test "a return probe on Go's assembly, which may not keep its goroutine in a register, is refused" {
     use greeter-stripped
-    expect_refusal r:./greeter-stripped:main.nine 'Go.*stack'
+    expect_refusal r:./greeter-stripped:runtime.memmove 'Go.*stack'
 }
 
 # bats test_tags=x86

@@ -38,6 +38,7 @@ expect_kernel_function_probes() {
 
 # bats test_tags=guest,x86
 @test "no return is missed when many threads are in the function at once" {
+    forgo_preemption
     use calls
     run_tool trace 'r::hrtimer_nanosleep "%d %d", arg1, retval' -- ./calls crowd 40
     expect_equal 40 "$(events | grep -cx 'hrtimer_nanosleep 500000000 0')"

@@ -143,6 +143,7 @@ load helpers/trace
         -- ./strings absent
     # The first is read from the living process, and the second from the file of one that has gone.
     wait_until grep -q "sys_$ACCESS" report
+    wait_until grep -qx ready log
     kill -STOP "$TOOL_PID"
     echo 1<>gate
     wait_until is_zombie "$(awk '/ sys_/ { print $1 }' report)"

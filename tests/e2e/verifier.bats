@@ -9,10 +9,14 @@ HALF_THE_LIMIT=500000
 
 # expect_room PROGRAMS TOOL OPTION...: the tool has at least so many programs, and each is within the budget.
 expect_room() {
-    local counts count
     cp "$FIXTURES/chain" .
     make_cgroup
-    start_tool "${@:2}" --cgroup "$CGROUP" --format json --lines
+    start_tool "${@:2}" --cgroup "$CGROUP" --format json --lines --where runtime_thread=any
+    expect_started_with_room "$@"
+}
+
+expect_started_with_room() {
+    local counts count
     mapfile -t counts < <(cat "/proc/$TOOL_PID/fdinfo/"* 2>/dev/null | sed -n 's/^verified_insns:\s*//p' | sort -rn)
     echo "# ${*:2}: verified instructions: ${counts[*]}" >&3
     ((${#counts[@]} >= $1)) || fail "only ${#counts[@]} programs were found"
@@ -31,7 +35,40 @@ expect_room() {
 @test "offcputime's programs leave the verifier half of its limit" {
     expect_room 10 offcputime
     expect_room 10 offcputime --exact
+    expect_room 10 offcputime --timeline
     expect_room 10 offcputime --unwind fp
+}
+
+@test "walltime's programs leave the verifier half of its limit" {
+    expect_room 14 walltime --timeline
+    expect_room 14 walltime --unwind fp
+}
+
+@test "offwaketime's programs leave the verifier half of its limit" {
+    expect_room 11 offwaketime
+    expect_room 11 offwaketime --unwind fp
+}
+
+@test "runqslower's programs leave the verifier half of its limit" {
+    expect_room 8 runqslower -U -c prefix
+}
+
+@test "the programs that time calls leave the verifier half of its limit" {
+    expect_room 5 funcslower --inside -a 6 ./chain:main sys_getppid
+}
+
+@test "memleak's programs leave the verifier half of its limit" {
+    cp "/usr/lib/$HOSTTYPE-linux-gnu/libc.so.6" .
+    expect_room 3 memleak -O ./libc.so.6
+    expect_room 3 memleak -O ./libc.so.6 -t
+    expect_room 3 memleak --pages
+}
+
+@test "the longest names for --comm leave the verifier half of its limit" {
+    local name
+    name=$(mktemp -u "ws$(printf 'X%.0s' {1..251})")
+    start_tool offcputime --comm="$name"{10..25} --format json --lines --where runtime_thread=any
+    expect_started_with_room 10 offcputime --comm
 }
 
 @test "the probes' programs leave the verifier half of its limit" {
@@ -44,4 +81,5 @@ expect_room() {
     expect_room 7 trace -K -U --unwind fp "${probes[@]}"
     expect_room 6 stackcount ./chain:burn
     expect_room 6 stackcount sys_chroot
+    expect_room 6 stackcount --timeline sys_chroot
 }

@@ -6,6 +6,8 @@
 source "${BASH_SOURCE[0]%/*}/../e2e/helpers/common.bash"
 # shellcheck source=../e2e/helpers/store.bash
 source "$HELPERS/store.bash"
+# shellcheck source=../e2e/helpers/gunicorn.bash
+source "$HELPERS/gunicorn.bash"
 
 EXAMPLES=${BASH_SOURCE[0]%/*}
 APP=$FIXTURES/examples/app
@@ -23,14 +25,25 @@ bind_to() {
     TEXT=${TEXT//"$1"/"$2"}
 }
 
+# The ids go into the text as variables, since one might begin like another's placeholder.
+# shellcheck disable=SC2016
 start_app() {
-    local pid
     mkfifo ../requests ../replies
     start TIME_SCALE=1 ./app ../requests ../replies
-    pid=$!
+    export APP_PID=$! WORKER_TID
     read -rt "$PATIENCE" <>../replies
-    bind_to ' 185' " $pid"
-    bind_to ' 191' " $(grep -lx worker /proc/"$pid"/task/*/comm | cut -d / -f 5)"
+    WORKER_TID=$(grep -lx worker /proc/"$APP_PID"/task/*/comm | cut -d / -f 5)
+    ! mentions ' 240;' || start_recorder
+    bind_to ' 185' ' $APP_PID'
+    bind_to ' 191' ' $WORKER_TID'
+    bind_to ' 240;' ' $RECORDER_PID;'
+}
+
+# The process 240 is a flight recorder.
+start_recorder() {
+    start profile --last 60s -o asked.json -p "$APP_PID" 2>../recorder
+    export RECORDER_PID=$!
+    wait_until grep -q ready ../recorder
 }
 
 # record FILE OPTION...: of a stripped app, which is gone afterwards.
@@ -50,8 +63,11 @@ provide_recordings() {
     for file in host1.pb.gz host2.pb.gz raw.pb.gz; do
         ! mentions " $file" || record $file --raw
     done
-    ! mentions 'host-\*' || { record host-1/cpu.pb.gz && record host-2/cpu.pb.gz; }
-    ! mentions ' cpu\.json' || record cpu.json
+    ! mentions 'host-\*' || { record host-1/cpu.pb.gz && record host-3/cpu.pb.gz; }
+    for file in cpu.json old.json new.json; do
+        ! mentions " $file" || mentions "-o $file" || record $file --timeline --symbols build
+    done
+    ! mentions ' heap\.pb\.gz' || "$FIXTURES/go/profiles-itself"
 }
 
 # The server is set up as symupload(1) says.
@@ -81,6 +97,7 @@ provide_programs() {
     mkdir build profiles
     cp "$APP" .
     cp "$APP" build
+    bind_to redis-server:processCommand ./app:serve
     ! mentions app.debug || objcopy --only-keep-debug app app.debug
     ! mentions libc.so.6 || cp "$(ldd app | awk '/libc\.so/ { print $3 }')" .
     ! mentions big.tar || seq 400000 >big.tar
@@ -115,6 +132,7 @@ run_example() {
     provide_recordings
     ! mentions symbols.example || provide_server
     ! mentions 'submit_bio|t:block:' || provide_disk
+    ! mentions gunicorn || { start_gunicorn gunicorn && export -f ask_gunicorn; }
     start_app
 
     find . -type f | sort >../before
@@ -126,9 +144,11 @@ run_example() {
     [[ ! -s pid ]] || rm -f "/tmp/perf-$(<pid).map"
     expect_equal 0 "$status"
     expect_no_line log 'warning|gave up'
+    [[ ! -e recorder ]] || wait_until grep -q 'for SIGUSR1' recorder
 
     (cd scene && find . -type f | sort | comm -13 ../before - | xargs --no-run-if-empty zcat --force) | cat report - >results
     [[ -s results ]] || fail "the example gave no result"
     expect_no_line report '^null$'
+    ! mentions gunicorn || expect_line <(grep -m 1 % report) add_up_prices
     ! mentions '(^|[$ '$'\n''])symbolize ' || grep -aq serve results || fail "app's frames were not named"
 }

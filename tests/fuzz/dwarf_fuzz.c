@@ -1,4 +1,5 @@
 /* DWARF, as it names frames and as it gives a probe its parameters and types. */
+#include "base/file.h"
 #include "probe/compile/compiler.h"
 #include "probe/compile/site_scopes.h"
 #include "targets.h"
@@ -74,6 +75,36 @@ static void bind_parameters(const struct subject *subject, const struct address_
     }
 }
 
+/* Supplies `part`, which may pass for a .dwo, .dwp or supplementary file, to a program that finds no other.
+ */
+static bool name_frames_with(const struct object *part, const char *program)
+{
+    const struct descriptor_path path = descriptor_path(part->fd);
+    SCOPED(subject)
+    struct subject subject = {.module = {.path = "/nonexistent/shapes", .name = "shapes", .root = -1}};
+    AUTO_VECTOR struct address_list addresses = {0};
+    const struct locator_options options = {.supplied = {.items = (const char *[]){path.text}, .count = 1}};
+
+    require_ok(object_from_fd(file_open_regular_in_root(-1, program), &subject.module.object));
+    require_ok(locator_new(&options, &subject.locator));
+    pick_addresses(subject.module.object, &addresses);
+    return name_frames(&subject, &addresses);
+}
+
+static bool name_frames_of_programs(const struct object *part)
+{
+    static const char *const programs[] = {
+        FIXTURES "/dwarf/dwo-gcc4/shapes",   FIXTURES "/dwarf/dwo-gcc5/shapes",
+        FIXTURES "/dwarf/dwo-clang4/shapes", FIXTURES "/dwarf/dwo-clang5/shapes",
+        FIXTURES "/dwarf/shapes-sup",
+    };
+    bool has_lines = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+        has_lines |= name_frames_with(part, programs[i]);
+    return has_lines;
+}
+
 bool fuzz_dwarf(struct bytes input)
 {
     SCOPED(subject) struct subject subject;
@@ -82,6 +113,8 @@ bool fuzz_dwarf(struct bytes input)
     /* There it finds the file that dwz made. */
     if (!subject_init(&subject, input, FIXTURES "/scopes/input"))
         return false;
+    if (subject.module.object->header.e_type == ET_REL)
+        return name_frames_of_programs(subject.module.object);
     pick_addresses(subject.module.object, &addresses);
     bind_parameters(&subject, &addresses);
     return name_frames(&subject, &addresses);

@@ -49,7 +49,7 @@ static void study_runtimes(const struct object *object)
 
     label_tls_apply(&label_tls, 0x10000, &(struct process_info){0});
     python_detect(object, "input", &warnings);
-    python_evaluator_find(&(struct python_evaluator){0}, object);
+    python_evaluator_find(&(struct evaluator){0}, object);
     touch(object_soname(object));
 }
 
@@ -86,7 +86,8 @@ static void extract(const struct object *object)
 
     entry_describe(object, "input", state, &metadata);
     require_printable(text_string(&metadata), metadata.chars.count);
-    if (succeeded(extract_symbols(&(struct symbol_inputs){object, object, true}, fd)) &&
+    if (succeeded(extract_symbols(
+            &(struct symbol_inputs){.program = object, .symbols = object, .with_go_table = true}, fd)) &&
         succeeded(object_from_fd(take_fd(&fd), &extracted)))
         object_is_same_program(object, extracted);
 }

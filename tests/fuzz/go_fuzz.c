@@ -66,7 +66,8 @@ bool fuzz_go(struct bytes input)
     require_ok(go_runtime.detect(&(struct runtime_context){.wants_labels = true, .warnings = &warnings},
                                  &(struct module){.name = "input", .object = object},
                                  &(struct runtime_info){0}));
-    if (succeeded(extract_symbols(&(struct symbol_inputs){object, object, true}, fd)) &&
+    if (succeeded(extract_symbols(
+            &(struct symbol_inputs){.program = object, .symbols = object, .with_go_table = true}, fd)) &&
         succeeded(object_from_fd(take_fd(&fd), &extracted)))
         read_table(extracted);
     return read_table(object);

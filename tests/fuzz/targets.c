@@ -12,16 +12,22 @@ const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT] = {
     {"elf", fuzz_elf},
     {"folded", fuzz_folded},
     {"go", fuzz_go},
+    {"hotspot", fuzz_hotspot},
+    {"json", fuzz_json},
     {"labels", fuzz_labels},
     {"mappings", fuzz_mappings},
     {"metadata", fuzz_metadata},
     {"perf_map", fuzz_perf_map},
     {"perf_record", fuzz_perf_record},
+    {"php", fuzz_php},
     {"pprof", fuzz_pprof},
     {"probe", fuzz_probe},
     {"python", fuzz_python},
+    {"python_name", fuzz_python_name},
     {"python_walk", fuzz_python_walk},
+    {"ruby", fuzz_ruby},
     {"unwind", fuzz_unwind},
+    {"v8", fuzz_v8},
 };
 
 void fail_because(const char *what, const char *file, int line)

@@ -16,7 +16,7 @@ struct fuzz_target {
 };
 
 enum {
-    FUZZ_TARGET_COUNT = 14,
+    FUZZ_TARGET_COUNT = 20,
 };
 
 extern const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT];
@@ -25,16 +25,22 @@ bool fuzz_dwarf(struct bytes input);
 bool fuzz_elf(struct bytes input);
 bool fuzz_folded(struct bytes input);
 bool fuzz_go(struct bytes input);
+bool fuzz_hotspot(struct bytes input);
+bool fuzz_json(struct bytes input);
 bool fuzz_labels(struct bytes input);
 bool fuzz_mappings(struct bytes input);
 bool fuzz_metadata(struct bytes input);
 bool fuzz_perf_map(struct bytes input);
 bool fuzz_perf_record(struct bytes input);
+bool fuzz_php(struct bytes input);
 bool fuzz_pprof(struct bytes input);
 bool fuzz_probe(struct bytes input);
 bool fuzz_python(struct bytes input);
+bool fuzz_python_name(struct bytes input);
 bool fuzz_python_walk(struct bytes input);
+bool fuzz_ruby(struct bytes input);
 bool fuzz_unwind(struct bytes input);
+bool fuzz_v8(struct bytes input);
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail_because(#condition, __FILE__, __LINE__))
 __attribute__((noreturn)) void fail_because(const char *what, const char *file, int line);

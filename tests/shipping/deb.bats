@@ -5,13 +5,14 @@ load fresh
 
 APT='DEBIAN_FRONTEND=noninteractive apt-get -qq --no-install-recommends'
 
-@test "the package brings its libraries, profiles a command, shares no name with bcc's, and goes without a trace" {
+@test "the package brings its libraries, runs every tool, shares no name with bcc's, and goes without a trace" {
     new_root
     cp "$BUILD/wholestack_$(sed -n 's/^VERSION := //p' "$REPO/Makefile")_$(dpkg --print-architecture).deb" root/tmp/it.deb
     printf '#!/bin/sh\nexit 101\n' | install /dev/stdin root/usr/sbin/policy-rc.d
 
     in_root "apt-get -qq update; $APT install /tmp/it.deb"
     expect_main_job ws-profile
+    expect_every_tool_in_root ws-
     expect_equal '' "$(in_root 'dpkg --verify wholestack')"
     # shellcheck disable=SC2016
     in_root 'for tool in /usr/bin/ws-*; do $tool --version; done' >versions

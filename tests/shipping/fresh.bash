@@ -1,6 +1,7 @@
 # For tests in a fresh Debian 12, which is the folder `root`.
 
 load ../e2e/helpers/common
+load every_tool
 
 REPO=$(realpath "$BATS_TEST_DIRNAME/../..")
 
@@ -23,4 +24,12 @@ expect_main_job() {
     in_root "cd /tmp; seq 3000000 >numbers; $1 -f -F 499 -- gzip -f numbers" >report 2>log
     expect_line log '^profile: [0-9]+ samples, (100|9[0-9])\.[0-9]% whole stacks'
     expect_line report '^gzip;\[gzip\+0x[0-9a-f]+\];__libc_start_main;[^;]+(;\[gzip\+0x[0-9a-f]+\]){3}'
+}
+
+# expect_every_tool_in_root [PREFIX]
+expect_every_tool_in_root() {
+    build_work root/usr/local/bin
+    every_tool_script "$@" >root/tmp/script
+    in_root 'cd /tmp; PATH=/usr/local/bin:/usr/bin sh -e script' >printed
+    expect_every_tool printed
 }

@@ -12,6 +12,7 @@ load fresh
 
     in_root "cd wholestack; ${commands[0]}"
     expect_line root/root/wholestack/build/demo.svg '<title>__libc_start_main '
+    expect_line root/root/wholestack/build/demo.html '<canvas'
 
     # The whole output is kept, since a failure in it is the reason for this test.
     status=0
@@ -21,4 +22,5 @@ load fresh
 
     in_root 'make -C wholestack install; rm -r wholestack'
     expect_main_job /usr/local/bin/profile
+    expect_every_tool_in_root
 }

@@ -3,33 +3,23 @@
 
 load ../e2e/helpers/common
 load ../e2e/helpers/store
+load every_tool
 
 STATIC=$BUILD/static/bin
 
-# every_tool_works_beside_only_busybox SERIES: busybox has no unwind tables, so symbolize is the workload.
+# every_tool_works_beside_only_busybox SERIES
 every_tool_works_beside_only_busybox() {
-    "$BATS_TEST_DIRNAME/bare-guest" "$1" "$STATIC"/* >log <<'END'
+    build_work .
+    "$BATS_TEST_DIRNAME/bare-guest" "$1" "$STATIC"/* work >log <<END
 find / -xdev -type f | sort | xargs echo files:
-seq 30000 | sed 's/$/ 1/' >numbers
-profile -o profile.folded -F 199 -- symbolize -o sorted numbers
-stackbuildid -o stackbuildid.folded -F 199 -s /bin/symbolize -- symbolize -o sorted numbers
-offcputime -o offcputime.folded -- /bin/busybox sleep 1
-grep '' *.folded
-trace 'sys_openat "%s", filename' 't:sched:sched_process_exit "last words"' -- /bin/busybox wc -l numbers
-cp /bin/symbolize app
-stackcount -f --raw ./app:main -- ./app --version >app.raw
-symupload --to store app
-rm app
-symbolize -s store app.raw
+$(every_tool_script)
+run offcputime -f -- /bin/busybox sleep 1
+run trace 'sys_openat "%s", filename' -- /bin/busybox wc /init
 END
-    expect_line log "^files: /bin/busybox $(basename -a "$STATIC"/* | sed 's|^|/bin/|' | xargs) /init /output /script$"
-    expect_line log '^profile: [0-9]+ samples, (100|9[0-9])\.[0-9]% whole stacks'
-    expect_line log '^profile.folded:symbolize;_start;__libc_start_main;__libc_start_call_main;main;'
-    expect_line log '^stackbuildid.folded:symbolize;.*;(tally|folded|map)_[a-z_]+[; ]'
-    expect_line log '^offcputime.folded:busybox;.*\[busybox\+0x[0-9a-f]+\];.*;do_nanosleep'
-    expect_line log 'busybox +.*sys_openat +numbers$'
-    expect_line log 'busybox +sched_process_exit +last words$'
-    expect_line log '^app;_start;__libc_start_main;__libc_start_call_main;main 1$'
+    expect_line log "^files: /bin/busybox $(basename -a "$STATIC"/* | sed 's|^|/bin/|' | xargs) /bin/work /init /output /script$"
+    expect_every_tool log
+    expect_line log '^offcputime: busybox;.*\[busybox\+0x[0-9a-f]+\];.*;do_nanosleep'
+    expect_line log '^trace: .* busybox +.*sys_openat +/init$'
 }
 
 @test "the static tools work on Linux 6.1 beside only busybox" {
@@ -53,6 +43,12 @@ END
     start_scripted_server 404
     run_tool "$STATIC/symupload" --to "$URL" build
     expect_error 1 'HTTP is left out of this static build; give --to a directory'
+}
+
+@test "a static tool says that it cannot push" {
+    start_scripted_server 200
+    run_tool "$STATIC/profile" --push "$URL" -- true
+    expect_error 1 'this static build cannot push'
 }
 
 @test "a static tool says that debuginfod is left out only if it would have asked, and still reports" {

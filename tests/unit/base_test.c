@@ -110,6 +110,30 @@ TEST(a_file_of_the_kernel_is_not_opened_but_a_link_through_proc_is_followed)
     assert_int_equal(errno, EINVAL);
 }
 
+TEST(sorting_by_a_key_keeps_equal_items_in_order_whichever_of_its_bytes_vary)
+{
+    struct item {
+        uint64_t place, key;
+    };
+    uint64_t seed = 1;
+
+    for (int round = 0; round < 20; round++) {
+        AUTO_VECTOR VECTOR(struct item) items = {0};
+        const uint64_t mask = next_random(&seed) >> 3 * round, count = 500 + 100 * (uint64_t)round;
+        uint64_t sum = 0;
+
+        for (uint64_t i = 0; i < count; i++)
+            assert_true(VECTOR_PUSH(&items, (struct item){i, next_random(&seed) & mask}));
+        VECTOR_SORT_BY(&items, key);
+        VECTOR_FOR_EACH (item, &items) {
+            assert_true(item == items.items || item[-1].key < item->key ||
+                        (item[-1].key == item->key && item[-1].place < item->place));
+            sum += item->place;
+        }
+        assert_int_equal(sum, count * (count - 1) / 2);
+    }
+}
+
 TEST(an_error_gathers_context_and_advice_and_keeps_its_code)
 {
     AUTO(error)
@@ -124,5 +148,6 @@ RUN_TESTS(T(a_map_agrees_with_an_array_through_puts_and_removals),
           T(a_reader_stays_failed_after_a_read_past_the_end), T(a_reader_decodes_leb128),
           T(a_string_may_be_long_but_not_endless),
           T(a_file_of_the_kernel_is_not_opened_but_a_link_through_proc_is_followed),
+          T(sorting_by_a_key_keeps_equal_items_in_order_whichever_of_its_bytes_vary),
           T(escaping_keeps_text_and_defuses_the_rest),
           T(an_error_gathers_context_and_advice_and_keeps_its_code))

@@ -12,6 +12,7 @@
 #include "symbols/symbolizer.h"
 
 #define SHAPES FIXTURES "/dwarf/shapes-"
+#define SPLIT FIXTURES "/dwarf/dwo-"
 
 enum outcome {
     SAME,
@@ -302,10 +303,19 @@ TEST(a_discarded_function_claims_no_code)
 TEST(names_are_found_in_a_dwz_alternate)
 {
     compare_shapes(SHAPES "dwz", SHAPES "gcc5");
+    compare_shapes(SHAPES "sup", SHAPES "gcc5");
+}
+
+TEST(split_units_are_read)
+{
+    compare_shapes(SPLIT "gcc4/shapes", SPLIT "gcc4/whole");
+    compare_shapes(SPLIT "gcc5/shapes", SPLIT "gcc5/whole");
+    compare_shapes(SPLIT "clang4/shapes", SPLIT "clang4/whole");
+    compare_shapes(SPLIT "clang5/shapes", SPLIT "clang5/whole");
 }
 
 RUN_TESTS(T(libc_agrees_with_llvm_symbolizer), T(templates_agree_with_llvm_symbolizer),
           T(each_format_of_gcc_is_read), T(units_of_clang_are_found_without_aranges),
           T(origins_in_other_units_are_followed), T(compressed_sections_are_read),
           T(dwarf_names_functions_and_cold_parts_that_have_no_symbol), T(a_discarded_function_claims_no_code),
-          T(names_are_found_in_a_dwz_alternate))
+          T(names_are_found_in_a_dwz_alternate), T(split_units_are_read))

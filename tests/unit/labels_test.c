@@ -210,6 +210,18 @@ TEST(a_lost_value_hides_its_repeats_also_if_its_key_was_not_in_memory)
     assert_labels(&set, "");
 }
 
+TEST(a_programs_own_label_takes_the_place_of_the_runtimes_name_for_the_thread)
+{
+    SCOPED(text) struct text trailer = {0};
+    SCOPED(label_set) struct label_set set = {0};
+
+    add_chunk(&trailer, CHUNK_KEY, BYTES("runtime_thread"));
+    add_chunk(&trailer, CHUNK_VALUE, BYTES("own"));
+    add_chunk(&trailer, CHUNK_THREAD_NAME, BYTES("MainThread"));
+    trailer_decode(bytes_of(&trailer), false, &help, &set);
+    assert_labels(&set, "runtime_thread=own");
+}
+
 /* A copy with a few bytes changed and its end cut off, in a block of its own so that overruns show. */
 static struct bytes damaged(struct bytes whole, uint64_t *seed)
 {
@@ -278,6 +290,7 @@ RUN_TESTS(T(ids_get_one_key_and_one_spelling), T(sixteen_digits_are_hex_only_und
           T(a_cut_never_splits_a_character), T(container_ids_are_found_in_each_runtimes_paths),
           T(a_trailer_gives_the_labels_of_every_source),
           T(a_lost_value_hides_its_repeats_also_if_its_key_was_not_in_memory),
+          T(a_programs_own_label_takes_the_place_of_the_runtimes_name_for_the_thread),
           T(a_damaged_trailer_stays_within_the_limits),
           T(attribute_names_keep_their_places_when_the_context_is_read_again),
           T(a_damaged_context_gives_no_more_names_than_it_has_room_for))

@@ -70,11 +70,11 @@ static enum stack_end check_merge(const char *native, enum stack_end end, const 
         assert_true(VECTOR_PUSH(&stack.frames, frame));
     }
     for (; *interpreted; interpreted++) {
-        add_chunk(&trailer, CHUNK_PYTHON_NAME, 0, interpreted, 1);
+        add_chunk(&trailer, CHUNK_FRAME_NAME, 0, interpreted, 1);
         add_word(&trailer,
-                 *interpreted == '|'   ? CHUNK_PYTHON_CALLED
+                 *interpreted == '|'   ? CHUNK_EVALUATOR_CALL
                  : *interpreted == '+' ? CHUNK_MORE
-                                       : CHUNK_PYTHON_FRAME,
+                                       : CHUNK_FRAME,
                  0);
     }
     assert_ok(python_runtime.merge(python, text_bytes(&trailer), max_frames, &stack));
@@ -139,11 +139,11 @@ TEST(text_of_each_width_becomes_utf8_and_a_trailer_may_end_anywhere)
     SCOPED(text) struct text trailer = {0}, title = {0};
     struct stack stack = {0};
 
-    add_chunk(&trailer, CHUNK_PYTHON_NAME, 0, "\xe9", 1);
-    add_chunk(&trailer, CHUNK_PYTHON_FILE, CHUNK_TWO_BYTES, (uint16_t[]){'/', 0x7801, 0xdcff}, 6);
-    add_word(&trailer, CHUNK_PYTHON_FRAME, 7);
-    add_chunk(&trailer, CHUNK_PYTHON_NAME, CHUNK_FOUR_BYTES, (uint32_t[]){0x1f40d, 0, 0x110000}, 12);
-    add_word(&trailer, CHUNK_PYTHON_FRAME, 0);
+    add_chunk(&trailer, CHUNK_FRAME_NAME, 0, "\xe9", 1);
+    add_chunk(&trailer, CHUNK_FRAME_FILE, CHUNK_TWO_BYTES, (uint16_t[]){'/', 0x7801, 0xdcff}, 6);
+    add_word(&trailer, CHUNK_FRAME, 7);
+    add_chunk(&trailer, CHUNK_FRAME_NAME, CHUNK_FOUR_BYTES, (uint32_t[]){0x1f40d, 0, 0x110000}, 12);
+    add_word(&trailer, CHUNK_FRAME, 0);
     for (size_t size = 0; size <= trailer.chars.count; size++) {
         stack.frames.count = 0;
         assert_true(VECTOR_PUSH(&stack.frames, (struct frame){.kind = FRAME_UNKNOWN}));

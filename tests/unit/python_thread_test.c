@@ -69,7 +69,7 @@ static __u64 frame_of(__u32 thread)
 
     find_python_thread(
         &(struct python_walk){NULL, &trailer, &layout, (uintptr_t)process.control_blocks[thread]},
-        &process.search, &(struct event_header){.time = process.now += EVENT_INTERVAL, .tid = thread});
+        &process.search, thread, process.now += EVENT_INTERVAL);
     return trailer.scratch.python.frame;
 }
 

@@ -5,11 +5,6 @@
 #include "store/store.h"
 #include "support.h"
 
-static struct bytes bytes_of(const char *string)
-{
-    return (struct bytes){(const uint8_t *)string, strlen(string)};
-}
-
 static void assert_bytes(struct bytes bytes, const char *expected)
 {
     assert_int_equal(bytes.size, strlen(expected));
@@ -35,7 +30,7 @@ TEST(a_raw_frame_is_read_from_the_right)
 {
     struct raw_frame frame;
 
-    assert_true(raw_frame_parse(bytes_of("[a+0x1@ab] c++.so+0xFFFFffffffffffff@go:a/b-c]"), &frame));
+    assert_true(raw_frame_parse(bytes_of_string("[a+0x1@ab] c++.so+0xFFFFffffffffffff@go:a/b-c]"), &frame));
     assert_bytes(frame.name, "a+0x1@ab] c++.so");
     assert_true(frame.offset == UINT64_MAX);
     assert_bytes(frame.key, "go:a/b-c");
@@ -62,7 +57,7 @@ TEST(other_frames_are_not_raw)
                                          "[a+0x1@00112233445566778899aabbccddeeff0011223344]"};
 
     for (size_t i = 0; i < ARRAY_SIZE(others); i++)
-        assert_false(raw_frame_parse(bytes_of(others[i]), &(struct raw_frame){0}));
+        assert_false(raw_frame_parse(bytes_of_string(others[i]), &(struct raw_frame){0}));
 }
 
 TEST(a_folded_line_is_a_stack_and_its_last_number)
@@ -94,26 +89,26 @@ TEST(a_folded_line_is_a_stack_and_its_last_number)
                                       "[a+0x1@ab] 1b;c 2"};
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        const struct folded_line line = folded_line_parse(bytes_of(cases[i].text));
+        const struct folded_line line = folded_line_parse(bytes_of_string(cases[i].text));
 
         assert_int_equal(line.kind, cases[i].kind);
         assert_bytes(line.stack, cases[i].stack);
         assert_int_equal(line.count, cases[i].count);
     }
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-        assert_int_equal(folded_line_parse(bytes_of(bad[i])).kind, LINE_BAD);
-    assert_int_equal(folded_line_parse(bytes_of("\xef\xbb\xbf \r\n")).kind, LINE_BLANK);
+        assert_int_equal(folded_line_parse(bytes_of_string(bad[i])).kind, LINE_BAD);
+    assert_int_equal(folded_line_parse(bytes_of_string("\xef\xbb\xbf \r\n")).kind, LINE_BLANK);
 }
 
 TEST(a_lone_carriage_return_or_a_joined_file_starts_a_line)
 {
-    struct bytes text = bytes_of("a 1\rb 2\xef\xbb\xbf"
-                                 "c 3\r\r\n");
+    struct bytes text = bytes_of_string("a 1\rb 2\xef\xbb\xbf"
+                                        "c 3\r\r\n");
 
-    assert_bytes(folded_next_line(&text), "a 1\r");
-    assert_bytes(folded_next_line(&text), "b 2");
-    assert_bytes(folded_next_line(&text), "\xef\xbb\xbf"
-                                          "c 3\r\r\n");
+    assert_bytes(text_take_line(&text), "a 1\r");
+    assert_bytes(text_take_line(&text), "b 2");
+    assert_bytes(text_take_line(&text), "\xef\xbb\xbf"
+                                        "c 3\r\r\n");
     assert_int_equal(text.size, 0);
 }
 
@@ -123,7 +118,7 @@ TEST(folded_frames_keep_their_offsets_and_labels_leave_the_root)
     SCOPED(recording)
     struct recording recording = {.on_sample = describe, .context = &seen, .labels_leave_stack = true};
     const struct folded_line line =
-        folded_line_parse(bytes_of("route=/a;operator=;[x+0x10@ab];[y+0x20@cd] 4"));
+        folded_line_parse(bytes_of_string("route=/a;operator=;[x+0x10@ab];[y+0x20@cd] 4"));
 
     assert_ok(folded_line_read(&line, &recording));
     assert_string_equal(text_string(&seen), "(route) y+20 x+10 operator= 4|");
@@ -164,7 +159,7 @@ TEST(a_profile_gives_file_offsets_and_names)
     assert_string_equal(text_string(&seen), "x+15 f 7|f 3|");
 }
 
-/* One sample of 3 "n" and 50 "size" in "bytes". */
+/* One sample of 5 "n" and 50 "size" in "bytes". */
 static struct error *read_with_period(uint8_t period_name, uint8_t period, struct text *seen)
 {
     /* clang-format off */
@@ -172,7 +167,7 @@ static struct error *read_with_period(uint8_t period_name, uint8_t period, struc
         0x32, 0, 0x32, 1, 'n', 0x32, 5, 'c', 'o', 'u', 'n', 't', 0x32, 4, 's', 'i', 'z', 'e', 0x32, 5, 'b', 'y', 't', 'e', 's',
         0x0a, 4, 0x08, 1, 0x10, 2, 0x0a, 4, 0x08, 3, 0x10, 4, /* sample types */
         0x5a, 2, 0x08, period_name, 0x60, period,
-        0x12, 4, 0x12, 2, 3, 50,
+        0x12, 4, 0x12, 2, 5, 50,
     };
     /* clang-format on */
 
@@ -186,17 +181,19 @@ TEST(a_profile_is_weighted_by_any_unit_unless_it_has_a_period)
     assert_ok(read_with_period(3, 1, &seen));
     assert_string_equal(text_string(&seen), "50|");
     assert_ok(read_with_period(3, 10, &seen));
-    assert_string_equal(text_string(&seen), "3|");
+    assert_string_equal(text_string(&seen), "5|");
+    /* As in a heap profile, where it is only the mean distance between samples. */
+    assert_ok(read_with_period(3, 20, &seen));
+    assert_string_equal(text_string(&seen), "50|");
 }
 
 /* As in Go's profiles of blocking. */
-TEST(a_profile_whose_period_is_of_its_count_is_not_ours)
+TEST(a_profile_whose_period_is_of_its_count_is_weighted)
 {
     SCOPED(text) struct text seen = {0};
-    AUTO(error) struct error *error = read_with_period(1, 1, &seen);
 
-    assert_non_null(error);
-    assert_non_null(strstr(error->message, "not those of a wholestack profile"));
+    assert_ok(read_with_period(1, 10, &seen));
+    assert_string_equal(text_string(&seen), "50|");
 }
 
 TEST(a_damaged_profile_adds_nothing)
@@ -252,5 +249,5 @@ RUN_TESTS(T(a_raw_frame_is_read_from_the_right), T(other_frames_are_not_raw),
           T(folded_frames_keep_their_offsets_and_labels_leave_the_root),
           T(a_profile_gives_file_offsets_and_names), T(a_damaged_profile_adds_nothing),
           T(a_profile_is_weighted_by_any_unit_unless_it_has_a_period),
-          T(a_profile_whose_period_is_of_its_count_is_not_ours), T(metadata_is_read_in_any_order_and_spacing),
+          T(a_profile_whose_period_is_of_its_count_is_weighted), T(metadata_is_read_in_any_order_and_spacing),
           T(damaged_metadata_is_no_entry_and_a_later_format_is_an_error))

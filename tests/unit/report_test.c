@@ -27,8 +27,9 @@ static void rig_init(struct rig *rig, size_t max_rows)
     *rig = (struct rig){.keys = {.items = keys, .count = ARRAY_SIZE(keys)}};
     assert_ok(symbolizer_new(NULL, (struct kernel_namer){.name = kernel_name}, (struct naming_options){0},
                              &rig->symbolizer));
-    assert_ok(aggregate_new(&(struct aggregate_options){.keys = &rig->keys, .max_rows = max_rows},
-                            rig->symbolizer, &rig->aggregate));
+    assert_ok(
+        aggregate_new(&(struct aggregate_options){.keys = &rig->keys, .max_rows = max_rows, .max_ticks = 4},
+                      rig->symbolizer, &rig->aggregate));
 }
 
 static void rig_deinit(struct rig *rig)
@@ -172,7 +173,39 @@ TEST(a_hint_asks_for_nothing_that_would_not_help)
                 "the unwind data may not have fitted in memory");
 }
 
-RUN_TESTS(T(the_closing_line_says_when_a_run_has_had_too_many_names),
+static void add_at(struct rig *rig, uint64_t from, uint64_t until, uint64_t value)
+{
+    assert_true(add(rig, "main", 0, value));
+    assert_ok(aggregate_add_time(rig->aggregate, (struct time_span){from * MILLISECOND, until * MILLISECOND},
+                                 &(struct weight){.value = value}));
+}
+
+TEST(a_long_wait_takes_three_ticks_and_a_full_timeline_counts_the_rest)
+{
+    static const uint64_t expected[][3] = {
+        {1000, 10, 4}, {1010, 490, 490}, {1500, 10, 3 + 7}, {1600, 10, 1 + 2}};
+    SCOPED(rig) struct rig rig;
+
+    rig_init(&rig, 1);
+    add_at(&rig, 1006, 1503, 497);
+    add_at(&rig, 1509, 1509, 7);
+    add_at(&rig, 1600, 1600, 1);
+    add_at(&rig, 1700, 1700, 50);
+    add_at(&rig, 1601, 1601, 2);
+    assert_int_equal(aggregate_tick_count(rig.aggregate), ARRAY_SIZE(expected));
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+        const struct aggregate_tick tick = aggregate_tick(rig.aggregate, i);
+
+        assert_int_equal(tick.time, expected[i][0] * MILLISECOND);
+        assert_int_equal(tick.duration, expected[i][1] * MILLISECOND);
+        assert_int_equal(tick.value, expected[i][2]);
+    }
+    assert_int_equal(aggregate_off_timeline(rig.aggregate), 50);
+    assert_int_equal(aggregate_row(rig.aggregate, 0).weight.value, 497 + 7 + 1 + 50 + 2);
+}
+
+RUN_TESTS(T(a_long_wait_takes_three_ticks_and_a_full_timeline_counts_the_rest),
+          T(the_closing_line_says_when_a_run_has_had_too_many_names),
           T(folded_lines_are_merged_sorted_and_harmless),
           T(text_has_offsets_and_modules_and_the_largest_count_last),
           T(a_full_aggregate_refuses_new_rows_and_goes_on_counting_old_ones),

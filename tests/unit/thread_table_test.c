@@ -55,7 +55,8 @@ static void add_wait(struct rig *rig, uint32_t tid, const char *name, enum leaf 
 
     snprintf(header.thread_name, sizeof(header.thread_name), "%s", name);
     assert_ok(aggregate_add(rig->aggregate, &(struct event_labels){.header = &header}, &stack,
-                            &(struct weight){length, 1, length, length}, &outcome));
+                            &(struct weight){.value = length, .events = 1, .min = length, .max = length},
+                            &outcome));
     assert_int_equal(outcome, AGGREGATE_ADDED);
 }
 

@@ -107,34 +107,64 @@ TEST(following_the_code_gives_the_rules_that_the_compiler_recorded)
     assert_true(score.wrong <= score.answered / 1000);
 }
 
-/* Neither module has a file, so their code is read from this process. */
+/* Returns an ELF file that has these two bytes of code right after its headers. */
+static struct object *file_with_code(uint8_t first, uint8_t second)
+{
+    struct {
+        Elf64_Ehdr header;
+        Elf64_Phdr segment;
+        uint8_t code[64];
+    } image = {
+        {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+         .e_type = ET_DYN,
+         .e_machine = EM_X86_64,
+         .e_version = EV_CURRENT,
+         .e_phoff = sizeof(Elf64_Ehdr),
+         .e_phentsize = sizeof(Elf64_Phdr),
+         .e_phnum = 1},
+        {.p_type = PT_LOAD, .p_flags = PF_R | PF_X, .p_filesz = sizeof(image), .p_memsz = sizeof(image)},
+        {first, second}};
+    struct object *object;
+
+    assert_ok(object_from_bytes((struct bytes){(const uint8_t *)&image, sizeof(image)}, &object));
+    return object;
+}
+
 TEST(what_one_library_does_with_its_frame_pointer_says_nothing_of_the_next_at_that_address)
 {
 #ifndef __x86_64__
     skip();
 #endif
-    static uint8_t code[4096] = {0xc9, 0xc3}; /* leave; ret */
-    const struct module first = {0}, second = {0};
-    struct frame frame = {.kind = FRAME_FILE, .module = &first, .address = (uintptr_t)code};
-    const struct frame_setup_query query = {.tid = (uint32_t)getpid(), .frame = &frame};
+    AUTO(object) struct object *leaves = file_with_code(0xc9, 0xc3), *returns = file_with_code(0xc3, 0);
+    const struct module first = {.object = leaves}, second = {.object = returns};
+    struct frame frame = {
+        .kind = FRAME_FILE, .module = &first, .offset = sizeof(Elf64_Ehdr) + sizeof(Elf64_Phdr)};
+    const struct frame_setup_query query = {.frame = &frame};
     SCOPED(frame_setup_cache) struct frame_setup_cache cache = {0};
 
     assert_int_equal(frame_setup_find(&cache, &query), SETUP_DONE);
-    code[0] = 0xc3;
     frame.module = &second;
     assert_int_equal(frame_setup_find(&cache, &query), SETUP_NOT_BEGUN);
 }
 
 TEST(what_lies_where_a_lost_file_was_says_nothing_of_its_frame_pointer)
 {
+#ifndef __x86_64__
+    skip();
+#endif
     static const uint8_t code[4096] = {0xc9, 0xc3}; /* leave; ret */
-    const struct module lost[] = {{.fault = FILE_GONE}, {.fault = FILE_REWRITTEN}};
+    struct module lost[FILE_FAULT_COUNT];
+    struct frame frame = {.kind = FRAME_ANONYMOUS, .address = (uintptr_t)code};
+    const struct frame_setup_query query = {.tid = (uint32_t)getpid(), .frame = &frame};
     SCOPED(frame_setup_cache) struct frame_setup_cache cache = {0};
 
-    for (size_t i = 0; i < ARRAY_SIZE(lost); i++) {
-        const struct frame frame = {.kind = FRAME_FILE, .module = &lost[i], .address = (uintptr_t)code};
-        const struct frame_setup_query query = {.tid = (uint32_t)getpid(), .frame = &frame};
-
+    assert_int_equal(frame_setup_find(&cache, &query), SETUP_DONE);
+    frame.kind = FRAME_UNKNOWN;
+    assert_int_equal(frame_setup_find(&cache, &query), SETUP_UNKNOWN);
+    frame.kind = FRAME_FILE;
+    for (enum file_fault fault = 0; fault < FILE_FAULT_COUNT; fault++) {
+        lost[fault] = (struct module){.fault = fault};
+        frame.module = &lost[fault];
         assert_int_equal(frame_setup_find(&cache, &query), SETUP_UNKNOWN);
     }
 }

@@ -197,8 +197,8 @@ TEST(a_return_probe_is_refused_where_the_return_address_matters)
     assert_fails_with(finding_try(&finding, "r:c:_setjmp"), "saves its return address");
     assert_fails_with(finding_try(&finding, "r:c:dlopen"), "who called it");
     assert_fails_with(finding_try(&finding, "r:" APP ":_start"), "not entered by a call");
-    assert_fails_with(finding_try(&finding, "r:" GO "-stripped:main.main"), "Go code");
-    assert_fails_with(finding_try(&finding, "r:" GO ":main.*"), "Go code");
+    assert_fails_with(finding_try(&finding, "r:" GO "-stripped:runtime.memmove"), "Go code");
+    assert_fails_with(finding_try(&finding, "r:" GO ":runtime.memmov*"), "Go code");
     assert_false(finding_one(&finding, "r:" FIXTURES "/go/cgo:c_outer").is_go);
     assert_string_equal(finding_one(&finding, "r:c:dlo*").name, "dlopen_doit");
 }

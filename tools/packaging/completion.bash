@@ -41,7 +41,7 @@ _wholestack_value() {
         before=${text%,*}, text=${text##*,}
     fi
     case ${1%,...} in
-    FILE | PATH | DIR | STORE)
+    FILE | PATH | DIR | STORE | BASE)
         compopt -o filenames 2>/dev/null
         mapfile -t COMPREPLY < <(compgen -P "$before" -f -- "$text")
         return

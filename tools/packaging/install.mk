@@ -3,9 +3,6 @@ NAME_PREFIX ?=
 
 DEB_NAME_PREFIX ?= ws-
 
-# Debian has no static libraries for what libcurl needs.
-STATIC_LIBS = $(filter-out -lcurl,$(LIBS))
-
 install_files = NAME_PREFIX='$(NAME_PREFIX)' tools/packaging/install-files $(1) '$(DESTDIR)$(PREFIX)' $(PROGRAMS) $(MAN_PAGES)
 
 .PHONY: deps install uninstall static deb
@@ -21,7 +18,7 @@ uninstall: ## remove what `make install` installed with the same settings
 
 static: | $(AFTER_DEPS) ## build tools that need no libraries into build/static/bin; they lack HTTP
 	@$(MAKE) --no-print-directory B=$(B)/static CPPFLAGS='$(CPPFLAGS) -DIS_STATIC_BUILD' \
-	    LDFLAGS='$(LDFLAGS) -static-pie -Wl,--strip-debug' LIBS='$(STATIC_LIBS)' all
+	    LDFLAGS='$(LDFLAGS) -static-pie -Wl,--strip-debug' all
 
 deb: all ## build a Debian package into build/, with tools named ws-profile and so on
 	@NAME_PREFIX='$(DEB_NAME_PREFIX)' tools/packaging/build-deb $(VERSION) $(B) $(PROGRAMS) $(MAN_PAGES)

@@ -1,17 +1,16 @@
 /* What BPF and user space share about CPython. */
 #pragma once
 
-#include "bpf/abi/sections.h"
+#include "bpf/abi/runtimes/interpreted.h"
 
-enum {
-    MAX_PYTHON_TEXT = 256, /* bytes of a name, or of the end of a path */
-
-    /* Its section goes from the innermost frame out. A name or file holds until the next, and is empty if it
-     * could not be read. */
-    CHUNK_PYTHON_NAME = FIRST_RUNTIME_CHUNK,
-    CHUNK_PYTHON_FILE,
-    CHUNK_PYTHON_FRAME,  /* holds its line, or 0 */
-    CHUNK_PYTHON_CALLED, /* the frames up to here ran in one call of the evaluation loop */
+/* Those that lead to a thread's name. All zeros if names are not wanted. */
+struct python_name_offsets {
+    __u16 modules;   /* in an interpreter */
+    __u16 type_keys; /* that a class's objects share */
+    __u8 type_flags;
+    __u8 interpreter; /* in a thread's state */
+    __u8 dict_keys;
+    __u8 dict_values;
 };
 
 /* Offsets into CPython's structures, and where two of its variables are. */
@@ -36,12 +35,14 @@ struct python_offsets {
     __u8 ascii_text;
     __u8 other_text;
     __u64 runtime; /* the address of _PyRuntime */
+    struct python_name_offsets names;
 };
 
-/* What BPF itself learns of a process, about finding a thread's state. */
+/* What BPF itself learns of a process, about finding a thread's state and name. */
 struct python_search {
     __s64 slot;     /* of the interpreter's pthread key, from the thread pointer; 0 until it is found */
     __u64 retry_at; /* no list of threads is searched before this time */
+    __u16 threading, active, native_id, name; /* where in their dicts these keys were last time */
 };
 
 /* Start with the first three members set, and the rest 0. */
@@ -54,6 +55,17 @@ struct line_walk {
     __u32 shift;
     __u32 is_amid; /* a pair, or a number */
     __u32 is_done;
+};
+
+/* A dict, and a search in it. Each slot of its hash table has the index of an entry. */
+struct python_dict {
+    __u64 slots, slot_count, slot_size;
+    __u64 entries, entry_count, entry_size;
+    __u64 values; /* 0 if they are in the entries */
+    __u64 key[2], key_length;
+    __u64 index;
+    __u64 text[2]; /* of the key at that index */
+    __u64 found;   /* the address of the value, or 0 */
 };
 
 /* Where the verifier does not try to follow the values. Any offset that fits a byte can be read from. */
@@ -70,6 +82,7 @@ struct python_scratch {
     __u64 line_table_left;
     __u64 line_bytes_read; /* of all the event's tables */
     struct line_walk lines;
+    struct python_dict dict;
     __u8 frame_bytes[256 + 8];
     __u8 code_bytes[256 + 8];
     __u8 window[512];

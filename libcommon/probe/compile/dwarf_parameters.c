@@ -102,7 +102,8 @@ static struct pc_info pc_info_at(const struct object *program, const struct dwar
         return pc;
     pc.frame_address = frame_address_at(program, file->object, elf_address);
 
-    const uint64_t body = line_table_body_start(file, &function, entry, end_of_range(&function, entry));
+    const uint64_t body =
+        line_table_body_start(file, dwarf_dieoffset(&function), entry, end_of_range(&function, entry));
 
     /* Where the body starts at once, a frame may yet be made on some paths only. */
     const struct place in_body = frame_address_at(program, file->object, body);
@@ -493,15 +494,18 @@ struct error *scope_bind_from_dwarf(struct scope *scope, const struct user_site 
         TRY_ALLOC(fresh && map_put(&types->by_module, (uintptr_t)site->module, fresh));
         known = TAKE(fresh);
         for (size_t i = 0; !known->program && (file = locator_file(types->locator, site->module, i)); i++)
-            known->program = dwarf_program_open(types->locator, site->module, file, true);
+            known->program = dwarf_program_open(types->locator, site->module, file);
     }
+    scope->lacks_parameters = !site->provider;
     if (!known->program)
         return NULL;
 
     struct dwarf_view *view = dwarf_program_view(known->program, site->elf_address);
     scope->own_types = &view->source;
+    scope->globals.view = view;
     if (site->provider || !dwarf_view_function(view, site->elf_address, &function))
         return NULL;
+    scope->lacks_parameters = false;
     if (scope->is_return)
         scope_describe_result(scope, dwarf_type_of(known->program, &function));
     return dwarf_bind_parameters(scope, known->program, site, function);

@@ -1,4 +1,4 @@
-/* Looks up values, types and members. A signature's names hide the site's, and those hide constants. */
+/* Looks up values, types and members. A signature's names hide the site's, and those hide the rest. */
 #include <stdio.h>
 
 #include "probe/compile/codegen.h"
@@ -179,6 +179,11 @@ static struct error *unknown_name(const struct codegen *gen, const struct node *
     const char *name = node->name;
     struct suggestion near = {.wanted = name};
     const bool is_capital = *name >= 'A' && *name <= 'Z';
+    const char *advice =
+        is_capital ? "enum constants are known, but a macro must be written as its value"
+        : gen->scope->lacks_parameters
+            ? "the function's DWARF is missing or split, so its parameters are arg1, arg2, ..."
+            : "--list shows the names that a probe has";
 
     if (!strcmp(name, "args") && gen->probe->spec.kind != PROBE_TRACEPOINT)
         return SYNTAX_ERROR(gen->probe, node->focus, "args->NAME is for tracepoints; use arg1, arg2, ...");
@@ -189,12 +194,9 @@ static struct error *unknown_name(const struct codegen *gen, const struct node *
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
         if (!strcmp(name, variables[i].name + 1))
             suggestion_offer(&near, variables[i].name);
-    return probe_blame(
-        gen->probe, node->focus,
-        suggestion_advise(near.best[0] || !is_capital ? &near : near_constant,
-                          error_usage("unknown name %s", name),
-                          is_capital ? "enum constants are known, but a macro must be written as its value"
-                                     : "--list shows the names that a probe has"));
+    return probe_blame(gen->probe, node->focus,
+                       suggestion_advise(near.best[0] || !is_capital ? &near : near_constant,
+                                         error_usage("unknown name %s", name), advice));
 }
 
 static struct error *compile_constant(struct codegen *gen, struct operand *result)
@@ -212,6 +214,30 @@ static struct error *compile_constant(struct codegen *gen, struct operand *resul
     return NULL;
 }
 
+/* The program's own constants hide its variables, and those hide the kernel's constants. */
+static struct error *compile_global_or_constant(struct codegen *gen, struct operand *result)
+{
+    const struct globals *globals = &gen->scope->globals;
+    const char *name = result->node->name;
+    struct global global = {0};
+
+    if (globals->find &&
+        !find_constant(&(struct scope){.own_types = gen->scope->own_types}, name, &(int64_t){0}, NULL))
+        TRY(globals->find(globals, name, &gen->arena, &global));
+    if (global.why_not)
+        return OPERAND_ERROR(gen, result, "cannot use %s: %s", name, global.why_not);
+    if (!global.type)
+        return compile_constant(gen, result);
+    TRY(operand_bind(gen, result, &globals->origin, globals->origin.type));
+    emit_with_constant(gen, OP_ADD, result->reg, (uint64_t)global.distance);
+    if (global.is_indirect)
+        EMIT(gen, OP_LOAD, .to = result->reg, .a = result->reg, .b = SPACE_USER, .aux = sizeof(uint64_t));
+    result->type = global.type;
+    result->in_memory = true;
+    result->space = SPACE_USER;
+    return NULL;
+}
+
 struct error *compile_name(struct codegen *gen, struct operand *result)
 {
     const struct node *node = result->node;
@@ -223,7 +249,7 @@ struct error *compile_name(struct codegen *gen, struct operand *result)
     else if (binding)
         TRY(operand_bind(gen, result, binding, binding->type));
     else
-        TRY(*node->name == '$' ? compile_variable(gen, result) : compile_constant(gen, result));
+        TRY(*node->name == '$' ? compile_variable(gen, result) : compile_global_or_constant(gen, result));
     if (node->is_user)
         result->pointees = SPACE_USER;
     return NULL;

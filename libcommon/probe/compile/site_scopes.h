@@ -44,3 +44,6 @@ struct error *scope_for_user_site(struct scope *scope, const struct user_site *s
 /* The part of that which needs DWARF: the program's own types, and the parameters by name. */
 struct error *scope_bind_from_dwarf(struct scope *scope, const struct user_site *site,
                                     struct user_types *types);
+
+/* Lets the scope find the global variables of the site's file. Call it after scope_bind_from_dwarf(). */
+void scope_bind_globals(struct scope *scope, const struct user_site *site, struct locator *locator);

@@ -122,10 +122,12 @@ struct error *scope_for_user_site(struct scope *scope, const struct user_site *s
     TRY(scope_bind_registers(scope, SPACE_USER, NULL));
     if (scope->is_return)
         TRY(scope_bind_result(scope, unless_cloned(site, calling_result()), SPACE_USER));
-    if (with_dwarf)
+    if (with_dwarf) {
         TRY(scope_bind_from_dwarf(scope, site, types));
-    else
+        scope_bind_globals(scope, site, types->locator);
+    } else {
         scope->kernel_types = NULL;
+    }
     /* Last, so that on entry a parameter may have that name. */
     return scope->is_return ? NULL : scope_bind_result(scope, calling_result(), SPACE_USER);
 }

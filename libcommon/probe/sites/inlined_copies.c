@@ -2,20 +2,21 @@
 
 #include <stdio.h>
 
-#include "dwarf/functions.h"
+#include "base/map.h"
+#include "dwarf/entry.h"
 #include "dwarf/sections.h"
 #include "probe/sites/name_filter.h"
 #include "probe/syntax/words.h"
-#include "probe/types/dwarf_program.h"
 #include "runtimes/go/pclntab.h"
 #include "symbols/demangle.h"
+#include "symbols/dwarf_source.h"
 
 enum {
     MAX_INFO_SIZE = 64 << 20, /* of .debug_info that is searched for callers: a few seconds' work */
 };
 
 struct counting {
-    struct dwarf_program *program;
+    void *dwarf;                         /* a dwarf_source */
     struct map by_name;                  /* by its hash */
     struct map by_origin;                /* by the address of its entry */
     struct inlined_copies *only_inlined; /* one that has no symbol, and whose name may be demangled */
@@ -26,7 +27,7 @@ static void counting_deinit(struct counting *counting)
 {
     map_deinit(&counting->by_origin);
     map_deinit(&counting->by_name);
-    dwarf_program_free(counting->program);
+    dwarf_source.close(counting->dwarf);
 }
 
 static void add_copy(struct inlined_copies *function, const char *caller)
@@ -37,12 +38,20 @@ static void add_copy(struct inlined_copies *function, const char *caller)
         snprintf(function->caller, sizeof(function->caller), "%s", demangle(caller ?: "", &arena));
 }
 
+static enum entry_language language_of(const struct die *die)
+{
+    struct die root;
+    uint64_t code;
+
+    return die_of_unit(die->unit, &root) && die_number(&root, DW_AT_language, &code) ? language_of_code(code)
+                                                                                     : LANGUAGE_OTHER;
+}
+
 static struct error *identify(struct counting *counting, struct inlined_copies *function)
 {
-    const struct dwarf_view *view = dwarf_program_view(counting->program, function->elf_address);
-    Dwarf_Die body;
+    struct die body;
 
-    if (!dwarf_view_function(view, function->elf_address, &body)) {
+    if (!dwarf_source_function_at(counting->dwarf, function->elf_address, &body)) {
         if (!function->elf_address)
             counting->only_inlined = function;
         counting->needs_all_units |= !function->elf_address;
@@ -50,71 +59,54 @@ static struct error *identify(struct counting *counting, struct inlined_copies *
         return NULL;
     }
 
-    Dwarf_Die origin = entry_origin(body);
-    const char *name = dwarf_function_name(&counting->program->file, &body);
-    const enum entry_language language = entry_language(&body);
+    const struct die origin = die_origin(body);
+    const char *name = dwarf_function_name(&body);
+    const enum entry_language language = language_of(&body);
     /* Without its namespace, a C++ name could be any method's. */
     const bool is_shared = name && (language != LANGUAGE_CXX || has_prefix(name, "_Z"));
 
-    TRY_ALLOC(map_put(&counting->by_origin, (uintptr_t)origin.addr, function));
+    TRY_ALLOC(map_put(&counting->by_origin, (uintptr_t)die_identity(&origin), function));
     TRY_ALLOC(!is_shared || map_put(&counting->by_name, hash_name(name), function));
     /* Other units do not see the body of a global C function, unless they are optimized together. */
     counting->needs_all_units |=
-        origin.cu != body.cu || (is_shared && (language != LANGUAGE_C || !entry_flag(&body, DW_AT_external)));
+        origin.unit != body.unit ||
+        (is_shared && (language != LANGUAGE_C || !die_integrate(&body, DW_AT_external, &(struct die){0})));
     return NULL;
 }
 
-static struct inlined_copies *callee_of(const struct counting *counting, const struct inlined_call *call)
+static struct inlined_copies *callee_of(const struct counting *counting, const struct inline_tree *tree,
+                                        size_t index)
 {
-    const char *name = call->function ?: "";
+    const char *name = inline_tree_name(tree, index) ?: "";
 
     if (counting->only_inlined && name_passes(demangled_filter(counting->only_inlined->name), name))
         return counting->only_inlined;
-    return map_get(&counting->by_origin, (uintptr_t)call->origin)
+    return map_get(&counting->by_origin, (uintptr_t)tree->calls.items[index].origin)
                ?: map_get(&counting->by_name, hash_name(name));
 }
 
-static void count_in_function(struct counting *counting, Dwarf_Die *body)
+static void count_in_function(void *counting, const struct inline_tree *tree)
 {
-    AUTO(inline_tree) struct inline_tree *tree = inline_tree_new(&counting->program->file, body);
+    const char *caller = inline_tree_name(tree, 0);
 
-    for (size_t i = 1; tree && i < tree->calls.count; i++)
-        add_copy(callee_of(counting, &tree->calls.items[i]), tree->calls.items[0].function);
-}
-
-/* Searches the units that have a view. A function has a span for each range, in each unit that uses it. */
-static struct error *count_in_units(struct counting *counting)
-{
-    SCOPED(map) struct map seen = {0};
-    Dwarf_Die body;
-
-    MAP_FOR_EACH (slot, &counting->program->views) {
-        const struct dwarf_view *view = slot->value;
-
-        VECTOR_FOR_EACH (span, &view->functions) {
-            if (map_get(&seen, span->owner) || map_get(&seen, ~span->start) ||
-                !dwarf_offdie(counting->program->file.own.dwarf, span->owner, &body))
-                continue;
-            TRY_ALLOC(map_put(&seen, span->owner, counting) && map_put(&seen, ~span->start, counting));
-            count_in_function(counting, &body);
-        }
-    }
-    return NULL;
+    for (size_t i = 1; i < tree->calls.count; i++)
+        add_copy(callee_of(counting, tree, i), caller);
 }
 
 static struct error *count_in_dwarf(struct counting *counting, struct inlined_copies *functions, size_t count,
                                     enum inlining_evidence *evidence)
 {
-    *evidence = INLINING_COMPLETE;
     for (size_t i = 0; i < count; i++)
         TRY(identify(counting, &functions[i]));
-    for (size_t i = 0; counting->needs_all_units && i < counting->program->units.count; i++) {
-        if (counting->program->units.items[i].owner < MAX_INFO_SIZE)
-            dwarf_unit_view(counting->program, counting->program->units.items[i].owner);
-        else
-            *evidence = INLINING_PARTIAL;
-    }
-    return count_in_units(counting);
+
+    const bool has_all_units =
+        !counting->needs_all_units || dwarf_source_read_units(counting->dwarf, MAX_INFO_SIZE);
+    bool is_whole;
+
+    TRY(dwarf_source_visit_trees(counting->dwarf, count_in_function, counting, &is_whole));
+    if (is_whole)
+        *evidence = has_all_units ? INLINING_COMPLETE : INLINING_PARTIAL;
+    return NULL;
 }
 
 static struct error *count_in_go(const struct go_table *table, struct inlined_copies *functions, size_t count)
@@ -149,6 +141,6 @@ struct error *inlined_copies_count(struct locator *locator, const struct module 
         return count_in_go(go, functions, count);
     for (size_t i = 0; (file = locator_local_file(locator, module, i)) && !object_has_dwarf(file); i++)
         continue;
-    counting.program = file ? dwarf_program_open(locator, module, file, false) : NULL;
-    return counting.program ? count_in_dwarf(&counting, functions, count, evidence) : NULL;
+    counting.dwarf = file ? dwarf_source_open_file(locator, module, file) : NULL;
+    return counting.dwarf ? count_in_dwarf(&counting, functions, count, evidence) : NULL;
 }

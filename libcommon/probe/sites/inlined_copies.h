@@ -13,7 +13,7 @@ struct inlined_copies {
 };
 
 enum inlining_evidence {
-    INLINING_UNKNOWN, /* there is neither DWARF nor a table of Go's */
+    INLINING_UNKNOWN, /* there is no table of Go's, and some or all of the DWARF is missing */
     INLINING_PARTIAL, /* there was too much DWARF to read all of it */
     INLINING_COMPLETE,
 };

@@ -154,7 +154,8 @@ uint64_t bytes_at_site(const struct user_site *site)
 {
     uint64_t bytes;
 
-    return file_read_at(site->module->object->fd, &bytes, sizeof(bytes), site->file_offset) ? bytes : 0;
+    return file_read_at(site->module->object->fd, &bytes, sizeof(bytes), breakpoint_file_offset(site)) ? bytes
+                                                                                                       : 0;
 }
 
 const struct module *find_overwritten_file(const struct attachments *sites)

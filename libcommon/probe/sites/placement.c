@@ -36,8 +36,9 @@ static const char *return_hazard(const struct placer *placer, const struct user_
 {
     const char *name = function->name + strspn(function->name, "_");
 
-    /* Without a table, Go code cannot be told from the C beside it. */
-    if (function->is_go || (!placer->go && object_is_go(placer->object)))
+    /* Without a table, Go code cannot be told from the C beside it. exits.h serves the code that has its
+     * goroutine in a register. */
+    if (function->is_go ? !function->go_uses_registers : !placer->go && object_is_go(placer->object))
         return "is Go code, whose runtime reads return addresses when it moves a stack";
     if (function->start == placer->object->header.e_entry || user_function_is_fragment(function))
         return "is not entered by a call";

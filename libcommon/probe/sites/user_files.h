@@ -15,6 +15,7 @@ struct user_context {
     int proc;
     struct pid_list pids; /* running processes: what they have loaded, or would load inside their own root */
     char *const *command; /* not yet started: what its loader would find */
+    bool is_fixed;        /* the probes trap no process but `pids` */
 };
 
 struct user_file {

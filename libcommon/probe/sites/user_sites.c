@@ -188,6 +188,7 @@ static struct error *search_functions(struct search *search, const struct user_f
                                  .name = function.name,
                                  .elf_address = elf_address,
                                  .function_start = function.start,
+                                 .function_size = function.size,
                                  .is_at_entry = !search->spec->offset,
                                  .is_in_loop = !search->spec->offset &&
                                                placer_finds_loop(&placer, &function, elf_address),

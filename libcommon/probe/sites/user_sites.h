@@ -12,10 +12,15 @@ struct user_site {
     uint64_t file_offset;
     uint64_t first_bytes;    /* that the file had there when the site was found */
     uint64_t function_start; /* an ELF address; 0 for USDT */
-    bool is_at_entry; /* the stack is as the caller left it, though this may be a little past the start */
-    bool is_in_loop;  /* the function jumps back to here */
-    bool is_clone;    /* not the function that was named, but a copy that the compiler has specialized */
-    bool has_part;    /* the compiler has split the function, to inline its start */
+    uint64_t function_size;  /* 0 if unknown */
+    uint32_t skipped;        /* the breakpoint is this many bytes further on: see emulation.h */
+    bool is_at_entry;    /* the stack is as the caller left it, though this may be a little past the start */
+    bool is_in_loop;     /* the function jumps back to here */
+    bool is_clone;       /* not the function that was named, but a copy that the compiler has specialized */
+    bool has_part;       /* the compiler has split the function, to inline its start */
+    bool is_tail_jump;   /* see exits.h */
+    bool is_tail_target; /* of such a jump */
+    bool is_exit;        /* a return instruction */
     bool is_go;
     bool go_uses_registers;
 
@@ -26,6 +31,11 @@ struct user_site {
     uint64_t semaphore_file_offset;
     bool semaphore_is_shadowed; /* an earlier writable segment maps its page of the file too */
 };
+
+static inline uint64_t breakpoint_file_offset(const struct user_site *site)
+{
+    return site->file_offset + site->skipped;
+}
 
 NAMED_VECTOR(user_sites, struct user_site);
 

@@ -65,6 +65,11 @@ static bool has_coroutines(const struct object *object)
            imports_or_defines(object, "make_fcontext", object_is_program(object));
 }
 
+bool object_leaves_calls_midway(const struct object *object)
+{
+    return has_exceptions(object) || has_coroutines(object);
+}
+
 /*
  * An unwinder finds the kernel's address where the caller's was, and takes that for the end of the stack.
  * And the kernel keeps one list of pending returns for a thread, whichever stack each was on.
@@ -130,7 +135,7 @@ void user_warnings_add(struct text *warnings, const struct probe_spec *spec, con
 {
     if (absence.pid || absence.static_program)
         warn_of_absence(warnings, spec, &sites->items[0], absence);
-    if (spec->kind == PROBE_RETURN)
+    if (spec->kind == PROBE_RETURN && !spec->is_timed && !sites->items[0].is_go)
         warn_of_returns(warnings, spec, sites);
     warn_of_loops(warnings, sites);
     if (!spec->has_wildcards)
@@ -172,7 +177,7 @@ static void describe_inlining(const struct attachment *first, const struct inlin
                 warnings,
                 "%s has %s%zu inlined %s, as in %s, whose calls are missed; probe such a caller, or build "
                 "without inlining",
-                probe->spec.title, evidence == INLINING_PARTIAL ? "at least " : "", total,
+                probe->spec.title, evidence == INLINING_COMPLETE ? "" : "at least ", total,
                 total == 1 ? "copy" : "copies", most->caller);
         else if (has_part && evidence != INLINING_COMPLETE)
             warn_once(warnings,

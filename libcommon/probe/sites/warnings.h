@@ -10,6 +10,9 @@ void warn_once(struct text *warnings, const char *format, ...) PRINTF_LIKE(2);
 void user_warnings_add(struct text *warnings, const struct probe_spec *spec, const struct user_sites *sites,
                        struct absence absence);
 
+/* Whether its code has exceptions, panics or coroutines. */
+bool object_leaves_calls_midway(const struct object *object);
+
 /* Call it twice: large files are left until `after_run`, so that they do not hold up the start. */
 struct error *optimizations_warn(struct locator *locator, const struct attachments *sites, bool after_run,
                                  struct text *warnings);

@@ -39,6 +39,7 @@ struct probe_spec {
     const char *version; /* of a symbol: "@V1" or "@@V2"; else NULL */
     uint64_t offset;
     bool has_wildcards;
+    bool is_timed;     /* a return that goes with an entry, and must not harm the program */
     const char *title; /* for bcc's FUNC column */
     struct span library_span;
     struct span name_span; /* with the group and the offset */

@@ -43,7 +43,7 @@ static void read_children(struct indexer *indexer, Dwarf_Die *parent, uint64_t s
         if (tag == DW_TAG_imported_unit &&
             dwarf_formref_die(dwarf_attr(&child, DW_AT_import, &link), &imported))
             read_unit(indexer, &imported, depth + 1);
-        if (!holds_names && tag != DW_TAG_typedef && tag != DW_TAG_enumerator)
+        if (!holds_names && tag != DW_TAG_typedef && tag != DW_TAG_enumerator && tag != DW_TAG_variable)
             continue;
 
         const char *name = dwarf_file_string(indexer->file, &child, DW_AT_name);
@@ -69,7 +69,8 @@ static const struct name_index *names_of(struct dwarf_view *view)
     struct indexer indexer = {
         .names = &view->names,
         .file = file,
-        .entries_left = file->own.info.size + file->own.types.size + file->alternate.info.size,
+        .entries_left = file->own.entries.parts[PART_INFO].size + file->own.types.size +
+                        file->alternate.entries.parts[PART_INFO].size,
     };
     Dwarf_Die root = view->unit;
 
@@ -186,8 +187,8 @@ static bool matches_tag(Dwarf_Die *die, enum type_tag tag)
     const int own = dwarf_tag(die) == DW_TAG_class_type ? DW_TAG_structure_type : dwarf_tag(die);
 
     /* Only C needs a keyword before a struct's name. dwz's partial units do not give their language. */
-    return own == dwarf_tags[tag] ||
-           (tag == TAG_TYPEDEF && own != DW_TAG_enumerator && entry_language(die) != LANGUAGE_C);
+    return own == dwarf_tags[tag] || (tag == TAG_TYPEDEF && own != DW_TAG_enumerator &&
+                                      own != DW_TAG_variable && entry_language(die) != LANGUAGE_C);
 }
 
 static struct choice choose_type(struct dwarf_view *view, enum type_tag tag, const char *name)
@@ -262,6 +263,16 @@ static bool dwarf_find_constant(struct type_source *source, const char *name, in
     return count == 1;
 }
 
+struct dwarf_name *dwarf_next_variable(struct dwarf_view *view, const char *name, struct dwarf_name *previous)
+{
+    const struct name_index *names = names_of(view);
+
+    while ((previous = name_index_next(names, name, previous)) &&
+           dwarf_tag(&previous->die) != DW_TAG_variable)
+        continue;
+    return previous;
+}
+
 static struct dwarf_view new_view(struct dwarf_program *program)
 {
     return (struct dwarf_view){
@@ -273,12 +284,12 @@ static struct dwarf_view new_view(struct dwarf_program *program)
 }
 
 struct dwarf_program *dwarf_program_open(struct locator *locator, const struct module *module,
-                                         const struct object *object, bool with_values)
+                                         const struct object *object)
 {
     AUTO(dwarf_program) struct dwarf_program *program = calloc(1, sizeof(*program));
 
-    if (!program ||
-        !locator_open_dwarf(locator, module, object, with_values, &program->file, &program->units))
+    if (!program || !locator_open_dwarf(locator, module, object, &program->file, &program->units) ||
+        !dwarf_file_begin_libdw(&program->file))
         return NULL;
     program->whole = new_view(program);
     return TAKE(program);
@@ -307,9 +318,10 @@ void dwarf_program_free(struct dwarf_program *program)
     free(program);
 }
 
-struct dwarf_view *dwarf_unit_view(struct dwarf_program *program, uint64_t unit_offset)
+static struct dwarf_view *unit_view(struct dwarf_program *program, uint64_t unit_offset)
 {
     struct dwarf_view fresh = new_view(program), *view = map_get(&program->views, unit_offset);
+    struct die root;
 
     if (view)
         return view;
@@ -317,7 +329,8 @@ struct dwarf_view *dwarf_unit_view(struct dwarf_program *program, uint64_t unit_
         !(view = arena_copy(&program->arena, &fresh, sizeof(fresh))) ||
         !map_put(&program->views, unit_offset, view))
         return &program->whole;
-    if (!dwarf_index_functions(&program->file, &view->unit, &view->functions))
+    if (!die_at(&program->file.own.entries, unit_offset, &root) ||
+        !dwarf_index_functions(&program->file, &root, &view->functions))
         view->functions.count = 0;
     return view;
 }
@@ -326,7 +339,7 @@ struct dwarf_view *dwarf_program_view(struct dwarf_program *program, uint64_t el
 {
     const struct code_span *span = spans_find(&program->units, elf_address, SPAN_FIRST);
 
-    return span ? dwarf_unit_view(program, span->owner) : &program->whole;
+    return span ? unit_view(program, span->owner) : &program->whole;
 }
 
 bool dwarf_view_function(const struct dwarf_view *view, uint64_t elf_address, Dwarf_Die *function)

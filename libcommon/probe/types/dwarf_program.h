@@ -19,7 +19,8 @@ struct dwarf_name {
     struct dwarf_name *next;
 };
 
-/* Types and enumerators by name, except those that are local to a function. All zeros is an empty one. */
+/* Types, enumerators and variables by name, except those that are local to a function. All zeros is an empty
+ * one. */
 struct name_index {
     bool is_read;
     struct map chains; /* by the hash of a name */
@@ -45,17 +46,20 @@ struct dwarf_program {
     struct arena arena;
 };
 
-/* Returns NULL if `object`, one of the module's files, has no usable DWARF. Types need `with_values`. */
+/* Returns NULL if `object`, one of the module's files, has no usable DWARF. */
 struct dwarf_program *dwarf_program_open(struct locator *locator, const struct module *module,
-                                         const struct object *object, bool with_values);
+                                         const struct object *object);
 void dwarf_program_free(struct dwarf_program *program);
 DEFINE_AUTO(dwarf_program)
 
 /* Returns the view from the code at `elf_address`, or that of the whole program if no unit describes it. */
 struct dwarf_view *dwarf_program_view(struct dwarf_program *program, uint64_t elf_address);
-struct dwarf_view *dwarf_unit_view(struct dwarf_program *program, uint64_t unit_offset);
 
 bool dwarf_view_function(const struct dwarf_view *view, uint64_t elf_address, Dwarf_Die *function);
+
+/* Returns the view's variable of that name that follows `previous`, or the first if that is NULL; or NULL. */
+struct dwarf_name *dwarf_next_variable(struct dwarf_view *view, const char *name,
+                                       struct dwarf_name *previous);
 
 /* Replaces a record's declaration by its definition. False if there is none, or several that differ. */
 bool dwarf_complete(struct dwarf_program *program, Dwarf_Die *record);

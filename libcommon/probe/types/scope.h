@@ -4,6 +4,10 @@
 #include "bpf/abi/bytecode.h"
 #include "probe/types/type.h"
 
+struct dwarf_view;
+struct locator;
+struct user_site;
+
 enum place_kind {
     PLACE_VALUE,    /* the sum is the value; bits above its type's size are garbage */
     PLACE_MEMORY,   /* the sum is the value's address, in `space` */
@@ -34,12 +38,32 @@ struct binding {
     bool is_declared; /* a parameter or field of the function or event itself, which --list shows */
 };
 
+/* A global variable of the probed file. */
+struct global {
+    const struct type *type; /* NULL if there is none of that name, or it cannot be used */
+    const char *why_not;     /* or NULL; as a place's `why` */
+    int64_t distance;        /* from the probe */
+    bool is_indirect;        /* what is at that distance is its address */
+};
+
+/* There are too many to bind, so they are looked up by name. */
+struct globals {
+    struct error *(*find)(const struct globals *globals, const char *name, struct arena *arena,
+                          struct global *global); /* NULL if the site has none */
+    const struct user_site *site;
+    struct locator *locator;
+    struct dwarf_view *view; /* or NULL */
+    struct binding origin;   /* the probe's address */
+};
+
 struct scope {
     VECTOR(struct binding) bindings;  /* of two with one name, the first counts */
     struct type_source *own_types;    /* the traced program's, or NULL; asked first */
     struct type_source *kernel_types; /* or NULL; for $task too. Cheap until something is looked up */
+    struct globals globals;
     bool is_return;
-    bool takes_signature; /* a signature's parameters are arg1, arg2, ... under other names and types */
+    bool lacks_parameters; /* it is a user function's, and they were not found in DWARF */
+    bool takes_signature;  /* a signature's parameters are arg1, arg2, ... under other names and types */
     struct arena arena;
 };
 

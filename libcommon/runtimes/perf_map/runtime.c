@@ -5,6 +5,9 @@
  * name so close to that time that the order is unknown, it gets none. One that the map did not have yet, as
  * when Java is asked for a map after the fact, gets the name that comes later, provided that only one does
  * and that the code has not been seen to change.
+ *
+ * A frame that its runtime has named gets the map's name only if the runtime says that it is for the same
+ * function. Its inlined frames stay.
  */
 #include "runtimes/runtime.h"
 
@@ -34,15 +37,17 @@
 
 /* A frame whose address had no name yet. Its name may change until a report is written. */
 struct pending {
-    struct named_frame named;
+    struct named_frame named; /* first, so that the two share an address */
     uint64_t address;
     bool after_call;
     uint32_t version; /* of the map, at the time */
     bool is_ambiguous;
     struct code_sample code;
     uint64_t replaced_by; /* when other code was found in its place; else 0 */
-    struct pending *next;
+    struct pending *next; /* of its process */
 };
+
+NAMED_VECTOR(pendings, struct pending *);
 
 struct process {
     uint32_t pid;
@@ -56,6 +61,7 @@ struct process {
     struct pending *pending;
     struct pending *next_to_compare;
     struct map pending_by_address; /* the latest of each */
+    struct map awaiting_map;       /* a set of the frames that runtimes have named, and a later map may */
     struct process *previous;      /* with this pid */
 };
 
@@ -65,8 +71,8 @@ struct jit_frames {
     struct map processes; /* the newest with each pid */
     struct frame_names names;
     struct arena pending;
-    size_t pending_count;
-    uint64_t polled_at; /* all processes */
+    struct pendings all_pending; /* also of the processes that are gone */
+    uint64_t polled_at;          /* all processes */
     uint64_t hurry_until;
     uint64_t next_hurried_poll;
 };
@@ -87,6 +93,7 @@ static void free_processes(struct process *process)
 
         map_file_deinit(&process->file);
         map_deinit(&process->pending_by_address);
+        map_deinit(&process->awaiting_map);
         free(process);
         process = previous;
     }
@@ -100,6 +107,7 @@ static void jit_close(void *state)
         free_processes(slot->value);
     map_deinit(&jit->processes);
     frame_names_deinit(&jit->names);
+    free((void *)jit->all_pending.items);
     arena_deinit(&jit->pending);
 }
 
@@ -190,8 +198,36 @@ static struct error *update(struct jit_frames *jit, const struct process *proces
     return NULL;
 }
 
+static struct error *keep_renamed(struct jit_frames *jit, const struct process *process,
+                                  struct named_frame frame, const char *name,
+                                  const struct named_frame **result)
+{
+    frame.jit_runtime = (uint8_t)process->runtime;
+    frame.physical.name = name;
+    frame.physical.script = NULL;
+    return frame_names_add(&jit->names, &frame, result);
+}
+
+/* Samples point to the frame already, so it changes in place. */
+static struct error *rename_late(struct jit_frames *jit, const struct process *process,
+                                 struct named_frame *own)
+{
+    const char *name = perf_map_find(&process->file.current.map, own->frame.offset, ALL_TIME).name;
+    const struct named_frame *renamed;
+
+    if (own->jit_runtime || !runtime_is_same_function(own, name))
+        return NULL;
+    TRY(keep_renamed(jit, process, *own, name, &renamed));
+    if (renamed->is_named)
+        *own = *renamed;
+    return NULL;
+}
+
 static struct error *update_all(struct jit_frames *jit, const struct process *process)
 {
+    if (process->file.current.number)
+        MAP_FOR_EACH (slot, &process->awaiting_map)
+            TRY(rename_late(jit, process, slot->value));
     for (struct pending *pending = process->pending; pending; pending = pending->next)
         TRY(update(jit, process, pending));
     return NULL;
@@ -260,7 +296,7 @@ static struct error *find_pending(struct jit_frames *jit, struct process *proces
         (!(*result)->replaced_by || time < (*result)->replaced_by))
         return NULL;
     *result = NULL;
-    if (jit->pending_count >= MAX_PENDING)
+    if (jit->all_pending.count >= MAX_PENDING)
         return NULL;
 
     const char *placeholder = arena_printf(&jit->pending, PLACEHOLDER, frame->address);
@@ -275,11 +311,11 @@ static struct error *find_pending(struct jit_frames *jit, struct process *proces
         .next = process->pending,
     };
     TRY_ALLOC(placeholder && (*result = arena_copy(&jit->pending, &fresh, sizeof(fresh))) &&
+              VECTOR_PUSH(&jit->all_pending, *result) &&
               map_put(&process->pending_by_address, address, *result));
     if (process->until == STILL_RUNNING)
         (*result)->code = code_sample_take(process->pid, address);
     process->pending = *result;
-    jit->pending_count++;
     return NULL;
 }
 
@@ -302,6 +338,26 @@ static void warn_if_stale(struct jit_frames *jit, struct process *process)
                     "compiled since may get a discarded one's name; run `jcmd %" PRIu32 " Compiler.perfmap` "
                     "just before each run\n",
                     process->pid, age, process->pid);
+}
+
+static struct error *rename_one(struct jit_frames *jit, struct process *process, struct time_span when,
+                                struct frame *frame)
+{
+    struct named_frame *own = (struct named_frame *)frame->offset;
+    const struct map_version *version = map_file_version_at(&process->file, when);
+    const char *name =
+        version ? perf_map_find(&version->map, frame->address - frame->after_call, when).name : NULL;
+    const struct named_frame *renamed;
+
+    if (own->jit_runtime) /* it has been here before */
+        return NULL;
+    if (!runtime_is_same_function(own, name)) {
+        TRY_ALLOC(!own->frame.offset || map_put(&process->awaiting_map, frame->offset, own));
+        return NULL;
+    }
+    TRY(keep_renamed(jit, process, *own, name, &renamed));
+    frame->offset = (uintptr_t)(renamed->is_named ? renamed : own);
+    return NULL;
 }
 
 static struct error *name_one(struct jit_frames *jit, struct process *process, struct time_span when,
@@ -333,18 +389,16 @@ static struct error *name_one(struct jit_frames *jit, struct process *process, s
     return NULL;
 }
 
-/* Of the frames that have their names already, only ours have addresses. */
+/* Of the frames that have their names already, only those in generated code have addresses. */
 static bool is_generated(const struct frame *frame)
 {
     return frame->kind == FRAME_ANONYMOUS || (frame->kind == FRAME_NAMED && frame->address);
 }
 
-static bool stack_has_generated_code(const struct stack *stack)
+static bool is_named_by_runtime(const struct frame *frame)
 {
-    VECTOR_FOR_EACH (frame, &stack->frames)
-        if (is_generated(frame))
-            return true;
-    return false;
+    return frame->kind == FRAME_NAMED &&
+           ((const struct named_frame *)frame->offset)->runtime != RUNTIME_PERF_MAP;
 }
 
 static struct error *name_generated(void *state, uint32_t pid, const struct address_space *space,
@@ -353,17 +407,27 @@ static struct error *name_generated(void *state, uint32_t pid, const struct addr
     struct jit_frames *jit = state;
     struct process *process = NULL;
 
-    if (stack_has_generated_code(stack))
-        TRY(process_at(jit, pid, when.until, &process));
-    if (!process)
-        return NULL;
-    if (!process->runtime)
-        process->runtime = jit_runtime_of_process(space);
-    if (when.until > process->file.checked_at)
-        TRY(refresh(jit, process));
-    VECTOR_FOR_EACH (frame, &stack->frames)
-        if (is_generated(frame))
-            TRY(name_one(jit, process, when, frame));
+    VECTOR_FOR_EACH (frame, &stack->frames) {
+        if (!is_generated(frame))
+            continue;
+        if (!process)
+            TRY(process_at(jit, pid, when.until, &process));
+        if (!process)
+            break;
+        if (!process->runtime)
+            process->runtime = jit_runtime_of_process(space);
+
+        /* A frame that has a name can wait for the next poll to find a map. */
+        const struct map_file *file = &process->file;
+        const bool has_name = is_named_by_runtime(frame);
+        if (when.until > file->checked_at && (!has_name || !file->checked_at || file->current.number))
+            TRY(refresh(jit, process));
+        /* Where a runtime has given up, the lack of a map is not what to tell the user. */
+        if (!has_name && !file->current.number && stack->user_end >= STACK_FIRST_RUNTIME_END &&
+            frame == &stack->frames.items[stack->frames.count - 1])
+            break;
+        TRY((has_name ? rename_one : name_one)(jit, process, when, frame));
+    }
     return NULL;
 }
 
@@ -413,9 +477,82 @@ static struct error *poll_maps(void *state, bool is_for_report, uint64_t *due)
     return NULL;
 }
 
+static struct frame_names *names_of(void *state)
+{
+    return &((struct jit_frames *)state)->names;
+}
+
+static bool has_many_pending(const void *state)
+{
+    return ((const struct jit_frames *)state)->all_pending.count >= MAX_PENDING / 4;
+}
+
+static struct error *carry_pending(struct pendings *all, struct map *moves, struct arena *fresh)
+{
+    const struct pendings old = *all;
+
+    all->count = 0;
+    VECTOR_FOR_EACH (each, &old) {
+        const uintptr_t key = (uintptr_t)&(*each)->named;
+        struct pending *copy;
+
+        if (!map_get(moves, key))
+            continue;
+        TRY_ALLOC((copy = arena_copy(fresh, *each, sizeof(*copy))) &&
+                  (copy->named.physical.name = arena_string(fresh, copy->named.physical.name)) &&
+                  map_put(moves, key, &copy->named));
+        all->items[all->count++] = copy;
+    }
+    return NULL;
+}
+
+/* What has been carried over goes on waiting for the map. */
+static struct error *follow_moves(struct process *process, const struct map *moves)
+{
+    SCOPED(map) struct map by_address = process->pending_by_address;
+    SCOPED(map) struct map awaiting = process->awaiting_map;
+    struct pending **tail = &process->pending;
+
+    process->pending_by_address = process->awaiting_map = (struct map){0};
+    process->next_to_compare = NULL;
+    for (const struct pending *old = process->pending; old; old = old->next)
+        if ((*tail = map_get(moves, (uintptr_t)old)))
+            tail = &(*tail)->next;
+    *tail = NULL;
+    MAP_FOR_EACH (slot, &by_address) {
+        struct pending *copy = map_get(moves, (uintptr_t)slot->value);
+
+        TRY_ALLOC(!copy || map_put(&process->pending_by_address, slot->key, copy));
+    }
+    MAP_FOR_EACH (slot, &awaiting) {
+        struct named_frame *copy = map_get(moves, slot->key);
+
+        /* One without an offset is the nameless frame of a full set. */
+        TRY_ALLOC(!copy || !copy->frame.offset || map_put(&process->awaiting_map, (uintptr_t)copy, copy));
+    }
+    return NULL;
+}
+
+static struct error *reset(void *state, struct map *moves)
+{
+    struct jit_frames *jit = state;
+    SCOPED(arena) struct arena old = jit->pending;
+
+    jit->pending = (struct arena){0};
+    TRY(carry_pending(&jit->all_pending, moves, &jit->pending));
+    MAP_FOR_EACH (slot, &jit->processes)
+        for (struct process *process = slot->value; process; process = process->previous)
+            TRY(follow_moves(process, moves));
+    return NULL;
+}
+
 const struct runtime perf_map_runtime = {
+    .name = "jit",
     .open = jit_open,
     .close = jit_close,
+    .names = names_of,
+    .has_many_frames = has_many_pending,
+    .reset = reset,
     .name_generated = name_generated,
     .on_process_event = on_process_event,
     .poll = poll_maps,

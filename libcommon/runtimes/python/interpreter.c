@@ -1,8 +1,6 @@
 #include "runtimes/python/interpreter.h"
 
-#include "base/map.h"
 #include "elf/elf_symbols.h"
-#include "elf/instruction.h"
 
 #define PYTHON_RUNTIME_SECTION ".PyRuntime"
 #define EVALUATOR "_PyEval_EvalFrameDefault"
@@ -16,23 +14,24 @@ enum {
 
 /* clang-format off */
 static const struct python_offsets known_offsets[] = {
-    /* interp-     minor  interpreter:  thread:           frame:                      code:                               string:
-     * reters             next  thread  next  id   frame  caller code position owner  file name line lines bytecode      ascii other  runtime */
-    {32, 0,        8,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72,    0},
-    {32, 0,        9,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72,    0},
-    {32, 0,        10,    0,    8,      8,    176, 24,    24,    32,  96,      0,     104, 112, 40,  120,  0,            48,   72,    0},
-    {40, 0,        11,    0,    16,     8,    152, 56,    48,    32,  56,      68,    112, 128, 72,  136,  184,          48,   72,    0},
-    {40, 0,        12,    0,    72,     8,    136, 56,    8,     0,   56,      70,    112, 128, 68,  136,  192,          40,   56,    0},
+    /* interp-     minor  interpreter:  thread:           frame:                      code:                               string:              names:
+     * reters             next  thread  next  id   frame  caller code position owner  file name line lines bytecode      ascii other  runtime  as in their structure */
+    {32, 0,        8,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72,    0,       {56,  872, 168, 16, 32, 40}},
+    {32, 0,        9,     0,    8,      8,    176, 24,    24,    32,  104,     0,     104, 112, 40,  120,  0,            48,   72,    0,       {856, 864, 168, 16, 32, 40}},
+    {32, 0,        10,    0,    8,      8,    176, 24,    24,    32,  96,      0,     104, 112, 40,  120,  0,            48,   72,    0,       {856, 872, 168, 16, 32, 40}},
+    {40, 0,        11,    0,    16,     8,    152, 56,    48,    32,  56,      68,    112, 128, 72,  136,  184,          48,   72,    0,       {888, 872, 168, 16, 32, 40}},
+    {40, 0,        12,    0,    72,     8,    136, 56,    8,     0,   56,      70,    112, 128, 68,  136,  192,          40,   56,    0,       {944, 880, 168, 16, 32, 40}},
 };
 /* clang-format on */
 
 /* Where the groups of _Py_DebugOffsets start.
  * Each is a list of 64-bit offsets, of which the first is a size. */
 static const struct debug_groups {
-    uint16_t runtime, interpreter, thread, frame, code, string;
+    uint16_t runtime, interpreter, thread, frame, code, string, type, dict;
+    uint16_t modules; /* its index in the interpreter's group */
 } debug_groups[] = {
-    {24, 48, 152, 224, 272, 536}, /* 3.13 */
-    {24, 48, 176, 248, 312, 616}, /* 3.14 */
+    {24, 48, 152, 224, 272, 536, 368, 448, 5}, /* 3.13 */
+    {24, 48, 176, 248, 312, 616, 416, 528, 6}, /* 3.14 */
 };
 
 static uint64_t offset_in(struct bytes table, uint16_t group, size_t index)
@@ -66,6 +65,12 @@ static struct python_offsets described_offsets(struct bytes table, uint16_t mino
         .code_bytecode = (uint16_t)offset_in(table, at->code, 9),
         .ascii_text = ascii_text,
         .other_text = (uint8_t)(ascii_text + 2 * sizeof(uint64_t)),
+        .names = {.modules = (uint16_t)offset_in(table, at->interpreter, at->modules),
+                  .type_keys = 880,
+                  .type_flags = (uint8_t)offset_in(table, at->type, 3),
+                  .interpreter = (uint8_t)offset_in(table, at->thread, 3),
+                  .dict_keys = (uint8_t)offset_in(table, at->dict, 1),
+                  .dict_values = (uint8_t)offset_in(table, at->dict, 2)},
     };
 }
 
@@ -184,66 +189,19 @@ void python_offsets_add(struct python_offsets *process, const struct python_offs
         file->code_type && !(file->minor && before.code_type) ? file->code_type + bias : before.code_type;
 }
 
-/*
- * Other functions are jumped to at their starts, if at all. So one that the loop jumps into the middle of,
- * again and again, is a part of it. The bytes are not decoded: a false match has a random target, and seldom
- * hits one function twice.
- */
-static void find_cold_parts(const struct object *object, const struct function_ranges *ranges,
-                            struct python_evaluator *evaluator)
+const struct evaluator *python_evaluator_find(struct evaluator *evaluator, const struct object *object)
 {
-    enum {
-        ENOUGH_JUMPS = 16
-    };
-    const struct function_range hot = evaluator->parts[0];
-    const struct bytes code = object_loaded_range(object, hot.start, hot.end - hot.start);
-    SCOPED(map) struct map jumps = {0};
-    size_t found = 1;
-
-    for (size_t at = 0; at < code.size && found < MAX_EVALUATOR_PARTS; at++) {
-        uint64_t target;
-
-        if (!instruction_may_jump(code, at, hot.start, &target))
-            continue;
-
-        const struct function_range *range = function_ranges_find(ranges, target);
-        if (!range || range->start == hot.start || range->start == target)
-            continue;
-
-        const uintptr_t count = (uintptr_t)map_get(&jumps, range->start) + 1;
-        if (map_put(&jumps, range->start, (void *)count) && count == ENOUGH_JUMPS)
-            evaluator->parts[found++] = *range;
-    }
-}
-
-const struct python_evaluator *python_evaluator_find(struct python_evaluator *evaluator,
-                                                     const struct object *object)
-{
-    AUTO_VECTOR struct function_ranges ranges = {0};
     struct elf_symbol symbol;
 
-    if (!evaluator->is_known && python_defines(object, EVALUATOR, &symbol)) {
-        AUTO(error) struct error *error = function_ranges_read(object, &ranges);
-
-        evaluator->parts[0] = (struct function_range){symbol.value, symbol.value + symbol.size};
-        if (!error)
-            find_cold_parts(object, &ranges, evaluator);
-    }
+    if (!evaluator->is_known && python_defines(object, EVALUATOR, &symbol))
+        evaluator_find(evaluator, object, (struct function_range){symbol.value, symbol.value + symbol.size});
     evaluator->is_known = true;
     return evaluator->parts[0].end ? evaluator : NULL;
 }
 
-bool python_is_evaluating(struct python_evaluator *evaluator, const struct frame *frame)
+bool python_is_evaluating(struct evaluator *evaluator, const struct frame *frame)
 {
     const struct object *object = frame->module->object;
-    uint64_t elf_address;
 
-    if (!object || !object_elf_address(object, frame_lookup_offset(frame), &elf_address))
-        return false;
-    if (!evaluator->is_known)
-        python_evaluator_find(evaluator, object);
-    for (size_t i = 0; i < MAX_EVALUATOR_PARTS; i++)
-        if (elf_address >= evaluator->parts[i].start && elf_address < evaluator->parts[i].end)
-            return true;
-    return false;
+    return object && python_evaluator_find(evaluator, object) && evaluator_has_frame(evaluator, frame);
 }

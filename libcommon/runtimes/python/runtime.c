@@ -1,17 +1,12 @@
 #include "runtimes/python/runtime.h"
 
-#include "base/file.h"
-#include "runtimes/frame_names.h"
+#include "labels/trailer.h"
 #include "runtimes/python/interpreter.h"
 
 struct python {
-    struct text *warnings;
-    struct frame_names names;
+    struct runtime_context context;
     struct map evaluators; /* by module, for those that hold an interpreter */
-
-    struct frames frames;     /* of the event in hand */
-    VECTOR(size_t) call_ends; /* for each call of the evaluation loop, where its frames end among those */
-    struct frames merged;
+    struct interpreted_stack stack;
     struct text name, file;
 };
 
@@ -20,7 +15,7 @@ static struct error *python_open(const struct runtime_context *context, void **s
     struct python *python = *state = malloc(sizeof(*python));
 
     TRY_ALLOC(python);
-    *python = (struct python){.warnings = context->warnings};
+    *python = (struct python){.context = *context, .stack.runtime = RUNTIME_PYTHON};
     return NULL;
 }
 
@@ -28,11 +23,8 @@ static void python_close(void *state)
 {
     AUTO_FREE struct python *python = state;
 
-    frame_names_deinit(&python->names);
+    interpreted_stack_deinit(&python->stack);
     map_deinit_with_values(&python->evaluators);
-    free(python->frames.items);
-    free(python->call_ends.items);
-    free(python->merged.items);
     text_deinit(&python->name);
     text_deinit(&python->file);
 }
@@ -41,11 +33,13 @@ static struct error *detect(void *state, const struct module *module, struct run
 {
     struct python *python = state;
 
-    file->python = python_detect(module->object, module->name, python->warnings);
+    file->python = python_detect(module->object, module->name, python->context.warnings);
+    if (!python->context.wants_thread_names)
+        file->python.names = (struct python_name_offsets){0};
     if (!file->python.minor)
         return NULL;
 
-    AUTO_FREE struct python_evaluator *evaluator = calloc(1, sizeof(*evaluator));
+    AUTO_FREE struct evaluator *evaluator = calloc(1, sizeof(*evaluator));
     TRY_ALLOC(evaluator && map_put(&python->evaluators, (uintptr_t)module, evaluator));
     evaluator = NULL;
     return NULL;
@@ -54,7 +48,7 @@ static struct error *detect(void *state, const struct module *module, struct run
 static enum coverage attach(const struct runtime_info *file, uint64_t bias, struct runtime_info *process)
 {
     python_offsets_add(&process->python, &file->python, bias);
-    return file->python.minor ? COVERS_STACKS : COVERS_NOTHING;
+    return file->python.names.modules ? COVERS_LABELS : file->python.minor ? COVERS_STACKS : COVERS_NOTHING;
 }
 
 static void forget(void *state, const struct module *module)
@@ -62,156 +56,104 @@ static void forget(void *state, const struct module *module)
     free(map_remove(&((struct python *)state)->evaluators, (uintptr_t)module));
 }
 
-static void append_utf8(struct text *text, uint32_t code_point)
+/* What is in a bin directory is taken for the script that a package installs to start itself. */
+static enum code_origin origin_of(const char *path)
 {
-    static const uint8_t first_bits[] = {0, 0xc0, 0xe0, 0xf0};
-    const size_t more = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-    uint8_t bytes[4] = {(uint8_t)(first_bits[more] | code_point >> 6 * more)};
-
-    for (size_t i = 1; i <= more; i++)
-        bytes[i] = 0x80 | (code_point >> 6 * (more - i) & 0x3f);
-    text_append_bytes(text, bytes, more + 1);
+    if (strstr(path, "-packages/") || strstr(path, "/bin/"))
+        return FROM_PACKAGE;
+    return !*path || has_prefix(path, "<frozen ") || strstr(path, "/lib/python3") ||
+                   strstr(path, "/lib64/python3")
+               ? FROM_SYSTEM
+               : FROM_APPLICATION;
 }
 
-static void decode_text(const struct chunk *chunk, struct bytes bytes, struct text *text)
-{
-    const size_t width = chunk->flags & CHUNK_FOUR_BYTES ? 4 : chunk->flags & CHUNK_TWO_BYTES ? 2 : 1;
-
-    text_clear(text);
-    for (struct reader reader = reader_at(bytes, 0); reader_left(&reader) >= width;) {
-        const uint32_t code_point = (uint32_t)reader_unsigned(&reader, width);
-
-        /* Python keeps a path's bytes that are not UTF-8 as these surrogates. */
-        if (code_point >= 0xdc80 && code_point <= 0xdcff)
-            text_append_bytes(text, &(uint8_t){(uint8_t)code_point}, 1);
-        else
-            append_utf8(text, code_point && code_point <= 0x10ffff ? code_point : 0xfffd);
-    }
-}
-
-static struct error *add_frame(struct python *python, uint32_t line)
+static struct error *add_frame(struct python *python, uint32_t line, enum code_origin origin)
 {
     const char *file = text_string(&python->file);
-    const struct named_frame frame = {
-        .runtime = RUNTIME_PYTHON,
-        .physical = {.name = python->name.chars.count ? text_string(&python->name) : "[python]",
-                     .file = line && *file ? file : NULL,
-                     .line = line,
-                     .script = *file ? path_base_name(file) : NULL},
-    };
-    const struct named_frame *named;
+    const char *name = python->name.chars.count ? text_string(&python->name) : "[python]";
 
-    TRY(frame_names_add(&python->names, &frame, &named));
-    TRY_ALLOC(VECTOR_PUSH(&python->frames, frame_of_name(named)));
-    return NULL;
+    return interpreted_stack_add(&python->stack, interpreted_symbol(name, file, line, origin));
 }
 
-static struct error *decode(struct python *python, struct bytes section, bool *is_cut)
+static struct error *decode(struct python *python, struct bytes section)
 {
-    python->frames.count = python->call_ends.count = 0;
+    struct reader chunks = reader_at(section, 0), contents;
+    enum code_origin origin = origin_of("");
+
+    interpreted_stack_begin(&python->stack, section);
     text_clear(&python->name);
     text_clear(&python->file);
-    for (struct reader reader = reader_at(section, 0); reader_left(&reader);) {
-        struct chunk chunk;
-
-        reader_copy(&reader, &chunk, sizeof(chunk));
-
-        struct reader contents = reader_at(reader_take(&reader, chunk.size), 0);
-        reader_align(&reader, sizeof(uint64_t));
-        if (chunk.kind == CHUNK_PYTHON_NAME || chunk.kind == CHUNK_PYTHON_FILE)
-            decode_text(&chunk, contents.bytes,
-                        chunk.kind == CHUNK_PYTHON_NAME ? &python->name : &python->file);
-        else if (chunk.kind == CHUNK_PYTHON_FRAME)
-            TRY(add_frame(python, reader_u32(&contents)));
-        else if (chunk.kind == CHUNK_PYTHON_CALLED)
-            TRY_ALLOC(VECTOR_PUSH(&python->call_ends, python->frames.count));
-        else
-            *is_cut = true;
+    for (struct chunk chunk; chunk_next(&chunks, &chunk, &contents);) {
+        if (chunk.kind == CHUNK_FRAME_NAME) {
+            chunk_decode_text(chunk.flags, contents.bytes, &python->name);
+        } else if (chunk.kind == CHUNK_FRAME_FILE) {
+            chunk_decode_text(chunk.flags, contents.bytes, &python->file);
+            origin = origin_of(text_string(&python->file));
+        } else if (chunk.kind == CHUNK_FRAME) {
+            TRY(add_frame(python, reader_u32(&contents), origin));
+        } else if (chunk.kind == CHUNK_EVALUATOR_CALL) {
+            TRY(interpreted_stack_end_call(&python->stack));
+        } else {
+            python->stack.is_cut = true;
+        }
     }
-    if (python->frames.count >
-        (python->call_ends.count ? python->call_ends.items[python->call_ends.count - 1] : 0))
-        TRY_ALLOC(VECTOR_PUSH(&python->call_ends, python->frames.count));
     return NULL;
 }
 
-static bool is_evaluating(const struct python *python, const struct frame *frame)
+static size_t match_evaluator(void *context, const struct frame *frames, size_t count)
 {
-    struct python_evaluator *evaluator =
-        frame->kind == FRAME_FILE ? map_get(&python->evaluators, (uintptr_t)frame->module) : NULL;
+    const struct python *python = context;
+    struct evaluator *evaluator =
+        frames->kind == FRAME_FILE ? map_get(&python->evaluators, (uintptr_t)frames->module) : NULL;
 
-    return evaluator && python_is_evaluating(evaluator, frame);
+    if (!evaluator || !python_is_evaluating(evaluator, frames))
+        return 0;
+    /* With -X perf, the loop is called through a generated trampoline that bears the same name. */
+    return count > 1 && frames[1].kind == FRAME_ANONYMOUS ? 2 : 1;
 }
 
-/* Moves on to the end of the call numbered `call`. */
-static void take_frames(struct python *python, size_t *taken, size_t call)
-{
-    while (*taken < python->call_ends.items[call])
-        python->merged.items[python->merged.count++] = python->frames.items[(*taken)++];
-}
-
-/* Keeps the innermost `max_frames` of the user frames that result. A stack that has an interpreter's loop
- * without its frames is no longer whole. */
 static struct error *merge(void *state, struct bytes section, uint32_t max_frames, struct stack *stack)
 {
     struct python *python = state;
-    const struct frames native = stack->frames;
-    size_t evaluating = 0, taken = 0, call = 0;
-    bool is_cut = false;
 
-    TRY(decode(python, section, &is_cut));
-    for (size_t i = stack->kernel_count; python->evaluators.count && i < native.count; i++)
-        evaluating += is_evaluating(python, &native.items[i]);
-
-    const size_t calls = python->call_ends.count;
-    if (stack->user_end == STACK_WHOLE &&
-        (is_cut || (evaluating && !python->frames.count) || evaluating > calls + 1))
-        stack->user_end = section.size >= RUNTIME_CAPACITY ? STACK_PYTHON_CUT : STACK_PYTHON_UNREAD;
-    if (!python->frames.count || native.count == stack->kernel_count)
+    if (!section.size && !python->evaluators.count)
         return NULL;
+    TRY(decode(python, section));
+    return interpreted_stack_merge(&python->stack, match_evaluator, python, max_frames, stack);
+}
 
-    /*
-     * Calls are paired with native frames from the inside out. In two whole stacks, one too many on either
-     * side is the innermost: the loop is being entered or left.
-     */
-    const bool are_whole = stack->user_end == STACK_WHOLE;
-    bool skips_first = are_whole && evaluating == calls + 1;
-    call = are_whole && evaluating && calls == evaluating + 1;
+static const struct wait_rule wait_rules[] = {
+    {HELD_UP, .functions = PATTERNS("take_gil")},
+    {HELD_UP, PATTERNS("*result"), .script = "_base.py"},
+    {HELD_UP, PATTERNS("*put"), .script = "queue.py"},
+    {HELD_UP, PATTERNS("*communicate"), .script = "subprocess.py"},
+    {HELD_UP, PATTERNS("*acquire"), .script = "threading.py"},
+    {IDLE, PATTERNS("*select"), .script = "selectors.py"},
+    {IDLE, PATTERNS("*get"), .script = "queue.py"},
+    {IDLE, PATTERNS("Condition.wait", "Event.wait", "wait"), .script = "threading.py"},
+    {IDLE, PATTERNS("*accept"), .script = "socket.py"},
+    {IDLE, PATTERNS("_worker"), "thread.py",
+     .is_innermost = true}, /* of concurrent.futures, which waits in C */
+    {0},
+};
 
-    python->merged.count = 0;
-    TRY_ALLOC(VECTOR_RESERVE(&python->merged, native.count + python->frames.count));
-    for (size_t i = 0; i < native.count; i++) {
-        const bool is_loop = i >= stack->kernel_count && is_evaluating(python, &native.items[i]);
-
-        if (is_loop && !skips_first && call < calls) {
-            take_frames(python, &taken, call++);
-            /* With -X perf, the loop is called through a generated trampoline that bears the same name. */
-            i += i + 1 < native.count && native.items[i + 1].kind == FRAME_ANONYMOUS;
-        } else {
-            python->merged.items[python->merged.count++] = native.items[i];
-        }
-        skips_first &= !is_loop;
-    }
-    take_frames(python, &taken, calls - 1);
-    stack->frames = python->merged;
-    python->merged = native;
-    if (stack->frames.count - stack->kernel_count > max_frames) {
-        /* Beyond a cut, the stack is taken to be as deep again. */
-        const size_t depth = (stack->frames.count - stack->kernel_count) * (is_cut ? 2 : 1);
-
-        stack->needs.frames = (uint32_t)MAX(stack->needs.frames, depth);
-        stack->frames.count = stack->kernel_count + max_frames;
-        stack->user_end = STACK_DEPTH_LIMIT;
-    }
-    return NULL;
+static struct frame_names *names_of(void *state)
+{
+    return &((struct python *)state)->stack.names;
 }
 
 const struct runtime python_runtime = {
-    .truncations = {{"Python frames", "they were more than the 32 KiB that an event holds"},
-                    {"Python frames unread",
-                     "the interpreter was running, but not all of its frames were found"}},
+    .name = "python",
+    .frame_type = "cpython",
+    .program = "python",
+    .own_files = {"libpython"},
+    .sources = {"*.py", "<frozen *>", "<string>"},
+    .wait_rules = wait_rules,
+    .truncations = INTERPRETED_TRUNCATIONS("Python"),
     .unwinder = &python_unwinder,
     .open = python_open,
     .close = python_close,
+    .names = names_of,
     .detect = detect,
     .attach = attach,
     .forget = forget,

@@ -72,7 +72,7 @@ static enum step step_from_trampoline(struct cursor *cursor)
         return STEP_FAILED;
 
     const struct module *module = trial.frame.module;
-    struct python_evaluator *loop = unwind_cache_runtime_file(cursor->cache, RUNTIME_PYTHON, module);
+    struct evaluator *loop = unwind_cache_runtime_file(cursor->cache, RUNTIME_PYTHON, module);
     if (!loop || !module->object ||
         !(cursor->frame.after_call
               ? cursor->callee.module == module && python_is_evaluating(loop, &cursor->callee)
@@ -84,7 +84,7 @@ static enum step step_from_trampoline(struct cursor *cursor)
 
 static void *new_evaluator(const struct object *program __attribute__((unused)))
 {
-    return calloc(1, sizeof(struct python_evaluator));
+    return calloc(1, sizeof(struct evaluator));
 }
 
 const struct runtime_unwinder python_unwinder = {new_evaluator, free, find_rule, step_from_trampoline};

@@ -53,7 +53,7 @@ setup() {
 teardown() {
     kill_started_processes
     remove_cgroups
-    set_second_guest_cpu 0
+    set_second_guest_cpu $((${GUEST_CPUS:-1} - 1))
     restore_sysctls
     [[ -n ${BATS_TEST_COMPLETED-} ]] || show_tool_output
 }
@@ -86,4 +86,26 @@ expect_no_line() {
 
 expect_empty() {
     [[ -e $1 && ! -s $1 ]] || fail "$1 should be empty"
+}
+
+stolen_us() {
+    awk '$1 == "cpu" { printf "%.0f\n", ($7 + $8 + $9) * 10000 }' /proc/stat
+}
+
+# noting_stolen COMMAND...: sets $STOLEN to the microseconds that interrupts and a hypervisor took from all CPUs
+# meanwhile. A thread is on its CPU and is sampled in that time, but the kernel may leave it out of its CPU time.
+noting_stolen() {
+    STOLEN=$(stolen_us)
+    "$@"
+    STOLEN=$(($(stolen_us) - STOLEN))
+}
+
+has_resume_tracepoint() {
+    grep -aq btf_trace_sched_exit_tp /sys/kernel/btf/vmlinux
+}
+
+# While a hook is preempted, the kernel skips it for the other threads on that CPU. Emulation makes that likely, so
+# there this keeps the test's processes from preempting each other.
+forgo_preemption() {
+    [[ ! -d /run/guest || $(dmesg) != *'Dynamic Preempt: lazy'* ]] || chrt --fifo --pid 1 $BASHPID
 }

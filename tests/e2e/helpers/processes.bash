@@ -67,7 +67,7 @@ allowed_cpus() {
     taskset --cpu-list --pid $$ | perl -ne 'print "$_\n" for map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } s/.*://r =~ /[\d-]+/g'
 }
 
-# set_second_guest_cpu 0|1: takes it offline or online; outside a guest, does nothing. It goes offline after each test.
+# set_second_guest_cpu 0|1: takes it offline or online until the end of the test; outside a guest, does nothing.
 set_second_guest_cpu() {
     [[ ! -d /run/guest ]] || echo "$1" >/sys/devices/system/cpu/cpu1/online
 }

@@ -15,7 +15,7 @@ export CHAIN='outer;middle;inner;burn'
 export TRUNCATED='\[truncated\]'
 export NAMELESS='\[(?!truncated)[^;]+\]'
 
-# Fewer samples than this prove nothing. The shortest piece of work in a fixture is due about 30.
+# Fewer samples than this prove nothing. The shortest piece of work in a fixture is due 30 or more.
 ENOUGH=10
 
 # stacks PATTERN...: prints the lines that match every PATTERN, where !PATTERN means that it must not match.
@@ -36,6 +36,11 @@ samples() {
     stacks "$@" | awk '{ sum += $NF } END { print sum + 0 }'
 }
 
+# For a message: the ends of the first few stacks on stdin.
+innermost_parts() {
+    sed -En '1,5 { s/.*(.{600})$/...\1/; p; }'
+}
+
 # expect_stack PATTERN...: a fair number of samples match.
 expect_stack() {
     local count
@@ -47,7 +52,7 @@ expect_stack() {
 expect_no_stack() {
     local found
     found=$(stacks "$@")
-    [[ -z $found ]] || fail "nothing should match: $*" "$(head -n 5 <<<"$found" | cut -c -500)"
+    [[ -z $found ]] || fail "nothing should match: $*" "$(innermost_parts <<<"$found")"
 }
 
 # expect_every PART WHOLE: PART was sampled, and every sample that matches it also matches WHOLE.
@@ -72,7 +77,7 @@ expect_whole_stacks() {
     total=$(samples)
     truncated=$(samples "$TRUNCATED")
     ((truncated <= (total + 99) / 100)) ||
-        fail "$truncated of $total samples are truncated" "$(stacks "$TRUNCATED" | head -n 5 | cut -c -500)"
+        fail "$truncated of $total samples are truncated" "$(stacks "$TRUNCATED" | innermost_parts)"
 }
 
 # expect_chain_in NAME: the fixture `chain` was sampled under that root, with the frames that it is made of.

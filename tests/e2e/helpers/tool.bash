@@ -3,8 +3,14 @@
 # The exit status of the last run_tool or wait_for_tool.
 STATUS=
 
+# expect_built COMMAND: if it is one of ours, or else PATH would lead to its namesake in Debian.
+expect_built() {
+    [[ -x $BIN/$1 || ! -e $HELPERS/../../../tools/$1.c ]] || fail "$BIN/$1 has not been built"
+}
+
 # run_tool COMMAND...: runs it to its end, whatever its status.
 run_tool() {
+    expect_built "$1" || return
     STATUS=0
     timeout --signal KILL "$PATIENCE" "$@" >report 2>log 3>&- </dev/null || STATUS=$?
 }
@@ -23,6 +29,7 @@ expect_quiet_end() {
 
 # start_tool COMMAND...: returns once its probes are live. Its pid is in $TOOL_PID.
 start_tool() {
+    expect_built "$1" || return
     start "$@" >report 2>log
     TOOL_PID=$!
     wait_until tool_is_ready_or_gone
@@ -45,6 +52,23 @@ finish_tool() {
     (($# == 0)) || kill "-$1" "$TOOL_PID"
     wait_for_tool
     expect_status 0
+}
+
+# Ends the tool's command, which must be one that SIGTERM ends, and so the tool.
+end_command() {
+    kill -TERM "$TOOL_PID"
+    wait_for_tool
+    expect_status 143
+}
+
+# tool_holds NAME: it has a file of that name open, which may have been deleted.
+tool_holds() {
+    [[ -n $(find "/proc/$TOOL_PID/fd" -lname "*/$1" -o -lname "*/$1 (deleted)" 2>/dev/null) ]]
+}
+
+# has_matches COUNT REGEX: at least so many lines of the report match.
+has_matches() {
+    (($(grep -Ec -- "$2" report) >= $1))
 }
 
 expect_status() {

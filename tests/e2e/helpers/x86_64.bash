@@ -8,3 +8,4 @@ export ACCESS=access                              # the system call behind acces
 export TLS_RELOCATIONS='TLSDESC TPOFF64 DTPMOD64' # for a descriptor, initial-exec and global-dynamic
 export SYSCALL_PREFIX=__x64_sys_                  # of the kernel's wrappers
 export PC_REGISTER=ip RESULT_REGISTER=ax          # as members of ctx
+export RETURN_ADDRESS_AT_BOTTOM=''                # of a frame, below its locals
