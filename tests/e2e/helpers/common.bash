@@ -89,15 +89,17 @@ expect_empty() {
 }
 
 stolen_us() {
-    awk '$1 == "cpu" { printf "%.0f\n", ($7 + $8 + $9) * 10000 }' /proc/stat
+    awk -v irq="$1" '$1 == "cpu" { printf "%.0f\n", (irq * ($7 + $8) + $9) * 10000 }' /proc/stat
 }
 
-# noting_stolen COMMAND...: sets $STOLEN to the microseconds that interrupts and a hypervisor took from all CPUs
-# meanwhile. A thread is on its CPU and is sampled in that time, but the kernel may leave it out of its CPU time.
+# noting_stolen COMMAND...: sets $STOLEN to the microseconds, over all CPUs, that the kernel left out of the CPU time
+# of threads that were running: what a hypervisor took, and with CONFIG_IRQ_TIME_ACCOUNTING what interrupts did.
 noting_stolen() {
-    STOLEN=$(stolen_us)
+    local times_interrupts=0
+    ! grep -aq irqtime_account_irq /sys/kernel/btf/vmlinux || times_interrupts=1
+    STOLEN=$(stolen_us $times_interrupts)
     "$@"
-    STOLEN=$(($(stolen_us) - STOLEN))
+    STOLEN=$(($(stolen_us $times_interrupts) - STOLEN))
 }
 
 has_resume_tracepoint() {
