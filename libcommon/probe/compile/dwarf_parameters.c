@@ -496,16 +496,17 @@ struct error *scope_bind_from_dwarf(struct scope *scope, const struct user_site 
         for (size_t i = 0; !known->program && (file = locator_file(types->locator, site->module, i)); i++)
             known->program = dwarf_program_open(types->locator, site->module, file);
     }
-    scope->lacks_parameters = !site->provider;
-    if (!known->program)
-        return NULL;
 
-    struct dwarf_view *view = dwarf_program_view(known->program, site->elf_address);
-    scope->own_types = &view->source;
-    scope->globals.view = view;
-    if (site->provider || !dwarf_view_function(view, site->elf_address, &function))
+    struct dwarf_view *view = known->program ? dwarf_program_view(known->program, site->elf_address) : NULL;
+    if (view) {
+        scope->own_types = &view->source;
+        scope->globals.view = view;
+    }
+    if (site->provider)
         return NULL;
-    scope->lacks_parameters = false;
+    scope->lacks_parameters = !view || !dwarf_view_function(view, site->elf_address, &function);
+    if (scope->lacks_parameters)
+        return NULL;
     if (scope->is_return)
         scope_describe_result(scope, dwarf_type_of(known->program, &function));
     return dwarf_bind_parameters(scope, known->program, site, function);
