@@ -13,7 +13,9 @@ static struct elf_range function_named(const struct object *program, const char 
 
 struct jit_file jit_file_read(const struct object *program)
 {
-    static const char *const matchers[] = {"pcre2_jit_match_8", "pcre2_jit_match_16", "pcre2_jit_match_32"};
+    /* Unless PHP is built for the system's PCRE2, it has a copy with a prefix. */
+    static const char *const matchers[] = {"pcre2_jit_match_8", "pcre2_jit_match_16", "pcre2_jit_match_32",
+                                           "php_pcre2_jit_match"};
     struct jit_file file = {.has_luajit = function_named(program, "luaJIT_setmode").size};
 
     for (size_t i = 0; i < ARRAY_SIZE(matchers) && !file.pcre_match.size; i++)

@@ -23,6 +23,11 @@ OTHER_CODE='\[anon\+0x100000..\]'
     expect_every "$ANONYMOUS" "$MAIN;dispatch;match;pcre2_jit_match_8;$IN_PCRE(;$ANONYMOUS)+\$"
 }
 
+@test "a compiled expression has its callers where PCRE2 is bundled under other names, as in PHP" {
+    sample_running "$FIXTURES/regex-bundled" short
+    expect_every "$ANONYMOUS" "$MAIN;dispatch;match;php_pcre2_jit_match(;$ANONYMOUS)+\$"
+}
+
 @test "a short match has its callers in its prologue and epilogue too" {
     sample_running "$FIXTURES/regex" short
     expect_every "$ANONYMOUS" "$MAIN;dispatch;match;pcre2_jit_match_8(;$ANONYMOUS)+\$"
