@@ -47,7 +47,8 @@ sample_scene() {
 }
 
 # Of the samples with PHP frames, 95% are in spin(), under the callers and lines that it has printed. The rest are
-# on the way there, perhaps in a built-in. The report is that of --no-native.
+# on the way there, perhaps in a built-in. The report is that of --no-native. The kernel's time on the way is not
+# counted: to unmap a fiber's stack it waits for the other CPUs, which a hypervisor may have stalled.
 expect_true_chains() {
     perl -e '
         sub bare { $_[0] =~ s/:\d+\]/]/gr =~ s/(?:;[^;]*[^];])+$//r }
@@ -56,7 +57,7 @@ expect_true_chains() {
         my ($right, $all) = (0, 0);
         while (<STDIN>) {
             my ($stack, $count) = /;(\{main\} .*?)(?:;\[[^;]+\])? (\d+)$/ or next;
-            $all += $count;
+            $all += $count if /;spin \[/ || !/;\[kernel\] /;
             if ($stack =~ /(.*);spin \[/) {
                 $chains{$1} or die "wrong callers: $_";
                 $right += $count;
@@ -90,6 +91,7 @@ request() {
 @test "95% of samples have the chain and the lines that debug_backtrace() gives, and none has another" {
     sample_scene 'chain 0.6' --lines --no-native
     expect_true_chains
+    sed -i '/;spin \[/b; /;\[kernel\] /d' report
     expect_share 95 100 "$(frame_at spin loop)|$(frame_at spin body)"
 }
 

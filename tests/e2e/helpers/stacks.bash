@@ -61,12 +61,13 @@ expect_every() {
     expect_no_stack "$1" "!$2"
 }
 
-# expect_share LOW HIGH PATTERN...: that many percent of all samples match.
+# expect_share LOW HIGH PATTERN...: that many percent of all samples match. Those do not count in which the kernel
+# spins until another CPU answers, since a hypervisor may stall that one for any time.
 expect_share() {
-    local low=$1 high=$2 total count
+    local low=$1 high=$2 total count own='!smp_call_function_(many_cond|single)'
     shift 2
-    total=$(samples)
-    count=$(samples "$@")
+    total=$(samples "$own")
+    count=$(samples "$own" "$@")
     ((total >= ENOUGH && low * total <= 100 * count && 100 * count <= high * total)) ||
         fail "expected $low to $high% of samples, got $count of $total, to match: $*"
 }
