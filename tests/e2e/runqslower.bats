@@ -93,20 +93,23 @@ TIME     COMM             TID           LAT(us) PREV COMM        PREV TID CAUSE'
     set_second_guest_cpu 1
     mapfile -t cpus < <(allowed_cpus)
     make_heavy_cgroup
-    start_contender waiter 100
+    start_contender waiter 60000
     WAITER=$!
     start_contender neighbour 60000
     NEIGHBOUR=$!
     # It gets a three-hundredth of the CPU, so it is soon made to wait for long.
     chrt --idle --pid 0 $WAITER
-    start_tool runqslower -p $WAITER --format json --labels cpu 0
-    open_gate neighbour
-    sleep 0.05
-    open_gate waiter
-    sleep 0.1
-    taskset --cpu-list --pid "${cpus[-1]}" $WAITER
-    finish_tool
-    expect_equal $NEIGHBOUR "$(jq -s "map(select(.cpu == ${cpus[-1]}))[0].causes[0].pid" report)"
+    start_tool runqslower -p $WAITER --format json --labels cpu 20000
+    open_gate neighbour waiter
+    # About one move in seven comes just after a turn of its own, or the kernel skips our hook. So there are nine.
+    for _ in {1..9}; do
+        taskset --cpu-list --pid "${cpus[0]}" $WAITER
+        sleep 0.1
+        taskset --cpu-list --pid "${cpus[-1]}" $WAITER
+        sleep 0.02
+    done
+    finish_tool INT
+    expect_between 3 9 "$(jq -s "map(select(.cpu == ${cpus[-1]} and .causes[0].pid == $NEIGHBOUR)) | length" report)"
 }
 
 @test "--where wait= and -c choose among the waits" {
