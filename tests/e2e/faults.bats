@@ -157,11 +157,7 @@ give_a_targets_pid_to_a_stranger() {
     wait_for "$MEDLEY"
 
     ln medley stranger
-    local first=$MEDLEY
-    set_next_pid "$first"
-    start ./stranger "deep 30"
-    expect_equal "$first" $!
-    set_next_pid 10000 # bash forgets the status of a tool whose pid it sees again
+    start_with_pid "$MEDLEY" ./stranger "deep 30"
     wait_for $!
     finish_tools
 }

@@ -134,9 +134,7 @@ reuse_a_targets_id() {
     open_gate target
     wait_for $target
 
-    set_next_pid $target
-    start ./stranger
-    expect_equal $target $!
+    start_with_pid $target ./stranger
     wait_for $!
     open_gate keeper
     finish_tool

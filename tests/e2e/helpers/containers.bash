@@ -22,6 +22,17 @@ set_next_pid() {
     echo $(($1 - 1)) >/proc/sys/kernel/ns_last_pid
 }
 
+# start_with_pid PID COMMAND...: later processes get fresh ids, for bash forgets the status of a child whose pid it
+# sees again.
+start_with_pid() {
+    local last
+    last=$(</proc/sys/kernel/ns_last_pid)
+    set_next_pid "$1"
+    start "${@:2}"
+    set_next_pid $((last + 1))
+    expect_equal "$1" $!
+}
+
 cgroup_mount() {
     findmnt --types cgroup2 --first-only --noheadings --output TARGET || fail "cgroup v2 is not mounted"
 }
